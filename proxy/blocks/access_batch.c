@@ -6,12 +6,16 @@
 
 #define BUCKETS 256
 
-/* Of one file and user. With a single one, most READs would wait for two round trips. */
+/*
+ * This many ACCESS calls may be in flight for one file and user. With a limit of one, most READs
+ * would wait for the call in flight and then for their own.
+ */
 #define MAX_IN_FLIGHT 8
 
+/* The READs in a batch share one ACCESS. */
 struct access_batch {
 	LIST_ENTRY(access_batch) in_bucket;
-	TAILQ_ENTRY(access_batch) in_queue; /* until it is sent */
+	TAILQ_ENTRY(access_batch) in_queue; /* in `unsent`, until the ACCESS is sent */
 	struct access_batch_stage *batcher;
 	struct request_queue reads; /* never empty */
 	bool sent;
@@ -22,7 +26,7 @@ LIST_HEAD(access_batch_list, access_batch);
 
 struct access_batch_stage {
 	struct stage stage;
-	struct event *send_event; /* runs once the READs that came together have all been queued */
+	struct event *send_event; /* runs after the current burst of READs has been queued */
 	struct access_batch_queue unsent;
 	struct access_batch_list buckets[BUCKETS];
 };
@@ -43,7 +47,10 @@ batch_matches(const struct access_batch *batch, const struct request *read)
 	       first->purpose == read->purpose;
 }
 
-/* `access` is NULL if the daemon is stopping. */
+/*
+ * Returns the batch's READs to their owners, and frees it. `access` is NULL if the daemon is
+ * stopping.
+ */
 static void
 complete_batch(struct access_batch *batch, const struct request *access)
 {
@@ -86,6 +93,7 @@ count_in_flight(struct access_batch_stage *batcher, const struct request *read)
 	return count;
 }
 
+/* Sends the ACCESS of each unsent batch, except where MAX_IN_FLIGHT has been reached. */
 static void
 send_batches(evutil_socket_t fd, short what, void *argument)
 {

@@ -1,9 +1,15 @@
 /*
- * A stage beside the pipeline, in which READs wait until the NAS has said again what version their
- * file has and whether the caller may read it. The question is an ACCESS that is sent after the
- * READ came here, and one user's waiting READs of a file share it. The answer is then in the
- * metadata cache. A READ comes back with the status NFS3_OK, or with NFS3ERR_JUKEBOX if that is to
- * be its reply. Its worker's thread.
+ * Revalidates files for READs that are waiting to use the block cache. This is a stage beside the
+ * pipeline: a READ that is submitted to it waits for an ACCESS of its file, and then returns to its
+ * owner, which looks it up again. The ACCESS renews the file's attributes and the caller's
+ * permission in the metadata cache. Use it on its worker's thread only.
+ *
+ * The ACCESS is always sent after the READ was submitted, which makes it good for `ttl = 0`.
+ * Waiting READs with the same file, credential and purpose share one ACCESS.
+ *
+ * A client's READ returns with NFS3_OK even if the ACCESS failed, because it can still go to the
+ * NAS for its own error. It returns with NFS3ERR_JUKEBOX only if that is to be the client's reply.
+ * A preload returns with the status of the ACCESS.
  */
 #ifndef PROXY_BLOCKS_ACCESS_BATCH_H
 #define PROXY_BLOCKS_ACCESS_BATCH_H
@@ -12,7 +18,7 @@
 
 #include "proxy/core/request.h"
 
-/* Its calls go to `below`, and must have completed before it is destroyed. */
+/* The ACCESS calls go to `below`. They must have completed before this stage is destroyed. */
 struct stage *access_batch_stage_new(struct event_base *base, struct stage *below);
 
 #endif

@@ -8,15 +8,26 @@
 #include "proxy/blocks/read_plan.h"
 #include "proxy/lib/memory.h"
 
-/* What a reply or a read from a disk has in its buffer besides the data, at most. */
+/* The buffer of a reply or of a disk read is at most this much larger than its data. */
 #define BUFFER_SLACK (4 * SEGMENT_PAGE + SEGMENT_CHUNK)
 
-/* A reply's own header is not worth a copy of the data. */
+/*
+ * A buffer may have this many bytes besides the data, for the reply's header, and still be cached
+ * without a copy.
+ */
 #define HEADER_ALLOWANCE 256
 
+/* The process's size is checked each time that this many bytes have been admitted. */
 #define TRIM_CHECK_INTERVAL (8 << 20)
+
+/* The process may take this much beyond the configured limits before the allocator is trimmed. */
 #define PROGRAM_MEMORY (24 << 20)
 
+/*
+ * Returns whether the fill should treat `extent` as missing. A preload wants data that will stay,
+ * so it accepts neither a transient copy nor an unreadable disk. Other fills leave a record on an
+ * unreadable disk alone until the disk is offline.
+ */
 static bool
 must_refetch(const struct extent *extent, const struct fill_spec *spec)
 {
@@ -27,7 +38,10 @@ must_refetch(const struct extent *extent, const struct fill_spec *spec)
 	       !extent_is_kept(extent);
 }
 
-/* What an extent that is in the way means for the wish. RESERVE_CACHED is to look past it. */
+/*
+ * Decides what to do about an extent within the wanted range, and describes it in `reservation`.
+ * RESERVE_CACHED means that the search goes on after this extent.
+ */
 static enum reserve_status
 check_cached_extent(struct extent_cursor cursor, const struct fill_spec *spec, msec32_t now,
 		    struct fill_reservation *reservation)
@@ -51,7 +65,10 @@ check_cached_extent(struct extent_cursor cursor, const struct fill_spec *spec, m
 	return spec->needs_disk && !extent->copy->writing ? RESERVE_NOT_ON_DISK : RESERVE_CACHED;
 }
 
-/* A hole goes on over small extents, which the one fetch then replaces. */
+/*
+ * Returns where the hole that begins at `offset` ends. The hole extends over small cached extents,
+ * because one fetch that replaces them is cheaper than a fetch for each gap between them.
+ */
 static uint64_t
 end_of_hole(const struct locked_shard *locked, uint64_t offset, const struct fill_spec *spec)
 {
@@ -75,6 +92,7 @@ end_of_hole(const struct locked_shard *locked, uint64_t offset, const struct fil
 	return end;
 }
 
+/* Finds the first part of spec->range that needs a fill, and describes it in `reservation`. */
 static enum reserve_status
 find_hole(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
 	  struct fill_reservation *reservation)
@@ -96,7 +114,10 @@ find_hole(struct locked_shard *locked, const struct fill_spec *spec, msec32_t no
 	return RESERVE_OK;
 }
 
-/* Whether the range is in so many pieces that a READ over two such blocks would miss. */
+/*
+ * Returns whether a client's range lies in so many extents that a READ across two such blocks would
+ * exceed PLAN_MAX_PIECES. The fetch then replaces them with one extent.
+ */
 static bool
 is_fragmented(const struct locked_shard *locked, const struct fill_spec *spec)
 {
@@ -124,6 +145,10 @@ remove_extents(struct locked_shard *locked, struct cache_range range)
 		index_remove_extent(locked, cursor);
 }
 
+/*
+ * Gives the reserved range a copy without a buffer. A fill from a disk keeps the extent that has
+ * its record, and a fill from the NAS replaces whatever overlaps it.
+ */
 static bool
 add_placeholder(struct locked_shard *locked, const struct fill_reservation *reservation,
 		msec32_t now)
@@ -139,6 +164,7 @@ add_placeholder(struct locked_shard *locked, const struct fill_reservation *rese
 	return true;
 }
 
+/* Reserves for FILL_PROMOTE, if the record is still live and has no copy in memory. */
 static enum reserve_status
 reserve_record(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
 	       struct fill_reservation *reservation)
@@ -198,6 +224,7 @@ admit_reserve(struct block_index *index, const struct fill_spec *spec, msec32_t 
 	return status;
 }
 
+/* Returns false if the reservation's placeholder has been removed or replaced. */
 static bool
 find_placeholder(const struct locked_shard *locked, const struct fill_reservation *reservation,
 		 struct extent_cursor *cursor)
@@ -207,7 +234,10 @@ find_placeholder(const struct locked_shard *locked, const struct fill_reservatio
 	       cursor->extent->copy->fill_id == reservation->fill_id;
 }
 
-/* Has a guest's loan be what it costs. Returns false if there is no room for it. */
+/*
+ * Moves a transient copy's charge on `buffers` from the reservation to the copy, and borrows more
+ * if the reservation has too little. Returns false if `buffers` has no room.
+ */
 static bool
 charge_transient(struct block_index *index, struct fill_reservation *reservation, uint32_t cost)
 {
@@ -301,7 +331,10 @@ admit_has_free_space(const struct blocks_shared *shared, const struct file_label
 	       (account->tier != TIER_MEMORY && disks_have_free_space(shared->disks, size));
 }
 
-/* Returns a hold of a buffer that has little but the data, if there is room for that. */
+/*
+ * Reserves block_memory for the data. Returns a hold on the buffer to cache, or NULL if there is no
+ * room. Data that fills only part of its buffer is copied, so that the rest is not wasted.
+ */
 static struct buffer *
 make_resident(struct block_index *index, struct space_request space, struct fill_data *fill_data,
 	      msec32_t now)
@@ -322,7 +355,10 @@ make_resident(struct block_index *index, struct space_request space, struct fill
 	return fill_data->buffer;
 }
 
-/* One thread's allocator does not use what another has freed, so the sum can outgrow the limits. */
+/*
+ * Returns free memory to the system if the process has outgrown its limits. That can happen because
+ * one thread's malloc arena does not reuse what another's has freed.
+ */
 static void
 trim_allocator(struct blocks_shared *shared, uint32_t size)
 {

@@ -2,19 +2,24 @@
 
 #include <sys/param.h>
 
-/* So many looks in a row that find nothing end a search. */
+/* A search ends after this many candidates in a row could not be evicted. */
 #define IDLE_MAX_TRIES 8
 #define FORCED_MAX_TRIES 16384
 #define QUOTA_MAX_TRIES 64
 
-/* One claim frees so much more than it needs. What a lowered quota leaves is for
- * sweep_apply_rules(). */
+/*
+ * One request frees at most this much more than it needs. If a quota has been lowered,
+ * sweep_apply_rules() frees the rest.
+ */
 #define QUOTA_EXCESS (16 * BLOCK_SIZE)
 
-/* Between searches for room for the index, while all residents are pinned. */
+/* While all resident data is pinned, searches for room for the index are this far apart. */
 #define INDEX_FULL_RETRY MSEC32_SECOND
 
+/* A transient copy stays this long after it was read, for other readers that are close behind. */
 #define CONSUMED_TTL (2 * MSEC32_SECOND)
+
+/* This bounds the time that block_evict_expired() takes from the main thread. */
 #define MAX_EXPIRED_PER_TICK 8192
 
 bool
@@ -44,8 +49,9 @@ block_evict_allowed(const struct locked_shard *locked, const struct extent *exte
 }
 
 /*
- * Goes to the stop of the first copy in a list, unless that has been there for less than `age`. The
- * copy may have gone meanwhile, and the cursor is then NULL.
+ * Rotates the first copy of a list to its end, and locks that copy's shard. Returns false, with
+ * nothing locked, if the list is empty or the copy has been in it for less than `age`. The shard
+ * cannot be locked under lists_lock, so the copy may be gone by then; cursor->extent is then NULL.
  */
 static bool
 lock_first_copy(struct block_index *index, enum copy_state state, uint32_t age, msec32_t now,
@@ -93,7 +99,10 @@ count_residents(struct block_index *index)
 	return count;
 }
 
-/* A hand goes round the residents, so that a hit has no list to keep in order. */
+/*
+ * Evicts resident copies until they and the index take at most `limit`. Returns false if it gives
+ * up.
+ */
 static bool
 shrink_to(struct block_index *index, struct space_request space, uint64_t limit, msec32_t now)
 {
@@ -121,7 +130,10 @@ shrink_to(struct block_index *index, struct space_request space, uint64_t limit,
 	return true;
 }
 
-/* The margin is for the entries of guests, which would otherwise push residents out. */
+/*
+ * The margin is for the index entries of transient copies, which would otherwise evict resident
+ * data.
+ */
 uint64_t
 block_evict_resident_limit(const struct block_index *index)
 {
@@ -142,7 +154,7 @@ block_evict_reserve_memory(struct block_index *index, struct space_request space
 
 	if (index->bytes + cost > limit)
 		return false;
-	/* Another thread may take the room that this one has made. */
+	/* This loops because another thread may take the room that shrink_to() has made. */
 	while (shrink_to(index, space, limit - cost, now)) {
 		if ((index->resident += cost) + index->bytes <= limit)
 			return true;
@@ -185,7 +197,7 @@ struct quota_search {
 	struct space_request space;
 	msec32_t now;
 	bool found;
-	uint64_t allowance; /* the bytes that it may still free */
+	uint64_t allowance; /* bytes that the search may still free */
 };
 
 static bool

@@ -1,44 +1,61 @@
 /*
- * Makes room in memory and under quotas, a bounded amount of work at a time. Any thread. It locks
- * shards itself, so the caller must not be at a stop, but for block_evict_allowed().
+ * Evicts cached data to make room in memory and under quotas. Each call does a bounded amount of
+ * work, so any thread may make it. These functions lock shards themselves, so the caller must have
+ * none locked, except for block_evict_allowed().
+ *
+ * block_evict_allowed() is the policy for all tiers, and reuse.h explains it. The other functions
+ * only search for candidates. Memory is searched like a clock: the first resident copy is examined
+ * and moved to the end of its list. So a hit need not reorder a list, or take its lock.
  */
 #ifndef PROXY_BLOCKS_BLOCK_EVICT_H
 #define PROXY_BLOCKS_BLOCK_EVICT_H
 
 #include "proxy/blocks/index.h"
 
-/* For how long data that was read ahead waits for its reader. */
+/* Data that was read ahead waits this long for its reader. */
 #define UNREAD_TTL (10 * MSEC32_SECOND)
 
 /*
- * Whether the claim may take an extent's room in that tier, at the extent's stop. With `lenient`,
- * half the idle time will do.
+ * Returns whether `space` may evict `extent`, of locked->file, from `tier`. TIER_ANY means eviction
+ * for a quota. Protected data is never evicted, except that it may leave memory if it is on a
+ * readable disk. With `lenient`, half of the usual idle time is enough.
  */
 bool block_evict_allowed(const struct locked_shard *locked, const struct extent *extent,
 			 struct space_request space, enum config_tier tier, bool lenient,
 			 msec32_t now);
 
-/* Takes room for a resident. */
+/*
+ * Adds `cost` to index->resident, evicting what `space` allows. Returns false if there is no room.
+ */
 bool block_evict_reserve_memory(struct block_index *index, struct space_request space,
 				uint32_t cost, msec32_t now);
 
-/* Has residents make way for the index. Returns whether that may grow further. */
+/*
+ * Evicts resident data until the index fits into block_memory. Returns whether the index may grow.
+ */
 bool block_evict_for_index(struct block_index *index, msec32_t now);
-/* Whether it is, or has been within the last minute. */
+/* Returns whether the index is at its limit, or could not get memory within the last minute. */
 bool block_evict_index_is_full(const struct block_index *index, msec32_t now);
 
-/* The most that residents and the index may take together, and the index alone. */
+/* Returns the most memory that resident data and the index may take together. */
 uint64_t block_evict_resident_limit(const struct block_index *index);
+
+/* Returns the most memory that the index may take. Beyond that, the disks count as full. */
 uint64_t block_evict_index_limit(const struct block_index *index);
 
-/* Takes room under the account's quota, until block_evict_release_quota(). */
+/*
+ * Reserves `bytes` under the quota of space.account, and evicts that account's own data if need be.
+ * After a true return, call block_evict_release_quota() once the data is in the index.
+ */
 bool block_evict_reserve_quota(struct block_index *index, struct space_request space,
 			       uint32_t bytes, msec32_t now);
 void block_evict_release_quota(struct block_index *index, struct space_request space,
 			       uint32_t bytes);
 
-/* Sends spent guests away until so much can be borrowed. */
+/* Drops consumed transient copies until `bytes` can be borrowed from `buffers`. */
 void block_evict_transient(struct block_index *index, uint32_t bytes);
+
+/* Drops the transient copies that have outlived their TTL. */
 void block_evict_expired(struct block_index *index, msec32_t now);
 
 #endif

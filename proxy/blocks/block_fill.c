@@ -10,9 +10,11 @@
 #include "proxy/lib/memory.h"
 #include "proxy/limits/limits.h"
 
+/* The low bits of a fill id are a serial number, and the bits above them are the throttle id. */
 #define SERIAL_BITS 40
 #define THROTTLE_IDS ((1U << (63 - SERIAL_BITS)) - 1)
 
+/* While it has fills in flight, the stage ticks its pipeline as often as a busy front does. */
 #define TICK_INTERVAL (10 * MILLISECOND)
 
 struct block_fill {
@@ -23,11 +25,12 @@ struct block_fill {
 
 	struct request request;
 	struct handle file;
-	int64_t sent_at;       /* of the first READ */
-	struct buffer *joined; /* once a reply has been short */
+	int64_t sent_at;       /* of the first READ for this fill */
+	struct buffer *joined; /* collects the data of short replies; otherwise NULL */
 	uint32_t received;
 };
 
+/* Returns the bytes per second that the request's user may read, or CONFIG_UNLIMITED. */
 static uint64_t
 user_rate_limit(const struct blocks_stage *stage, const struct request *request)
 {
@@ -68,7 +71,11 @@ block_fill_is_throttled(const struct blocks_stage *stage, uint64_t fill_id,
 	       throttle_id_of_fill(fill_id) != block_fill_throttle_id(stage, request);
 }
 
-/* A quarter of a second keeps a ceiling busy. More would only delay the user's other reads. */
+/*
+ * A throttled user may have a quarter of a second of its rate in flight. That keeps the rate
+ * saturated, and more would only delay the user's other reads. All such users together get half of
+ * what export_has_room() allows.
+ */
 bool
 block_fill_user_has_room(const struct blocks_stage *stage, const struct request *request)
 {
@@ -140,7 +147,7 @@ block_fill_check_reply(const struct blocks_stage *stage, struct request *request
 	    !version_equal(&view->attributes, attributes))
 		return false;
 	*range = block_fill_read_range(stage, request, view);
-	/* If the data and the size disagree, the file was changing. */
+	/* If the reply's count or eof disagrees with the file's size, the file was changing. */
 	if (ok->count == 0 || ok->count > range->size ||
 	    (ok->eof && range->offset + ok->count != attributes->size))
 		return false;
@@ -157,6 +164,10 @@ arm_tick_timer(struct blocks_stage *stage)
 		evtimer_add(stage->tick_timer, &delay);
 }
 
+/*
+ * The front ticks a pipeline quickly only while it has calls of clients, and read-ahead outlasts
+ * those. The stages below still need ticks for their timeouts and retries.
+ */
 void
 block_fill_on_timer(evutil_socket_t fd, short what, void *argument)
 {
@@ -219,6 +230,10 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 
 static void on_read_reply(struct request *request, void *context);
 
+/*
+ * Sends a READ for the bytes that have not arrived yet. The request is reused, so it needs a new
+ * XID.
+ */
 static void
 send_read(struct block_fill *fill)
 {
@@ -269,7 +284,10 @@ on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffe
 		fail_fill(context, OUTCOME_REPLIED, NFS3ERR_IO);
 }
 
-/* An export whose NAS has died holds its fills, and must leave the others some room. */
+/*
+ * An export's fills may take three eighths of `buffers`. If its NAS is down they stay in flight,
+ * and the limit leaves other exports some room for read-ahead.
+ */
 static bool
 export_has_room(const struct blocks_stage *stage)
 {

@@ -1,11 +1,20 @@
-/* Fetches a lot's data for no client's call, from the NAS or from a disk. Its worker's thread. */
+/*
+ * Runs fills, which bring a reserved range into the block cache from the NAS or from a disk.
+ * Read-ahead and preloads start theirs with block_fill_start(). A client's READ that misses is its
+ * own fill, and uses only the helpers here. Call these functions on the stage's worker thread only.
+ *
+ * Each fill has an id, which is its key in the in-flight table and is stored in its placeholder.
+ * The id also contains a throttle id, which identifies the fill's user if that user is under a rate
+ * limit. This keeps such a user from slowing others down through the cache: no other user waits for
+ * these fills, and they get only part of the room for read-ahead.
+ */
 #ifndef PROXY_BLOCKS_BLOCK_FILL_H
 #define PROXY_BLOCKS_BLOCK_FILL_H
 
 #include "proxy/blocks/admit.h"
 #include "proxy/blocks/blocks_stage.h"
 
-/* The status is NFS3ERR_JUKEBOX if the file has changed. */
+/* `status` is NFS3ERR_JUKEBOX if the file has changed. `kept` is the result of admit_data(). */
 struct block_fill_result {
 	enum request_outcome outcome;
 	nfsstat3 status;
@@ -14,50 +23,59 @@ struct block_fill_result {
 
 typedef void block_fill_callback(void *context, struct block_fill_result result);
 
-/* A number for the caller if a user's or a group's ceiling applies to it, and else 0. */
+/* Returns a number for the request's user if a user's or group's rate limit applies, and else 0. */
 uint32_t block_fill_throttle_id(const struct blocks_stage *stage, const struct request *request);
 
-/* Whether that ticket's fetch may be held up by a ceiling on some other user. */
+/* Returns whether the rate limit of a user other than the request's may delay the fill. */
 bool block_fill_is_throttled(const struct blocks_stage *stage, uint64_t fill_id,
 			     const struct request *request);
 
-/* Whether the caller may start another fill. */
+/* Returns whether the request's user may start another fill. Only a rate limit can prevent that. */
 bool block_fill_user_has_room(const struct blocks_stage *stage, const struct request *request);
 
-/* Leads a new flight, which inflight_end() must end. Its ticket holds the brake; see brake.h. */
+/*
+ * Registers a new fill in the in-flight table, and returns its id. The id is never 0, and its top
+ * bit is clear. The caller must end it with inflight_end(), which wakes its waiters.
+ */
 uint64_t block_fill_register(struct blocks_stage *stage, uint32_t throttle_id);
 
-/* Returns false if that flight has landed. Otherwise `resume` is called, as by
- * waitq_wait_or_begin(). */
+/*
+ * Makes `request` wait for a fill, as waitq_wait_or_begin() does. Returns false, and does not call
+ * `resume`, if the fill has already ended.
+ */
 bool block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
 		     request_callback *resume, void *context);
 
-/* The file of a READ, at the version in the view, with the bytes of it that the READ asks for. */
+/*
+ * Returns the range that a READ asks for, at the version in `view` and cut off at the file's end.
+ */
 struct cache_range block_fill_read_range(const struct blocks_stage *stage,
 					 const struct request *request,
 					 const struct file_view *view);
 
 /*
- * Returns whether the data in a READ's reply is of the version that the file now has, and then
- * gives its range. The view says whether it had settled.
+ * Returns whether a READ's reply has data of the version that the metadata cache now has for the
+ * file. If so, `range` describes the data, and `view` is as of `sent_at`. The caller must still
+ * check view->settled before it caches the data.
  */
 bool block_fill_check_reply(const struct blocks_stage *stage, struct request *request,
 			    int64_t sent_at, struct file_view *view, struct cache_range *range);
 
 /*
- * Stakes a lot out, and if that is RESERVE_OK, fetches it with the credential of the READ that
- * caused it. The callback, unless NULL, is called later.
+ * Calls admit_reserve(), and after RESERVE_OK fetches the reserved range with the credential of
+ * `cause`. `done` may be NULL. It is called once if the result is RESERVE_OK, possibly before this
+ * function returns.
  */
 enum reserve_status block_fill_start(struct blocks_stage *stage, const struct request *cause,
 				     struct fill_spec spec, struct fill_reservation *reservation,
 				     block_fill_callback *done, void *context);
 
-/* Fills [from, to) of a reader's file, as far as there is room. */
+/* Starts read-ahead of the bytes [from, to) of `file`, as far as there is room. */
 void block_fill_ahead(struct blocks_stage *stage, const struct request *cause,
 		      struct cache_range file, const struct file_label *label, uint64_t from,
 		      uint64_t to);
 
-/* For the stage's `pulse`. */
+/* This is the callback of the stage's tick_timer. */
 void block_fill_on_timer(evutil_socket_t fd, short what, void *argument);
 
 #endif

@@ -1,4 +1,7 @@
-/* The small values in which the parts of the block cache speak to each other. Any thread. */
+/*
+ * This header has the small value types that all parts of the block cache share. Any thread may use
+ * its functions.
+ */
 #ifndef PROXY_BLOCKS_BLOCK_TYPES_H
 #define PROXY_BLOCKS_BLOCK_TYPES_H
 
@@ -9,38 +12,48 @@
 #include "proxy/config/config.h"
 #include "proxy/lib/clock.h"
 
+/*
+ * Files are cached in aligned blocks of this size. No extent, record or fill crosses a block's end.
+ */
 #define BLOCK_SIZE 1048576U
 
-/* Room is counted by account: one for each rule, and one for each export. */
+/* Cached bytes are charged to a quota account. Each rule has one, and so does each export. */
 #define BLOCKS_MAX_ACCOUNTS (CONFIG_MAX_RULES + CONFIG_MAX_EXPORTS)
 
-/* A time in milliseconds. It wraps, so only differences count. */
+/*
+ * An msec32_t is a monotonic time in milliseconds, which is small enough to keep in every extent.
+ * It wraps after 49 days, so compare two only with msec32_since().
+ */
 typedef uint32_t msec32_t;
 
 #define MSEC32_SECOND 1000U
 #define MSEC32_MINUTE (60 * MSEC32_SECOND)
 #define MSEC32_HOUR (60 * MSEC32_MINUTE)
 
-/* Bytes of one version of one file. */
+/* A cache_range names bytes of one version of one file. label.h computes `file` and `version`. */
 struct cache_range {
 	uint64_t file, version;
 	uint64_t offset;
 	uint32_t size;
 };
 
-/* Where in its export a file lies, and what follows from that. */
+/*
+ * A file_label says where in its export a file lies. Its quota account and its reuse group follow
+ * from that; see label.h.
+ */
 struct file_label {
 	struct path_digest digest;
 	uint16_t account, group;
 };
 
-/* What data that wants room may do to get it. */
+/* An evict_mode says what may be evicted to make room for new data. */
 enum evict_mode {
-	EVICT_NOTHING,     /* nothing */
-	EVICT_IDLE,        /* replace what is idle, or has more than its share */
-	EVICT_UNPROTECTED, /* replace all that is not protected */
+	EVICT_NOTHING,     /* use only free space, as a prefetch does */
+	EVICT_IDLE,        /* evict idle data, or a group's excess share, as a client's READ does */
+	EVICT_UNPROTECTED, /* evict anything that is not protected, as a warm-up does */
 };
 
+/* A space_request describes new data that needs room: its mode, quota account and reuse group. */
 struct space_request {
 	enum evict_mode evict;
 	uint16_t account, group;
@@ -58,7 +71,7 @@ msec32_now(void)
 	return msec32_from_ns(clock_now());
 }
 
-/* Another thread's clock may be a little ahead. */
+/* Returns now - then. Another thread may have stored a slightly later `then`, which gives 0. */
 static inline uint32_t
 msec32_since(msec32_t then, msec32_t now)
 {
@@ -71,7 +84,7 @@ range_end(struct cache_range range)
 	return range.offset + range.size;
 }
 
-/* The part of [from, to) that lies in the block where it begins. */
+/* Returns the part of the bytes [from, to) of `file` that lies in the block where they begin. */
 static inline struct cache_range
 range_in_block(struct cache_range file, uint64_t from, uint64_t to)
 {

@@ -14,23 +14,32 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Once so much has been freed, as by a drop, and the freeing has ended. */
+/*
+ * The allocator is trimmed once this much has been freed, as by a drop, and the freeing has ended.
+ */
 #define TRIM_AFTER (16 << 20)
+
+/*
+ * A lowered block_memory takes effect by this much a tick, so that no one thread has to evict it
+ * all.
+ */
 #define SHRINK_STEP (128 << 20)
+
+/* A larger index is not freed at exit, because freeing its extents would only delay a restart. */
 #define MAX_FILES_TO_FREE 100000
 
 struct blocks {
 	struct blocks_nas_traffic nas_traffic[CONFIG_MAX_EXPORTS];
 	struct blocks_shared shared;
 	const struct export *exports;
-	uint64_t target_limit; /* toward which a lowered limit moves */
+	uint64_t target_limit; /* block_memory; index->memory_limit shrinks toward it */
 	struct meta *meta;
-	_Atomic(struct blocks_counters *) counters; /* one for each stage */
+	_Atomic(struct blocks_counters *) counters; /* a list, with one entry for each stage */
 	uint64_t freed, trimmed; /* index->freed at the last tick, and at the last trim */
 	atomic_bool cleaning, must_trim;
 };
 
-/* Kept in sight of leak checkers. */
+/* This keeps a cache that is not freed reachable, so that leak checkers do not report it. */
 static struct blocks *volatile leaked_at_exit;
 
 struct blocks *
@@ -90,7 +99,6 @@ blocks_apply_rules(struct blocks *blocks)
 	sweep_apply_rules(blocks->shared.index, blocks->shared.labels);
 }
 
-/* In steps, so that no thread has to evict it all. */
 static void
 shrink_memory_limit(struct blocks *blocks)
 {
@@ -109,10 +117,11 @@ blocks_close(struct blocks *blocks)
 	struct blocks_shared *shared = &blocks->shared;
 	bool stopped;
 
-	/* So that the index files are brought up to date. */
+	/*
+	 * Deferred work marks segments dirty, and the disks rewrite those index files as they stop.
+	 */
 	index_finish_deferred(shared->index);
 	stopped = disks_stop(shared->disks);
-	/* Freeing millions of extents one by one would only put off the restart. */
 	if (!stopped || shared->index->files > MAX_FILES_TO_FREE) {
 		leaked_at_exit = blocks;
 		return stopped;

@@ -1,11 +1,25 @@
 /*
- * The daemon's block cache: one for all exports, in memory and on disks. doc/blocks.md describes
- * it.
+ * This is the interface of the block cache, which keeps file data in memory and on cache disks. The
+ * daemon has one, for all exports and workers. Each function says which thread may call it.
+ * blocks.md describes the behaviour.
  *
- * Its stage answers READs. One whose purpose is a warm-up or a prefetch must lie within one block,
- * and gets no data. It waits for spare bandwidth, and ends in one of three ways: NFS3_OK, with
- * `kept` saying whether there was room; NFS3ERR_JUKEBOX, if the file has changed too lately to be
- * cached, so that it is worth asking again in two seconds; or the NAS's error.
+ * The rest of this directory is private, except for block_types.h and prefetch_detect.h:
+ * - blocks_stage is the pipeline stage. It gives a client's READ to cached_read, and that of a
+ *   warm-up or prefetch to preload.
+ * - index says what is cached and where, and read_plan looks a range up in it.
+ * - block_fill fetches data, admit inserts it, and block_evict makes room by the policy in reuse.
+ * - disks is the disk tier. Its parts are the files whose names begin with disk.
+ *
+ * A READ whose purpose is PURPOSE_WARM or PURPOSE_PREFETCH is a preload. It must lie within one
+ * block, waits for spare bandwidth, and returns no data. It ends in one of three ways:
+ * - With NFS3_OK, request->cached says whether the data found room.
+ * - NFS3ERR_JUKEBOX means that the file changed too recently to be cached. Try again in two
+ *   seconds.
+ * - Any other status is the NAS's error.
+ *
+ * Locks are taken in this order: a disk's lock, then one shard of the index, and then either the
+ * index's lists_lock or the label table's lock. No other lock is taken while the lock of a
+ * read-ahead bucket or of the prefetch detector is held.
  */
 #ifndef PROXY_BLOCKS_BLOCKS_H
 #define PROXY_BLOCKS_BLOCKS_H
@@ -18,7 +32,7 @@
 #include "proxy/core/request.h"
 #include "proxy/meta/meta.h"
 
-/* Files are marked with a bit for each dataset that they were loaded for. */
+/* A cached file is marked with one bit for each dataset that it was warmed for. */
 #define BLOCKS_MAX_DATASETS 64
 
 #define BLOCKS_REASON_SIZE 256
@@ -26,10 +40,13 @@
 struct blocks;
 struct limits;
 
-/* A directory whose files are being read whole. */
+/* This is a directory whose files are being read whole; see prefetch_detect.h. */
 struct prefetch_dir;
 
-/* Is told, on the stage's thread, of a directory to prefetch. Returns false to pass it by. */
+/*
+ * The stage calls `start`, on its worker's thread, when a directory should be prefetched. If that
+ * returns true, the prefetcher must call prefetch_detect_end() when it has finished.
+ */
 struct prefetcher {
 	bool (*start)(void *context, const struct export *export, const struct handle *dir,
 		      const struct credential *caller, struct prefetch_dir *prefetch_dir);
@@ -46,14 +63,14 @@ struct disk_stats {
 struct blocks_stats {
 	uint64_t hits, misses, hit_bytes, miss_bytes;
 	uint64_t files;
-	uint64_t memory_bytes, memory_limit; /* both with the index */
+	uint64_t memory_bytes, memory_limit; /* both include the index */
 	uint64_t index_bytes;
-	bool index_full; /* so the disks take no more */
+	bool index_full; /* if so, the disks take no more data */
 	uint64_t disk_bytes, disk_limit;
 	uint64_t prefetched_bytes;
 };
 
-/* What is cached of one version of a file. */
+/* This says how much of one version of a file is cached, and which quota account it belongs to. */
 struct cached_file_info {
 	unsigned account;
 	uint64_t bytes;
@@ -64,103 +81,139 @@ struct cache_usage {
 	uint64_t files, bytes;
 };
 
+/*
+ * This says what is cached of each dataset, by its bit, and what is pinned in each quota account.
+ */
 struct dataset_usage {
 	struct cache_usage datasets[BLOCKS_MAX_DATASETS];
 	struct cache_usage pinned[BLOCKS_MAX_ACCOUNTS];
 };
 
-/* Why something does not fit, in bytes of the cache. */
+/* This says why a dataset does not fit. The sizes are bytes of the cache, overhead included. */
 struct capacity_error {
 	uint64_t needed, limit, pinned;
-	const char *setting; /* the key that sets the limit */
-	const char *rule;    /* whose quota it is, or NULL */
+	const char *setting; /* the conf key that sets `limit` */
+	const char *rule;    /* the rule whose quota is the limit, or NULL */
 };
 
 /*
- * Main thread. Begins to load the disks' indexes, which goes on while calls are served. Logs the
- * cause and returns NULL if another daemon has one of the folders. `memory` is in bytes.
+ * Creates the cache, with `memory` bytes for data and the index. The disks' indexes go on loading
+ * while calls are served. Logs the cause and returns NULL if another daemon uses one of the cache
+ * directories. Call it on the main thread.
  */
 struct blocks *blocks_open(const struct config *config, struct export *exports,
 			   struct mem_budget *budget, uint64_t memory);
 
-/* Main thread, before any other use. */
+/* Connects the cache to the metadata cache. Call it on the main thread, before any other use. */
 void blocks_attach(struct blocks *blocks, struct meta *meta);
 
 /*
- * Main thread, once no stage is left. Gives the disks a few seconds to finish their writes. Returns
- * false if one is stuck, and then still uses what the cache was opened with.
+ * Gives the disks a few seconds to finish their writes, and frees the cache. Call it on the main
+ * thread, after all stages have been destroyed. Returns false if a disk's thread is stuck; the
+ * arguments of blocks_open() must then not be freed.
  */
 bool blocks_close(struct blocks *blocks);
 
-/* Main thread, while the workers pause, after meta_update(). blocks_apply_rules() is to follow. */
+/*
+ * Applies new settings. Call it on the main thread while the workers are paused, after
+ * meta_update(), and call blocks_apply_rules() afterwards.
+ */
 void blocks_update(struct blocks *blocks, const struct config *config, uint64_t memory);
 
-/* Main thread, a few times a second. If it returns true, blocks_clean() must follow. */
+/*
+ * Does periodic work. Call it on the main thread, a few times a second. If it returns true,
+ * blocks_clean() must follow.
+ */
 bool blocks_tick(struct blocks *blocks, int64_t now);
 
-/* Frees what changed files have left, and gives memory back. Not for an event loop. */
+/*
+ * Frees the data of large files that have changed, and returns memory to the system. This can take
+ * long, so do not call it on an event loop.
+ */
 void blocks_clean(struct blocks *blocks);
 
-/* Main thread. Puts a stage in front of `next`, unless the export is not cached at all. */
+/*
+ * Returns a new stage in front of `next`, or `next` itself if nothing of the export is cached.
+ * `limits` may be NULL. Call it on the main thread.
+ */
 struct stage *blocks_add_stage(struct blocks *blocks, const struct export *export,
 			       struct event_base *base, struct prefetcher prefetcher,
 			       const struct limits *limits, struct stage *next);
 
-/* Any thread, from here on. */
+/* Any thread may call the functions from here on. */
 
 struct blocks_stats blocks_stats(struct blocks *blocks);
 
-/* There is a disk for each of `dirs`. */
+/* `index` is the disk's position in the setting `dirs`. */
 struct disk_stats blocks_disk_stats(struct blocks *blocks, size_t index);
 
+/*
+ * Also records that the file was seen at this version, for blocks_unmark_outdated(). It reads the
+ * rules without a lock, so call it only on a worker or the main thread.
+ */
 struct cached_file_info blocks_file_info(struct blocks *blocks, const struct export *export,
 					 const nfs_fh3 *file, const fattr3 *attributes);
 
-/* Neither kind is evicted. Until this has been said once, the disks shed and recall nothing. */
+/*
+ * Sets the masks of the datasets that are pinned and that are being warmed. Neither kind is
+ * evicted. Until the first call, the disks neither shrink nor load warmed data into memory.
+ */
 void blocks_protect(struct blocks *blocks, uint64_t pinned, uint64_t loading);
 
-/* `wanted` is by account, and is to lie beside census->pinned. */
+/*
+ * Returns whether `wanted`, which is indexed by quota account, fits beside usage->pinned. If not,
+ * `error` says why.
+ */
 bool blocks_check_capacity(struct blocks *blocks, const struct cache_usage *wanted,
 			   const struct dataset_usage *usage, struct capacity_error *error);
 
-/* Whether the disks' indexes have been read, as far as the disks work. */
+/* Returns whether every disk has loaded its index or has failed. */
 bool blocks_loaded(struct blocks *blocks);
 
 /*
- * Once a barrier has been passed, what was cached, marked or dropped before it outlasts a kill. It
- * is 0, which is never passed, while blocks_clean() has work to do; ask again then.
+ * Starts a barrier. Once blocks_barrier_passed() is true for it, whatever was cached, marked or
+ * dropped before it survives a kill of the daemon. While blocks_clean() has work to do, this
+ * returns 0, which never passes; try again later.
  */
 uint64_t blocks_barrier(struct blocks *blocks);
 bool blocks_barrier_passed(struct blocks *blocks, uint64_t barrier);
 
-/* Grows whenever data that a warm-up was told is kept then finds no room on a disk. */
+/*
+ * Returns how often data that a warm-up was told is cached could not be written to a disk after
+ * all.
+ */
 uint64_t blocks_spill_count(struct blocks *blocks);
 
-/* A directory's place by its handle if that is known, else by its path from the export's root. */
+/*
+ * Returns a directory's path digest. It comes from the metadata cache if that knows `dir`, which
+ * may be NULL, and otherwise from `path`, which is relative to the export's root.
+ */
 struct path_digest blocks_locate(struct blocks *blocks, const struct export *export,
 				 const nfs_fh3 *dir, const char *path);
 
-/* Forgets a file's data, unless it is in one of the `spared` datasets. */
+/* Drops a file's data, unless it is in one of the datasets in the mask `spared`. */
 void blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
 		      uint64_t spared);
 
-/* These take as long as the cache is large, so not on an event loop. */
+/* The functions from here on visit the whole index, so do not call them on an event loop. */
 
-/* Brings what is cached under the present rules, with their tiers and quotas. */
+/* Applies the current rules, with their tiers and quotas, to what is already cached. */
 void blocks_apply_rules(struct blocks *blocks);
 
-/* Returns the bytes that were spared. */
+/* Drops the files below `top`, except those of the `spared` datasets. Returns the bytes spared. */
 uint64_t blocks_drop_tree(struct blocks *blocks, const struct export *export,
 			  struct path_digest top, uint64_t spared);
 void blocks_count_datasets(struct blocks *blocks, struct dataset_usage *usage);
 
-/* Takes the marks off, so that the bits can stand for other datasets. */
+/* Removes the bits in `datasets` from all files, so that other datasets can use them. */
 void blocks_unmark(struct blocks *blocks, uint64_t datasets);
 
-/* Takes them off the files that blocks_file_info() has not found as they are since that time. */
+/*
+ * Does the same for the files that blocks_file_info() has not seen at their version since `since`.
+ */
 void blocks_unmark_outdated(struct blocks *blocks, uint64_t datasets, int64_t since);
 
-/* Evicts unprotected data from accounts whose quotas have no room for `missing`, by account. */
+/* Evicts unprotected data from each account whose quota has no room for its entry in `missing`. */
 void blocks_make_quota_room(struct blocks *blocks, const struct cache_usage *missing);
 
 #endif

@@ -9,6 +9,9 @@
 #include "proxy/blocks/preload.h"
 #include "proxy/lib/memory.h"
 
+/*
+ * The stages below set `name_handles` to the files that a REMOVE's or RENAME's names referred to.
+ */
 struct blocks_mutation {
 	struct blocks_stage *stage;
 	struct handle name_handles[2];
@@ -28,7 +31,11 @@ changes_object(unsigned proc)
 	return proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == PROC_SETACL;
 }
 
-/* The new version alone would do, but for a NAS whose times lag, and for the room. */
+/*
+ * Drops the data of the file that was changed, truncated, removed or replaced, before the client
+ * gets the reply. A new version would hide that data too, but some servers update the times late,
+ * and this frees the room sooner.
+ */
 static void
 on_mutation_reply(struct request *request, void *context)
 {

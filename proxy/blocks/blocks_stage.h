@@ -1,7 +1,10 @@
 /*
- * The stage that answers READs from the block cache. It lies above the metadata stage, which says
- * what version a file has and who may read it, and which learns from all that this one sends. For
- * proxy/blocks/ only. Its worker's thread.
+ * This is the block cache's pipeline stage. It answers READs, and drops the cached data of files
+ * that this host changes. It lies above the metadata stage, whose cache says which version a file
+ * has and who may read it, and which learns from every call that this stage sends.
+ *
+ * Each worker has one stage for each export, and only that worker's thread may use it. This header
+ * is private to proxy/blocks.
  */
 #ifndef PROXY_BLOCKS_BLOCKS_STAGE_H
 #define PROXY_BLOCKS_BLOCKS_STAGE_H
@@ -11,22 +14,22 @@
 #include "proxy/core/waitq.h"
 #include "proxy/lib/counter.h"
 
-/* Written by one stage, and read by anyone. */
+/* One stage writes these counters, and any thread may read them. */
 struct blocks_counters {
 	_Alignas(64) _Atomic uint64_t hits, misses, hit_bytes, miss_bytes, prefetched_bytes;
 	struct blocks_counters *next;
 };
 
-/* An export's traffic to the NAS, over all workers. */
+/* All workers' stages for one export share this record of their traffic to the NAS. */
 struct blocks_nas_traffic {
-	_Alignas(64) _Atomic int64_t client_read_at; /* of the last READ that a client waits for */
-	_Atomic uint64_t fill_bytes;                 /* bytes of ours in flight */
+	_Alignas(64) _Atomic int64_t client_read_at; /* of the last READ sent for a client */
+	_Atomic uint64_t fill_bytes;                 /* of read-ahead and preloads in flight */
 };
 
-/* Users under a ceiling share these, which costs them only some read-ahead. */
+/* Throttled users are hashed into this many buckets. A collision costs only some read-ahead. */
 #define THROTTLE_BUCKETS 251
 
-/* What all stages share. */
+/* All stages share these parts of the cache. */
 struct blocks_shared {
 	struct block_index *index;
 	struct label_table *labels;
@@ -35,10 +38,12 @@ struct blocks_shared {
 	struct prefetch_detector *prefetch_detector;
 	struct inflight_table *inflight;
 	_Atomic uint64_t fill_serial;
-	_Atomic uint64_t admitted_bytes; /* bytes, ever */
-	_Atomic uint64_t throttled_bytes,
-		throttled_by_user[THROTTLE_BUCKETS]; /* bytes of such users' fills */
-	uint64_t memory_limits;                      /* the sum of the daemon's */
+	_Atomic uint64_t admitted_bytes; /* a running total */
+	uint64_t memory_limits;          /* block_memory + metadata_memory + buffers */
+
+	/* These count the bytes in flight in the fills of throttled users. */
+	_Atomic uint64_t throttled_bytes;
+	_Atomic uint64_t throttled_by_user[THROTTLE_BUCKETS];
 };
 
 TAILQ_HEAD(preload_queue, preload);
@@ -54,18 +59,18 @@ struct blocks_stage {
 	struct prefetcher prefetcher;
 
 	struct waitq *waitq;
-	struct stage *access_batcher;
+	struct stage *access_batcher; /* see access_batch.h */
 	struct disk_read_tracker *disk_reads;
 	bool stopping;
 
 	unsigned fill_count;
-	struct event *tick_timer; /* ticks the stages while no client has them ticking */
+	struct event *tick_timer; /* ticks the pipeline while fill_count > 0 */
 
-	struct preload_queue prefetches, warmups; /* that wait for bandwidth or room */
-	int64_t preloaded_at;
+	struct preload_queue prefetches, warmups; /* waiting for bandwidth or room */
+	int64_t preloaded_at;                     /* when a preload last started a fill */
 };
 
-/* The caller has set the fields from `parts` to `prefetcher`. */
+/* Creates a stage from `init`, in which the fields from `shared` to `prefetcher` are set. */
 struct stage *blocks_stage_new(const struct blocks_stage *init, struct event_base *base,
 			       struct stage *next);
 

@@ -5,12 +5,16 @@
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disks.h"
 
-/* A disk keeps a segment free, and frees one only if a sixteenth of it can go. */
+/*
+ * Only this share of the disks can be filled. Each keeps one segment free, and collects a segment
+ * only if that frees a sixteenth of it.
+ */
 #define USABLE_SHARE 0.9
 
-/* A reply's header stays with its data. */
+/* A copy in memory also keeps the header of the reply that it arrived in. */
 #define COPY_COST (INDEX_COPY_COST + 128)
 
+/* These are the bytes that some files need on the disks, for data in memory, and for the index. */
 struct capacity_demand {
 	uint64_t disk, memory, index;
 };

@@ -13,6 +13,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* The wait before a faulty disk is tried again doubles from the first of these to the second. */
 #define FIRST_RETRY (2 * SECOND)
 #define MAX_RETRY (30 * SECOND)
 
@@ -71,6 +72,9 @@ disk_state_name(enum disk_state state)
 	return names[state];
 }
 
+/*
+ * The caller holds the disk's lock. The backoff starts over once the disk has worked for a while.
+ */
 static void
 schedule_retry(struct disk *disk)
 {
@@ -120,8 +124,10 @@ disk_fail(struct disk *disk, const char *what, int error)
 {
 	enum disk_state state = DISK_FAILED;
 
-	/* What the disk holds can still be read. One that is loading must not keep commands
-	 * waiting. */
+	/*
+	 * A lack of file descriptors is not the disk's fault, so the disk stays in use. One that is
+	 * still loading fails nevertheless, because commands wait for the loading to end.
+	 */
 	if (fd_shortage_check_errno(error) && disk->state != DISK_LOADING)
 		return false;
 	if (error == ENOSPC || error == EDQUOT)

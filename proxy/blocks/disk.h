@@ -1,6 +1,9 @@
 /*
- * One cache disk, and what all of them share. For proxy/disks/ only. A disk has a thread of its
- * own, its steward, for all but the reading of records.
+ * This module has the state of one cache disk, and its queue of writes. It is private to the disk
+ * tier; the rest of the cache uses disks.h. Any thread may call its functions.
+ *
+ * Each disk has one thread of its own (disk_thread.h), which does all I/O except the reads for
+ * clients. Reader threads do those (disk_read.h).
  */
 #ifndef PROXY_BLOCKS_DISK_H
 #define PROXY_BLOCKS_DISK_H
@@ -9,18 +12,23 @@
 #include "proxy/blocks/label.h"
 #include "proxy/lib/clock.h"
 
+/* A disk starts reader threads as it needs them, up to this many. */
 #define DISK_MAX_READERS 16
 
+/*
+ * The order matters: the states up to DISK_UP accept writes, and those before DISK_STALLED allow
+ * reads.
+ */
 enum disk_state {
 	DISK_LOADING,
 	DISK_UP,
-	DISK_FULL,      /* what it has is still read */
-	DISK_READ_ONLY, /* likewise */
+	DISK_FULL,      /* the file system has no space for the cache */
+	DISK_READ_ONLY, /* the file system is read-only */
 	DISK_STALLED,
 	DISK_FAILED,
 };
 
-/* An extent that waits for its record. */
+/* A disk_write is an extent whose copy in memory is waiting to be written. */
 struct disk_write {
 	STAILQ_ENTRY(disk_write) entry;
 	struct cache_range range;
@@ -28,17 +36,20 @@ struct disk_write {
 	bool transient;
 };
 
+/* All disks share these settings and totals. */
 struct disks {
 	struct block_index *index;
 	struct label_table *labels;
-	_Atomic uint64_t limit, min_free_bytes;
+	_Atomic uint64_t limit; /* disk_size */
+	_Atomic uint64_t min_free_bytes;
 	_Atomic double min_free_share;
 	size_t count;
 	struct disk *disk[CONFIG_MAX_DIRS];
 
-	_Atomic uint64_t used;              /* the footprints of all segments */
-	_Atomic uint64_t transient_backlog; /* bytes of the guests that wait */
-	_Atomic uint64_t barrier, spilled;
+	_Atomic uint64_t used;              /* the disk_usage of all segments */
+	_Atomic uint64_t transient_backlog; /* bytes of queued transient copies */
+	_Atomic uint64_t barrier;           /* the number of the latest barrier */
+	_Atomic uint64_t spilled;           /* see blocks_spill_count() */
 	_Atomic unsigned round_robin;
 	atomic_bool stopping;
 };
@@ -50,36 +61,42 @@ struct disk {
 	pthread_t thread;
 
 	_Atomic(enum disk_state) state;
-	_Atomic int dir_fd;           /* or -1; once open, it keeps its number */
-	atomic_bool direct;           /* its file system takes O_DIRECT */
-	atomic_bool locked_elsewhere; /* by another process */
-	atomic_bool open_tried;       /* to open it, once */
-	atomic_bool thread_done;      /* its steward has */
-	_Atomic int64_t heartbeat_at; /* the steward was last seen alive */
-	_Atomic int64_t readable_at;  /* as last seen by disks_tick() */
-	_Atomic int64_t read_at;      /* for a client */
-	_Atomic int64_t free_space;   /* bytes until min_free */
-	_Atomic uint64_t reserve;     /* kept free, for moving a segment's live records */
-	_Atomic uint64_t bytes, queued, barrier_passed;
+	_Atomic int dir_fd;              /* -1 until opened; the number then never changes */
+	atomic_bool direct;              /* the file system supports O_DIRECT */
+	atomic_bool locked_elsewhere;    /* another process has locked the directory */
+	atomic_bool open_tried;          /* the thread has tried to open the directory */
+	atomic_bool thread_done;         /* the disk's thread has finished */
+	_Atomic int64_t heartbeat_at;    /* when the disk's thread last made progress */
+	_Atomic int64_t readable_at;     /* when disks_tick() last saw it readable */
+	_Atomic int64_t read_at;         /* when a read for a client was last queued */
+	_Atomic int64_t free_space;      /* bytes that are free beyond min_free */
+	_Atomic uint64_t reserve;        /* bytes kept free for moving live records */
+	_Atomic uint64_t bytes;          /* the disk_usage of its segments */
+	_Atomic uint64_t queued;         /* bytes of its unfinished writes */
+	_Atomic uint64_t barrier_passed; /* the last barrier that the disk has passed */
 	_Atomic uint64_t read_bytes, written_bytes, errors;
 
-	/* After a search for room has failed, only the group that last found some may ask. */
+	/*
+	 * After a search for room has failed, searches pause until this time. Only the reuse group
+	 * that has found room since then, `last_gc_group`, may start one sooner.
+	 */
 	_Atomic int64_t gc_paused_until;
 	_Atomic int last_gc_group;
 
-	pthread_mutex_t lock; /* over these */
-	pthread_cond_t work_cond, read_cond;
+	pthread_mutex_t lock;     /* protects the fields from here to next_reader_at */
+	pthread_cond_t work_cond; /* wakes the disk's thread */
+	pthread_cond_t read_cond; /* wakes a reader thread */
 	char reason[BLOCKS_REASON_SIZE];
 	int64_t retry_at, retry_wait;
 	STAILQ_HEAD(, disk_write) writes;
-	_Atomic size_t write_count; /* may be read without */
+	_Atomic size_t write_count; /* may be read without the lock */
 	TAILQ_HEAD(, disk_read) reads;
 	unsigned read_count, reader_count, idle_readers;
 	pthread_t readers[DISK_MAX_READERS];
-	int64_t next_reader_at; /* after a reader could not be started */
+	int64_t next_reader_at; /* no reader thread is started before this time */
 
-	/* The steward's. */
-	TAILQ_HEAD(, segment) segments; /* in the order of the next search */
+	/* Only the disk's own thread uses the remaining fields. */
+	TAILQ_HEAD(, segment) segments; /* in the order in which disk_gc examines them */
 	size_t segment_count;
 	uint32_t next_number, segment_size;
 	bool loaded, preloading;
@@ -88,6 +105,7 @@ struct disk {
 	char *index_buffer; /* the index file that disk_files_read_index() read last */
 };
 
+/* This relies on `flags` being the first field of struct disk. */
 static inline struct disk *
 disk_from_flags(const struct disk_flags *flags)
 {
@@ -101,6 +119,7 @@ disk_entry_bytes(const struct disk *disk, ssize_t i)
 	return disk->index_buffer + i * SEGMENT_ENTRY_SIZE;
 }
 
+/* The disk's thread calls this between slow operations, or disks_tick() would report a stall. */
 static inline void
 disk_heartbeat(struct disk *disk)
 {
@@ -109,24 +128,34 @@ disk_heartbeat(struct disk *disk)
 
 struct disk *disk_new(struct disks *all, const char *path);
 
-/* Its threads have ended. */
+/* The disk's threads must have ended. */
 void disk_free(struct disk *disk);
 
-/* The one place where its state changes. A fault has it tried again later, each time less soon. */
+/*
+ * Changes the disk's state, and logs the change with the formatted reason. Nothing else sets the
+ * state. After a fault, it schedules the next attempt to bring the disk up, with exponential
+ * backoff.
+ */
 void disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-/* Sets the state that an errno calls for, if it is the disk's fault. Returns false. */
+/*
+ * Sets the state that the errno `error` calls for, with the reason "cannot `what`". It always
+ * returns false, so that a caller can return its result.
+ */
 bool disk_fail(struct disk *disk, const char *what, int error);
 
 const char *disk_state_name(enum disk_state state);
 
-/* Whether so many bytes more leave the reserve alone. */
+/* Returns whether `bytes` more fit within disk_size and min_free, without using the reserve. */
 bool disk_has_room(const struct disk *disk, uint64_t bytes);
 
-/* The oldest order, or NULL. disk_end_write() must follow. */
+/* Returns the oldest queued write, or NULL. The caller must pass it to disk_end_write(). */
 struct disk_write *disk_dequeue_write(struct disk *disk);
+
+/* Frees `write`. Unless it was `written`, its extent stops waiting for a record. */
 void disk_end_write(struct disk *disk, struct disk_write *write, bool written);
+
 void disk_cancel_writes(struct disk *disk);
 
 #endif

@@ -16,14 +16,17 @@
 #include "proxy/lib/fs.h"
 #include "proxy/lib/memory.h"
 
-/* The folder that the conf file names may be shared with others, so ours lies inside it. */
+/*
+ * The directory that `dirs` names may be shared with other programs, so the cache uses this one in
+ * it.
+ */
 #define SUBDIR "blocks"
 #define FORMAT_FILE "format"
 #define FORMAT_PREFIX "NFS+ block cache, format "
 #define FORMAT FORMAT_PREFIX "1\n"
 #define PROBE_FILE "probe"
 
-/* A disk has at least so many segments, so that freeing one frees little. */
+/* Segments are sized so that a disk has at least this many, and freeing one loses little data. */
 #define MIN_SEGMENTS 64
 #define MIN_SEGMENT_SIZE 32768U
 
@@ -118,6 +121,7 @@ is_still_open(const struct disk *disk, const char *path)
 	       by_path.st_ino == by_fd.st_ino;
 }
 
+/* Locks the directory against other daemons, and makes sure that no other user can read it. */
 static bool
 lock_dir(struct disk *disk, int fd)
 {
@@ -143,7 +147,10 @@ lock_dir(struct disk *disk, int fd)
 	       disk_fail(disk, "close its folder to others", errno);
 }
 
-/* A later release's folder is left as it is. A damaged mark is no reason to give the data up. */
+/*
+ * Refuses a directory that a later release wrote, and leaves it as it is. A missing or damaged
+ * format file is rewritten, because the data has checksums of its own.
+ */
 static bool
 check_format(struct disk *disk, int dir)
 {
@@ -170,7 +177,10 @@ check_format(struct disk *disk, int dir)
 	return true;
 }
 
-/* By an open, as overlayfs takes the flag from fcntl() even where the layer below it will not. */
+/*
+ * This tests with open(), because overlayfs accepts O_DIRECT from fcntl() even if the layer below
+ * it does not.
+ */
 static bool
 supports_direct_io(int dir)
 {
@@ -202,7 +212,7 @@ disk_files_open_dir(struct disk *disk, bool *is_new)
 		disk->dir_fd = fd;
 		return true;
 	}
-	/* Readers may be using the number. */
+	/* Reader threads may be using dir_fd, so the new directory takes over its number. */
 	if (*is_new)
 		dup3(fd, disk->dir_fd, O_CLOEXEC);
 	close(fd);
@@ -248,6 +258,7 @@ disk_files_measure(struct disk *disk)
 	return true;
 }
 
+/* Sorts in descending order. */
 static int
 compare_numbers(const void *a, const void *b)
 {

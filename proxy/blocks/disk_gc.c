@@ -12,28 +12,33 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* A search examines this many segments; each costs a read of its index file. */
 #define SEGMENTS_PER_SEARCH 32
 
-/* A segment is worth the moving of the rest if one part in so many can go. */
+/* A segment is worth collecting if that frees a quarter of it, or a sixteenth for a warm-up. */
 #define MIN_FREED_DIVISOR 4
 #define FORCED_MIN_FREED_DIVISOR 16
 
-/* Searches that find nothing take at most one part in this of the time. */
+/* A failed search is followed by a pause of this many times its duration, within these bounds. */
 #define PAUSE_FACTOR 25
 #define MIN_PAUSE (20 * MILLISECOND)
 #define MAX_PAUSE (2 * SECOND)
 
-/* Some file systems take a while to show freed space. */
+/* The disk shrinks at most this often, because some file systems are slow to show freed space. */
 #define SHRINK_INTERVAL (2 * SECOND)
 
-/* The entries of guests may take the index this far past block_memory; a lowered limit, further. */
+/*
+ * The entries of transient copies may take the index this far past block_memory. If it is further,
+ * block_memory has been lowered, and records must go.
+ */
 #define INDEX_SLACK (8 << 20)
 
 #define FORCED ((struct space_request){ .evict = EVICT_UNPROTECTED })
 
+/* This is what collecting a segment would gain. */
 struct disk_gc_score {
 	uint64_t freed;
-	double staleness; /* the mean idle time of what would be freed */
+	double staleness; /* mean idle time of the bytes that would be freed */
 };
 
 static uint64_t
@@ -53,7 +58,10 @@ dead_bytes(const struct segment *segment)
 static bool
 is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_request space)
 {
-	/* The padding of a segment that was loaded counts as dead, and is not worth a move. */
+	/*
+	 * The padding of a segment from an earlier run counts as dead, but a page is not worth a
+	 * move.
+	 */
 	return freed >= capacity_of(segment) ||
 	       (freed > SEGMENT_PAGE &&
 		freed * (space.evict == EVICT_UNPROTECTED ? FORCED_MIN_FREED_DIVISOR
@@ -72,7 +80,10 @@ score_segment(struct disk *disk, const struct segment *segment, struct space_req
 	if (count < 0 && fd_shortage_check_errno(errno))
 		return (struct disk_gc_score){ 0 };
 	disk_heartbeat(disk);
-	/* What no entry vouches for is lost at the next start in any case. */
+	/*
+	 * A record without a valid entry counts as freed, because the next start would lose it
+	 * anyway.
+	 */
 	for (ssize_t i = 0; i < count; i++) {
 		struct segment_entry entry;
 		uint32_t idle = 0;
@@ -106,6 +117,7 @@ find_most_dead(struct disk *disk)
 	return best;
 }
 
+/* Moves the first segment to the end of the list, and returns it. */
 static struct segment *
 rotate_segments(struct disk *disk)
 {
@@ -116,7 +128,11 @@ rotate_segments(struct disk *disk)
 	return segment;
 }
 
-/* A forced claim can take nearly anything, so it compares a few, and looks on until it has one. */
+/*
+ * Returns the segment to collect, or NULL. EVICT_IDLE takes the first that is worth it.
+ * EVICT_UNPROTECTED can take nearly any, so it picks the stalest of SEGMENTS_PER_SEARCH, and
+ * searches further only while it has found none.
+ */
 static struct segment *
 find_victim(struct disk *disk, struct space_request space)
 {
@@ -145,6 +161,9 @@ find_victim(struct disk *disk, struct space_request space)
 	return best;
 }
 
+/*
+ * Copies a record to the current segment. A damaged record is just lost; false means a disk error.
+ */
 static bool
 move_record(struct disk *disk, const struct segment *segment, struct segment_entry entry,
 	    const struct disk_location *location)
@@ -162,7 +181,10 @@ move_record(struct disk *disk, const struct segment *segment, struct segment_ent
 	return ok;
 }
 
-/* What is well on its way to being idle is not worth a move. */
+/*
+ * Moves the records that must stay, and removes the segment. The test is lenient, because a record
+ * that is halfway to being evictable is not worth a move.
+ */
 static bool
 collect_segment(struct disk *disk, struct segment *segment, struct space_request space)
 {
@@ -202,7 +224,10 @@ pause_searches(struct disk *disk, int64_t search_began_at)
 bool
 disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 {
-	/* Each turn frees something, but another disk may take the room. */
+	/*
+	 * Each pass frees something, but another disk may take that share of disk_size, so the
+	 * passes are limited.
+	 */
 	for (size_t tries_left = disk->segment_count;; tries_left--) {
 		int64_t now = clock_now();
 		struct segment *victim;
@@ -215,7 +240,7 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 		     space.group != disk->last_gc_group))
 			return false;
 		if ((victim = find_victim(disk, space)) == NULL) {
-			/* Or the open segment would stay out of every search. */
+			/* Searches skip the current segment, so close it for the next one. */
 			disk_segments_flush(disk);
 			disk_segments_close_current(disk);
 			pause_searches(disk, now);
@@ -227,7 +252,7 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 	}
 }
 
-/* The setting that the disk holds too much for, or NULL. */
+/* Returns the conf key whose limit the disk exceeds, or NULL. */
 static const char *
 exceeded_setting(const struct disk *disk)
 {
@@ -242,7 +267,7 @@ exceeded_setting(const struct disk *disk)
 	return all->used > all->limit && disk->bytes > all->limit / all->count ? "disk_size" : NULL;
 }
 
-/* One that can go whole, which needs no write. */
+/* Returns a segment without protected records, which can be removed without writing anything. */
 static struct segment *
 find_unprotected(struct disk *disk)
 {
@@ -255,6 +280,9 @@ find_unprotected(struct disk *disk)
 	return NULL;
 }
 
+/*
+ * Returns whether the disk must shrink further. If so, the current segment becomes a candidate too.
+ */
 static bool
 prepare_to_shrink(struct disk *disk)
 {
@@ -295,7 +323,9 @@ disk_gc_shrink(struct disk *disk)
 	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk)) != NULL &&
 	       disk_segments_remove(disk, victim))
 		continue;
-	/* Without descriptors, the searches above could not see what is not pinned. */
+	/*
+	 * If file descriptors ran out, the searches above may have missed data that is not pinned.
+	 */
 	if (!fd_shortage_since(began_at))
 		drop_pinned(disk);
 	disk->shrunk_at = clock_now();

@@ -65,14 +65,19 @@ chunk_floor(uint32_t offset)
 	return offset / SEGMENT_CHUNK * SEGMENT_CHUNK;
 }
 
-/* With a page each for the buffer's alignment, for either end, and for the checksums. */
+/*
+ * Whole chunks are read. The four extra pages are for aligning the buffer, for rounding each end of
+ * the read to a page, and for the checksums.
+ */
 size_t
 disk_read_buffer_size(uint32_t from, uint32_t size)
 {
 	return chunk_floor(from + size + SEGMENT_CHUNK - 1) - chunk_floor(from) + 4 * SEGMENT_PAGE;
 }
 
-/* Reads the pages that hold those bytes, and sets *found to where the bytes are. */
+/*
+ * Reads the pages that contain the bytes [from, to) of the file, and points *found at byte `from`.
+ */
 static int
 read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, char **found)
 {
@@ -86,6 +91,10 @@ read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, ch
 	return page_floor(from) + size >= to ? 0 : EBADMSG;
 }
 
+/*
+ * Reads and verifies the chunks [first, end) of a record. Their checksums follow the record's data,
+ * and take a second read unless they are within a page of the chunks.
+ */
 static int
 read_checked(int fd, const struct disk_location *location, uint32_t first, uint32_t end,
 	     char *pages, char **data)
@@ -113,7 +122,10 @@ handle_read_error(const struct disk_location *location, int error)
 {
 	struct disk *disk = disk_from_flags(location->disk);
 
-	/* Neither a lack of ours nor a record that has just been moved is the disk's fault. */
+	/*
+	 * A lack of descriptors or memory is not the disk's fault. Nor is a record that has just
+	 * been moved or dropped, in which case index_disk_drop_record() returns false.
+	 */
 	if (fd_shortage_check_errno(error) || error == ENOMEM ||
 	    !index_disk_drop_record(disk->all->index, location))
 		return;
@@ -205,7 +217,7 @@ reader_thread(void *argument)
 	return NULL;
 }
 
-/* Under the disk's lock. */
+/* Starts another reader thread, if the disk may have one. The caller holds the disk's lock. */
 static void
 add_reader(struct disk *disk)
 {
@@ -224,6 +236,7 @@ add_reader(struct disk *disk)
 		ESCAPED(disk->path), ERROR_TEXT(error));
 }
 
+/* Returns false if the disk's queue is full. */
 static bool
 enqueue_read(struct disk_read *read)
 {
@@ -234,7 +247,7 @@ enqueue_read(struct disk_read *read)
 	pthread_mutex_lock(&disk->lock);
 	if (disk->read_count >= disk->idle_readers)
 		add_reader(disk);
-	/* Fewer threads get a shorter queue, or the wait in it would pass for a stall. */
+	/* With fewer threads the queue is shorter, or the wait in it would be taken for a stall. */
 	queued = disk->read_count < MAX_QUEUED / DISK_MAX_READERS * disk->reader_count;
 	if (queued) {
 		TAILQ_INSERT_TAIL(&disk->reads, read, disk_entry);

@@ -16,6 +16,9 @@
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
 
+/*
+ * The staging buffer has room for the largest record, after the unfinished page of the last flush.
+ */
 #define STAGING_SIZE (BLOCK_SIZE + BLOCK_SIZE / 4)
 #define MAX_STAGED 256
 
@@ -26,10 +29,13 @@ struct staged_record {
 };
 
 struct disk_writer {
-	struct segment *segment; /* or NULL */
+	struct segment *segment; /* the current segment, or NULL */
 	int data_fd, index_fd;
 
-	/* It begins with the segment's last page, which is written again so that no gap is left. */
+	/*
+	 * The staging buffer begins with the segment's last, partly filled page. O_DIRECT writes
+	 * whole pages, so that page is written again and no gap is left.
+	 */
 	char *staging;
 	size_t filled;
 	struct staged_record staged[MAX_STAGED];
@@ -104,6 +110,10 @@ disk_segments_unload(struct disk *disk)
 	disk->loaded = false;
 }
 
+/*
+ * Loads one encoded entry. If its record is not wanted, the segment becomes dirty, so that the
+ * entry is erased.
+ */
 static void
 load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32_t now)
 {
@@ -146,7 +156,10 @@ load_segment(struct disk *disk, uint32_t number)
 		load_entry(disk, segment, disk_entry_bytes(disk, count), now);
 	if (segment->live == 0)
 		segment_mark_dirty(segment);
-	/* The oldest are searched first. */
+	/*
+	 * Segments are loaded from the newest to the oldest, and disk_gc is to examine the oldest
+	 * first.
+	 */
 	TAILQ_REMOVE(&disk->segments, segment, entry);
 	TAILQ_INSERT_HEAD(&disk->segments, segment, entry);
 	return true;
@@ -171,7 +184,10 @@ disk_segments_load(struct disk *disk)
 	return disk->loaded;
 }
 
-/* In place, as it needs no room then, and each entry has its own checksum. */
+/*
+ * Rewrites the index file in place. That needs no free space, and is safe against a crash because
+ * each entry has its own checksum.
+ */
 static bool
 rewrite_index(struct disk *disk, const struct segment *segment)
 {
@@ -284,12 +300,14 @@ open_segment(struct disk *disk)
 	if (writer->data_fd >= 0)
 		close(writer->data_fd);
 	unlinkat(disk->dir_fd, segment_name(name, disk->next_number, "data"), 0);
-	/* A name that cannot be used is not tried again. */
+	/*
+	 * Skip a number whose files cannot be created, unless the cause was a lack of descriptors.
+	 */
 	disk->next_number += !fd_shortage_check_errno(error);
 	return disk_fail(disk, "make a file", error);
 }
 
-/* The data goes first, so that after a kill no entry points to nothing. */
+/* Writes the data before the entries, so that after a kill no entry refers to unwritten data. */
 static int
 write_staged(struct disk *disk)
 {
@@ -343,6 +361,7 @@ disk_segments_flush(struct disk *disk)
 	return disk_fail(disk, "write to it", error);
 }
 
+/* Flushes and starts a new segment as needed, so that a record of `size` bytes can be staged. */
 static bool
 prepare_append(struct disk *disk, uint32_t size)
 {

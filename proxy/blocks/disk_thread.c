@@ -10,14 +10,16 @@
 #include "proxy/blocks/index_disk.h"
 #include "proxy/lib/memory.h"
 
+/* Warmed data is read into memory only if no client has read from the disk for this long. */
 #define PRELOAD_IDLE_TIME (100 * MILLISECOND)
 
+/* The disk is checked, and its index files are rewritten, this often and at each barrier. */
 #define MAINTENANCE_INTERVAL (250 * MILLISECOND)
 
-/* For more to write at once. */
+/* A small write waits this long, so that more can be written together with it. */
 #define WRITE_BATCH_DELAY (2 * MILLISECOND)
 
-/* A disk that answers later than this is not over its stall. */
+/* A stalled disk stays stalled if its probe takes longer than this. */
 #define PROBE_TIMEOUT (500 * MILLISECOND)
 
 static bool
@@ -28,7 +30,7 @@ disk_is_idle(const struct disk *disk)
 	       clock_now() - disk->read_at >= PRELOAD_IDLE_TIME;
 }
 
-/* Returns false once memory is full. */
+/* Copies a record into memory, unless it has a copy there. Returns false if memory is full. */
 static bool
 preload_record(struct disk *disk, const struct segment *segment, const struct segment_entry *entry)
 {
@@ -48,7 +50,10 @@ preload_record(struct disk *disk, const struct segment *segment, const struct se
 	buffer_release(pages);
 	if (exact == NULL)
 		return true;
-	/* Only now, so that the status does not count data that is still being read. */
+	/*
+	 * Memory is reserved only after the read, so that the status counts no data that is still
+	 * being read.
+	 */
 	has_room =
 		block_evict_reserve_memory(index, (struct space_request){ .evict = EVICT_NOTHING },
 					   size + INDEX_COPY_COST, msec32_now());
@@ -69,6 +74,7 @@ find_warmed_segment(struct disk *disk)
 	return segment;
 }
 
+/* Copies one segment's warmed records into memory. Returns whether the next can follow at once. */
 static bool
 preload_segment(struct disk *disk)
 {
@@ -92,6 +98,7 @@ preload_segment(struct disk *disk)
 	return disk->preloading;
 }
 
+/* Sleeps until there is a write, a barrier or a stop to handle, or until maintenance is due. */
 static void
 wait_for_work(struct disk *disk)
 {
@@ -116,6 +123,10 @@ preload_or_wait(struct disk *disk)
 		wait_for_work(disk);
 }
 
+/*
+ * Opens, loads, measures and probes the disk as far as is needed, and sets its state from the
+ * result.
+ */
 static void
 bring_up(struct disk *disk)
 {
@@ -147,7 +158,10 @@ bring_up(struct disk *disk)
 		disk_set_state(disk, DISK_UP, "%s", "");
 }
 
-/* Looks at a disk that is up too, as its folder may have been removed or mounted over. */
+/*
+ * Checks a faulty disk when its retry is due. A disk that is up is always checked, because its
+ * directory may have been removed or mounted over.
+ */
 static void
 check_disk(struct disk *disk)
 {
@@ -175,14 +189,17 @@ write_extent(struct disk *disk, struct disk_write *write)
 		disk_end_write(disk, write, false);
 	} else if ((buffer = index_disk_get_data(disk->all->index, &entry, &data, &source)) ==
 		   NULL) {
-		disk_end_write(disk, write, true); /* its file has changed */
+		/* The file has changed, so there is nothing to write. */
+		disk_end_write(disk, write, true);
 	} else {
 		disk_segments_append(disk, entry, data, source, write);
 		buffer_release(buffer);
 	}
 }
 
-/* Those that are there now, so that the round ends under any load. */
+/*
+ * Writes only what is queued now, so that maintenance and barriers get their turn under any load.
+ */
 static void
 write_queued(struct disk *disk)
 {
@@ -211,7 +228,10 @@ disk_thread_main(void *argument)
 		disk_heartbeat(disk);
 		if (maintenance_due && !last)
 			check_disk(disk);
-		/* Until all are loaded, it is not known how much of disk_size is taken. */
+		/*
+		 * No disk writes until all have loaded, because only then is it known how much of
+		 * disk_size is used.
+		 */
 		if (!last && !disks_loaded(disk->all))
 			continue;
 		write_queued(disk);

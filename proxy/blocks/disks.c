@@ -13,14 +13,23 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
 
+/*
+ * These bound the waits of disks_open() and disks_stop(), so that a hung disk does not hang the
+ * daemon.
+ */
 #define OPEN_TIMEOUT SECOND
 #define STOP_TIMEOUT (10 * SECOND)
+
+/* A disk whose thread has made no progress for this long is stalled. */
 #define STALL_TIMEOUT (3 * SECOND)
 
-/* Until then, what a disk that is out holds is not cached a second time. */
+/* After a disk has been unreadable for this long, its data may be cached again elsewhere. */
 #define OFFLINE_TIMEOUT MINUTE
 
-/* Of residents too, which take no room while they wait, but for their orders. */
+/*
+ * These bound one disk's queue. They include resident copies, for which only the disk_write takes
+ * extra memory.
+ */
 #define MAX_QUEUED_BYTES ((uint64_t)1 << 30)
 #define MAX_QUEUED_WRITES 65536
 
@@ -158,11 +167,17 @@ disks_congested(const struct disks *disks)
 		if (disks->disk[i]->queued > MAX_QUEUED_BYTES / 2 ||
 		    disks->disk[i]->write_count > MAX_QUEUED_WRITES / 2)
 			return true;
-	/* Half of what guests may have, so that a slow disk does not end read-ahead. */
+	/*
+	 * Transient copies may take half of `buffers`. Writes get half of that, so that a slow disk
+	 * leaves room for read-ahead.
+	 */
 	return disks->transient_backlog > disks->index->budget->limit / 4;
 }
 
-/* 0 for a disk that is not to be asked. */
+/*
+ * Returns 2 if the disk has free space, 1 if it may find room by evicting, and 0 if it is not to be
+ * asked.
+ */
 static int
 write_preference(const struct disk *disk, struct space_request space, uint32_t size)
 {
@@ -186,7 +201,10 @@ disks_choose(struct disks *disks, struct space_request space, uint32_t size)
 		struct disk *disk = disks->disk[(first + i) % disks->count];
 		int preference = write_preference(disk, space, size);
 
-		/* In turn, unless one has fallen behind. */
+		/*
+		 * Equally good disks take turns, unless one's queue has grown much longer than
+		 * another's.
+		 */
 		if (preference > best_preference ||
 		    (preference > 0 && preference == best_preference &&
 		     disk->queued + 8 * BLOCK_SIZE < best->queued)) {

@@ -1,4 +1,8 @@
-/* The cache disks together. No call here waits on one. Any thread, but where it says otherwise. */
+/*
+ * This is the disk tier, as the rest of the block cache sees it: one cache disk for each entry of
+ * `dirs`. Any thread may call these functions unless their comment names one. None of them does
+ * I/O, and only disks_open() and disks_stop() wait for a disk's thread.
+ */
 #ifndef PROXY_BLOCKS_DISKS_H
 #define PROXY_BLOCKS_DISKS_H
 
@@ -8,46 +12,64 @@
 struct disks;
 struct disk;
 
-/* Main thread. Starts their threads, and gives those a moment to lock the folders. */
+/*
+ * Starts the disks' threads, and waits briefly for them to lock their directories. Call it on the
+ * main thread.
+ */
 struct disks *disks_open(const struct config *config, struct block_index *index,
 			 struct label_table *labels);
 
-/* Takes disk_size and min_free anew. */
+/* Applies new values of disk_size and min_free. */
 void disks_update(struct disks *disks, const struct config *config);
 
-/* The path of one that another process has, or NULL. */
+/* Returns the path of a disk that another process has locked, or NULL. */
 const char *disks_locked_elsewhere(const struct disks *disks);
 
-/* Main thread. Returns false if a thread is stuck, and nothing that it uses may then be freed. */
+/*
+ * Lets the disks' threads finish their writes, and joins them. Call it on the main thread. Returns
+ * false if a thread is stuck, and then nothing that the thread uses may be freed.
+ */
 bool disks_stop(struct disks *disks);
 
-/* After the index, which points into them. */
+/* Call this after index_free(), because the index points to the disks' segments. */
 void disks_free(struct disks *disks);
 
-/* Main thread. Takes out those whose writes have stalled. */
+/*
+ * Marks a disk as stalled if its thread has hung, and as offline if it has long been unreadable.
+ * Call it on the main thread.
+ */
 void disks_tick(struct disks *disks, int64_t now);
 
-/* Whether some disk takes writes, or is about to. */
+/* Returns whether some disk is up or still loading, and so accepts writes. */
 bool disks_writable(const struct disks *disks);
 
-/* Whether one has room for so much without evicting anything. */
+/* Returns whether some disk has room for `size` bytes without evicting anything. */
 bool disks_have_free_space(const struct disks *disks, uint32_t size);
 
-/* Whether so much waits for the disks that no more guests or loads should. */
+/*
+ * Returns whether so many writes are queued that transient data and preloads should not add more.
+ */
 bool disks_congested(const struct disks *disks);
 
-/* One that may find room for the data, or NULL. disks_queue_write() follows once its extent waits.
- */
+/* Returns the disk that is most likely to find room for the data, or NULL. */
 struct disk *disks_choose(struct disks *disks, struct space_request space, uint32_t size);
+
+/*
+ * Queues a write of an extent whose copy has `writing` set. `transient` is true if that copy is not
+ * resident. If the queue is full, the write is cancelled.
+ */
 void disks_queue_write(struct disk *disk, struct cache_range range, struct space_request space,
 		       bool transient);
 
-/* What the disks that work could hold, and the setting that limits that. */
+/*
+ * Returns how much the readable disks could hold, and sets *setting to the conf key that limits
+ * that.
+ */
 uint64_t disks_capacity(const struct disks *disks, const char **setting);
 uint64_t disks_used(const struct disks *disks);
 struct disk_stats disks_stats(struct disks *disks, size_t index);
 
-/* See blocks.h. */
+/* These implement the functions of the same names in blocks.h. */
 bool disks_loaded(const struct disks *disks);
 uint64_t disks_barrier(struct disks *disks);
 bool disks_barrier_passed(const struct disks *disks, uint64_t barrier);

@@ -20,7 +20,7 @@ struct large_file_disk {
 	uint64_t bytes;
 };
 
-/* The allocator adds a word, and rounds up to two. */
+/* These check the costs against the real sizes. malloc() adds 8 bytes, and rounds up to 16. */
 _Static_assert(roundup(sizeof(struct cached_file) + 8, 16) + HASHTABLE_ITEM_COST <= FILE_COST,
 	       "a file costs more");
 _Static_assert(sizeof(struct cached_block) + 16 + HASHTABLE_ITEM_COST <= BLOCK_COST,
@@ -43,6 +43,7 @@ large_file_free(struct large_file *large)
 	free(large);
 }
 
+/* To subtract, pass the negated value of `bytes`, which wraps around. */
 static void
 add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, uint64_t bytes)
 {
@@ -58,6 +59,7 @@ add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, ui
 	large->disk_only[at].bytes += bytes;
 }
 
+/* Returns the file's cached bytes, less those that are only on an unreadable disk. */
 static uint64_t
 large_file_readable_bytes(const struct large_file *large)
 {
@@ -239,6 +241,7 @@ has_kept_copy(const struct extent *extent)
 	return extent->copy != NULL && (extent->copy->resident || extent->copy->writing);
 }
 
+/* Adds `bytes` to the total of each tier that has the extent. TIER_ANY counts it once. */
 static void
 add_by_tier(uint64_t cached[REUSE_TIERS], const struct extent *extent, uint64_t bytes)
 {
@@ -255,7 +258,10 @@ add_to_large(struct large_file *large, const struct extent *extent, uint64_t byt
 		add_disk_only_bytes(large, extent->segment->disk, bytes);
 }
 
-/* Adds to the sums that the file's label makes it part of, or with a sign of -1 subtracts. */
+/*
+ * Adds `cached` to the totals of the index, and of the file's group and account. A `sign` of -1
+ * subtracts.
+ */
 static void
 add_to_label(struct locked_shard *locked, const uint64_t cached[REUSE_TIERS], int sign)
 {
@@ -274,7 +280,7 @@ add_to_label(struct locked_shard *locked, const uint64_t cached[REUSE_TIERS], in
 	}
 }
 
-/* Adds an extent to all the sums that it is part of, or with a sign of -1 takes it out. */
+/* Adds an extent to all the totals that include it. A `sign` of -1 subtracts it. */
 static void
 account_extent(struct locked_shard *locked, const struct extent *extent, int sign)
 {
@@ -288,7 +294,9 @@ account_extent(struct locked_shard *locked, const struct extent *extent, int sig
 		add_to_large(locked->file->large, extent, (uint64_t)(sign * (int64_t)extent->size));
 }
 
-/* Likewise for all the file's extents, as its label changes. */
+/*
+ * Does what account_extent() does, for all of the file's extents, except to the file's own totals.
+ */
 static void
 account_file(struct locked_shard *locked, int sign)
 {
@@ -322,7 +330,10 @@ segment_mark_dirty(struct segment *segment)
 	segment->disk->dirty = true;
 }
 
-/* Begins at `block`, and for a large file ends after a step. Returns the next block, or NULL. */
+/*
+ * Marks dirty the segments of `block` and of the blocks after it. For a large file, it stops after
+ * one step. Returns the block at which to continue, or NULL.
+ */
 static struct cached_block *
 mark_dirty_from(const struct cached_file *file, struct cached_block *block)
 {
@@ -336,7 +347,9 @@ mark_dirty_from(const struct cached_file *file, struct cached_block *block)
 	return block;
 }
 
-/* The index files hold a file's label and marks too. */
+/*
+ * Has the file's entries on the disks rewritten, because they contain its path digest and datasets.
+ */
 static void
 mark_file_dirty(struct locked_shard *locked)
 {
@@ -410,7 +423,7 @@ find_block(const struct locked_shard *locked, uint64_t offset)
 	return NULL;
 }
 
-/* The number of extents that end at or before `start`. */
+/* Returns the number of extents that end at or before `start`. */
 static uint32_t
 count_before(const struct cached_block *block, uint32_t start)
 {
@@ -467,7 +480,7 @@ index_find_extent(const struct locked_shard *locked, struct cache_range range,
 	       cursor_range(*cursor).offset == range.offset && cursor->extent->size == range.size;
 }
 
-/* A walk that was about to visit it goes on at the block after it in the list. */
+/* Frees a block. A walk that was about to visit it continues at the next block in the list. */
 static void
 free_block(struct locked_shard *locked, struct cached_block *block)
 {
@@ -481,7 +494,10 @@ free_block(struct locked_shard *locked, struct cached_block *block)
 	free(block);
 }
 
-/* Has a block hold so many extents. It moves but keeps its place in the list; with none it goes. */
+/*
+ * Reallocates `old`, which may be NULL, for `count` extents. The new block takes its place in the
+ * file's list. With a count of 0, the block is removed and the result is NULL.
+ */
 static struct cached_block *
 resize_block(struct locked_shard *locked, struct cached_block *old, uint64_t offset, uint32_t count)
 {
@@ -560,7 +576,10 @@ index_drop_copy(struct locked_shard *locked, struct extent *extent)
 	set_copy_state(locked->index, copy, COPY_BUSY, 0);
 	if (copy->resident) {
 		locked->index->resident -= copy->cost;
-		/* The memory_trim() that this leads to would stall callers of the allocator. */
+		/*
+		 * Discarded files are not counted, because the memory_trim() that `freed` triggers
+		 * would stall other threads' allocations.
+		 */
 		locked->index->freed += file_is_discarded(locked->file) ? 0 : copy->cost;
 	} else {
 		mem_budget_uncharge_background(locked->index->budget, copy->cost);
@@ -573,7 +592,7 @@ index_drop_copy(struct locked_shard *locked, struct extent *extent)
 	extent->copy = NULL;
 }
 
-/* The segment may be freed as soon as nothing in it is live, so that comes last. */
+/* The disk's thread may free the segment as soon as `live` is 0, so `live` changes last. */
 void
 index_drop_record(struct extent *extent)
 {
@@ -646,7 +665,7 @@ index_remove_extent(struct locked_shard *locked, struct extent_cursor cursor)
 	index_end_update(locked, cursor, 0);
 }
 
-/* Returns how much of a step it took. */
+/* Filters one block's extents, and returns the work that it took, in the units of INDEX_STEP. */
 static uint32_t
 filter_block(struct locked_shard *locked, struct cached_block *block, extent_filter *should_remove,
 	     void *context)
@@ -699,7 +718,9 @@ index_filter_file(struct locked_shard *locked, extent_filter *should_remove, voi
 		large->next_block[WALK_EVICT] = block;
 }
 
-/* For a file that is deferred. The stop may be left without it. */
+/*
+ * Does one step of a deferred file's work. locked->file is NULL afterwards if that freed the file.
+ */
 static void
 run_deferred_step(struct locked_shard *locked)
 {
@@ -715,7 +736,10 @@ run_deferred_step(struct locked_shard *locked)
 	}
 }
 
-/* A large file's blocks stay in their table for now, but no look-up matches them any more. */
+/*
+ * A large file is only marked as discarded. Its blocks stay in the shard's table until
+ * index_finish_deferred() frees them, but no lookup by key matches them.
+ */
 void
 index_drop_file(struct locked_shard *locked)
 {
@@ -734,7 +758,10 @@ index_drop_file(struct locked_shard *locked)
 	locked->file = NULL;
 }
 
-/* A mutex is not fair: if this did not wait for them, it would have the lock again first. */
+/*
+ * Mutexes are not fair, so this waits until the waiters have had the lock. Otherwise this thread
+ * would usually get it back first.
+ */
 void
 index_yield(const struct locked_shard *locked)
 {

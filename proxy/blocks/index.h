@@ -1,10 +1,13 @@
 /*
- * What is cached of each file, in shards by file. A file has blocks, and a block has extents, each
- * with a copy in memory, a record on a disk, or both. Any thread, at one stop at a time: a stop is
- * a file's place with its shard locked. The lists' lock may be taken there.
+ * The index records what is cached of each file. It holds one version of a file. A file has blocks,
+ * and a block has extents. Each extent has a copy in memory, a record on a disk, or both.
  *
- * The work at a stop is bounded, however large the file. What a large file needs beyond one step is
- * deferred to index_finish_deferred().
+ * Files are spread over shards by their keys, and each shard has a lock. Any thread may use the
+ * index, with one shard locked at a time. A function that takes a struct locked_shard needs that
+ * shard locked. lists_lock may be taken while a shard is locked, but not the other way round.
+ *
+ * Workers take these locks, so the work under one is bounded, however large the file is. What a
+ * large file needs beyond one step is deferred to index_finish_deferred().
  */
 #ifndef PROXY_BLOCKS_INDEX_H
 #define PROXY_BLOCKS_INDEX_H
@@ -18,49 +21,58 @@
 #include "proxy/core/mem_budget.h"
 
 #define INDEX_SHARDS 256
-#define INDEX_CHANGED_BITS 4096 /* of a shard */
-#define INDEX_MAX_EXTENTS 512   /* of a block */
+#define INDEX_CHANGED_BITS 4096 /* in each shard's `changed` */
+#define INDEX_MAX_EXTENTS 512   /* in one block */
 
-/* A step ends after so many extents. One with a copy counts once more for each 64 KiB. */
+/* A step ends after this many extents. Freeing a copy counts as one more for each 64 KiB. */
 #define INDEX_STEP 256
 
-/* What a file of one extent takes, and each further block. */
+/*
+ * These are the bytes of memory that a file with one extent takes, and that each further block
+ * adds.
+ */
 #define INDEX_FILE_COST 208
 #define INDEX_BLOCK_COST 112
 
-/* What a copy takes besides its buffer's bytes. */
+/* A copy takes this many bytes of memory besides those of its buffer. */
 #define INDEX_COPY_COST 160
 
-/* A resident has its room in block_memory. A guest has borrowed from `buffers`, and soon leaves. */
+/*
+ * A resident copy is charged to block_memory, and stays until it is evicted. Any other copy is
+ * transient: it borrows from `buffers`, and is dropped soon. Each state but COPY_BUSY has a list.
+ */
 enum copy_state {
 	COPY_RESIDENT,
-	COPY_UNREAD,   /* a guest that was read ahead */
-	COPY_CONSUMED, /* a guest that may go at any time */
-	COPY_BUSY,     /* a guest that is on its way in, or to a disk; in no list */
+	COPY_UNREAD,   /* transient, read ahead, and not yet read to its end */
+	COPY_CONSUMED, /* transient, and may be dropped at any time */
+	COPY_BUSY,     /* transient, and being loaded or waiting for a disk */
 };
 
+/* A mem_copy is an extent's data in memory. Without a buffer, it is the placeholder of a fill. */
 struct mem_copy {
 	TAILQ_ENTRY(mem_copy) entry;
 	uint64_t file, offset;
-	msec32_t since; /* in its list */
+	msec32_t since; /* when it entered its state */
 	enum copy_state state;
 
-	struct buffer *buffer; /* NULL while it is loading */
+	struct buffer *buffer; /* held; NULL while the copy is loading */
 	char *data;
-	uint64_t fill_id; /* of the flight that loads it */
-	uint32_t cost;
-	bool resident, writing;
-	bool has_waiters; /* while it was loading */
-	bool unread;
-	bool from_nas; /* from the NAS, for a reader: its first use is no hit */
+	uint64_t fill_id; /* of the fill that loads or loaded it */
+	uint32_t cost;    /* bytes charged to block_memory or `buffers` */
+	bool resident;
+	bool writing;     /* it is queued for a disk, and must not be evicted */
+	bool has_waiters; /* a READ found it while it was loading */
+	bool unread;      /* it was read ahead, and has not been read to its end */
+	bool from_nas;    /* it came from the NAS, so while it is `unread` a use counts as a miss */
 };
 
+/* An extent is a run of cached bytes. `position` is the offset of its record in the data file. */
 struct extent {
 	uint32_t start, size; /* within the block */
 	msec32_t used_at;
 	uint32_t position;
-	struct segment *segment; /* or NULL */
-	struct mem_copy *copy;   /* or NULL */
+	struct segment *segment; /* where its record is, or NULL */
+	struct mem_copy *copy;   /* its data in memory, or NULL */
 };
 
 struct cached_block {
@@ -69,61 +81,72 @@ struct cached_block {
 	struct cached_file *file;
 	uint64_t offset;
 	uint32_t count;
-	struct extent extents[]; /* in order, and apart */
+	struct extent extents[]; /* sorted, and not overlapping */
 };
 
 struct cached_file {
 	struct hashtable_item hash_item;
 	uint64_t key, version;
-	uint64_t datasets;
+	uint64_t datasets; /* a bit for each dataset that it was warmed for */
 	LIST_HEAD(, cached_block) blocks;
-	struct large_file *large; /* or NULL */
+	struct large_file *large; /* NULL unless it has had data beyond LARGE_FILE_SIZE */
 	struct file_label label;
-	msec32_t measured_at; /* when it was last found to be part of a tree, at this version */
+	msec32_t measured_at; /* when blocks_file_info() last saw this version */
 };
 
+/* A file with data at or beyond this offset gets a struct large_file. */
 #define LARGE_FILE_SIZE (32 * BLOCK_SIZE)
 
-/* What the index counts for one, with its sums for a few disks. */
+/* A struct large_file is charged this many bytes, which covers its totals for a few disks. */
 #define LARGE_FILE_COST 192
 
-/* Walks over the file's blocks that are done a step at a time. */
+/* These walks over a large file's blocks go a step at a time. */
 enum large_file_walk {
-	WALK_EVICT, /* looks for data to give up for a quota */
-	WALK_DIRTY, /* has the index files rewritten, after a change of label or marks */
+	WALK_EVICT, /* evicts data for a quota, or frees a discarded file */
+	WALK_DIRTY, /* marks segments dirty after a change of label or datasets */
 	FILE_WALKS,
 };
 
+/*
+ * A large file also has these totals and positions, so that no operation has to visit all of its
+ * blocks at once.
+ */
 struct large_file {
 	struct cached_file *file;
-	TAILQ_ENTRY(large_file) entry; /* while it is `deferred` */
-	bool deferred;                 /* it has work left for index_finish_deferred() */
-	bool discarded;                /* it has left the table and all sums, and is being freed */
+	TAILQ_ENTRY(large_file) entry; /* in the shard's list, while `deferred` is set */
+	bool deferred;                 /* index_finish_deferred() has work to do for it */
+	bool discarded;                /* it is in no lookup or total, and is being freed */
 	struct cached_block *next_block[FILE_WALKS];
 
 	uint64_t cached[REUSE_TIERS];
-	struct large_file_disk *disk_only; /* of the extents that have no copy that is kept */
+	struct large_file_disk *disk_only; /* by disk, the bytes that have no lasting copy */
 	uint32_t disk_count;
 };
 
 struct index_shard {
 	_Alignas(64) pthread_mutex_t lock;
-	_Atomic unsigned waiting, acquired; /* threads that wait for the lock, and that ever did */
+	_Atomic unsigned waiting;  /* threads that are waiting for the lock */
+	_Atomic unsigned acquired; /* how often a thread has got the lock after a wait */
 	struct hashtable files, blocks;
-	int64_t invalidated_at; /* when one of its files was last changed by us */
-	size_t clock_hand;
+	int64_t invalidated_at; /* when this host last changed one of the shard's files */
+	size_t clock_hand;      /* the next bucket to search for a quota */
 	TAILQ_HEAD(, large_file) deferred;
 
-	/* A bit for each file that we have changed while a disk was not up. Files share them. */
+	/*
+	 * This bitmap is hashed by file. It marks the files that this host changed while a disk was
+	 * not up, so that the disk's stale records of them are not loaded later.
+	 */
 	uint64_t changed[INDEX_CHANGED_BITS / 64];
 };
 
+/* Each rule and each export has a quota_account; label.c assigns them. */
 struct quota_account {
-	_Atomic uint64_t quota; /* or CONFIG_UNLIMITED */
+	_Atomic uint64_t quota; /* in bytes, or CONFIG_UNLIMITED */
 	_Atomic(enum config_tier) tier;
-	_Atomic uint32_t export; /* its id */
-	const char *rule;        /* its name, or NULL; for the main thread */
-	_Atomic uint64_t cached, reserved;
+	_Atomic uint32_t export;   /* the export's id */
+	const char *rule;          /* the rule's name, or NULL; main thread only */
+	_Atomic uint64_t cached;   /* bytes of data in both tiers, each counted once */
+	_Atomic uint64_t reserved; /* by block_evict_reserve_quota() */
 };
 
 TAILQ_HEAD(mem_copy_queue, mem_copy);
@@ -135,35 +158,41 @@ struct block_index {
 	struct mem_budget *budget;
 	_Atomic uint64_t memory_limit;
 
-	_Atomic uint64_t files, bytes; /* of the index itself */
-	_Atomic uint64_t resident;     /* what the residents cost */
-	_Atomic uint64_t cached[REUSE_TIERS];
-	_Atomic uint64_t freed; /* of residents, ever, but for those of discarded files */
-	_Atomic uint64_t pinned, protected;
-	_Atomic uint64_t deferred; /* files in the shards' lists of that name */
-	_Atomic unsigned clock_hand;
-	_Atomic msec32_t full_at; /* when no resident would last make way for the index; or 0 */
-	atomic_bool pins_known;
-	_Atomic unsigned disks_down; /* whose files may have records that are not here */
+	_Atomic uint64_t files;
+	_Atomic uint64_t bytes;               /* memory that the index itself takes */
+	_Atomic uint64_t resident;            /* memory that the resident copies take */
+	_Atomic uint64_t cached[REUSE_TIERS]; /* bytes of data, by enum config_tier */
+	_Atomic uint64_t freed;               /* running total of resident memory freed */
+	_Atomic uint64_t pinned, protected;   /* dataset masks from blocks_protect() */
+	_Atomic uint64_t deferred;            /* files in the shards' `deferred` lists */
+	_Atomic unsigned clock_hand;          /* the next shard to search for a quota */
+	_Atomic msec32_t full_at;             /* when evicting for the index last failed, or 0 */
+	atomic_bool pins_known;               /* blocks_protect() has been called */
+	_Atomic unsigned disks_down;          /* not up, so they may have unloaded records */
 
-	pthread_mutex_t lists_lock;
+	pthread_mutex_t lists_lock; /* protects the lists, and each copy's place in them */
 	struct mem_copy_queue lists[COPY_BUSY];
 	size_t list_sizes[COPY_BUSY];
 };
 
-/* One file's stop in the index, locked. */
+/* A locked_shard is a shard that this thread has locked, and the file that it is working on. */
 struct locked_shard {
 	struct block_index *index;
 	struct index_shard *shard;
 	uint64_t key;
-	struct cached_file *file; /* or NULL */
+	struct cached_file *file; /* the file with `key`, or NULL if none is cached */
 
-	/* Freed data goes back to the system here, as memory_trim() would lock the allocator for
-	 * it. */
+	/*
+	 * A background thread sets this, so that the pages of freed data go back to the system at
+	 * once. A later memory_trim() would hold the allocator's lock for that work.
+	 */
 	bool in_background;
 };
 
-/* An extent. It lasts until one is added to its block or removed. */
+/*
+ * A cursor points to an extent. It is valid until an extent is added to its block or removed from
+ * it.
+ */
 struct extent_cursor {
 	struct cached_block *block;
 	struct extent *extent;
@@ -172,88 +201,118 @@ struct extent_cursor {
 struct block_index *index_new(uint64_t memory_limit, struct mem_budget *budget);
 void index_free(struct block_index *index);
 
-/* Unlike a plain lock of the mutex, it is sure to get in at the next index_yield(). */
+/*
+ * Locks a shard. Unlike pthread_mutex_lock(), this is sure to get the lock at the next
+ * index_yield().
+ */
 void index_lock_shard(struct index_shard *shard);
 
+/* Locks the shard of the file with this key, and looks the file up. */
 struct locked_shard index_lock_file(struct block_index *index, uint64_t file);
 
-/* A file that has no extent left goes. */
+/* Unlocks the shard. The file is freed if it has no extent left. */
 void index_unlock_file(struct locked_shard *locked);
 
-/* Shows each file of one bucket to `visit`. The stop's shard is locked, and it needs no file. */
+/* Calls `visit` for each file in one bucket of the shard's `files`. locked.file need not be set. */
 void index_visit_bucket(struct locked_shard locked, size_t bucket,
 			void (*visit)(struct locked_shard *locked, void *context), void *context);
 
-/* Says whether an extent is to be removed, and may change it if not. */
+/* An extent_filter returns whether to remove the extent. It may change an extent that it keeps. */
 typedef bool extent_filter(struct locked_shard *locked, struct extent *extent, void *context);
 
-/* Likewise for the extents of one bucket of blocks, those of discarded files too. */
+/* Filters the extents in one bucket of the shard's `blocks`, including those of discarded files. */
 void index_filter_bucket(struct locked_shard locked, size_t bucket, extent_filter *should_remove,
 			 void *context);
 
 /*
- * For a thread that has long work in a shard, and is no event loop. Lets in those that wait for the
- * lock.
+ * Lets the threads that wait for the shard have it, and then locks it again. It is for long work in
+ * one shard. It sleeps, so no event loop may call it.
  */
 void index_yield(const struct locked_shard *locked);
 
-/* Does the work that was deferred before the call. Not for an event loop. */
+/* Does the work that was deferred before this call. No event loop may call it. */
 void index_finish_deferred(struct block_index *index);
 
 bool index_has_file(struct block_index *index, uint64_t file);
 
-/* Forgets a file that we have changed, and keeps out the replies that are still on their way. */
+/*
+ * Drops a file that this host has changed, and keeps out the replies that are still on their way.
+ * `now` is on the clock of meta_now().
+ */
 void index_invalidate_file(struct block_index *index, uint64_t file, int64_t now);
 
-/* Whether it may have been forgotten while a disk was away, whose records of it are then stale. */
+/* Returns whether the file may have been invalidated while a disk was not up. */
 bool index_may_have_changed(const struct locked_shard *locked);
 
-/* One of `disks_away` is up. */
+/* Counts `disks_down` down, and clears the `changed` bitmaps once all disks are up. */
 void index_note_disk_up(struct block_index *index);
 
-/* Makes the file, or has it be of this version and no other. */
+/* Makes locked->file exist with this version and label. Data of another version is dropped. */
 void index_set_version(struct locked_shard *locked, uint64_t version,
 		       const struct file_label *label);
+
+/* Moves the file to the label's account and group. A label with an unknown path changes nothing. */
 void index_set_label(struct locked_shard *locked, const struct file_label *label);
+
 void index_set_datasets(struct locked_shard *locked, uint64_t datasets);
 
-/* Removes all its extents. The stop may be left without a file. */
+/* Removes all of the file's extents. locked->file may be NULL before and after. */
 void index_drop_file(struct locked_shard *locked);
 
-/* Those that can be read, without the guests. */
+/*
+ * Returns the file's cached bytes, without transient data and without what is only on an unreadable
+ * disk.
+ */
 uint64_t index_cached_bytes(const struct locked_shard *locked);
 
-/* The first extent of the offset's block that ends after it. */
+/* Finds the first extent that ends after `offset`, within the block of `offset`. */
 bool index_seek(const struct locked_shard *locked, uint64_t offset, struct extent_cursor *cursor);
 
-/* The extent at that offset which has this copy. The stop's file may become a discarded one. */
+/*
+ * Finds the extent at `offset` that has `copy`. The copy may have been freed, as only its address
+ * is compared. On success, locked->file is that extent's file, which may be a discarded one.
+ */
 bool index_seek_copy(struct locked_shard *locked, uint64_t offset, const struct mem_copy *copy,
 		     struct extent_cursor *cursor);
 
-/* The extent that is exactly this range. */
+/* Finds the extent that has exactly this range and version. */
 bool index_find_extent(const struct locked_shard *locked, struct cache_range range,
 		       struct extent_cursor *cursor);
 
-/* Adds an empty extent where there is none. Returns false if its block has too many. */
+/*
+ * Adds an extent with neither copy nor record. The range must not overlap another extent. Returns
+ * false if the block already has INDEX_MAX_EXTENTS.
+ */
 bool index_insert_extent(struct locked_shard *locked, struct cache_range range, msec32_t now,
 			 struct extent_cursor *cursor);
+
 void index_remove_extent(struct locked_shard *locked, struct extent_cursor cursor);
 
-/* Removes those that `chosen` picks. Of a large file, each call looks at one more step's worth. */
+/*
+ * Removes the file's extents that `should_remove` picks. For a large file, each call does one step,
+ * and the next call continues from there.
+ */
 void index_filter_file(struct locked_shard *locked, extent_filter *should_remove, void *context);
 
-/* Every change to an extent's copy or segment lies between these. The second may remove it. */
+/*
+ * Every change to an extent's copy or record must lie between these two calls, which keep the
+ * totals and the lists right. index_end_update() removes an extent that is left with neither.
+ */
 void index_begin_update(struct locked_shard *locked, struct extent *extent);
 void index_end_update(struct locked_shard *locked, struct extent_cursor cursor, msec32_t now);
 
-/* For an extent that is closed and has none. The model need not say where it lies. */
+/*
+ * Gives an extent without a copy one that is made from `init`, whose position need not be set. It
+ * calls index_begin_update() and index_end_update() itself.
+ */
 void index_add_copy(struct locked_shard *locked, struct extent_cursor cursor, struct mem_copy init,
 		    msec32_t now);
 
-/* Both are for an extent that is open. */
+/* Call these two only between index_begin_update() and index_end_update(). */
 void index_drop_copy(struct locked_shard *locked, struct extent *extent);
 void index_drop_record(struct extent *extent);
 
+/* Asks the disk's thread to rewrite the segment's index file. */
 void segment_mark_dirty(struct segment *segment);
 
 static inline bool
@@ -270,7 +329,7 @@ cursor_range(struct extent_cursor cursor)
 				     cursor.extent->size };
 }
 
-/* For an extent that has a record. */
+/* The extent must have a record. */
 static inline struct disk_location
 cursor_location(struct extent_cursor cursor)
 {
@@ -286,7 +345,10 @@ extent_has_record(const struct extent *extent, const struct disk_location *locat
 	       extent->position == location->position;
 }
 
-/* Whether it is more than a guest. */
+/*
+ * Returns whether the extent will stay cached: it has a record, is about to get one, or is
+ * resident.
+ */
 static inline bool
 extent_is_kept(const struct extent *extent)
 {

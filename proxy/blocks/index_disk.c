@@ -58,7 +58,10 @@ index_disk_get_data(struct block_index *index, struct segment_entry *entry, cons
 	return buffer;
 }
 
-/* For an open extent. A guest that was there for the disk alone goes. */
+/*
+ * Clears `writing`, and drops a transient copy that only the disk needed. The caller has called
+ * index_begin_update().
+ */
 static void
 clear_pending_write(struct locked_shard *locked, struct extent *extent)
 {
@@ -83,7 +86,10 @@ index_disk_cancel_write(struct block_index *index, struct cache_range range, mse
 	index_unlock_file(&locked);
 }
 
-/* For an open extent. */
+/*
+ * Points an extent at a record, and marks the segment dirty if the entry is already out of date.
+ * The extent must not be in the totals, as after index_begin_update().
+ */
 static void
 set_record(struct locked_shard *locked, struct extent *extent, const struct segment_entry *entry,
 	   struct segment *segment)

@@ -8,9 +8,10 @@
 #include "nfs/path.h"
 #include "proxy/lib/memory.h"
 
-/* Where no rule says otherwise, /export/datasets/imagenet is taken for a dataset. */
+/* Without a rule, a group lies this deep: /export/datasets/imagenet is taken for one dataset. */
 #define GROUP_DEPTH 2
 
+/* A label_subtree is the part of an export that one rule covers, or the whole export. */
 struct label_subtree {
 	struct path_digest top;
 	unsigned group_depth;
@@ -23,17 +24,23 @@ struct label_table {
 	struct block_index *index;
 	const struct export *exports;
 
-	/* An update holds it, and so do the threads that do not pause for one. */
+	/*
+	 * label_table_update() holds this, and so does label_from_path(), whose callers do not
+	 * pause.
+	 */
 	pthread_mutex_t lock;
 	size_t export_count, subtree_count;
-	struct label_subtree subtrees[BLOCKS_MAX_ACCOUNTS]; /* by account */
+	struct label_subtree subtrees[BLOCKS_MAX_ACCOUNTS]; /* indexed by account */
 
-	/* Each export's account, followed by those of its rules as its volume numbers them. */
+	/*
+	 * For each export, this lists its own account and then those of its rules, in the order of
+	 * file_view's `rule`. The list of export i begins at first[i].
+	 */
 	uint16_t accounts[BLOCKS_MAX_ACCOUNTS];
 	size_t first[CONFIG_MAX_EXPORTS + 1];
 };
 
-/* The rules come first, and then the exports. */
+/* `number` counts the rules first, and then the exports. */
 static struct label_subtree
 subtree_of(const struct config *config, size_t number)
 {
@@ -60,6 +67,7 @@ subtree_of(const struct config *config, size_t number)
 				       .prefetch = rule->prefetch };
 }
 
+/* These are the ways in which an account can suit a subtree, from the best to the worst. */
 enum account_match {
 	MATCH_SUBTREE,
 	MATCH_EXPORT,
@@ -68,7 +76,10 @@ enum account_match {
 	MATCH_COUNT,
 };
 
-/* Files keep their account's number, so a subtree gets the one that it had, or the next best. */
+/*
+ * Cached files keep their account's number across a reload. So a subtree should get the account
+ * that it had before, or else the best one that is left.
+ */
 static bool
 account_matches(const struct label_table *labels, size_t account,
 		const struct label_subtree *wanted, enum account_match match)
@@ -210,6 +221,10 @@ label_from_view(const struct label_table *labels, const struct export *export,
 			  view->digest);
 }
 
+/*
+ * Picks the deepest rule that contains `digest`. If the digest is unknown or was cut off at
+ * PATH_DIGEST_DEPTH, the true rule may differ, so the file counts as cacheable.
+ */
 static bool
 find_label(const struct label_table *labels, uint32_t export_id, struct path_digest digest,
 	   struct file_label *label)

@@ -7,19 +7,28 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
+/*
+ * The table is direct-mapped. A directory that misses replaces another, unless that is being
+ * prefetched.
+ */
 #define TABLE_SIZE 4096
+
+/* A prefetch starts once this many files of a directory have been read whole from the NAS. */
 #define MISSES_TO_START 8
 
-/* For each byte that readers have read in the directory. */
+/* A prefetch may fetch this many bytes for each byte that has been read in its directory. */
 #define CREDIT_FACTOR 8
 
-/* A file that is larger than this many of the largest that was read is not waited for. */
+/*
+ * A prefetch skips a file, instead of waiting for credit, if it is this many times the largest one
+ * read.
+ */
 #define MAX_SIZE_RATIO 64
 
-/* Readers that have read nothing there for this long have stopped. */
+/* A prefetch stops once no file of its directory has been read for this long. */
 #define IDLE_TIMEOUT (5 * SECOND)
 
-/* So many misses count only if none is this long after the last. */
+/* The count toward MISSES_TO_START begins again after a gap of this length between misses. */
 #define MISS_WINDOW MINUTE
 
 struct prefetch_dir {

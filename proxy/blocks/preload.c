@@ -8,21 +8,24 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* How long a queue may grow on a link. A prefetch serves the very readers that it holds up. */
+/*
+ * Preloads may queue this much transfer time on a link. The limit is short while clients are
+ * reading, because a prefetch would delay the very readers that it is for.
+ */
 #define MAX_QUEUE_IDLE (60 * MILLISECOND)
 #define MAX_QUEUE_WITH_CLIENTS (5 * MILLISECOND)
 
-/* Clients count as reading for this long after their last READ to the NAS. */
+/* Clients count as active for this long after their last READ to the NAS. */
 #define CLIENT_ACTIVE_WINDOW (250 * MILLISECOND)
 
-/* However busy the links are, a load gets one call this often. */
+/* However busy the links are, a stage starts one fill for its preloads this often. */
 #define MAX_FETCH_INTERVAL (250 * MILLISECOND)
 
 struct preload {
 	TAILQ_ENTRY(preload) entry;
 	struct blocks_stage *stage;
 	struct request *request;
-	uint64_t version, next_offset; /* the offset up to which that version is cached */
+	uint64_t version, next_offset; /* the range is cached at `version` up to `next_offset` */
 	bool revalidated;
 };
 
@@ -32,6 +35,10 @@ link_is_idle(const struct link *link)
 	return link->gauges[IO_CLASS_READ].outstanding == 0;
 }
 
+/*
+ * Two round trips' worth of bytes keep a link busy. `queue` is the time that may be queued beyond
+ * that.
+ */
 static bool
 link_queue_has_room(const struct link *link, int64_t queue)
 {
@@ -59,7 +66,9 @@ preload_has_bandwidth(const struct linkset *links, enum request_purpose purpose,
 	}
 	if (!clients_active || purpose == PURPOSE_PREFETCH)
 		return with_room > 0;
-	/* A warm-up leaves half of the links to the readers, and so does not get the only one. */
+	/*
+	 * A warm-up leaves half of the links idle for the clients, so it never takes the only link.
+	 */
 	return idle > (usable + 1) / 2;
 }
 
@@ -141,7 +150,7 @@ is_cancelled(const struct preload *load)
 	return load->request->cancelled != NULL && *load->request->cancelled;
 }
 
-/* Returns false if it has to wait for bandwidth or room. */
+/* Starts a fill, and sets *status. Returns false if the preload must wait for bandwidth or room. */
 static bool
 start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation *reservation,
 	    enum reserve_status *status)
@@ -158,6 +167,10 @@ start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation
 	return *status != RESERVE_NO_ROOM;
 }
 
+/*
+ * Works through the range until it is cached or a fill must be waited for. Only the preload that is
+ * `first_in_queue` may start a fill. Returns false if the preload must wait in its queue.
+ */
 static bool
 load_range(struct preload *load, struct cache_range range, const struct file_label *label,
 	   bool first_in_queue)
@@ -200,7 +213,10 @@ load_range(struct preload *load, struct cache_range range, const struct file_lab
 	return true;
 }
 
-/* Returns false if the load has to wait in its queue. */
+/*
+ * Checks the file's version, and continues the preload. Returns false if it must wait in its queue.
+ * After a true return, `load` may have been freed.
+ */
 static bool
 try_preload(struct preload *load, bool first_in_queue)
 {
@@ -247,7 +263,7 @@ preload_start(struct blocks_stage *stage, struct request *request)
 	run_or_queue(load);
 }
 
-/* Those that wait for their user's ceiling let the others pass, and keep their places. */
+/* Preloads that their user's rate limit holds back let the others pass, but keep their places. */
 static void
 advance_queue(struct blocks_stage *stage, struct preload_queue *queue)
 {

@@ -45,6 +45,10 @@ find_pieces(struct locked_shard *locked, struct cache_range range, struct extent
 	return PLAN_FOUND;
 }
 
+/*
+ * Marks an extent as used, and fills in its piece. Fields that other threads read are written only
+ * if they change, to keep their cache lines shared.
+ */
 static void
 take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read_piece *piece,
 	   msec32_t now, struct read_plan *plan)
@@ -67,7 +71,10 @@ take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read
 	plan->needs_record |= copy->resident && !copy->writing && extent->segment == NULL;
 	if (!copy->unread)
 		return;
-	/* A resident whose reader stopped short of its end is by now cached like any other. */
+	/*
+	 * A resident copy whose reader never reached its end counts as ordinary cached data after
+	 * UNREAD_TTL.
+	 */
 	expired = copy->resident && msec32_since(copy->since, now) > UNREAD_TTL;
 	plan->unread |= !expired;
 	plan->from_nas |= !expired && copy->from_nas;

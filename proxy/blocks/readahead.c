@@ -6,32 +6,46 @@
 
 #include "proxy/lib/memory.h"
 
+/* Streams are kept in a set-associative table, and all streams of one file share a bucket. */
 #define BUCKETS 256
 #define WAYS 16
 
-/* The kernel spreads a reader's calls over its connections, so they may be so far out of order. */
+/*
+ * The kernel spreads a reader's calls over its connections, so they arrive out of order. A READ
+ * continues a stream if it is within this many times its own size of the expected offset.
+ */
 #define MAX_REORDER 16
 
-/* A first read of this much, of a file no more than so many times as long, is of the whole file. */
+/*
+ * A READ of at least this size at offset 0 fetches the whole file, if the file fits into one block
+ * and is at most WHOLE_FILE_FACTOR times as long as the READ.
+ */
 #define WHOLE_FILE_MIN_READ 32768
 #define WHOLE_FILE_FACTOR 8
 
-/* A reader that began at the start is likely to go on. Others get as much as they have read. */
+/*
+ * A reader that began at offset 0 is likely to go on, so its window is this many times what it has
+ * read. Other readers get as much as they have read.
+ */
 #define START_FACTOR 4
 
-/* Data is fetched no sooner than this before a slow reader gets to it. */
+/*
+ * The window covers at most this much time at the reader's rate, but that never limits it below
+ * MIN_WINDOW.
+ */
 #define MAX_LEAD (2 * MSEC32_SECOND)
 #define MIN_WINDOW (2 * BLOCK_SIZE)
 
-/* Only a stream that is not this idle is safe from random reads. */
+/* A stream that has been idle for this long is the first to be replaced. */
 #define STREAM_TTL (10 * MSEC32_SECOND)
 
+/* A stream has read from `start` up to `next`, and has been read ahead up to `ahead`. */
 struct readahead_stream {
 	uint64_t key;
 	uint64_t start, next, ahead;
-	uint64_t bytes_read; /* bytes read */
+	uint64_t bytes_read;
 	msec32_t started_at, used_at;
-	bool confirmed; /* by a second read */
+	bool confirmed; /* a second READ has continued it */
 };
 
 struct readahead_bucket {
@@ -61,6 +75,10 @@ readahead_free(struct readahead_table *table)
 	free(table);
 }
 
+/*
+ * The stream with the lowest priority is replaced. Random READs never replace an active, confirmed
+ * one while there is another choice.
+ */
 static uint64_t
 stream_priority(const struct readahead_stream *stream, msec32_t now)
 {
@@ -71,6 +89,7 @@ stream_priority(const struct readahead_stream *stream, msec32_t now)
 	return (stream->confirmed ? 2 : 1) * (uint64_t)STREAM_TTL + STREAM_TTL - idle;
 }
 
+/* Adds the READ to the stream that it continues, or starts a new stream. Returns that stream. */
 static struct readahead_stream *
 update_stream(struct readahead_bucket *bucket, struct cache_range read, msec32_t now)
 {
@@ -104,13 +123,16 @@ window_size(const struct readahead_stream *stream, uint64_t max_window, msec32_t
 	uint64_t by_rate =
 		stream->bytes_read / (msec32_since(stream->started_at, now) + 1) * MAX_LEAD;
 
-	/* One that skips much is no sequential reader. */
+	/* A reader that skips more than a quarter of the bytes is not sequential. */
 	if (!stream->confirmed || stream->bytes_read < (stream->next - stream->start) / 4 * 3)
 		return 0;
 	return MIN(MIN(window, max_window), MAX(by_rate, MIN_WINDOW));
 }
 
-/* Whole blocks, once the window is wide enough for them. */
+/*
+ * Returns the offset up to which to read ahead. A wide window ends at a block's end, so that whole
+ * blocks are fetched. A narrow one advances only after half of it has been used.
+ */
 static uint64_t
 window_end(const struct readahead_stream *stream, uint64_t window)
 {

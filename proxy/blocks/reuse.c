@@ -2,34 +2,41 @@
 
 #include <sys/param.h>
 
-/* A read that comes sooner than this after the last is part of it. */
+/* Two reads that are fewer than this many milliseconds apart count as one. */
 #define MIN_GAP 10
 
 /*
- * In shuffled epochs no gap is longer than two epochs, and the measured one is 7/6 of an epoch. So
- * this is two and a half epochs.
+ * Data counts as idle after this many mean gaps. With shuffled epochs, no gap is longer than two
+ * epochs, and the weighted mean is 7/6 of an epoch. So this is about two and a half epochs.
  */
 #define IDLE_GAPS 2.2
 
 /*
- * A group that is read all at once, as one file is, shows one gap at a time, which may be far
- * shorter than the next. Such groups may be parts of one dataset, so they give each other longer.
+ * A group that is read in one burst, as a single file is, shows one gap at a time, which may be far
+ * shorter than the next. Such groups may be parts of one dataset, so they wait this many times
+ * longer before they evict each other.
  */
 #define BURST_FACTOR 4
 
-/* A silence of this part of a gap ends a burst. */
+/* A burst ends when the group has had no read for its mean gap divided by this. */
 #define PAUSES_PER_GAP 16
 
-/* After these, even data that is read for the first time may replace it. */
+/*
+ * Even data that is read for the first time may replace a group that has had no read for
+ * LONG_SILENCE, or data that has been idle for LONG_IDLE.
+ */
 #define LONG_SILENCE MSEC32_HOUR
 #define LONG_IDLE (24 * MSEC32_HOUR)
 
-/* A warmed dataset may have to wait for its job. */
+/*
+ * A warmed dataset may have to wait for its job, so it is kept for at least this long without a
+ * read.
+ */
 #define WARMED_GRACE (10 * MSEC32_MINUTE)
 
 /*
- * A sample that is not read again gives way after a time, or a scan would hide what follows it. No
- * one time suits all epochs, so the samples stand on rungs.
+ * A sample that is not read again may be replaced after a TTL, or a scan would hide the reads that
+ * follow it. No one TTL suits all lengths of epoch, so the samples are divided among these.
  */
 static const uint32_t sample_ttls[] = { 2 * MSEC32_SECOND, 10 * MSEC32_SECOND, MSEC32_MINUTE,
 					5 * MSEC32_MINUTE, 30 * MSEC32_MINUTE, 3 * MSEC32_HOUR,
@@ -50,14 +57,18 @@ comes_in_bursts(const struct reuse_group *group)
 	return msec32_since(group->resumed_at, group->read_at) < group->gap / BURST_FACTOR;
 }
 
-/* It was being read again, and no longer is. */
+/* Returns whether the sample's bytes used to be read again, but no longer are. */
 static bool
 sample_is_stale(const struct reuse_group *group, const struct reuse_sample *sample, msec32_t now)
 {
 	return sample->gap > 0 && msec32_since(sample->at, now) > idle_limit(group);
 }
 
-/* Each gap counts by its length, so that a few hot files do not hide the epoch. */
+/*
+ * Recomputes the group's `gap` and `reusing`. Each gap is weighted by its length, so that a few hot
+ * files do not hide the epoch. The group is reusing if half of its samples have a gap, or half of
+ * one TTL class.
+ */
 static void
 update_estimate(struct reuse_group *group, msec32_t now)
 {
@@ -104,7 +115,9 @@ reuse_note_read(struct reuse_group *group, uint64_t item, msec32_t now)
 	} else if (held == 0 || tag < held ||
 		   (gap > 0 ? sample_is_stale(group, sample, now)
 			    : idle > sample_ttls[slot % TTL_CLASSES])) {
-		/* The lowest tag wins, so that a sample lasts an epoch in a dataset of any size. */
+		/*
+		 * The lowest tag wins, so that a sample survives an epoch in a dataset of any size.
+		 */
 		sample->tag = tag;
 		sample->gap = 0;
 	} else {
@@ -129,7 +142,7 @@ reuse_is_idle(const struct reuse_group *new_group, struct reuse_candidate old, m
 		return true;
 	if (!new_group->reusing)
 		return false;
-	/* While a group that shows no reuse is being read, it may be in its first epoch. */
+	/* A group that shows no reuse but is still being read may be in its first epoch. */
 	return reusing ||
 	       silence > MAX(factor * idle_limit(new_group), old.warmed ? WARMED_GRACE : 0);
 }

@@ -50,7 +50,7 @@ get_be(const char **at, size_t size)
 	return be64toh(big_endian);
 }
 
-/* The seed ties the bytes to their file, version and offset, so no other record passes for them. */
+/* The seed ties the bytes to their file, version and offset, so that no other record can match. */
 static uint64_t
 chunk_checksum(struct cache_range record, uint32_t from, const char *data)
 {

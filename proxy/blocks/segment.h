@@ -1,6 +1,9 @@
 /*
- * A pair of files on a cache disk: records of data, and their index. doc/blocks.md gives the
- * format. The codecs are pure, and trust no byte that they read.
+ * Defines a segment, which is a pair of files on a cache disk. The data file is a run of records,
+ * each with the bytes of one extent. The index file has an entry for each record. formats.md gives
+ * the layout.
+ *
+ * The functions are pure, so any thread may call them. The decoders trust no byte that they read.
  */
 #ifndef PROXY_BLOCKS_SEGMENT_H
 #define PROXY_BLOCKS_SEGMENT_H
@@ -11,10 +14,12 @@
 
 #include "proxy/blocks/block_types.h"
 
-/* What O_DIRECT asks of offsets, sizes and addresses, at most. */
+/* O_DIRECT needs offsets, sizes and addresses to be multiples of at most this. */
 #define SEGMENT_PAGE 4096U
 
-/* A record is data followed by a checksum for each chunk, so that a part can be read alone. */
+/*
+ * A record is its data followed by a checksum for each chunk, so that a part can be verified alone.
+ */
 #define SEGMENT_CHUNK 8192U
 #define SEGMENT_SUM_SIZE 8U
 
@@ -24,37 +29,41 @@
 #define SEGMENT_MAX_SIZE (64U << 20)
 #define SEGMENT_NAME_SIZE 24
 
-/* What the index sees of a disk. */
+/* This is the part of struct disk that the index may look at. */
 struct disk_flags {
 	atomic_bool readable;
-	atomic_bool offline; /* unreadable for so long that its data may go elsewhere */
-	atomic_bool dirty;   /* one of its segments is */
+	atomic_bool offline; /* unreadable for so long that its data may be cached elsewhere */
+	atomic_bool dirty;   /* one of the disk's segments is dirty */
 };
 
 struct segment {
 	struct disk_flags *disk;
 	uint32_t number;
-	_Atomic uint32_t live; /* bytes of the records in the index, with their entries */
-	atomic_bool dirty;     /* its index file is behind the one in memory */
+	_Atomic uint32_t live; /* bytes of its live records and their entries */
+	atomic_bool dirty;     /* its index file is behind the index in memory */
 
-	/* For its disk's own thread. */
+	/* Only the disk's own thread uses the remaining fields. */
 	TAILQ_ENTRY(segment) entry;
 	uint32_t size, entries;
 	uint64_t disk_usage;
-	bool has_warmed; /* data of an earlier run, that has not been read back into memory */
+	bool has_warmed; /* has warmed data of an earlier run that is yet to be preloaded */
 };
 
-/* Where a record lies. It may be gone by the time that it is read. */
+/*
+ * A disk_location names a record by its segment's number and its position in the data file. It
+ * holds no reference, so the record may be gone by the time that it is read.
+ */
 struct disk_location {
 	struct disk_flags *disk;
 	uint32_t number, position;
 	struct cache_range range;
 };
 
+/* A segment_entry is the decoded form of an entry in an index file. */
 struct segment_entry {
 	struct cache_range range;
 	uint32_t position;
-	uint32_t export; /* its id */
+	uint32_t export; /* the export's id */
 	struct path_digest digest;
 	uint64_t datasets;
 };
@@ -83,23 +92,31 @@ page_ceiling(uint64_t offset)
 	return page_floor(offset + SEGMENT_PAGE - 1);
 }
 
-/* The space that files of these sizes take, with a page for the file system's own needs. */
+/* Returns the space that a segment's two files take, with a page for the file system's overhead. */
 uint64_t segment_disk_usage(uint64_t data_size, uint64_t index_size);
 
-/* `kind` is "data" or "index". */
+/* Formats the name of a segment's file into `name`, and returns it. `kind` is "data" or "index". */
 const char *segment_name(char name[SEGMENT_NAME_SIZE], uint32_t number, const char *kind);
 bool segment_parse_name(const char *name, const char *kind, uint32_t *number);
 
+/* Writes the data and its checksums to `record`, which has segment_record_size() bytes. */
 void segment_record_encode(char *record, struct cache_range range, const char *data);
 
-/* Checks `size` bytes from the start of a chunk, to the end of a chunk or of the data. */
+/*
+ * Verifies `size` bytes at offset `from` of a record. They must begin at a chunk's start, and end
+ * at the end of a chunk or of the data. `data` and `sums` point to the first chunk and to its
+ * checksum.
+ */
 bool segment_record_check(struct cache_range record, uint32_t from, uint32_t size, const char *data,
 			  const char *sums);
 
 void segment_entry_encode(char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
 			  const struct segment_entry *entry);
 
-/* Returns false for one that is erased or damaged. */
+/*
+ * Returns false if the entry is erased or damaged. `number` is the segment's, and seeds the
+ * checksum.
+ */
 bool segment_entry_decode(const char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
 			  struct segment_entry *entry);
 

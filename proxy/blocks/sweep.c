@@ -2,14 +2,17 @@
 
 #include <string.h>
 
-/* One of the two is set. */
+/* A pass has either visit_file or filter_extent. */
 struct sweep_pass {
 	void (*visit_file)(struct locked_shard *locked, void *context);
 	extent_filter *filter_extent;
 	void *context;
 };
 
-/* A file or block only ever moves to a higher bucket, so none is missed; one may be seen twice. */
+/*
+ * The tables may grow while the lock is yielded. An item only ever moves to a higher bucket, so
+ * none is missed, though one may be seen twice.
+ */
 static void
 run_pass(struct block_index *index, struct sweep_pass pass)
 {
@@ -148,6 +151,10 @@ sweep_make_quota_room(struct block_index *index, const struct cache_usage *missi
 	visit_all_files(index, drop_if_over_quota, (void *)missing);
 }
 
+/*
+ * Drops the copy or the record that the file's tier forbids, or removes the extent if it has
+ * nothing else. Protected data is left alone.
+ */
 static bool
 enforce_tier(struct locked_shard *locked, struct extent *extent, void *unused)
 {
@@ -202,6 +209,10 @@ struct sweep_records_args {
 	const struct segment *segment;
 };
 
+/*
+ * Drops an extent's record if it is among those in `context`, and removes an extent that has no
+ * copy.
+ */
 static bool
 drop_record(struct locked_shard *locked, struct extent *extent, void *context)
 {

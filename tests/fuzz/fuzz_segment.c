@@ -1,7 +1,7 @@
 /*
- * Any segment loads, and a read from it either fails or returns bytes that lie in its data file
- * under their checksums. An input is a byte of flags, a byte for the number of entries, those, and
- * then the data file.
+ * This fuzz target loads its input as a segment, which must always succeed. Each read from the
+ * segment must either fail, or return bytes of the data file that match their checksums. An input
+ * is a byte of flags, a byte with the number of entries, the entries, and then the data file.
  */
 #include <assert.h>
 #include <errno.h>
@@ -18,15 +18,15 @@
 #include "proxy/blocks/read_plan.h"
 #include "proxy/lib/memory.h"
 
-/* The flags have the checksums made here, as no fuzzer would find them. */
+/* These flags make the target compute the checksums, which no fuzzer would find by itself. */
 #define CHECKSUM_ENTRIES 1
 #define CHECKSUM_RECORDS 2
 
-/* As in the seeds. */
+/* These values match the seeds of the corpus. */
 #define EXPORT_ID 0x81020304
 #define NUMBER 0
 
-/* So little that a long index does not fit. */
+/* The memory limit is so small that a long index does not fit. */
 #define MEMORY 8192
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

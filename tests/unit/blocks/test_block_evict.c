@@ -1,4 +1,6 @@
-/* What doc/blocks.md promises of eviction. BLOCKS_SEEDS runs each case with so many seeds. */
+/*
+ * These tests check what blocks.md promises of eviction. BLOCKS_SEEDS sets the seeds for each case.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include <inttypes.h>
@@ -14,7 +16,7 @@ static const int64_t epochs[] = { 300 * MILLISECOND, 3 * SECOND, 40 * SECOND,
 
 static unsigned seeds = 1, failures;
 
-/* One run of a case. */
+/* A trial is one run of a case, with one seed and one length of epoch. */
 struct eviction_trial {
 	uint64_t seed;
 	int64_t epoch;
@@ -49,6 +51,7 @@ job_of(const struct eviction_trial *trial, uint16_t dataset)
 	};
 }
 
+/* After one epoch, the job must hit `percent` in each of six more, and evict nothing. */
 static void
 expect_steady_hits(const struct eviction_trial *trial, struct training_job *job, unsigned percent,
 		   const char *what)
@@ -91,8 +94,8 @@ a_tenth_stays(const struct eviction_trial *trial)
 }
 
 /*
- * One file says little of the epoch, so a few are replaced. In long epochs, until it has been read
- * again, it looks like a group that has gone silent.
+ * One file says little about the epoch, so a few files are replaced. With long epochs, a file that
+ * has not been read again yet looks like a group whose job has ended.
  */
 static void
 run_with_many_groups(const struct eviction_trial *trial, unsigned blocks)
@@ -123,6 +126,9 @@ half_stays_with_a_group_for_each_large_file(const struct eviction_trial *trial)
 	run_with_many_groups(trial, 5);
 }
 
+/*
+ * Runs one job and then another, whose files are in `group`. The second must take over the cache.
+ */
 static void
 run_successor(const struct eviction_trial *trial, uint16_t group, unsigned miss_slowdown)
 {
@@ -191,14 +197,17 @@ a_scan_beside_a_job_takes_nothing(const struct eviction_trial *trial)
 	run_scan(trial, 5 * trial->epoch, true);
 }
 
-/* After an hour's silence, a job counts as gone. */
+/* The pause is shorter than the hour without reads after which a job counts as ended. */
 static void
 a_scan_in_a_pause_takes_nothing(const struct eviction_trial *trial)
 {
 	run_scan(trial, 50 * MINUTE, false);
 }
 
-/* The trial's epoch is the slow job's. */
+/*
+ * The trial's epoch is that of the slow job. The leads are the epochs that each job runs alone
+ * first.
+ */
 static void
 run_two_jobs(const struct eviction_trial *trial, unsigned fast_lead, unsigned slow_lead)
 {
@@ -243,7 +252,7 @@ a_first_epoch_replaces_an_abandoned_dataset(const struct eviction_trial *trial)
 	expect(trial, last_hit_percent(&new) >= 45, "the second epoch", &new);
 }
 
-/* jobs.c checks the quota after every read. */
+/* training_job.c checks the quota after every read. */
 static void
 files_under_a_quota_replace_only_each_other(const struct eviction_trial *trial)
 {
@@ -285,7 +294,7 @@ pinned_data_stays(const struct eviction_trial *trial)
 
 struct eviction_case {
 	void (*run)(const struct eviction_trial *trial);
-	size_t from, to; /* in `epochs` */
+	size_t from, to; /* the range of `epochs` to run with */
 };
 
 static void
@@ -322,12 +331,12 @@ clock_wraparound_changes_nothing(void **state)
 		training_job_run(&new, 5, NULL);
 		training_job_close_cache();
 		if (minutes == 9)
-			first = new; /* it has ended before the wrap */
+			first = new; /* This run has ended before the clock wraps. */
 		assert_true(last_hit_percent(&old) >= 45 && last_hit_percent(&new) >= 45);
 		assert_memory_equal(new.hit_percent, first.hit_percent, sizeof(new.hit_percent));
 	}
 	assert_int_equal(msec32_since(UINT32_MAX - 4, 5), 10);
-	assert_int_equal(msec32_since(5, UINT32_MAX - 4), 0); /* another thread is ahead */
+	assert_int_equal(msec32_since(5, UINT32_MAX - 4), 0); /* Another thread's time is ahead. */
 }
 
 #define CASE_FOR_EPOCHS(run, from, to)                                                             \

@@ -1,3 +1,4 @@
+/* These tests check whether capacity_check() lets a dataset in, and which limit it names if not. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/blocks/capacity.h"
@@ -6,7 +7,7 @@
 #define MEMORY (100 * MIB)
 
 enum {
-	QUOTA, /* of 50 MiB */
+	QUOTA, /* an account with a quota of 50 MiB */
 	IN_MEMORY,
 	ON_DISK,
 	PLAIN,
@@ -19,7 +20,7 @@ a_capacity_error_names_the_limiting_setting(void **state)
 		const char *why;
 		uint64_t disk;
 		struct cache_usage wanted[BLOCKS_MAX_ACCOUNTS], pinned[BLOCKS_MAX_ACCOUNTS];
-		const char *setting; /* NULL if it fits */
+		const char *setting; /* NULL if the dataset fits */
 	} rows[] = {
 		{ "in memory", 0, { [PLAIN] = { 10, 99 * MIB } }, { { 0 } }, NULL },
 		{ "all of memory", 0, { [PLAIN] = { 10, MEMORY } }, { { 0 } }, "block_memory" },

@@ -1,4 +1,7 @@
-/* Seeded random numbers, and file contents that follow from a file, a version and an offset. */
+/*
+ * This header has seeded random numbers, and file contents that follow from a file, version and
+ * offset.
+ */
 #ifndef TESTS_UNIT_BLOCKS_TEST_DATA_H
 #define TESTS_UNIT_BLOCKS_TEST_DATA_H
 
@@ -18,7 +21,7 @@ random_below(uint64_t *rng, uint32_t limit)
 	return (uint32_t)(hash_number((*rng)++, 1) % limit);
 }
 
-/* The frozen cache folder holds these, so they must stay as they are. */
+/* The fixture in format-1/ contains these bytes, so this function must not change. */
 static inline char
 expected_byte(struct cache_range range, uint32_t at)
 {

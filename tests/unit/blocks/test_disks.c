@@ -1,4 +1,6 @@
-/* A cache folder outlasts the daemon, and the release that wrote it. */
+/*
+ * These tests check that a cache directory survives a restart, and that later releases can read it.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include <errno.h>
@@ -20,9 +22,9 @@
 #define DATA "0000000000.data"
 #define INDEX "0000000000.index"
 
-/* format-1/ was saved after write_items(). It is never to be saved again. */
+/* The fixture in format-1/ was saved after write_items(). Never regenerate it. */
 static const struct fixture_extent {
-	const char *handle, *dir; /* NULL if its place is not known */
+	const char *handle, *dir; /* `dir` is NULL for an unknown path */
 	uint64_t offset;
 	uint32_t size;
 	uint64_t datasets;
@@ -143,7 +145,10 @@ close_cache(void)
 	label_table_free(shared.labels);
 }
 
-/* By the daemon's own hashes, as those are part of the format. */
+/*
+ * This uses the daemon's own hashes of the key and the version, because those are part of the
+ * format.
+ */
 static struct fill_spec
 fill_spec_for(const struct fixture_extent *item)
 {
@@ -186,7 +191,9 @@ write_items(void)
 	wait_for_disks();
 }
 
-/* Returns ENOENT if it is not in the index, and otherwise what disk_read_sync() does. */
+/*
+ * Returns ENOENT if the bytes are not in the index, and otherwise the result of disk_read_sync().
+ */
 static int
 read_part(const struct fixture_extent *item, uint32_t from, uint32_t size)
 {
@@ -198,7 +205,7 @@ read_part(const struct fixture_extent *item, uint32_t from, uint32_t size)
 	char *data;
 	int error;
 
-	/* An unknown place leaves the file's own label alone. */
+	/* A label with an unknown path leaves the file's own label unchanged. */
 	read_plan_make(shared.index, part, &(struct file_label){ .digest = PATH_DIGEST_UNKNOWN },
 		       msec32_now(), &plan);
 	if (plan.status != PLAN_FOUND)

@@ -1,7 +1,7 @@
 /*
- * Random work on the index, as readers, writers and a disk would do it, with much of it under way
- * at once. Whatever is served must be the bytes of its file, version and offset, and every sum must
- * agree with a recount. BLOCKS_SEEDS sets the number of runs.
+ * This test does random operations on the index, as readers, writers and a disk would, with many of
+ * them unfinished at once. Whatever is served must be the bytes of its file, version and offset,
+ * and every total must agree with a recount. BLOCKS_SEEDS sets the number of runs.
  */
 #include "tests/unit/nfs/check.h"
 
@@ -22,17 +22,17 @@
 #define SEGMENTS 3
 #define FETCHES 6
 
-/* Ranges lie about the end of a file's first block, or about where it becomes a large one. */
+/* Ranges lie within this span, around the end of the first block or around LARGE_FILE_SIZE. */
 #define SPAN 24576U
 
 struct model_file {
 	uint64_t key;
 	uint64_t version;
-	uint64_t changes; /* ours, which may leave the version as it was */
+	uint64_t changes; /* changes by this host, which leave `version` as it was */
 	struct file_label label;
 };
 
-/* A fetch that is under way. It has the bytes that the file had when it began. */
+/* A model_fetch is a fill in flight. `content` names the bytes that the file had when it began. */
 struct model_fetch {
 	bool busy;
 	struct fill_reservation reservation;
@@ -56,11 +56,11 @@ static struct {
 
 	struct disk_flags disk;
 	struct segment segments[SEGMENTS];
-	struct model_record records[STEPS]; /* by position */
+	struct model_record records[STEPS]; /* indexed by position */
 	uint32_t record_count, placed_count;
 } model;
 
-/* Over all runs, to show that they get somewhere. */
+/* These count events over all runs, to show that the runs reach the interesting cases. */
 static struct {
 	unsigned from_memory, from_disk, joined, late, moved, adopted;
 } seen;
@@ -230,7 +230,7 @@ read_range(void)
 	read_plan_clear(&plan);
 }
 
-/* Behind our back, or by us within one tick of the NAS's clock. */
+/* Changes a file on the NAS, or through this host within one tick of the NAS's clock. */
 static void
 change_file(void)
 {
@@ -328,13 +328,16 @@ collect_record(void)
 	} else if (pick(2)) {
 		promote(&location);
 	} else if (live && model.placed_count == model.record_count) {
-		/* As a disk's steward, which has flushed before it moves any. */
+		/*
+		 * Move the record as disk_gc does, which is only after all writes have been
+		 * flushed.
+		 */
 		add_record(entry, record->content, (struct record_source){ record->segment, 0 });
 		seen.moved++;
 	}
 }
 
-/* A record of an earlier run. */
+/* Loads a record as if an earlier run had left it on the disk. */
 static void
 load_old_record(void)
 {
@@ -487,7 +490,10 @@ begin_run(uint64_t seed)
 	model.disk.readable = true;
 	for (uint32_t i = 0; i < SEGMENTS; i++)
 		model.segments[i] = (struct segment){ .disk = &model.disk, .number = i };
-	/* All in one shard, and one's second block has the hash of the next one's first. */
+	/*
+	 * All files are in one shard, and each one's second block has the same hash as the next
+	 * one's first.
+	 */
 	for (size_t i = 0; i < FILES; i++)
 		model.files[i] =
 			(struct model_file){ .key = (seed % 1024) * FILES + i, .version = 1 };
@@ -560,7 +566,9 @@ a_reply_from_before_our_change_is_kept_out(void **state)
 	end_run();
 }
 
-/* The NAS's clock is coarse, so the range and version may be the same after our change. */
+/*
+ * The NAS's clock is coarse, so the range and the version may be the same after this host's change.
+ */
 static void
 late_data_does_not_fill_a_newer_reservation(void **state)
 {

@@ -1,4 +1,6 @@
-/* What is done to a cached file under its shard's lock is bounded, however large the file. */
+/*
+ * These tests check that the work on a file under its shard's lock is bounded, however large it is.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/blocks/admit.h"
@@ -39,7 +41,7 @@ open_index(void **state)
 	return 0;
 }
 
-/* index_free() asserts that the sums have come back to 0. */
+/* index_free() asserts that the totals have returned to 0. */
 static int
 close_index(void **state)
 {
@@ -115,7 +117,7 @@ a_changed_file_is_gone_at_once_and_freed_later(void **state)
 		fill_disks();
 		if (by_us)
 			index_invalidate_file(cache, KEY, 1);
-		/* Our own change may leave the version as it was. */
+		/* This host's own change may leave the version as it was. */
 		add_copy(block_range(by_us ? 1 : 2, 7, COPY_SIZE), true);
 		assert_true(blocks_left() >= BLOCKS - INDEX_STEP);
 		assert_int_equal(cache->accounts[0].cached, COPY_SIZE);
@@ -174,7 +176,7 @@ a_new_label_counts_at_once_and_reaches_the_disks_later(void **state)
 	assert_int_equal(cache->accounts[1].cached, FILE_BYTES);
 	assert_int_equal(cache->groups[1].cached[TIER_DISK], FILE_BYTES);
 
-	/* The walk goes on though the block at which it paused has gone. */
+	/* The deferred walk must continue even though the block at which it paused is removed. */
 	for (uint64_t block = BLOCKS - 2 * INDEX_STEP; block < BLOCKS; block++) {
 		struct disk_location location =
 			segment_location(&segments[block / BLOCKS_PER_SEGMENT], 0,

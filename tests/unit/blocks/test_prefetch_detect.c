@@ -1,3 +1,6 @@
+/*
+ * These tests check when a prefetch of a directory starts, waits and stops. They use a fake clock.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/blocks/prefetch_detect.h"
@@ -13,7 +16,7 @@ clock_now(void)
 	return now;
 }
 
-/* Stops at the file that starts a guess, and returns its number; or 0. */
+/* Reads up to 20 files. Returns the number of the one that starts a prefetch, or 0 if none does. */
 static unsigned
 read_files(struct prefetch_detector *detector, uint64_t dir_key, bool missed, int64_t pause,
 	   struct prefetch_dir **dir)
@@ -77,7 +80,8 @@ one_prefetch_per_directory_with_a_pause_between(void **state)
 	(void)state;
 	assert_int_equal(read_files(detector, 5, true, 1, &dir), 8);
 	assert_int_equal(read_files(detector, 5, true, 1, &other), 0);
-	assert_int_equal(read_files(detector, 5 + (1 << 30), true, 1, &other), 0); /* its slot */
+	/* This key collides with 5. */
+	assert_int_equal(read_files(detector, 5 + (1 << 30), true, 1, &other), 0);
 	assert_int_equal(read_files(detector, 6, true, 1, &other), 8);
 	prefetch_detect_end(dir);
 	assert_int_equal(read_files(detector, 5, true, SECOND / 10, &dir), 10);

@@ -1,3 +1,4 @@
+/* This test checks when the links have bandwidth to spare for a warm-up or a prefetch. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/blocks/preload.h"
@@ -8,11 +9,11 @@
 static void
 preloads_take_only_spare_bandwidth(void **state)
 {
-	/* A link's round trip is 1 ms, of which two may be outstanding besides its queue. */
+	/* Each link's round trip is 1 ms, so 2 ms of data may be outstanding besides its queue. */
 	static const struct {
 		const char *why;
 		unsigned count;
-		int outstanding[4]; /* in milliseconds at its rate */
+		int outstanding[4]; /* in milliseconds at the link's rate */
 		bool clients_active, warm_up, prefetch;
 	} rows[] = {
 		{ "no link", 0, { 0 }, false, false, false },

@@ -1,3 +1,4 @@
+/* These tests check how much is read ahead for sequential and for random readers. */
 #include "tests/unit/nfs/check.h"
 
 #include <inttypes.h>
@@ -12,7 +13,7 @@
 #define MAX_WINDOW (32 * MIB)
 #define FILE_SIZE (1024 * MIB)
 
-/* One file, and a cache that keeps all that is fetched of it. */
+/* The fixture is one file, and a cache that keeps every page that is fetched of it. */
 static struct {
 	struct readahead_table *readahead;
 	msec32_t now;
@@ -27,7 +28,7 @@ reset_fixture(void)
 	fixture.readahead = readahead_new();
 }
 
-/* Returns whether any of it was missing. */
+/* Caches the bytes [from, to), and returns whether any of them were missing. */
 static bool
 fetch(uint64_t from, uint64_t to)
 {
@@ -54,6 +55,7 @@ read_at(uint64_t offset, uint64_t size)
 	fetch(ahead.from, ahead.to);
 }
 
+/* Returns how many bytes are cached from `offset` on without a gap. */
 static uint64_t
 lead_from(uint64_t offset)
 {
@@ -105,10 +107,10 @@ sequential_readers_ramp_up(void **state)
 		const char *why;
 		uint64_t start, size;
 		unsigned readers;
-		unsigned reorder; /* each run of so many comes backwards */
-		uint32_t pause;   /* between reads */
-		uint64_t misses;  /* of each, at most */
-		uint64_t lead;    /* at the end, to within a block */
+		unsigned reorder; /* each run of this many READs arrives in reverse */
+		uint32_t pause;   /* milliseconds between READs */
+		uint64_t misses;  /* the most that each reader may have */
+		uint64_t lead;    /* bytes read ahead at the end, to within a block */
 	} rows[] = {
 		{ "from the start", 0, 128 * KIB, 1, 1, 1, 2, MAX_WINDOW },
 		{ "in whole blocks", 0, MIB, 1, 1, 1, 2, MAX_WINDOW },

@@ -1,3 +1,7 @@
+/*
+ * These tests check that the codecs of records and index entries reject damaged and misplaced
+ * bytes.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/blocks/segment.h"
@@ -101,7 +105,8 @@ every_flipped_bit_of_an_entry_is_caught(void **state)
 	struct segment_entry entry;
 
 	(void)state;
-	assert_false(segment_entry_decode(bytes, NUMBER, &entry)); /* erased */
+	/* An entry of zeros is an erased one. */
+	assert_false(segment_entry_decode(bytes, NUMBER, &entry));
 	segment_entry_encode(bytes, NUMBER, &sample_entry);
 	for (size_t bit = 0; bit < 8 * sizeof(bytes); bit++) {
 		flip(bytes, bit);

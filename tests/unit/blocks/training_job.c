@@ -18,9 +18,10 @@ static struct {
 	uint64_t seed, rng;
 	struct mem_budget budget;
 	struct blocks_shared shared;
-	struct buffer *buffers[SIZES]; /* all files of a size share one */
+	struct buffer *buffers[SIZES]; /* all files of one size share a buffer */
 } simulation;
 
+/* This replaces the library's clock, which is therefore not linked. */
 int64_t
 clock_now(void)
 {
@@ -83,7 +84,7 @@ fetch(const struct fill_spec *spec, struct buffer *buffer, enum evict_mode evict
 	       admit_data(&simulation.shared, &reservation, fill_data, evict);
 }
 
-/* In the order of proxy/blocks/cached_read.c. Returns whether it hit. */
+/* Reads a file with the same steps as cached_read.c, in the same order. Returns whether it hit. */
 static bool
 read_file(const struct training_job *job, unsigned file)
 {
