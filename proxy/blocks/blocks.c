@@ -59,8 +59,8 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	shared->disks = disks_open(config, shared->index, shared->labels);
 	if ((locked_dir = disks_locked_elsewhere(shared->disks)) == NULL)
 		return blocks;
-	log_error("the cache folder %s is in use by another nfsplusd, or is in dirs under two "
-		  "names; give each daemon folders of its own",
+	log_error("the cache directory %s is in use by another nfsplusd, or is in dirs under two "
+		  "names; give each daemon directories of its own",
 		  ESCAPED(locked_dir));
 	blocks_close(blocks);
 	return NULL;

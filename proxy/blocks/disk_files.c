@@ -129,22 +129,22 @@ lock_dir(struct disk *disk, int fd)
 
 	if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
 		if (errno != EWOULDBLOCK)
-			return disk_fail(disk, "lock its folder", errno);
+			return disk_fail(disk, "lock its directory", errno);
 		disk->locked_elsewhere = true;
-		disk_set_state(
-			disk, DISK_FAILED,
-			"another nfsplusd has it, or dirs names it twice; give each its own");
+		disk_set_state(disk, DISK_FAILED,
+			       "its directory is locked by another nfsplusd, or is in dirs twice; "
+			       "give each daemon its own");
 		return false;
 	}
 	if (fstat(fd, &dir) != 0)
-		return disk_fail(disk, "look at its folder", errno);
+		return disk_fail(disk, "stat its directory", errno);
 	if (dir.st_uid != geteuid()) {
 		disk_set_state(disk, DISK_FAILED,
-			       "its folder " SUBDIR " belongs to another user; remove that");
+			       "its directory " SUBDIR " belongs to another user; remove it");
 		return false;
 	}
 	return (dir.st_mode & 077) == 0 || fchmod(fd, 0700) == 0 ||
-	       disk_fail(disk, "close its folder to others", errno);
+	       disk_fail(disk, "chmod its directory to 0700", errno);
 }
 
 /*
@@ -158,7 +158,7 @@ check_format(struct disk *disk, int dir)
 	int fd = openat(dir, FORMAT_FILE, O_RDONLY | OPEN_FLAGS);
 
 	if (fd < 0 && fd_shortage_check_errno(errno))
-		return disk_fail(disk, "read its format", errno);
+		return disk_fail(disk, "read its format file", errno);
 	if (fd >= 0) {
 		if (read(fd, text, sizeof(text) - 1) < 0)
 			text[0] = '\0';
@@ -173,7 +173,7 @@ check_format(struct disk *disk, int dir)
 		return false;
 	}
 	if (!fs_replace_file(dir, FORMAT_FILE, FORMAT, strlen(FORMAT)))
-		return disk_fail(disk, "write to its folder", errno);
+		return disk_fail(disk, "write its format file", errno);
 	return true;
 }
 
@@ -202,9 +202,9 @@ disk_files_open_dir(struct disk *disk, bool *is_new)
 	if (is_still_open(disk, path))
 		return true;
 	if (!fs_make_dir(disk->path, 0700) || !fs_make_dir(path, 0700))
-		return disk_fail(disk, "make its folder", errno);
+		return disk_fail(disk, "create its directory", errno);
 	if ((fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)) < 0)
-		return disk_fail(disk, "open its folder", errno);
+		return disk_fail(disk, "open its directory", errno);
 	*is_new = lock_dir(disk, fd) && check_format(disk, fd);
 	if (*is_new)
 		disk->direct = supports_direct_io(fd);
@@ -276,7 +276,7 @@ disk_files_list(struct disk *disk, uint32_t **numbers, size_t *count)
 	DIR *dir;
 
 	if (fd < 0)
-		return disk_fail(disk, "list its folder", errno);
+		return disk_fail(disk, "list its directory", errno);
 	dir = must(fdopendir(fd));
 	all = must(malloc(capacity * sizeof(*all)));
 	while ((entry = readdir(dir)) != NULL) {

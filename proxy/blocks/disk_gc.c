@@ -193,7 +193,7 @@ collect_segment(struct disk *disk, struct segment *segment, struct space_request
 	bool ok = true;
 
 	if (count < 0)
-		return disk_fail(disk, "read its index", errno);
+		return disk_fail(disk, "read an index file", errno);
 	for (ssize_t i = 0; i < count && ok; i++) {
 		struct segment_entry entry;
 		struct disk_location location;

@@ -134,9 +134,9 @@ handle_read_error(const struct disk_location *location, int error)
 		return;
 	}
 	disk->errors++;
-	log_ratelimited(
-		"the cache disk %s has lost or damaged some data; reading that from the NAS",
-		ESCAPED(disk->path));
+	log_ratelimited("the cache disk %s has a record that is missing or fails its checksum; "
+			"reading that data from the NAS",
+			ESCAPED(disk->path));
 }
 
 int

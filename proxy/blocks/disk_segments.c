@@ -80,7 +80,7 @@ remove_file(struct disk *disk, uint32_t number, const char *kind)
 	char name[SEGMENT_NAME_SIZE];
 
 	return unlinkat(disk->dir_fd, segment_name(name, number, kind), 0) == 0 ||
-	       errno == ENOENT || disk_fail(disk, "remove a file", errno);
+	       errno == ENOENT || disk_fail(disk, "remove a segment file", errno);
 }
 
 bool
@@ -145,7 +145,7 @@ load_segment(struct disk *disk, uint32_t number)
 	if (count < 0 || (fstatat(disk->dir_fd, segment_name(name, number, "data"), &data,
 				  AT_SYMLINK_NOFOLLOW) != 0 &&
 			  errno != ENOENT))
-		return disk_fail(disk, "read its index", errno);
+		return disk_fail(disk, "read an index file", errno);
 	segment = add_segment(disk, number);
 	segment->size = (uint32_t)MIN(data.st_size, 2 * SEGMENT_MAX_SIZE);
 	segment->entries = (uint32_t)count;
@@ -195,7 +195,7 @@ rewrite_index(struct disk *disk, const struct segment *segment)
 	int fd, error;
 
 	if (count <= 0)
-		return count == 0 || disk_fail(disk, "read its index", errno);
+		return count == 0 || disk_fail(disk, "read an index file", errno);
 	for (ssize_t i = 0; i < count; i++) {
 		char *bytes = disk_entry_bytes(disk, i);
 		struct segment_entry entry;
@@ -207,10 +207,10 @@ rewrite_index(struct disk *disk, const struct segment *segment)
 			memset(bytes, 0, SEGMENT_ENTRY_SIZE);
 	}
 	if ((fd = disk_files_open_index(disk, segment->number, O_WRONLY)) < 0)
-		return errno == ENOENT || disk_fail(disk, "write its index", errno);
+		return errno == ENOENT || disk_fail(disk, "write an index file", errno);
 	error = disk_files_write(fd, disk->index_buffer, (size_t)count * SEGMENT_ENTRY_SIZE, 0);
 	close(fd);
-	return error == 0 || disk_fail(disk, "write its index", error);
+	return error == 0 || disk_fail(disk, "write an index file", error);
 }
 
 bool
@@ -304,7 +304,7 @@ open_segment(struct disk *disk)
 	 * Skip a number whose files cannot be created, unless the cause was a lack of descriptors.
 	 */
 	disk->next_number += !fd_shortage_check_errno(error);
-	return disk_fail(disk, "make a file", error);
+	return disk_fail(disk, "create a segment file", error);
 }
 
 /* Writes the data before the entries, so that after a kill no entry refers to unwritten data. */

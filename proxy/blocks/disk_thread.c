@@ -144,7 +144,8 @@ bring_up(struct disk *disk)
 	if (!disk_files_measure(disk))
 		return;
 	if (disk->segment_count == 0 && disk->free_space < (int64_t)(2 * disk->reserve)) {
-		disk_set_state(disk, DISK_FULL, "other files leave no more than min_free");
+		disk_set_state(disk, DISK_FULL,
+			       "other files leave its file system no free space beyond min_free");
 		return;
 	}
 	if (disk->state == DISK_UP)

@@ -60,7 +60,7 @@ disks_open(const struct config *config, struct block_index *index, struct label_
 	for (size_t i = 0; i < disks->count; i++)
 		disks->disk[i] = disk_new(disks, config->dirs.paths[i]);
 	for (size_t i = 0; i < disks->count; i++)
-		disks->disk[i]->thread = thread_start("steward", disk_thread_main, disks->disk[i]);
+		disks->disk[i]->thread = thread_start("disk", disk_thread_main, disks->disk[i]);
 	for (size_t i = 0; i < disks->count; i++)
 		while (!disks->disk[i]->open_tried && clock_now() < until)
 			sleep_briefly();
