@@ -1,5 +1,6 @@
 #include "proxy/blocks/cached_read.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -251,6 +252,7 @@ look_up(struct cached_read *read, int64_t now, struct read_plan *plan)
 	const struct call *call = &read->request->call;
 	struct file_view *view = &read->view;
 
+	plan->status = PLAN_MISSING;
 	plan->count = 0;
 	read->now = msec32_from_ns(now);
 	metacache_view(stage->meta_export, &call->args.handle, &call->caller, meta_time(now), view);
@@ -639,6 +641,7 @@ enter_state(struct cached_read *read, enum read_state state, struct read_plan *p
 		free(read);
 		break;
 	case READ_GATHER:
+		assert(plan->status == PLAN_FOUND);
 		start_gather(read, plan);
 		break;
 	case READ_FETCH:
@@ -657,6 +660,7 @@ enter_state(struct cached_read *read, enum read_state state, struct read_plan *p
 		request_submit(request, stage->access_batcher, on_wait_done, read);
 		break;
 	case READ_WAIT_FILL:
+		assert(plan->status == PLAN_LOADING);
 		if (!block_fill_wait(stage, plan->fill_id, request, on_wait_done, read))
 			retry(read);
 		break;

@@ -1,5 +1,6 @@
 #include "proxy/blocks/disk_read.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -319,6 +320,7 @@ abandon_oldest(struct disk_read_tracker *tracker, bool stalled)
 	enum disk_read_state state;
 
 	TAILQ_REMOVE(&tracker->reads, read, tracker_entry);
+	assert(TAILQ_FIRST(&tracker->reads) != read); /* The static analyzer cannot tell. */
 	read->tracker = NULL;
 
 	pthread_mutex_lock(&disk->lock);
