@@ -6,12 +6,16 @@
 
 #define BUCKETS 256
 
-/* Of one file and user. With a single one, most READs would wait for two round trips. */
+/*
+ * This many ACCESS calls may be in flight for one file and user. With a limit of one, most READs
+ * would wait for the call in flight and then for their own.
+ */
 #define MAX_IN_FLIGHT 8
 
+/* The READs in a batch share one ACCESS. */
 struct access_batch {
 	LIST_ENTRY(access_batch) in_bucket;
-	TAILQ_ENTRY(access_batch) in_queue; /* until it is sent */
+	TAILQ_ENTRY(access_batch) in_queue; /* in `unsent`, until the ACCESS is sent */
 	struct access_batch_stage *batcher;
 	struct request_queue reads; /* never empty */
 	bool sent;
@@ -22,7 +26,7 @@ LIST_HEAD(access_batch_list, access_batch);
 
 struct access_batch_stage {
 	struct stage stage;
-	struct event *send_event; /* runs once the READs that came together have all been queued */
+	struct event *send_event; /* runs after the current burst of READs has been queued */
 	struct access_batch_queue unsent;
 	struct access_batch_list buckets[BUCKETS];
 };
@@ -34,15 +38,19 @@ bucket_of(struct access_batch_stage *batcher, const struct call *call)
 }
 
 static bool
-batch_matches(const struct access_batch *batch, const struct call *call)
+batch_matches(const struct access_batch *batch, const struct request *read)
 {
-	const struct call *own = &TAILQ_FIRST(&batch->reads)->call;
+	const struct request *first = TAILQ_FIRST(&batch->reads);
 
-	return handle_equal(&own->args.handle, &call->args.handle) &&
-	       credential_hash(&own->caller) == credential_hash(&call->caller);
+	return handle_equal(&first->call.args.handle, &read->call.args.handle) &&
+	       credential_hash(&first->call.caller) == credential_hash(&read->call.caller) &&
+	       first->purpose == read->purpose;
 }
 
-/* `access` is NULL if the daemon is stopping. */
+/*
+ * Returns the batch's READs to their owners, and frees it. `access` is NULL if the daemon is
+ * stopping.
+ */
 static void
 complete_batch(struct access_batch *batch, const struct request *access)
 {
@@ -55,8 +63,10 @@ complete_batch(struct access_batch *batch, const struct request *access)
 			request_complete(read, OUTCOME_STOPPED);
 		else if (request_propagate_jukebox(access, read))
 			request_complete(read, OUTCOME_REPLIED);
-		else
+		else if (read->purpose == PURPOSE_CLIENT)
 			request_complete_with_status(read, NFS3_OK);
+		else
+			request_complete_with_status(read, reply_status(&access->reply));
 	}
 	free(batch);
 }
@@ -73,16 +83,17 @@ on_access_reply(struct request *access, void *context)
 }
 
 static unsigned
-count_in_flight(struct access_batch_stage *batcher, const struct call *call)
+count_in_flight(struct access_batch_stage *batcher, const struct request *read)
 {
 	const struct access_batch *batch;
 	unsigned count = 0;
 
-	LIST_FOREACH(batch, bucket_of(batcher, call), in_bucket)
-		count += batch->sent && batch_matches(batch, call);
+	LIST_FOREACH(batch, bucket_of(batcher, &read->call), in_bucket)
+		count += batch->sent && batch_matches(batch, read);
 	return count;
 }
 
+/* Sends the ACCESS of each unsent batch, except where MAX_IN_FLIGHT has been reached. */
 static void
 send_batches(evutil_socket_t fd, short what, void *argument)
 {
@@ -96,7 +107,7 @@ send_batches(evutil_socket_t fd, short what, void *argument)
 		const struct request *first = TAILQ_FIRST(&batch->reads);
 
 		TAILQ_REMOVE(&queue, batch, in_queue);
-		batch->sent = count_in_flight(batcher, &first->call) < MAX_IN_FLIGHT;
+		batch->sent = count_in_flight(batcher, first) < MAX_IN_FLIGHT;
 		if (batch->sent)
 			request_send_access(first, batcher->stage.next, on_access_reply, batch);
 		else
@@ -108,17 +119,17 @@ static void
 submit(struct stage *base, struct request *read)
 {
 	struct access_batch_stage *batcher = CONTAINER_OF(base, struct access_batch_stage, stage);
-	struct access_batch_list *access_batch_list = bucket_of(batcher, &read->call);
+	struct access_batch_list *bucket = bucket_of(batcher, &read->call);
 	struct access_batch *batch;
 
-	LIST_FOREACH(batch, access_batch_list, in_bucket)
-		if (!batch->sent && batch_matches(batch, &read->call))
+	LIST_FOREACH(batch, bucket, in_bucket)
+		if (!batch->sent && batch_matches(batch, read))
 			break;
 	if (batch == NULL) {
 		batch = NEW(struct access_batch);
 		batch->batcher = batcher;
 		TAILQ_INIT(&batch->reads);
-		LIST_INSERT_HEAD(access_batch_list, batch, in_bucket);
+		LIST_INSERT_HEAD(bucket, batch, in_bucket);
 		TAILQ_INSERT_TAIL(&batcher->unsent, batch, in_queue);
 		event_active(batcher->send_event, EV_TIMEOUT, 0);
 	}

@@ -2,13 +2,19 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proxy/blocks/admit.h"
-#include "proxy/blocks/disk_io.h"
-#include "proxy/blocks/fill_throttle.h"
+#include "proxy/blocks/disk_read.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
+#include "proxy/limits/limits.h"
 
+/* The low bits of a fill id are a serial number, and the bits above them are the throttle id. */
+#define SERIAL_BITS 40
+#define THROTTLE_IDS ((1U << (63 - SERIAL_BITS)) - 1)
+
+/* While it has fills in flight, the stage ticks its pipeline as often as a busy front does. */
 #define TICK_INTERVAL (10 * MILLISECOND)
 
 struct block_fill {
@@ -19,20 +25,149 @@ struct block_fill {
 
 	struct request request;
 	struct handle file;
-	int64_t sent_at;       /* of the first READ */
-	struct buffer *joined; /* once a reply has been short */
+	int64_t sent_at;       /* of the first READ for this fill */
+	struct buffer *joined; /* collects the data of short replies; otherwise NULL */
 	uint32_t received;
 };
+
+/* Returns the bytes per second that the request's user may read, or CONFIG_UNLIMITED. */
+static uint64_t
+user_rate_limit(const struct blocks_stage *stage, const struct request *request)
+{
+	return limits_max_rate(stage->limits, &request->call.caller, BLOCK_SIZE);
+}
+
+static uint32_t
+throttle_id_of_uid(const struct request *request)
+{
+	return request->call.caller.uid % THROTTLE_IDS + 1;
+}
+
+static uint32_t
+throttle_id_of_fill(uint64_t fill_id)
+{
+	return (uint32_t)(fill_id >> SERIAL_BITS);
+}
+
+uint32_t
+block_fill_throttle_id(const struct blocks_stage *stage, const struct request *request)
+{
+	return user_rate_limit(stage, request) != CONFIG_UNLIMITED ? throttle_id_of_uid(request)
+								   : 0;
+}
+
+static uint64_t
+make_fill_id(uint64_t serial, uint32_t throttle_id)
+{
+	return (uint64_t)throttle_id << SERIAL_BITS |
+	       (serial % ((UINT64_C(1) << SERIAL_BITS) - 1) + 1);
+}
+
+bool
+block_fill_is_throttled(const struct blocks_stage *stage, uint64_t fill_id,
+			const struct request *request)
+{
+	return throttle_id_of_fill(fill_id) != 0 &&
+	       throttle_id_of_fill(fill_id) != block_fill_throttle_id(stage, request);
+}
+
+/*
+ * A throttled user may have a quarter of a second of its rate in flight. That keeps the rate
+ * saturated, and more would only delay the user's other reads. All such users together get half of
+ * what export_has_room() allows.
+ */
+bool
+block_fill_user_has_room(const struct blocks_stage *stage, const struct request *request)
+{
+	const struct blocks_shared *shared = stage->shared;
+	uint64_t per_second = user_rate_limit(stage, request),
+		 buffers = shared->index->budget->limit;
+
+	return per_second == CONFIG_UNLIMITED ||
+	       (shared->throttled_bytes < buffers / 16 * 3 &&
+		shared->throttled_by_user[throttle_id_of_uid(request) % THROTTLE_BUCKETS] <
+			MIN(per_second / 4, buffers / 8));
+}
+
+static void
+count_throttled_bytes(const struct blocks_stage *stage, uint64_t fill_id, int64_t size)
+{
+	if (throttle_id_of_fill(fill_id) == 0)
+		return;
+	stage->shared->throttled_bytes += (uint64_t)size;
+	stage->shared->throttled_by_user[throttle_id_of_fill(fill_id) % THROTTLE_BUCKETS] +=
+		(uint64_t)size;
+}
+
+uint64_t
+block_fill_register(struct blocks_stage *stage, uint32_t throttle_id)
+{
+	uint64_t fill_id = make_fill_id(++stage->shared->fill_serial, throttle_id);
+
+	inflight_try_begin(stage->shared->inflight, fill_id);
+	return fill_id;
+}
+
+bool
+block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
+		request_callback *resume, void *context)
+{
+	if (waitq_wait_or_begin(stage->waitq, fill_id, request, resume, context))
+		return true;
+	inflight_end(stage->shared->inflight, fill_id);
+	return false;
+}
+
+struct cache_range
+block_fill_read_range(const struct blocks_stage *stage, const struct request *request,
+		      const struct file_view *view)
+{
+	const READ3args *args = &request->call.args.read;
+	uint64_t size = MIN(view->attributes.size, INT64_MAX);
+
+	return (struct cache_range){ label_file_key(stage->export, &args->file),
+				     label_file_version(&view->attributes), args->offset,
+				     args->offset < size
+					     ? (uint32_t)MIN(args->count, size - args->offset)
+					     : 0 };
+}
+
+bool
+block_fill_check_reply(const struct blocks_stage *stage, struct request *request, int64_t sent_at,
+		       struct file_view *view, struct cache_range *range)
+{
+	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
+	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
+
+	view->known = false;
+	if (!request_succeeded(request))
+		return false;
+	metacache_view(stage->meta_export, &request->call.args.handle, NULL, sent_at, view);
+	if (attributes == NULL || !view->cacheable || !view->known ||
+	    !version_equal(&view->attributes, attributes))
+		return false;
+	*range = block_fill_read_range(stage, request, view);
+	/* If the reply's count or eof disagrees with the file's size, the file was changing. */
+	if (ok->count == 0 || ok->count > range->size ||
+	    (ok->eof && range->offset + ok->count != attributes->size))
+		return false;
+	range->size = ok->count;
+	return true;
+}
 
 static void
 arm_tick_timer(struct blocks_stage *stage)
 {
 	struct timeval delay = clock_timeval(TICK_INTERVAL);
 
-	if (stage->fills > 0 && !evtimer_pending(stage->tick_timer, NULL))
+	if (stage->fill_count > 0 && !evtimer_pending(stage->tick_timer, NULL))
 		evtimer_add(stage->tick_timer, &delay);
 }
 
+/*
+ * The front ticks a pipeline quickly only while it has calls of clients, and read-ahead outlasts
+ * those. The stages below still need ticks for their timeouts and retries.
+ */
 void
 block_fill_on_timer(evutil_socket_t fd, short what, void *argument)
 {
@@ -44,11 +179,11 @@ block_fill_on_timer(evutil_socket_t fd, short what, void *argument)
 }
 
 static enum evict_mode
-evict_mode_for(enum request_purpose request_purpose)
+evict_mode_for(enum request_purpose purpose)
 {
-	if (request_purpose == PURPOSE_WARM)
+	if (purpose == PURPOSE_WARM)
 		return EVICT_UNPROTECTED;
-	return request_purpose == PURPOSE_PREFETCH ? EVICT_NOTHING : EVICT_IDLE;
+	return purpose == PURPOSE_PREFETCH ? EVICT_NOTHING : EVICT_IDLE;
 }
 
 static void
@@ -57,11 +192,11 @@ finish_fill(struct block_fill *fill, struct block_fill_result result)
 	struct blocks_stage *stage = fill->stage;
 
 	inflight_end(stage->shared->inflight, fill->reservation.fill_id);
-	stage->fills--;
+	stage->fill_count--;
 	if (fill->reservation.location.disk == NULL) {
-		stage->nas_traffic->filling -= fill->reservation.range.size;
-		fill_throttle_count(stage, fill->reservation.fill_id,
-				    -(int64_t)fill->reservation.range.size);
+		stage->nas_traffic->fill_bytes -= fill->reservation.range.size;
+		count_throttled_bytes(stage, fill->reservation.fill_id,
+				      -(int64_t)fill->reservation.range.size);
 	}
 	if (fill->done != NULL)
 		fill->done(fill->context, result);
@@ -71,30 +206,34 @@ finish_fill(struct block_fill *fill, struct block_fill_result result)
 }
 
 static void
-fail_fill(struct block_fill *fill, enum request_outcome request_outcome, nfsstat3 status)
+fail_fill(struct block_fill *fill, enum request_outcome outcome, nfsstat3 status)
 {
 	admit_cancel(fill->stage->shared->index, &fill->reservation);
-	finish_fill(fill, (struct block_fill_result){ request_outcome, status, false });
+	finish_fill(fill, (struct block_fill_result){ outcome, status, false });
 }
 
 static void
 store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 {
-	enum request_purpose request_purpose = fill->request.purpose;
+	enum request_purpose purpose = fill->request.purpose;
 	struct fill_data fill_data = { .buffer = buffer,
 				       .data = data,
 				       .size = fill->reservation.range.size,
-				       .unread = request_purpose == PURPOSE_READ_AHEAD };
+				       .unread = purpose == PURPOSE_READ_AHEAD };
 	bool kept = admit_data(fill->stage->shared, &fill->reservation, fill_data,
-			       evict_mode_for(request_purpose));
+			       evict_mode_for(purpose));
 
-	if (kept && request_purpose == PURPOSE_PREFETCH)
+	if (kept && purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, fill_data.size);
 	finish_fill(fill, (struct block_fill_result){ OUTCOME_REPLIED, NFS3_OK, kept });
 }
 
 static void on_read_reply(struct request *request, void *context);
 
+/*
+ * Sends a READ for the bytes that have not arrived yet. The request is reused, so it needs a new
+ * XID.
+ */
 static void
 send_read(struct block_fill *fill)
 {
@@ -117,7 +256,7 @@ on_read_reply(struct request *request, void *context)
 
 	if (!request_succeeded(request)) {
 		fail_fill(fill, request->outcome, reply_status(&request->reply));
-	} else if (!blocks_stage_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
+	} else if (!block_fill_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
 		   !view.settled || range.version != fill->reservation.range.version) {
 		fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
 	} else if (range.size == fill->reservation.range.size) {
@@ -145,11 +284,14 @@ on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffe
 		fail_fill(context, OUTCOME_REPLIED, NFS3ERR_IO);
 }
 
-/* An export whose NAS has died holds its fills, and must leave the others some room. */
+/*
+ * An export's fills may take three eighths of `buffers`. If its NAS is down they stay in flight,
+ * and the limit leaves other exports some room for read-ahead.
+ */
 static bool
 export_has_room(const struct blocks_stage *stage)
 {
-	return stage->nas_traffic->filling < stage->shared->index->budget->limit / 8 * 3;
+	return stage->nas_traffic->fill_bytes < stage->shared->index->budget->limit / 8 * 3;
 }
 
 enum reserve_status
@@ -159,9 +301,9 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	enum reserve_status status;
 	struct block_fill *fill;
 
-	if (!export_has_room(stage) || !fill_throttle_has_room(stage, cause))
+	if (!export_has_room(stage) || !block_fill_user_has_room(stage, cause))
 		return RESERVE_NO_ROOM;
-	spec.fill_id = blocks_stage_begin_fill(stage, fill_throttle_id(stage, cause));
+	spec.fill_id = block_fill_register(stage, block_fill_throttle_id(stage, cause));
 	status = admit_reserve(stage->shared->index, &spec, msec32_now(), reservation);
 	if (status != RESERVE_OK) {
 		inflight_end(stage->shared->inflight, spec.fill_id);
@@ -174,18 +316,19 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	fill->context = context;
 	fill->request.purpose =
 		cause->purpose == PURPOSE_CLIENT ? PURPOSE_READ_AHEAD : cause->purpose;
-	stage->fills++;
+	stage->fill_count++;
 	arm_tick_timer(stage);
 	if (reservation->location.disk != NULL) {
-		if (!disk_io_read(stage->disk_io, &reservation->location, reservation->range.offset,
-				  reservation->range.size, on_disk_read, fill))
+		if (!disk_read_start(stage->disk_reads, &reservation->location,
+				     reservation->range.offset, reservation->range.size,
+				     on_disk_read, fill))
 			fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_IO);
 		return RESERVE_OK;
 	}
 	if (cause->purpose == PURPOSE_CLIENT)
 		stage->nas_traffic->client_read_at = clock_now();
-	stage->nas_traffic->filling += reservation->range.size;
-	fill_throttle_count(stage, reservation->fill_id, reservation->range.size);
+	stage->nas_traffic->fill_bytes += reservation->range.size;
+	count_throttled_bytes(stage, reservation->fill_id, reservation->range.size);
 	handle_set(&fill->file, &cause->call.args.handle);
 	fill->request.call.proc = &procs[NFS3_READ];
 	fill->request.call.caller = cause->call.caller;

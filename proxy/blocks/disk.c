@@ -13,6 +13,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* The wait before a faulty disk is tried again doubles from the first of these to the second. */
 #define FIRST_RETRY (2 * SECOND)
 #define MAX_RETRY (30 * SECOND)
 
@@ -24,6 +25,7 @@ disk_new(struct disks *all, const char *path)
 
 	disk->all = all;
 	disk->path = path;
+	disk->index_buffer = must(malloc(SEGMENT_MAX_INDEX_SIZE));
 	disk->dir_fd = disk->last_gc_group = -1;
 	disk->flags.readable = true;
 	all->index->disks_down++;
@@ -54,6 +56,7 @@ disk_free(struct disk *disk)
 	pthread_cond_destroy(&disk->work_cond);
 	pthread_cond_destroy(&disk->read_cond);
 	pthread_mutex_destroy(&disk->lock);
+	free(disk->index_buffer);
 	free(disk);
 }
 
@@ -69,6 +72,9 @@ disk_state_name(enum disk_state state)
 	return names[state];
 }
 
+/*
+ * The caller holds the disk's lock. The backoff starts over once the disk has worked for a while.
+ */
 static void
 schedule_retry(struct disk *disk)
 {
@@ -118,8 +124,10 @@ disk_fail(struct disk *disk, const char *what, int error)
 {
 	enum disk_state state = DISK_FAILED;
 
-	/* What the disk holds can still be read. One that is loading must not keep commands
-	 * waiting. */
+	/*
+	 * A lack of file descriptors is not the disk's fault, so the disk stays in use. One that is
+	 * still loading fails nevertheless, because commands wait for the loading to end.
+	 */
 	if (fd_shortage_check_errno(error) && disk->state != DISK_LOADING)
 		return false;
 	if (error == ENOSPC || error == EDQUOT)

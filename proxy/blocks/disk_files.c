@@ -16,14 +16,17 @@
 #include "proxy/lib/fs.h"
 #include "proxy/lib/memory.h"
 
-/* The folder that the conf file names may be shared with others, so ours lies inside it. */
+/*
+ * The directory that `dirs` names may be shared with other programs, so the cache uses this one in
+ * it.
+ */
 #define SUBDIR "blocks"
 #define FORMAT_FILE "format"
 #define FORMAT_PREFIX "NFS+ block cache, format "
 #define FORMAT FORMAT_PREFIX "1\n"
 #define PROBE_FILE "probe"
 
-/* A disk has at least so many segments, so that freeing one frees little. */
+/* Segments are sized so that a disk has at least this many, and freeing one loses little data. */
 #define MIN_SEGMENTS 64
 #define MIN_SEGMENT_SIZE 32768U
 
@@ -92,14 +95,14 @@ disk_files_write_data(const struct disk *disk, int fd, const char *from, size_t 
 }
 
 ssize_t
-disk_files_read_index(const struct disk *disk, uint32_t number, char *to, bool drop_cache)
+disk_files_read_index(const struct disk *disk, uint32_t number, bool drop_cache)
 {
 	int fd = disk_files_open_index(disk, number, O_RDONLY), error;
 	ssize_t size;
 
 	if (fd < 0)
 		return errno == ENOENT ? 0 : -1;
-	size = pread(fd, to, SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE, 0);
+	size = pread(fd, disk->index_buffer, SEGMENT_MAX_INDEX_SIZE, 0);
 	error = errno;
 	if (drop_cache)
 		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -118,6 +121,7 @@ is_still_open(const struct disk *disk, const char *path)
 	       by_path.st_ino == by_fd.st_ino;
 }
 
+/* Locks the directory against other daemons, and makes sure that no other user can read it. */
 static bool
 lock_dir(struct disk *disk, int fd)
 {
@@ -125,25 +129,28 @@ lock_dir(struct disk *disk, int fd)
 
 	if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
 		if (errno != EWOULDBLOCK)
-			return disk_fail(disk, "lock its folder", errno);
+			return disk_fail(disk, "lock its directory", errno);
 		disk->locked_elsewhere = true;
-		disk_set_state(
-			disk, DISK_FAILED,
-			"another nfsplusd has it, or dirs names it twice; give each its own");
+		disk_set_state(disk, DISK_FAILED,
+			       "its directory is locked by another nfsplusd, or is in dirs twice; "
+			       "give each daemon its own");
 		return false;
 	}
 	if (fstat(fd, &dir) != 0)
-		return disk_fail(disk, "look at its folder", errno);
+		return disk_fail(disk, "stat its directory", errno);
 	if (dir.st_uid != geteuid()) {
 		disk_set_state(disk, DISK_FAILED,
-			       "its folder " SUBDIR " belongs to another user; remove that");
+			       "its directory " SUBDIR " belongs to another user; remove it");
 		return false;
 	}
 	return (dir.st_mode & 077) == 0 || fchmod(fd, 0700) == 0 ||
-	       disk_fail(disk, "close its folder to others", errno);
+	       disk_fail(disk, "chmod its directory to 0700", errno);
 }
 
-/* A later release's folder is left as it is. A damaged mark is no reason to give the data up. */
+/*
+ * Refuses a directory that a later release wrote, and leaves it as it is. A missing or damaged
+ * format file is rewritten, because the data has checksums of its own.
+ */
 static bool
 check_format(struct disk *disk, int dir)
 {
@@ -151,7 +158,7 @@ check_format(struct disk *disk, int dir)
 	int fd = openat(dir, FORMAT_FILE, O_RDONLY | OPEN_FLAGS);
 
 	if (fd < 0 && fd_shortage_check_errno(errno))
-		return disk_fail(disk, "read its format", errno);
+		return disk_fail(disk, "read its format file", errno);
 	if (fd >= 0) {
 		if (read(fd, text, sizeof(text) - 1) < 0)
 			text[0] = '\0';
@@ -166,11 +173,14 @@ check_format(struct disk *disk, int dir)
 		return false;
 	}
 	if (!fs_replace_file(dir, FORMAT_FILE, FORMAT, strlen(FORMAT)))
-		return disk_fail(disk, "write to its folder", errno);
+		return disk_fail(disk, "write its format file", errno);
 	return true;
 }
 
-/* By an open, as overlayfs takes the flag from fcntl() even where the layer below it will not. */
+/*
+ * This tests with open(), because overlayfs accepts O_DIRECT from fcntl() even if the layer below
+ * it does not.
+ */
 static bool
 supports_direct_io(int dir)
 {
@@ -192,9 +202,9 @@ disk_files_open_dir(struct disk *disk, bool *is_new)
 	if (is_still_open(disk, path))
 		return true;
 	if (!fs_make_dir(disk->path, 0700) || !fs_make_dir(path, 0700))
-		return disk_fail(disk, "make its folder", errno);
+		return disk_fail(disk, "create its directory", errno);
 	if ((fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW)) < 0)
-		return disk_fail(disk, "open its folder", errno);
+		return disk_fail(disk, "open its directory", errno);
 	*is_new = lock_dir(disk, fd) && check_format(disk, fd);
 	if (*is_new)
 		disk->direct = supports_direct_io(fd);
@@ -202,7 +212,7 @@ disk_files_open_dir(struct disk *disk, bool *is_new)
 		disk->dir_fd = fd;
 		return true;
 	}
-	/* Readers may be using the number. */
+	/* Reader threads may be using dir_fd, so the new directory takes over its number. */
 	if (*is_new)
 		dup3(fd, disk->dir_fd, O_CLOEXEC);
 	close(fd);
@@ -248,6 +258,7 @@ disk_files_measure(struct disk *disk)
 	return true;
 }
 
+/* Sorts in descending order. */
 static int
 compare_numbers(const void *a, const void *b)
 {
@@ -265,7 +276,7 @@ disk_files_list(struct disk *disk, uint32_t **numbers, size_t *count)
 	DIR *dir;
 
 	if (fd < 0)
-		return disk_fail(disk, "list its folder", errno);
+		return disk_fail(disk, "list its directory", errno);
 	dir = must(fdopendir(fd));
 	all = must(malloc(capacity * sizeof(*all)));
 	while ((entry = readdir(dir)) != NULL) {

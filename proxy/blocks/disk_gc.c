@@ -7,34 +7,38 @@
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/disk_segments.h"
-#include "proxy/blocks/disk_writer.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
+/* A search examines this many segments; each costs a read of its index file. */
 #define SEGMENTS_PER_SEARCH 32
 
-/* A segment is worth the moving of the rest if one part in so many can go. */
+/* A segment is worth collecting if that frees a quarter of it, or a sixteenth for a warm-up. */
 #define MIN_FREED_DIVISOR 4
 #define FORCED_MIN_FREED_DIVISOR 16
 
-/* Searches that find nothing take at most one part in this of the time. */
+/* A failed search is followed by a pause of this many times its duration, within these bounds. */
 #define PAUSE_FACTOR 25
 #define MIN_PAUSE (20 * MILLISECOND)
 #define MAX_PAUSE (2 * SECOND)
 
-/* Some file systems take a while to show freed space. */
+/* The disk shrinks at most this often, because some file systems are slow to show freed space. */
 #define SHRINK_INTERVAL (2 * SECOND)
 
-/* The entries of guests may take the index this far past block_memory; a lowered limit, further. */
+/*
+ * The entries of transient copies may take the index this far past block_memory. If it is further,
+ * block_memory has been lowered, and records must go.
+ */
 #define INDEX_SLACK (8 << 20)
 
 #define FORCED ((struct space_request){ .evict = EVICT_UNPROTECTED })
 
+/* This is what collecting a segment would gain. */
 struct disk_gc_score {
 	uint64_t freed;
-	double staleness; /* the mean idle time of what would be freed */
+	double staleness; /* mean idle time of the bytes that would be freed */
 };
 
 static uint64_t
@@ -54,7 +58,10 @@ dead_bytes(const struct segment *segment)
 static bool
 is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_request space)
 {
-	/* The padding of a segment that was loaded counts as dead, and is not worth a move. */
+	/*
+	 * The padding of a segment from an earlier run counts as dead, but a page is not worth a
+	 * move.
+	 */
 	return freed >= capacity_of(segment) ||
 	       (freed > SEGMENT_PAGE &&
 		freed * (space.evict == EVICT_UNPROTECTED ? FORCED_MIN_FREED_DIVISOR
@@ -63,10 +70,9 @@ is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_
 }
 
 static struct disk_gc_score
-score_segment(struct disk *disk, const struct segment *segment, struct space_request space,
-	      char *entries)
+score_segment(struct disk *disk, const struct segment *segment, struct space_request space)
 {
-	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	ssize_t count = disk_files_read_index(disk, segment->number, false);
 	struct disk_gc_score score = { capacity_of(segment), 0 };
 	double idle_sum = (double)dead_bytes(segment) * UINT32_MAX;
 	msec32_t now = msec32_now();
@@ -74,14 +80,16 @@ score_segment(struct disk *disk, const struct segment *segment, struct space_req
 	if (count < 0 && fd_shortage_check_errno(errno))
 		return (struct disk_gc_score){ 0 };
 	disk_heartbeat(disk);
-	/* What no entry vouches for is lost at the next start in any case. */
+	/*
+	 * A record without a valid entry counts as freed, because the next start would lose it
+	 * anyway.
+	 */
 	for (ssize_t i = 0; i < count; i++) {
 		struct segment_entry entry;
 		uint32_t idle = 0;
 		enum record_gc_status status;
 
-		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
-					  &entry))
+		if (!segment_entry_decode(disk_entry_bytes(disk, i), segment->number, &entry))
 			continue;
 		status = index_disk_record_status(disk->all->index, &entry, segment, space, false,
 						  now, &idle);
@@ -101,7 +109,7 @@ find_most_dead(struct disk *disk)
 	struct segment *segment, *best = NULL;
 
 	TAILQ_FOREACH(segment, &disk->segments, entry)
-		if (segment != disk_writer_segment(disk) &&
+		if (segment != disk_segments_current(disk) &&
 		    is_worth_collecting(segment, dead_bytes(segment),
 					(struct space_request){ .evict = EVICT_NOTHING }) &&
 		    (best == NULL || dead_bytes(segment) > dead_bytes(best)))
@@ -109,6 +117,7 @@ find_most_dead(struct disk *disk)
 	return best;
 }
 
+/* Moves the first segment to the end of the list, and returns it. */
 static struct segment *
 rotate_segments(struct disk *disk)
 {
@@ -119,9 +128,13 @@ rotate_segments(struct disk *disk)
 	return segment;
 }
 
-/* A forced claim can take nearly anything, so it compares a few, and looks on until it has one. */
+/*
+ * Returns the segment to collect, or NULL. EVICT_IDLE takes the first that is worth it.
+ * EVICT_UNPROTECTED can take nearly any, so it picks the stalest of SEGMENTS_PER_SEARCH, and
+ * searches further only while it has found none.
+ */
 static struct segment *
-find_victim(struct disk *disk, struct space_request space, char *entries)
+find_victim(struct disk *disk, struct space_request space)
 {
 	struct segment *best = find_most_dead(disk);
 	double stalest = -1;
@@ -137,9 +150,9 @@ find_victim(struct disk *disk, struct space_request space, char *entries)
 			    ? best != NULL && examined >= SEGMENTS_PER_SEARCH
 			    : best != NULL || examined >= SEGMENTS_PER_SEARCH)
 			break;
-		if ((segment = rotate_segments(disk)) == disk_writer_segment(disk))
+		if ((segment = rotate_segments(disk)) == disk_segments_current(disk))
 			continue;
-		score = score_segment(disk, segment, space, entries);
+		score = score_segment(disk, segment, space);
 		if (is_worth_collecting(segment, score.freed, space) && score.staleness > stalest) {
 			best = segment;
 			stalest = score.staleness;
@@ -148,6 +161,9 @@ find_victim(struct disk *disk, struct space_request space, char *entries)
 	return best;
 }
 
+/*
+ * Copies a record to the current segment. A damaged record is just lost; false means a disk error.
+ */
 static bool
 move_record(struct disk *disk, const struct segment *segment, struct segment_entry entry,
 	    const struct disk_location *location)
@@ -159,30 +175,31 @@ move_record(struct disk *disk, const struct segment *segment, struct segment_ent
 
 	disk_heartbeat(disk);
 	if (error == 0 && index_disk_refresh_entry(disk->all->index, &entry, segment))
-		ok = disk_writer_append(disk, entry, data, (struct record_source){ segment, 0 },
-					NULL);
+		ok = disk_segments_append(disk, entry, data, (struct record_source){ segment, 0 },
+					  NULL);
 	buffer_release(buffer);
 	return ok;
 }
 
-/* What is well on its way to being idle is not worth a move. */
+/*
+ * Moves the records that must stay, and removes the segment. The test is lenient, because a record
+ * that is halfway to being evictable is not worth a move.
+ */
 static bool
-collect_segment(struct disk *disk, struct segment *segment, struct space_request space,
-		char *entries)
+collect_segment(struct disk *disk, struct segment *segment, struct space_request space)
 {
-	ssize_t count = disk_files_read_index(disk, segment->number, entries, false);
+	ssize_t count = disk_files_read_index(disk, segment->number, false);
 	msec32_t now = msec32_now();
 	bool ok = true;
 
 	if (count < 0)
-		return disk_fail(disk, "read its index", errno);
+		return disk_fail(disk, "read an index file", errno);
 	for (ssize_t i = 0; i < count && ok; i++) {
 		struct segment_entry entry;
 		struct disk_location location;
 		uint32_t idle;
 
-		if (!segment_entry_decode(entries + i * SEGMENT_ENTRY_SIZE, segment->number,
-					  &entry))
+		if (!segment_entry_decode(disk_entry_bytes(disk, i), segment->number, &entry))
 			continue;
 		location = segment_location(segment, entry.position, entry.range);
 		if (index_disk_record_status(disk->all->index, &entry, segment, space, true, now,
@@ -191,7 +208,7 @@ collect_segment(struct disk *disk, struct segment *segment, struct space_request
 		else
 			ok = move_record(disk, segment, entry, &location);
 	}
-	return disk_writer_flush(disk) && ok && disk_segments_remove(disk, segment);
+	return disk_segments_flush(disk) && ok && disk_segments_remove(disk, segment);
 }
 
 static void
@@ -205,34 +222,37 @@ pause_searches(struct disk *disk, int64_t search_began_at)
 }
 
 bool
-disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size, char *entries)
+disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 {
-	/* Each turn frees something, but another disk may take the room. */
+	/*
+	 * Each pass frees something, but another disk may take that share of disk_size, so the
+	 * passes are limited.
+	 */
 	for (size_t tries_left = disk->segment_count;; tries_left--) {
 		int64_t now = clock_now();
 		struct segment *victim;
 
-		if (disk_has_room(disk, disk_writer_max_growth(size)) &&
+		if (disk_has_room(disk, disk_segments_max_growth(size)) &&
 		    block_evict_for_index(disk->all->index, msec32_now()))
 			return true;
 		if (tries_left == 0 ||
 		    (space.evict != EVICT_UNPROTECTED && now < disk->gc_paused_until &&
 		     space.group != disk->last_gc_group))
 			return false;
-		if ((victim = find_victim(disk, space, entries)) == NULL) {
-			/* Or the open segment would stay out of every search. */
-			disk_writer_flush(disk);
-			disk_writer_close_segment(disk);
+		if ((victim = find_victim(disk, space)) == NULL) {
+			/* Searches skip the current segment, so close it for the next one. */
+			disk_segments_flush(disk);
+			disk_segments_close_current(disk);
 			pause_searches(disk, now);
 			return false;
 		}
-		if (!collect_segment(disk, victim, space, entries))
+		if (!collect_segment(disk, victim, space))
 			return false;
 		disk->last_gc_group = space.group;
 	}
 }
 
-/* The setting that the disk holds too much for, or NULL. */
+/* Returns the conf key whose limit the disk exceeds, or NULL. */
 static const char *
 exceeded_setting(const struct disk *disk)
 {
@@ -247,25 +267,28 @@ exceeded_setting(const struct disk *disk)
 	return all->used > all->limit && disk->bytes > all->limit / all->count ? "disk_size" : NULL;
 }
 
-/* One that can go whole, which needs no write. */
+/* Returns a segment without protected records, which can be removed without writing anything. */
 static struct segment *
-find_unprotected(struct disk *disk, char *entries)
+find_unprotected(struct disk *disk)
 {
 	for (size_t examined = 0; examined < disk->segment_count; examined++) {
 		struct segment *segment = rotate_segments(disk);
 
-		if (score_segment(disk, segment, FORCED, entries).freed == capacity_of(segment))
+		if (score_segment(disk, segment, FORCED).freed == capacity_of(segment))
 			return segment;
 	}
 	return NULL;
 }
 
+/*
+ * Returns whether the disk must shrink further. If so, the current segment becomes a candidate too.
+ */
 static bool
 prepare_to_shrink(struct disk *disk)
 {
 	if (exceeded_setting(disk) == NULL || disk->all->stopping)
 		return false;
-	disk_writer_close_segment(disk);
+	disk_segments_close_current(disk);
 	return true;
 }
 
@@ -285,7 +308,7 @@ drop_pinned(struct disk *disk)
 }
 
 void
-disk_gc_shrink(struct disk *disk, char *entries)
+disk_gc_shrink(struct disk *disk)
 {
 	int64_t began_at = clock_now();
 	struct segment *victim;
@@ -294,13 +317,15 @@ disk_gc_shrink(struct disk *disk, char *entries)
 	    clock_now() - disk->shrunk_at < SHRINK_INTERVAL)
 		return;
 	while (disk->state == DISK_UP && prepare_to_shrink(disk) &&
-	       (victim = find_victim(disk, FORCED, entries)) != NULL &&
-	       collect_segment(disk, victim, FORCED, entries))
+	       (victim = find_victim(disk, FORCED)) != NULL &&
+	       collect_segment(disk, victim, FORCED))
 		continue;
-	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk, entries)) != NULL &&
+	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk)) != NULL &&
 	       disk_segments_remove(disk, victim))
 		continue;
-	/* Without descriptors, the searches above could not see what is not pinned. */
+	/*
+	 * If file descriptors ran out, the searches above may have missed data that is not pinned.
+	 */
 	if (!fd_shortage_since(began_at))
 		drop_pinned(disk);
 	disk->shrunk_at = clock_now();

@@ -1,5 +1,6 @@
 #include "proxy/blocks/disk_read.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -8,18 +9,56 @@
 
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/index_disk.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/mailbox.h"
+#include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
 
-/* Past it, the NAS is the quicker way. */
+/* A read that takes longer than this is abandoned, and its disk counts as stalled. */
+#define READ_TIMEOUT SECOND
+
+/* With more reads than this queued on a disk, the NAS is the quicker way. */
 #define MAX_QUEUED 1024
 
+/* After a reader thread could not be started, the next attempt waits this long. */
 #define THREAD_RETRY SECOND
 
-/* The checksums of a block, at any place on two pages. */
+/* The checksums of a whole block lie within two pages, wherever they begin. */
 #define SUMS_BUFFER_SIZE (2 * SEGMENT_PAGE)
+
+enum disk_read_state {
+	DISK_READ_QUEUED,
+	DISK_READ_RUNNING,
+	DISK_READ_POSTED,    /* to the worker's mailbox; on_read_done() will free it */
+	DISK_READ_ABANDONED, /* while it was running; the reader thread will free it */
+};
+
+struct disk_read {
+	struct disk_location location;
+	uint32_t from, size;   /* within the record's data */
+	struct buffer *buffer; /* of disk_read_buffer_size() bytes */
+	char *data;            /* the result, within `buffer`; NULL after a failure */
+	struct mailbox *mailbox;
+
+	/* The disk's lock protects these. */
+	TAILQ_ENTRY(disk_read) disk_entry;
+	enum disk_read_state state;
+
+	/* Only the worker uses these. */
+	TAILQ_ENTRY(disk_read) tracker_entry;
+	struct disk_read_tracker *tracker; /* NULL once the read has left the tracker's list */
+	int64_t started_at;
+	disk_read_callback *done;
+	void *context;
+};
+
+struct disk_read_tracker {
+	struct mailbox *mailbox;
+	TAILQ_HEAD(, disk_read) reads; /* the oldest first */
+};
 
 static uint32_t
 chunk_floor(uint32_t offset)
@@ -27,14 +66,19 @@ chunk_floor(uint32_t offset)
 	return offset / SEGMENT_CHUNK * SEGMENT_CHUNK;
 }
 
-/* With a page each for the buffer's alignment, for either end, and for the checksums. */
+/*
+ * Whole chunks are read. The four extra pages are for aligning the buffer, for rounding each end of
+ * the read to a page, and for the checksums.
+ */
 size_t
 disk_read_buffer_size(uint32_t from, uint32_t size)
 {
 	return chunk_floor(from + size + SEGMENT_CHUNK - 1) - chunk_floor(from) + 4 * SEGMENT_PAGE;
 }
 
-/* Reads the pages that hold those bytes, and sets *found to where the bytes are. */
+/*
+ * Reads the pages that contain the bytes [from, to) of the file, and points *found at byte `from`.
+ */
 static int
 read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, char **found)
 {
@@ -48,6 +92,10 @@ read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, ch
 	return page_floor(from) + size >= to ? 0 : EBADMSG;
 }
 
+/*
+ * Reads and verifies the chunks [first, end) of a record. Their checksums follow the record's data,
+ * and take a second read unless they are within a page of the chunks.
+ */
 static int
 read_checked(int fd, const struct disk_location *location, uint32_t first, uint32_t end,
 	     char *pages, char **data)
@@ -75,7 +123,10 @@ handle_read_error(const struct disk_location *location, int error)
 {
 	struct disk *disk = disk_from_flags(location->disk);
 
-	/* Neither a lack of ours nor a record that has just been moved is the disk's fault. */
+	/*
+	 * A lack of descriptors or memory is not the disk's fault. Nor is a record that has just
+	 * been moved or dropped, in which case index_disk_drop_record() returns false.
+	 */
 	if (fd_shortage_check_errno(error) || error == ENOMEM ||
 	    !index_disk_drop_record(disk->all->index, location))
 		return;
@@ -84,9 +135,9 @@ handle_read_error(const struct disk_location *location, int error)
 		return;
 	}
 	disk->errors++;
-	log_ratelimited(
-		"the cache disk %s has lost or damaged some data; reading that from the NAS",
-		ESCAPED(disk->path));
+	log_ratelimited("the cache disk %s has a record that is missing or fails its checksum; "
+			"reading that data from the NAS",
+			ESCAPED(disk->path));
 }
 
 int
@@ -121,6 +172,18 @@ free_read(struct disk_read *read)
 	free(read);
 }
 
+static void
+on_read_done(void *argument)
+{
+	struct disk_read *read = argument;
+
+	if (read->tracker != NULL)
+		TAILQ_REMOVE(&read->tracker->reads, read, tracker_entry);
+	read->done(read->context, read->location.range.offset + read->from, read->size,
+		   read->data != NULL ? read->buffer : NULL, read->data);
+	free_read(read);
+}
+
 static void *
 reader_thread(void *argument)
 {
@@ -136,26 +199,26 @@ reader_thread(void *argument)
 			disk->idle_readers--;
 			continue;
 		}
-		TAILQ_REMOVE(&disk->reads, read, entry);
+		TAILQ_REMOVE(&disk->reads, read, disk_entry);
 		disk->read_count--;
-		read->state = READ_RUNNING;
+		read->state = DISK_READ_RUNNING;
 		pthread_mutex_unlock(&disk->lock);
 		if (disk->flags.readable)
 			disk_read_sync(&read->location, read->from, read->size, read->buffer,
 				       &read->data);
 		pthread_mutex_lock(&disk->lock);
-		if (read->state == READ_ABANDONED) {
+		if (read->state == DISK_READ_ABANDONED) {
 			free_read(read);
 		} else {
-			read->state = READ_POSTED;
-			mailbox_post(read->mailbox, read->done, read);
+			read->state = DISK_READ_POSTED;
+			mailbox_post(read->mailbox, on_read_done, read);
 		}
 	}
 	pthread_mutex_unlock(&disk->lock);
 	return NULL;
 }
 
-/* Under the disk's lock. */
+/* Starts another reader thread, if the disk may have one. The caller holds the disk's lock. */
 static void
 add_reader(struct disk *disk)
 {
@@ -174,54 +237,26 @@ add_reader(struct disk *disk)
 		ESCAPED(disk->path), ERROR_TEXT(error));
 }
 
-bool
-disk_read_submit(struct disk_read *read)
+/* Returns false if the disk's queue is full. */
+static bool
+enqueue_read(struct disk_read *read)
 {
 	struct disk *disk = disk_from_flags(read->location.disk);
 	bool queued;
 
-	read->data = NULL;
-	read->state = READ_QUEUED;
 	atomic_store_explicit(&disk->read_at, clock_now(), memory_order_relaxed);
 	pthread_mutex_lock(&disk->lock);
 	if (disk->read_count >= disk->idle_readers)
 		add_reader(disk);
-	/* Fewer threads get a shorter queue, or the wait in it would pass for a stall. */
+	/* With fewer threads the queue is shorter, or the wait in it would be taken for a stall. */
 	queued = disk->read_count < MAX_QUEUED / DISK_MAX_READERS * disk->reader_count;
 	if (queued) {
-		TAILQ_INSERT_TAIL(&disk->reads, read, entry);
+		TAILQ_INSERT_TAIL(&disk->reads, read, disk_entry);
 		disk->read_count++;
 	}
 	pthread_mutex_unlock(&disk->lock);
 	pthread_cond_signal(&disk->read_cond);
 	return queued;
-}
-
-bool
-disk_read_abandon(struct disk_read *read)
-{
-	struct disk *disk = disk_from_flags(read->location.disk);
-	bool posted;
-
-	pthread_mutex_lock(&disk->lock);
-	posted = read->state == READ_POSTED;
-	if (read->state == READ_QUEUED) {
-		TAILQ_REMOVE(&disk->reads, read, entry);
-		disk->read_count--;
-		free_read(read);
-	} else if (!posted) {
-		read->state = READ_ABANDONED;
-	}
-	pthread_mutex_unlock(&disk->lock);
-	return !posted;
-}
-
-void
-disk_read_report_stall(const struct disk_flags *flags, int64_t waited)
-{
-	if (flags->readable)
-		disk_set_state(disk_from_flags(flags), DISK_STALLED,
-			       "a read has taken more than %g s", clock_seconds(waited));
 }
 
 bool
@@ -234,4 +269,94 @@ disk_read_stop_threads(struct disk *disk)
 		if (!thread_join_timeout(disk->readers[--disk->reader_count]))
 			return false;
 	return true;
+}
+
+struct disk_read_tracker *
+disk_read_tracker_new(struct event_base *base)
+{
+	struct disk_read_tracker *tracker = NEW(struct disk_read_tracker);
+
+	tracker->mailbox = mailbox_new(base);
+	TAILQ_INIT(&tracker->reads);
+	return tracker;
+}
+
+bool
+disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
+		uint64_t offset, uint32_t size, disk_read_callback *done, void *context)
+{
+	struct disk_read *read = must(malloc(sizeof(*read)));
+	uint32_t from = (uint32_t)(offset - location->range.offset);
+
+	*read = (struct disk_read){ .location = *location,
+				    .from = from,
+				    .size = size,
+				    .buffer = must(buffer_new(disk_read_buffer_size(from, size))),
+				    .mailbox = tracker->mailbox,
+				    .state = DISK_READ_QUEUED,
+				    .tracker = tracker,
+				    .started_at = clock_now(),
+				    .done = done,
+				    .context = context };
+	if (!enqueue_read(read)) {
+		free_read(read);
+		return false;
+	}
+	TAILQ_INSERT_TAIL(&tracker->reads, read, tracker_entry);
+	return true;
+}
+
+/*
+ * Fails the tracker's oldest read, unless its result is already in the mailbox. With `stalled`,
+ * that also takes the disk out of use.
+ */
+static void
+abandon_oldest(struct disk_read_tracker *tracker, bool stalled)
+{
+	struct disk_read *read = TAILQ_FIRST(&tracker->reads);
+	struct disk *disk = disk_from_flags(read->location.disk);
+	disk_read_callback *done = read->done;
+	void *context = read->context;
+	enum disk_read_state state;
+
+	TAILQ_REMOVE(&tracker->reads, read, tracker_entry);
+	assert(TAILQ_FIRST(&tracker->reads) != read); /* The static analyzer cannot tell. */
+	read->tracker = NULL;
+
+	pthread_mutex_lock(&disk->lock);
+	state = read->state;
+	if (state == DISK_READ_QUEUED) {
+		TAILQ_REMOVE(&disk->reads, read, disk_entry);
+		disk->read_count--;
+		free_read(read);
+	} else if (state == DISK_READ_RUNNING) {
+		read->state = DISK_READ_ABANDONED;
+	}
+	pthread_mutex_unlock(&disk->lock);
+
+	if (state == DISK_READ_POSTED)
+		return;
+	if (stalled && disk->flags.readable)
+		disk_set_state(disk, DISK_STALLED, "a read has taken more than %g s",
+			       clock_seconds(READ_TIMEOUT));
+	done(context, 0, 0, NULL, NULL);
+}
+
+void
+disk_read_tracker_tick(struct disk_read_tracker *tracker, int64_t now)
+{
+	const struct disk_read *read;
+
+	while ((read = TAILQ_FIRST(&tracker->reads)) != NULL &&
+	       (now - read->started_at >= READ_TIMEOUT || !read->location.disk->readable))
+		abandon_oldest(tracker, true);
+}
+
+void
+disk_read_tracker_free(struct disk_read_tracker *tracker)
+{
+	while (!TAILQ_EMPTY(&tracker->reads))
+		abandon_oldest(tracker, false);
+	mailbox_free(tracker->mailbox);
+	free(tracker);
 }

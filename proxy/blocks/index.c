@@ -15,17 +15,66 @@
 
 #define YIELD_PAUSE (50 * MICROSECOND)
 
-/* The allocator adds a word, and rounds up to two. */
+struct large_file_disk {
+	const struct disk_flags *disk;
+	uint64_t bytes;
+};
+
+/* These check the costs against the real sizes. malloc() adds 8 bytes, and rounds up to 16. */
 _Static_assert(roundup(sizeof(struct cached_file) + 8, 16) + HASHTABLE_ITEM_COST <= FILE_COST,
 	       "a file costs more");
 _Static_assert(sizeof(struct cached_block) + 16 + HASHTABLE_ITEM_COST <= BLOCK_COST,
 	       "a block costs more");
 _Static_assert(sizeof(struct mem_copy) + 40 <= INDEX_COPY_COST, "a copy costs more");
 
-static uint64_t
-hash_file(const struct hashtable_item *link)
+static struct large_file *
+large_file_new(struct cached_file *file)
 {
-	return ((const struct cached_file *)link)->key;
+	struct large_file *large = NEW(struct large_file);
+
+	large->file = file;
+	return large;
+}
+
+static void
+large_file_free(struct large_file *large)
+{
+	free(large->disk_only);
+	free(large);
+}
+
+/* To subtract, pass the negated value of `bytes`, which wraps around. */
+static void
+add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, uint64_t bytes)
+{
+	uint32_t at = 0;
+
+	while (at < large->disk_count && large->disk_only[at].disk != flags)
+		at++;
+	if (at == large->disk_count) {
+		large->disk_only = must(reallocarray(large->disk_only, ++large->disk_count,
+						     sizeof(struct large_file_disk)));
+		large->disk_only[at] = (struct large_file_disk){ flags, 0 };
+	}
+	large->disk_only[at].bytes += bytes;
+}
+
+/* Returns the file's cached bytes, less those that are only on an unreadable disk. */
+static uint64_t
+large_file_readable_bytes(const struct large_file *large)
+{
+	uint64_t bytes = large->cached[TIER_ANY];
+
+	for (uint32_t i = 0; i < large->disk_count; i++)
+		if (!large->disk_only[i].disk->readable)
+			bytes -= large->disk_only[i].bytes;
+	return bytes;
+}
+
+static uint64_t
+hash_file(const struct hashtable_item *item)
+{
+	return ((const struct cached_file *)item)->key;
 }
 
 static uint64_t
@@ -35,28 +84,28 @@ block_key(uint64_t file, uint64_t offset)
 }
 
 static uint64_t
-hash_block(const struct hashtable_item *link)
+hash_block(const struct hashtable_item *item)
 {
-	const struct cached_block *block = (const struct cached_block *)link;
+	const struct cached_block *block = (const struct cached_block *)item;
 
 	return block_key(block->file->key, block->offset);
 }
 
 static void
-insert_link(struct hashtable *hashtable, struct hashtable_item *link, hashtable_hash_fn *hasher)
+insert_item(struct hashtable *table, struct hashtable_item *item, hashtable_hash_fn *hasher)
 {
-	must(hashtable_insert(hashtable, link, hasher(link), hasher) ? link : NULL);
+	must(hashtable_insert(table, item, hasher(item), hasher) ? item : NULL);
 }
 
 struct block_index *
-index_new(uint64_t memory_limit, struct mem_budget *mem_budget)
+index_new(uint64_t memory_limit, struct mem_budget *budget)
 {
 	struct block_index *index =
 		must(aligned_alloc(_Alignof(struct block_index), sizeof(*index)));
 
 	memset(index, 0, sizeof(*index));
 	index->memory_limit = memory_limit;
-	index->budget = mem_budget;
+	index->budget = budget;
 	index->groups = must(calloc(REUSE_GROUPS, sizeof(struct reuse_group)));
 	for (size_t i = 0; i < INDEX_SHARDS; i++) {
 		pthread_mutex_init(&index->shards[i].lock, NULL);
@@ -110,13 +159,13 @@ index_lock_file(struct block_index *index, uint64_t file)
 	struct locked_shard locked = { .index = index,
 				       .shard = &index->shards[(file >> 56) % INDEX_SHARDS],
 				       .key = file };
-	struct hashtable_item *link;
+	struct hashtable_item *item;
 
 	index_lock_shard(locked.shard);
-	link = hashtable_chain(&locked.shard->files, file);
-	while (link != NULL && hash_file(link) != file)
-		link = link->next;
-	locked.file = (struct cached_file *)link;
+	item = hashtable_chain(&locked.shard->files, file);
+	while (item != NULL && hash_file(item) != file)
+		item = item->next;
+	locked.file = (struct cached_file *)item;
 	return locked;
 }
 
@@ -138,7 +187,7 @@ set_deferred(struct locked_shard *locked, bool deferred)
 static void
 unhash_file(struct locked_shard *locked)
 {
-	hashtable_remove(&locked->shard->files, &locked->file->link, locked->key);
+	hashtable_remove(&locked->shard->files, &locked->file->hash_item, locked->key);
 	locked->index->files--;
 }
 
@@ -177,10 +226,10 @@ void
 index_visit_bucket(struct locked_shard locked, size_t bucket,
 		   void (*visit)(struct locked_shard *locked, void *context), void *context)
 {
-	for (struct hashtable_item *link = locked.shard->files.buckets[bucket], *next; link != NULL;
-	     link = next) {
-		next = link->next;
-		select_file(&locked, (struct cached_file *)link);
+	for (struct hashtable_item *item = locked.shard->files.buckets[bucket], *next; item != NULL;
+	     item = next) {
+		next = item->next;
+		select_file(&locked, (struct cached_file *)item);
 		visit(&locked, context);
 		remove_if_empty(&locked);
 	}
@@ -192,6 +241,7 @@ has_kept_copy(const struct extent *extent)
 	return extent->copy != NULL && (extent->copy->resident || extent->copy->writing);
 }
 
+/* Adds `bytes` to the total of each tier that has the extent. TIER_ANY counts it once. */
 static void
 add_by_tier(uint64_t cached[REUSE_TIERS], const struct extent *extent, uint64_t bytes)
 {
@@ -205,10 +255,13 @@ add_to_large(struct large_file *large, const struct extent *extent, uint64_t byt
 {
 	add_by_tier(large->cached, extent, bytes);
 	if (extent->segment != NULL && !has_kept_copy(extent))
-		large_file_add_disk_only(large, extent->segment->disk, bytes);
+		add_disk_only_bytes(large, extent->segment->disk, bytes);
 }
 
-/* Adds to the sums that the file's label makes it part of, or with a sign of -1 subtracts. */
+/*
+ * Adds `cached` to the totals of the index, and of the file's group and account. A `sign` of -1
+ * subtracts.
+ */
 static void
 add_to_label(struct locked_shard *locked, const uint64_t cached[REUSE_TIERS], int sign)
 {
@@ -227,7 +280,7 @@ add_to_label(struct locked_shard *locked, const uint64_t cached[REUSE_TIERS], in
 	}
 }
 
-/* Adds an extent to all the sums that it is part of, or with a sign of -1 takes it out. */
+/* Adds an extent to all the totals that include it. A `sign` of -1 subtracts it. */
 static void
 account_extent(struct locked_shard *locked, const struct extent *extent, int sign)
 {
@@ -241,7 +294,9 @@ account_extent(struct locked_shard *locked, const struct extent *extent, int sig
 		add_to_large(locked->file->large, extent, (uint64_t)(sign * (int64_t)extent->size));
 }
 
-/* Likewise for all the file's extents, as its label changes. */
+/*
+ * Does what account_extent() does, for all of the file's extents, except to the file's own totals.
+ */
 static void
 account_file(struct locked_shard *locked, int sign)
 {
@@ -275,7 +330,10 @@ segment_mark_dirty(struct segment *segment)
 	segment->disk->dirty = true;
 }
 
-/* Begins at `block`, and for a large file ends after a step. Returns the next block, or NULL. */
+/*
+ * Marks dirty the segments of `block` and of the blocks after it. For a large file, it stops after
+ * one step. Returns the block at which to continue, or NULL.
+ */
 static struct cached_block *
 mark_dirty_from(const struct cached_file *file, struct cached_block *block)
 {
@@ -289,7 +347,9 @@ mark_dirty_from(const struct cached_file *file, struct cached_block *block)
 	return block;
 }
 
-/* The index files hold a file's label and marks too. */
+/*
+ * Has the file's entries on the disks rewritten, because they contain its path digest and datasets.
+ */
 static void
 mark_file_dirty(struct locked_shard *locked)
 {
@@ -307,8 +367,8 @@ index_set_label(struct locked_shard *locked, const struct file_label *label)
 {
 	struct file_label *current = &locked->file->label;
 
-	if (!path_digest_is_known(label->lineage) ||
-	    (path_digest_equal(current->lineage, label->lineage) &&
+	if (!path_digest_is_known(label->digest) ||
+	    (path_digest_equal(current->digest, label->digest) &&
 	     current->account == label->account))
 		return;
 	account_file(locked, -1);
@@ -339,7 +399,7 @@ index_set_version(struct locked_shard *locked, uint64_t version, const struct fi
 		locked->file = NEW(struct cached_file);
 		locked->file->key = locked->key;
 		locked->file->label = known;
-		insert_link(&locked->shard->files, &locked->file->link, hash_file);
+		insert_item(&locked->shard->files, &locked->file->hash_item, hash_file);
 		locked->index->files++;
 		locked->index->bytes += FILE_COST;
 	}
@@ -350,11 +410,11 @@ index_set_version(struct locked_shard *locked, uint64_t version, const struct fi
 static struct cached_block *
 find_block(const struct locked_shard *locked, uint64_t offset)
 {
-	struct hashtable_item *link =
+	struct hashtable_item *item =
 		hashtable_chain(&locked->shard->blocks, block_key(locked->key, offset));
 
-	for (; link != NULL; link = link->next) {
-		struct cached_block *block = (struct cached_block *)link;
+	for (; item != NULL; item = item->next) {
+		struct cached_block *block = (struct cached_block *)item;
 
 		if (block->file == locked->file &&
 		    block->offset / BLOCK_SIZE == offset / BLOCK_SIZE)
@@ -363,7 +423,7 @@ find_block(const struct locked_shard *locked, uint64_t offset)
 	return NULL;
 }
 
-/* The number of extents that end at or before `start`. */
+/* Returns the number of extents that end at or before `start`. */
 static uint32_t
 count_before(const struct cached_block *block, uint32_t start)
 {
@@ -396,11 +456,11 @@ bool
 index_seek_copy(struct locked_shard *locked, uint64_t offset, const struct mem_copy *copy,
 		struct extent_cursor *cursor)
 {
-	struct hashtable_item *link =
+	struct hashtable_item *item =
 		hashtable_chain(&locked->shard->blocks, block_key(locked->key, offset));
 
-	for (; link != NULL; link = link->next) {
-		struct cached_block *block = (struct cached_block *)link;
+	for (; item != NULL; item = item->next) {
+		struct cached_block *block = (struct cached_block *)item;
 		uint32_t at = count_before(block, offset % BLOCK_SIZE);
 
 		if (at < block->count && block->extents[at].copy == copy) {
@@ -420,7 +480,7 @@ index_find_extent(const struct locked_shard *locked, struct cache_range range,
 	       cursor_range(*cursor).offset == range.offset && cursor->extent->size == range.size;
 }
 
-/* A walk that was about to visit it goes on at the block after it in the list. */
+/* Frees a block. A walk that was about to visit it continues at the next block in the list. */
 static void
 free_block(struct locked_shard *locked, struct cached_block *block)
 {
@@ -434,20 +494,24 @@ free_block(struct locked_shard *locked, struct cached_block *block)
 	free(block);
 }
 
-/* Has a block hold so many extents. It moves but keeps its place in the list; with none it goes. */
+/*
+ * Reallocates `old`, which may be NULL, for `count` extents. The new block takes its place in the
+ * file's list. With a count of 0, the block is removed and the result is NULL.
+ */
 static struct cached_block *
 resize_block(struct locked_shard *locked, struct cached_block *old, uint64_t offset, uint32_t count)
 {
 	struct cached_block *block = NULL;
 
 	if (old != NULL)
-		hashtable_remove(&locked->shard->blocks, &old->link, hash_block(&old->link));
+		hashtable_remove(&locked->shard->blocks, &old->hash_item,
+				 hash_block(&old->hash_item));
 	if (count > 0) {
 		block = must(malloc(sizeof(*block) + count * sizeof(struct extent)));
 		block->file = locked->file;
 		block->offset = offset - offset % BLOCK_SIZE;
 		block->count = count;
-		insert_link(&locked->shard->blocks, &block->link, hash_block);
+		insert_item(&locked->shard->blocks, &block->hash_item, hash_block);
 		locked->index->bytes += BLOCK_COST + count * sizeof(struct extent);
 		if (old != NULL) {
 			memcpy(block->extents, old->extents,
@@ -512,7 +576,10 @@ index_drop_copy(struct locked_shard *locked, struct extent *extent)
 	set_copy_state(locked->index, copy, COPY_BUSY, 0);
 	if (copy->resident) {
 		locked->index->resident -= copy->cost;
-		/* The memory_trim() that this leads to would stall callers of the allocator. */
+		/*
+		 * Discarded files are not counted, because the memory_trim() that `freed` triggers
+		 * would stall other threads' allocations.
+		 */
 		locked->index->freed += file_is_discarded(locked->file) ? 0 : copy->cost;
 	} else {
 		mem_budget_uncharge_background(locked->index->budget, copy->cost);
@@ -525,7 +592,7 @@ index_drop_copy(struct locked_shard *locked, struct extent *extent)
 	extent->copy = NULL;
 }
 
-/* The segment may be freed as soon as nothing in it is live, so that comes last. */
+/* The disk's thread may free the segment as soon as `live` is 0, so `live` changes last. */
 void
 index_drop_record(struct extent *extent)
 {
@@ -598,7 +665,7 @@ index_remove_extent(struct locked_shard *locked, struct extent_cursor cursor)
 	index_end_update(locked, cursor, 0);
 }
 
-/* Returns how much of a step it took. */
+/* Filters one block's extents, and returns the work that it took, in the units of INDEX_STEP. */
 static uint32_t
 filter_block(struct locked_shard *locked, struct cached_block *block, extent_filter *should_remove,
 	     void *context)
@@ -624,11 +691,11 @@ void
 index_filter_bucket(struct locked_shard locked, size_t bucket, extent_filter *should_remove,
 		    void *context)
 {
-	for (struct hashtable_item *link = locked.shard->blocks.buckets[bucket], *next;
-	     link != NULL; link = next) {
-		next = link->next;
-		select_file(&locked, ((struct cached_block *)link)->file);
-		filter_block(&locked, (struct cached_block *)link, should_remove, context);
+	for (struct hashtable_item *item = locked.shard->blocks.buckets[bucket], *next;
+	     item != NULL; item = next) {
+		next = item->next;
+		select_file(&locked, ((struct cached_block *)item)->file);
+		filter_block(&locked, (struct cached_block *)item, should_remove, context);
 		remove_if_empty(&locked);
 	}
 }
@@ -651,7 +718,9 @@ index_filter_file(struct locked_shard *locked, extent_filter *should_remove, voi
 		large->next_block[WALK_EVICT] = block;
 }
 
-/* For a file that is deferred. The stop may be left without it. */
+/*
+ * Does one step of a deferred file's work. locked->file is NULL afterwards if that freed the file.
+ */
 static void
 run_deferred_step(struct locked_shard *locked)
 {
@@ -667,7 +736,10 @@ run_deferred_step(struct locked_shard *locked)
 	}
 }
 
-/* A large file's blocks stay in their table for now, but no look-up matches them any more. */
+/*
+ * A large file is only marked as discarded. Its blocks stay in the shard's table until
+ * index_finish_deferred() frees them, but no lookup by key matches them.
+ */
 void
 index_drop_file(struct locked_shard *locked)
 {
@@ -686,7 +758,10 @@ index_drop_file(struct locked_shard *locked)
 	locked->file = NULL;
 }
 
-/* A mutex is not fair: if this did not wait for them, it would have the lock again first. */
+/*
+ * Mutexes are not fair, so this waits until the waiters have had the lock. Otherwise this thread
+ * would usually get it back first.
+ */
 void
 index_yield(const struct locked_shard *locked)
 {

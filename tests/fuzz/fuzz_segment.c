@@ -1,7 +1,7 @@
 /*
- * Any segment loads, and a read from it either fails or returns bytes that lie in its data file
- * under their checksums. An input is a byte of flags, a byte for the number of entries, those, and
- * then the data file.
+ * This fuzz target loads its input as a segment, which must always succeed. Each read from the
+ * segment must either fail, or return bytes of the data file that match their checksums. An input
+ * is a byte of flags, a byte with the number of entries, the entries, and then the data file.
  */
 #include <assert.h>
 #include <errno.h>
@@ -15,19 +15,18 @@
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/disk_segments.h"
-#include "proxy/blocks/disk_writer.h"
 #include "proxy/blocks/read_plan.h"
 #include "proxy/lib/memory.h"
 
-/* The flags have the checksums made here, as no fuzzer would find them. */
+/* These flags make the target compute the checksums, which no fuzzer would find by itself. */
 #define CHECKSUM_ENTRIES 1
 #define CHECKSUM_RECORDS 2
 
-/* As in the seeds. */
+/* These values match the seeds of the corpus. */
 #define EXPORT_ID 0x81020304
 #define NUMBER 0
 
-/* So little that a long index does not fit. */
+/* The memory limit is so small that a long index does not fit. */
 #define MEMORY 8192
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -140,8 +139,8 @@ read_range(struct segment_input input, struct cache_range range)
 {
 	struct read_plan plan;
 
-	read_plan_make(disks.index, range, &(struct file_label){ .lineage = PATH_DIGEST_UNKNOWN },
-		       0, &plan);
+	read_plan_make(disks.index, range, &(struct file_label){ .digest = PATH_DIGEST_UNKNOWN }, 0,
+		       &plan);
 	for (unsigned i = 0; i < plan.count; i++)
 		check_piece(input, &plan.pieces[i]);
 	read_plan_clear(&plan);
@@ -150,9 +149,7 @@ read_range(struct segment_input input, struct cache_range range)
 static void
 load_and_read(struct segment_input input)
 {
-	static char entries[SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE];
-
-	if (!disk_segments_load(disk, entries))
+	if (!disk_segments_load(disk))
 		abort();
 	assert(disks.index->bytes <= MEMORY);
 	for (size_t i = 0; i < input.count; i++) {
@@ -166,7 +163,7 @@ load_and_read(struct segment_input input)
 		read_range(input, last);
 		read_range(input, entry.range);
 	}
-	if (!disk_segments_sync(disk, entries))
+	if (!disk_segments_sync(disk))
 		abort();
 	disk_segments_unload(disk);
 	assert(disks.index->bytes == 0 && disks.index->cached[TIER_ANY] == 0 && disks.used == 0);
