@@ -18,9 +18,9 @@
 
 /* With these arguments, OpenSSL fails only for lack of memory or of random numbers. */
 static void
-check_openssl(bool done)
+check_openssl(bool ok)
 {
-	if (!done)
+	if (!ok)
 		must(NULL);
 }
 
@@ -50,51 +50,51 @@ run_cipher(const struct aead_key *aead, const char *redis_key, const unsigned ch
 	   bool encrypt, const void *in, size_t size, void *out)
 {
 	EVP_CIPHER_CTX *cipher = must(EVP_CIPHER_CTX_new());
-	int done;
+	int written;
 
 	assert(size <= INT_MAX);
 	check_openssl(EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, aead->key, header + 1,
 					encrypt) &&
-		      EVP_CipherUpdate(cipher, NULL, &done, header, 1) &&
-		      EVP_CipherUpdate(cipher, NULL, &done, (const unsigned char *)redis_key,
+		      EVP_CipherUpdate(cipher, NULL, &written, header, 1) &&
+		      EVP_CipherUpdate(cipher, NULL, &written, (const unsigned char *)redis_key,
 				       (int)strlen(redis_key)) &&
-		      (size == 0 || EVP_CipherUpdate(cipher, out, &done, in, (int)size)));
+		      (size == 0 || EVP_CipherUpdate(cipher, out, &written, in, (int)size)));
 	return cipher;
 }
 
 void
-aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *plain, size_t size,
-	     void *sealed)
+aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *plaintext, size_t size,
+	     void *ciphertext)
 {
-	unsigned char *header = sealed, *tag = header + HEADER_SIZE + size;
+	unsigned char *header = ciphertext, *tag = header + HEADER_SIZE + size;
 	EVP_CIPHER_CTX *cipher;
-	int done;
+	int written;
 
 	header[0] = FORMAT;
 	check_openssl(RAND_bytes(header + 1, NONCE_SIZE) == 1);
-	cipher = run_cipher(aead, redis_key, header, true, plain, size, header + HEADER_SIZE);
-	check_openssl(EVP_CipherFinal_ex(cipher, tag, &done) &&
+	cipher = run_cipher(aead, redis_key, header, true, plaintext, size, header + HEADER_SIZE);
+	check_openssl(EVP_CipherFinal_ex(cipher, tag, &written) &&
 		      EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, tag));
 	EVP_CIPHER_CTX_free(cipher);
 }
 
 bool
-aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *sealed, size_t size,
-	     void *plain)
+aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *ciphertext,
+	     size_t size, void *plaintext)
 {
-	const unsigned char *header = sealed;
+	const unsigned char *header = ciphertext;
 	unsigned char tag[TAG_SIZE];
 	EVP_CIPHER_CTX *cipher;
 	bool authentic;
-	int done;
+	int written;
 
 	if (size < AEAD_OVERHEAD || header[0] != FORMAT)
 		return false;
 	memcpy(tag, header + size - TAG_SIZE, TAG_SIZE);
 	cipher = run_cipher(aead, redis_key, header, false, header + HEADER_SIZE,
-			    size - AEAD_OVERHEAD, plain);
+			    size - AEAD_OVERHEAD, plaintext);
 	authentic = EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, TAG_SIZE, tag) &&
-		    EVP_CipherFinal_ex(cipher, tag, &done);
+		    EVP_CipherFinal_ex(cipher, tag, &written);
 	EVP_CIPHER_CTX_free(cipher);
 	return authentic;
 }

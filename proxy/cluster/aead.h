@@ -28,11 +28,11 @@ void aead_derive_key(struct aead_key *aead, const struct cluster_secret *secret,
 		     size_t size);
 
 /* Writes size + AEAD_OVERHEAD bytes, which open only under the same engine key. */
-void aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *plain,
-		  size_t size, void *sealed);
+void aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *plaintext,
+		  size_t size, void *ciphertext);
 
 /* Writes size - AEAD_OVERHEAD bytes, which mean nothing if it returns false. */
-bool aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *sealed,
-		  size_t size, void *plain);
+bool aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *ciphertext,
+		  size_t size, void *plaintext);
 
 #endif

@@ -6,7 +6,7 @@ libcluster_a_SOURCES = \
 
 if HAVE_HIREDIS
 libcluster_a_SOURCES += \
-	proxy/cluster/chunk.c proxy/cluster/chunk.h \
+	proxy/cluster/tier_chunk.c proxy/cluster/tier_chunk.h \
 	proxy/cluster/cluster.c \
 	proxy/cluster/reader_count.c proxy/cluster/reader_count.h \
 	proxy/cluster/tier.c \

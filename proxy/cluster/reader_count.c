@@ -45,13 +45,13 @@ on_pttl_reply(void *context, const redisReply *reply)
 
 bool
 reader_count_start(struct reader_count *readers, struct redis_client *client,
-		   const struct chunk_file *file, uint64_t run_id,
+		   const struct tier_file *file, uint64_t run_id,
 		   void (*done)(struct reader_count *readers))
 {
 	char member[sizeof("ffffffffffffffff")], *key = readers->key;
 
 	*readers = (struct reader_count){ .client = client, .done = done };
-	chunk_readers_key(file, key);
+	tier_chunk_readers_key(file, key);
 	snprintf(member, sizeof(member), "%016" PRIx64, run_id);
 	if (!REDIS_SEND(client, NULL, NULL, key, "SADD", key, member))
 		return false;

@@ -5,7 +5,7 @@
 #ifndef PROXY_CLUSTER_READER_COUNT_H
 #define PROXY_CLUSTER_READER_COUNT_H
 
-#include "proxy/cluster/chunk.h"
+#include "proxy/cluster/tier_chunk.h"
 #include "proxy/redis/redis_client.h"
 
 /* A smaller file is not worth the three commands. */
@@ -23,7 +23,7 @@ struct reader_count {
 
 /* Returns false if `counted` will not be called. */
 bool reader_count_start(struct reader_count *readers, struct redis_client *client,
-			const struct chunk_file *file, uint64_t run_id,
+			const struct tier_file *file, uint64_t run_id,
 			void (*done)(struct reader_count *readers));
 
 #endif

@@ -15,11 +15,11 @@ struct tier_access_check {
 	int64_t sent_at;
 };
 
-struct chunk_file
-tier_chunk_file(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attributes)
+struct tier_file
+tier_describe_file(const struct tier_stage *stage, nfs_fh3 file, const fattr3 *attributes)
 {
-	return (struct chunk_file){ &stage->tier->cluster->secret,
-				    stage->export->config->cluster_name, file, attributes };
+	return (struct tier_file){ &stage->tier->cluster->secret,
+				   stage->export->config->cluster_name, file, attributes };
 }
 
 static void handle_read(struct tier_stage *stage, struct request *request, int64_t access_sent_at);
@@ -64,12 +64,12 @@ static void
 handle_read(struct tier_stage *stage, struct request *request, int64_t access_sent_at)
 {
 	const READ3args *args = &request->call.args.read;
-	bool sharing = request->share_mode != SHARE_MODE_NONE, eligible, allowed;
+	bool warm_up = request->share_mode != SHARE_MODE_NONE, eligible, allowed;
 	int64_t now = meta_now();
 	struct file_view view;
 
-	metacache_view(stage->volume, &args->file, &request->call.caller, now, &view);
-	eligible = view.cacheable && !view.mutating && (sharing || is_worth_lookup(args, &view));
+	metacache_view(stage->meta_export, &args->file, &request->call.caller, now, &view);
+	eligible = view.cacheable && !view.mutating && (warm_up || is_worth_lookup(args, &view));
 	/* What is read ahead is checked again by the block cache, when a client asks for it. */
 	allowed = file_view_allows_read(&view, access_sent_at != 0 ? access_sent_at : now) ||
 		  (request->purpose != PURPOSE_CLIENT && view.readable &&
@@ -79,7 +79,7 @@ handle_read(struct tier_stage *stage, struct request *request, int64_t access_se
 	else if (eligible && allowed && args->offset < view.attributes.size &&
 		 view.attributes.size <= INT64_MAX)
 		tier_read_start(stage, request, &view);
-	else if (sharing)
+	else if (warm_up)
 		request_complete_with_status(request, NFS3ERR_JUKEBOX);
 	else
 		request_submit(request, stage->stage.next, NULL, NULL);
@@ -120,7 +120,7 @@ tier_stage_new(struct tier *tier, const struct export *export, struct meta_expor
 	*stage = (struct tier_stage){ .stage = { submit, NULL, destroy, next },
 				      .tier = tier,
 				      .export = export,
-				      .volume = meta_export,
+				      .meta_export = meta_export,
 				      .client = client,
 				      .base = base,
 				      .evictor.client = client };

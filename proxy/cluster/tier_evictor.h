@@ -5,7 +5,7 @@
 #ifndef PROXY_CLUSTER_TIER_EVICTOR_H
 #define PROXY_CLUSTER_TIER_EVICTOR_H
 
-#include "proxy/cluster/chunk.h"
+#include "proxy/cluster/tier_chunk.h"
 #include "proxy/redis/redis_client.h"
 
 /* Shares of a node's memory. What lies between is for files that several hosts read at once. */

@@ -40,20 +40,21 @@ static void
 store_part(struct tier_part *part)
 {
 	struct tier_read *read = part->read;
-	const struct chunk *chunk = part->chunk;
+	const struct tier_chunk *chunk = part->chunk;
 	struct redis_command command = REDIS_COMMAND(chunk->key, "SET", chunk->key, "", "PX",
 						     retention_ttl_ms(part->retention));
 	struct iovec *value = &command.args[2];
-	bool waits = read->request->share_mode != SHARE_MODE_NONE;
+	bool wait_for_reply = read->request->share_mode != SHARE_MODE_NONE;
 
 	value->iov_len = chunk->size + AEAD_OVERHEAD;
 	value->iov_base = must(malloc(value->iov_len));
 	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value->iov_base);
-	if (redis_send(read->stage->client, &command, waits ? on_store_reply : NULL, read)) {
+	if (redis_send(read->stage->client, &command, wait_for_reply ? on_store_reply : NULL,
+		       read)) {
 		read->stage->tier->stored_bytes += chunk->size;
-		read->pending_commands += waits;
+		read->pending_commands += wait_for_reply;
 		part->claimed = false;
-	} else if (waits) {
+	} else if (wait_for_reply) {
 		fail_read(read, TIER_UNREACHABLE);
 	}
 	free(value->iov_base);
@@ -72,7 +73,8 @@ is_expected_version(struct tier_fill *fill)
 	read->stage->nas_omits_attributes = attributes == NULL;
 	if (tier_write_seq(read->stage, &request->call.args.handle) != read->write_seq)
 		return false;
-	metacache_view(read->stage->volume, &request->call.args.handle, NULL, meta_now(), &view);
+	metacache_view(read->stage->meta_export, &request->call.args.handle, NULL, meta_now(),
+		       &view);
 	return attributes != NULL && version_equal(attributes, &read->attributes) && view.known &&
 	       !view.mutating && version_equal(&view.attributes, attributes) && ok->count > 0 &&
 	       (!ok->eof || request->call.args.read.offset + ok->count == attributes->size);
@@ -95,10 +97,10 @@ send_fill_read(struct tier_fill *fill)
 static void
 finish_fill(const struct tier_fill *fill)
 {
-	struct request_trace *note = &fill->read->request->trace;
+	struct request_trace *trace = &fill->read->request->trace;
 
-	note->source = fill->request.trace.source;
-	note->link = fill->request.trace.link;
+	trace->source = fill->request.trace.source;
+	trace->link = fill->request.trace.link;
 	for (struct tier_part *part = fill->first; part < fill->end; part++) {
 		part->state = PART_DONE;
 		if (part->retention != RETAIN_NONE)
@@ -114,7 +116,7 @@ on_fill_reply(struct request *request, void *context)
 	struct tier_read *read = fill->read;
 
 	if (!request_succeeded(request)) {
-		read->refused |= request_propagate_jukebox(request, read->request);
+		read->refused_by_limits |= request_propagate_jukebox(request, read->request);
 		fail_read(read, reply_status(&request->reply));
 	} else if (!is_expected_version(fill)) {
 		fail_read(read, NFS3ERR_JUKEBOX);
@@ -145,7 +147,7 @@ start_fill(struct tier_read *read, struct tier_part *first)
 	do {
 		end->state = PART_FETCHING;
 		fill->size += end++->chunk->size;
-	} while (end < read->parts + read->count && end->state == PART_TO_FETCH &&
+	} while (end < read->parts + read->part_count && end->state == PART_TO_FETCH &&
 		 end->chunk->offset % BLOCK_SIZE != 0);
 	fill->read = read;
 	fill->first = first;
@@ -163,6 +165,6 @@ start_fill(struct tier_read *read, struct tier_part *first)
 void
 start_fills(struct tier_read *read)
 {
-	for (struct tier_part *part = read->parts; part < read->parts + read->count;)
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count;)
 		part = part->state == PART_TO_FETCH ? start_fill(read, part) : part + 1;
 }

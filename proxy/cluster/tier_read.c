@@ -27,10 +27,10 @@
 /* So many hosts on a file that is too young to share wait until it is not. */
 #define MIN_HOSTS_TO_WAIT 3
 
-static struct chunk_file
+static struct tier_file
 file_of(const struct tier_read *read)
 {
-	return tier_chunk_file(read->stage, read->request->call.args.handle, &read->attributes);
+	return tier_describe_file(read->stage, read->request->call.args.handle, &read->attributes);
 }
 
 static bool
@@ -44,7 +44,7 @@ count_parts(const struct tier_read *read, enum tier_part_state state)
 {
 	unsigned count = 0;
 
-	for (unsigned i = 0; i < read->count; i++)
+	for (unsigned i = 0; i < read->part_count; i++)
 		count += read->parts[i].state == state;
 	return count;
 }
@@ -53,7 +53,7 @@ char *
 part_data(const struct tier_part *part)
 {
 	struct tier_read *read = part->read;
-	const struct chunk *first = read->chunks, *last = &read->chunks[read->count - 1];
+	const struct tier_chunk *first = read->chunks, *last = &read->chunks[read->part_count - 1];
 
 	if (read->buffer == NULL)
 		read->buffer = must(buffer_new(last->offset + last->size - first->offset));
@@ -131,7 +131,7 @@ finish_read(struct tier_read *read)
 {
 	struct tier_stage *stage = read->stage;
 
-	if (read->refused) {
+	if (read->refused_by_limits) {
 		request_complete(free_read(read), OUTCOME_REPLIED);
 	} else if (is_warm_up(read)) {
 		reply_to_warm_up(read);
@@ -173,7 +173,7 @@ finish_command(struct tier_read *read)
 static enum tier_part_state
 parse_value(const struct tier_part *part, const redisReply *reply)
 {
-	const struct chunk *chunk = part->chunk;
+	const struct tier_chunk *chunk = part->chunk;
 	bool is_length = reply->type == REDIS_REPLY_INTEGER;
 	size_t size = is_length ? (size_t)reply->integer : reply->len;
 
@@ -233,7 +233,7 @@ look_up_parts(struct tier_read *read, int64_t now)
 	if (!admitted && now - read->waiter.since < max_window_wait(read))
 		return false;
 	tier_window_cancel_wait(window, &read->waiter);
-	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++) {
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++) {
 		const char *key = part->chunk->key;
 
 		if (part->state != PART_UNKNOWN)
@@ -290,7 +290,7 @@ is_absent(const struct tier_part *part)
 static void
 schedule_lookup(struct tier_read *read, int64_t when)
 {
-	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++)
 		if (is_absent(part) || part->state == PART_CLAIMED_ELSEWHERE)
 			part->state = PART_UNKNOWN;
 	read->resume_at = when;
@@ -317,12 +317,12 @@ available_retention(const struct tier_part *part)
 static bool
 count_readers(struct tier_read *read)
 {
-	struct chunk_file file = file_of(read);
-	bool matters = !read->settled;
+	struct tier_file file = file_of(read);
+	bool needed = !read->settled;
 
-	for (unsigned i = 0; i < read->count; i++)
-		matters |= available_retention(&read->parts[i]) == RETAIN_SHORT;
-	if (read->readers_counted || !matters || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
+	for (unsigned i = 0; i < read->part_count; i++)
+		needed |= available_retention(&read->parts[i]) == RETAIN_SHORT;
+	if (read->readers_counted || !needed || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
 		return false;
 	read->readers_counted = true;
 	read->pending_commands =
@@ -364,7 +364,7 @@ handle_miss(struct tier_read *read, int64_t now)
 		read->started_at = read->resume_at;
 		return;
 	}
-	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++)
 		if (is_absent(part))
 			claim_part(part, choose_retention(part, now));
 }
@@ -380,7 +380,8 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 	} else if (!read->settled) {
 		fail_read(read, NFS3ERR_JUKEBOX);
 	} else if (available_retention(read->parts) == RETAIN_LONG) {
-		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
+		     part++)
 			if (is_absent(part))
 				claim_part(part, RETAIN_LONG);
 	} else {
@@ -401,7 +402,8 @@ wait_for_claims(struct tier_read *read, int64_t now)
 	if (share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, NFS3_OK);
 	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - read->started_at >= WAIT_TIMEOUT) {
-		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
+		     part++)
 			if (part->state == PART_CLAIMED_ELSEWHERE)
 				part->state = share_mode == SHARE_MODE_FIRST_PASS ? PART_DONE
 										  : PART_INVALID;
@@ -418,7 +420,7 @@ wait_for_claims(struct tier_read *read, int64_t now)
 static bool
 bypasses_all_parts(const struct tier_read *read)
 {
-	for (unsigned i = 0; i < read->count; i++)
+	for (unsigned i = 0; i < read->part_count; i++)
 		if (read->parts[i].state != PART_TO_FETCH ||
 		    read->parts[i].retention != RETAIN_NONE)
 			return false;
@@ -450,7 +452,8 @@ renew_claims(struct tier_read *read, int64_t now)
 	if (now - read->renewed_at < CLAIM_RENEW_INTERVAL || now - read->started_at >= WAIT_TIMEOUT)
 		return;
 	read->renewed_at = now;
-	for (const struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+	for (const struct tier_part *part = read->parts; part < read->parts + read->part_count;
+	     part++)
 		if (part->claimed)
 			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
 				   part->chunk->key, CLAIM_TTL_MS);
@@ -481,11 +484,11 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	while (read->pending_commands == 0 && !read->failed && run_step(read, now))
 		continue;
 	if (read->pending_commands > 0 || read->pending_fills > 0 ||
-	    (!read->failed && count_parts(read, PART_DONE) < read->count)) {
+	    (!read->failed && count_parts(read, PART_DONE) < read->part_count)) {
 		set_timer(read, now);
 		return;
 	}
-	for (unsigned i = 0; i < read->count; i++)
+	for (unsigned i = 0; i < read->part_count; i++)
 		release_claim(&read->parts[i]);
 	finish_read(read);
 }
@@ -503,7 +506,7 @@ tier_read_start(struct tier_stage *stage, struct request *request, const struct 
 {
 	const READ3args *args = &request->call.args.read;
 	struct tier_read *read = NEW(struct tier_read);
-	struct chunk_file file;
+	struct tier_file file;
 
 	read->stage = stage;
 	read->request = request;
@@ -514,8 +517,8 @@ tier_read_start(struct tier_stage *stage, struct request *request, const struct 
 	read->size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
 	file = file_of(read);
-	read->count = chunk_split(&file, args->offset, read->size, read->chunks);
-	for (unsigned i = 0; i < read->count; i++)
+	read->part_count = tier_chunk_split(&file, args->offset, read->size, read->chunks);
+	for (unsigned i = 0; i < read->part_count; i++)
 		read->parts[i] = (struct tier_part){ .read = read, .chunk = &read->chunks[i] };
 	read->timer = read->waiter.wakeup = must(evtimer_new(stage->base, on_timer, read));
 	read->started_at = read->renewed_at = clock_now();

@@ -13,7 +13,7 @@ struct tier_stage {
 	struct stage stage;
 	struct tier *tier;
 	const struct export *export;
-	struct meta_export *volume;
+	struct meta_export *meta_export;
 	struct redis_client *client;
 	struct event_base *base;
 	struct tier_evictor evictor;
@@ -35,7 +35,7 @@ enum tier_part_state {
 
 struct tier_part {
 	struct tier_read *read;
-	const struct chunk *chunk;
+	const struct tier_chunk *chunk;
 	enum tier_part_state state;
 	enum tier_retention retention; /* under which it is stored once fetched */
 	bool claimed;
@@ -50,9 +50,9 @@ struct tier_read {
 	int64_t settle_age; /* the age at which the version settles */
 	unsigned write_seq; /* as it began */
 
-	struct chunk chunks[MAX_CHUNKS_PER_READ];
+	struct tier_chunk chunks[MAX_CHUNKS_PER_READ];
 	struct tier_part parts[MAX_CHUNKS_PER_READ];
-	unsigned count;
+	unsigned part_count;
 	uint32_t size;         /* of what was asked, within the file */
 	struct buffer *buffer; /* for all the chunks, from the first that arrives */
 
@@ -64,14 +64,14 @@ struct tier_read {
 	int64_t started_at, resume_at, poll_interval, renewed_at;
 
 	/* Once it has failed. */
-	bool failed, refused;
+	bool failed, refused_by_limits;
 	nfsstat3 status;
 };
 
 /* tier.c */
 
-struct chunk_file tier_chunk_file(const struct tier_stage *stage, nfs_fh3 file,
-				  const fattr3 *attributes);
+struct tier_file tier_describe_file(const struct tier_stage *stage, nfs_fh3 file,
+				    const fattr3 *attributes);
 
 /* quest.c */
 

@@ -59,18 +59,18 @@ static void
 delete_chunks(struct tier_write *write, const fattr3 *attributes)
 {
 	const WRITE3args *args = &write->request->call.args.write;
-	struct chunk_file file = tier_chunk_file(write->stage, args->file, attributes);
-	struct chunk chunks[MAX_CHUNKS_PER_READ];
+	struct tier_file file = tier_describe_file(write->stage, args->file, attributes);
+	struct tier_chunk chunks[MAX_CHUNKS_PER_READ];
 	uint32_t size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), attributes->size - args->offset);
-	unsigned count = chunk_split(&file, args->offset, size, chunks);
-	bool waits = write->settled || !write->known;
+	unsigned count = tier_chunk_split(&file, args->offset, size, chunks);
+	bool wait_for_reply = write->settled || !write->known;
 
 	++*write_seq_of(write->stage, &args->file);
 	for (unsigned i = 0; i < count; i++)
-		if (REDIS_SEND(write->stage->client, waits ? on_delete_reply : NULL, write,
+		if (REDIS_SEND(write->stage->client, wait_for_reply ? on_delete_reply : NULL, write,
 			       chunks[i].key, "DEL", chunks[i].key))
-			write->pending += waits;
+			write->pending += wait_for_reply;
 }
 
 /* The version that the file may have kept, or NULL. What this host knew may be out of date. */
@@ -113,7 +113,7 @@ handle_write(struct tier_stage *stage, struct request *request)
 	struct tier_write *write = NEW(struct tier_write);
 	struct file_view view = { 0 };
 
-	metacache_view(stage->volume, &request->call.args.write.file, NULL, meta_now(), &view);
+	metacache_view(stage->meta_export, &request->call.args.write.file, NULL, meta_now(), &view);
 	*write = (struct tier_write){ .stage = stage,
 				      .request = request,
 				      .before = view.attributes,

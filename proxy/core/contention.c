@@ -3,9 +3,9 @@
 void
 contention_record(struct contention *contention, unsigned id, int64_t now)
 {
-	if (id != contention->last)
+	if (id != contention->last_id)
 		contention->other_at = contention->last_at;
-	contention->last = id;
+	contention->last_id = id;
 	contention->last_at = now;
 }
 

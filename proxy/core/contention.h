@@ -7,7 +7,7 @@
 
 /* The last two classes, or users, that were seen somewhere. */
 struct contention {
-	unsigned last;
+	unsigned last_id;
 	int64_t last_at, other_at;
 };
 

@@ -88,13 +88,13 @@ add_create_effects(struct inval_effects *effects, const struct inval_mutation_re
 static bool
 hit_unknown_object(const struct inval_mutation_result *result)
 {
-	return result->reply != NULL && (result->name_raced || result->named[0].size == 0);
+	return result->reply != NULL && (result->name_raced || result->name_handles[0].size == 0);
 }
 
 static void
 add_remove_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
-	nfs_fh3 removed = handle_view(&result->named[0]);
+	nfs_fh3 removed = handle_view(&result->name_handles[0]);
 
 	add_event(effects, INVAL_CHANGED, &result->call->args.handle);
 	if (removed.data.data_len > 0)
@@ -107,7 +107,8 @@ static void
 add_rename_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
 	const RENAME3args *args = &result->call->args.rename;
-	nfs_fh3 moved = handle_view(&result->named[0]), replaced = handle_view(&result->named[1]);
+	nfs_fh3 moved = handle_view(&result->name_handles[0]),
+		replaced = handle_view(&result->name_handles[1]);
 
 	add_event(effects, INVAL_CHANGED, &args->from.dir);
 	add_event(effects, INVAL_CHANGED, &args->to.dir);

@@ -12,10 +12,10 @@ struct inval_effects {
 
 struct inval_mutation_result {
 	struct call *call;
-	struct reply *reply;        /* NULL if there is none, or none yet */
-	const struct handle *named; /* as for metacache_end_mutation() */
-	bool in_doubt;              /* an attempt without a reply may have been carried out */
-	bool name_raced;            /* another mutation of one of its names overlapped it */
+	struct reply *reply;               /* NULL if there is none, or none yet */
+	const struct handle *name_handles; /* as for metacache_end_mutation() */
+	bool in_doubt;   /* an attempt without a reply may have been carried out */
+	bool name_raced; /* another mutation of one of its names overlapped it */
 };
 
 struct inval_effects inval_effects_of(const struct inval_mutation_result *result);

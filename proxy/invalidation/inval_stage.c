@@ -14,7 +14,7 @@
 struct inval_mutation {
 	struct inval_stage *stage;
 	struct request *request;
-	struct handle named[2];
+	struct handle name_handles[2];
 
 	TAILQ_ENTRY(inval_mutation) entry;
 	int64_t due;
@@ -122,7 +122,7 @@ on_mutation_reply(struct request *request, void *context)
 	TAILQ_REMOVE(&mutation->stage->mutations, mutation, entry);
 	unregister_names(mutation->stage->shared, mutation);
 	queue_events(mutation, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
-	if (request->name_handles == mutation->named)
+	if (request->name_handles == mutation->name_handles)
 		request->name_handles = NULL;
 	free(mutation);
 	request_complete(request, request->outcome);
@@ -136,7 +136,7 @@ send_mutation(struct inval_stage *stage, struct request *request)
 	mutation->stage = stage;
 	mutation->request = request;
 	if (request->name_handles == NULL)
-		request->name_handles = mutation->named;
+		request->name_handles = mutation->name_handles;
 	register_names(stage->shared, mutation);
 	schedule_interim(mutation, clock_now());
 	request_submit(request, stage->stage.next, on_mutation_reply, mutation);

@@ -29,13 +29,13 @@ print_position(struct stream_pos position)
 }
 
 char *
-inval_state_print(const struct inval_state *saved_state)
+inval_state_print(const struct inval_state *state)
 {
 	json_t *streams = must(json_array()), *json;
 	char *text;
 
-	for (size_t i = 0; i < saved_state->count; i++) {
-		const struct inval_saved_stream *saved = &saved_state->streams[i];
+	for (size_t i = 0; i < state->count; i++) {
+		const struct inval_saved_stream *saved = &state->streams[i];
 
 		json_array_append_new(
 			streams,
@@ -45,7 +45,7 @@ inval_state_print(const struct inval_state *saved_state)
 				       "written", print_position(saved->written), "owed",
 				       saved->owes_recheck)));
 	}
-	json = must(json_pack("{s:i, s:b, s:o}", "format", FORMAT, "unclean", saved_state->unclean,
+	json = must(json_pack("{s:i, s:b, s:o}", "format", FORMAT, "unclean", state->unclean,
 			      "streams", streams));
 	text = must(json_dumps(json, JSON_INDENT(2)));
 	json_decref(json);
@@ -87,7 +87,7 @@ parse_stream(struct inval_saved_stream *saved, json_t *json)
 }
 
 bool
-inval_state_parse(struct inval_state *saved_state, FILE *file)
+inval_state_parse(struct inval_state *state, FILE *file)
 {
 	json_t *json = json_loadf(file, 0, NULL), *streams = NULL;
 	json_int_t format = 0;
@@ -98,15 +98,15 @@ inval_state_parse(struct inval_state *saved_state, FILE *file)
 		     json_array_size(streams) <= CONFIG_MAX_EXPORTS;
 
 	for (size_t i = 0; valid && i < json_array_size(streams); i++)
-		valid = parse_stream(&saved_state->streams[i], json_array_get(streams, i));
-	saved_state->unclean = !valid || unclean;
-	saved_state->count = saved_state->unclean ? 0 : json_array_size(streams);
+		valid = parse_stream(&state->streams[i], json_array_get(streams, i));
+	state->unclean = !valid || unclean;
+	state->count = state->unclean ? 0 : json_array_size(streams);
 	json_decref(json);
 	return valid;
 }
 
 void
-inval_state_load(struct inval_state *saved_state, const char *state_dir)
+inval_state_load(struct inval_state *state, const char *state_dir)
 {
 	const char *errmsg = NULL;
 	char path[PATH_MAX];
@@ -114,13 +114,12 @@ inval_state_load(struct inval_state *saved_state, const char *state_dir)
 
 	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
 	file = fopen(path, "re");
-	*saved_state = (struct inval_state){ .unclean = file != NULL || errno != ENOENT };
+	*state = (struct inval_state){ .unclean = file != NULL || errno != ENOENT };
 	if (file != NULL) {
-		errmsg = inval_state_parse(saved_state, file)
-				 ? NULL
-				 : "it is damaged, or of a later release";
+		errmsg = inval_state_parse(state, file) ? NULL
+							: "it is damaged, or of a later release";
 		fclose(file);
-	} else if (saved_state->unclean) {
+	} else if (state->unclean) {
 		errmsg = "it cannot be opened";
 	}
 	if (errmsg != NULL)
@@ -129,10 +128,10 @@ inval_state_load(struct inval_state *saved_state, const char *state_dir)
 }
 
 void
-inval_state_save(const struct inval_state *saved_state, const char *state_dir)
+inval_state_save(const struct inval_state *state, const char *state_dir)
 {
 	int dir_fd = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	char *text = inval_state_print(saved_state);
+	char *text = inval_state_print(state);
 
 	if (dir_fd < 0 || !fs_replace_file(dir_fd, FILE_NAME, text, strlen(text))) {
 		log_warning("cannot save %s/" FILE_NAME ": %s", ESCAPED(state_dir),
@@ -149,13 +148,12 @@ inval_state_save(const struct inval_state *saved_state, const char *state_dir)
 }
 
 struct inval_saved_stream
-inval_state_find(const struct inval_state *saved_state, uint32_t export_id,
-		 const char *cluster_name)
+inval_state_find(const struct inval_state *state, uint32_t export_id, const char *cluster_name)
 {
-	for (size_t i = 0; i < saved_state->count; i++)
-		if (saved_state->streams[i].export_id == export_id &&
-		    strcmp(saved_state->streams[i].cluster_name, cluster_name) == 0)
-			return saved_state->streams[i];
+	for (size_t i = 0; i < state->count; i++)
+		if (state->streams[i].export_id == export_id &&
+		    strcmp(state->streams[i].cluster_name, cluster_name) == 0)
+			return state->streams[i];
 	return (struct inval_saved_stream){ .export_id = export_id,
-					    .owes_recheck = saved_state->unclean };
+					    .owes_recheck = state->unclean };
 }

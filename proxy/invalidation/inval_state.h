@@ -25,17 +25,17 @@ struct inval_state {
 };
 
 /* A file that cannot be used counts as an unclean stop, and none as a first start. */
-void inval_state_load(struct inval_state *saved_state, const char *state_dir);
-void inval_state_save(const struct inval_state *saved_state, const char *state_dir);
+void inval_state_load(struct inval_state *state, const char *state_dir);
+void inval_state_save(const struct inval_state *state, const char *state_dir);
 
 /* Returns false if the text is damaged, or of a later format. */
-bool inval_state_parse(struct inval_state *saved_state, FILE *file);
+bool inval_state_parse(struct inval_state *state, FILE *file);
 
 /* For the caller to free. */
-char *inval_state_print(const struct inval_state *saved_state);
+char *inval_state_print(const struct inval_state *state);
 
 /* For an export that has none, it is at no position, and owes only after an unclean stop. */
-struct inval_saved_stream inval_state_find(const struct inval_state *saved_state,
-					   uint32_t export_id, const char *cluster_name);
+struct inval_saved_stream inval_state_find(const struct inval_state *state, uint32_t export_id,
+					   const char *cluster_name);
 
 #endif

@@ -54,13 +54,13 @@ inval_stream_append(struct inval_stream *stream, const struct inval_batch *batch
 {
 	struct redis_command command =
 		COMMAND("XADD", stream->key, "MAXLEN", "~", MAX_ENTRIES, "*", "n");
-	unsigned char sealed[INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD];
+	unsigned char ciphertext[INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD];
 	size_t size = batch->size + AEAD_OVERHEAD;
 	struct aead_key aead = derive_key(stream);
 
-	aead_encrypt(&aead, stream->key, batch->bytes, batch->size, sealed);
-	*position = (struct stream_pos){ .digest = XXH3_64bits(sealed, size) };
-	command.args[command.arg_count++] = (struct iovec){ sealed, size };
+	aead_encrypt(&aead, stream->key, batch->bytes, batch->size, ciphertext);
+	*position = (struct stream_pos){ .digest = XXH3_64bits(ciphertext, size) };
+	command.args[command.arg_count++] = (struct iovec){ ciphertext, size };
 	return redis_send(stream->client, &command, done, context);
 }
 
@@ -121,14 +121,14 @@ inval_stream_entry(const redisReply *page, size_t index)
 {
 	const redisReply *id = page->element[index]->element[0];
 	const redisReply *fields = page->element[index]->element[1];
-	struct inval_entry entry = { .sealed = "" };
+	struct inval_entry entry = { .ciphertext = "" };
 
 	stream_pos_parse_id(&entry.position, id->str);
 	if (is_pair(fields) && fields->element[1]->type == REDIS_REPLY_STRING) {
-		entry.sealed = fields->element[1]->str;
+		entry.ciphertext = fields->element[1]->str;
 		entry.size = fields->element[1]->len;
 	}
-	entry.position.digest = XXH3_64bits(entry.sealed, entry.size);
+	entry.position.digest = XXH3_64bits(entry.ciphertext, entry.size);
 	return entry;
 }
 
@@ -146,14 +146,14 @@ inval_stream_entry_status(const redisReply *reply, struct stream_pos position)
 
 struct inval_batch_reader
 inval_stream_decrypt(const struct inval_stream *stream, const struct inval_entry *entry,
-		     unsigned char plain[INVAL_BATCH_MAX_SIZE])
+		     unsigned char plaintext[INVAL_BATCH_MAX_SIZE])
 {
 	struct aead_key aead = derive_key(stream);
 
 	if (entry->size > INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD ||
-	    !aead_decrypt(&aead, stream->key, entry->sealed, entry->size, plain))
+	    !aead_decrypt(&aead, stream->key, entry->ciphertext, entry->size, plaintext))
 		return (struct inval_batch_reader){ .failed = true };
-	return inval_batch_open(plain, entry->size - AEAD_OVERHEAD);
+	return inval_batch_open(plaintext, entry->size - AEAD_OVERHEAD);
 }
 
 bool

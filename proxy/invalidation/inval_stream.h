@@ -24,7 +24,7 @@ struct inval_stream {
 /* It lasts as long as its reply. */
 struct inval_entry {
 	struct stream_pos position;
-	const char *sealed;
+	const char *ciphertext;
 	size_t size;
 };
 
@@ -64,7 +64,7 @@ enum inval_entry_status inval_stream_entry_status(const redisReply *reply,
 /* The reader has failed if the seal does not hold. It points into `room`. */
 struct inval_batch_reader inval_stream_decrypt(const struct inval_stream *stream,
 					       const struct inval_entry *entry,
-					       unsigned char plain[INVAL_BATCH_MAX_SIZE]);
+					       unsigned char plaintext[INVAL_BATCH_MAX_SIZE]);
 
 /* Asks for the fleet's turn to have everything checked. The reply is nil if another node has it. */
 bool inval_stream_lock_recheck(struct inval_stream *stream, redis_callback *done, void *context);

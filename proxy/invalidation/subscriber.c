@@ -21,28 +21,28 @@ subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
 					   .target = target,
 					   .ttl_capped = true };
 	inval_stream_format_error(NULL, subscriber->errmsg);
-	metacache_set_max_ttl(target.volume, CATCH_UP_TTL);
+	metacache_set_max_ttl(target.meta_export, CATCH_UP_TTL);
 }
 
 void
 subscriber_stop(struct subscriber *subscriber)
 {
 	subscriber->stopped = true;
-	metacache_set_max_ttl(subscriber->target.volume, CATCH_UP_TTL);
+	metacache_set_max_ttl(subscriber->target.meta_export, CATCH_UP_TTL);
 }
 
 static void
 lift_ttl_cap(struct subscriber *subscriber)
 {
 	subscriber->ttl_capped = false;
-	metacache_set_max_ttl(subscriber->target.volume, META_FOREVER);
+	metacache_set_max_ttl(subscriber->target.meta_export, META_FOREVER);
 }
 
 static void
 recheck_all(struct subscriber *subscriber)
 {
 	subscriber->rechecks++;
-	metacache_refresh_all(subscriber->target.volume, meta_now());
+	metacache_refresh_all(subscriber->target.meta_export, meta_now());
 }
 
 static void
@@ -53,23 +53,23 @@ apply_event(const struct subscriber_target *target, const struct inval_event *ev
 
 	switch (event->kind) {
 	case INVAL_CHECK:
-		metacache_revalidate(target->volume, &object, now);
+		metacache_revalidate(target->meta_export, &object, now);
 		break;
 	case INVAL_CHANGED:
-		metacache_invalidate(target->volume, &object, now);
+		metacache_invalidate(target->meta_export, &object, now);
 		break;
 	case INVAL_DATA:
-		metacache_invalidate(target->volume, &object, now);
+		metacache_invalidate(target->meta_export, &object, now);
 		blocks_drop_file(target->blocks, target->export, &object, 0);
 		break;
 	case INVAL_MOVED:
-		metacache_note_rename(target->volume, &object, event->new_dir_hash, now);
+		metacache_note_rename(target->meta_export, &object, event->new_dir_hash, now);
 		break;
 	case INVAL_FILES:
-		metacache_refresh_files(target->volume, &object, now);
+		metacache_refresh_files(target->meta_export, &object, now);
 		break;
 	case INVAL_TREE:
-		metacache_refresh(target->volume, &object, now);
+		metacache_refresh(target->meta_export, &object, now);
 		break;
 	case INVAL_ALL: /* once for a whole page */
 		break;
@@ -83,17 +83,19 @@ apply_event(const struct subscriber_target *target, const struct inval_event *ev
 static bool
 apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 {
-	unsigned char plain[INVAL_BATCH_MAX_SIZE];
-	struct inval_batch_reader reader = inval_stream_decrypt(subscriber->stream, entry, plain);
+	unsigned char plaintext[INVAL_BATCH_MAX_SIZE];
+	struct inval_batch_reader reader =
+		inval_stream_decrypt(subscriber->stream, entry, plaintext);
 	struct inval_event event;
-	bool foreign = reader.failed || reader.sender != subscriber->stream->cluster->run_id;
+	bool from_other_host =
+		reader.failed || reader.sender != subscriber->stream->cluster->run_id;
 	bool all = false;
 
-	subscriber->entries += foreign;
+	subscriber->entries += from_other_host;
 	while (inval_batch_next(&reader, &event)) {
 		all |= event.kind == INVAL_ALL;
-		subscriber->events += foreign;
-		if (foreign)
+		subscriber->events += from_other_host;
+		if (from_other_host)
 			apply_event(&subscriber->target, &event);
 	}
 	if (all)

@@ -15,7 +15,7 @@
 /* The export whose caches hear the news. */
 struct subscriber_target {
 	const struct export *export;
-	struct meta_export *volume;
+	struct meta_export *meta_export;
 	struct blocks *blocks;
 };
 

@@ -90,7 +90,7 @@ classifier_match(const struct classifier *classifier, const struct credential *c
 		for (uint32_t i = 0; i < caller->group_count; i++)
 			add_limits_of(classifier, GID_FLAG | caller->groups[i], match);
 	}
-	match->personal_count = match->count;
+	match->listed_count = match->count;
 	match->class = match->count > 0 ? match->limits[0] : classifier->default_class;
 	if (classifier->default_class < classifier->limit_count)
 		match->limits[match->count++] = (uint8_t)classifier->default_class;

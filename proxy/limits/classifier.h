@@ -11,7 +11,7 @@
 struct limit_match {
 	unsigned class;
 	unsigned count;
-	unsigned personal_count; /* so many, at the start, name a user or a group */
+	unsigned listed_count; /* so many, at the start, name a user or a group */
 	uint8_t limits[CONFIG_MAX_LIMITS];
 };
 

@@ -6,12 +6,12 @@
 #include "proxy/limits/limits_stage.h"
 
 struct limits *
-limits_new(const struct config *config, const struct mem_budget *mem_budget)
+limits_new(const struct config *config, const struct mem_budget *budget)
 {
 	struct limits *limits = NEW(struct limits);
 
 	pthread_mutex_init(&limits->lock, NULL);
-	limits->budget = mem_budget;
+	limits->budget = budget;
 	TAILQ_INIT(&limits->order);
 	limits->scheduler = scheduler_new();
 	limits_update(limits, config);

@@ -12,7 +12,7 @@
 struct limits;
 
 /* Neither keeps a pointer into the config. An update needs all workers to be paused. */
-struct limits *limits_new(const struct config *config, const struct mem_budget *mem_budget);
+struct limits *limits_new(const struct config *config, const struct mem_budget *budget);
 void limits_update(struct limits *limits, const struct config *config);
 
 /* After all its stages. */

@@ -50,18 +50,17 @@ measure_windows(struct limits_stage *stage, int64_t now)
 	stage->measured_at = now;
 	for (unsigned i = 0, count = links->count; i < count; i++) {
 		const struct link *link = links->links[i];
-		int64_t round_trip = link->min_rtt;
+		int64_t rtt = link->min_rtt;
 
 		if (link->use != LINK_USE_NORMAL)
 			continue;
-		windows[IO_CLASS_SMALL].calls +=
-			SMALL_CALLS + (unsigned)(round_trip / SMALL_CALL_TIME);
+		windows[IO_CLASS_SMALL].calls += SMALL_CALLS + (unsigned)(rtt / SMALL_CALL_TIME);
 		for (enum io_class io_class = IO_CLASS_READ; io_class <= IO_CLASS_WRITE;
 		     io_class++) {
 			windows[io_class].calls += BULK_CALLS;
 			windows[io_class].bytes +=
 				(uint64_t)(link->gauges[io_class].rate *
-					   clock_seconds(2 * round_trip + BULK_QUEUE_TIME));
+					   clock_seconds(2 * rtt + BULK_QUEUE_TIME));
 		}
 	}
 	for (enum io_class io_class = 0; io_class < IO_CLASS_COMMIT; io_class++)
@@ -163,7 +162,7 @@ remove_from_order(struct limits_call *call)
 }
 
 static uint32_t
-data_moved(const struct limits_call *call)
+bytes_moved(const struct limits_call *call)
 {
 	const struct request *request = call->request;
 
@@ -179,7 +178,7 @@ on_reply(struct request *request, void *context)
 	struct limits *limits = call->stage->limits;
 
 	pthread_mutex_lock(&limits->lock);
-	scheduler_complete(limits->scheduler, &call->sched, data_moved(call));
+	scheduler_complete(limits->scheduler, &call->sched, bytes_moved(call));
 	remove_from_order(call);
 	release_due_calls(call->stage, NULL, clock_now());
 	pthread_mutex_unlock(&limits->lock);
@@ -250,7 +249,7 @@ new_call(struct limits_stage *stage, struct request *request)
 	call->request = request;
 	call->sched.caller = &nfs_call->caller;
 	call->sched.export_index = stage->export_index;
-	call->sched.load = meter_call_cost(nfs_call);
+	call->sched.cost = meter_call_cost(nfs_call);
 	call->sched.data_bytes = proc_is_readdir(nfs_call->proc) ? 0 : call_payload_size(nfs_call);
 	call->sched.refusable_bytes = request->refusable_bytes;
 	call->sched.contended = request->contended;

@@ -39,7 +39,7 @@ mutation_order_add(struct mutation_order *order, struct order_entry *entry, size
 		entry->ranges[0].last =
 			write->offset + MIN(MAX(write->count, 1) - 1, UINT64_MAX - write->offset);
 	}
-	TAILQ_INSERT_TAIL(order, entry, entry);
+	TAILQ_INSERT_TAIL(order, entry, list);
 	for (struct order_entry *other = entry;
 	     (other = mutation_order_prev_conflict(entry, other)) != NULL;)
 		entry->blockers++;
@@ -49,7 +49,7 @@ void
 mutation_order_remove(struct mutation_order *order, struct order_entry *entry)
 {
 	if (entry->range_count > 0)
-		TAILQ_REMOVE(order, entry, entry);
+		TAILQ_REMOVE(order, entry, list);
 	entry->range_count = 0;
 }
 
@@ -59,7 +59,7 @@ mutation_order_prev_conflict(const struct order_entry *entry, struct order_entry
 	if (entry->range_count == 0)
 		return NULL;
 	do
-		from = TAILQ_PREV(from, mutation_order, entry);
+		from = TAILQ_PREV(from, mutation_order, list);
 	while (from != NULL && !conflicts(entry, from));
 	return from;
 }
@@ -70,7 +70,7 @@ mutation_order_next_conflict(const struct order_entry *entry, struct order_entry
 	if (entry->range_count == 0)
 		return NULL;
 	do
-		from = TAILQ_NEXT(from, entry);
+		from = TAILQ_NEXT(from, list);
 	while (from != NULL && !conflicts(entry, from));
 	return from;
 }

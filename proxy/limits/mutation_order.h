@@ -16,7 +16,7 @@ struct order_range {
 };
 
 struct order_entry {
-	TAILQ_ENTRY(order_entry) entry;
+	TAILQ_ENTRY(order_entry) list;
 	struct order_range ranges[2];
 	unsigned range_count; /* 0 unless it is in the order */
 	unsigned blockers;    /* earlier steps that clash with it */

@@ -50,7 +50,7 @@ struct sched_queue {
 	struct sched_call_list calls; /* never empty */
 	struct sched_lane *lane;
 	bool has_data;
-	uint64_t memory;
+	uint64_t refusable_bytes;
 	int64_t drain_time; /* the time that its ceilings need for the calls that may be refused */
 	struct limit_match match;
 };
@@ -62,7 +62,7 @@ struct scheduler {
 	struct sched_lane *lanes[CONFIG_MAX_EXPORTS][IO_CLASS_COUNT];
 	TAILQ_HEAD(, sched_queue) queues;
 	unsigned queue_count;
-	uint64_t memory;
+	uint64_t refusable_bytes;
 	struct contention contention;
 };
 
@@ -98,13 +98,13 @@ scheduler_free(struct scheduler *scheduler)
 static struct sched_lane *
 get_lane(struct scheduler *scheduler, size_t export_index, enum io_class io_class)
 {
-	struct sched_lane **sched_lane = &scheduler->lanes[export_index][io_class];
+	struct sched_lane **lane = &scheduler->lanes[export_index][io_class];
 
-	if (*sched_lane == NULL) {
-		*sched_lane = NEW(struct sched_lane);
-		TAILQ_INIT(&(*sched_lane)->calls);
+	if (*lane == NULL) {
+		*lane = NEW(struct sched_lane);
+		TAILQ_INIT(&(*lane)->calls);
 	}
-	return *sched_lane;
+	return *lane;
 }
 
 void
@@ -124,7 +124,7 @@ static struct sched_pace *
 pace_of(const struct scheduler *scheduler, const struct sched_queue *queue)
 {
 	return &scheduler->limits[queue->match.class]
-			.paces[TAILQ_FIRST(&queue->calls)->load.io_class];
+			.paces[TAILQ_FIRST(&queue->calls)->cost.io_class];
 }
 
 /* The time that the tightest of the first `count` limits needs for the call. */
@@ -153,27 +153,26 @@ account_waiting(struct scheduler *scheduler, const struct sched_call *call, int6
 		limit_at(scheduler, &queue->match, i)->stats.waiting += (uint64_t)sign;
 	if (call->refusable_bytes == 0)
 		return;
-	queue->memory += (uint64_t)(sign * call->refusable_bytes);
-	scheduler->memory += (uint64_t)(sign * call->refusable_bytes);
+	queue->refusable_bytes += (uint64_t)(sign * call->refusable_bytes);
+	scheduler->refusable_bytes += (uint64_t)(sign * call->refusable_bytes);
 	queue->drain_time += sign * time_under_limits(scheduler, call, queue->match.count);
 }
 
 static void
 enqueue(struct scheduler *scheduler, struct sched_call *call)
 {
-	struct sched_lane *sched_lane =
-		get_lane(scheduler, call->export_index, call->load.io_class);
+	struct sched_lane *lane = get_lane(scheduler, call->export_index, call->cost.io_class);
 	struct sched_queue *queue;
 	struct limit_match match;
 
 	classifier_match(scheduler->classifier, call->caller, &match);
 	TAILQ_FOREACH(queue, &scheduler->queues, entry)
-		if (queue->lane == sched_lane && queue->has_data == (call->data_bytes > 0) &&
+		if (queue->lane == lane && queue->has_data == (call->data_bytes > 0) &&
 		    classifier_match_equal(&queue->match, &match))
 			break;
 	if (queue == NULL) {
 		queue = must(malloc(sizeof(*queue)));
-		*queue = (struct sched_queue){ .lane = sched_lane,
+		*queue = (struct sched_queue){ .lane = lane,
 					       .has_data = call->data_bytes > 0,
 					       .match = match };
 		TAILQ_INIT(&queue->calls);
@@ -258,29 +257,28 @@ scheduler_configure(struct scheduler *scheduler, const struct config *config)
 }
 
 static void
-remove_from_window(struct sched_lane *sched_lane, struct sched_call *call)
+remove_from_window(struct sched_lane *lane, struct sched_call *call)
 {
-	TAILQ_REMOVE(&sched_lane->calls, call, entry);
-	sched_lane->used.calls--;
-	sched_lane->used.bytes -= call->load.bytes;
+	TAILQ_REMOVE(&lane->calls, call, entry);
+	lane->used.calls--;
+	lane->used.bytes -= call->cost.bytes;
 	call->in_window = false;
 }
 
 /* Beyond the window a call would only wait in a socket's buffer, where nothing can pass it. */
 static bool
-window_has_room(struct sched_lane *sched_lane, int64_t now)
+window_has_room(struct sched_lane *lane, int64_t now)
 {
 	struct sched_call *oldest;
 
-	while ((oldest = TAILQ_FIRST(&sched_lane->calls)) != NULL &&
+	while ((oldest = TAILQ_FIRST(&lane->calls)) != NULL &&
 	       now - oldest->since > STUCK_CALL_TIMEOUT)
-		remove_from_window(sched_lane, oldest);
-	if (sched_lane->window.calls == 0 ||
-	    !contention_exists(&sched_lane->contention, CONTENTION_WINDOW, now) ||
-	    sched_lane->used.calls < sched_lane->window.calls ||
-	    sched_lane->used.bytes < sched_lane->window.bytes)
+		remove_from_window(lane, oldest);
+	if (lane->window.calls == 0 ||
+	    !contention_exists(&lane->contention, CONTENTION_WINDOW, now) ||
+	    lane->used.calls < lane->window.calls || lane->used.bytes < lane->window.bytes)
 		return true;
-	sched_lane->fair.congested_at = now;
+	lane->fair.congested_at = now;
 	return false;
 }
 
@@ -358,7 +356,7 @@ update_pace(struct sched_pace *pace, const struct sched_call *call, int64_t now)
 		double elapsed = clock_seconds(now - MAX(pace->sent_at, call->since));
 		double decay = PACE_WINDOW / (PACE_WINDOW + elapsed);
 
-		pace->bytes = pace->bytes * decay + call->load.bytes;
+		pace->bytes = pace->bytes * decay + call->cost.bytes;
 		pace->seconds = pace->seconds * decay + elapsed;
 	}
 	pace->sent_at = now;
@@ -383,20 +381,20 @@ charge_call(struct scheduler *scheduler, const struct sched_call *call, int64_t 
 		limit->stats.calls++;
 		limit->stats.delayed += clock_seconds(now - call->since);
 	}
-	fair_queue_charge(&queue->lane->fair, class, call->load.bytes / weight);
+	fair_queue_charge(&queue->lane->fair, class, call->cost.bytes / weight);
 	update_pace(pace_of(scheduler, queue), call, now);
 }
 
 void
 scheduler_dispatch(struct scheduler *scheduler, struct sched_call *call, int64_t now)
 {
-	struct sched_lane *sched_lane = call->queue->lane;
+	struct sched_lane *lane = call->queue->lane;
 
 	charge_call(scheduler, call, now);
 	scheduler_cancel(scheduler, call);
-	TAILQ_INSERT_TAIL(&sched_lane->calls, call, entry);
-	sched_lane->used.calls++;
-	sched_lane->used.bytes += call->load.bytes;
+	TAILQ_INSERT_TAIL(&lane->calls, call, entry);
+	lane->used.calls++;
+	lane->used.bytes += call->cost.bytes;
 	call->in_window = true;
 	call->since = now;
 }
@@ -419,32 +417,33 @@ scheduler_next(struct scheduler *scheduler, int64_t now)
 }
 
 void
-scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t data_moved)
+scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t bytes_moved)
 {
 	struct limit_match match;
 
 	if (call->in_window)
-		remove_from_window(get_lane(scheduler, call->export_index, call->load.io_class),
+		remove_from_window(get_lane(scheduler, call->export_index, call->cost.io_class),
 				   call);
 	classifier_match(scheduler->classifier, call->caller, &match);
 	for (unsigned i = 0; i < match.count; i++) {
 		struct sched_limit *limit = limit_at(scheduler, &match, i);
 
 		rate_limiter_refund(&limit->rate,
-				    call->data_bytes - MIN(data_moved, call->data_bytes));
-		limit->stats.bytes += data_moved;
+				    call->data_bytes - MIN(bytes_moved, call->data_bytes));
+		limit->stats.bytes += bytes_moved;
 	}
 }
 
 /* A queue always has room for one call. One that filled up while it was alone is over its part. */
 static bool
-is_overfull(const struct scheduler *scheduler, const struct sched_call *call, uint64_t max_memory)
+is_overfull(const struct scheduler *scheduler, const struct sched_call *call, uint64_t max_bytes)
 {
 	const struct sched_queue *queue = call->queue;
 
-	return queue->memory > call->refusable_bytes &&
-	       (queue->memory > max_memory / scheduler->queue_count ||
-		scheduler->memory > max_memory / 2 * 3 || queue->drain_time > MAX_DRAIN_TIME);
+	return queue->refusable_bytes > call->refusable_bytes &&
+	       (queue->refusable_bytes > max_bytes / scheduler->queue_count ||
+		scheduler->refusable_bytes > max_bytes / 2 * 3 ||
+		queue->drain_time > MAX_DRAIN_TIME);
 }
 
 /*
@@ -454,7 +453,7 @@ is_overfull(const struct scheduler *scheduler, const struct sched_call *call, ui
 static bool
 delays_others(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
 {
-	return time_under_limits(scheduler, call, call->queue->match.personal_count) > 0 ||
+	return time_under_limits(scheduler, call, call->queue->match.listed_count) > 0 ||
 	       contention_exists(&scheduler->contention, CONTENTION_WINDOW, now) ||
 	       (call->contended && !limiters_allow(scheduler, call->queue, now));
 }
@@ -470,7 +469,7 @@ plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int
 	if (jukebox_delay > SCHEDULER_MAX_JUKEBOX_DELAY)
 		return SCHEDULER_MAX_JUKEBOX_DELAY;
 	if (pace->bytes > 0) {
-		double seconds = call->load.bytes * pace->seconds / pace->bytes / RETRY_SPEEDUP;
+		double seconds = call->cost.bytes * pace->seconds / pace->bytes / RETRY_SPEEDUP;
 
 		gap = MAX(gap, (int64_t)(MIN(seconds, 1) * SECOND));
 	}
@@ -479,12 +478,12 @@ plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int
 }
 
 bool
-scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_memory,
+scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_bytes,
 		     int64_t now, int64_t *jukebox_delay)
 {
 	const struct limit_match *match = &call->queue->match;
 
-	if (call->refusable_bytes == 0 || !is_overfull(scheduler, call, max_memory) ||
+	if (call->refusable_bytes == 0 || !is_overfull(scheduler, call, max_bytes) ||
 	    !delays_others(scheduler, call, now))
 		return false;
 	*jukebox_delay = plan_retry(scheduler, call, now);
@@ -498,19 +497,19 @@ uint64_t
 scheduler_max_rate(const struct scheduler *scheduler, const struct credential *caller,
 		   uint32_t call_size)
 {
-	uint64_t least = UINT64_MAX;
+	uint64_t max_rate = UINT64_MAX;
 	struct limit_match match;
 
 	classifier_match(scheduler->classifier, caller, &match);
-	for (unsigned i = 0; i < match.personal_count; i++) {
+	for (unsigned i = 0; i < match.listed_count; i++) {
 		const struct sched_limit *limit = limit_at(scheduler, &match, i);
 
 		if (limit->rate.per_second != CONFIG_UNLIMITED)
-			least = MIN(least, limit->rate.per_second);
+			max_rate = MIN(max_rate, limit->rate.per_second);
 		if (limit->iops.per_second != CONFIG_UNLIMITED)
-			least = MIN(least, limit->iops.per_second * call_size);
+			max_rate = MIN(max_rate, limit->iops.per_second * call_size);
 	}
-	return least != UINT64_MAX ? least : CONFIG_UNLIMITED;
+	return max_rate != UINT64_MAX ? max_rate : CONFIG_UNLIMITED;
 }
 
 const struct limit_stats *

@@ -18,7 +18,7 @@
 struct sched_call {
 	const struct credential *caller;
 	size_t export_index;
-	struct call_cost load;
+	struct call_cost cost;
 	uint32_t data_bytes;      /* bytes that it writes or asks for */
 	uint32_t refusable_bytes; /* that refusing it would free; 0 if it must not be refused */
 	bool contended;           /* other users would suffer if the front stopped reading */
@@ -61,7 +61,7 @@ void scheduler_add(struct scheduler *scheduler, struct sched_call *call, int64_t
 
 /* Returns a call that goes now, or NULL. scheduler_complete() must follow. */
 struct sched_call *scheduler_next(struct scheduler *scheduler, int64_t now);
-void scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t data_moved);
+void scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t bytes_moved);
 
 /* Lets a call that waits go out of turn, as a debt on its ceilings. scheduler_complete() must
  * follow. */
@@ -74,7 +74,7 @@ void scheduler_cancel(struct scheduler *scheduler, struct sched_call *call);
  * For a call that has just come and has to wait, where all queues together have `room` bytes. If it
  * is to get JUKEBOX, this takes it back, and says how long that reply should be held.
  */
-bool scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_memory,
+bool scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_bytes,
 			  int64_t now, int64_t *jukebox_delay);
 
 /*

@@ -25,7 +25,7 @@ struct redis_client_conn {
 	struct redis_client *client;
 	struct redis_node *node;
 	unsigned generation;
-	struct redis_conn *conn;
+	struct redis_conn *transport;
 	uint64_t key_hash;
 	bool dedicated, failed;
 };
@@ -54,25 +54,25 @@ struct redis_client {
 };
 
 static void
-run_callback(struct redis_call *command, const redisReply *reply)
+run_callback(struct redis_call *call, const redisReply *reply)
 {
-	redis_callback *done = command->done;
+	redis_callback *done = call->done;
 
-	command->done = NULL;
+	call->done = NULL;
 	if (done == NULL)
 		return;
 	if (reply == NULL)
-		command->client->redis->unanswered++;
-	done(command->context, reply);
+		call->client->redis->unanswered++;
+	done(call->context, reply);
 }
 
 static void
-finish_call(struct redis_call *command, const redisReply *reply)
+finish_call(struct redis_call *call, const redisReply *reply)
 {
-	command->client->queued_bytes -= sizeof(*command) + command->request.size;
-	redis_request_clear(&command->request);
-	run_callback(command, reply);
-	free(command);
+	call->client->queued_bytes -= sizeof(*call) + call->request.size;
+	redis_request_clear(&call->request);
+	run_callback(call, reply);
+	free(call);
 }
 
 static bool
@@ -90,13 +90,13 @@ close_stale_conns(evutil_socket_t fd, short what, void *argument)
 	for (struct redis_client_conn *conn = LIST_FIRST(&client->conns), *next; conn != NULL;
 	     conn = next) {
 		next = LIST_NEXT(conn, entry);
-		if (!client->stopped && (is_current(conn) || !redis_conn_is_idle(conn->conn)))
+		if (!client->stopped && (is_current(conn) || !redis_conn_is_idle(conn->transport)))
 			continue;
 		LIST_REMOVE(conn, entry);
 		if (client->shared[conn->node->index] == conn)
 			client->shared[conn->node->index] = NULL;
 		client->dedicated_count -= conn->dedicated;
-		redis_conn_free(conn->conn);
+		redis_conn_free(conn->transport);
 		free(conn);
 	}
 }
@@ -117,18 +117,18 @@ on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, b
 static struct redis_client_conn *
 open_conn(struct redis_client *client, struct redis_node *node, bool dedicated)
 {
-	struct redis_node_info state = redis_node_info(client->redis, node);
+	struct redis_node_info info = redis_node_info(client->redis, node);
 	struct redis_client_conn *conn;
 
-	if (state.state != REDIS_NODE_UP)
+	if (info.state != REDIS_NODE_UP)
 		return NULL;
 	conn = NEW(struct redis_client_conn);
 	*conn = (struct redis_client_conn){ .client = client,
 					    .node = node,
-					    .generation = state.generation,
+					    .generation = info.generation,
 					    .dedicated = dedicated };
-	conn->conn = redis_conn_new(client->base, &client->redis->options, &state.address,
-				    state.endpoint.host, on_conn_failed, conn);
+	conn->transport = redis_conn_new(client->base, &client->redis->options, &info.address,
+					 info.endpoint.host, on_conn_failed, conn);
 	LIST_INSERT_HEAD(&client->conns, conn, entry);
 	client->dedicated_count += dedicated;
 	return conn;
@@ -138,21 +138,21 @@ open_conn(struct redis_client *client, struct redis_node *node, bool dedicated)
 static struct redis_client_conn *
 pick_dedicated_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
 {
-	struct redis_client_conn *conn, *spare = NULL;
+	struct redis_client_conn *conn, *idle = NULL;
 
 	LIST_FOREACH(conn, &client->conns, entry) {
 		if (!conn->dedicated || conn->node != node || !is_current(conn))
 			continue;
 		if (conn->key_hash == key_hash)
 			return conn;
-		if (redis_conn_is_idle(conn->conn))
-			spare = conn;
+		if (redis_conn_is_idle(conn->transport))
+			idle = conn;
 	}
-	if (spare == NULL && client->dedicated_count < MAX_DEDICATED_CONNS)
-		spare = open_conn(client, node, true);
-	if (spare != NULL)
-		spare->key_hash = key_hash;
-	return spare;
+	if (idle == NULL && client->dedicated_count < MAX_DEDICATED_CONNS)
+		idle = open_conn(client, node, true);
+	if (idle != NULL)
+		idle->key_hash = key_hash;
+	return idle;
 }
 
 /* Returns NULL if the node cannot take a command now. */
@@ -168,15 +168,15 @@ pick_conn(struct redis_client *client, struct redis_node *node, uint64_t key_has
 	conn = client->shared[node->index];
 	if (conn == NULL || !is_current(conn))
 		conn = client->shared[node->index] = open_conn(client, node, false);
-	return conn != NULL && !redis_conn_is_behind(conn->conn) ? conn : NULL;
+	return conn != NULL && !redis_conn_is_behind(conn->transport) ? conn : NULL;
 }
 
 static void
-send_call(struct redis_client_conn *conn, struct redis_call *command)
+send_call(struct redis_client_conn *conn, struct redis_call *call)
 {
-	command->conn = conn;
-	redis_node_count_sent(conn->client->redis, conn->node, command->request.size);
-	redis_conn_send(conn->conn, &command->request);
+	call->conn = conn;
+	redis_node_count_sent(conn->client->redis, conn->node, call->request.size);
+	redis_conn_send(conn->transport, &call->request);
 }
 
 static void
@@ -190,30 +190,30 @@ schedule_retry(struct redis_client *client)
 }
 
 static void
-retry_later(struct redis_call *command)
+retry_later(struct redis_call *call)
 {
-	if (++command->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
-		finish_call(command, NULL);
+	if (++call->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(call, NULL);
 		return;
 	}
-	TAILQ_INSERT_TAIL(&command->client->retry_queue, &command->request, entry);
-	schedule_retry(command->client);
+	TAILQ_INSERT_TAIL(&call->client->retry_queue, &call->request, entry);
+	schedule_retry(call->client);
 }
 
 /* Returns the line to send it on, unless it has been parked or ended. */
 static struct redis_client_conn *
-reroute(struct redis_call *command, struct redis_node *node)
+reroute(struct redis_call *call, struct redis_node *node)
 {
-	struct redis_client *client = command->client;
-	struct redis_client_conn *conn = pick_conn(client, node, command->key_hash);
+	struct redis_client *client = call->client;
+	struct redis_client_conn *conn = pick_conn(client, node, call->key_hash);
 
 	if (conn != NULL)
 		return conn;
 	if (!client->stopped && node != NULL &&
 	    redis_node_info(client->redis, node).state == REDIS_NODE_CONNECTING)
-		retry_later(command);
+		retry_later(call);
 	else
-		finish_call(command, NULL);
+		finish_call(call, NULL);
 	return NULL;
 }
 
@@ -227,12 +227,12 @@ retry_calls(evutil_socket_t fd, short what, void *argument)
 	TAILQ_CONCAT(&due, &client->retry_queue, entry);
 	for (struct redis_request *request = TAILQ_FIRST(&due), *next; request != NULL;
 	     request = next) {
-		struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
+		struct redis_call *call = CONTAINER_OF(request, struct redis_call, request);
 		struct redis_client_conn *conn;
 
 		next = TAILQ_NEXT(request, entry);
-		if ((conn = reroute(command, client->redis->slot_owners[command->slot])) != NULL)
-			send_call(conn, command);
+		if ((conn = reroute(call, client->redis->slot_owners[call->slot])) != NULL)
+			send_call(conn, call);
 	}
 }
 
@@ -240,11 +240,11 @@ static struct redis_call *call_new(struct redis_client *client, const struct iov
 				   size_t count);
 
 static void
-follow_redirect(struct redis_call *command, const redisReply *reply, bool moved)
+follow_redirect(struct redis_call *call, const redisReply *reply, bool moved)
 {
 	static const struct iovec asking = { (char *)"ASKING", sizeof("ASKING") - 1 };
-	struct redis *redis = command->client->redis;
-	struct redis_node_info sender = redis_node_info(redis, command->conn->node);
+	struct redis *redis = call->client->redis;
+	struct redis_node_info sender = redis_node_info(redis, call->conn->node);
 	struct redis_node *node = NULL;
 	struct config_endpoint target;
 	struct redis_client_conn *conn;
@@ -253,23 +253,23 @@ follow_redirect(struct redis_call *command, const redisReply *reply, bool moved)
 	if (redis_reply_parse_redirect(reply, &sender.endpoint, &target))
 		node = redis_node_get(redis, &target, true);
 	if (node != NULL && moved) {
-		redis->slot_owners[command->slot] = node;
+		redis->slot_owners[call->slot] = node;
 		redis->map_is_stale = true;
 	}
 	if (node != NULL && !node->in_use)
 		redis_node_wake_monitor(redis);
-	if (++command->redirects > MAX_REDIRECTS ||
-	    command->request.age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
-		finish_call(command, NULL);
-	} else if ((conn = reroute(command, node)) != NULL) {
+	if (++call->redirects > MAX_REDIRECTS ||
+	    call->request.age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(call, NULL);
+	} else if ((conn = reroute(call, node)) != NULL) {
 		if (!moved) {
-			struct redis_call *asking_call = call_new(command->client, &asking, 1);
+			struct redis_call *asking_call = call_new(call->client, &asking, 1);
 
 			asking_call->redirects = MAX_REDIRECTS;
-			asking_call->slot = command->slot;
+			asking_call->slot = call->slot;
 			send_call(conn, asking_call);
 		}
-		send_call(conn, command);
+		send_call(conn, call);
 	}
 }
 
@@ -310,17 +310,17 @@ handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply
 static void
 on_reply(struct redis_request *request, const redisReply *reply)
 {
-	struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
+	struct redis_call *call = CONTAINER_OF(request, struct redis_call, request);
 
 	if (reply == NULL || reply->type != REDIS_REPLY_ERROR) {
-		finish_call(command, reply);
+		finish_call(call, reply);
 	} else if (redis_reply_is_error(reply, "MOVED") || redis_reply_is_error(reply, "ASK")) {
-		follow_redirect(command, reply, redis_reply_is_error(reply, "MOVED"));
+		follow_redirect(call, reply, redis_reply_is_error(reply, "MOVED"));
 	} else if (redis_reply_is_error(reply, "TRYAGAIN")) {
-		retry_later(command);
+		retry_later(call);
 	} else {
-		handle_error_reply(command->conn, reply);
-		finish_call(command, reply);
+		handle_error_reply(call->conn, reply);
+		finish_call(call, reply);
 	}
 }
 
@@ -333,14 +333,14 @@ on_overdue(struct redis_request *request)
 static struct redis_call *
 call_new(struct redis_client *client, const struct iovec *args, size_t count)
 {
-	struct redis_call *command = NEW(struct redis_call);
+	struct redis_call *call = NEW(struct redis_call);
 
-	command->client = client;
-	command->request.on_reply = on_reply;
-	command->request.on_overdue = on_overdue;
-	redis_request_format(&command->request, args, count);
-	client->queued_bytes += sizeof(*command) + command->request.size;
-	return command;
+	call->client = client;
+	call->request.on_reply = on_reply;
+	call->request.on_overdue = on_overdue;
+	redis_request_format(&call->request, args, count);
+	client->queued_bytes += sizeof(*call) + call->request.size;
+	return call;
 }
 
 static bool

@@ -13,7 +13,7 @@ struct redis_probe_ctx {
 	struct event_base *base;
 	struct workqueue *dns;
 	struct event *monitor_timer; /* made active when there is news */
-	void (*on_slot_map)(struct redis_probe_ctx *base, const struct config_endpoint *sender,
+	void (*on_slot_map)(struct redis_probe_ctx *ctx, const struct config_endpoint *sender,
 			    const redisReply *slots);
 };
 

@@ -19,7 +19,7 @@
 
 /* Returns -1 with the reason. Whoever runs the daemon can read its memory anyway. */
 static int
-open_file(const char *setting, const char *path, bool private, struct errmsg *errmsg)
+open_file(const char *setting, const char *path, bool must_be_private, struct errmsg *errmsg)
 {
 	int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat status;
@@ -29,10 +29,10 @@ open_file(const char *setting, const char *path, bool private, struct errmsg *er
 			   ERROR_TEXT(errno));
 	else if (!S_ISREG(status.st_mode))
 		errmsg_set(errmsg, "%s: %s is not a regular file", setting, ESCAPED(path));
-	else if (private && status.st_uid != 0 && status.st_uid != geteuid())
+	else if (must_be_private && status.st_uid != 0 && status.st_uid != geteuid())
 		errmsg_set(errmsg, "%s: %s belongs to uid %u; \"chown root\" it", setting,
 			   ESCAPED(path), status.st_uid);
-	else if (private && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
+	else if (must_be_private && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
 		errmsg_set(errmsg,
 			   "%s: %s is open to others than root (mode %03o); \"chmod 600\" it",
 			   setting, ESCAPED(path), status.st_mode & ACCESSPERMS);
@@ -45,10 +45,10 @@ open_file(const char *setting, const char *path, bool private, struct errmsg *er
 
 /* Returns the text for wipe_and_free(), however an editor saved it, or NULL with the reason. */
 static char *
-read_text(const char *setting, const char *path, bool private, struct errmsg *errmsg)
+read_text(const char *setting, const char *path, bool must_be_private, struct errmsg *errmsg)
 {
-	int fd = open_file(setting, path, private, errmsg);
-	struct config_errors config_errors = { .file = path };
+	int fd = open_file(setting, path, must_be_private, errmsg);
+	struct config_errors errors = { .file = path };
 	char bytes[MAX_FILE_SIZE], *text = NULL;
 	ssize_t size;
 
@@ -60,9 +60,9 @@ read_text(const char *setting, const char *path, bool private, struct errmsg *er
 	else if (size == sizeof(bytes))
 		errmsg_set(errmsg, "%s: %s is too large to be the right file", setting,
 			   ESCAPED(path));
-	else if ((text = config_text_decode(&config_errors, bytes, (size_t)size)) == NULL)
+	else if ((text = config_text_decode(&errors, bytes, (size_t)size)) == NULL)
 		errmsg_set(errmsg, "%s: %s is not text", setting, ESCAPED(path));
-	free(config_errors_finish(&config_errors));
+	free(config_errors_finish(&errors));
 	explicit_bzero(bytes, sizeof(bytes));
 	close(fd);
 	return text;

@@ -10,7 +10,7 @@
 struct effects_case {
 	unsigned proc;
 	int status;
-	const char *named; /* a letter for each */
+	const char *name_handles; /* a letter for each */
 	const char *expected;
 	bool in_doubt, name_raced, truncates;
 };
@@ -28,7 +28,7 @@ check_case(const struct effects_case *row)
 	static const char *const kinds[] = { "",      "check", "changed", "data",
 					     "moved", "files", "tree" };
 	struct call call = { .proc = &procs[row->proc], .args.handle = make_handle("a") };
-	struct handle named[2] = { { 0 } };
+	struct handle name_handles[2] = { { 0 } };
 	struct reply reply = { 0 };
 	struct inval_effects effects;
 	char actual[128] = "";
@@ -39,13 +39,13 @@ check_case(const struct effects_case *row)
 		call.args.create.how.mode = row->truncates ? UNCHECKED : GUARDED;
 		call.args.create.how.createhow3_u.obj_attributes.size.set_it = TRUE;
 	}
-	for (size_t i = 0; row->named[i] != '\0'; i++)
-		named[i] = (struct handle){ 1, { row->named[i] } };
+	for (size_t i = 0; row->name_handles[i] != '\0'; i++)
+		name_handles[i] = (struct handle){ 1, { row->name_handles[i] } };
 	if (row->status != NO_REPLY)
 		reply_set_status(&reply, (nfsstat3)row->status);
 	effects = inval_effects_of(
 		&(struct inval_mutation_result){ &call, row->status != NO_REPLY ? &reply : NULL,
-						 named, row->in_doubt, row->name_raced });
+						 name_handles, row->in_doubt, row->name_raced });
 	for (size_t i = 0; i < effects.count; i++)
 		snprintf(actual + strlen(actual), sizeof(actual) - strlen(actual), "%s%s %c",
 			 i > 0 ? ", " : "", kinds[effects.events[i].kind],

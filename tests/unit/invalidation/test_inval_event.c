@@ -5,7 +5,7 @@
 #include "proxy/invalidation/backlog.h"
 #include "tests/unit/nfs/check.h"
 
-#define NEWS_FIXTURES SOURCE_DIR "/tests/unit/invalidation/format-1"
+#define FIXTURES SOURCE_DIR "/tests/unit/invalidation/format-1"
 
 #define SENDER UINT64_C(0x0102030405060708)
 #define LONGEST "dddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddd"
@@ -38,7 +38,7 @@ format_1_is_read_and_written(void **state)
 		make_event(INVAL_FILES, "files"), make_event(INVAL_TREE, "tree"),
 		make_event(INVAL_ALL, "")
 	};
-	FILE *file = fopen(NEWS_FIXTURES "/bulletin", "r");
+	FILE *file = fopen(FIXTURES "/bulletin", "r");
 	char fixture[256];
 	size_t size = fread(fixture, 1, sizeof(fixture), file);
 	struct inval_batch_reader reader = inval_batch_open(fixture, size);

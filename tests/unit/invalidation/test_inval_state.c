@@ -3,7 +3,7 @@
 #include "proxy/invalidation/inval_state.h"
 #include "tests/unit/nfs/check.h"
 
-#define NEWS_FIXTURES SOURCE_DIR "/tests/unit/invalidation/format-1"
+#define FIXTURES SOURCE_DIR "/tests/unit/invalidation/format-1"
 
 #define FILE_WITH(read)                                                                            \
 	"{\"format\": 1, \"unclean\": false, \"streams\": [{\"export\": 1, \"cluster_name\": "     \
@@ -24,7 +24,7 @@ parse(const char *text)
 static void
 format_1_is_read_and_written(void **state)
 {
-	FILE *file = fopen(NEWS_FIXTURES "/invalidation.json", "r");
+	FILE *file = fopen(FIXTURES "/invalidation.json", "r");
 	struct inval_saved_stream data, home;
 	char fixture[1024] = { 0 }, *text;
 

@@ -86,7 +86,7 @@ submit_call(struct sched_test_user *user, struct sched_test_job *job)
 	*job = (struct sched_test_job){ .user = user, .busy = true };
 	job->call = (struct sched_call){
 		.caller = &user->caller,
-		.load = { user->size > 16384 ? IO_CLASS_READ : IO_CLASS_SMALL, user->size + 512 },
+		.cost = { user->size > 16384 ? IO_CLASS_READ : IO_CLASS_SMALL, user->size + 512 },
 		.data_bytes = user->size,
 		.refusable_bytes = user->size + 8192,
 		.contended = user->contended,

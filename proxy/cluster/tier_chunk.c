@@ -1,4 +1,4 @@
-#include "proxy/cluster/chunk.h"
+#include "proxy/cluster/tier_chunk.h"
 
 #include <assert.h>
 #include <endian.h>
@@ -7,22 +7,21 @@
 #include <sys/param.h>
 
 static uint64_t
-time_word(nfstime3 time)
+pack_time(nfstime3 time)
 {
 	return (uint64_t)time.seconds << 32 | time.nseconds;
 }
 
 static void
-derive_key(struct aead_key *aead, const struct chunk_file *file, const char *purpose,
-	   uint64_t block)
+derive_key(struct aead_key *aead, const struct tier_file *file, const char *purpose, uint64_t block)
 {
 	const fattr3 *attributes = file->attributes;
 	struct {
 		uint64_t words[5];
 		char handle[NFS3_FHSIZE];
 	} subject = { .words = { htobe64(block), htobe64(attributes->fileid),
-				 htobe64(attributes->size), htobe64(time_word(attributes->mtime)),
-				 htobe64(time_word(attributes->ctime)) } };
+				 htobe64(attributes->size), htobe64(pack_time(attributes->mtime)),
+				 htobe64(pack_time(attributes->ctime)) } };
 	size_t size = file->handle.data.data_len;
 
 	memcpy(subject.handle, file->handle.data.data_val, size);
@@ -32,13 +31,13 @@ derive_key(struct aead_key *aead, const struct chunk_file *file, const char *pur
 
 /* The braces put the chunks of a block on one node, where a host's claims on them stay together. */
 unsigned
-chunk_split(const struct chunk_file *file, uint64_t offset, uint32_t size,
-	    struct chunk chunks[MAX_CHUNKS_PER_READ])
+tier_chunk_split(const struct tier_file *file, uint64_t offset, uint32_t size,
+		 struct tier_chunk chunks[MAX_CHUNKS_PER_READ])
 {
 	unsigned count = 0;
 
 	for (uint64_t end = offset + size; offset < end; count++) {
-		struct chunk *chunk = &chunks[count];
+		struct tier_chunk *chunk = &chunks[count];
 		uint32_t number = (uint32_t)(offset % BLOCK_SIZE / CHUNK_SIZE);
 		uint32_t start = number * CHUNK_SIZE;
 
@@ -58,7 +57,7 @@ chunk_split(const struct chunk_file *file, uint64_t offset, uint32_t size,
 }
 
 void
-chunk_readers_key(const struct chunk_file *file, char key[CHUNK_KEY_SIZE])
+tier_chunk_readers_key(const struct tier_file *file, char key[CHUNK_KEY_SIZE])
 {
 	struct aead_key aead;
 

@@ -2,8 +2,8 @@
  * How a version of a file is cut into the values of the shared tier, and what those are called.
  * doc/cluster.md gives the format. Any thread.
  */
-#ifndef PROXY_CLUSTER_CHUNK_H
-#define PROXY_CLUSTER_CHUNK_H
+#ifndef PROXY_CLUSTER_TIER_CHUNK_H
+#define PROXY_CLUSTER_TIER_CHUNK_H
 
 #include "nfs/wire.h"
 #include "proxy/blocks/block_types.h"
@@ -20,14 +20,14 @@
 #define CHUNK_KEY_SIZE 64
 
 /* One version of one file, as all hosts name it. */
-struct chunk_file {
+struct tier_file {
 	const struct cluster_secret *secret;
 	const char *cluster_name;
 	nfs_fh3 handle; /* the NAS's */
 	const fattr3 *attributes;
 };
 
-struct chunk {
+struct tier_chunk {
 	uint64_t offset;
 	uint32_t size;
 	struct aead_key aead; /* that of its block */
@@ -35,10 +35,10 @@ struct chunk {
 };
 
 /* Those that hold these 1 to BLOCK_SIZE bytes, which lie in the file. Returns their number. */
-unsigned chunk_split(const struct chunk_file *file, uint64_t offset, uint32_t size,
-		     struct chunk chunks[MAX_CHUNKS_PER_READ]);
+unsigned tier_chunk_split(const struct tier_file *file, uint64_t offset, uint32_t size,
+			  struct tier_chunk chunks[MAX_CHUNKS_PER_READ]);
 
 /* The key under which the hosts that read it are counted. */
-void chunk_readers_key(const struct chunk_file *file, char key[CHUNK_KEY_SIZE]);
+void tier_chunk_readers_key(const struct tier_file *file, char key[CHUNK_KEY_SIZE]);
 
 #endif
