@@ -16,7 +16,7 @@
 #define TAG_SIZE 16
 #define HEADER_SIZE (1 + NONCE_SIZE)
 
-/* With these arguments, OpenSSL fails only for lack of memory or of random numbers. */
+/* With our arguments, OpenSSL can fail only if it runs out of memory or of random numbers. */
 static void
 check_openssl(bool ok)
 {
@@ -44,7 +44,10 @@ aead_derive_key(struct aead_key *aead, const struct cluster_secret *secret,
 		snprintf(aead->name + 2 * i, 3, "%02x", digest[sizeof(aead->key) + i]);
 }
 
-/* Returns the context, which has taken all but the tag. */
+/*
+ * Processes the associated data and the payload. The caller handles the tag, and frees the returned
+ * context.
+ */
 static EVP_CIPHER_CTX *
 run_cipher(const struct aead_key *aead, const char *redis_key, const unsigned char *header,
 	   bool encrypt, const void *in, size_t size, void *out)

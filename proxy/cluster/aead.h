@@ -1,6 +1,8 @@
 /*
- * Keeps what lies in the engine secret and genuine. Each subject, such as a block of one version of
- * a file, has a name and a cipher key of its own, both derived from the fleet's secret. Any thread.
+ * Encrypts and authenticates the values stored in Redis, with AES-256-GCM. Each subject, such as
+ * one block of one version of a file, has its own cipher key and an opaque name. Both are derived
+ * from the secret in key_file with HMAC-SHA-512. formats.md gives the layout. Any thread may call
+ * these functions.
  */
 #ifndef PROXY_CLUSTER_AEAD_H
 #define PROXY_CLUSTER_AEAD_H
@@ -10,7 +12,7 @@
 
 #define CLUSTER_SECRET_SIZE 32
 
-/* The format's number, a nonce and a tag. */
+/* An encrypted value is longer by a format byte, a nonce and a tag. */
 #define AEAD_OVERHEAD (1 + 12 + 16)
 
 struct cluster_secret {
@@ -18,20 +20,26 @@ struct cluster_secret {
 };
 
 struct aead_key {
-	char name[2 * 16 + 1]; /* in hex */
+	char name[2 * 16 + 1]; /* hex; used in Redis keys */
 	unsigned char key[32];
 };
 
-/* `purpose` keeps kinds of subjects apart. */
+/* Derives the key for the `size` bytes at `subject`. `purpose` separates the kinds of subject. */
 void aead_derive_key(struct aead_key *aead, const struct cluster_secret *secret,
 		     const char *cluster_name, const char *purpose, const void *subject,
 		     size_t size);
 
-/* Writes size + AEAD_OVERHEAD bytes, which open only under the same engine key. */
+/*
+ * Writes size + AEAD_OVERHEAD bytes to `ciphertext`. The tag also covers `redis_key`, so a value
+ * that is copied to another key fails authentication.
+ */
 void aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *plaintext,
 		  size_t size, void *ciphertext);
 
-/* Writes size - AEAD_OVERHEAD bytes, which mean nothing if it returns false. */
+/*
+ * Writes size - AEAD_OVERHEAD bytes to `plaintext`. Returns false if authentication fails, and
+ * those bytes must then not be used.
+ */
 bool aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *ciphertext,
 		  size_t size, void *plaintext);
 

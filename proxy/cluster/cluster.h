@@ -1,6 +1,10 @@
 /*
- * This host's part in a fleet: the engine, the fleet's secret, and what is built on them. Without
- * [cluster] there is none, and all that takes one but cluster_client() accepts NULL. Main thread.
+ * What a host needs in order to work with the other hosts: the Redis connection, the shared secret
+ * and the shared tier. proxy/invalidation builds on it too.
+ *
+ * Without a [cluster] section there is no struct cluster, and every function except
+ * cluster_client() accepts NULL. Only the main thread may call these functions, unless a comment
+ * says otherwise.
  */
 #ifndef PROXY_CLUSTER_CLUSTER_H
 #define PROXY_CLUSTER_CLUSTER_H
@@ -16,13 +20,14 @@ struct meta_export;
 
 #define CLUSTER_MAX_REPORTERS 4
 
-/* Returns an object, whose fields join those of `cluster` in the status. */
 typedef json_t *cluster_reporter(void *context);
 
-/* Workers may read the first fields. A reload changes `secret` and `keep`, while they rest. */
+/*
+ * Workers may read `redis`, `run_id` and `secret`. A reload changes `secret` while they are paused.
+ */
 struct cluster {
 	struct redis *redis;
-	uint64_t run_id; /* random, and so this run's alone */
+	uint64_t run_id; /* random; identifies this run of the daemon to other hosts */
 	struct cluster_secret secret;
 	int64_t keep, timeout;
 
@@ -40,34 +45,46 @@ struct cluster {
 	size_t reporter_count;
 };
 
-/* Returns NULL for no `config`. The engine is looked after on `base`, with timers of its own. */
+/* Returns NULL if `config` is NULL. The Redis nodes are monitored on `base`. */
 struct cluster *cluster_open(struct event_base *base, const struct config_cluster *config,
 			     const struct cluster_keys *keys);
 
-/* After the workers have ended. Returns false, and frees nothing, if a DNS look-up is stuck. */
+/* The workers must have ended. Returns false, and frees nothing, if a DNS lookup is stuck. */
 bool cluster_close(struct cluster *cluster);
 
-/* While the workers rest. With no `keys`, it goes on logging in as before. */
+/*
+ * Applies a reload while the workers are paused. If `keys` is NULL, the secret and the settings of
+ * the Redis connections stay as they are.
+ */
 void cluster_update(struct cluster *cluster, const struct config_cluster *config,
 		    const struct cluster_keys *keys);
 
-/* A worker's loop, or the main one, has one client. It lasts until cluster_close(). */
+/*
+ * Returns the Redis client of the loop `base`, creating it on first use. The client is freed by
+ * cluster_close().
+ */
 struct redis_client *cluster_client(struct cluster *cluster, struct event_base *base);
 
-/* Stops the client of a loop that has ended, while all of that loop's stages still stand. */
+/*
+ * Stops the client of a loop that has ended. The loop's own thread calls this before destroying its
+ * stages, because the callbacks of the pending commands still use them.
+ */
 void cluster_stop_client(struct cluster *cluster, struct event_base *base);
 
-/* The bytes that the tier may keep on the nodes in use; 0 while the engine is down. */
+/* Returns how many bytes the tier may keep on the nodes in use, which is 0 while Redis is down. */
 uint64_t cluster_capacity(const struct cluster *cluster);
 
-/* Returns `next` for an export with no `cluster_name`, or no volume. */
+/*
+ * Adds the tier's stage above `next`. Returns `next` itself if the export has no `cluster_name` or
+ * no metadata cache.
+ */
 struct stage *cluster_add_stage(struct cluster *cluster, const struct export *export,
 				struct meta_export *meta_export, struct event_base *base,
 				struct stage *next);
 
 void cluster_add_reporter(struct cluster *cluster, cluster_reporter *report, void *context);
 
-/* Returns the status's `cluster`, or NULL, and adds to the array of warnings. */
+/* Returns the `cluster` object of the status, or NULL without a cluster. Appends to `warnings`. */
 json_t *cluster_report(const struct cluster *cluster, json_t *warnings);
 
 #endif

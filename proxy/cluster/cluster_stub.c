@@ -1,4 +1,7 @@
-/* Takes the place of cluster.c in a build without hiredis, which refuses [cluster]. */
+/*
+ * Replaces cluster.c in a build without hiredis. Such a build rejects a [cluster] section, so
+ * `cluster` is always NULL.
+ */
 
 #include "proxy/cluster/cluster.h"
 

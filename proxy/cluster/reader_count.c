@@ -28,7 +28,10 @@ on_scard_reply(void *context, const redisReply *reply)
 	finish_command(readers);
 }
 
-/* The engine's clock does the timing, so the hosts' need not agree. */
+/*
+ * The age is derived from the key's TTL, so the hosts' clocks need not agree. The first reader
+ * finds that the set has no TTL yet, and sets it.
+ */
 static void
 on_pttl_reply(void *context, const redisReply *reply)
 {

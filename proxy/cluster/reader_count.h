@@ -1,6 +1,7 @@
 /*
- * Counts the hosts that have begun to read a version of a large file within a minute, and tells how
- * long ago the first did. Its client's thread.
+ * Counts the hosts that have started to read one version of a large file, and finds how long ago
+ * the first of them started. Each host adds itself to a Redis set that expires a minute after it
+ * was created. Call this on the thread of the Redis client.
  */
 #ifndef PROXY_CLUSTER_READER_COUNT_H
 #define PROXY_CLUSTER_READER_COUNT_H
@@ -8,11 +9,11 @@
 #include "proxy/cluster/tier_chunk.h"
 #include "proxy/redis/redis_client.h"
 
-/* A smaller file is not worth the three commands. */
+/* For a smaller file, the count is not worth its three commands. */
 #define READER_COUNT_MIN_FILE_SIZE (UINT64_C(8) << 20)
 
 struct reader_count {
-	unsigned hosts; /* with this one; 0 if unknown */
+	unsigned hosts; /* including this host; 0 if unknown */
 	int64_t age;
 
 	struct redis_client *client;
@@ -21,7 +22,10 @@ struct reader_count {
 	void (*done)(struct reader_count *readers);
 };
 
-/* Returns false if `counted` will not be called. */
+/*
+ * Adds this host to the set, and calls `done` once `hosts` and `age` are filled in. Returns false
+ * if the commands could not be sent, and `done` is then not called.
+ */
 bool reader_count_start(struct reader_count *readers, struct redis_client *client,
 			const struct tier_file *file, uint64_t run_id,
 			void (*done)(struct reader_count *readers));

@@ -6,9 +6,13 @@
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
 
-/* A smaller READ in the midst of a large file would cost too many times its size. */
+/*
+ * A miss fetches whole chunks, which is too wasteful for a smaller READ in the middle of a large
+ * file. Such a READ bypasses the tier.
+ */
 #define MIN_READ_SIZE 32768U
 
+/* A READ that waits for the reply to an ACCESS call. */
 struct tier_access_check {
 	struct tier_stage *stage;
 	struct request *request;
@@ -59,7 +63,10 @@ is_worth_lookup(const READ3args *args, const struct file_view *view)
 				   size <= BLOCK_SIZE || args->offset >= size - args->count);
 }
 
-/* `asked_at` is 0, or when an ACCESS was sent for this READ. */
+/*
+ * Sends a READ to the tier or past it. If the metadata cache cannot confirm the file's version and
+ * the caller's permission, this sends ACCESS and is called again with `access_sent_at` set.
+ */
 static void
 handle_read(struct tier_stage *stage, struct request *request, int64_t access_sent_at)
 {
@@ -70,7 +77,10 @@ handle_read(struct tier_stage *stage, struct request *request, int64_t access_se
 
 	metacache_view(stage->meta_export, &args->file, &request->call.caller, now, &view);
 	eligible = view.cacheable && !view.mutating && (warm_up || is_worth_lookup(args, &view));
-	/* What is read ahead is checked again by the block cache, when a client asks for it. */
+	/*
+	 * Read-ahead may use a slightly stale view, because the block cache checks again when a
+	 * client asks for the data.
+	 */
 	allowed = file_view_allows_read(&view, access_sent_at != 0 ? access_sent_at : now) ||
 		  (request->purpose != PURPOSE_CLIENT && view.readable &&
 		   file_view_is_recent(&view, now));

@@ -1,11 +1,15 @@
 /*
- * The shared block tier: a stage that answers READs from the engine, and stores there what it has
- * had to ask the NAS for. It lies between the block cache and the metadata cache, which says what
- * version a file has and who may read it. doc/cluster.md describes it.
+ * The shared tier is a cache of file data in Redis that all hosts of a cluster use. Its stage
+ * answers READs from Redis, and stores there what it has to fetch from the NAS. The stage lies
+ * below the block cache and above the metadata cache, which tells it the version of a file and who
+ * may read it. Any failure of Redis is a miss. cluster.md describes the behaviour.
  *
- * A READ with `sharing` set lies within one block and gets no data. It ends with NFS3_OK, and
- * `kept` says whether the tier has it; with NFS3ERR_JUKEBOX, if the file has changed too lately;
- * with TIER_UNREACHABLE; or with the NAS's error.
+ * A READ whose `share_mode` is set is a warm-up. It must lie within one block, and returns no data.
+ * Its status is one of these:
+ * - NFS3_OK, and request->cached says whether the tier now has the range;
+ * - NFS3ERR_JUKEBOX, if the file changed too recently to be stored;
+ * - TIER_UNREACHABLE, if Redis did not answer or refused the data;
+ * - the NAS's error.
  */
 #ifndef PROXY_CLUSTER_TIER_H
 #define PROXY_CLUSTER_TIER_H
@@ -16,17 +20,17 @@
 
 #define TIER_WRITE_SEQ_COUNT 1024
 
-/* What all its stages share. Any thread. */
+/* The state that all workers and exports share. Any thread may use it. */
 struct tier {
 	const struct cluster *cluster;
 	_Atomic uint64_t hits, misses, hit_bytes, stored_bytes, not_admitted, waits, rejected;
-	atomic_uint write_seqs[TIER_WRITE_SEQ_COUNT]; /* see tier_write_seq() */
+	atomic_uint write_seqs[TIER_WRITE_SEQ_COUNT]; /* indexed by hash of the handle */
 };
 
-/* A cluster_reporter, for a tier. */
+/* Returns the tier's stats as a JSON object. */
 json_t *tier_report(void *context);
 
-/* The client's commands must have ended before the stage is destroyed. */
+/* The Redis client must be stopped before the stage is destroyed. */
 struct stage *tier_stage_new(struct tier *tier, const struct export *export,
 			     struct meta_export *meta_export, struct redis_client *client,
 			     struct event_base *base, struct stage *next);

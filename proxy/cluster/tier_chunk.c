@@ -29,7 +29,10 @@ derive_key(struct aead_key *aead, const struct tier_file *file, const char *purp
 			sizeof(subject.words) + size);
 }
 
-/* The braces put the chunks of a block on one node, where a host's claims on them stay together. */
+/*
+ * The hash tag in braces puts all chunks of a block on one Redis node. A host's claims on them are
+ * then pipelined together, and are usually won together.
+ */
 unsigned
 tier_chunk_split(const struct tier_file *file, uint64_t offset, uint32_t size,
 		 struct tier_chunk chunks[MAX_CHUNKS_PER_READ])

@@ -7,15 +7,16 @@
 #include "proxy/lib/memory.h"
 #include "proxy/redis/redis_command.h"
 
+/* These bound the outstanding eviction work, and the samples in flight. */
 #define MAX_BYTES_TO_FREE (UINT64_C(256) << 20)
 #define MAX_SAMPLES 8
 
-/* After so many samples in a row that are in use, it rests for longer each time. */
+/* After MAX_FAILURES samples in a row that free nothing, the evictor backs off exponentially. */
 #define MAX_FAILURES 16
 #define MIN_BACKOFF (250 * MILLISECOND)
 #define MAX_BACKOFF (30 * SECOND)
 
-/* For what was freed to show in the engine's figures. */
+/* Freed memory may take this long to show in redis_fullness(). */
 #define INFO_LAG (3 * SECOND)
 
 struct evictor_sample {
@@ -31,7 +32,7 @@ retention_for_fullness(double fullness)
 	return fullness < TIER_FULLNESS_SHORT_TTL ? RETAIN_SHORT : RETAIN_NONE;
 }
 
-/* Even what stays ends after a week, or a roomy tier would keep old versions for ever. */
+/* Chunks expire after a week at most. Otherwise a large tier would keep old versions forever. */
 const char *
 retention_ttl_ms(enum tier_retention retention)
 {
@@ -83,7 +84,7 @@ on_idletime_reply(void *context, const redisReply *reply)
 		finish_sample(sample, 0);
 }
 
-/* The engine may hold other programs' keys. */
+/* Redis may also hold the keys of other programs, which must never be deleted. */
 static bool
 is_data_key(const redisReply *reply)
 {

@@ -1,6 +1,12 @@
 /*
- * What the shared tier takes in. An engine's own eviction would drop each value of a shuffled epoch
- * shortly before its turn, so we stop short of its limit, and remove only what is idle. One thread.
+ * Makes room in a full tier by deleting idle chunks.
+ *
+ * Redis's own eviction would drop each value of a shuffled training epoch shortly before it is read
+ * again. So hosts stop storing before Redis reaches maxmemory. For each byte that a host could not
+ * store, it deletes up to one byte that nobody has read for `keep`. It finds such chunks by
+ * sampling with RANDOMKEY and OBJECT IDLETIME.
+ *
+ * Call these functions on the thread of the evictor's Redis client.
  */
 #ifndef PROXY_CLUSTER_TIER_EVICTOR_H
 #define PROXY_CLUSTER_TIER_EVICTOR_H
@@ -8,7 +14,10 @@
 #include "proxy/cluster/tier_chunk.h"
 #include "proxy/redis/redis_client.h"
 
-/* Shares of a node's memory. What lies between is for files that several hosts read at once. */
+/*
+ * Below TIER_FULLNESS_LONG_TTL of a node's memory limit, every chunk is stored. From there up to
+ * TIER_FULLNESS_SHORT_TTL, only files that several hosts are reading at once are stored, briefly.
+ */
 #define TIER_FULLNESS_LONG_TTL 0.9
 #define TIER_FULLNESS_SHORT_TTL 0.97
 
@@ -20,25 +29,29 @@ enum tier_retention {
 
 enum tier_retention retention_for_fullness(double fullness);
 
-/* For how many milliseconds a value is stored. */
+/* Chunks expire after a week at most. Otherwise a large tier would keep old versions forever. */
 const char *retention_ttl_ms(enum tier_retention retention);
 
-/* Looks for idle data in a full tier, by random samples. */
 struct tier_evictor {
-	struct redis_client *client; /* set by the owner; the rest starts as zeros */
+	struct redis_client *client; /* set by the owner; all else starts as zero */
 
-	uint64_t bytes_to_free; /* bytes that were turned away */
+	uint64_t bytes_to_free; /* bytes that could not be stored */
 	int64_t keep;
-	char key[CHUNK_KEY_SIZE]; /* of the last of those, for its node */
+	char key[CHUNK_KEY_SIZE]; /* last key not stored; selects the node to sample */
 	unsigned samples, failures;
 	int64_t backoff, resume_at, freed_at;
 };
 
-/* Notes data that found no room. Up to as much is removed, of what has been idle for `keep`. */
+/*
+ * Records that `size` bytes at `key` could not be stored, and starts to delete up to as many bytes
+ * that have been idle for `keep`.
+ */
 void tier_evictor_request(struct tier_evictor *evictor, const char *key, uint32_t size,
 			  int64_t keep, int64_t now);
 
-/* Whether room may yet come of it. */
+/*
+ * Returns whether room may appear soon, because samples are in flight or a chunk was just deleted.
+ */
 bool tier_evictor_is_making_room(const struct tier_evictor *evictor, int64_t now);
 
 #endif

@@ -1,4 +1,4 @@
-/* A run of a quest's parts within one block, on its way from the NAS to the engine. */
+/* Fetches consecutive parts of one block from the NAS, and stores them in Redis. */
 #include <stdlib.h>
 
 #include "proxy/cluster/tier_read.h"
@@ -35,7 +35,7 @@ on_store_reply(void *context, const redisReply *reply)
 	schedule_step(read);
 }
 
-/* Only a warm-up waits to hear that it is stored. */
+/* Stores a fetched part, which replaces our claim. Only a warm-up waits for the reply. */
 static void
 store_part(struct tier_part *part)
 {
@@ -60,7 +60,10 @@ store_part(struct tier_part *part)
 	free(value->iov_base);
 }
 
-/* If the data and the size disagree, the file was changing. */
+/*
+ * Returns whether the fill's reply belongs to the version from which the keys were derived. An
+ * empty reply, or an end of file that disagrees with the size, means that the file was changing.
+ */
 static bool
 is_expected_version(struct tier_fill *fill)
 {
@@ -82,6 +85,7 @@ is_expected_version(struct tier_fill *fill)
 
 static void on_fill_reply(struct request *request, void *context);
 
+/* Asks the NAS for the bytes that the fill still lacks, which also continues a short READ. */
 static void
 send_fill_read(struct tier_fill *fill)
 {
@@ -136,7 +140,10 @@ on_fill_reply(struct request *request, void *context)
 	schedule_step(read);
 }
 
-/* Returns the part after its last. */
+/*
+ * Fetches the run of PART_TO_FETCH parts that starts at `first`, up to the end of the block.
+ * Returns the part after that run.
+ */
 static struct tier_part *
 start_fill(struct tier_read *read, struct tier_part *first)
 {

@@ -1,8 +1,3 @@
-/*
- * A quest goes in rounds. It looks its parts up, claims those that are missing, has the ones that
- * it has won fetched, and looks again for those that other hosts have claimed. A claim is a short
- * value in the data's own place.
- */
 #include "proxy/cluster/tier_read.h"
 
 #include <stdlib.h>
@@ -12,19 +7,28 @@
 #include "proxy/lib/memory.h"
 #include "proxy/redis/redis_command.h"
 
-/* A claim soon lapses, so that a host that dies holds nobody up for long. */
+/*
+ * A claim expires quickly, so that a host that dies does not hold the others up. A live host renews
+ * its claims until the data is stored.
+ */
 #define CLAIM_VALUE "-"
 #define CLAIM_TTL_MS "600"
 #define CLAIM_RENEW_INTERVAL (200 * MILLISECOND)
 
-/* For which a claim is renewed, and a client waits for one. */
+/* A claim is renewed for at most this long, and a READ waits at most this long for another host. */
 #define WAIT_TIMEOUT (3 * SECOND)
 
+/* A chunk that another host has claimed is looked up again with exponential backoff. */
 #define MIN_POLL_INTERVAL MILLISECOND
 #define MAX_POLL_INTERVAL (32 * MILLISECOND)
+
+/* A warm-up that found the tier full retries this often while the evictor is making room. */
 #define EVICTION_POLL_INTERVAL (200 * MILLISECOND)
 
-/* So many hosts on a file that is too young to share wait until it is not. */
+/*
+ * If this many hosts are reading a version that has not settled yet, such as a new checkpoint, they
+ * wait for it to settle. Otherwise each of them would fetch it from the NAS.
+ */
 #define MIN_HOSTS_TO_WAIT 3
 
 static struct tier_file
@@ -60,6 +64,7 @@ part_data(const struct tier_part *part)
 	return read->buffer->data + (part->chunk->offset - first->offset);
 }
 
+/* Frees `read` and returns its request, which the caller must complete or submit. */
 static struct request *
 free_read(struct tier_read *read)
 {
@@ -143,7 +148,10 @@ finish_read(struct tier_read *read)
 	}
 }
 
-/* A client's READ then goes to the NAS as it is. */
+/*
+ * Stops using the tier for this READ. A client's READ then goes to the NAS unchanged, and a warm-up
+ * ends with `status`.
+ */
 void
 fail_read(struct tier_read *read, nfsstat3 status)
 {
@@ -153,7 +161,7 @@ fail_read(struct tier_read *read, nfsstat3 status)
 	tier_window_cancel_wait(&read->stage->window, &read->waiter);
 }
 
-/* Without the engine. */
+/* Has `part` fetched from the NAS without being stored. */
 static void
 bypass_redis(struct tier_part *part)
 {
@@ -170,6 +178,10 @@ finish_command(struct tier_read *read)
 	schedule_step(read);
 }
 
+/*
+ * Returns the state of `part` from the reply to GET, or to STRLEN for a warm-up. Valid data is
+ * decrypted into the READ's buffer.
+ */
 static enum tier_part_state
 parse_value(const struct tier_part *part, const redisReply *reply)
 {
@@ -191,7 +203,7 @@ parse_value(const struct tier_part *part, const redisReply *reply)
 	return PART_INVALID;
 }
 
-/* A warm-up asks only for sizes. */
+/* A warm-up asks only for lengths, so it takes up nothing of the window. */
 static uint32_t
 window_cost(const struct tier_part *part)
 {
@@ -213,7 +225,7 @@ on_lookup_reply(void *context, const redisReply *reply)
 	finish_command(part->read);
 }
 
-/* A reader takes what is read ahead in order, and so feels only the line's pace, not its length. */
+/* Read-ahead may queue for longer than a client's READ, because only its throughput matters. */
 static int64_t
 max_window_wait(const struct tier_read *read)
 {
@@ -223,7 +235,10 @@ max_window_wait(const struct tier_read *read)
 							: MAX(client_wait, WAIT_TIMEOUT);
 }
 
-/* Returns false while it waits for its turn. */
+/*
+ * Looks up all PART_UNKNOWN parts. Returns false if the READ has to wait for the window. A READ
+ * that has waited for too long bypasses Redis.
+ */
 static bool
 look_up_parts(struct tier_read *read, int64_t now)
 {
@@ -265,6 +280,7 @@ on_claim_reply(void *context, const redisReply *reply)
 	finish_command(part->read);
 }
 
+/* An invalid value is overwritten without a claim, because SET NX would fail on it. */
 static void
 claim_part(struct tier_part *part, enum tier_retention retention)
 {
@@ -287,6 +303,7 @@ is_absent(const struct tier_part *part)
 	return part->state == PART_MISSING || part->state == PART_INVALID;
 }
 
+/* Has every part that Redis did not have looked up again at `when`. */
 static void
 schedule_lookup(struct tier_read *read, int64_t when)
 {
@@ -296,7 +313,10 @@ schedule_lookup(struct tier_read *read, int64_t when)
 	read->resume_at = when;
 }
 
-/* The version existed when the first of the crowd saw it. */
+/*
+ * The version already existed when the first host read it, so that host's wait counts toward
+ * settling.
+ */
 static void
 on_readers_counted(struct reader_count *readers)
 {
@@ -313,7 +333,10 @@ available_retention(const struct tier_part *part)
 		redis_fullness(part->read->stage->tier->cluster->redis, part->chunk->key));
 }
 
-/* Returns whether the crowd is being counted. */
+/*
+ * Counts the hosts that read this file, if the count could change what is stored. Returns whether
+ * the commands were sent.
+ */
 static bool
 count_readers(struct tier_read *read)
 {
@@ -331,6 +354,9 @@ count_readers(struct tier_read *read)
 	return read->pending_commands > 0;
 }
 
+/*
+ * Decides for how long a part that a client missed is stored. Starts eviction if its node is full.
+ */
 static enum tier_retention
 choose_retention(const struct tier_part *part, int64_t now)
 {
@@ -350,6 +376,10 @@ choose_retention(const struct tier_part *part, int64_t now)
 	return RETAIN_NONE;
 }
 
+/*
+ * Claims the absent parts of a client's READ, after counting the readers or waiting for the version
+ * to settle if need be.
+ */
 static void
 handle_miss(struct tier_read *read, int64_t now)
 {
@@ -369,7 +399,10 @@ handle_miss(struct tier_read *read, int64_t now)
 			claim_part(part, choose_retention(part, now));
 }
 
-/* Its parts lie in one block, and so on one node. */
+/*
+ * A warm-up stores only with the long TTL, and waits for eviction if the node is full. All its
+ * parts lie in one block, and therefore on one node.
+ */
 static void
 handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
@@ -394,6 +427,10 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 	}
 }
 
+/*
+ * Handles parts that other hosts have claimed. The first pass of a warm-up leaves them to those
+ * hosts. Other READs poll until WAIT_TIMEOUT, and then fetch the parts themselves.
+ */
 static void
 wait_for_claims(struct tier_read *read, int64_t now)
 {
@@ -416,7 +453,10 @@ wait_for_claims(struct tier_read *read, int64_t now)
 	}
 }
 
-/* Then there is no reason to fetch more than was asked. */
+/*
+ * Returns whether no part is found or will be stored. It is then cheaper to pass the READ on than
+ * to fetch whole chunks.
+ */
 static bool
 bypasses_all_parts(const struct tier_read *read)
 {
@@ -427,7 +467,10 @@ bypasses_all_parts(const struct tier_read *read)
 	return true;
 }
 
-/* With no command in flight. Returns whether there may be another step to take now. */
+/*
+ * Takes the next step of `read`, which must have no command in flight. Returns whether a further
+ * step may be possible at once.
+ */
 static bool
 run_step(struct tier_read *read, int64_t now)
 {
@@ -473,6 +516,7 @@ set_timer(struct tier_read *read, int64_t now)
 	evtimer_add(read->timer, &delay);
 }
 
+/* Advances the READ as far as it can go, and then either waits or finishes it. */
 static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
@@ -493,7 +537,10 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	finish_read(read);
 }
 
-/* From the event loop, so that no reply recurses, and nothing starts once the loop has ended. */
+/*
+ * Steps run from the event loop, so that replies do not recurse and nothing new starts once the
+ * loop has ended.
+ */
 void
 schedule_step(struct tier_read *read)
 {

@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-/* At a round trip of 1 ms, that is more than a worker can decrypt. */
+/* With a round trip of 1 ms, this window delivers data faster than a worker can decrypt it. */
 #define WINDOW_BYTES (UINT64_C(3) << 20)
 
 static void

@@ -1,7 +1,8 @@
 /*
- * Bounds the data that one worker has asked of the engine and not yet got. Without it, hosts that
- * read ahead together would miss their deadlines in a queue of their own making, and turn to the
- * NAS. Its worker's thread.
+ * Limits the bytes that one stage has requested from Redis and not yet received. Without this
+ * limit, hosts that read ahead together would build a queue in Redis, time out in it, and fall back
+ * to the NAS. Waiters are admitted in order of arrival. Only the stage's worker may call these
+ * functions.
  */
 #ifndef PROXY_CLUSTER_TIER_WINDOW_H
 #define PROXY_CLUSTER_TIER_WINDOW_H
@@ -13,8 +14,8 @@
 
 struct tier_window_waiter {
 	TAILQ_ENTRY(tier_window_waiter) entry;
-	struct event *wakeup; /* made active when the turn has come */
-	int64_t since;        /* 0 while it does not wait */
+	struct event *wakeup; /* activated when the waiter may try again */
+	int64_t since;        /* when it began to wait, or 0 if it is not waiting */
 };
 
 struct tier_window {
@@ -24,13 +25,14 @@ struct tier_window {
 
 void tier_window_init(struct tier_window *window);
 
-/* Returns whether the turn has come. If not, it waits in line. */
+/* Returns whether `waiter` may send its lookups now. If not, the waiter is queued. */
 bool tier_window_try_admit(struct tier_window *window, struct tier_window_waiter *waiter,
 			   int64_t now);
 
-/* Takes it out of the line, if it is there. */
+/* Removes `waiter` from the queue, if it is queued. */
 void tier_window_cancel_wait(struct tier_window *window, struct tier_window_waiter *waiter);
 
+/* Charge the size of a value when its lookup is sent, and release it when the reply arrives. */
 void tier_window_charge(struct tier_window *window, uint32_t size);
 void tier_window_release(struct tier_window *window, uint32_t size);
 

@@ -1,6 +1,7 @@
 /*
- * A WRITE that leaves a file's size and times as they were makes no new version, and so no new
- * keys. The chunks that it covers must then leave the tier, and those on their way must not arrive.
+ * On some servers a WRITE can leave a file's size and times unchanged. The file then keeps its
+ * Redis keys, so the chunks that the WRITE covers must be deleted, and fills in progress must not
+ * store the old data.
  */
 #include <stdlib.h>
 #include <sys/param.h>
@@ -33,6 +34,7 @@ tier_write_seq(const struct tier_stage *stage, const nfs_fh3 *file)
 	return *write_seq_of(stage, file);
 }
 
+/* Drops one pending operation of `write`, and completes the WRITE after the last one. */
 static void
 put_write(struct tier_write *write)
 {
@@ -52,8 +54,11 @@ on_delete_reply(void *context, const redisReply *reply)
 }
 
 /*
- * On any NAS, quick writes fall within one tick of its clock. Those are to a version too young to
- * have been stored, if this host saw it as early as the others did, and do not wait for the engine.
+ * Deletes the chunks that the WRITE covers, and delays its reply until Redis has answered.
+ *
+ * Rapid writes share one tick of the server's clock on any NAS, and those should not wait for
+ * Redis. They need not, because a version that has not settled is not stored, provided that this
+ * host saw the version as early as the other hosts did.
  */
 static void
 delete_chunks(struct tier_write *write, const fattr3 *attributes)
@@ -73,7 +78,11 @@ delete_chunks(struct tier_write *write, const fattr3 *attributes)
 			write->pending += wait_for_reply;
 }
 
-/* The version that the file may have kept, or NULL. What this host knew may be out of date. */
+/*
+ * Returns the version that the file may still have after the WRITE, or NULL if the version has
+ * changed. The cached attributes in write->before may be stale, so the reply's pre-operation
+ * attributes are checked too.
+ */
 static const fattr3 *
 unchanged_version(struct tier_write *write)
 {

@@ -1,17 +1,22 @@
-/* The news that waits to be published, oldest first and each piece once. Any thread. */
+/*
+ * The queue of invalidation events that wait to be published, oldest first. An event that is
+ * already queued is not added again. Any thread may call these functions; the backlog has its own
+ * lock.
+ */
 #ifndef PROXY_INVALIDATION_BACKLOG_H
 #define PROXY_INVALIDATION_BACKLOG_H
 
 #include "proxy/invalidation/inval_event.h"
 
+/* Further events are dropped, and the publisher then asks all hosts for a full recheck. */
 #define BACKLOG_MAX 16384
 
 struct backlog;
 
-/* Pieces of news, ever. Those that are added and not taken are waiting. */
+/* Running totals of events. The number of events in the queue is added - taken. */
 struct backlog_counts {
 	uint64_t added, taken;
-	uint64_t dropped; /* for lack of room */
+	uint64_t dropped; /* because the queue was full */
 };
 
 struct backlog *backlog_new(void);
@@ -19,7 +24,7 @@ void backlog_free(struct backlog *backlog);
 
 void backlog_add(struct backlog *backlog, const struct inval_event *event);
 
-/* Moves as much into the bulletin as fits. */
+/* Moves as many of the oldest events into `batch` as fit. */
 void backlog_take(struct backlog *backlog, struct inval_batch *batch);
 
 struct backlog_counts backlog_counts(struct backlog *backlog);

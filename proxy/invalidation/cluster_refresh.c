@@ -7,18 +7,19 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 
+/* The command fails after this long, though the publisher keeps trying. */
 #define PUBLISH_TIMEOUT (3 * SECOND)
 
 struct refresh_export {
 	struct inval_export *inval;
-	uint64_t failures, dropped; /* before it began */
-	uint64_t added;             /* to the backlog, with the last of its news */
+	uint64_t failures, dropped; /* the export's counts when the refresh began */
+	uint64_t added;             /* the backlog's `added` after the refresh's last event */
 };
 
 struct cluster_refresh {
 	struct refresh_export exports[CONFIG_MAX_EXPORTS];
 	size_t count;
-	int64_t deadline; /* 0 until all its news is added */
+	int64_t deadline; /* 0 until the first poll */
 	char *errmsg;
 };
 
@@ -50,7 +51,10 @@ cluster_refresh_add_export(struct cluster_refresh *refresh, struct inval_export 
 					 .dropped = backlog_counts(inval->shared.backlog).dropped };
 }
 
-/* News of a tree has a node check all that it cannot place, which for a file would be a waste. */
+/*
+ * INVAL_TREE also makes a host revalidate every object whose parent it does not know, which would
+ * be wasted on a plain file.
+ */
 void
 cluster_refresh_add_object(struct inval_export *inval, const struct handle *object, ftype3 type)
 {

@@ -9,6 +9,7 @@ add_event(struct inval_effects *effects, enum inval_kind kind, const nfs_fh3 *ob
 	return &effects->events[effects->count++];
 }
 
+/* Returns whether `status` normally means that the NAS changed nothing. */
 static bool
 is_refusal(nfsstat3 status)
 {
@@ -44,8 +45,9 @@ was_refused(const struct inval_mutation_result *result)
 }
 
 /*
- * Every rank of a job makes the same folder, and all but one are refused: that must cost the fleet
- * nothing. But a NAS may refuse a call after it has carried out a part.
+ * Adds the events for a refused mutation. Usually there are none: when every rank of a job creates
+ * the same directory, the failures must not invalidate anything. But a NAS may execute part of a
+ * call before it refuses the rest.
  */
 static void
 add_partial_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
@@ -66,7 +68,7 @@ add_partial_effects(struct inval_effects *effects, const struct inval_mutation_r
 		add_event(effects, INVAL_CHECK, &call->args.handle);
 }
 
-/* Only an UNCHECKED CREATE can hit a file that another node knows. */
+/* Only an UNCHECKED CREATE can modify an existing file, which other hosts may have cached. */
 static void
 add_create_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
@@ -84,7 +86,11 @@ add_create_effects(struct inval_effects *effects, const struct inval_mutation_re
 		add_event(effects, INVAL_FILES, &call->args.handle);
 }
 
-/* A call that has not seen what its name leads to has not been sent, unless by an earlier run. */
+/*
+ * Returns whether a REMOVE, RMDIR or RENAME may have hit an object whose handle is unknown. Such a
+ * call is sent only after its name was looked up. So a reply without name_handles[0] means that an
+ * earlier run of the daemon sent the call, and with no reply it was not sent at all.
+ */
 static bool
 hit_unknown_object(const struct inval_mutation_result *result)
 {
@@ -118,7 +124,7 @@ add_rename_effects(struct inval_effects *effects, const struct inval_mutation_re
 		add_event(effects, INVAL_DATA, &replaced);
 	if (hit_unknown_object(result))
 		add_event(effects, INVAL_TREE, &args->from.dir);
-	/* An earlier run has left no word of what it replaced. */
+	/* If an earlier run sent the RENAME, there is no record of the file that it replaced. */
 	if (hit_unknown_object(result) ||
 	    (result->reply != NULL && result->in_doubt && replaced.data.data_len == 0))
 		add_event(effects, INVAL_FILES, &args->to.dir);

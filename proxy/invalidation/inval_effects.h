@@ -1,10 +1,15 @@
-/* What a mutation has changed or may have, as news. Pure. */
+/*
+ * Derives the invalidation events for a mutation, from its call and its reply. When the outcome or
+ * the affected object is unknown, the events cover whatever may have changed. The code has no
+ * state, and any thread may call it.
+ */
 #ifndef PROXY_INVALIDATION_INVAL_EFFECTS_H
 #define PROXY_INVALIDATION_INVAL_EFFECTS_H
 
 #include "nfs/reply.h"
 #include "proxy/invalidation/inval_event.h"
 
+/* A RENAME has the most events: two for each directory, and one for each of two objects. */
 struct inval_effects {
 	struct inval_event events[6];
 	size_t count;
@@ -12,10 +17,10 @@ struct inval_effects {
 
 struct inval_mutation_result {
 	struct call *call;
-	struct reply *reply;               /* NULL if there is none, or none yet */
+	struct reply *reply;               /* NULL if there is no reply, or none yet */
 	const struct handle *name_handles; /* as for metacache_end_mutation() */
-	bool in_doubt;   /* an attempt without a reply may have been carried out */
-	bool name_raced; /* another mutation of one of its names overlapped it */
+	bool in_doubt;                     /* an attempt that got no reply may have been executed */
+	bool name_raced; /* another mutation of the same name overlapped this one */
 };
 
 struct inval_effects inval_effects_of(const struct inval_mutation_result *result);

@@ -1,6 +1,7 @@
 /*
- * What one node tells the others, and a bulletin: the plain text of one entry of the stream.
- * doc/invalidation.md gives the format. Pure.
+ * Invalidation events, and their encoding in batches. An event tells the other hosts that an object
+ * has changed. A batch is the plaintext of one entry of the Redis stream. formats.md gives the
+ * layout. The code does no I/O, and any thread may call it.
  */
 #ifndef PROXY_INVALIDATION_INVAL_EVENT_H
 #define PROXY_INVALIDATION_INVAL_EVENT_H
@@ -11,21 +12,21 @@
 
 #define INVAL_BATCH_MAX_SIZE 8192
 
-/* The numbers are those of the format. */
+/* These values are part of the stored format. */
 enum inval_kind {
 	INVAL_CHECK = 1,   /* the object may have changed */
-	INVAL_CHANGED = 2, /* it has, whatever its times say */
-	INVAL_DATA = 3,    /* and its data is of no more use */
-	INVAL_MOVED = 4,   /* it has been renamed */
+	INVAL_CHANGED = 2, /* the object has changed, whatever its times say */
+	INVAL_DATA = 3,    /* as INVAL_CHANGED, and its cached data is stale */
+	INVAL_MOVED = 4,   /* the object has been renamed */
 	INVAL_FILES = 5,   /* the directory or any file in it may have changed */
-	INVAL_TREE = 6,    /* the directory or anything below it may have */
-	INVAL_ALL = 7,     /* anything may have; it has no object */
+	INVAL_TREE = 6,    /* the directory or anything below it may have changed */
+	INVAL_ALL = 7,     /* a full recheck: anything may have changed; has no object */
 };
 
 struct inval_event {
 	enum inval_kind kind;
-	struct handle object;  /* the NAS's */
-	uint64_t new_dir_hash; /* of INVAL_MOVED, the hash of its new directory's handle; else 0 */
+	struct handle object;  /* the NAS's handle */
+	uint64_t new_dir_hash; /* for INVAL_MOVED, handle_hash() of the new parent; else 0 */
 };
 
 struct inval_batch {
@@ -35,7 +36,7 @@ struct inval_batch {
 
 struct inval_batch_reader {
 	uint64_t sender;
-	bool failed; /* it is of a later format, or makes no sense */
+	bool failed; /* the batch is malformed, or has a later format */
 	const unsigned char *next, *end;
 };
 
@@ -43,14 +44,18 @@ struct inval_event inval_event_make(enum inval_kind kind, const nfs_fh3 *object)
 bool inval_event_equal(const struct inval_event *a, const struct inval_event *b);
 uint64_t inval_event_hash(const struct inval_event *event);
 
+/*
+ * Starts an empty batch. `sender` is the cluster's `run_id`, by which a host knows its own entries.
+ */
 void inval_batch_init(struct inval_batch *batch, uint64_t sender);
 
-/* Returns false if it does not fit. */
+/* Returns false if `event` does not fit. */
 bool inval_batch_add(struct inval_batch *batch, const struct inval_event *event);
 
+/* Starts to decode a batch. The reader points into `bytes`. */
 struct inval_batch_reader inval_batch_open(const void *bytes, size_t size);
 
-/* Returns false at the end, and after a failure. */
+/* Decodes the next event. Returns false at the end of the batch, or if reader->failed is set. */
 bool inval_batch_next(struct inval_batch_reader *reader, struct inval_event *event);
 
 #endif

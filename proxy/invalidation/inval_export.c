@@ -9,7 +9,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Longer than a change may take to show. */
+/* A change should reach the other hosts within this time. The status warns of a longer delay. */
 #define MAX_LAG SECOND
 #define UNREADABLE_WARNING_TTL (10 * MINUTE)
 

@@ -7,7 +7,10 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* The NAS may act on a mutation long before its reply comes, so a slow one is told this often. */
+/*
+ * The NAS may execute a mutation long before its reply arrives. So the events of a slow mutation
+ * are also queued at this interval while it is in flight.
+ */
 #define INTERIM_INTERVAL (250 * MILLISECOND)
 
 /* A mutation in flight. */
@@ -19,16 +22,16 @@ struct inval_mutation {
 	TAILQ_ENTRY(inval_mutation) entry;
 	int64_t due;
 
-	/* Under the newsroom's lock. */
+	/* The remaining fields are protected by shared->lock. */
 	LIST_ENTRY(inval_mutation) named_entry;
-	uint64_t name_hashes[2]; /* hashes; 0 for none */
+	uint64_t name_hashes[2]; /* from hash_name() */
 	bool name_raced;
 };
 
 struct inval_stage {
 	struct stage stage;
 	struct inval_shared *shared;
-	TAILQ_HEAD(, inval_mutation) mutations; /* by when they are due */
+	TAILQ_HEAD(, inval_mutation) mutations; /* in flight, ordered by `due` */
 };
 
 void
@@ -45,7 +48,10 @@ inval_shared_clear(struct inval_shared *shared)
 	backlog_free(shared->backlog);
 }
 
-/* Some exports ignore case. */
+/*
+ * Returns a non-zero hash of a directory and a name, or 0 if `where` is NULL. The hash ignores
+ * case, because some exports do.
+ */
 static uint64_t
 hash_name(const diropargs3 *where)
 {
@@ -65,7 +71,10 @@ has_name(const struct inval_mutation *mutation, uint64_t name)
 	return name != 0 && (mutation->name_hashes[0] == name || mutation->name_hashes[1] == name);
 }
 
-/* With two under way on one name, it may lead elsewhere than when either looked it up. */
+/*
+ * Marks mutations that are in flight on the same name at once. The name may then no longer refer to
+ * the object that either of them looked up.
+ */
 static void
 register_names(struct inval_shared *shared, struct inval_mutation *mutation)
 {
@@ -94,7 +103,7 @@ unregister_names(struct inval_shared *shared, struct inval_mutation *mutation)
 	pthread_mutex_unlock(&shared->lock);
 }
 
-/* There is a `reply` only once the names are released. */
+/* Pass a `reply` only after unregister_names(), because `name_raced` is read without the lock. */
 static void
 queue_events(const struct inval_mutation *mutation, struct reply *reply)
 {
@@ -147,7 +156,10 @@ submit(struct stage *base, struct request *request)
 {
 	struct inval_stage *stage = CONTAINER_OF(base, struct inval_stage, stage);
 
-	/* A NAS may show a write, at its other nodes or in the times, only once it is committed. */
+	/*
+	 * COMMIT counts as a mutation, because a NAS may show a write on its other nodes, or in the
+	 * file's times, only once the write is committed.
+	 */
 	if (proc_mutates(request->call.proc) || request->call.proc->id == NFS3_COMMIT) {
 		send_mutation(stage, request);
 		return;

@@ -1,4 +1,7 @@
-/* The stage that puts every mutation's effects in the backlog. Its worker's thread. */
+/*
+ * The stage that queues invalidation events for each mutation that passes through it. It never
+ * delays a call. Each stage runs on its worker's thread.
+ */
 #ifndef PROXY_INVALIDATION_INVAL_STAGE_H
 #define PROXY_INVALIDATION_INVAL_STAGE_H
 
@@ -7,15 +10,18 @@
 #include "proxy/core/request.h"
 #include "proxy/invalidation/backlog.h"
 
-/* What the stages of one export share. */
+/* The state that the stages of one export share across workers. */
 struct inval_shared {
 	struct backlog *backlog;
 
-	/* While it is above 0, the directories in which a refresh looks up names are news. */
+	/*
+	 * The number of `refresh --cluster` commands that are running. While it is above 0, each
+	 * directory in which a refresh looks up a name is invalidated too.
+	 */
 	_Atomic unsigned refreshes;
 
 	pthread_mutex_t lock;
-	LIST_HEAD(, inval_mutation) named_mutations; /* the mutations in flight that have a name */
+	LIST_HEAD(, inval_mutation) named_mutations; /* in flight; protected by `lock` */
 };
 
 void inval_shared_init(struct inval_shared *shared);

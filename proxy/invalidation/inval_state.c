@@ -136,7 +136,7 @@ inval_state_save(const struct inval_state *state, const char *state_dir)
 	if (dir_fd < 0 || !fs_replace_file(dir_fd, FILE_NAME, text, strlen(text))) {
 		log_warning("cannot save %s/" FILE_NAME ": %s", ESCAPED(state_dir),
 			    ERROR_TEXT(errno));
-		/* An empty file needs no room, and counts as an unclean stop. */
+		/* An empty file needs no disk space, and counts as an unclean stop. */
 		int fd = openat(dir_fd, FILE_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
 		if (fd >= 0)

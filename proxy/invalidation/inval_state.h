@@ -1,6 +1,7 @@
 /*
- * Where this host stood in each stream when it stopped, in state_dir. doc/invalidation.md gives the
- * format. These calls wait on the disk, so no running event loop may make them.
+ * Saves each export's position in its invalidation stream across restarts, in
+ * state_dir/invalidation.json. formats.md gives the layout. Loading and saving block on the disk,
+ * so they must not be called from a running event loop.
  */
 #ifndef PROXY_INVALIDATION_INVAL_STATE_H
 #define PROXY_INVALIDATION_INVAL_STATE_H
@@ -11,30 +12,33 @@
 #include "proxy/invalidation/stream_pos.h"
 
 struct inval_saved_stream {
-	uint32_t export_id; /* its id */
+	uint32_t export_id;
 	char cluster_name[CONFIG_MAX_CLUSTER_NAME + 1];
-	struct stream_pos read;    /* the saved metadata has taken in all up to it */
-	struct stream_pos written; /* an entry of ours that a failover may yet lose */
-	bool owes_recheck;         /* some news has not been published */
+	struct stream_pos read;    /* last entry applied to the saved metadata cache */
+	struct stream_pos written; /* an entry of ours that a Redis failover could still lose */
+	bool owes_recheck;         /* some events were not published */
 };
 
 struct inval_state {
-	bool unclean; /* the run has not ended, or not well */
+	bool unclean; /* the daemon is running, or did not stop cleanly */
 	size_t count;
 	struct inval_saved_stream streams[CONFIG_MAX_EXPORTS];
 };
 
-/* A file that cannot be used counts as an unclean stop, and none as a first start. */
+/* An unusable file counts as an unclean stop. A missing file counts as a first start. */
 void inval_state_load(struct inval_state *state, const char *state_dir);
 void inval_state_save(const struct inval_state *state, const char *state_dir);
 
-/* Returns false if the text is damaged, or of a later format. */
+/* Returns false if the file is damaged or has a later format. */
 bool inval_state_parse(struct inval_state *state, FILE *file);
 
-/* For the caller to free. */
+/* Returns the text of the file, which the caller frees. */
 char *inval_state_print(const struct inval_state *state);
 
-/* For an export that has none, it is at no position, and owes only after an unclean stop. */
+/*
+ * For an export with no saved entry, both positions are unset, and `owes_recheck` is set only after
+ * an unclean stop.
+ */
 struct inval_saved_stream inval_state_find(const struct inval_state *state, uint32_t export_id,
 					   const char *cluster_name);
 

@@ -7,10 +7,18 @@
 #include "proxy/lib/clock.h"
 #include "proxy/redis/redis_command.h"
 
+/*
+ * Redis trims the stream to about this many entries. A host that falls further behind has to do a
+ * full recheck.
+ */
 #define MAX_ENTRIES "16384"
+
+/* A full recheck loads the NAS from every host, so at most one is published in this time. */
 #define RECHECK_LOCK_TTL_MS "10000"
 
-/* No client waits for these, and an append that is given up has the fleet check everything. */
+/*
+ * No client waits for these commands, and an append that times out costs all hosts a full recheck.
+ */
 #define EXTRA_TIMEOUT (2 * SECOND)
 
 #define STRINGIFY_TOKEN(number) #number
@@ -24,12 +32,14 @@ inval_stream_init(struct inval_stream *stream, struct cluster *cluster, struct e
 	stream->client = cluster_client(cluster, base);
 	snprintf(stream->name, sizeof(stream->name), "%s", name);
 
-	/* They owe nothing to the secret, so that nodes with different ones notice each other. */
+	/*
+	 * The keys do not depend on the secret, so hosts with different secrets notice each other.
+	 */
 	snprintf(stream->key, sizeof(stream->key), "nfsplus:{%s}:news", name);
 	snprintf(stream->lock_key, sizeof(stream->lock_key), "nfsplus:{%s}:turn", name);
 }
 
-/* Anew each time, as a reload may change the secret. */
+/* The key is derived for each use, because a reload may change the secret. */
 static struct aead_key
 derive_key(const struct inval_stream *stream)
 {
@@ -115,7 +125,7 @@ inval_stream_is_page(const redisReply *reply)
 	return true;
 }
 
-/* One with other fields than ours has no value, and so fails its seal. */
+/* An entry whose fields are not ours gets an empty ciphertext, and so fails authentication. */
 struct inval_entry
 inval_stream_entry(const redisReply *page, size_t index)
 {

@@ -14,15 +14,15 @@ struct invalidation {
 	struct event *tick;
 	struct meta *meta;
 	struct blocks *blocks;
-	struct inval_state saved_state; /* the last run's */
+	struct inval_state saved_state; /* from the previous run */
 	struct inval_export *exports[CONFIG_MAX_EXPORTS];
 	size_t export_count;
-	int64_t flush_deadline; /* or 0 */
+	int64_t flush_deadline; /* 0 until the flush begins */
 };
 
 /*
- * While the cache is loaded or saved, a piece of news costs it all that share a guard with its
- * object. So the followers read only in between.
+ * While the metadata cache is being loaded or saved, one event invalidates every object that shares
+ * a change counter with its target. So the subscribers run only in between.
  */
 static void
 on_tick(evutil_socket_t fd, short what, void *argument)
@@ -138,7 +138,7 @@ invalidation_report(const struct cluster *cluster, json_t *status)
 	for (size_t i = 0; i < cluster->invalidation->export_count; i++) {
 		const struct inval_export *inval = cluster->invalidation->exports[i];
 
-		/* A retired export goes on following, as a later reload may bring it back. */
+		/* A retired export stays subscribed, because a later reload may bring it back. */
 		if (!inval->subscriber.target.export->config->retired)
 			json_array_append_new(list, inval_export_report(inval, warnings));
 	}

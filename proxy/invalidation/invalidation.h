@@ -1,6 +1,14 @@
 /*
- * Has a change made through one node show on all others; doc/invalidation.md describes it. All
- * these accept a NULL `cluster`, and pass over an export with no `cluster_name`. Main thread.
+ * Makes a change made through one host visible on all other hosts with the same `cluster_name`.
+ * invalidation.md describes the behaviour.
+ *
+ * The stage (inval_stage.h) turns each mutation into events and queues them in the backlog. The
+ * publisher appends them in batches to a Redis stream. On every host, the subscriber polls that
+ * stream and invalidates the caches. Whenever events may have been lost, hosts fall back to a full
+ * recheck, which revalidates each cached object at its next use.
+ *
+ * All functions accept a NULL `cluster`, and ignore an export with no `cluster_name`. Only the main
+ * thread may call them.
  */
 #ifndef PROXY_INVALIDATION_INVALIDATION_H
 #define PROXY_INVALIDATION_INVALIDATION_H
@@ -8,25 +16,37 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/cluster/cluster.h"
 
-/* Both come before the caches' first use. The first waits on the disk. */
+/* Call both before the caches are first used. invalidation_open() blocks on the disk. */
 void invalidation_open(struct cluster *cluster, struct event_base *base, const char *state_dir,
 		       struct meta *meta, struct blocks *blocks);
 void invalidation_add_export(struct cluster *cluster, const struct export *export);
 
-/* It belongs below the metadata cache, and above the stage that looks up what names lead to. */
+/*
+ * The stage belongs below the metadata cache, and above the stage that fills in
+ * request->name_handles.
+ */
 struct stage *invalidation_add_stage(struct cluster *cluster, const struct export *export,
 				     struct stage *next);
 
-/* Before the metadata cache is saved. */
+/*
+ * Stops applying events. Call this before the metadata cache is saved, so that the saved stream
+ * positions match it.
+ */
 void invalidation_stop(struct cluster *cluster);
 
-/* To be repeated once no more calls are served. Turns true after a second at the latest. */
+/*
+ * Publishes the remaining events. Once no more calls are served, call this repeatedly until it
+ * returns true, which takes a second at most.
+ */
 bool invalidation_flushed(struct cluster *cluster);
 
-/* After cluster_stop_client(), once no stage is left. Waits on the disk. */
+/*
+ * Saves the stream positions, which blocks on the disk. Call this after cluster_stop_client(), once
+ * all stages are destroyed.
+ */
 void invalidation_close(struct cluster *cluster, const char *state_dir);
 
-/* Adds to the status's `cluster` and `warnings`. */
+/* Adds to the `cluster` and `warnings` members of `status`. */
 void invalidation_report(const struct cluster *cluster, json_t *status);
 
 /* Returns NULL for an export with no `cluster_name`. */

@@ -1,4 +1,7 @@
-/* For a build without hiredis, which refuses [cluster]. No export has a feed there. */
+/*
+ * Replaces invalidation.c and cluster_refresh.c in a build without hiredis. Such a build rejects a
+ * [cluster] section, so no export has a struct inval_export.
+ */
 
 #include <stddef.h>
 

@@ -3,22 +3,31 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 
-/* Between two entries, unless so many pieces of news are waiting. */
+/* Entries are at least BATCH_INTERVAL apart, unless BATCH_EVENTS events are waiting. */
 #define BATCH_INTERVAL (300 * MILLISECOND)
 #define BATCH_EVENTS 128
 
-/* Every node reads the last entry again and again, so a larger one is followed by a blank. */
+/*
+ * Every poll of every host reads the stream's last entry again. So an entry that is larger than
+ * this is followed by an empty one.
+ */
 #define SMALL_ENTRY_SIZE 256
 
-/* The nodes that one event has put in debt have read on by then, so one payment does for all. */
+/*
+ * One failure often makes many hosts need a recheck. After this delay they have all polled again,
+ * so a single INVAL_ALL covers all of them.
+ */
 #define RECHECK_DELAY (500 * MILLISECOND)
 #define LOCK_RETRY_INTERVAL SECOND
 
-/* After this long, followers have read an entry, and it is they who miss it if it is lost. */
+/*
+ * Our latest entry is checked every WATCH_INTERVAL, for WATCH_WINDOW. By then the subscribers have
+ * read it, and will notice themselves if it is lost.
+ */
 #define WATCH_WINDOW (10 * SECOND)
 #define WATCH_INTERVAL SECOND
 
-/* A stream cannot both lose its end and be trimmed past that point within this time. */
+/* A stream cannot both lose its end and be trimmed past that point in less than this time. */
 #define MIN_TRIM_TIME (5 * SECOND)
 
 static void
@@ -94,7 +103,10 @@ on_watched_entry_reply(void *context, const redisReply *reply)
 		record_error(publisher, reply);
 		return;
 	}
-	/* Each node that has missed an expired entry finds that out by itself. */
+	/*
+	 * An entry that merely expired needs no INVAL_ALL, because each host that missed it notices
+	 * the gap. But after a long absence, expiry could hide a rollback.
+	 */
 	if (status == INVAL_ENTRY_ROLLED_BACK ||
 	    (status == INVAL_ENTRY_EXPIRED &&
 	     (publisher->seen_at == 0 || now - publisher->seen_at > MIN_TRIM_TIME)))
@@ -151,7 +163,10 @@ on_append_reply(void *context, const redisReply *reply)
 		publisher_tick(publisher, false);
 }
 
-/* An engine that refuses to keep turns must not keep the fleet from hearing of a loss. */
+/*
+ * An error counts as getting the lock, because a Redis that refuses the SET must not keep the other
+ * hosts from learning of a loss.
+ */
 static void
 on_lock_reply(void *context, const redisReply *reply)
 {
@@ -182,7 +197,7 @@ must_take_lock(const struct publisher *publisher, int64_t now)
 	       !publisher->stopping && now >= publisher->lock_attempt_at;
 }
 
-/* A draft that could not be sent is kept for the next time. */
+/* If the command cannot be sent, the batch is kept for the next attempt. */
 static void
 append_batch(struct publisher *publisher, bool immediate, int64_t now)
 {

@@ -1,6 +1,10 @@
 /*
- * Appends the backlog to a stream, one command at a time. When news of ours may not have reached
- * it, or may have been lost from it, the publisher owes the fleet a INVAL_ALL. Main thread.
+ * Appends the events in the backlog to the Redis stream, with one command in flight at a time. Only
+ * the main thread may call these functions.
+ *
+ * Events can be lost: the backlog overflows, an append fails, or a Redis failover drops entries
+ * that were acknowledged. The publisher then needs a recheck, and publishes INVAL_ALL. A lock in
+ * Redis limits how often the hosts do that, and any host's INVAL_ALL covers all earlier losses.
  */
 #ifndef PROXY_INVALIDATION_PUBLISHER_H
 #define PROXY_INVALIDATION_PUBLISHER_H
@@ -9,18 +13,18 @@
 #include "proxy/invalidation/inval_stream.h"
 
 struct publisher {
-	/* For anyone to read. */
+	/* Other modules may read the fields in this first group. */
 	uint64_t entries, failures;
-	uint64_t events_done; /* of the backlog's `added`, those that are published or given up */
-	int64_t recheck_needed_at; /* when the latest cause of the debt arose; or 0 */
-	int64_t stuck_since;       /* since when news has waited for commands that fail; or 0 */
+	uint64_t events_done;      /* events that were published or given up */
+	int64_t recheck_needed_at; /* time of the latest loss that is not covered yet, or 0 */
+	int64_t stuck_since;       /* since when failing commands have delayed events, or 0 */
 	char errmsg[INVAL_ERRMSG_SIZE];
 
 	struct inval_stream *stream;
 	struct backlog *backlog;
-	uint64_t dropped; /* of the backlog's, as last seen */
+	uint64_t dropped; /* the backlog's `dropped` when last checked */
 	bool busy, stopping;
-	bool wants_empty_entry; /* an entry, even if it has no news */
+	bool wants_empty_entry; /* append an entry even if there are no events */
 
 	struct inval_batch batch;
 	bool batch_has_recheck;
@@ -31,33 +35,40 @@ struct publisher {
 	int64_t lock_attempt_at;
 
 	/*
-	 * A failover takes entries off the stream's end. So while `witness` is there, so are all
-	 * our earlier ones. A `successor` takes its place once it has been seen again.
+	 * A failover can only remove entries from the end of the stream. So while our entry
+	 * `watched` exists, all our earlier entries do too. A newer entry waits in `next_watched`
+	 * until `watched` has been checked once more.
 	 */
 	struct stream_pos watched, next_watched;
 	int64_t written_at, checked_at, seen_at;
 };
 
-/* `written` is the last run's witness. */
+/* `written` is the `watched` entry of the previous run. */
 void publisher_init(struct publisher *publisher, struct inval_stream *stream,
 		    struct backlog *backlog, struct stream_pos written);
 
-/* With `hurry`, it does not wait for more news to gather. */
+/*
+ * Sends the next command, if one is due. With `immediate`, the publisher does not wait for more
+ * events to fill the batch.
+ */
 void publisher_tick(struct publisher *publisher, bool immediate);
 
-/* Has it hurry from now on, and pay out of turn. Returns whether it has nothing left to send. */
+/*
+ * Prepares to stop: from now on events are sent at once, and INVAL_ALL is sent without the lock.
+ * Returns whether nothing is left to send.
+ */
 bool publisher_flush(struct publisher *publisher);
 
-/* `cause` is for the log. */
+/* Records that events may have been lost, so that INVAL_ALL is published. `cause` is logged. */
 void publisher_need_recheck(struct publisher *publisher, const char *cause);
 
-/* Another node has appended a INVAL_ALL after that time. */
+/* Reports that some host appended INVAL_ALL after `since`, which covers the losses before then. */
 void publisher_recheck_published(struct publisher *publisher, int64_t since);
 
-/* Has it append an entry, so that the stream is not empty. */
+/* Has an entry appended even if there are no events, so that the stream is not empty. */
 void publisher_add_empty_entry(struct publisher *publisher);
 
-/* Whether no news is owed, waiting or under way. */
+/* Returns whether all events have been published and checked, and no recheck is needed. */
 bool publisher_is_done(const struct publisher *publisher);
 
 #endif

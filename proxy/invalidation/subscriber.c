@@ -3,10 +3,13 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 
-/* So a read goes on every second tick. */
+/* With a tick of 100 ms, this polls on every second tick. */
 #define POLL_INTERVAL (150 * MILLISECOND)
 
-/* While it is wary, a change shows as soon as it would by the stream. */
+/*
+ * While events are not being applied, this TTL makes changes show about as soon as the stream
+ * would. If catching up takes CATCH_UP_TIMEOUT, a full recheck replaces the cap.
+ */
 #define CATCH_UP_TTL (500 * MILLISECOND)
 #define CATCH_UP_TIMEOUT (3 * SECOND)
 
@@ -71,14 +74,14 @@ apply_event(const struct subscriber_target *target, const struct inval_event *ev
 	case INVAL_TREE:
 		metacache_refresh(target->meta_export, &object, now);
 		break;
-	case INVAL_ALL: /* once for a whole page */
+	case INVAL_ALL: /* The caller does one recheck for the whole page. */
 		break;
 	}
 }
 
 /*
- * Returns whether everything must be checked. Our own INVAL_ALL counts too, as other nodes take it
- * as payment for news that we have missed.
+ * Applies the events of one entry, and returns whether a full recheck is needed. Our own INVAL_ALL
+ * counts too, because other hosts rely on it to cover events of theirs that we missed.
  */
 static bool
 apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
@@ -110,7 +113,7 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 
 static void send_next_command(struct subscriber *subscriber);
 
-/* Returns whether there is a page to act on. */
+/* Ends the command in flight, and returns whether `reply` is a page to act on. */
 static bool
 finish_command(struct subscriber *subscriber, const redisReply *reply)
 {
@@ -162,7 +165,10 @@ on_page(void *context, const redisReply *reply)
 	}
 }
 
-/* A node that had not read as far as the lost entries finds nothing amiss, so it must be told. */
+/*
+ * Finds out why our position is gone. After a rollback, a host that had not yet read the lost
+ * entries sees no gap, so it has to be sent INVAL_ALL.
+ */
 static void
 on_lost_position_reply(void *context, const redisReply *reply)
 {
@@ -178,7 +184,10 @@ on_lost_position_reply(void *context, const redisReply *reply)
 	send_next_command(subscriber);
 }
 
-/* With no entry to hold on to, it could not tell an empty stream from one that was emptied. */
+/*
+ * Continues from the newest entry. An empty stream first gets an entry, because without one to
+ * start from, a poll could not tell an idle stream from one that was flushed.
+ */
 static void
 on_last_entry(void *context, const redisReply *reply)
 {

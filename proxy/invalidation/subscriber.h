@@ -1,6 +1,10 @@
 /*
- * Reads a stream, and brings its news to the caches. Each read begins with the last entry that was
- * taken in: if that is still there, none after it has been missed. Main thread.
+ * Polls the Redis stream and applies the events of other hosts. Only the main thread may call these
+ * functions.
+ *
+ * Each poll starts with the last entry that was applied. If that entry still exists, no later entry
+ * has been missed. If it is gone, the subscriber does a full recheck and continues from the end of
+ * the stream.
  */
 #ifndef PROXY_INVALIDATION_SUBSCRIBER_H
 #define PROXY_INVALIDATION_SUBSCRIBER_H
@@ -12,7 +16,7 @@
 	"some news cannot be read, and has everything checked again each time; give all hosts "    \
 	"the same key_file and release"
 
-/* The export whose caches hear the news. */
+/* The export whose caches receive the events. */
 struct subscriber_target {
 	const struct export *export;
 	struct meta_export *meta_export;
@@ -20,31 +24,32 @@ struct subscriber_target {
 };
 
 struct subscriber {
-	/* For anyone to read. */
-	struct stream_pos position; /* none while it looks for the stream's end */
+	/* Other modules may read the fields in this first group. */
+	struct stream_pos position; /* last entry applied; unset while seeking the end */
 	uint64_t entries, events, unreadable, gaps, rechecks;
-	int64_t caught_up_at;  /* it has taken in all that was appended before; or 0 */
-	int64_t progress_at;   /* when it last made headway, or began; or 0 */
-	int64_t unreadable_at; /* or 0 */
+	int64_t caught_up_at;  /* all entries appended before this time are applied; or 0 */
+	int64_t progress_at;   /* time of the last successful poll, or of the start; or 0 */
+	int64_t unreadable_at; /* time of the last unreadable entry, or 0 */
 	char errmsg[INVAL_ERRMSG_SIZE];
 
 	struct inval_stream *stream;
 	struct publisher *publisher;
 	struct subscriber_target target;
 	bool busy, stopped;
-	bool position_lost; /* the position is gone, and it is not known yet how */
-	bool ttl_capped;    /* the cache's trust is limited */
+	bool position_lost; /* `position` is gone, and the cause is not known yet */
+	bool ttl_capped;    /* the metadata cache's TTL is capped */
 	int64_t requested_at, started_at;
 };
 
-/* Until it has caught up from `position`, the cache trusts nothing for long. */
+/* Caps the TTL of the metadata cache until the subscriber has caught up from `position`. */
 void subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
 		     struct publisher *publisher, struct subscriber_target target,
 		     struct stream_pos position);
 
+/* Polls the stream if that is due. */
 void subscriber_tick(struct subscriber *subscriber);
 
-/* The position stays where it is from now on, and again the cache trusts nothing for long. */
+/* Stops advancing `position`, and caps the TTL of the metadata cache again. */
 void subscriber_stop(struct subscriber *subscriber);
 
 #endif

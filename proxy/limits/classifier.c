@@ -11,9 +11,9 @@ _Static_assert(CONFIG_MAX_LIMITS <= UINT8_MAX + 1, "a match holds a limit in a b
 
 struct classifier {
 	unsigned limit_count;
-	unsigned default_class; /* the node's limit, or else limit_count */
+	unsigned default_class; /* the limit for all callers, or else limit_count */
 	size_t count;
-	uint64_t members[]; /* in order: a uid, or GID_FLAG and a gid, above a limit's byte */
+	uint64_t members[]; /* sorted; each is (uid or GID_FLAG | gid) << 8 | limit */
 };
 
 static int
@@ -58,6 +58,7 @@ classifier_free(struct classifier *classifier)
 	free(classifier);
 }
 
+/* Adds to `match` each limit that lists `id`, which is a uid or GID_FLAG | gid. */
 static void
 add_limits_of(const struct classifier *classifier, uint64_t id, struct limit_match *match)
 {

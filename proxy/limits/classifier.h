@@ -1,23 +1,28 @@
-/* Which limits a caller is under, and in whose name it queues. Pure. */
+/*
+ * Finds the [limit] sections that apply to a caller, and the caller's class for fair queueing. The
+ * class is the first limit that lists the uid, else the primary group, else a further group. All
+ * other callers share the default class. A classifier never changes, so any thread may use it.
+ */
 #ifndef PROXY_LIMITS_CLASSIFIER_H
 #define PROXY_LIMITS_CLASSIFIER_H
 
 #include "nfs/credential.h"
 #include "proxy/config/config.h"
 
-/* A class has the index of its limit. The one after the last is for callers who have none. */
+/* A class is numbered by the index of its limit. One more class is for callers under no limit. */
 #define MAX_LIMIT_CLASSES (CONFIG_MAX_LIMITS + 1)
 
+/* The limits that apply to one caller, as indexes into config->limits. */
 struct limit_match {
 	unsigned class;
 	unsigned count;
-	unsigned listed_count; /* so many, at the start, name a user or a group */
+	unsigned listed_count; /* the first so many list the caller's uid or a group */
 	uint8_t limits[CONFIG_MAX_LIMITS];
 };
 
 struct classifier;
 
-/* Keeps no pointer into the config. */
+/* The classifier keeps no pointer into `config`. */
 struct classifier *classifier_new(const struct config *config);
 void classifier_free(struct classifier *classifier);
 

@@ -1,4 +1,12 @@
-/* The [limit] sections at work: what all workers share of them. Main thread, unless it says so. */
+/*
+ * Enforces the [limit] sections, which limits.md describes. The stage holds each call until the
+ * scheduler lets it go. It lies below the caches, so hits are free, and what a cache fetches is
+ * charged to the user who caused it.
+ *
+ * All workers share one scheduler under one lock. Any worker may find that a call of another worker
+ * is due, and then wakes that worker. Only the main thread may call these functions, unless a
+ * comment says otherwise.
+ */
 #ifndef PROXY_LIMITS_LIMITS_H
 #define PROXY_LIMITS_LIMITS_H
 
@@ -11,22 +19,27 @@
 
 struct limits;
 
-/* Neither keeps a pointer into the config. An update needs all workers to be paused. */
+/*
+ * Neither function keeps a pointer into `config`. limits_update() needs all workers to be paused.
+ */
 struct limits *limits_new(const struct config *config, const struct mem_budget *budget);
 void limits_update(struct limits *limits, const struct config *config);
 
-/* After all its stages. */
+/* All stages must have been destroyed. */
 void limits_free(struct limits *limits);
 
-/* One worker's stage for the export that has these links. */
+/* Creates one worker's stage for the export that has `links`. */
 struct stage *limits_add_stage(struct limits *limits, const struct linkset *links,
 			       struct event_base *base, struct stage *next);
 
-/* As scheduler_max_rate(). `limits` may be NULL, for none. Any worker. */
+/*
+ * Returns scheduler_max_rate() for `caller`, or CONFIG_UNLIMITED if `limits` is NULL. Any worker
+ * may call this.
+ */
 uint64_t limits_max_rate(const struct limits *limits, const struct credential *caller,
 			 uint32_t call_size);
 
-/* The `limits` of the status. */
+/* Returns the `limits` array of the status. */
 json_t *limits_report(struct limits *limits);
 
 #endif

@@ -6,17 +6,27 @@
 
 #include "proxy/lib/memory.h"
 
+/* Rate limiters open as time passes, so a stage with waiting calls polls the scheduler. */
 #define POLL_INTERVAL MILLISECOND
+
+/* The windows are computed again from the links' measurements this often. */
 #define WINDOW_TTL (10 * MILLISECOND)
 
-/* A link's window of bulk data. The second call is there to start as the first one ends. */
+/*
+ * Each link adds to the READ and WRITE windows: two round trips and BULK_QUEUE_TIME of data, and at
+ * least BULK_CALLS calls. The second call is there to start as soon as the first one ends.
+ */
 #define BULK_CALLS 2
 #define BULK_QUEUE_TIME (20 * MILLISECOND)
 
-/* Its window of small calls, and the part of a round trip that earns one more. */
+/*
+ * Each link adds SMALL_CALLS to the window of small calls, and one more for each SMALL_CALL_TIME of
+ * its round trip.
+ */
 #define SMALL_CALLS 8
 #define SMALL_CALL_TIME (25 * MICROSECOND)
 
+/* A request from its arrival at the stage until its reply. */
 struct limits_call {
 	struct sched_call sched;
 	struct order_entry order;
@@ -28,17 +38,21 @@ struct limits_call {
 
 TAILQ_HEAD(limits_call_list, limits_call);
 
+/*
+ * A call is in `waiting` until it is ready, and then in `released` until its own worker sends it.
+ */
 struct limits_stage {
 	struct stage stage;
 	struct limits *limits;
 	size_t export_index;
 	struct event_base *base;
-	int64_t measured_at; /* the windows */
+	int64_t measured_at; /* when the windows were last computed */
 	struct event *poll_timer, *wakeup;
 	int wakeup_fd;
 	struct limits_call_list waiting, released;
 };
 
+/* Sizes the export's windows so that they just keep its links busy. The caller holds the lock. */
 static void
 measure_windows(struct limits_stage *stage, int64_t now)
 {
@@ -68,7 +82,7 @@ measure_windows(struct limits_stage *stage, int64_t now)
 				     windows[io_class]);
 }
 
-/* A bell that has no descriptor, for want of one, is not heard before the next poll. */
+/* Makes `stage` send its released calls. `current` is the stage on whose thread this runs. */
 static void
 wake_stage(struct limits_stage *stage, const struct limits_stage *current)
 {
@@ -102,8 +116,9 @@ release_call(const struct limits_stage *current, struct limits_call *call)
 }
 
 /*
- * A change whose turn has come waits for the replies to those in its way, but not for their turns,
- * or one user's ceiling would hold up another.
+ * Releases a call that the scheduler has dispatched. A mutation has to wait for the replies to
+ * earlier mutations that conflict with it. Those are dispatched out of turn, because otherwise one
+ * user's ceiling would hold up another user.
  */
 static void
 release_with_blockers(const struct limits_stage *current, struct limits_call *call,
@@ -132,7 +147,10 @@ release_with_blockers(const struct limits_stage *current, struct limits_call *ca
 	}
 }
 
-/* Hands the calls whose turn has come to their workers, but for `own`, which is in no list yet. */
+/*
+ * Hands all calls that are due to their workers. `own` is the call being submitted, if any, which
+ * is in no list yet and which the caller sends itself. The caller holds the lock.
+ */
 static void
 release_due_calls(const struct limits_stage *current, const struct limits_call *own, int64_t now)
 {
@@ -143,6 +161,10 @@ release_due_calls(const struct limits_stage *current, const struct limits_call *
 				      now);
 }
 
+/*
+ * Takes `call` out of the mutation order, and releases the calls that waited only for it. The
+ * caller holds the lock.
+ */
 static void
 remove_from_order(struct limits_call *call)
 {
@@ -257,6 +279,10 @@ new_call(struct limits_stage *stage, struct request *request)
 	return call;
 }
 
+/*
+ * Sends `request` at once, queues it, or refuses it with JUKEBOX. The waiting calls together may
+ * hold about a quarter of `buffers`.
+ */
 static void
 schedule_request(struct limits_stage *stage, struct request *request)
 {
@@ -305,7 +331,10 @@ submit(struct stage *base, struct request *request)
 		request_submit(request, base->next, NULL, NULL);
 }
 
-/* Moves a stage's calls to `stopped`. That may release others of its own, so they go one by one. */
+/*
+ * Moves the calls in `list` to `stopped`. Cancelling one call may move another from `waiting` to
+ * `released`, so they are taken one at a time.
+ */
 static void
 cancel_calls(struct limits_call_list *list, struct limits_call_list *stopped)
 {

@@ -1,8 +1,4 @@
-/*
- * The stage that holds calls until the schedule lets them go. It lies below the caches, so hits are
- * free, and what those fetch counts against whoever caused it. For proxy/limits/ only. Its worker's
- * thread, though any worker may find that a call's turn has come, and wake that one.
- */
+/* The stage of limits.h. Each stage runs on its worker's thread. */
 #ifndef PROXY_LIMITS_LIMITS_STAGE_H
 #define PROXY_LIMITS_LIMITS_STAGE_H
 
@@ -13,12 +9,12 @@
 struct limits {
 	bool enabled;
 	const struct mem_budget *budget;
-	const struct linkset *exports[CONFIG_MAX_EXPORTS]; /* in the schedule's order */
+	const struct linkset *exports[CONFIG_MAX_EXPORTS]; /* indexed by export_index */
 
-	pthread_mutex_t lock; /* over the schedule, the order, and each stage's lists */
+	pthread_mutex_t lock; /* protects the fields below, and each stage's lists of calls */
 	struct scheduler *scheduler;
-	struct mutation_order order;   /* changes that have had to wait, until their replies */
-	atomic_bool has_ordered_calls; /* may outlast the limits, after a reload */
+	struct mutation_order order;   /* mutations that had to wait, until their replies */
+	atomic_bool has_ordered_calls; /* may stay true after a reload removes all limits */
 };
 
 struct stage *limits_stage_new(struct limits *limits, size_t export_index, struct event_base *base,

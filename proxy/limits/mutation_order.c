@@ -21,7 +21,9 @@ conflicts(const struct order_entry *a, const struct order_entry *b)
 	return false;
 }
 
-/* A change of a name takes its whole directory, as it does in the client's kernel. */
+/*
+ * A change of a name covers its whole directory, as the directory lock does in the client's kernel.
+ */
 void
 mutation_order_add(struct mutation_order *order, struct order_entry *entry, size_t export_index,
 		   struct call *call)

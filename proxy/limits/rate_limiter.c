@@ -4,7 +4,10 @@
 
 #include "proxy/lib/clock.h"
 
-/* What a pause may be made up for. It must outlast a late timer, or the rate falls short. */
+/*
+ * A limiter saves up at most this much unused time. That must exceed the lateness of a timer, or
+ * the rate would fall short of the ceiling.
+ */
 #define BURST (50 * MILLISECOND)
 
 double

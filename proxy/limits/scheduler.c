@@ -9,55 +9,65 @@
 #include "proxy/lib/memory.h"
 #include "proxy/limits/rate_limiter.h"
 
-/* A call that is out for longer is stuck on something other than bandwidth. */
+/* A call in flight for longer is stuck on something other than bandwidth, and leaves the window. */
 #define STUCK_CALL_TIMEOUT SECOND
 
+/* Two classes contend if both have made calls within this time. */
 #define CONTENTION_WINDOW SECOND
 
-/* Far less than the minute after which Linux sends a call again. */
+/*
+ * A queue holds at most this much work at its ceilings. That is far less than the minute after
+ * which Linux retransmits a call.
+ */
 #define MAX_DRAIN_TIME (10 * SECOND)
 
-/* Retries come a little faster than calls were seen to go, or their pace could only fall. */
+/* Retries are paced slightly faster than the measured rate. Otherwise the rate could only fall. */
 #define RETRY_SPEEDUP 1.25
 #define PACE_WINDOW 1.0 /* seconds */
 
 TAILQ_HEAD(sched_call_list, sched_call);
 
-/* How fast a class's calls go in one lane while they queue, and when those refused will be back. */
+/*
+ * The rate at which a class's queued calls are dispatched in one I/O class, and the time at which
+ * the next refused call should be retried.
+ */
 struct sched_pace {
 	int64_t sent_at, next_retry_at;
-	double bytes, seconds; /* both fade */
+	double bytes, seconds; /* both decay over PACE_WINDOW */
 };
 
 struct sched_limit {
 	char *name;
 	struct limit_stats stats;
 	struct rate_limiter rate, iops;
-	struct sched_pace paces[IO_CLASS_COUNT]; /* of its class */
+	struct sched_pace paces[IO_CLASS_COUNT]; /* of the limit's class */
 };
 
-/* One lane of one export. */
+/* One I/O class of one export. */
 struct sched_lane {
 	struct sched_window window, used;
-	struct sched_call_list calls; /* in flight, oldest first */
+	struct sched_call_list calls; /* in the window, oldest first */
 	struct contention contention;
 	struct fair_queue fair;
 };
 
-/* Calls that wait for the very same things, so that the first never holds up one that could go. */
+/*
+ * A FIFO of calls that wait for exactly the same limiters and lane. Its first call therefore never
+ * blocks a call that could go.
+ */
 struct sched_queue {
 	TAILQ_ENTRY(sched_queue) entry;
 	struct sched_call_list calls; /* never empty */
 	struct sched_lane *lane;
 	bool has_data;
 	uint64_t refusable_bytes;
-	int64_t drain_time; /* the time that its ceilings need for the calls that may be refused */
+	int64_t drain_time; /* time that the ceilings need for the refusable calls */
 	struct limit_match match;
 };
 
 struct scheduler {
 	struct classifier *classifier;
-	struct sched_limit *limits; /* and one more, for the class that has none */
+	struct sched_limit *limits; /* with one more at the end, for callers under no limit */
 	size_t limit_count;
 	struct sched_lane *lanes[CONFIG_MAX_EXPORTS][IO_CLASS_COUNT];
 	TAILQ_HEAD(, sched_queue) queues;
@@ -127,7 +137,7 @@ pace_of(const struct scheduler *scheduler, const struct sched_queue *queue)
 			.paces[TAILQ_FIRST(&queue->calls)->cost.io_class];
 }
 
-/* The time that the tightest of the first `count` limits needs for the call. */
+/* Returns the time that `call` takes under the strictest of its first `count` limits. */
 static int64_t
 time_under_limits(const struct scheduler *scheduler, const struct sched_call *call, unsigned count)
 {
@@ -142,7 +152,7 @@ time_under_limits(const struct scheduler *scheduler, const struct sched_call *ca
 	return longest;
 }
 
-/* Adds a call to all the sums of what waits, or with a sign of -1 takes it out. */
+/* Adds `call` to the totals of waiting calls, or subtracts it if `sign` is -1. */
 static void
 account_waiting(struct scheduler *scheduler, const struct sched_call *call, int64_t sign)
 {
@@ -207,7 +217,9 @@ scheduler_cancel(struct scheduler *scheduler, struct sched_call *call)
 	}
 }
 
-/* A debt is carried over, or frequent reloads would lift a ceiling. */
+/*
+ * A limit with unchanged ceilings keeps its `next_at`. Otherwise frequent reloads would lift them.
+ */
 static void
 init_limit(struct sched_limit *limit, const struct config_limit *config,
 	   const struct scheduler *old)
@@ -265,7 +277,10 @@ remove_from_window(struct sched_lane *lane, struct sched_call *call)
 	call->in_window = false;
 }
 
-/* Beyond the window a call would only wait in a socket's buffer, where nothing can pass it. */
+/*
+ * A call beyond the window would only wait in a socket buffer, where no other call can overtake it.
+ * The window applies only while classes contend for the lane.
+ */
 static bool
 window_has_room(struct sched_lane *lane, int64_t now)
 {
@@ -310,7 +325,10 @@ last_congested(const struct fair_queue *a, const struct fair_queue *b)
 	return b->congested_at > (a != NULL ? a->congested_at : 0) ? b : a;
 }
 
-/* Of all that both queues need, what has last made a call wait; or NULL. */
+/*
+ * Of the limiters and the lane that both queues need, returns the fair queue of the one that last
+ * made a call wait, or NULL.
+ */
 static const struct fair_queue *
 shared_bottleneck(const struct scheduler *scheduler, const struct sched_queue *a,
 		  const struct sched_queue *b)
@@ -330,7 +348,10 @@ shared_bottleneck(const struct scheduler *scheduler, const struct sched_queue *a
 	return fair;
 }
 
-/* Within a class the lanes take turns, so that small calls do not wait for all its bulk. */
+/*
+ * Returns whether queue `a` goes before queue `b`. Within one class the I/O classes alternate, so
+ * that small calls do not wait behind all of the class's bulk data.
+ */
 static bool
 precedes(const struct scheduler *scheduler, const struct sched_queue *a,
 	 const struct sched_queue *b)
@@ -434,7 +455,10 @@ scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_
 	}
 }
 
-/* A queue always has room for one call. One that filled up while it was alone is over its part. */
+/*
+ * A queue may hold an equal share of `max_bytes`, and always at least one call. A queue that filled
+ * up while it was alone exceeds its share, so the total has a separate, looser bound.
+ */
 static bool
 is_overfull(const struct scheduler *scheduler, const struct sched_call *call, uint64_t max_bytes)
 {
@@ -447,8 +471,9 @@ is_overfull(const struct scheduler *scheduler, const struct sched_call *call, ui
 }
 
 /*
- * With nobody to make way for, it is better to have the front stop reading: a queue may run dry
- * long before a retry comes. Within a class, only a ceiling is a reason to make way.
+ * Returns whether holding `call` could delay other users. If not, it is better to let the front
+ * stop reading, because the queue may run empty long before a retry arrives. Among users of the
+ * same class, only a ceiling that is reached counts.
  */
 static bool
 delays_others(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
@@ -458,7 +483,10 @@ delays_others(const struct scheduler *scheduler, const struct sched_call *call, 
 	       (call->contended && !limiters_allow(scheduler, call->queue, now));
 }
 
-/* Retries that came back all at once would be refused again, and leave the queue dry meanwhile. */
+/*
+ * Returns the delay for a JUKEBOX reply. Retries are spread out, because if they all came back at
+ * once they would be refused again, and the queue would run empty in between.
+ */
 static int64_t
 plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
 {

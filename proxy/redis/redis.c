@@ -15,18 +15,21 @@
 #define MAP_INTERVAL (5 * SECOND)
 #define URGENT_MAP_INTERVAL (250 * MILLISECOND)
 
-/* A node that is given its first slot is named by ASK before any map lists it. */
+/*
+ * A node that is receiving its first slot is named in ASK redirects before any slot map lists it.
+ * Such a node is probed for this long after the last redirect.
+ */
 #define REDIRECT_TTL (30 * SECOND)
 
 struct redis_monitor {
 	struct redis_probe_ctx ctx;
 	struct redis_topology topology;
-	struct redis_probe *primary; /* of a standalone engine */
+	struct redis_probe *primary; /* the node in use, for a standalone Redis */
 	int64_t slots_requested_at;
 	unsigned next_node;
 };
 
-/* Returns NULL for a node that is vacant. */
+/* Returns the probe of `node`, creating it on first use, or NULL if `node` is NULL or unused. */
 static struct redis_probe *
 get_probe(struct redis_monitor *monitor, struct redis_node *node)
 {
@@ -45,7 +48,10 @@ get_probe(struct redis_monitor *monitor, struct redis_node *node)
 	return topology->probes[node->index] = redis_probe_new(&monitor->ctx, node, &info.endpoint);
 }
 
-/* `owners` has one for each slot, or NULL. */
+/*
+ * Publishes the slot map. `owners` has an entry for each slot; if it is NULL, monitor->primary owns
+ * every slot.
+ */
 static void
 set_slot_owners(struct redis_monitor *monitor, struct redis_probe *const *owners)
 {
@@ -67,7 +73,10 @@ set_slot_owners(struct redis_monitor *monitor, struct redis_probe *const *owners
 	}
 }
 
-/* Returns the range's primary, or NULL. */
+/*
+ * Creates a probe for each node of a CLUSTER SLOTS range, and marks the node in `listed`. Returns
+ * the probe of the range's primary, or NULL.
+ */
 static struct redis_probe *
 register_range_nodes(struct redis_monitor *monitor, const struct config_endpoint *sender,
 		     const redisReply *range, size_t nodes, bool *listed)
@@ -89,7 +98,10 @@ register_range_nodes(struct redis_monitor *monitor, const struct config_endpoint
 	return primary;
 }
 
-/* A node that has not joined the others yet knows of no slots, and is not believed. */
+/*
+ * Applies a reply to CLUSTER SLOTS. An empty map is ignored, because it comes from a node that has
+ * not joined the Cluster yet.
+ */
 static void
 on_slot_map(struct redis_probe_ctx *ctx, const struct config_endpoint *sender,
 	    const redisReply *slots)
@@ -122,7 +134,10 @@ on_slot_map(struct redis_probe_ctx *ctx, const struct config_endpoint *sender,
 	free(owners);
 }
 
-/* Every host comes to the same choice: a Cluster, or else the first listed primary that is up. */
+/*
+ * Chooses Cluster mode if any node reports it, or else the first listed primary that is up. The
+ * rule is deterministic so that all hosts use the same node.
+ */
 static void
 detect_mode(struct redis_monitor *monitor)
 {
@@ -151,7 +166,10 @@ detect_mode(struct redis_monitor *monitor)
 	}
 }
 
-/* The nodes take turns, as one that is cut off from the others has an old map. */
+/*
+ * Sends CLUSTER SLOTS when it is due. The nodes are asked in rotation, because a node that is cut
+ * off from the others has an old map. Nodes that are out of use are tried last.
+ */
 static void
 request_slot_map(struct redis_monitor *monitor, bool urgent, int64_t now)
 {
@@ -191,7 +209,10 @@ log_state_change(const struct redis_topology *topology, struct redis_probe *prob
 			    info->errmsg.text);
 }
 
-/* A Cluster's seeds and replicas are probed only while no primary can give the map. */
+/*
+ * Runs, suspends or frees one probe, depending on whether its node is needed. In a Cluster, the
+ * seeds and replicas are probed only while no primary is in use to supply the slot map.
+ */
 static void
 update_probe(struct redis_monitor *monitor, struct redis_probe *probe, bool no_slots_served,
 	     int64_t now)
@@ -255,7 +276,7 @@ redis_update(struct redis *redis, const struct config_cluster *config,
 	struct redis_conn_options *options = &redis->options;
 	const char *user = config->user != NULL ? config->user : "";
 
-	/* A connection keeps the rights of the user that it has logged in as. */
+	/* A connection keeps the rights of the user that it logged in as, so replace them all. */
 	if (strcmp(user, options->user) != 0)
 		for (unsigned i = 0; i < redis->node_count; i++)
 			redis->nodes[i]->generation++;

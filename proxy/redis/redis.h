@@ -1,4 +1,12 @@
-/* Starts, watches and reports on the engine. Main thread. */
+/*
+ * A client for Redis or Valkey, standalone or Cluster. This directory knows nothing of NFS or of
+ * what is stored. Code outside it needs only this header, redis_client.h and redis_command.h, so a
+ * library could take its place.
+ *
+ * A struct redis holds what all threads share: the nodes, their states and the slot map. A monitor
+ * on the loop given to redis_open() keeps those up to date. Call these functions on that loop's
+ * thread, which in the daemon is the main thread.
+ */
 #ifndef PROXY_REDIS_REDIS_H
 #define PROXY_REDIS_REDIS_H
 
@@ -7,20 +15,21 @@
 
 #include "proxy/tls/cluster_keys.h"
 
+/* Starts to probe the `servers` of `config`, and returns without waiting for them. */
 struct redis *redis_open(struct event_base *base, const struct config_cluster *config,
 			 const struct cluster_keys *keys);
 
-/* After its clients. Returns false, and frees nothing, if a DNS look-up is stuck. */
+/* All clients must have been freed. Returns false, and frees nothing, if a DNS lookup is stuck. */
 bool redis_close(struct redis *redis);
 
-/* While the workers rest. */
+/* Replaces the login, the TLS settings and the timeout. The workers must be paused. */
 void redis_update(struct redis *redis, const struct config_cluster *config,
 		  const struct cluster_keys *keys);
 
-/* The memory that the primaries in use may fill together. */
+/* Returns the sum of the memory limits of the primaries that are in use, in bytes. */
 uint64_t redis_capacity(const struct redis *redis);
 
-/* Also adds to the array of warnings. */
+/* Returns the state of Redis as a JSON object for the status, and appends to `warnings`. */
 json_t *redis_report(struct redis *redis, json_t *warnings);
 
 #endif

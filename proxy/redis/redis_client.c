@@ -1,4 +1,3 @@
-/* One event loop's way to the engine: it picks a command's node, and follows redirects. */
 
 #include "proxy/redis/redis_client.h"
 
@@ -11,15 +10,24 @@
 #include "proxy/lib/memory.h"
 #include "proxy/redis/redis_node.h"
 
-/* Commands are kept until their replies, for a redirect. Values leave room for small ones. */
+/*
+ * A command is kept until its reply arrives, because a redirect may require sending it again. These
+ * constants bound that memory for each client. Commands above SMALL_COMMAND bytes get the lower
+ * bound, so that large values cannot crowd out small commands.
+ */
 #define MAX_QUEUED_BYTES ((size_t)32 << 20)
 #define MAX_QUEUED_BYTES_LARGE ((size_t)28 << 20)
 #define SMALL_COMMAND 4096
 
+/* This allows a few keys with an `extra_timeout` to be busy at once for each export. */
 #define MAX_DEDICATED_CONNS (4 * CONFIG_MAX_EXPORTS)
 #define NO_KEY_HASH 0
 #define MAX_REDIRECTS 8
 
+/*
+ * A connection of one client to one node. A shared connection pipelines all ordinary commands. A
+ * dedicated connection carries the commands with an `extra_timeout` for one key at a time.
+ */
 struct redis_client_conn {
 	LIST_ENTRY(redis_client_conn) entry;
 	struct redis_client *client;
@@ -30,12 +38,13 @@ struct redis_client_conn {
 	bool dedicated, failed;
 };
 
+/* A command from redis_send() until its final reply, across redirects and retries. */
 struct redis_call {
 	struct redis_request request;
 	struct redis_client *client;
-	struct redis_client_conn *conn; /* while it is on one */
+	struct redis_client_conn *conn; /* the connection that it was last sent on */
 	unsigned slot, redirects;
-	uint64_t key_hash;    /* with patience, a hash of its key */
+	uint64_t key_hash;    /* NO_KEY_HASH unless it has an extra timeout */
 	redis_callback *done; /* NULL once it has been called */
 	void *context;
 };
@@ -44,10 +53,9 @@ struct redis_client {
 	struct redis *redis;
 	struct event_base *base;
 	LIST_HEAD(, redis_client_conn) conns;
-	struct redis_client_conn
-		*shared[REDIS_MAX_NODES]; /* by node, for commands with no patience */
+	struct redis_client_conn *shared[REDIS_MAX_NODES]; /* indexed by node */
 	unsigned dedicated_count;
-	TAILQ_HEAD(redis_request_queue, redis_request) retry_queue; /* to be sent again in a beat */
+	TAILQ_HEAD(redis_request_queue, redis_request) retry_queue; /* resent on the next tick */
 	struct event *retry_timer, *cleanup_timer;
 	size_t queued_bytes;
 	bool stopped;
@@ -81,6 +89,7 @@ is_current(const struct redis_client_conn *conn)
 	return !conn->failed && conn->generation == conn->node->generation;
 }
 
+/* Frees the idle connections that have failed or belong to an earlier generation of their node. */
 static void
 close_stale_conns(evutil_socket_t fd, short what, void *argument)
 {
@@ -101,7 +110,7 @@ close_stale_conns(evutil_socket_t fd, short what, void *argument)
 	}
 }
 
-/* A node may close a connection that is idle. */
+/* Redis may close an idle connection at any time, which does not count as a failure of the node. */
 static void
 on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, bool busy)
 {
@@ -134,7 +143,10 @@ open_conn(struct redis_client *client, struct redis_node *node, bool dedicated)
 	return conn;
 }
 
-/* A command with patience may block, so its line is its key's alone for as long as it is busy. */
+/*
+ * A command with an extra timeout may block, so a dedicated connection serves only one key while it
+ * is busy. An idle connection is reassigned to the new key.
+ */
 static struct redis_client_conn *
 pick_dedicated_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
 {
@@ -155,7 +167,7 @@ pick_dedicated_conn(struct redis_client *client, struct redis_node *node, uint64
 	return idle;
 }
 
-/* Returns NULL if the node cannot take a command now. */
+/* Returns NULL if `node` cannot take a command now. */
 static struct redis_client_conn *
 pick_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
 {
@@ -189,6 +201,7 @@ schedule_retry(struct redis_client *client)
 		evtimer_add(client->retry_timer, &delay);
 }
 
+/* Queues `call` to be sent again on the next tick, or fails it once it has used up the timeout. */
 static void
 retry_later(struct redis_call *call)
 {
@@ -200,7 +213,10 @@ retry_later(struct redis_call *call)
 	schedule_retry(call->client);
 }
 
-/* Returns the line to send it on, unless it has been parked or ended. */
+/*
+ * Returns the connection on which to resend `call` to `node`. If there is none, returns NULL after
+ * queuing the call for a retry or failing it.
+ */
 static struct redis_client_conn *
 reroute(struct redis_call *call, struct redis_node *node)
 {
@@ -239,6 +255,7 @@ retry_calls(evutil_socket_t fd, short what, void *argument)
 static struct redis_call *call_new(struct redis_client *client, const struct iovec *args,
 				   size_t count);
 
+/* Handles MOVED, which changes the slot's owner, or ASK, which applies to this call only. */
 static void
 follow_redirect(struct redis_call *call, const redisReply *reply, bool moved)
 {
@@ -281,6 +298,7 @@ is_any_error(const redisReply *reply, const char *const *codes)
 	return *codes != NULL;
 }
 
+/* Updates the node's state and the status warnings from an error that is passed to the caller. */
 static void
 handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply)
 {
@@ -324,6 +342,7 @@ on_reply(struct redis_request *request, const redisReply *reply)
 	}
 }
 
+/* Reports the timeout to the caller. The call stays queued so that later replies still match. */
 static void
 on_overdue(struct redis_request *request)
 {

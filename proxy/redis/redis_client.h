@@ -1,6 +1,8 @@
 /*
- * Commands to Valkey or Redis, standalone or Cluster. What is known of its nodes is shared; each
- * event loop has a client with its own connections.
+ * Sends commands to Redis from one event loop. A client has its own connections. It routes each
+ * command to the primary that owns the key, and follows MOVED and ASK redirects.
+ *
+ * A client is created, used and freed on its loop's thread, or while that loop is paused.
  */
 #ifndef PROXY_REDIS_REDIS_CLIENT_H
 #define PROXY_REDIS_REDIS_CLIENT_H
@@ -17,40 +19,47 @@ struct redis;
 struct redis_client;
 
 struct redis_command {
-	const char *key; /* it goes to the primary that has this key, whether or not it names it */
+	const char *key; /* selects the primary, even if it is not among `args` */
 	struct iovec args[REDIS_MAX_ARGS];
 	size_t arg_count;
-	int64_t extra_timeout; /* on top of the deadline, for one that blocks or must not be lost */
+	/*
+	 * Nanoseconds to wait on top of the configured timeout, for a command that blocks or that
+	 * is costly to lose.
+	 */
+	int64_t extra_timeout;
 };
 
 /*
- * `reply` is NULL if none came in time, and lasts until the callback returns. It may be an error,
- * but never a redirect. The callback may send further commands.
+ * `reply` is NULL if no reply came in time. It is valid until the callback returns, and may be an
+ * error but never a redirect. The callback may send further commands.
  */
 typedef void redis_callback(void *context, const redisReply *reply);
 
-/* A client is made, used and freed on one loop's thread, or while that loop rests. */
 struct redis_client *redis_client_new(struct redis *redis, struct event_base *base);
 
 /*
- * Ends the commands in flight with no reply; redis_send() fails from then on, and the loop may be
- * freed. Freeing a client stops it first. Neither may be called from one of its callbacks.
+ * redis_client_stop() completes all commands in flight with a NULL reply. From then on redis_send()
+ * fails, and the event loop may be freed. redis_client_free() stops the client first. Neither may
+ * be called from one of the client's callbacks.
  */
 void redis_client_stop(struct redis_client *client);
 void redis_client_free(struct redis_client *client);
 
 /*
- * Copies the words. Returns false at once if the key's node is out of use, or too much is unsent.
- * Otherwise `done`, unless NULL, is called once, never from within this call. Commands for one key
- * are carried out in order, unless its slot is being moved. Those with patience keep
- * their order only among themselves, and hold up no other key.
+ * Copies `command` and queues it. Returns false if the key's node is out of use or is lagging, or
+ * if too many bytes are queued. Otherwise `done`, unless it is NULL, is called exactly once, and
+ * never from within this call.
+ *
+ * Commands for one key run in order, unless the key's slot is being migrated. Commands with an
+ * `extra_timeout` are ordered only among themselves, and delay no other key.
  */
 bool redis_send(struct redis_client *client, const struct redis_command *command,
 		redis_callback *done, void *context);
 
 /*
- * The share of its memory that the key's node uses, with what this host has sent it since it last
- * said. 1 after it has refused a write for lack of memory. Any thread.
+ * Returns the fraction of its memory limit that the key's node uses, including what this host has
+ * sent since the node's last INFO. Returns 1 if the node is unknown or has just replied OOM. Any
+ * thread may call this.
  */
 double redis_fullness(struct redis *redis, const char *key);
 

@@ -1,4 +1,4 @@
-/* Sends the engine a command whose words are text. Its client's thread. */
+/* Builds a Redis command from its arguments. Any thread may use this header. */
 #ifndef PROXY_REDIS_REDIS_COMMAND_H
 #define PROXY_REDIS_REDIS_COMMAND_H
 
@@ -6,7 +6,7 @@
 
 #include "proxy/redis/redis_client.h"
 
-/* `words` ends with NULL. */
+/* `args` ends with NULL. The command points to the strings and does not copy them. */
 static inline struct redis_command
 redis_command_from_strings(const char *key, const char *const *args)
 {
@@ -27,7 +27,7 @@ redis_send_by_value(struct redis_client *client, struct redis_command command, r
 	return redis_send(client, &command, done, context);
 }
 
-/* As redis_send(). */
+/* Calls redis_send() for a command whose arguments are all strings. */
 #define REDIS_SEND(client, done, context, key, ...)                                                \
 	redis_send_by_value(client, REDIS_COMMAND(key, __VA_ARGS__), done, context)
 

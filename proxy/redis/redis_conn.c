@@ -13,7 +13,7 @@
 #include "proxy/redis/redis_socket.h"
 
 #define READ_SIZE ((size_t)64 << 10)
-#define MAX_BYTES_PER_EVENT ((size_t)4 << 20) /* read or written before others have their turn */
+#define MAX_BYTES_PER_EVENT ((size_t)4 << 20) /* then other events get to run */
 #define MAX_IOV 64
 
 struct redis_conn {
@@ -25,13 +25,13 @@ struct redis_conn {
 	bool closed;
 
 	struct redis_request auth_request;
-	TAILQ_HEAD(, redis_request) requests; /* that have no reply yet */
-	struct redis_request *unsent;         /* the first such, or NULL */
-	size_t sent_bytes;                    /* of its bytes */
-	unsigned silent_ticks;                /* beats since the first order moved */
-	unsigned head_ticks;                  /* beats since it became the first */
+	TAILQ_HEAD(, redis_request) requests; /* awaiting a reply, oldest first */
+	struct redis_request *unsent;         /* first request not fully written, or NULL */
+	size_t sent_bytes;                    /* bytes of `unsent` that are written */
+	unsigned silent_ticks;                /* ticks since the oldest request made progress */
+	unsigned head_ticks;                  /* ticks since that request became the oldest */
 
-	char *input; /* NULL while nothing is awaited */
+	char *input; /* freed while the connection is idle */
 	size_t input_start, input_end, input_capacity;
 	struct redis_frame frame;
 	redisReader *reader;
@@ -83,7 +83,7 @@ abort_requests(struct redis_conn *conn)
 	}
 }
 
-/* With no reason, it is the transport that has one. */
+/* If `errmsg` is NULL, the error that the socket recorded is reported. */
 static void
 fail_conn(struct redis_conn *conn, enum redis_node_state state, const char *errmsg)
 {
@@ -104,7 +104,10 @@ schedule_tick(struct redis_conn *conn, int64_t extra_timeout)
 	evtimer_add(conn->tick_timer, &delay);
 }
 
-/* Fails the wire on an error that is about the connection, which may come before any command. */
+/*
+ * Fails the connection if `reply` is an error about the connection itself, which Redis may send
+ * before any command. Returns whether the connection has failed.
+ */
 static bool
 handle_conn_error(struct redis_conn *conn, const redisReply *reply)
 {
@@ -140,7 +143,7 @@ dispatch_reply(struct redis_conn *conn, const redisReply *reply)
 	request->on_reply(request, reply);
 }
 
-/* Returns false if the wire has failed. */
+/* Parses and dispatches one complete reply. Returns false if the connection has failed. */
 static bool
 parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 {
@@ -148,7 +151,7 @@ parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 	void *parsed = NULL;
 
 	if (bytes[0] == '$' && bytes[1] != '-') {
-		/* A value is lent from where it arrived; hiredis would copy it twice. */
+		/* Pass a bulk string in place, because hiredis would copy it twice. */
 		value.str = (char *)memchr(bytes, '\n', size) + 1;
 		value.len = (size_t)(bytes + size - 2 - value.str);
 		value.str[value.len] = '\0';
@@ -188,7 +191,10 @@ parse_replies(struct redis_conn *conn)
 	}
 }
 
-/* Returns how much to read: little more than this reply needs, as the excess must be moved. */
+/*
+ * Makes room in conn->input, and returns how many bytes to read. That is little more than the
+ * current reply needs, because any excess has to be moved to the front later.
+ */
 static size_t
 reserve_input(struct redis_conn *conn)
 {
@@ -239,7 +245,10 @@ receive(struct redis_conn *conn)
 static void
 count_sent(struct redis_conn *conn, size_t size)
 {
-	/* That the socket takes later orders says nothing of the node. */
+	/*
+	 * Only progress of the oldest request counts; the socket may buffer later ones while the
+	 * node is stuck.
+	 */
 	if (conn->unsent == TAILQ_FIRST(&conn->requests))
 		conn->silent_ticks = 0;
 	conn->sent_bytes += size;
@@ -265,7 +274,7 @@ transmit(struct redis_conn *conn)
 			iov[count++] =
 				(struct iovec){ request->bytes + skip, request->size - skip };
 		if ((sent = redis_socket_write(&conn->sock, iov, count)) < 0) {
-			/* It may have said why before it hung up. */
+			/* The node may have sent an error before it closed the connection. */
 			receive(conn);
 			if (!conn->closed)
 				fail_conn(conn, REDIS_NODE_DOWN, NULL);
@@ -296,7 +305,10 @@ on_ready(evutil_socket_t fd, short what, void *argument)
 		transmit(conn);
 }
 
-/* The kernel takes connections for a node that is stuck, so one that takes none is down. */
+/*
+ * The kernel accepts connections even for a stuck process. So a node that accepts them is slow, and
+ * a node that does not is down.
+ */
 static void
 fail_on_timeout(struct redis_conn *conn, bool silent)
 {
@@ -339,7 +351,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 			request->on_overdue(request);
 }
 
-/* The error is not quoted, as it may quote the password. */
+/* The error from Redis is not included in the message, because it may quote the password. */
 static void
 on_auth_reply(struct redis_request *request, const redisReply *reply)
 {
@@ -380,7 +392,7 @@ redis_conn_new(struct event_base *base, const struct redis_conn_options *options
 				     .context = context };
 	TAILQ_INIT(&conn->requests);
 	conn->reader = must(redisReaderCreate());
-	/* A failure is told once there is something to send. */
+	/* If this fails, on_ready() reports the error once there is a request to send. */
 	if (redis_socket_open(&conn->sock, address, options->keys.tls,
 			      options->tls_name[0] != '\0' ? options->tls_name : host) < 0)
 		redis_socket_close(&conn->sock);
@@ -407,7 +419,7 @@ redis_conn_free(struct redis_conn *conn)
 	free(conn);
 }
 
-/* What is sent in one turn of the loop goes out together. */
+/* The write is deferred, so that the requests of one loop iteration go out together. */
 void
 redis_conn_send(struct redis_conn *conn, struct redis_request *request)
 {

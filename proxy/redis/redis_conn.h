@@ -1,7 +1,10 @@
 /*
- * One connection to a node of the engine, on one event loop: it logs in, pipelines commands and
- * times them. Time is counted in beats of a timer, so that a stall of our own loop is one beat and
- * not the engine's fault.
+ * One connection to a Redis node. It authenticates, pipelines requests and times them out. All
+ * calls come from the thread of its event loop.
+ *
+ * Timeouts are counted in ticks of a timer and not read from the clock. A stall of our own loop
+ * therefore counts as one tick, and is not blamed on Redis. The connection fails if the oldest
+ * request makes no progress for one timeout, or is not fully answered within two.
  */
 #ifndef PROXY_REDIS_REDIS_CONN_H
 #define PROXY_REDIS_REDIS_CONN_H
@@ -13,8 +16,9 @@
 
 #include "proxy/tls/cluster_keys.h"
 
-#define REDIS_TICKS_PER_TIMEOUT 10 /* to a timeout */
+#define REDIS_TICKS_PER_TIMEOUT 10
 
+/* The `state` of a node in the status. Only REDIS_NODE_UP nodes get commands. */
 enum redis_node_state {
 	REDIS_NODE_UP,
 	REDIS_NODE_CONNECTING,
@@ -22,50 +26,66 @@ enum redis_node_state {
 	REDIS_NODE_SLOW,
 	REDIS_NODE_REFUSED,
 	REDIS_NODE_UNTRUSTED,
-	REDIS_NODE_UNFIT, /* it answers, but cannot serve */
+	REDIS_NODE_UNFIT, /* answers but cannot serve: loading, a replica, and so on */
 };
 
 struct redis_conn_options {
-	char user[CONFIG_HOST_SIZE], tls_name[CONFIG_HOST_SIZE]; /* each may be empty */
+	char user[CONFIG_HOST_SIZE], tls_name[CONFIG_HOST_SIZE]; /* may be empty */
 	struct cluster_keys keys;
 	int64_t timeout;
 };
 
+/* A formatted command. The caller owns it, and lends it to a connection until on_reply(). */
 struct redis_request {
 	TAILQ_ENTRY(redis_request) entry;
 	char *bytes;
 	size_t size;
-	int64_t extra_timeout; /* on top of the timeout; it begins once the order is the first */
-	unsigned age_ticks;    /* in beats, over all wires that it has been on */
+	int64_t extra_timeout; /* added to the timeout once the request is the oldest */
+	unsigned age_ticks;    /* summed over all connections that it was sent on */
 
-	/* Gives the order back. The reply is NULL if the wire has ended. */
+	/* Returns the request to its owner. `reply` is NULL if the connection has closed. */
 	void (*on_reply)(struct redis_request *request, const redisReply *reply);
 
-	/* Unless NULL, it is told of each beat from twice the timeout on, and stays queued. */
+	/*
+	 * If set, this is called on each tick once the request is two timeouts old. The request
+	 * stays queued.
+	 */
 	void (*on_overdue)(struct redis_request *request);
 };
 
-/* Called once, before the orders come back. `busy` says whether there were any. */
+/*
+ * Called once, before the pending requests get their NULL replies. `busy` says whether any requests
+ * were pending.
+ */
 typedef void redis_conn_failed_fn(void *context, enum redis_node_state state, const char *errmsg,
 				  bool busy);
 
 void redis_request_format(struct redis_request *request, const struct iovec *args, size_t count);
 void redis_request_clear(struct redis_request *request);
 
-/* No callback runs within a call but redis_conn_free(), which none of them may call in turn. */
+/*
+ * Callbacks run from the event loop or from redis_conn_free(), never from the other functions. A
+ * callback must not call redis_conn_free().
+ */
 
-/* The terms must outlast it. `host` is what the node is known as. */
+/*
+ * `options` must outlive the connection. `host` is the name that the node's certificate must have,
+ * unless options->tls_name is set.
+ */
 struct redis_conn *redis_conn_new(struct event_base *base, const struct redis_conn_options *options,
 				  const union address *address, const char *host,
 				  redis_conn_failed_fn *on_failed, void *context);
 void redis_conn_free(struct redis_conn *conn);
 
-/* The wire must not have failed. */
+/* Queues `request`. The connection must not have failed. */
 void redis_conn_send(struct redis_conn *conn, struct redis_request *request);
 
 bool redis_conn_is_idle(const struct redis_conn *conn);
 
-/* Whether its first order has waited for a timeout, so that another would hardly be in time. */
+/*
+ * Returns whether the oldest request has waited for a whole timeout, so that a new request would
+ * probably time out too.
+ */
 bool redis_conn_is_behind(const struct redis_conn *conn);
 
 #endif

@@ -7,7 +7,7 @@
 #define MAX_LINE ((size_t)16384)
 #define MAX_DIGITS 9
 
-/* Nil, which is -1, comes out as *nil and 0. */
+/* A length of -1 means nil, and sets *nil to true and *length to 0. */
 static bool
 parse_length(const char *text, const char *end, size_t *length, bool *nil)
 {
@@ -25,7 +25,7 @@ parse_length(const char *text, const char *end, size_t *length, bool *nil)
 	return true;
 }
 
-/* Steps over a string, a number or the head of an array. */
+/* Scans one string, integer or array header. For an array, sets *children to its length. */
 static enum redis_frame_result
 scan_element(struct redis_frame *frame, const char *bytes, size_t size, size_t *children)
 {

@@ -8,11 +8,15 @@
 #include "proxy/lib/memory.h"
 #include "proxy/redis/redis_client.h"
 
-/* A node may pass each probe and yet fail under load, at the cost of a timeout each time. */
+/*
+ * A node may pass every probe and still fail under load, which costs a timeout each time. So a
+ * failed node is held down, for twice as long if it fails again within FLAP_WINDOW of coming up.
+ */
 #define MIN_HOLD_DOWN (250 * MILLISECOND)
 #define MAX_HOLD_DOWN (16 * SECOND)
 #define FLAP_WINDOW (10 * SECOND)
 
+/* A node counts as full for this long after an OOM error, whatever its last INFO said. */
 #define OOM_WINDOW SECOND
 
 void

@@ -1,4 +1,9 @@
-/* What all threads share of the engine: its nodes, the verdict on each, and who has which slot. */
+/*
+ * The table of Redis nodes and the slot map, which all threads share. Any thread may call these
+ * functions unless a comment says otherwise. They take redis->lock where they need it.
+ *
+ * Probes bring a node into use. A probe or any client's connection can take it out of use.
+ */
 #ifndef PROXY_REDIS_REDIS_NODE_H
 #define PROXY_REDIS_REDIS_NODE_H
 
@@ -10,58 +15,74 @@
 
 #define REDIS_MAX_NODES 1024
 
-/* It is freed only with the engine. Once vacant, it may come to stand for another server. */
+/*
+ * One Redis server. The struct is freed only by redis_close(), so other threads may keep pointers
+ * to it. Once it is `unused`, it may be reassigned to another server.
+ */
 struct redis_node {
 	unsigned index;
 	atomic_bool in_use;
 	_Atomic unsigned
-		generation; /* goes up whenever it leaves use; older connections are given up */
-	_Atomic uint64_t memory_used, memory_limit; /* of its memory, as it last said */
-	_Atomic uint64_t bytes_sent;                /* by this host since */
-	_Atomic int64_t oom_at;                     /* a write, for lack of memory; or 0 */
+		/*
+		 * Incremented when the node goes out of use, or its address or the login user
+		 * changes. Clients stop using the connections of an earlier generation.
+		 */
+		generation;
+	_Atomic uint64_t memory_used, memory_limit; /* bytes, from the last INFO */
+	_Atomic uint64_t bytes_sent;                /* by this host since that INFO */
+	_Atomic int64_t oom_at;                     /* time of the last OOM error, or 0 */
 
-	/* Under the engine's lock. */
+	/* The remaining fields are protected by redis->lock. */
 	bool unused;
 	struct config_endpoint endpoint;
 	union address address;
 	enum redis_node_state state;
 	struct errmsg errmsg;
-	int64_t redirected_at; /* by a redirect, or 0 */
+	int64_t redirected_at; /* when a redirect last named this node, or 0 */
 	int64_t up_at, hold_down_until, hold_down;
 };
 
 struct redis {
-	struct redis_conn_options options; /* they change only while the workers rest */
+	struct redis_conn_options options; /* changed only while the workers are paused */
 	struct redis_monitor *monitor;
-	struct mailbox *mailbox; /* the lookout's */
+	struct mailbox *mailbox; /* delivers wake_monitor() on the monitor's thread */
 	void (*wake_monitor)(void *redis);
 	atomic_bool wakeup_pending, map_is_stale;
 
 	pthread_mutex_t lock;
 	struct redis_node *nodes[REDIS_MAX_NODES];
 	_Atomic unsigned node_count;
-	struct errmsg command_error; /* the last refusal of a command that its admin must hear of */
+	struct errmsg command_error; /* last error that an administrator has to fix */
 	int64_t command_error_at;
 
 	_Atomic(struct redis_node *) slot_owners[REDIS_SLOT_COUNT];
 	_Atomic uint64_t commands, unanswered, skipped, errors, redirects;
 };
 
-/* Adds it if it is new. Returns NULL if there is no room. */
+/*
+ * Finds or adds the node at `endpoint`. Returns NULL if the table is full. `redirected` says that a
+ * redirect named the node, which makes the monitor probe it.
+ */
 struct redis_node *redis_node_get(struct redis *redis, const struct config_endpoint *endpoint,
 				  bool redirected);
 
-/* For what a connection of that era has met. A node that fails again stays out for longer. */
+/*
+ * Takes `node` out of use after a connection has failed, and starts a hold-down. A failure from an
+ * earlier `generation` is ignored, so one outage counts once however many connections see it.
+ */
 void redis_node_report_failure(struct redis *redis, struct redis_node *node, unsigned generation,
 			       enum redis_node_state state, const char *errmsg);
 
-/* The lookout's verdicts. A node is not admitted while it is held out. */
+/*
+ * The monitor and its probes call these three. redis_node_set_up() leaves a node out of use until
+ * its hold-down has ended. redis_node_release() marks a node as `unused`.
+ */
 void redis_node_set_down(struct redis *redis, struct redis_node *node, enum redis_node_state state,
 			 const char *errmsg);
 void redis_node_set_up(struct redis *redis, struct redis_node *node, const union address *address);
 void redis_node_release(struct redis *redis, struct redis_node *node);
 
-/* A copy of what is under the lock. */
+/* A snapshot of the fields of a node that redis->lock protects. */
 struct redis_node_info {
 	bool unused;
 	struct config_endpoint endpoint;
@@ -76,10 +97,13 @@ struct redis_node_info redis_node_info(struct redis *redis, const struct redis_n
 
 void redis_node_count_sent(struct redis *redis, struct redis_node *node, size_t size);
 
-/* Whether so much has been written that the node should be asked for its memory again. */
+/*
+ * Returns whether this host has sent over 1% of the node's memory limit since the last INFO, so
+ * that the node should be probed again early.
+ */
 bool redis_node_memory_is_stale(const struct redis_node *node);
 
-/* Has the lookout look now. */
+/* Makes the monitor run as soon as possible. */
 void redis_node_wake_monitor(struct redis *redis);
 
 #endif

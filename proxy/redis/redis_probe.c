@@ -8,13 +8,18 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 
+/*
+ * A node in use is probed every PROBE_INTERVAL, and a node out of use every RETRY_INTERVAL. While
+ * this host is filling a node quickly, the interval may shrink to MIN_PROBE_INTERVAL.
+ */
 #define PROBE_INTERVAL SECOND
 #define RETRY_INTERVAL (500 * MILLISECOND)
 #define MIN_PROBE_INTERVAL (5 * MILLISECOND)
 
-/* In between, a node in use is asked only for its memory, as a whole fleet is asking. */
+/* Every host probes every node, so most probes send only the cheaper INFO memory. */
 #define FULL_INFO_INTERVAL (5 * SECOND)
 
+/* A failed node may have moved, so its name is resolved again within this time. */
 #define RESOLVE_AFTER_FAILURE (2 * SECOND)
 
 static void
@@ -30,7 +35,10 @@ set_down(struct redis_probe *probe, enum redis_node_state state, const char *err
 	wake_monitor(probe);
 }
 
-/* A name may have another address that works, or may have moved. */
+/*
+ * Handles a failure of the current address. While the node is not in use yet, the other addresses
+ * of its name are tried before it is set down.
+ */
 static void
 fail_address(struct redis_probe *probe, enum redis_node_state state, const char *errmsg)
 {
@@ -50,7 +58,7 @@ on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, b
 {
 	struct redis_probe *probe = context;
 
-	/* If it has only closed an idle connection, the next probe will show. */
+	/* Redis may just have closed an idle connection. The next probe will tell. */
 	if (!busy && state == REDIS_NODE_DOWN && probe->responsive) {
 		probe->must_reconnect = true;
 		probe->probed_at = MIN(probe->probed_at, clock_now() - RETRY_INTERVAL);
@@ -71,7 +79,7 @@ send_command(struct redis_probe *probe, struct redis_request *request, const cha
 	redis_conn_send(probe->conn, request);
 }
 
-/* Ends the order, and returns whether its reply is there to be read. */
+/* Frees the command in `request`, and returns whether `reply` is a result to act on. */
 static bool
 accept_reply(struct redis_probe *probe, struct redis_request *request, const redisReply *reply)
 {
@@ -88,7 +96,10 @@ accept_reply(struct redis_probe *probe, struct redis_request *request, const red
 	return false;
 }
 
-/* What it holds for replicas and for its log does not count toward maxmemory. */
+/*
+ * Replication and AOF buffers do not count toward maxmemory, so they are subtracted. A node without
+ * maxmemory is allowed half of its machine's memory.
+ */
 static void
 update_memory(struct redis_probe *probe, const redisReply *info)
 {
@@ -134,6 +145,7 @@ on_cluster_info(struct redis_request *request, const redisReply *reply)
 		set_down(probe, REDIS_NODE_UNFIT, "it says that the Cluster is down");
 }
 
+/* Returns why a node with this INFO cannot be used, or NULL if it can. */
 static const char *
 unfit_reason(const redisReply *info, bool clustered)
 {
@@ -236,7 +248,10 @@ is_due(const struct redis_probe *probe, int64_t now)
 	       (probe->probed_at < hold_down_until && hold_down_until <= now);
 }
 
-/* An old connection outlives a change of the password or a certificate, and so proves nothing. */
+/*
+ * An established connection survives a change of the password or of a certificate. So a node that
+ * refused a login or a handshake has to be probed over a new connection.
+ */
 static bool
 refuses_new_conns(const struct redis_probe *probe)
 {
@@ -253,7 +268,7 @@ redis_probe_tick(struct redis_probe *probe, int64_t now)
 	if (probe->resolver.host != NULL)
 		resolver_tick(&probe->resolver, now);
 	if (probe->address_count == 0) {
-		/* The resolver's thread does not touch `failure`. */
+		/* Only this thread writes resolver.errmsg, so it is safe to read here. */
 		if (probe->resolver.errmsg.text[0] != '\0')
 			redis_node_set_down(probe->ctx->redis, probe->node, REDIS_NODE_DOWN,
 					    probe->resolver.errmsg.text);

@@ -1,4 +1,7 @@
-/* Probes one node of the engine, on its own connection, and gives the verdict. Main thread. */
+/*
+ * Probes one Redis node with INFO over a connection of its own. The probe resolves the node's name,
+ * sets the node up or down, and records its memory use. Only the monitor's thread may call it.
+ */
 #ifndef PROXY_REDIS_REDIS_PROBE_H
 #define PROXY_REDIS_REDIS_PROBE_H
 
@@ -7,12 +10,12 @@
 
 #define REDIS_PROBE_MAX_ADDRESSES 16
 
-/* What its sentries need of the lookout. */
+/* What the monitor provides to all of its probes. */
 struct redis_probe_ctx {
 	struct redis *redis;
 	struct event_base *base;
 	struct workqueue *dns;
-	struct event *monitor_timer; /* made active when there is news */
+	struct event *monitor_timer; /* activated when a node's state may have changed */
 	void (*on_slot_map)(struct redis_probe_ctx *ctx, const struct config_endpoint *sender,
 			    const redisReply *slots);
 };
@@ -23,43 +26,46 @@ struct redis_probe {
 	struct config_endpoint endpoint;
 	char name[ENDPOINT_TEXT_SIZE];
 
-	/* The lookout's. */
+	/* The monitor maintains these fields. */
 	bool is_seed;
-	bool in_slot_map; /* in the last map of the slots */
+	bool in_slot_map; /* listed in the last reply to CLUSTER SLOTS */
 	unsigned slot_count;
 	enum redis_node_state logged_state;
 
-	/* What the node has said. */
+	/* These fields come from the node's replies. */
 	bool responsive, clustered, has_maxmemory;
 	char policy[REDIS_INFO_VALUE_SIZE];
 
-	struct resolver resolver; /* its host is NULL for an address */
+	struct resolver resolver; /* resolver.host is NULL for a numeric address */
 	union address addresses[REDIS_PROBE_MAX_ADDRESSES], address;
 	size_t address_count, attempts;
 
 	struct redis_conn *conn;
-	bool must_reconnect; /* the wire is to be replaced */
+	bool must_reconnect; /* `conn` is replaced on the next tick */
 	struct redis_request info_request, slots_request;
 	int64_t probed_at, full_info_at;
-	uint64_t bytes_sent; /* the node's, as the probe went out */
+	uint64_t bytes_sent; /* node->bytes_sent when the last INFO was sent */
 };
 
 struct redis_probe *redis_probe_new(struct redis_probe_ctx *ctx, struct redis_node *node,
 				    const struct config_endpoint *endpoint);
 
-/* Its resolver must not be busy. */
+/* probe->resolver must not be busy. */
 void redis_probe_free(struct redis_probe *probe);
 
-/* Probes the node if that is due. */
+/* Sends a probe if one is due. */
 void redis_probe_tick(struct redis_probe *probe, int64_t now);
 
-/* Leaves alone a node that is not needed. */
+/* Disconnects from a node that is not needed at present, and takes it out of use. */
 void redis_probe_suspend(struct redis_probe *probe);
 
-/* Has the next probe come at once, over a new connection. */
+/* Makes the next tick probe the node over a new connection. */
 void redis_probe_restart(struct redis_probe *probe);
 
-/* Returns false if the node cannot be asked for the slots now. */
+/*
+ * Sends CLUSTER SLOTS, whose reply goes to ctx->on_slot_map(). Returns false if the node cannot be
+ * asked now.
+ */
 bool redis_probe_request_slots(struct redis_probe *probe);
 
 #endif

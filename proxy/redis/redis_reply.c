@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-/* So that the sum over all nodes fits in JSON's integers. */
+/* Sizes are capped so that their sum over all nodes fits in a JSON integer. */
 #define MAX_BYTES (UINT64_C(1) << 50)
 
-/* CRC-16/XMODEM, of the part in braces if there is one: see the Cluster specification. */
+/* The Cluster specification prescribes CRC-16/XMODEM of the key, or of its hash tag in braces. */
 unsigned
 redis_key_slot(const char *key)
 {
@@ -43,7 +43,7 @@ set_endpoint(struct config_endpoint *node, const char *host, size_t length, uint
 	return endpoint_set(node, host, length, port);
 }
 
-/* As in "MOVED 3999 fd00::7:6379". */
+/* A redirect looks like "MOVED 3999 fd00::7:6379". */
 bool
 redis_reply_parse_redirect(const redisReply *reply, const struct config_endpoint *sender,
 			   struct config_endpoint *target)

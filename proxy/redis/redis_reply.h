@@ -1,4 +1,7 @@
-/* What the engine says of itself: its slots, its redirects, its errors and INFO. Pure. */
+/*
+ * Parses the replies in which Redis describes itself: errors, redirects, CLUSTER SLOTS and INFO. It
+ * also maps keys to slots. The code does no I/O, and any thread may call it.
+ */
 #ifndef PROXY_REDIS_REDIS_REPLY_H
 #define PROXY_REDIS_REDIS_REPLY_H
 
@@ -8,24 +11,34 @@
 
 #define REDIS_SLOT_COUNT 16384
 
+/* Returns the Cluster hash slot of `key`. */
 unsigned redis_key_slot(const char *key);
 
-/* Whether it is an error whose first word is `code`. */
+/* Returns whether `reply` is an error whose first word is `code`. */
 bool redis_reply_is_error(const redisReply *reply, const char *code);
 
-/* A node that names no host means its own, which is that of `speaker`. */
+/*
+ * Below, `sender` is the node that sent the reply. An empty host in a reply means the host of
+ * `sender`. The functions return false if the reply is malformed.
+ */
 
-/* Of MOVED or ASK. */
+/* Parses a MOVED or ASK error. */
 bool redis_reply_parse_redirect(const redisReply *reply, const struct config_endpoint *sender,
 				struct config_endpoint *target);
 
-/* Of an element of CLUSTER SLOTS. Its nodes begin with the primary, at index 0. */
+/*
+ * These parse one element of a reply to CLUSTER SLOTS: the range of slots and the number of its
+ * nodes, and then each node by `index`. Node 0 is the primary.
+ */
 bool redis_reply_parse_range(const redisReply *range, unsigned *first, unsigned *last,
 			     size_t *nodes);
 bool redis_reply_range_node(const redisReply *range, size_t index,
 			    const struct config_endpoint *sender, struct config_endpoint *node);
 
-/* Of INFO or CLUSTER INFO. A field that is missing or makes no sense is empty, or 0. */
+/*
+ * These read one field of a reply to INFO or CLUSTER INFO. A missing or malformed field reads as an
+ * empty string, or as 0.
+ */
 #define REDIS_INFO_VALUE_SIZE 32
 const char *redis_reply_info_value(const redisReply *info, const char *field,
 				   char value[REDIS_INFO_VALUE_SIZE]);

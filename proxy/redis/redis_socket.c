@@ -12,7 +12,10 @@
 #include "proxy/tls/tls_context.h"
 #include "proxy/tls/tls_peer.h"
 
-/* `error` is an errno, or 0 at the end of the stream. A socket tells its error only once. */
+/*
+ * Records a failure and returns -1. `error` is an errno, or 0 for end of file. The first message is
+ * kept, because a socket reports its real error only once.
+ */
 static int
 fail_io(struct redis_socket *sock, int error)
 {
@@ -48,7 +51,7 @@ redis_socket_open(struct redis_socket *sock, const union address *address, SSL_C
 	if (SSL_set_fd(sock->ssl, fd) != 1 ||
 	    SSL_set_min_proto_version(sock->ssl, TLS1_2_VERSION) != 1)
 		must(NULL);
-	/* A reply that was cut short shows by itself. */
+	/* RESP framing detects a truncated reply, so a missing close_notify is harmless. */
 	SSL_set_options(sock->ssl, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
 	SSL_set_mode(sock->ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
 	SSL_set_read_ahead(sock->ssl, 1);
@@ -57,7 +60,10 @@ redis_socket_open(struct redis_socket *sock, const union address *address, SSL_C
 	return 0;
 }
 
-/* With no lingering, a command that was given up on does not trickle out later. */
+/*
+ * A failed connection is reset, so that the kernel cannot still deliver a command that was given
+ * up.
+ */
 void
 redis_socket_close(struct redis_socket *sock)
 {
@@ -73,6 +79,10 @@ redis_socket_close(struct redis_socket *sock)
 	sock->fd = -1;
 }
 
+/*
+ * Records a TLS failure and returns -1. An alert from the node replaces an earlier message, because
+ * the alert says why the node closed the connection.
+ */
 static int
 fail_tls(struct redis_socket *sock)
 {
@@ -99,6 +109,7 @@ fail_tls(struct redis_socket *sock)
 	return -1;
 }
 
+/* Converts the result `rc` of an OpenSSL call to a byte count, 0 or -1. */
 static ssize_t
 check_tls_result(struct redis_socket *sock, int rc, size_t done)
 {

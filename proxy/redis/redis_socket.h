@@ -1,4 +1,7 @@
-/* The bytes to and from a node of the engine, in plain text or under TLS. It never waits. */
+/*
+ * A non-blocking TCP connection to a Redis node, with or without TLS. It words each failure for the
+ * operator. Only one thread may use a socket.
+ */
 #ifndef PROXY_REDIS_REDIS_SOCKET_H
 #define PROXY_REDIS_REDIS_SOCKET_H
 
@@ -9,28 +12,34 @@
 #include "proxy/lib/errmsg.h"
 
 struct redis_socket {
-	int fd; /* or -1 */
+	int fd; /* -1 if closed */
 	SSL *ssl;
-	bool received_data; /* the node has sent something of its own */
-	bool wants_write;   /* the last call is to be made again once the socket has room */
+	bool received_data; /* the node has sent application data */
+	bool wants_write;   /* repeat the last call once the socket is writable */
 
-	/* Once a call has returned -1. */
+	/* These are set once a call has returned -1. */
 	struct errmsg errmsg;
-	bool cert_rejected; /* one side has refused the other's certificate */
+	bool cert_rejected; /* one side rejected the other's certificate */
 };
 
-/* `tls` may be NULL. `name` is what the certificate must be for. */
+/*
+ * Starts to connect, and returns 0 or -1. `tls` is NULL for plain TCP. `name` is the name that the
+ * node's certificate must have.
+ */
 int redis_socket_open(struct redis_socket *sock, const union address *address, SSL_CTX *tls,
 		      const char *name);
 void redis_socket_close(struct redis_socket *sock);
 
-/* These return a count of bytes, 0 for none yet, or -1. The first write shakes hands. */
+/*
+ * These return the number of bytes transferred, 0 if the call would block, or -1 on failure. The
+ * first write also performs the TLS handshake.
+ */
 ssize_t redis_socket_write(struct redis_socket *sock, struct iovec *iov, size_t count);
 ssize_t redis_socket_read(struct redis_socket *sock, void *bytes, size_t size);
 
 bool redis_socket_is_connected(const struct redis_socket *sock);
 
-/* Whether bytes wait that the socket will not tell of. */
+/* Returns whether OpenSSL has buffered input, for which the socket will not become readable. */
 bool redis_socket_has_pending(const struct redis_socket *sock);
 
 #endif

@@ -4,6 +4,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/plural.h"
 
+/* The status warns of an OOM error or a refused command for this long afterwards. */
 #define WARNING_TTL MINUTE
 #define MAX_NODE_WARNINGS 3
 
@@ -49,6 +50,7 @@ is_recent(int64_t time)
 	return time != 0 && clock_now() - time < WARNING_TTL;
 }
 
+/* Returns the status of one node, and adds it to `totals`. A node is full from 98% of its limit. */
 static json_t *
 describe_node(struct redis *redis, const struct redis_probe *probe, struct redis_totals *totals,
 	      json_t *warnings)

@@ -1,4 +1,7 @@
-/* What the lookout knows of the engine as a whole, and its report. Main thread. */
+/*
+ * The monitor's view of all Redis nodes, and the status report. Only the monitor's thread may call
+ * this.
+ */
 #ifndef PROXY_REDIS_REDIS_STATUS_H
 #define PROXY_REDIS_REDIS_STATUS_H
 
@@ -14,20 +17,23 @@ enum redis_mode {
 
 struct redis_topology {
 	struct redis_probe
-		*probes[REDIS_MAX_NODES]; /* by node; the seeds are first, and in order */
+		*probes[REDIS_MAX_NODES]; /* indexed by node; seeds first, in conf order */
 	unsigned count;
 	enum redis_mode mode;
-	unsigned assigned_slots; /* slots */
+	unsigned assigned_slots; /* slots that have an owner */
 };
 
-/* The slots whose nodes are in use. */
+/* Returns the number of slots whose owner is in use. */
 unsigned redis_status_served_slots(const struct redis_topology *topology);
 
-/* Whether status and the log speak of that node: it has slots, or is a seed while none has. */
+/*
+ * Returns whether the status and the log mention this node. They do if it owns slots, or if it is a
+ * seed and no node owns any.
+ */
 bool redis_status_shows_node(const struct redis_topology *topology,
 			     const struct redis_probe *probe);
 
-/* Also adds to the array of warnings. */
+/* Returns the state of Redis as a JSON object, and appends to `warnings`. */
 json_t *redis_status_report(const struct redis_topology *topology, struct redis *redis,
 			    json_t *warnings);
 

@@ -17,7 +17,10 @@
 #define MAX_FILE_SIZE 4096
 #define WHITESPACE SYNTAX_BLANKS "\n"
 
-/* Returns -1 with the reason. Whoever runs the daemon can read its memory anyway. */
+/*
+ * Returns a descriptor, or -1 with `errmsg` set. A private file may belong to root or to the
+ * daemon's own user, who can read the daemon's memory anyway.
+ */
 static int
 open_file(const char *setting, const char *path, bool must_be_private, struct errmsg *errmsg)
 {
@@ -43,7 +46,10 @@ open_file(const char *setting, const char *path, bool must_be_private, struct er
 	return -1;
 }
 
-/* Returns the text for wipe_and_free(), however an editor saved it, or NULL with the reason. */
+/*
+ * Returns the file's text, decoded as the conf file is, or NULL with `errmsg` set. The caller
+ * passes the text to wipe_and_free().
+ */
 static char *
 read_text(const char *setting, const char *path, bool must_be_private, struct errmsg *errmsg)
 {

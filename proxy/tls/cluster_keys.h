@@ -1,4 +1,7 @@
-/* What the files that [cluster] names hold. Any thread that may wait on a disk. */
+/*
+ * Loads the secrets that the [cluster] section names: key_file, password_file and the TLS files.
+ * Loading reads from disk, so it must not run on an event loop.
+ */
 #ifndef PROXY_TLS_CLUSTER_KEYS_H
 #define PROXY_TLS_CLUSTER_KEYS_H
 
@@ -12,13 +15,15 @@
 
 struct cluster_keys {
 	struct cluster_secret secret;
-	char password[CLUSTER_PASSWORD_SIZE]; /* empty for none */
-	SSL_CTX *tls;                         /* NULL for none */
+	char password[CLUSTER_PASSWORD_SIZE]; /* empty if there is none */
+	SSL_CTX *tls;                         /* NULL without TLS */
 };
 
-/* On failure it holds nothing. */
+/* On failure, returns false with `errmsg` set, and `keys` holds nothing to free. */
 bool cluster_keys_load(struct cluster_keys *keys, const struct config_cluster *config,
 		       struct errmsg *errmsg);
+
+/* Releases the TLS context and wipes the secrets from memory. */
 void cluster_keys_clear(struct cluster_keys *keys);
 
 #endif

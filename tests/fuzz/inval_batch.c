@@ -1,4 +1,6 @@
-/* Any entry's plain text either fails, or is written again byte for byte. */
+/*
+ * Fuzzes the decoding of invalidation batches. A batch either fails, or encodes to the same bytes.
+ */
 #include <assert.h>
 #include <string.h>
 

@@ -1,4 +1,7 @@
-/* Any bytes from the engine end at one place however they arrive, and are safe to look into. */
+/*
+ * Fuzzes replies from Redis. The framing must not depend on how the bytes arrive, and the parsers
+ * must be safe on whatever it accepts.
+ */
 #include <assert.h>
 
 #include "proxy/redis/redis_frame.h"
@@ -38,7 +41,9 @@ check_reply(const redisReply *reply)
 		check_range(reply->element[i]);
 }
 
-/* hiredis must take exactly the frame's bytes, or the next reply would go to another command. */
+/*
+ * hiredis must consume exactly the frame's bytes, or the next reply would go to the wrong command.
+ */
 static void
 parse(const char *bytes, size_t size)
 {

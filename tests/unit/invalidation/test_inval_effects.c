@@ -1,4 +1,4 @@
-/* What each outcome of a mutation is told as. A handle is one letter. */
+/* Tests which invalidation events each outcome of a mutation yields. A handle is one letter. */
 
 #include <stdio.h>
 
@@ -10,7 +10,7 @@
 struct effects_case {
 	unsigned proc;
 	int status;
-	const char *name_handles; /* a letter for each */
+	const char *name_handles; /* one letter for each handle */
 	const char *expected;
 	bool in_doubt, name_raced, truncates;
 };
@@ -21,7 +21,7 @@ make_handle(const char *text)
 	return (nfs_fh3){ { *text != '\0', (char *)text } };
 }
 
-/* The first handle is "a", and the second "b". */
+/* The call's first handle is "a", and its second handle is "b". */
 static void
 check_case(const struct effects_case *row)
 {

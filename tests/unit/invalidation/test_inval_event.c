@@ -1,4 +1,4 @@
-/* Bulletins in their format, and the backlog that fills them. */
+/* Tests the encoding of batches of invalidation events, and the backlog that fills them. */
 
 #include <stdio.h>
 

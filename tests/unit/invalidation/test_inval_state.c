@@ -1,4 +1,4 @@
-/* The file that says where a node stood in each stream. */
+/* Tests the reading and writing of invalidation.json, which holds the saved stream positions. */
 
 #include "proxy/invalidation/inval_state.h"
 #include "tests/unit/nfs/check.h"

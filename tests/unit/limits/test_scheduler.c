@@ -1,4 +1,7 @@
-/* The schedule, with a clock of its own, users who always want more, and a link of 100 MiB/s. */
+/*
+ * Tests the scheduler with a simulated clock and a simulated link of 100 MiB/s. Each active user
+ * keeps DEPTH calls outstanding.
+ */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -19,7 +22,7 @@ struct sched_test_job {
 	struct sched_call call;
 	struct sched_test_user *user;
 	bool busy;
-	int64_t done_at; /* 0 until it goes */
+	int64_t done_at; /* 0 until the call is dispatched */
 };
 
 struct sched_test_user {
@@ -107,7 +110,7 @@ dispatch(void)
 	}
 }
 
-/* Leaves each user's calls a second in `calls`. */
+/* Simulates `span` nanoseconds, and leaves each user's calls per second in user->calls. */
 static void
 run(int64_t span)
 {

@@ -1,4 +1,4 @@
-/* Where a reply of the engine ends, however its bytes arrive. */
+/* Tests that the end of a RESP2 reply is found however its bytes arrive, and that limits hold. */
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-/* When a node of the engine leaves use, and for how long. */
+/* Tests when a Redis node goes out of use, its hold-down, and the estimate of its memory use. */
 
 #include "proxy/lib/clock.h"
 #include "proxy/redis/redis_client.h"
@@ -8,7 +8,7 @@
 static struct redis redis = { .lock = PTHREAD_MUTEX_INITIALIZER, .wakeup_pending = true };
 static struct redis_node *node;
 
-/* As if its time out of use were over. */
+/* Brings the node back into use as if its hold-down had expired. */
 static void
 end_hold_down(void)
 {

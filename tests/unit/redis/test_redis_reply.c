@@ -1,4 +1,4 @@
-/* Slots, redirects, the map of slots and INFO, as the engine words them. */
+/* Tests the hash slots of keys, and the parsing of errors, redirects, CLUSTER SLOTS and INFO. */
 
 #include "proxy/redis/redis_reply.h"
 #include "tests/unit/nfs/check.h"
@@ -30,7 +30,7 @@ format_endpoint(bool valid, const struct config_endpoint *endpoint)
 	return valid ? endpoint_format(endpoint, text) : "none";
 }
 
-/* The first is the specification's check value, and all are what CLUSTER KEYSLOT says. */
+/* The first case is the specification's check value. All agree with CLUSTER KEYSLOT. */
 static void
 a_slot_is_that_of_the_first_tag_or_else_of_the_key(void **state)
 {
