@@ -10,14 +10,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define CLUSTER_SECRET_SIZE 32
+#include "proxy/tls/cluster_keys.h"
 
 /* An encrypted value is longer by a format byte, a nonce and a tag. */
 #define AEAD_OVERHEAD (1 + 12 + 16)
-
-struct cluster_secret {
-	unsigned char bytes[CLUSTER_SECRET_SIZE];
-};
 
 struct aead_key {
 	char name[2 * 16 + 1]; /* hex; used in Redis keys */

@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "proxy/redis/redis_command.h"
-
 #define TTL_MS 60000
 #define TTL_MS_TEXT "60000"
 

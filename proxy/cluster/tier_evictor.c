@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "proxy/lib/memory.h"
-#include "proxy/redis/redis_command.h"
 
 /* These bound the outstanding eviction work, and the samples in flight. */
 #define MAX_BYTES_TO_FREE (UINT64_C(256) << 20)

@@ -4,7 +4,6 @@
 #include "proxy/cluster/tier_read.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
-#include "proxy/redis/redis_command.h"
 
 struct tier_fill {
 	struct tier_read *read;

@@ -5,7 +5,7 @@
 
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
-#include "proxy/redis/redis_command.h"
+#include "proxy/redis/redis.h"
 
 /*
  * A claim expires quickly, so that a host that dies does not hold the others up. A live host renews

@@ -10,7 +10,6 @@
 #include "proxy/cluster/tier_read.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
-#include "proxy/redis/redis_command.h"
 
 struct tier_write {
 	struct tier_stage *stage;

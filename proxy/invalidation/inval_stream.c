@@ -5,7 +5,6 @@
 
 #include "proxy/cluster/aead.h"
 #include "proxy/lib/clock.h"
-#include "proxy/redis/redis_command.h"
 
 /*
  * Redis trims the stream to about this many entries. A host that falls further behind has to do a

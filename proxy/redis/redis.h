@@ -32,4 +32,11 @@ uint64_t redis_capacity(const struct redis *redis);
 /* Returns the state of Redis as a JSON object for the status, and appends to `warnings`. */
 json_t *redis_report(struct redis *redis, json_t *warnings);
 
+/*
+ * Returns the fraction of its memory limit that the key's node uses, including what this host has
+ * sent since the node's last INFO. Returns 1 if the node is unknown or has just replied OOM. Any
+ * thread may call this.
+ */
+double redis_fullness(struct redis *redis, const char *key);
+
 #endif

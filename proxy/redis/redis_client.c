@@ -252,14 +252,13 @@ retry_calls(evutil_socket_t fd, short what, void *argument)
 	}
 }
 
-static struct redis_call *call_new(struct redis_client *client, const struct iovec *args,
-				   size_t count);
+static struct redis_call *call_new(struct redis_client *client,
+				   const struct redis_command *command);
 
 /* Handles MOVED, which changes the slot's owner, or ASK, which applies to this call only. */
 static void
 follow_redirect(struct redis_call *call, const redisReply *reply, bool moved)
 {
-	static const struct iovec asking = { (char *)"ASKING", sizeof("ASKING") - 1 };
 	struct redis *redis = call->client->redis;
 	struct redis_node_info sender = redis_node_info(redis, call->conn->node);
 	struct redis_node *node = NULL;
@@ -280,7 +279,8 @@ follow_redirect(struct redis_call *call, const redisReply *reply, bool moved)
 		finish_call(call, NULL);
 	} else if ((conn = reroute(call, node)) != NULL) {
 		if (!moved) {
-			struct redis_call *asking_call = call_new(call->client, &asking, 1);
+			struct redis_command asking = REDIS_COMMAND(NULL, "ASKING");
+			struct redis_call *asking_call = call_new(call->client, &asking);
 
 			asking_call->redirects = MAX_REDIRECTS;
 			asking_call->slot = call->slot;
@@ -350,14 +350,14 @@ on_overdue(struct redis_request *request)
 }
 
 static struct redis_call *
-call_new(struct redis_client *client, const struct iovec *args, size_t count)
+call_new(struct redis_client *client, const struct redis_command *command)
 {
 	struct redis_call *call = NEW(struct redis_call);
 
 	call->client = client;
 	call->request.on_reply = on_reply;
 	call->request.on_overdue = on_overdue;
-	redis_request_format(&call->request, args, count);
+	redis_request_format(&call->request, command);
 	client->queued_bytes += sizeof(*call) + call->request.size;
 	return call;
 }
@@ -390,7 +390,7 @@ redis_send(struct redis_client *client, const struct redis_command *command, red
 		redis->skipped++;
 		return false;
 	}
-	call = call_new(client, command->args, command->arg_count);
+	call = call_new(client, command);
 	call->request.extra_timeout = command->extra_timeout;
 	call->slot = slot;
 	call->key_hash = key_hash;

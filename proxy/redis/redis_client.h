@@ -10,24 +10,11 @@
 #include <event2/event.h>
 #include <hiredis/hiredis.h>
 #include <stdbool.h>
-#include <stdint.h>
-#include <sys/uio.h>
 
-#define REDIS_MAX_ARGS 10
+#include "proxy/redis/redis_command.h"
 
 struct redis;
 struct redis_client;
-
-struct redis_command {
-	const char *key; /* selects the primary, even if it is not among `args` */
-	struct iovec args[REDIS_MAX_ARGS];
-	size_t arg_count;
-	/*
-	 * Nanoseconds to wait on top of the configured timeout, for a command that blocks or that
-	 * is costly to lose.
-	 */
-	int64_t extra_timeout;
-};
 
 /*
  * `reply` is NULL if no reply came in time. It is valid until the callback returns, and may be an
@@ -56,11 +43,15 @@ void redis_client_free(struct redis_client *client);
 bool redis_send(struct redis_client *client, const struct redis_command *command,
 		redis_callback *done, void *context);
 
-/*
- * Returns the fraction of its memory limit that the key's node uses, including what this host has
- * sent since the node's last INFO. Returns 1 if the node is unknown or has just replied OOM. Any
- * thread may call this.
- */
-double redis_fullness(struct redis *redis, const char *key);
+static inline bool
+redis_send_by_value(struct redis_client *client, struct redis_command command, redis_callback *done,
+		    void *context)
+{
+	return redis_send(client, &command, done, context);
+}
+
+/* Calls redis_send() for a command whose arguments are all strings. */
+#define REDIS_SEND(client, done, context, key, ...)                                                \
+	redis_send_by_value(client, REDIS_COMMAND(key, __VA_ARGS__), done, context)
 
 #endif

@@ -2,9 +2,22 @@
 #ifndef PROXY_REDIS_REDIS_COMMAND_H
 #define PROXY_REDIS_REDIS_COMMAND_H
 
+#include <stdint.h>
 #include <string.h>
+#include <sys/uio.h>
 
-#include "proxy/redis/redis_client.h"
+#define REDIS_MAX_ARGS 10
+
+struct redis_command {
+	const char *key; /* selects the primary, even if it is not among `args` */
+	struct iovec args[REDIS_MAX_ARGS];
+	size_t arg_count;
+	/*
+	 * Nanoseconds to wait on top of the configured timeout, for a command that blocks or that
+	 * is costly to lose.
+	 */
+	int64_t extra_timeout;
+};
 
 /* `args` ends with NULL. The command points to the strings and does not copy them. */
 static inline struct redis_command
@@ -19,16 +32,5 @@ redis_command_from_strings(const char *key, const char *const *args)
 
 #define REDIS_COMMAND(key, ...)                                                                    \
 	redis_command_from_strings(key, (const char *const[]){ __VA_ARGS__, NULL })
-
-static inline bool
-redis_send_by_value(struct redis_client *client, struct redis_command command, redis_callback *done,
-		    void *context)
-{
-	return redis_send(client, &command, done, context);
-}
-
-/* Calls redis_send() for a command whose arguments are all strings. */
-#define REDIS_SEND(client, done, context, key, ...)                                                \
-	redis_send_by_value(client, REDIS_COMMAND(key, __VA_ARGS__), done, context)
 
 #endif

@@ -7,7 +7,6 @@
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
-#include "proxy/redis/redis_client.h"
 #include "proxy/redis/redis_frame.h"
 #include "proxy/redis/redis_reply.h"
 #include "proxy/redis/redis_socket.h"
@@ -38,8 +37,10 @@ struct redis_conn {
 };
 
 void
-redis_request_format(struct redis_request *request, const struct iovec *args, size_t count)
+redis_request_format(struct redis_request *request, const struct redis_command *command)
 {
+	const struct iovec *args = command->args;
+	size_t count = command->arg_count;
 	const char *starts[REDIS_MAX_ARGS];
 	size_t lengths[REDIS_MAX_ARGS];
 	long long size;
@@ -368,14 +369,11 @@ on_auth_reply(struct redis_request *request, const redisReply *reply)
 static void
 send_auth(struct redis_conn *conn)
 {
-	const char *texts[] = { "AUTH", conn->options->user, conn->options->keys.password };
-	struct iovec args[3];
-	size_t count = 0;
+	const char *user = conn->options->user, *password = conn->options->password;
+	struct redis_command command = user[0] != '\0' ? REDIS_COMMAND(NULL, "AUTH", user, password)
+						       : REDIS_COMMAND(NULL, "AUTH", password);
 
-	for (size_t i = 0; i < 3; i++)
-		if (texts[i][0] != '\0')
-			args[count++] = (struct iovec){ (char *)texts[i], strlen(texts[i]) };
-	redis_request_format(&conn->auth_request, args, count);
+	redis_request_format(&conn->auth_request, &command);
 	conn->auth_request.on_reply = on_auth_reply;
 	redis_conn_send(conn, &conn->auth_request);
 }
@@ -393,7 +391,7 @@ redis_conn_new(struct event_base *base, const struct redis_conn_options *options
 	TAILQ_INIT(&conn->requests);
 	conn->reader = must(redisReaderCreate());
 	/* If this fails, on_ready() reports the error once there is a request to send. */
-	if (redis_socket_open(&conn->sock, address, options->keys.tls,
+	if (redis_socket_open(&conn->sock, address, options->tls,
 			      options->tls_name[0] != '\0' ? options->tls_name : host) < 0)
 		redis_socket_close(&conn->sock);
 	conn->readable = must(event_new(base, conn->sock.fd, EV_READ | EV_PERSIST, on_ready, conn));
@@ -401,7 +399,7 @@ redis_conn_new(struct event_base *base, const struct redis_conn_options *options
 	conn->tick_timer = must(evtimer_new(base, on_tick, conn));
 	if (conn->sock.fd >= 0)
 		event_add(conn->readable, NULL);
-	if (options->keys.password[0] != '\0')
+	if (options->password[0] != '\0')
 		send_auth(conn);
 	return conn;
 }

@@ -12,8 +12,9 @@
 #include <event2/event.h>
 #include <hiredis/hiredis.h>
 #include <sys/queue.h>
-#include <sys/uio.h>
 
+#include "proxy/lib/address.h"
+#include "proxy/redis/redis_command.h"
 #include "proxy/tls/cluster_keys.h"
 
 #define REDIS_TICKS_PER_TIMEOUT 10
@@ -31,7 +32,8 @@ enum redis_node_state {
 
 struct redis_conn_options {
 	char user[CONFIG_HOST_SIZE], tls_name[CONFIG_HOST_SIZE]; /* may be empty */
-	struct cluster_keys keys;
+	char password[CLUSTER_PASSWORD_SIZE];                    /* empty to skip AUTH */
+	SSL_CTX *tls;                                            /* NULL for plain TCP */
 	int64_t timeout;
 };
 
@@ -60,7 +62,8 @@ struct redis_request {
 typedef void redis_conn_failed_fn(void *context, enum redis_node_state state, const char *errmsg,
 				  bool busy);
 
-void redis_request_format(struct redis_request *request, const struct iovec *args, size_t count);
+/* Encodes `command` into request->bytes, which redis_request_clear() frees. */
+void redis_request_format(struct redis_request *request, const struct redis_command *command);
 void redis_request_clear(struct redis_request *request);
 
 /*

@@ -6,7 +6,6 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
-#include "proxy/redis/redis_client.h"
 
 /*
  * A node may pass every probe and still fail under load, which costs a timeout each time. So a
@@ -15,9 +14,6 @@
 #define MIN_HOLD_DOWN (250 * MILLISECOND)
 #define MAX_HOLD_DOWN (16 * SECOND)
 #define FLAP_WINDOW (10 * SECOND)
-
-/* A node counts as full for this long after an OOM error, whatever its last INFO said. */
-#define OOM_WINDOW SECOND
 
 void
 redis_node_wake_monitor(struct redis *redis)
@@ -163,17 +159,4 @@ bool
 redis_node_memory_is_stale(const struct redis_node *node)
 {
 	return node->memory_limit > 0 && node->bytes_sent > node->memory_limit / 100;
-}
-
-double
-redis_fullness(struct redis *redis, const char *key)
-{
-	const struct redis_node *node = redis->slot_owners[redis_key_slot(key)];
-	uint64_t limit = node != NULL ? node->memory_limit : 0, used;
-
-	if (limit == 0 || (node->oom_at != 0 && clock_now() - node->oom_at < OOM_WINDOW))
-		return 1;
-	used = node->bytes_sent;
-	used += node->memory_used;
-	return (double)MIN(used, limit) / (double)limit;
 }

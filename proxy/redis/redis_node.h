@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "proxy/lib/errmsg.h"
 #include "proxy/redis/redis_conn.h"
 #include "proxy/redis/redis_reply.h"
 

@@ -68,14 +68,13 @@ on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, b
 }
 
 static void
-send_command(struct redis_probe *probe, struct redis_request *request, const char *command,
+send_command(struct redis_probe *probe, struct redis_request *request, const char *name,
 	     const char *subcommand, void (*on_reply)(struct redis_request *, const redisReply *))
 {
-	struct iovec args[] = { { (char *)command, strlen(command) },
-				{ (char *)subcommand, strlen(subcommand) } };
+	struct redis_command command = REDIS_COMMAND(NULL, name, subcommand);
 
 	*request = (struct redis_request){ .on_reply = on_reply };
-	redis_request_format(request, args, 2);
+	redis_request_format(request, &command);
 	redis_conn_send(probe->conn, request);
 }
 

@@ -7,11 +7,16 @@
 
 #include <openssl/types.h>
 
-#include "proxy/cluster/aead.h"
 #include "proxy/config/config.h"
 #include "proxy/lib/errmsg.h"
 
+#define CLUSTER_SECRET_SIZE 32
 #define CLUSTER_PASSWORD_SIZE 513
+
+/* The secret in key_file, from which all hosts derive the keys of their data in Redis. */
+struct cluster_secret {
+	unsigned char bytes[CLUSTER_SECRET_SIZE];
+};
 
 struct cluster_keys {
 	struct cluster_secret secret;

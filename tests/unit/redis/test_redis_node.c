@@ -1,7 +1,7 @@
 /* Tests when a Redis node goes out of use, its hold-down, and the estimate of its memory use. */
 
 #include "proxy/lib/clock.h"
-#include "proxy/redis/redis_client.h"
+#include "proxy/redis/redis.h"
 #include "proxy/redis/redis_node.h"
 #include "tests/unit/nfs/check.h"
 
