@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/cluster/tier.h"
-#include "proxy/cluster/tier_evictor.h"
+#include "proxy/cluster/tier_stage.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
 #include "proxy/redis/redis.h"
@@ -23,11 +22,12 @@ cluster_open(struct event_base *base, const struct config_cluster *config,
 	cluster->redis = redis_open(base, config, keys);
 	cluster->run_id = random_u64();
 	cluster->secret = keys->secret;
-	cluster->keep = config->keep;
-	cluster->timeout = config->timeout;
 	cluster->tier = NEW(struct tier);
-	cluster->tier->cluster = cluster;
-	cluster_add_reporter(cluster, tier_report, cluster->tier);
+	cluster->tier->redis = cluster->redis;
+	cluster->tier->secret = &cluster->secret;
+	cluster->tier->run_id = cluster->run_id;
+	cluster->tier->keep = config->keep;
+	cluster->tier->timeout = config->timeout;
 	return cluster;
 }
 
@@ -52,8 +52,8 @@ cluster_update(struct cluster *cluster, const struct config_cluster *config,
 {
 	if (cluster == NULL)
 		return;
-	cluster->keep = config->keep;
-	cluster->timeout = config->timeout;
+	cluster->tier->keep = config->keep;
+	cluster->tier->timeout = config->timeout;
 	if (keys != NULL) {
 		cluster->secret = keys->secret;
 		redis_update(cluster->redis, config, keys);
@@ -102,29 +102,16 @@ cluster_add_stage(struct cluster *cluster, const struct export *export,
 			      base, next);
 }
 
-void
-cluster_add_reporter(struct cluster *cluster, cluster_reporter *report, void *context)
-{
-	if (cluster == NULL)
-		return;
-	assert(cluster->reporter_count < CLUSTER_MAX_REPORTERS);
-	cluster->reporters[cluster->reporter_count].report = report;
-	cluster->reporters[cluster->reporter_count++].context = context;
-}
-
 json_t *
 cluster_report(const struct cluster *cluster, json_t *warnings)
 {
-	json_t *report;
+	json_t *report, *tier_stats;
 
 	if (cluster == NULL)
 		return NULL;
 	report = redis_report(cluster->redis, warnings);
-	for (size_t i = 0; i < cluster->reporter_count; i++) {
-		json_t *more = cluster->reporters[i].report(cluster->reporters[i].context);
-
-		json_object_update(report, more);
-		json_decref(more);
-	}
+	tier_stats = tier_report(cluster->tier);
+	json_object_update(report, tier_stats);
+	json_decref(tier_stats);
 	return report;
 }

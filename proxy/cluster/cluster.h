@@ -3,8 +3,7 @@
  * and the shared tier. proxy/invalidation builds on it too.
  *
  * Without a [cluster] section there is no struct cluster, and every function except
- * cluster_client() accepts NULL. Only the main thread may call these functions, unless a comment
- * says otherwise.
+ * cluster_client() accepts NULL. Only the main thread may call these functions.
  */
 #ifndef PROXY_CLUSTER_CLUSTER_H
 #define PROXY_CLUSTER_CLUSTER_H
@@ -18,18 +17,11 @@
 
 struct meta_export;
 
-#define CLUSTER_MAX_REPORTERS 4
-
-typedef json_t *cluster_reporter(void *context);
-
-/*
- * Workers may read `redis`, `run_id` and `secret`. A reload changes `secret` while they are paused.
- */
+/* Workers read only `secret`, which a reload changes while they are paused. */
 struct cluster {
 	struct redis *redis;
 	uint64_t run_id; /* random; identifies this run of the daemon to other hosts */
 	struct cluster_secret secret;
-	int64_t keep, timeout;
 
 	struct tier *tier;
 	struct invalidation *invalidation;
@@ -38,11 +30,6 @@ struct cluster {
 		struct redis_client *client;
 	} loops[CONFIG_MAX_THREADS + 1];
 	size_t loop_count;
-	struct {
-		cluster_reporter *report;
-		void *context;
-	} reporters[CLUSTER_MAX_REPORTERS];
-	size_t reporter_count;
 };
 
 /* Returns NULL if `config` is NULL. The Redis nodes are monitored on `base`. */
@@ -66,8 +53,8 @@ void cluster_update(struct cluster *cluster, const struct config_cluster *config
 struct redis_client *cluster_client(struct cluster *cluster, struct event_base *base);
 
 /*
- * Stops the client of a loop that has ended. The loop's own thread calls this before destroying its
- * stages, because the callbacks of the pending commands still use them.
+ * Stops the client of a loop that has ended. Call this before destroying the loop's stages, because
+ * the callbacks of the pending commands still use them.
  */
 void cluster_stop_client(struct cluster *cluster, struct event_base *base);
 
@@ -81,8 +68,6 @@ uint64_t cluster_capacity(const struct cluster *cluster);
 struct stage *cluster_add_stage(struct cluster *cluster, const struct export *export,
 				struct meta_export *meta_export, struct event_base *base,
 				struct stage *next);
-
-void cluster_add_reporter(struct cluster *cluster, cluster_reporter *report, void *context);
 
 /* Returns the `cluster` object of the status, or NULL without a cluster. Appends to `warnings`. */
 json_t *cluster_report(const struct cluster *cluster, json_t *warnings);

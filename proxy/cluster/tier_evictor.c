@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
+#include "proxy/redis/redis_client.h"
 
 /* These bound the outstanding eviction work, and the samples in flight. */
 #define MAX_BYTES_TO_FREE (UINT64_C(256) << 20)
@@ -22,21 +24,6 @@ struct evictor_sample {
 	struct tier_evictor *evictor;
 	char key[CHUNK_KEY_SIZE];
 };
-
-enum tier_retention
-retention_for_fullness(double fullness)
-{
-	if (fullness < TIER_FULLNESS_LONG_TTL)
-		return RETAIN_LONG;
-	return fullness < TIER_FULLNESS_SHORT_TTL ? RETAIN_SHORT : RETAIN_NONE;
-}
-
-/* Chunks expire after a week at most. Otherwise a large tier would keep old versions forever. */
-const char *
-retention_ttl_ms(enum tier_retention retention)
-{
-	return retention == RETAIN_LONG ? "604800000" : "10000";
-}
 
 static void start_samples(struct tier_evictor *evictor, int64_t now);
 

@@ -12,25 +12,8 @@
 #define PROXY_CLUSTER_TIER_EVICTOR_H
 
 #include "proxy/cluster/tier_chunk.h"
-#include "proxy/redis/redis_client.h"
 
-/*
- * Below TIER_FULLNESS_LONG_TTL of a node's memory limit, every chunk is stored. From there up to
- * TIER_FULLNESS_SHORT_TTL, only files that several hosts are reading at once are stored, briefly.
- */
-#define TIER_FULLNESS_LONG_TTL 0.9
-#define TIER_FULLNESS_SHORT_TTL 0.97
-
-enum tier_retention {
-	RETAIN_NONE,
-	RETAIN_SHORT,
-	RETAIN_LONG,
-};
-
-enum tier_retention retention_for_fullness(double fullness);
-
-/* Chunks expire after a week at most. Otherwise a large tier would keep old versions forever. */
-const char *retention_ttl_ms(enum tier_retention retention);
+struct redis_client;
 
 struct tier_evictor {
 	struct redis_client *client; /* set by the owner; all else starts as zero */

@@ -1,11 +1,16 @@
 #include "proxy/cluster/tier_read.h"
 
+#include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
+#include "proxy/cluster/reader_count.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/meta/meta.h"
 #include "proxy/redis/redis.h"
+#include "proxy/redis/redis_client.h"
 
 /*
  * A claim expires quickly, so that a host that dies does not hold the others up. A live host renews
@@ -31,10 +36,74 @@
  */
 #define MIN_HOSTS_TO_WAIT 3
 
+/* Says whether a fetched chunk is stored in Redis, and with which TTL. */
+enum tier_retention {
+	RETAIN_NONE,
+	RETAIN_SHORT,
+	RETAIN_LONG,
+};
+
+enum tier_part_state {
+	PART_UNKNOWN,
+	PART_MISSING,
+	PART_INVALID, /* failed authentication, or its claim timed out */
+	PART_CLAIMED_ELSEWHERE,
+	PART_TO_FETCH,
+	PART_FETCHING,
+	PART_DONE,
+};
+
+/* The progress of one chunk of a READ. */
+struct tier_part {
+	struct tier_read *read;
+	const struct tier_chunk *chunk;
+	enum tier_part_state state;
+	enum tier_retention retention; /* applies once the part is fetched */
+	bool claimed;
+};
+
+struct tier_read {
+	LIST_ENTRY(tier_read) entry;
+	struct tier_ctx *ctx;
+	struct request *request;
+	fattr3 attributes;
+	bool settled;
+	int64_t settle_age; /* the age at which the version settles */
+	unsigned write_seq; /* tier_write_seq() when the READ began */
+
+	struct tier_chunk chunks[MAX_CHUNKS_PER_READ];
+	struct tier_part parts[MAX_CHUNKS_PER_READ];
+	unsigned part_count;
+	uint32_t size;         /* bytes asked for, clipped to the file */
+	struct buffer *buffer; /* holds all chunks; allocated when the first arrives */
+
+	struct tier_window_waiter waiter;
+	struct reader_count readers;
+	bool readers_counted, waited_to_settle, waited_for_claim, fetched;
+	unsigned pending_commands, pending_fills; /* in flight */
+	struct event *timer;
+	int64_t started_at, resume_at, poll_interval, renewed_at;
+
+	/*
+	 * fail_read() sets `failed` and `status`. `got_jukebox` means that a fill got JUKEBOX, and
+	 * that the request already has this reply.
+	 */
+	bool failed, got_jukebox;
+	nfsstat3 status;
+};
+
+/* Fetches consecutive parts of one block from the NAS, to answer a READ and to store them. */
+struct tier_fill {
+	struct tier_read *read;
+	struct tier_part *first, *end;
+	uint32_t size, received;
+	struct request request;
+};
+
 static struct tier_file
 file_of(const struct tier_read *read)
 {
-	return tier_describe_file(read->stage, read->request->call.args.handle, &read->attributes);
+	return tier_describe_file(read->ctx, read->request->call.args.handle, &read->attributes);
 }
 
 static bool
@@ -53,7 +122,8 @@ count_parts(const struct tier_read *read, enum tier_part_state state)
 	return count;
 }
 
-char *
+/* Returns where the bytes of `part` belong in the READ's buffer. */
+static char *
 part_data(const struct tier_part *part)
 {
 	struct tier_read *read = part->read;
@@ -72,24 +142,18 @@ free_read(struct tier_read *read)
 
 	assert(read->pending_commands == 0 && read->pending_fills == 0);
 	LIST_REMOVE(read, entry);
-	tier_window_cancel_wait(&read->stage->window, &read->waiter);
+	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
 	event_free(read->timer);
 	buffer_release(read->buffer);
 	free(read);
 	return request;
 }
 
-void
-tier_read_stop(struct tier_read *read)
-{
-	request_complete(free_read(read), OUTCOME_STOPPED);
-}
-
 static void
 reply_with_data(struct tier_read *read)
 {
 	struct request *request = read->request;
-	struct tier *tier = read->stage->tier;
+	struct tier *tier = read->ctx->tier;
 	uint64_t offset = request->call.args.read.offset;
 
 	reply_set_status(&request->reply, NFS3_OK);
@@ -123,10 +187,10 @@ reply_to_warm_up(struct tier_read *read)
 static void
 on_bypass_reply(struct request *request, void *context)
 {
-	struct tier_stage *stage = context;
+	struct tier_ctx *ctx = context;
 
 	if (request_succeeded(request))
-		stage->nas_omits_attributes =
+		ctx->nas_omits_attributes =
 			reply_attributes(&request->reply, request->call.proc) == NULL;
 	request_complete(request, request->outcome);
 }
@@ -134,15 +198,15 @@ on_bypass_reply(struct request *request, void *context)
 static void
 finish_read(struct tier_read *read)
 {
-	struct tier_stage *stage = read->stage;
+	struct tier_ctx *ctx = read->ctx;
 
-	if (read->refused_by_limits) {
+	if (read->got_jukebox) {
 		request_complete(free_read(read), OUTCOME_REPLIED);
 	} else if (is_warm_up(read)) {
 		reply_to_warm_up(read);
 	} else if (read->failed) {
-		stage->tier->misses++;
-		request_submit(free_read(read), stage->stage.next, on_bypass_reply, stage);
+		ctx->tier->misses++;
+		request_submit(free_read(read), ctx->next, on_bypass_reply, ctx);
 	} else {
 		reply_with_data(read);
 	}
@@ -152,13 +216,24 @@ finish_read(struct tier_read *read)
  * Stops using the tier for this READ. A client's READ then goes to the NAS unchanged, and a warm-up
  * ends with `status`.
  */
-void
+static void
 fail_read(struct tier_read *read, nfsstat3 status)
 {
 	if (!read->failed)
 		read->status = status;
 	read->failed = true;
-	tier_window_cancel_wait(&read->stage->window, &read->waiter);
+	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
+}
+
+/*
+ * Steps run from the event loop, so that replies do not recurse and nothing new starts once the
+ * loop has ended.
+ */
+static void
+schedule_step(struct tier_read *read)
+{
+	if (read->pending_commands == 0)
+		event_active(read->timer, EV_TIMEOUT, 0);
 }
 
 /* Has `part` fetched from the NAS without being stored. */
@@ -197,7 +272,7 @@ parse_value(const struct tier_part *part, const redisReply *reply)
 	    (is_length ||
 	     aead_decrypt(&chunk->aead, chunk->key, reply->str, size, part_data(part))))
 		return PART_DONE;
-	part->read->stage->tier->rejected++;
+	part->read->ctx->tier->rejected++;
 	log_ratelimited(
 		"the cluster's engine has data that is not genuine; it is replaced from the NAS");
 	return PART_INVALID;
@@ -215,7 +290,7 @@ on_lookup_reply(void *context, const redisReply *reply)
 {
 	struct tier_part *part = context;
 
-	tier_window_release(&part->read->stage->window, window_cost(part));
+	tier_window_release(&part->read->ctx->window, window_cost(part));
 	if (reply != NULL && (is_warm_up(part->read) ? reply->type == REDIS_REPLY_INTEGER
 						     : reply->type == REDIS_REPLY_STRING ||
 							       reply->type == REDIS_REPLY_NIL))
@@ -229,7 +304,7 @@ on_lookup_reply(void *context, const redisReply *reply)
 static int64_t
 max_window_wait(const struct tier_read *read)
 {
-	int64_t client_wait = 2 * read->stage->tier->cluster->timeout;
+	int64_t client_wait = 2 * read->ctx->tier->timeout;
 
 	return read->request->purpose == PURPOSE_CLIENT ? client_wait
 							: MAX(client_wait, WAIT_TIMEOUT);
@@ -242,7 +317,7 @@ max_window_wait(const struct tier_read *read)
 static bool
 look_up_parts(struct tier_read *read, int64_t now)
 {
-	struct tier_window *window = &read->stage->window;
+	struct tier_window *window = &read->ctx->window;
 	bool admitted = is_warm_up(read) || tier_window_try_admit(window, &read->waiter, now);
 
 	if (!admitted && now - read->waiter.since < max_window_wait(read))
@@ -253,7 +328,7 @@ look_up_parts(struct tier_read *read, int64_t now)
 
 		if (part->state != PART_UNKNOWN)
 			continue;
-		if (admitted && REDIS_SEND(read->stage->client, on_lookup_reply, part, key,
+		if (admitted && REDIS_SEND(read->ctx->client, on_lookup_reply, part, key,
 					   is_warm_up(read) ? "STRLEN" : "GET", key)) {
 			read->pending_commands++;
 			tier_window_charge(window, window_cost(part));
@@ -290,7 +365,7 @@ claim_part(struct tier_part *part, enum tier_retention retention)
 	part->retention = retention;
 	if (part->state == PART_INVALID || retention == RETAIN_NONE)
 		part->state = PART_TO_FETCH;
-	else if (REDIS_SEND(read->stage->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
+	else if (REDIS_SEND(read->ctx->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
 			    "NX", "PX", CLAIM_TTL_MS))
 		read->pending_commands++;
 	else
@@ -326,11 +401,15 @@ on_readers_counted(struct reader_count *readers)
 	finish_command(read);
 }
 
+/* Returns the longest retention for which the Redis node of `part` has room. */
 static enum tier_retention
 available_retention(const struct tier_part *part)
 {
-	return retention_for_fullness(
-		redis_fullness(part->read->stage->tier->cluster->redis, part->chunk->key));
+	double fullness = redis_fullness(part->read->ctx->tier->redis, part->chunk->key);
+
+	if (fullness < TIER_FULLNESS_LONG_TTL)
+		return RETAIN_LONG;
+	return fullness < TIER_FULLNESS_SHORT_TTL ? RETAIN_SHORT : RETAIN_NONE;
 }
 
 /*
@@ -348,9 +427,8 @@ count_readers(struct tier_read *read)
 	if (read->readers_counted || !needed || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
 		return false;
 	read->readers_counted = true;
-	read->pending_commands =
-		reader_count_start(&read->readers, read->stage->client, &file,
-				   read->stage->tier->cluster->run_id, on_readers_counted);
+	read->pending_commands = reader_count_start(&read->readers, read->ctx->client, &file,
+						    read->ctx->tier->run_id, on_readers_counted);
 	return read->pending_commands > 0;
 }
 
@@ -361,18 +439,18 @@ static enum tier_retention
 choose_retention(const struct tier_part *part, int64_t now)
 {
 	struct tier_read *read = part->read;
-	struct tier_stage *stage = read->stage;
+	struct tier_ctx *ctx = read->ctx;
 	enum tier_retention available = available_retention(part);
 
-	if (!read->settled || stage->nas_omits_attributes)
+	if (!read->settled || ctx->nas_omits_attributes)
 		return RETAIN_NONE;
 	if (available == RETAIN_LONG)
 		return available;
-	tier_evictor_request(&stage->evictor, part->chunk->key, part->chunk->size,
-			     stage->tier->cluster->keep, now);
+	tier_evictor_request(&ctx->evictor, part->chunk->key, part->chunk->size, ctx->tier->keep,
+			     now);
 	if (read->readers.hosts > 1 && available == RETAIN_SHORT)
 		return available;
-	stage->tier->not_admitted++;
+	ctx->tier->not_admitted++;
 	return RETAIN_NONE;
 }
 
@@ -406,7 +484,7 @@ handle_miss(struct tier_read *read, int64_t now)
 static void
 handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
-	struct tier_stage *stage = read->stage;
+	struct tier_ctx *ctx = read->ctx;
 
 	if (read->request->share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, NFS3_OK);
@@ -418,13 +496,182 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 			if (is_absent(part))
 				claim_part(part, RETAIN_LONG);
 	} else {
-		tier_evictor_request(&stage->evictor, read->chunks[0].key, read->size,
-				     stage->tier->cluster->keep, now);
-		if (tier_evictor_is_making_room(&stage->evictor, now) && !*read->request->cancelled)
+		tier_evictor_request(&ctx->evictor, read->chunks[0].key, read->size,
+				     ctx->tier->keep, now);
+		if (tier_evictor_is_making_room(&ctx->evictor, now) && !*read->request->cancelled)
 			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
 		else
 			fail_read(read, NFS3_OK);
 	}
+}
+
+/* Deletes our claim, so that other hosts stop waiting for a part that we will not store. */
+static void
+release_claim(struct tier_part *part)
+{
+	if (part->claimed)
+		REDIS_SEND(part->read->ctx->client, NULL, NULL, part->chunk->key, "DEL",
+			   part->chunk->key);
+	part->claimed = false;
+}
+
+static void
+on_store_reply(void *context, const redisReply *reply)
+{
+	struct tier_read *read = context;
+	bool full = reply != NULL && reply->type == REDIS_REPLY_ERROR &&
+		    strncmp(reply->str, "OOM", strlen("OOM")) == 0;
+
+	if (reply == NULL || reply->type != REDIS_REPLY_STATUS)
+		fail_read(read, full ? NFS3_OK : TIER_UNREACHABLE);
+	finish_command(read);
+}
+
+/* Chunks expire after a week at most. Otherwise a large tier would keep old versions forever. */
+static const char *
+retention_ttl_ms(enum tier_retention retention)
+{
+	return retention == RETAIN_LONG ? "604800000" : "10000";
+}
+
+/* Stores a fetched part, which replaces our claim. Only a warm-up waits for the reply. */
+static void
+store_part(struct tier_part *part)
+{
+	struct tier_read *read = part->read;
+	const struct tier_chunk *chunk = part->chunk;
+	struct redis_command command = REDIS_COMMAND(chunk->key, "SET", chunk->key, "", "PX",
+						     retention_ttl_ms(part->retention));
+	struct iovec *value = &command.args[2];
+	bool wait_for_reply = read->request->share_mode != SHARE_MODE_NONE;
+
+	value->iov_len = chunk->size + AEAD_OVERHEAD;
+	value->iov_base = must(malloc(value->iov_len));
+	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value->iov_base);
+	if (redis_send(read->ctx->client, &command, wait_for_reply ? on_store_reply : NULL, read)) {
+		read->ctx->tier->stored_bytes += chunk->size;
+		read->pending_commands += wait_for_reply;
+		part->claimed = false;
+	} else if (wait_for_reply) {
+		fail_read(read, TIER_UNREACHABLE);
+	}
+	free(value->iov_base);
+}
+
+/*
+ * Returns whether the fill's reply belongs to the version from which the keys were derived. An
+ * empty reply, or an end of file that disagrees with the size, means that the file was changing.
+ */
+static bool
+is_expected_version(struct tier_fill *fill)
+{
+	const struct tier_read *read = fill->read;
+	struct request *request = &fill->request;
+	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
+	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
+	struct file_view view;
+
+	read->ctx->nas_omits_attributes = attributes == NULL;
+	if (tier_write_seq(read->ctx->tier, &request->call.args.handle) != read->write_seq)
+		return false;
+	metacache_view(read->ctx->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
+	return attributes != NULL && version_equal(attributes, &read->attributes) && view.known &&
+	       !view.mutating && version_equal(&view.attributes, attributes) && ok->count > 0 &&
+	       (!ok->eof || request->call.args.read.offset + ok->count == attributes->size);
+}
+
+static void on_fill_reply(struct request *request, void *context);
+
+/* Asks the NAS for the bytes that the fill still lacks, which also continues a short READ. */
+static void
+send_fill_read(struct tier_fill *fill)
+{
+	struct request *request = &fill->request;
+
+	request->xid = 0;
+	request->call.args.read = (READ3args){ fill->read->request->call.args.handle,
+					       fill->first->chunk->offset + fill->received,
+					       fill->size - fill->received };
+	request_submit(request, fill->read->ctx->next, on_fill_reply, fill);
+}
+
+static void
+finish_fill(const struct tier_fill *fill)
+{
+	struct request_trace *trace = &fill->read->request->trace;
+
+	trace->source = fill->request.trace.source;
+	trace->link = fill->request.trace.link;
+	for (struct tier_part *part = fill->first; part < fill->end; part++) {
+		part->state = PART_DONE;
+		if (part->retention != RETAIN_NONE)
+			store_part(part);
+	}
+}
+
+static void
+on_fill_reply(struct request *request, void *context)
+{
+	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
+	struct tier_fill *fill = context;
+	struct tier_read *read = fill->read;
+
+	if (!request_succeeded(request)) {
+		read->got_jukebox |= request_propagate_jukebox(request, read->request);
+		fail_read(read, reply_status(&request->reply));
+	} else if (!is_expected_version(fill)) {
+		fail_read(read, NFS3ERR_JUKEBOX);
+	} else {
+		memcpy(part_data(fill->first) + fill->received, ok->data.data_val, ok->count);
+		fill->received += ok->count;
+		if (fill->received < fill->size) {
+			reply_clear(&request->reply);
+			send_fill_read(fill);
+			return;
+		}
+		finish_fill(fill);
+	}
+	request_clear(request);
+	free(fill);
+	read->pending_fills--;
+	schedule_step(read);
+}
+
+/*
+ * Fetches the run of PART_TO_FETCH parts that starts at `first`, up to the end of the block.
+ * Returns the part after that run.
+ */
+static struct tier_part *
+start_fill(struct tier_read *read, struct tier_part *first)
+{
+	const struct request *parent = read->request;
+	struct tier_fill *fill = NEW(struct tier_fill);
+	struct tier_part *end = first;
+
+	do {
+		end->state = PART_FETCHING;
+		fill->size += end++->chunk->size;
+	} while (end < read->parts + read->part_count && end->state == PART_TO_FETCH &&
+		 end->chunk->offset % BLOCK_SIZE != 0);
+	fill->read = read;
+	fill->first = first;
+	fill->end = end;
+	fill->request.call.proc = &procs[NFS3_READ];
+	fill->request.call.caller = parent->call.caller;
+	fill->request.purpose = parent->purpose;
+	request_inherit_limits(&fill->request, parent);
+	read->pending_fills++;
+	read->fetched = true;
+	send_fill_read(fill);
+	return end;
+}
+
+/* Fetches all PART_TO_FETCH parts from the NAS. */
+static void
+start_fills(struct tier_read *read)
+{
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count;)
+		part = part->state == PART_TO_FETCH ? start_fill(read, part) : part + 1;
 }
 
 /*
@@ -445,7 +692,7 @@ wait_for_claims(struct tier_read *read, int64_t now)
 				part->state = share_mode == SHARE_MODE_FIRST_PASS ? PART_DONE
 										  : PART_INVALID;
 	} else {
-		read->stage->tier->waits += !read->waited_for_claim;
+		read->ctx->tier->waits += !read->waited_for_claim;
 		read->waited_for_claim = true;
 		read->poll_interval =
 			MIN(MAX(2 * read->poll_interval, MIN_POLL_INTERVAL), MAX_POLL_INTERVAL);
@@ -498,7 +745,7 @@ renew_claims(struct tier_read *read, int64_t now)
 	for (const struct tier_part *part = read->parts; part < read->parts + read->part_count;
 	     part++)
 		if (part->claimed)
-			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
+			REDIS_SEND(read->ctx->client, NULL, NULL, part->chunk->key, "PEXPIRE",
 				   part->chunk->key, CLAIM_TTL_MS);
 }
 
@@ -537,38 +784,36 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	finish_read(read);
 }
 
-/*
- * Steps run from the event loop, so that replies do not recurse and nothing new starts once the
- * loop has ended.
- */
 void
-schedule_step(struct tier_read *read)
-{
-	if (read->pending_commands == 0)
-		event_active(read->timer, EV_TIMEOUT, 0);
-}
-
-void
-tier_read_start(struct tier_stage *stage, struct request *request, const struct file_view *view)
+tier_read_start(struct tier_ctx *ctx, struct request *request, const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
 	struct tier_read *read = NEW(struct tier_read);
 	struct tier_file file;
 
-	read->stage = stage;
+	read->ctx = ctx;
 	read->request = request;
 	read->attributes = view->attributes;
 	read->settled = view->settled;
 	read->settle_age = view->margin;
-	read->write_seq = tier_write_seq(stage, &args->file);
+	read->write_seq = tier_write_seq(ctx->tier, &args->file);
 	read->size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
 	file = file_of(read);
 	read->part_count = tier_chunk_split(&file, args->offset, read->size, read->chunks);
 	for (unsigned i = 0; i < read->part_count; i++)
 		read->parts[i] = (struct tier_part){ .read = read, .chunk = &read->chunks[i] };
-	read->timer = read->waiter.wakeup = must(evtimer_new(stage->base, on_timer, read));
+	read->timer = read->waiter.wakeup = must(evtimer_new(ctx->base, on_timer, read));
 	read->started_at = read->renewed_at = clock_now();
-	LIST_INSERT_HEAD(&stage->reads, read, entry);
+	LIST_INSERT_HEAD(&ctx->reads, read, entry);
 	schedule_step(read);
+}
+
+void
+tier_read_stop_all(struct tier_ctx *ctx)
+{
+	for (struct tier_read *read = LIST_FIRST(&ctx->reads), *next; read != NULL; read = next) {
+		next = LIST_NEXT(read, entry);
+		request_complete(free_read(read), OUTCOME_STOPPED);
+	}
 }

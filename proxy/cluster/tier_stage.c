@@ -1,0 +1,250 @@
+#include "proxy/cluster/tier_stage.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "proxy/cluster/tier_read.h"
+#include "proxy/lib/memory.h"
+#include "proxy/meta/meta.h"
+#include "proxy/redis/redis_client.h"
+
+/*
+ * A miss fetches whole chunks, which is too wasteful for a smaller READ in the middle of a large
+ * file. Such a READ bypasses the tier.
+ */
+#define MIN_READ_SIZE 32768U
+
+struct tier_stage {
+	struct stage stage;
+	struct tier_ctx ctx;
+};
+
+/* A READ that waits for the reply to an ACCESS call. */
+struct tier_access_check {
+	struct tier_ctx *ctx;
+	struct request *request;
+	int64_t sent_at;
+};
+
+/*
+ * On some servers a WRITE can leave a file's size and times unchanged. The file then keeps its
+ * Redis keys, so the chunks that the WRITE covers must be deleted, and fills in progress must not
+ * store the old data.
+ */
+struct tier_write {
+	struct tier_ctx *ctx;
+	struct request *request;
+	fattr3 before;
+	bool known, settled;
+	unsigned pending;
+};
+
+static void handle_read(struct tier_ctx *ctx, struct request *request, int64_t access_sent_at);
+
+static void
+on_access_reply(struct request *access, void *context)
+{
+	struct tier_access_check check = *(struct tier_access_check *)context;
+	struct request *request = check.request;
+
+	free(context);
+	request->fetched_indirectly = true;
+	if (access->outcome != OUTCOME_REPLIED || request_propagate_jukebox(access, request))
+		request_complete(request, access->outcome);
+	else if (request->share_mode != SHARE_MODE_NONE && !request_succeeded(access))
+		request_complete_with_status(request, reply_status(&access->reply));
+	else
+		handle_read(check.ctx, request, check.sent_at);
+	request_free(access);
+}
+
+static void
+check_access(struct tier_ctx *ctx, struct request *request)
+{
+	struct tier_access_check *check = NEW(struct tier_access_check);
+
+	*check = (struct tier_access_check){ ctx, request, meta_now() };
+	request_send_access(request, ctx->next, on_access_reply, check);
+}
+
+static bool
+is_worth_lookup(const READ3args *args, const struct file_view *view)
+{
+	uint64_t size = view->known ? view->attributes.size : UINT64_MAX;
+
+	return args->count > 0 && (args->offset == 0 || args->count >= MIN_READ_SIZE ||
+				   size <= BLOCK_SIZE || args->offset >= size - args->count);
+}
+
+/*
+ * Sends a READ to the tier or past it. If the metadata cache cannot confirm the file's version and
+ * the caller's permission, this sends ACCESS and is called again with `access_sent_at` set.
+ */
+static void
+handle_read(struct tier_ctx *ctx, struct request *request, int64_t access_sent_at)
+{
+	const READ3args *args = &request->call.args.read;
+	bool warm_up = request->share_mode != SHARE_MODE_NONE, eligible, allowed;
+	int64_t now = meta_now();
+	struct file_view view;
+
+	metacache_view(ctx->meta_export, &args->file, &request->call.caller, now, &view);
+	eligible = view.cacheable && !view.mutating && (warm_up || is_worth_lookup(args, &view));
+	/*
+	 * Read-ahead may use a slightly stale view, because the block cache checks again when a
+	 * client asks for the data.
+	 */
+	allowed = file_view_allows_read(&view, access_sent_at != 0 ? access_sent_at : now) ||
+		  (request->purpose != PURPOSE_CLIENT && view.readable &&
+		   file_view_is_recent(&view, now));
+	if (eligible && !allowed && access_sent_at == 0)
+		check_access(ctx, request);
+	else if (eligible && allowed && args->offset < view.attributes.size &&
+		 view.attributes.size <= INT64_MAX)
+		tier_read_start(ctx, request, &view);
+	else if (warm_up)
+		request_complete_with_status(request, NFS3ERR_JUKEBOX);
+	else
+		request_submit(request, ctx->next, NULL, NULL);
+}
+
+/* Drops one pending operation of `write`, and completes the WRITE after the last one. */
+static void
+put_write(struct tier_write *write)
+{
+	struct request *request = write->request;
+
+	if (--write->pending > 0)
+		return;
+	free(write);
+	request_complete(request, request->outcome);
+}
+
+static void
+on_delete_reply(void *context, const redisReply *reply)
+{
+	(void)reply;
+	put_write(context);
+}
+
+/*
+ * Deletes the chunks that the WRITE covers, and delays its reply until Redis has answered.
+ *
+ * Rapid writes share one tick of the server's clock on any NAS, and those should not wait for
+ * Redis. They need not, because a version that has not settled is not stored, provided that this
+ * host saw the version as early as the other hosts did.
+ */
+static void
+delete_chunks(struct tier_write *write, const fattr3 *attributes)
+{
+	const WRITE3args *args = &write->request->call.args.write;
+	struct tier_file file = tier_describe_file(write->ctx, args->file, attributes);
+	struct tier_chunk chunks[MAX_CHUNKS_PER_READ];
+	uint32_t size =
+		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), attributes->size - args->offset);
+	unsigned count = tier_chunk_split(&file, args->offset, size, chunks);
+	bool wait_for_reply = write->settled || !write->known;
+
+	tier_bump_write_seq(write->ctx->tier, &args->file);
+	for (unsigned i = 0; i < count; i++)
+		if (REDIS_SEND(write->ctx->client, wait_for_reply ? on_delete_reply : NULL, write,
+			       chunks[i].key, "DEL", chunks[i].key))
+			write->pending += wait_for_reply;
+}
+
+/*
+ * Returns the version that the file may still have after the WRITE, or NULL if the version has
+ * changed. The cached attributes in write->before may be stale, so the reply's pre-operation
+ * attributes are checked too.
+ */
+static const fattr3 *
+unchanged_version(struct tier_write *write)
+{
+	struct request *request = write->request;
+	const fattr3 *after = NULL;
+	const pre_op_attr *before;
+
+	if (request->outcome == OUTCOME_STOPPED)
+		return NULL;
+	if (request->outcome == OUTCOME_REPLIED)
+		after = reply_attributes(&request->reply, request->call.proc);
+	if (after == NULL)
+		return write->known ? &write->before : NULL;
+	if (write->known && version_equal(after, &write->before))
+		return after;
+	before = reply_parts(&request->reply, request->call.proc).before[0];
+	if (before != NULL && before->attributes_follow)
+		return version_matches_pre_op(after, before) ? after : NULL;
+	return write->known ? NULL : after;
+}
+
+static void
+on_write_reply(struct request *request, void *context)
+{
+	struct tier_write *write = context;
+	const fattr3 *unchanged = unchanged_version(write);
+
+	if (unchanged != NULL && unchanged->size <= INT64_MAX &&
+	    request->call.args.write.offset < unchanged->size)
+		delete_chunks(write, unchanged);
+	put_write(write);
+}
+
+/* Passes a WRITE down, and keeps the tier from serving the data that the WRITE replaces. */
+static void
+handle_write(struct tier_ctx *ctx, struct request *request)
+{
+	struct tier_write *write = NEW(struct tier_write);
+	struct file_view view = { 0 };
+
+	metacache_view(ctx->meta_export, &request->call.args.write.file, NULL, meta_now(), &view);
+	*write = (struct tier_write){ .ctx = ctx,
+				      .request = request,
+				      .before = view.attributes,
+				      .known = view.known && view.cacheable,
+				      .settled = view.settled,
+				      .pending = 1 };
+	request_submit(request, ctx->next, on_write_reply, write);
+}
+
+static void
+submit(struct stage *base, struct request *request)
+{
+	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
+
+	if (request->call.proc->id == NFS3_READ)
+		handle_read(&stage->ctx, request, 0);
+	else if (request->call.proc->id == NFS3_WRITE)
+		handle_write(&stage->ctx, request);
+	else
+		request_submit(request, base->next, NULL, NULL);
+}
+
+static void
+destroy(struct stage *base)
+{
+	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
+
+	tier_read_stop_all(&stage->ctx);
+	assert(stage->ctx.evictor.samples == 0);
+	free(stage);
+}
+
+struct stage *
+tier_stage_new(struct tier *tier, const struct export *export, struct meta_export *meta_export,
+	       struct redis_client *client, struct event_base *base, struct stage *next)
+{
+	struct tier_stage *stage = NEW(struct tier_stage);
+
+	stage->stage = (struct stage){ submit, NULL, destroy, next };
+	stage->ctx = (struct tier_ctx){ .tier = tier,
+					.export = export,
+					.meta_export = meta_export,
+					.client = client,
+					.base = base,
+					.next = next,
+					.evictor.client = client };
+	tier_window_init(&stage->ctx.window);
+	return &stage->stage;
+}
