@@ -7,7 +7,6 @@
 
 #include "proxy/core/contention.h"
 #include "proxy/lib/memory.h"
-#include "proxy/limits/rate_limiter.h"
 
 /* A call in flight for longer is stuck on something other than bandwidth, and leaves the window. */
 #define STUCK_CALL_TIMEOUT SECOND
@@ -25,7 +24,34 @@
 #define RETRY_SPEEDUP 1.25
 #define PACE_WINDOW 1.0 /* seconds */
 
+/*
+ * A limiter saves up at most this much unused time. That must exceed the lateness of a timer, or
+ * the rate would fall short of the ceiling.
+ */
+#define BURST (50 * MILLISECOND)
+
 TAILQ_HEAD(sched_call_list, sched_call);
+
+/*
+ * The state of start-time fair queueing at one limiter or lane. Each class has a virtual time,
+ * which grows by what the class uses divided by its weight, and the class with the earliest time
+ * goes next. No class falls behind `virtual_time`, so an idle class earns no credit.
+ */
+struct fair_queue {
+	double virtual_time;
+	int64_t congested_at; /* when this limiter or lane last made a call wait */
+	double class_times[MAX_LIMIT_CLASSES];
+};
+
+/*
+ * Enforces a ceiling in units per second. A call is never split: it goes whole, and the next call
+ * waits until `next_at`.
+ */
+struct rate_limiter {
+	uint64_t per_second; /* or CONFIG_UNLIMITED */
+	int64_t next_at;
+	struct fair_queue fair;
+};
 
 /*
  * The rate at which a class's queued calls are dispatched in one I/O class, and the time at which
@@ -75,6 +101,50 @@ struct scheduler {
 	uint64_t refusable_bytes;
 	struct contention contention;
 };
+
+static double
+fair_queue_start_time(const struct fair_queue *fair, unsigned class)
+{
+	return MAX(fair->class_times[class], fair->virtual_time);
+}
+
+static void
+fair_queue_charge(struct fair_queue *fair, unsigned class, double amount)
+{
+	fair->virtual_time = fair_queue_start_time(fair, class);
+	fair->class_times[class] = fair->virtual_time + amount;
+}
+
+/* Returns the time that `units` take at the limiter's rate, or 0 if there is no ceiling. */
+static int64_t
+rate_limiter_duration(const struct rate_limiter *limiter, uint64_t units)
+{
+	if (limiter->per_second == CONFIG_UNLIMITED)
+		return 0;
+	return (int64_t)((double)units * (double)SECOND / (double)limiter->per_second);
+}
+
+static bool
+rate_limiter_allows(struct rate_limiter *limiter, int64_t now)
+{
+	if (limiter->next_at <= now)
+		return true;
+	limiter->fair.congested_at = now;
+	return false;
+}
+
+static void
+rate_limiter_charge(struct rate_limiter *limiter, uint64_t units, int64_t now)
+{
+	limiter->next_at =
+		MAX(limiter->next_at, now - BURST) + rate_limiter_duration(limiter, units);
+}
+
+static void
+rate_limiter_refund(struct rate_limiter *limiter, uint64_t units)
+{
+	limiter->next_at -= rate_limiter_duration(limiter, units);
+}
 
 struct scheduler *
 scheduler_new(void)
