@@ -2,9 +2,8 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
+#include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
 #include "proxy/limits/mutation_order.h"
 #include "proxy/limits/scheduler.h"
@@ -61,8 +60,9 @@ struct limits_stage {
 	size_t export_index;
 	struct event_base *base;
 	int64_t measured_at; /* when the windows were last computed */
-	struct event *poll_timer, *wakeup;
-	int wakeup_fd;
+	struct event *poll_timer;
+	struct event *local_wakeup;
+	struct mailbox *mailbox;
 	struct limits_call_list waiting, released;
 };
 
@@ -96,14 +96,19 @@ measure_windows(struct limits_stage *stage, int64_t now)
 				     windows[io_class]);
 }
 
-/* Makes `stage` send its released calls. `current` is the stage on whose thread this runs. */
+static void send_released(void *argument);
+
+/*
+ * Makes `stage` send its released calls. `current` is the stage on whose thread this runs. Within
+ * one worker, activating an event saves the system calls of the mailbox.
+ */
 static void
 wake_stage(struct limits_stage *stage, const struct limits_stage *current)
 {
 	if (stage->base == current->base)
-		event_active(stage->wakeup, EV_READ, 0);
-	else if (stage->wakeup_fd >= 0)
-		eventfd_write(stage->wakeup_fd, 1);
+		event_active(stage->local_wakeup, EV_TIMEOUT, 0);
+	else
+		mailbox_post(stage->mailbox, send_released, stage);
 }
 
 static bool
@@ -223,8 +228,9 @@ on_reply(struct request *request, void *context)
 }
 
 static void
-send_released(struct limits_stage *stage)
+send_released(void *argument)
 {
+	struct limits_stage *stage = argument;
 	struct limits_call_list released = TAILQ_HEAD_INITIALIZER(released);
 
 	pthread_mutex_lock(&stage->limits->lock);
@@ -237,13 +243,9 @@ send_released(struct limits_stage *stage)
 }
 
 static void
-on_wakeup(evutil_socket_t fd, short what, void *stage)
+on_local_wakeup(evutil_socket_t fd, short what, void *stage)
 {
-	eventfd_t rings;
-
-	(void)what;
-	if (fd >= 0)
-		eventfd_read(fd, &rings);
+	(void)fd, (void)what;
 	send_released(stage);
 }
 
@@ -383,10 +385,10 @@ destroy(struct stage *base)
 		request_complete(call->request, OUTCOME_STOPPED);
 		free(call);
 	}
+	/* This runs any pending send_released(), which finds nothing left to send. */
+	mailbox_free(stage->mailbox);
+	event_free(stage->local_wakeup);
 	event_free(stage->poll_timer);
-	event_free(stage->wakeup);
-	if (stage->wakeup_fd >= 0)
-		close(stage->wakeup_fd);
 	free(stage);
 }
 
@@ -416,11 +418,8 @@ limits_add_stage(struct limits *limits, const struct linkset *links, struct even
 	stage->export_index = register_export(limits, links);
 	stage->base = base;
 	stage->poll_timer = must(evtimer_new(base, on_poll, stage));
-	stage->wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	stage->wakeup =
-		must(event_new(base, stage->wakeup_fd, EV_READ | EV_PERSIST, on_wakeup, stage));
-	if (stage->wakeup_fd >= 0)
-		event_add(stage->wakeup, NULL);
+	stage->local_wakeup = must(evtimer_new(base, on_local_wakeup, stage));
+	stage->mailbox = mailbox_new(base);
 	TAILQ_INIT(&stage->waiting);
 	TAILQ_INIT(&stage->released);
 	return &stage->stage;
