@@ -5,6 +5,7 @@
 #ifndef PROXY_INVALIDATION_CLUSTER_REFRESH_H
 #define PROXY_INVALIDATION_CLUSTER_REFRESH_H
 
+#include "nfs/handle.h"
 #include "proxy/invalidation/invalidation.h"
 
 struct cluster_refresh;

@@ -4,28 +4,80 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/blocks/blocks.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/meta/meta.h"
 
 /* A change should reach the other hosts within this time. The status warns of a longer delay. */
 #define MAX_LAG SECOND
 #define UNREADABLE_WARNING_TTL (10 * MINUTE)
 
+/* While events are not being applied, this TTL shows changes about as soon as the stream would. */
+#define CAPPED_TTL (500 * MILLISECOND)
+
+static void
+apply_event(void *context, const struct inval_event *event)
+{
+	const struct inval_export *inval = context;
+	nfs_fh3 object = handle_view(&event->object);
+	int64_t now = meta_now();
+
+	switch (event->kind) {
+	case INVAL_CHECK:
+		metacache_revalidate(inval->meta_export, &object, now);
+		break;
+	case INVAL_CHANGED:
+		metacache_invalidate(inval->meta_export, &object, now);
+		break;
+	case INVAL_DATA:
+		metacache_invalidate(inval->meta_export, &object, now);
+		blocks_drop_file(inval->blocks, inval->export, &object, 0);
+		break;
+	case INVAL_MOVED:
+		metacache_note_rename(inval->meta_export, &object, event->new_dir_hash, now);
+		break;
+	case INVAL_FILES:
+		metacache_refresh_files(inval->meta_export, &object, now);
+		break;
+	case INVAL_TREE:
+		metacache_refresh(inval->meta_export, &object, now);
+		break;
+	case INVAL_ALL:
+		metacache_refresh_all(inval->meta_export, now);
+		break;
+	}
+}
+
+static void
+cap_ttl(void *context, bool capped)
+{
+	const struct inval_export *inval = context;
+
+	metacache_set_max_ttl(inval->meta_export, capped ? CAPPED_TTL : META_FOREVER);
+}
+
+static const struct subscriber_ops cache_ops = { apply_event, cap_ttl };
+
 struct inval_export *
-inval_export_new(struct cluster *cluster, struct event_base *base, struct subscriber_target target,
+inval_export_new(struct cluster *cluster, struct event_base *base, const struct export *export,
+		 struct meta_export *meta_export, struct blocks *blocks,
 		 const struct inval_state *saved_state)
 {
-	const struct export *export = target.export;
 	const char *name = export->config->cluster_name;
 	struct inval_saved_stream saved = inval_state_find(saved_state, export->id, name);
 	struct inval_export *inval = NEW(struct inval_export);
 
+	inval->export = export;
+	inval->meta_export = meta_export;
+	inval->blocks = blocks;
 	inval_stream_init(&inval->stream, cluster, base, name);
 	inval_shared_init(&inval->shared);
 	publisher_init(&inval->publisher, &inval->stream, inval->shared.backlog, saved.written);
-	subscriber_init(&inval->subscriber, &inval->stream, &inval->publisher, target, saved.read);
+	subscriber_init(&inval->subscriber, &inval->stream, &inval->publisher, saved.read,
+			&cache_ops, inval);
 	if (saved.owes_recheck && !saved_state->unclean)
 		publisher_need_recheck(&inval->publisher,
 				       "this host stopped with news unpublished");
@@ -37,7 +89,7 @@ inval_export_new(struct cluster *cluster, struct event_base *base, struct subscr
 struct inval_saved_stream
 inval_export_free(struct inval_export *inval)
 {
-	struct inval_saved_stream saved = { .export_id = inval->subscriber.target.export->id,
+	struct inval_saved_stream saved = { .export_id = inval->export->id,
 					    .read = inval->subscriber.position,
 					    .written = inval->publisher.watched,
 					    .owes_recheck = !publisher_is_done(&inval->publisher) };

@@ -12,7 +12,13 @@
 #include "proxy/invalidation/inval_state.h"
 #include "proxy/invalidation/subscriber.h"
 
+struct blocks;
+
 struct inval_export {
+	const struct export *export;
+	struct meta_export *meta_export;
+	struct blocks *blocks;
+
 	struct inval_stream stream;
 	struct inval_shared shared;
 	struct publisher publisher;
@@ -24,8 +30,8 @@ struct inval_export {
  * unpublished, this asks all hosts for a full recheck.
  */
 struct inval_export *inval_export_new(struct cluster *cluster, struct event_base *base,
-				      struct subscriber_target target,
-				      const struct inval_state *saved_state);
+				      const struct export *export, struct meta_export *meta_export,
+				      struct blocks *blocks, const struct inval_state *saved_state);
 
 /*
  * Frees `inval`, and returns the state from which the next run resumes. The export's stages must be

@@ -5,6 +5,7 @@
 #include "proxy/invalidation/inval_export.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
+#include "proxy/meta/meta.h"
 
 #define TICK (100 * MILLISECOND)
 #define FLUSH_TIMEOUT SECOND
@@ -60,22 +61,20 @@ void
 invalidation_add_export(struct cluster *cluster, const struct export *export)
 {
 	struct invalidation *invalidation;
-	struct subscriber_target target;
 
 	if (cluster == NULL || export->config->cluster_name == NULL)
 		return;
 	invalidation = cluster->invalidation;
-	target = (struct subscriber_target){ export, meta_find_export(invalidation->meta, export),
-					     invalidation->blocks };
-	invalidation->exports[invalidation->export_count++] =
-		inval_export_new(cluster, invalidation->base, target, &invalidation->saved_state);
+	invalidation->exports[invalidation->export_count++] = inval_export_new(
+		cluster, invalidation->base, export, meta_find_export(invalidation->meta, export),
+		invalidation->blocks, &invalidation->saved_state);
 }
 
 struct inval_export *
 invalidation_find_export(const struct cluster *cluster, const struct export *export)
 {
 	for (size_t i = 0; cluster != NULL && i < cluster->invalidation->export_count; i++)
-		if (cluster->invalidation->exports[i]->subscriber.target.export == export)
+		if (cluster->invalidation->exports[i]->export == export)
 			return cluster->invalidation->exports[i];
 	return NULL;
 }
@@ -139,7 +138,7 @@ invalidation_report(const struct cluster *cluster, json_t *status)
 		const struct inval_export *inval = cluster->invalidation->exports[i];
 
 		/* A retired export stays subscribed, because a later reload may bring it back. */
-		if (!inval->subscriber.target.export->config->retired)
+		if (!inval->export->config->retired)
 			json_array_append_new(list, inval_export_report(inval, warnings));
 	}
 	json_object_set_new(json_object_get(status, "cluster"), "invalidation", list);

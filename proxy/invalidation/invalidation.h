@@ -13,8 +13,10 @@
 #ifndef PROXY_INVALIDATION_INVALIDATION_H
 #define PROXY_INVALIDATION_INVALIDATION_H
 
-#include "proxy/blocks/blocks.h"
 #include "proxy/cluster/cluster.h"
+
+struct blocks;
+struct meta;
 
 /* Call both before the caches are first used. invalidation_open() blocks on the disk. */
 void invalidation_open(struct cluster *cluster, struct event_base *base, const char *state_dir,

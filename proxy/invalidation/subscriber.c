@@ -6,77 +6,43 @@
 /* With a tick of 100 ms, this polls on every second tick. */
 #define POLL_INTERVAL (150 * MILLISECOND)
 
-/*
- * While events are not being applied, this TTL makes changes show about as soon as the stream
- * would. If catching up takes CATCH_UP_TIMEOUT, a full recheck replaces the cap.
- */
-#define CATCH_UP_TTL (500 * MILLISECOND)
+/* If catching up after a start takes this long, a full recheck replaces the cap on the TTL. */
 #define CATCH_UP_TIMEOUT (3 * SECOND)
 
 void
 subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
-		struct publisher *publisher, struct subscriber_target target,
-		struct stream_pos position)
+		struct publisher *publisher, struct stream_pos position,
+		const struct subscriber_ops *ops, void *context)
 {
 	*subscriber = (struct subscriber){ .position = position,
 					   .stream = stream,
 					   .publisher = publisher,
-					   .target = target,
+					   .ops = ops,
+					   .context = context,
 					   .ttl_capped = true };
 	inval_stream_format_error(NULL, subscriber->errmsg);
-	metacache_set_max_ttl(target.meta_export, CATCH_UP_TTL);
+	ops->cap_ttl(context, true);
 }
 
 void
 subscriber_stop(struct subscriber *subscriber)
 {
 	subscriber->stopped = true;
-	metacache_set_max_ttl(subscriber->target.meta_export, CATCH_UP_TTL);
+	subscriber->ops->cap_ttl(subscriber->context, true);
 }
 
 static void
 lift_ttl_cap(struct subscriber *subscriber)
 {
 	subscriber->ttl_capped = false;
-	metacache_set_max_ttl(subscriber->target.meta_export, META_FOREVER);
+	subscriber->ops->cap_ttl(subscriber->context, false);
 }
 
 static void
 recheck_all(struct subscriber *subscriber)
 {
 	subscriber->rechecks++;
-	metacache_refresh_all(subscriber->target.meta_export, meta_now());
-}
-
-static void
-apply_event(const struct subscriber_target *target, const struct inval_event *event)
-{
-	nfs_fh3 object = handle_view(&event->object);
-	int64_t now = meta_now();
-
-	switch (event->kind) {
-	case INVAL_CHECK:
-		metacache_revalidate(target->meta_export, &object, now);
-		break;
-	case INVAL_CHANGED:
-		metacache_invalidate(target->meta_export, &object, now);
-		break;
-	case INVAL_DATA:
-		metacache_invalidate(target->meta_export, &object, now);
-		blocks_drop_file(target->blocks, target->export, &object, 0);
-		break;
-	case INVAL_MOVED:
-		metacache_note_rename(target->meta_export, &object, event->new_dir_hash, now);
-		break;
-	case INVAL_FILES:
-		metacache_refresh_files(target->meta_export, &object, now);
-		break;
-	case INVAL_TREE:
-		metacache_refresh(target->meta_export, &object, now);
-		break;
-	case INVAL_ALL: /* The caller does one recheck for the whole page. */
-		break;
-	}
+	subscriber->ops->apply(subscriber->context, &(struct inval_event){ .kind = INVAL_ALL });
 }
 
 /*
@@ -98,8 +64,9 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 	while (inval_batch_next(&reader, &event)) {
 		all |= event.kind == INVAL_ALL;
 		subscriber->events += from_other_host;
-		if (from_other_host)
-			apply_event(&subscriber->target, &event);
+		/* The caller does one full recheck for the whole page. */
+		if (from_other_host && event.kind != INVAL_ALL)
+			subscriber->ops->apply(subscriber->context, &event);
 	}
 	if (all)
 		publisher_recheck_published(subscriber->publisher, subscriber->caught_up_at);

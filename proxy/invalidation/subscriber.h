@@ -9,18 +9,19 @@
 #ifndef PROXY_INVALIDATION_SUBSCRIBER_H
 #define PROXY_INVALIDATION_SUBSCRIBER_H
 
-#include "proxy/blocks/blocks.h"
 #include "proxy/invalidation/publisher.h"
 
 #define SUBSCRIBER_UNREADABLE_MESSAGE                                                              \
 	"some news cannot be read, and has everything checked again each time; give all hosts "    \
 	"the same key_file and release"
 
-/* The export whose caches receive the events. */
-struct subscriber_target {
-	const struct export *export;
-	struct meta_export *meta_export;
-	struct blocks *blocks;
+/* The subscriber reaches the caches only through these callbacks. */
+struct subscriber_ops {
+	/* Invalidates what `event` names. INVAL_ALL asks for a full recheck. */
+	void (*apply)(void *context, const struct inval_event *event);
+
+	/* Caps the TTL of cached metadata while events are not being applied, or lifts the cap. */
+	void (*cap_ttl)(void *context, bool capped);
 };
 
 struct subscriber {
@@ -34,7 +35,8 @@ struct subscriber {
 
 	struct inval_stream *stream;
 	struct publisher *publisher;
-	struct subscriber_target target;
+	const struct subscriber_ops *ops;
+	void *context;
 	bool busy, stopped;
 	bool position_lost; /* `position` is gone, and the cause is not known yet */
 	bool ttl_capped;    /* the metadata cache's TTL is capped */
@@ -43,8 +45,8 @@ struct subscriber {
 
 /* Caps the TTL of the metadata cache until the subscriber has caught up from `position`. */
 void subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
-		     struct publisher *publisher, struct subscriber_target target,
-		     struct stream_pos position);
+		     struct publisher *publisher, struct stream_pos position,
+		     const struct subscriber_ops *ops, void *context);
 
 /* Polls the stream if that is due. */
 void subscriber_tick(struct subscriber *subscriber);
