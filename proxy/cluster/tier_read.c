@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "proxy/cluster/reader_count.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
@@ -273,8 +274,8 @@ parse_value(const struct tier_part *part, const redisReply *reply)
 	     aead_decrypt(&chunk->aead, chunk->key, reply->str, size, part_data(part))))
 		return PART_DONE;
 	part->read->ctx->tier->rejected++;
-	log_ratelimited(
-		"the cluster's engine has data that is not genuine; it is replaced from the NAS");
+	log_ratelimited("%s: a value in Redis failed authentication, and is replaced from the NAS",
+			ESCAPED(part->read->ctx->export->config->name));
 	return PART_INVALID;
 }
 

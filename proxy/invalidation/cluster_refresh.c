@@ -93,13 +93,13 @@ cluster_refresh_poll(struct cluster_refresh *refresh, const char **errmsg)
 		if (publisher->failures != entry->failures)
 			return set_error(refresh, publisher->errmsg, errmsg);
 		if (backlog_counts(publisher->backlog).dropped != entry->dropped)
-			return set_error(refresh, "too much news is waiting", errmsg);
+			return set_error(refresh, "the invalidation queue overflowed", errmsg);
 		if (publisher->events_done >= entry->added)
 			continue;
 		if (now >= refresh->deadline)
 			return set_error(refresh,
 					 publisher->stuck_since != 0 ? publisher->errmsg
-								     : "the engine is slow",
+								     : "Redis is slow",
 					 errmsg);
 		publisher_tick(publisher, true);
 		published = false;

@@ -80,7 +80,7 @@ inval_export_new(struct cluster *cluster, struct event_base *base, const struct 
 			&cache_ops, inval);
 	if (saved.owes_recheck && !saved_state->unclean)
 		publisher_need_recheck(&inval->publisher,
-				       "this host stopped with news unpublished");
+				       "this host stopped with invalidations unpublished");
 	else if (saved.owes_recheck && export->identified && !export->config->read_only)
 		publisher_need_recheck(&inval->publisher, "this host did not stop cleanly");
 	return inval;
@@ -96,7 +96,8 @@ inval_export_free(struct inval_export *inval)
 
 	memcpy(saved.cluster_name, inval->stream.name, sizeof(saved.cluster_name));
 	if (saved.owes_recheck)
-		log_warning("%s: other hosts may miss some changes until this one starts again; or "
+		log_warning("cluster_name %s: other hosts may miss some changes until this one "
+			    "starts again; or "
 			    "run nfsplus refresh --cluster on one of them",
 			    inval->stream.name);
 	inval_shared_clear(&inval->shared);
@@ -108,10 +109,11 @@ static void
 warn_of_delay(json_t *warnings, const struct inval_export *inval, const char *what, int64_t delay,
 	      const char *errmsg)
 {
-	json_array_append_new(warnings, json_sprintf("%s: %s for %" PRId64 " s, so they show by "
-						     "their ttl alone; %s",
-						     inval->stream.name, what, delay / SECOND,
-						     ESCAPED(errmsg)));
+	json_array_append_new(
+		warnings,
+		json_sprintf("cluster_name %s: %s for %" PRId64
+			     " s, so invalidation is delayed and only the ttl applies; %s",
+			     inval->stream.name, what, delay / SECOND, ESCAPED(errmsg)));
 }
 
 static const char *
@@ -144,8 +146,9 @@ inval_export_report(const struct inval_export *inval, json_t *warnings)
 			      now - publisher->stuck_since, publisher->errmsg);
 	if (subscriber->unreadable_at != 0 &&
 	    now - subscriber->unreadable_at < UNREADABLE_WARNING_TTL)
-		json_array_append_new(warnings, json_sprintf("%s: " SUBSCRIBER_UNREADABLE_MESSAGE,
-							     inval->stream.name));
+		json_array_append_new(
+			warnings, json_sprintf("cluster_name %s: " SUBSCRIBER_UNREADABLE_MESSAGE,
+					       inval->stream.name));
 
 	/* clang-format off */
 	return must(json_pack("{s:s, s:s, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",

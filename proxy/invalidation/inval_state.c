@@ -117,14 +117,14 @@ inval_state_load(struct inval_state *state, const char *state_dir)
 	*state = (struct inval_state){ .unclean = file != NULL || errno != ENOENT };
 	if (file != NULL) {
 		errmsg = inval_state_parse(state, file) ? NULL
-							: "it is damaged, or of a later release";
+							: "it is damaged, or from a later release";
 		fclose(file);
 	} else if (state->unclean) {
 		errmsg = "it cannot be opened";
 	}
 	if (errmsg != NULL)
-		log_warning("cannot use %s: %s; all hosts will check everything again",
-			    ESCAPED(path), errmsg);
+		log_warning("cannot use %s: %s; all hosts will recheck their caches", ESCAPED(path),
+			    errmsg);
 }
 
 void

@@ -178,9 +178,9 @@ void
 inval_stream_format_error(const redisReply *reply, char errmsg[INVAL_ERRMSG_SIZE])
 {
 	if (reply == NULL)
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine does not answer");
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis does not answer");
 	else if (reply->type != REDIS_REPLY_ERROR)
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine's answer makes no sense");
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis sent an unexpected reply");
 	else
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine says: %s", reply->str);
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis says: %s", reply->str);
 }

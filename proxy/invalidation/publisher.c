@@ -53,7 +53,7 @@ publisher_need_recheck(struct publisher *publisher, const char *cause)
 	int64_t now = clock_now();
 
 	if (publisher->recheck_needed_at == 0) {
-		log_warning("%s: all hosts will check everything again, as %s",
+		log_warning("cluster_name %s: all hosts will recheck their caches, because %s",
 			    publisher->stream->name, cause);
 		publisher->lock_attempt_at = now + RECHECK_DELAY;
 	}
@@ -110,8 +110,7 @@ on_watched_entry_reply(void *context, const redisReply *reply)
 	if (status == INVAL_ENTRY_ROLLED_BACK ||
 	    (status == INVAL_ENTRY_EXPIRED &&
 	     (publisher->seen_at == 0 || now - publisher->seen_at > MIN_TRIM_TIME)))
-		publisher_need_recheck(publisher,
-				       "the engine may have lost news of this host's changes");
+		publisher_need_recheck(publisher, "Redis may have lost this host's invalidations");
 	if (stream_pos_is_set(publisher->next_watched) || status != INVAL_ENTRY_PRESENT ||
 	    publisher->checked_at - publisher->written_at > WATCH_WINDOW)
 		publisher->watched = publisher->next_watched;
@@ -155,8 +154,8 @@ on_append_reply(void *context, const redisReply *reply)
 		record_error(publisher, reply);
 		publisher->failures++;
 		if (publisher->batch.count > 0)
-			publisher_need_recheck(
-				publisher, "news of this host's changes could not be published");
+			publisher_need_recheck(publisher,
+					       "this host's invalidations could not be published");
 	}
 	start_batch(publisher);
 	if (published)
@@ -225,8 +224,7 @@ check_overflow(struct publisher *publisher)
 	uint64_t dropped = backlog_counts(publisher->backlog).dropped;
 
 	if (dropped != publisher->dropped)
-		publisher_need_recheck(publisher,
-				       "this host has made more changes than could wait");
+		publisher_need_recheck(publisher, "the invalidation queue overflowed");
 	publisher->dropped = dropped;
 }
 

@@ -73,7 +73,8 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 	if (reader.failed) {
 		subscriber->unreadable++;
 		subscriber->unreadable_at = clock_now();
-		log_ratelimited("%s: " SUBSCRIBER_UNREADABLE_MESSAGE, subscriber->stream->name);
+		log_ratelimited("cluster_name %s: " SUBSCRIBER_UNREADABLE_MESSAGE,
+				subscriber->stream->name);
 	}
 	return all || reader.failed;
 }
@@ -108,7 +109,8 @@ on_page(void *context, const redisReply *reply)
 	if (!finish_command(subscriber, reply))
 		return;
 	if (inval_stream_entry_status(reply, subscriber->position) != INVAL_ENTRY_PRESENT) {
-		log_warning("%s: news may have been missed, so everything is checked again",
+		log_warning("cluster_name %s: invalidations may have been missed, so this host "
+			    "rechecks its caches",
 			    subscriber->stream->name);
 		subscriber->gaps++;
 		subscriber->position_lost = true;
@@ -145,7 +147,7 @@ on_lost_position_reply(void *context, const redisReply *reply)
 		return;
 	if (inval_stream_entry_status(reply, subscriber->position) == INVAL_ENTRY_ROLLED_BACK)
 		publisher_need_recheck(subscriber->publisher,
-				       "the engine has lost news that it had taken");
+				       "Redis lost invalidations that it had acknowledged");
 	subscriber->position_lost = false;
 	subscriber->position = (struct stream_pos){ 0 };
 	send_next_command(subscriber);
@@ -164,7 +166,7 @@ on_last_entry(void *context, const redisReply *reply)
 		return;
 	if (reply->elements == 0) {
 		snprintf(subscriber->errmsg, sizeof(subscriber->errmsg),
-			 "the stream is empty, and takes no entry");
+			 "the invalidation stream is empty, and no entry could be appended");
 		publisher_add_empty_entry(subscriber->publisher);
 		return;
 	}

@@ -12,8 +12,8 @@
 #include "proxy/invalidation/publisher.h"
 
 #define SUBSCRIBER_UNREADABLE_MESSAGE                                                              \
-	"some news cannot be read, and has everything checked again each time; give all hosts "    \
-	"the same key_file and release"
+	"some invalidations cannot be decrypted or parsed, and each causes a full recheck; give "  \
+	"all hosts the same key_file and release"
 
 /* The subscriber reaches the caches only through these callbacks. */
 struct subscriber_ops {

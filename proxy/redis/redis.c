@@ -132,12 +132,12 @@ describe_node(struct redis *redis, const struct redis_probe *probe, struct redis
 	bool full = !failed && (is_recent(probe->node->oom_at) || used > limit - limit / 50);
 
 	if (failed && totals->failed++ < MAX_NODE_WARNINGS)
-		json_array_append_new(
-			warnings, json_sprintf("the cluster's engine at %s is %s: %s", probe->name,
-					       info.state == REDIS_NODE_DOWN   ? "down"
-					       : info.state == REDIS_NODE_SLOW ? "slow"
-									       : "out of use",
-					       info.errmsg.text));
+		json_array_append_new(warnings,
+				      json_sprintf("Redis at %s is %s: %s", probe->name,
+						   info.state == REDIS_NODE_DOWN   ? "down"
+						   : info.state == REDIS_NODE_SLOW ? "slow"
+										   : "out of use",
+						   info.errmsg.text));
 	if (full && totals->full++ == 0)
 		totals->first_full = probe->name;
 	if (probe->slot_count > 0) {
@@ -166,30 +166,28 @@ add_warnings(struct redis *redis, const struct redis_totals *totals, json_t *war
 	unsigned unassigned = REDIS_SLOT_COUNT - monitor->assigned_slots;
 
 	if (totals->failed > MAX_NODE_WARNINGS)
-		json_array_append_new(
-			warnings,
-			json_sprintf("%u nodes of the cluster's engine are out of use in all",
-				     totals->failed));
+		json_array_append_new(warnings, json_sprintf("%u Redis nodes are out of use in all",
+							     totals->failed));
 	if (totals->full > 0)
 		json_array_append_new(warnings,
-				      json_sprintf("the cluster's engine is full at %s%s; raise "
+				      json_sprintf("Redis is full at %s%s; raise "
 						   "its maxmemory, or add nodes",
 						   totals->first_full,
 						   totals->full > 1 ? " and others" : ""));
 	if (monitor->mode == REDIS_MODE_CLUSTER && monitor->assigned_slots < REDIS_SLOT_COUNT)
 		json_array_append_new(warnings,
-				      json_sprintf("%u slot%s of the cluster's engine %s no node",
+				      json_sprintf("%u slot%s of the Redis Cluster %s no node",
 						   unassigned, plural(unassigned),
 						   unassigned == 1 ? "has" : "have"));
 	if (monitor->mode == REDIS_MODE_STANDALONE && totals->primaries > 1)
-		json_array_append_new(
-			warnings, json_string("servers in [cluster] lists several primaries that "
-					      "are no Cluster; only the first that is up is used"));
+		json_array_append_new(warnings,
+				      json_string("servers in [cluster] lists several primaries "
+						  "that do not form a Redis "
+						  "Cluster; only the first that is up is used"));
 	pthread_mutex_lock(&redis->lock);
 	if (is_recent(redis->command_error_at))
-		json_array_append_new(warnings,
-				      json_sprintf("the cluster's engine refuses commands: %s",
-						   redis->command_error.text));
+		json_array_append_new(warnings, json_sprintf("Redis refuses commands: %s",
+							     redis->command_error.text));
 	pthread_mutex_unlock(&redis->lock);
 }
 

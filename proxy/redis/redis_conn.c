@@ -114,10 +114,11 @@ handle_conn_error(struct redis_conn *conn, const redisReply *reply)
 {
 	if (redis_reply_is_error(reply, "NOAUTH"))
 		fail_conn(conn, REDIS_NODE_REFUSED,
-			  "it wants a password; set password_file in [cluster]");
+			  "it wants a password (NOAUTH); set password_file in [cluster]");
 	else if (redis_reply_is_error(reply, "WRONGPASS"))
 		fail_conn(conn, REDIS_NODE_REFUSED,
-			  "it refuses the password; check user and password_file in [cluster]");
+			  "it refuses the password (WRONGPASS); check user and password_file in "
+			  "[cluster]");
 	else if (redis_reply_is_error(reply, "DENIED"))
 		fail_conn(conn, REDIS_NODE_REFUSED, "it is in protected mode; give it a password");
 	else if (redis_reply_is_error(reply, "ERR") &&
@@ -134,7 +135,7 @@ dispatch_reply(struct redis_conn *conn, const redisReply *reply)
 	if (handle_conn_error(conn, reply))
 		return;
 	if (request == NULL || request == conn->unsent) {
-		fail_conn(conn, REDIS_NODE_DOWN, "it replies before it is asked");
+		fail_conn(conn, REDIS_NODE_DOWN, "it sent an unsolicited reply");
 		return;
 	}
 	TAILQ_REMOVE(&conn->requests, request, entry);
@@ -158,7 +159,7 @@ parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 		value.str[value.len] = '\0';
 	} else if (redisReaderFeed(conn->reader, bytes, size) != REDIS_OK ||
 		   redisReaderGetReply(conn->reader, &parsed) != REDIS_OK || parsed == NULL) {
-		fail_conn(conn, REDIS_NODE_DOWN, "it sends replies that make no sense");
+		fail_conn(conn, REDIS_NODE_DOWN, "it sent a malformed reply");
 		return false;
 	}
 	dispatch_reply(conn, parsed != NULL ? parsed : &value);
@@ -179,10 +180,8 @@ parse_replies(struct redis_conn *conn)
 		if (result == REDIS_FRAME_PARTIAL)
 			return true;
 		if (result == REDIS_FRAME_INVALID) {
-			fail_conn(
-				conn, REDIS_NODE_DOWN,
-				"it sends what is no reply of Valkey or Redis, or one that is too "
-				"large");
+			fail_conn(conn, REDIS_NODE_DOWN,
+				  "protocol error: its reply is not RESP2, or is too large");
 			return false;
 		}
 		conn->input_start += size;
@@ -320,7 +319,7 @@ fail_on_timeout(struct redis_conn *conn, bool silent)
 	if (!connected)
 		errmsg_set(&errmsg, "cannot connect within %g s", seconds);
 	else if (!silent)
-		errmsg_set(&errmsg, "no whole reply within %g s", 2 * seconds);
+		errmsg_set(&errmsg, "no complete reply within %g s", 2 * seconds);
 	else if (conn->sock.ssl != NULL && !conn->sock.received_data)
 		errmsg_set(
 			&errmsg,
@@ -362,7 +361,8 @@ on_auth_reply(struct redis_request *request, const redisReply *reply)
 	redis_request_clear(request);
 	if (reply != NULL && reply->type == REDIS_REPLY_ERROR)
 		fail_conn(conn, REDIS_NODE_REFUSED,
-			  "it refuses the password, and may have none; check password_file in "
+			  "it refuses the password (AUTH failed), and may have none set; check "
+			  "password_file in "
 			  "[cluster]");
 }
 

@@ -207,10 +207,9 @@ log_state_change(const struct redis_monitor *monitor, struct redis_probe *probe,
 		return;
 	probe->logged_state = info->state;
 	if (info->state == REDIS_NODE_UP)
-		log_info("the cluster's engine at %s is up", probe->name);
+		log_info("Redis at %s is up", probe->name);
 	else
-		log_warning("the cluster's engine at %s is out of use: %s", probe->name,
-			    info->errmsg.text);
+		log_warning("Redis at %s is out of use: %s", probe->name, info->errmsg.text);
 }
 
 /*
@@ -290,7 +289,7 @@ redis_monitor_new(struct redis *redis, struct event_base *base, const struct con
 	redis->wake_monitor = on_wakeup;
 	monitor->ctx.redis = redis;
 	monitor->ctx.base = base;
-	monitor->ctx.dns = workqueue_new(base, "engine-dns");
+	monitor->ctx.dns = workqueue_new(base, "redis-dns");
 	monitor->ctx.monitor_timer = must(evtimer_new(base, on_monitor_tick, monitor));
 	monitor->ctx.on_slot_map = on_slot_map;
 	monitor->next_node = (unsigned)random_u64();
