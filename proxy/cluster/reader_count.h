@@ -14,7 +14,7 @@
 
 struct reader_count {
 	unsigned hosts; /* including this host; 0 if unknown */
-	int64_t age;
+	int64_t age;    /* since the first host started */
 
 	struct redis_client *client;
 	char key[CHUNK_KEY_SIZE];

@@ -32,9 +32,7 @@ struct tier_evictor {
 void tier_evictor_request(struct tier_evictor *evictor, const char *key, uint32_t size,
 			  int64_t keep, int64_t now);
 
-/*
- * Returns whether room may appear soon, because samples are in flight or a chunk was just deleted.
- */
+/* Returns whether samples are in flight or a chunk was just deleted, so that room may appear. */
 bool tier_evictor_is_making_room(const struct tier_evictor *evictor, int64_t now);
 
 #endif

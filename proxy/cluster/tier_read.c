@@ -45,7 +45,7 @@ enum tier_retention {
 };
 
 enum tier_part_state {
-	PART_UNKNOWN,
+	PART_UNKNOWN, /* has to be looked up */
 	PART_MISSING,
 	PART_INVALID, /* failed authentication, or its claim timed out */
 	PART_CLAIMED_ELSEWHERE,
@@ -68,7 +68,7 @@ struct tier_read {
 	struct tier_ctx *ctx;
 	struct request *request;
 	fattr3 attributes;
-	bool settled;
+	bool settled;       /* no later change can get the same times */
 	int64_t settle_age; /* the age at which the version settles */
 	unsigned write_seq; /* tier_write_seq() when the READ began */
 
@@ -80,9 +80,10 @@ struct tier_read {
 
 	struct tier_window_waiter waiter;
 	struct reader_count readers;
-	bool readers_counted, waited_to_settle, waited_for_claim, fetched;
+	bool readers_counted, waited_to_settle, waited_for_claim;
+	bool fetched; /* some part came from the NAS, so the READ is a miss */
 	unsigned pending_commands, pending_fills; /* in flight */
-	struct event *timer;
+	struct event *timer;                      /* runs on_timer() */
 	int64_t started_at, resume_at, poll_interval, renewed_at;
 
 	/*

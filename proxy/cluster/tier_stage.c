@@ -35,9 +35,9 @@ struct tier_access_check {
 struct tier_write {
 	struct tier_ctx *ctx;
 	struct request *request;
-	fattr3 before;
+	fattr3 before; /* from the metadata cache; valid if `known` */
 	bool known, settled;
-	unsigned pending;
+	unsigned pending; /* the WRITE itself, and the DELs that it waits for */
 };
 
 static void handle_read(struct tier_ctx *ctx, struct request *request, int64_t access_sent_at);

@@ -88,8 +88,8 @@ add_create_effects(struct inval_effects *effects, const struct inval_mutation_re
 
 /*
  * Returns whether a REMOVE, RMDIR or RENAME may have hit an object whose handle is unknown. Such a
- * call is sent only after its name was looked up. So a reply without name_handles[0] means that an
- * earlier run of the daemon sent the call, and with no reply it was not sent at all.
+ * call is sent only after its name was looked up. So if name_handles[0] is empty, the call has not
+ * been sent yet, unless there is a reply, which means that an earlier run of the daemon sent it.
  */
 static bool
 hit_unknown_object(const struct inval_mutation_result *result)

@@ -1,4 +1,3 @@
-
 #include "proxy/redis/redis_client.h"
 
 #include <stdlib.h>
@@ -21,6 +20,7 @@
 
 /* This allows a few keys with an `extra_timeout` to be busy at once for each export. */
 #define MAX_DEDICATED_CONNS (4 * CONFIG_MAX_EXPORTS)
+
 #define NO_KEY_HASH 0
 #define MAX_REDIRECTS 8
 

@@ -12,6 +12,7 @@ struct redis_command {
 	const char *key; /* selects the primary, even if it is not among `args` */
 	struct iovec args[REDIS_MAX_ARGS];
 	size_t arg_count;
+
 	/*
 	 * Nanoseconds to wait on top of the configured timeout, for a command that blocks or that
 	 * is costly to lose.
@@ -30,6 +31,7 @@ redis_command_from_strings(const char *key, const char *const *args)
 	return command;
 }
 
+/* Builds a command from strings, as in REDIS_COMMAND(key, "GET", key). */
 #define REDIS_COMMAND(key, ...)                                                                    \
 	redis_command_from_strings(key, (const char *const[]){ __VA_ARGS__, NULL })
 

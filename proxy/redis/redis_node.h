@@ -23,12 +23,13 @@
 struct redis_node {
 	unsigned index;
 	atomic_bool in_use;
-	_Atomic unsigned
-		/*
-		 * Incremented when the node goes out of use, or its address or the login user
-		 * changes. Clients stop using the connections of an earlier generation.
-		 */
-		generation;
+
+	/*
+	 * Incremented when the node goes out of use, or its address or the login user
+	 * changes. Clients stop using the connections of an earlier generation.
+	 */
+	_Atomic unsigned generation;
+
 	_Atomic uint64_t memory_used, memory_limit; /* bytes, from the last INFO */
 	_Atomic uint64_t bytes_sent;                /* by this host since that INFO */
 	_Atomic int64_t oom_at;                     /* time of the last OOM error, or 0 */
