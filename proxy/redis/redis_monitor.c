@@ -162,16 +162,16 @@ static void
 request_slot_map(struct redis_monitor *monitor, bool urgent, int64_t now)
 {
 	struct redis *redis = monitor->ctx.redis;
+	int64_t interval = urgent || redis->map_is_stale ? URGENT_MAP_INTERVAL : MAP_INTERVAL;
+	unsigned count = monitor->probe_count;
 
-	if (monitor->slots_requested_at != 0 &&
-	    now - monitor->slots_requested_at <
-		    (urgent || redis->map_is_stale ? URGENT_MAP_INTERVAL : MAP_INTERVAL))
+	if (count == 0 ||
+	    (monitor->slots_requested_at != 0 && now - monitor->slots_requested_at < interval))
 		return;
-	for (unsigned tries = 0; tries < 2 * monitor->probe_count; tries++) {
-		struct redis_probe *probe =
-			monitor->probes[monitor->next_node++ % monitor->probe_count];
+	for (unsigned tries = 0; tries < 2 * count; tries++) {
+		struct redis_probe *probe = monitor->probes[monitor->next_node++ % count];
 
-		if (probe != NULL && (probe->node->in_use || tries >= monitor->probe_count) &&
+		if (probe != NULL && (probe->node->in_use || tries >= count) &&
 		    redis_probe_request_slots(probe)) {
 			redis->map_is_stale = false;
 			monitor->slots_requested_at = now;
