@@ -3,8 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "proxy/redis/redis_command.h"
-
 #define TTL_MS 60000
 #define TTL_MS_TEXT "60000"
 
@@ -28,7 +26,10 @@ on_scard_reply(void *context, const redisReply *reply)
 	finish_command(readers);
 }
 
-/* The engine's clock does the timing, so the hosts' need not agree. */
+/*
+ * The age is derived from the key's TTL, so the hosts' clocks need not agree. The first reader
+ * finds that the set has no TTL yet, and sets it.
+ */
 static void
 on_pttl_reply(void *context, const redisReply *reply)
 {
@@ -45,13 +46,13 @@ on_pttl_reply(void *context, const redisReply *reply)
 
 bool
 reader_count_start(struct reader_count *readers, struct redis_client *client,
-		   const struct chunk_file *file, uint64_t run_id,
+		   const struct tier_file *file, uint64_t run_id,
 		   void (*done)(struct reader_count *readers))
 {
 	char member[sizeof("ffffffffffffffff")], *key = readers->key;
 
 	*readers = (struct reader_count){ .client = client, .done = done };
-	chunk_readers_key(file, key);
+	tier_chunk_readers_key(file, key);
 	snprintf(member, sizeof(member), "%016" PRIx64, run_id);
 	if (!REDIS_SEND(client, NULL, NULL, key, "SADD", key, member))
 		return false;

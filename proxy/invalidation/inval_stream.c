@@ -5,12 +5,19 @@
 
 #include "proxy/cluster/aead.h"
 #include "proxy/lib/clock.h"
-#include "proxy/redis/redis_command.h"
 
+/*
+ * Redis trims the stream to about this many entries. A host that falls further behind has to do a
+ * full recheck.
+ */
 #define MAX_ENTRIES "16384"
+
+/* A full recheck loads the NAS from every host, so at most one is published in this time. */
 #define RECHECK_LOCK_TTL_MS "10000"
 
-/* No client waits for these, and an append that is given up has the fleet check everything. */
+/*
+ * No client waits for these commands, and an append that times out costs all hosts a full recheck.
+ */
 #define EXTRA_TIMEOUT (2 * SECOND)
 
 #define STRINGIFY_TOKEN(number) #number
@@ -24,12 +31,14 @@ inval_stream_init(struct inval_stream *stream, struct cluster *cluster, struct e
 	stream->client = cluster_client(cluster, base);
 	snprintf(stream->name, sizeof(stream->name), "%s", name);
 
-	/* They owe nothing to the secret, so that nodes with different ones notice each other. */
+	/*
+	 * The keys do not depend on the secret, so hosts with different secrets notice each other.
+	 */
 	snprintf(stream->key, sizeof(stream->key), "nfsplus:{%s}:news", name);
 	snprintf(stream->lock_key, sizeof(stream->lock_key), "nfsplus:{%s}:turn", name);
 }
 
-/* Anew each time, as a reload may change the secret. */
+/* The key is derived for each use, because a reload may change the secret. */
 static struct aead_key
 derive_key(const struct inval_stream *stream)
 {
@@ -54,13 +63,13 @@ inval_stream_append(struct inval_stream *stream, const struct inval_batch *batch
 {
 	struct redis_command command =
 		COMMAND("XADD", stream->key, "MAXLEN", "~", MAX_ENTRIES, "*", "n");
-	unsigned char sealed[INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD];
+	unsigned char ciphertext[INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD];
 	size_t size = batch->size + AEAD_OVERHEAD;
 	struct aead_key aead = derive_key(stream);
 
-	aead_encrypt(&aead, stream->key, batch->bytes, batch->size, sealed);
-	*position = (struct stream_pos){ .digest = XXH3_64bits(sealed, size) };
-	command.args[command.arg_count++] = (struct iovec){ sealed, size };
+	aead_encrypt(&aead, stream->key, batch->bytes, batch->size, ciphertext);
+	*position = (struct stream_pos){ .digest = XXH3_64bits(ciphertext, size) };
+	command.args[command.arg_count++] = (struct iovec){ ciphertext, size };
 	return redis_send(stream->client, &command, done, context);
 }
 
@@ -115,20 +124,20 @@ inval_stream_is_page(const redisReply *reply)
 	return true;
 }
 
-/* One with other fields than ours has no value, and so fails its seal. */
+/* An entry whose fields are not ours gets an empty ciphertext, and so fails authentication. */
 struct inval_entry
 inval_stream_entry(const redisReply *page, size_t index)
 {
 	const redisReply *id = page->element[index]->element[0];
 	const redisReply *fields = page->element[index]->element[1];
-	struct inval_entry entry = { .sealed = "" };
+	struct inval_entry entry = { .ciphertext = "" };
 
 	stream_pos_parse_id(&entry.position, id->str);
 	if (is_pair(fields) && fields->element[1]->type == REDIS_REPLY_STRING) {
-		entry.sealed = fields->element[1]->str;
+		entry.ciphertext = fields->element[1]->str;
 		entry.size = fields->element[1]->len;
 	}
-	entry.position.digest = XXH3_64bits(entry.sealed, entry.size);
+	entry.position.digest = XXH3_64bits(entry.ciphertext, entry.size);
 	return entry;
 }
 
@@ -146,14 +155,14 @@ inval_stream_entry_status(const redisReply *reply, struct stream_pos position)
 
 struct inval_batch_reader
 inval_stream_decrypt(const struct inval_stream *stream, const struct inval_entry *entry,
-		     unsigned char plain[INVAL_BATCH_MAX_SIZE])
+		     unsigned char plaintext[INVAL_BATCH_MAX_SIZE])
 {
 	struct aead_key aead = derive_key(stream);
 
 	if (entry->size > INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD ||
-	    !aead_decrypt(&aead, stream->key, entry->sealed, entry->size, plain))
+	    !aead_decrypt(&aead, stream->key, entry->ciphertext, entry->size, plaintext))
 		return (struct inval_batch_reader){ .failed = true };
-	return inval_batch_open(plain, entry->size - AEAD_OVERHEAD);
+	return inval_batch_open(plaintext, entry->size - AEAD_OVERHEAD);
 }
 
 bool
@@ -169,9 +178,9 @@ void
 inval_stream_format_error(const redisReply *reply, char errmsg[INVAL_ERRMSG_SIZE])
 {
 	if (reply == NULL)
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine does not answer");
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis does not answer");
 	else if (reply->type != REDIS_REPLY_ERROR)
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine's answer makes no sense");
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis sent an unexpected reply");
 	else
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "the engine says: %s", reply->str);
+		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis says: %s", reply->str);
 }

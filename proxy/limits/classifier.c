@@ -11,9 +11,9 @@ _Static_assert(CONFIG_MAX_LIMITS <= UINT8_MAX + 1, "a match holds a limit in a b
 
 struct classifier {
 	unsigned limit_count;
-	unsigned default_class; /* the node's limit, or else limit_count */
+	unsigned default_class; /* the limit for all callers, or else limit_count */
 	size_t count;
-	uint64_t members[]; /* in order: a uid, or GID_FLAG and a gid, above a limit's byte */
+	uint64_t members[]; /* sorted; each is (uid or GID_FLAG | gid) << 8 | limit */
 };
 
 static int
@@ -58,6 +58,7 @@ classifier_free(struct classifier *classifier)
 	free(classifier);
 }
 
+/* Adds to `match` each limit that lists `id`, which is a uid or GID_FLAG | gid. */
 static void
 add_limits_of(const struct classifier *classifier, uint64_t id, struct limit_match *match)
 {
@@ -90,7 +91,7 @@ classifier_match(const struct classifier *classifier, const struct credential *c
 		for (uint32_t i = 0; i < caller->group_count; i++)
 			add_limits_of(classifier, GID_FLAG | caller->groups[i], match);
 	}
-	match->personal_count = match->count;
+	match->listed_count = match->count;
 	match->class = match->count > 0 ? match->limits[0] : classifier->default_class;
 	if (classifier->default_class < classifier->limit_count)
 		match->limits[match->count++] = (uint8_t)classifier->default_class;

@@ -1,5 +1,3 @@
-/* One event loop's way to the engine: it picks a command's node, and follows redirects. */
-
 #include "proxy/redis/redis_client.h"
 
 #include <stdlib.h>
@@ -11,31 +9,42 @@
 #include "proxy/lib/memory.h"
 #include "proxy/redis/redis_node.h"
 
-/* Commands are kept until their replies, for a redirect. Values leave room for small ones. */
+/*
+ * A command is kept until its reply arrives, because a redirect may require sending it again. These
+ * constants bound that memory for each client. Commands above SMALL_COMMAND bytes get the lower
+ * bound, so that large values cannot crowd out small commands.
+ */
 #define MAX_QUEUED_BYTES ((size_t)32 << 20)
 #define MAX_QUEUED_BYTES_LARGE ((size_t)28 << 20)
 #define SMALL_COMMAND 4096
 
+/* This allows a few keys with an `extra_timeout` to be busy at once for each export. */
 #define MAX_DEDICATED_CONNS (4 * CONFIG_MAX_EXPORTS)
+
 #define NO_KEY_HASH 0
 #define MAX_REDIRECTS 8
 
+/*
+ * A connection of one client to one node. A shared connection pipelines all ordinary commands. A
+ * dedicated connection carries the commands with an `extra_timeout` for one key at a time.
+ */
 struct redis_client_conn {
 	LIST_ENTRY(redis_client_conn) entry;
 	struct redis_client *client;
 	struct redis_node *node;
 	unsigned generation;
-	struct redis_conn *conn;
+	struct redis_conn *transport;
 	uint64_t key_hash;
 	bool dedicated, failed;
 };
 
+/* A command from redis_send() until its final reply, across redirects and retries. */
 struct redis_call {
 	struct redis_request request;
 	struct redis_client *client;
-	struct redis_client_conn *conn; /* while it is on one */
+	struct redis_client_conn *conn; /* the connection that it was last sent on */
 	unsigned slot, redirects;
-	uint64_t key_hash;    /* with patience, a hash of its key */
+	uint64_t key_hash;    /* NO_KEY_HASH unless it has an extra timeout */
 	redis_callback *done; /* NULL once it has been called */
 	void *context;
 };
@@ -44,35 +53,34 @@ struct redis_client {
 	struct redis *redis;
 	struct event_base *base;
 	LIST_HEAD(, redis_client_conn) conns;
-	struct redis_client_conn
-		*shared[REDIS_MAX_NODES]; /* by node, for commands with no patience */
+	struct redis_client_conn *shared[REDIS_MAX_NODES]; /* indexed by node */
 	unsigned dedicated_count;
-	TAILQ_HEAD(redis_request_queue, redis_request) retry_queue; /* to be sent again in a beat */
+	TAILQ_HEAD(redis_request_queue, redis_request) retry_queue; /* resent on the next tick */
 	struct event *retry_timer, *cleanup_timer;
 	size_t queued_bytes;
 	bool stopped;
 };
 
 static void
-run_callback(struct redis_call *command, const redisReply *reply)
+run_callback(struct redis_call *call, const redisReply *reply)
 {
-	redis_callback *done = command->done;
+	redis_callback *done = call->done;
 
-	command->done = NULL;
+	call->done = NULL;
 	if (done == NULL)
 		return;
 	if (reply == NULL)
-		command->client->redis->unanswered++;
-	done(command->context, reply);
+		call->client->redis->unanswered++;
+	done(call->context, reply);
 }
 
 static void
-finish_call(struct redis_call *command, const redisReply *reply)
+finish_call(struct redis_call *call, const redisReply *reply)
 {
-	command->client->queued_bytes -= sizeof(*command) + command->request.size;
-	redis_request_clear(&command->request);
-	run_callback(command, reply);
-	free(command);
+	call->client->queued_bytes -= sizeof(*call) + call->request.size;
+	redis_request_clear(&call->request);
+	run_callback(call, reply);
+	free(call);
 }
 
 static bool
@@ -81,6 +89,7 @@ is_current(const struct redis_client_conn *conn)
 	return !conn->failed && conn->generation == conn->node->generation;
 }
 
+/* Frees the idle connections that have failed or belong to an earlier generation of their node. */
 static void
 close_stale_conns(evutil_socket_t fd, short what, void *argument)
 {
@@ -90,18 +99,18 @@ close_stale_conns(evutil_socket_t fd, short what, void *argument)
 	for (struct redis_client_conn *conn = LIST_FIRST(&client->conns), *next; conn != NULL;
 	     conn = next) {
 		next = LIST_NEXT(conn, entry);
-		if (!client->stopped && (is_current(conn) || !redis_conn_is_idle(conn->conn)))
+		if (!client->stopped && (is_current(conn) || !redis_conn_is_idle(conn->transport)))
 			continue;
 		LIST_REMOVE(conn, entry);
 		if (client->shared[conn->node->index] == conn)
 			client->shared[conn->node->index] = NULL;
 		client->dedicated_count -= conn->dedicated;
-		redis_conn_free(conn->conn);
+		redis_conn_free(conn->transport);
 		free(conn);
 	}
 }
 
-/* A node may close a connection that is idle. */
+/* Redis may close an idle connection at any time, which does not count as a failure of the node. */
 static void
 on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, bool busy)
 {
@@ -117,45 +126,48 @@ on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, b
 static struct redis_client_conn *
 open_conn(struct redis_client *client, struct redis_node *node, bool dedicated)
 {
-	struct redis_node_info state = redis_node_info(client->redis, node);
+	struct redis_node_info info = redis_node_info(client->redis, node);
 	struct redis_client_conn *conn;
 
-	if (state.state != REDIS_NODE_UP)
+	if (info.state != REDIS_NODE_UP)
 		return NULL;
 	conn = NEW(struct redis_client_conn);
 	*conn = (struct redis_client_conn){ .client = client,
 					    .node = node,
-					    .generation = state.generation,
+					    .generation = info.generation,
 					    .dedicated = dedicated };
-	conn->conn = redis_conn_new(client->base, &client->redis->options, &state.address,
-				    state.endpoint.host, on_conn_failed, conn);
+	conn->transport = redis_conn_new(client->base, &client->redis->options, &info.address,
+					 info.endpoint.host, on_conn_failed, conn);
 	LIST_INSERT_HEAD(&client->conns, conn, entry);
 	client->dedicated_count += dedicated;
 	return conn;
 }
 
-/* A command with patience may block, so its line is its key's alone for as long as it is busy. */
+/*
+ * A command with an extra timeout may block, so a dedicated connection serves only one key while it
+ * is busy. An idle connection is reassigned to the new key.
+ */
 static struct redis_client_conn *
 pick_dedicated_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
 {
-	struct redis_client_conn *conn, *spare = NULL;
+	struct redis_client_conn *conn, *idle = NULL;
 
 	LIST_FOREACH(conn, &client->conns, entry) {
 		if (!conn->dedicated || conn->node != node || !is_current(conn))
 			continue;
 		if (conn->key_hash == key_hash)
 			return conn;
-		if (redis_conn_is_idle(conn->conn))
-			spare = conn;
+		if (redis_conn_is_idle(conn->transport))
+			idle = conn;
 	}
-	if (spare == NULL && client->dedicated_count < MAX_DEDICATED_CONNS)
-		spare = open_conn(client, node, true);
-	if (spare != NULL)
-		spare->key_hash = key_hash;
-	return spare;
+	if (idle == NULL && client->dedicated_count < MAX_DEDICATED_CONNS)
+		idle = open_conn(client, node, true);
+	if (idle != NULL)
+		idle->key_hash = key_hash;
+	return idle;
 }
 
-/* Returns NULL if the node cannot take a command now. */
+/* Returns NULL if `node` cannot take a command now. */
 static struct redis_client_conn *
 pick_conn(struct redis_client *client, struct redis_node *node, uint64_t key_hash)
 {
@@ -168,15 +180,15 @@ pick_conn(struct redis_client *client, struct redis_node *node, uint64_t key_has
 	conn = client->shared[node->index];
 	if (conn == NULL || !is_current(conn))
 		conn = client->shared[node->index] = open_conn(client, node, false);
-	return conn != NULL && !redis_conn_is_behind(conn->conn) ? conn : NULL;
+	return conn != NULL && !redis_conn_is_behind(conn->transport) ? conn : NULL;
 }
 
 static void
-send_call(struct redis_client_conn *conn, struct redis_call *command)
+send_call(struct redis_client_conn *conn, struct redis_call *call)
 {
-	command->conn = conn;
-	redis_node_count_sent(conn->client->redis, conn->node, command->request.size);
-	redis_conn_send(conn->conn, &command->request);
+	call->conn = conn;
+	redis_node_count_sent(conn->client->redis, conn->node, call->request.size);
+	redis_conn_send(conn->transport, &call->request);
 }
 
 static void
@@ -189,31 +201,35 @@ schedule_retry(struct redis_client *client)
 		evtimer_add(client->retry_timer, &delay);
 }
 
+/* Queues `call` to be sent again on the next tick, or fails it once it has used up the timeout. */
 static void
-retry_later(struct redis_call *command)
+retry_later(struct redis_call *call)
 {
-	if (++command->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
-		finish_call(command, NULL);
+	if (++call->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(call, NULL);
 		return;
 	}
-	TAILQ_INSERT_TAIL(&command->client->retry_queue, &command->request, entry);
-	schedule_retry(command->client);
+	TAILQ_INSERT_TAIL(&call->client->retry_queue, &call->request, entry);
+	schedule_retry(call->client);
 }
 
-/* Returns the line to send it on, unless it has been parked or ended. */
+/*
+ * Returns the connection on which to resend `call` to `node`. If there is none, returns NULL after
+ * queuing the call for a retry or failing it.
+ */
 static struct redis_client_conn *
-reroute(struct redis_call *command, struct redis_node *node)
+reroute(struct redis_call *call, struct redis_node *node)
 {
-	struct redis_client *client = command->client;
-	struct redis_client_conn *conn = pick_conn(client, node, command->key_hash);
+	struct redis_client *client = call->client;
+	struct redis_client_conn *conn = pick_conn(client, node, call->key_hash);
 
 	if (conn != NULL)
 		return conn;
 	if (!client->stopped && node != NULL &&
 	    redis_node_info(client->redis, node).state == REDIS_NODE_CONNECTING)
-		retry_later(command);
+		retry_later(call);
 	else
-		finish_call(command, NULL);
+		finish_call(call, NULL);
 	return NULL;
 }
 
@@ -227,24 +243,24 @@ retry_calls(evutil_socket_t fd, short what, void *argument)
 	TAILQ_CONCAT(&due, &client->retry_queue, entry);
 	for (struct redis_request *request = TAILQ_FIRST(&due), *next; request != NULL;
 	     request = next) {
-		struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
+		struct redis_call *call = CONTAINER_OF(request, struct redis_call, request);
 		struct redis_client_conn *conn;
 
 		next = TAILQ_NEXT(request, entry);
-		if ((conn = reroute(command, client->redis->slot_owners[command->slot])) != NULL)
-			send_call(conn, command);
+		if ((conn = reroute(call, client->redis->slot_owners[call->slot])) != NULL)
+			send_call(conn, call);
 	}
 }
 
-static struct redis_call *call_new(struct redis_client *client, const struct iovec *args,
-				   size_t count);
+static struct redis_call *call_new(struct redis_client *client,
+				   const struct redis_command *command);
 
+/* Handles MOVED, which changes the slot's owner, or ASK, which applies to this call only. */
 static void
-follow_redirect(struct redis_call *command, const redisReply *reply, bool moved)
+follow_redirect(struct redis_call *call, const redisReply *reply, bool moved)
 {
-	static const struct iovec asking = { (char *)"ASKING", sizeof("ASKING") - 1 };
-	struct redis *redis = command->client->redis;
-	struct redis_node_info sender = redis_node_info(redis, command->conn->node);
+	struct redis *redis = call->client->redis;
+	struct redis_node_info sender = redis_node_info(redis, call->conn->node);
 	struct redis_node *node = NULL;
 	struct config_endpoint target;
 	struct redis_client_conn *conn;
@@ -253,23 +269,24 @@ follow_redirect(struct redis_call *command, const redisReply *reply, bool moved)
 	if (redis_reply_parse_redirect(reply, &sender.endpoint, &target))
 		node = redis_node_get(redis, &target, true);
 	if (node != NULL && moved) {
-		redis->slot_owners[command->slot] = node;
+		redis->slot_owners[call->slot] = node;
 		redis->map_is_stale = true;
 	}
 	if (node != NULL && !node->in_use)
 		redis_node_wake_monitor(redis);
-	if (++command->redirects > MAX_REDIRECTS ||
-	    command->request.age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
-		finish_call(command, NULL);
-	} else if ((conn = reroute(command, node)) != NULL) {
+	if (++call->redirects > MAX_REDIRECTS ||
+	    call->request.age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
+		finish_call(call, NULL);
+	} else if ((conn = reroute(call, node)) != NULL) {
 		if (!moved) {
-			struct redis_call *asking_call = call_new(command->client, &asking, 1);
+			struct redis_command asking = REDIS_COMMAND(NULL, "ASKING");
+			struct redis_call *asking_call = call_new(call->client, &asking);
 
 			asking_call->redirects = MAX_REDIRECTS;
-			asking_call->slot = command->slot;
+			asking_call->slot = call->slot;
 			send_call(conn, asking_call);
 		}
-		send_call(conn, command);
+		send_call(conn, call);
 	}
 }
 
@@ -281,6 +298,7 @@ is_any_error(const redisReply *reply, const char *const *codes)
 	return *codes != NULL;
 }
 
+/* Updates the node's state and the status warnings from an error that is passed to the caller. */
 static void
 handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply)
 {
@@ -310,20 +328,21 @@ handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply
 static void
 on_reply(struct redis_request *request, const redisReply *reply)
 {
-	struct redis_call *command = CONTAINER_OF(request, struct redis_call, request);
+	struct redis_call *call = CONTAINER_OF(request, struct redis_call, request);
 
 	if (reply == NULL || reply->type != REDIS_REPLY_ERROR) {
-		finish_call(command, reply);
+		finish_call(call, reply);
 	} else if (redis_reply_is_error(reply, "MOVED") || redis_reply_is_error(reply, "ASK")) {
-		follow_redirect(command, reply, redis_reply_is_error(reply, "MOVED"));
+		follow_redirect(call, reply, redis_reply_is_error(reply, "MOVED"));
 	} else if (redis_reply_is_error(reply, "TRYAGAIN")) {
-		retry_later(command);
+		retry_later(call);
 	} else {
-		handle_error_reply(command->conn, reply);
-		finish_call(command, reply);
+		handle_error_reply(call->conn, reply);
+		finish_call(call, reply);
 	}
 }
 
+/* Reports the timeout to the caller. The call stays queued so that later replies still match. */
 static void
 on_overdue(struct redis_request *request)
 {
@@ -331,16 +350,16 @@ on_overdue(struct redis_request *request)
 }
 
 static struct redis_call *
-call_new(struct redis_client *client, const struct iovec *args, size_t count)
+call_new(struct redis_client *client, const struct redis_command *command)
 {
-	struct redis_call *command = NEW(struct redis_call);
+	struct redis_call *call = NEW(struct redis_call);
 
-	command->client = client;
-	command->request.on_reply = on_reply;
-	command->request.on_overdue = on_overdue;
-	redis_request_format(&command->request, args, count);
-	client->queued_bytes += sizeof(*command) + command->request.size;
-	return command;
+	call->client = client;
+	call->request.on_reply = on_reply;
+	call->request.on_overdue = on_overdue;
+	redis_request_format(&call->request, command);
+	client->queued_bytes += sizeof(*call) + call->request.size;
+	return call;
 }
 
 static bool
@@ -371,7 +390,7 @@ redis_send(struct redis_client *client, const struct redis_command *command, red
 		redis->skipped++;
 		return false;
 	}
-	call = call_new(client, command->args, command->arg_count);
+	call = call_new(client, command);
 	call->request.extra_timeout = command->extra_timeout;
 	call->slot = slot;
 	call->key_hash = key_hash;

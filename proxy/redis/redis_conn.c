@@ -7,13 +7,12 @@
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
-#include "proxy/redis/redis_client.h"
 #include "proxy/redis/redis_frame.h"
 #include "proxy/redis/redis_reply.h"
 #include "proxy/redis/redis_socket.h"
 
 #define READ_SIZE ((size_t)64 << 10)
-#define MAX_BYTES_PER_EVENT ((size_t)4 << 20) /* read or written before others have their turn */
+#define MAX_BYTES_PER_EVENT ((size_t)4 << 20) /* then other events get to run */
 #define MAX_IOV 64
 
 struct redis_conn {
@@ -25,21 +24,23 @@ struct redis_conn {
 	bool closed;
 
 	struct redis_request auth_request;
-	TAILQ_HEAD(, redis_request) requests; /* that have no reply yet */
-	struct redis_request *unsent;         /* the first such, or NULL */
-	size_t sent_bytes;                    /* of its bytes */
-	unsigned silent_ticks;                /* beats since the first order moved */
-	unsigned head_ticks;                  /* beats since it became the first */
+	TAILQ_HEAD(, redis_request) requests; /* awaiting a reply, oldest first */
+	struct redis_request *unsent;         /* first request not fully written, or NULL */
+	size_t sent_bytes;                    /* bytes of `unsent` that are written */
+	unsigned silent_ticks;                /* ticks since the oldest request made progress */
+	unsigned head_ticks;                  /* ticks since that request became the oldest */
 
-	char *input; /* NULL while nothing is awaited */
+	char *input; /* freed while the connection is idle */
 	size_t input_start, input_end, input_capacity;
 	struct redis_frame frame;
 	redisReader *reader;
 };
 
 void
-redis_request_format(struct redis_request *request, const struct iovec *args, size_t count)
+redis_request_format(struct redis_request *request, const struct redis_command *command)
 {
+	const struct iovec *args = command->args;
+	size_t count = command->arg_count;
 	const char *starts[REDIS_MAX_ARGS];
 	size_t lengths[REDIS_MAX_ARGS];
 	long long size;
@@ -83,7 +84,7 @@ abort_requests(struct redis_conn *conn)
 	}
 }
 
-/* With no reason, it is the transport that has one. */
+/* If `errmsg` is NULL, the error that the socket recorded is reported. */
 static void
 fail_conn(struct redis_conn *conn, enum redis_node_state state, const char *errmsg)
 {
@@ -104,16 +105,20 @@ schedule_tick(struct redis_conn *conn, int64_t extra_timeout)
 	evtimer_add(conn->tick_timer, &delay);
 }
 
-/* Fails the wire on an error that is about the connection, which may come before any command. */
+/*
+ * Fails the connection if `reply` is an error about the connection itself, which Redis may send
+ * before any command. Returns whether the connection has failed.
+ */
 static bool
 handle_conn_error(struct redis_conn *conn, const redisReply *reply)
 {
 	if (redis_reply_is_error(reply, "NOAUTH"))
 		fail_conn(conn, REDIS_NODE_REFUSED,
-			  "it wants a password; set password_file in [cluster]");
+			  "it wants a password (NOAUTH); set password_file in [cluster]");
 	else if (redis_reply_is_error(reply, "WRONGPASS"))
 		fail_conn(conn, REDIS_NODE_REFUSED,
-			  "it refuses the password; check user and password_file in [cluster]");
+			  "it refuses the password (WRONGPASS); check user and password_file in "
+			  "[cluster]");
 	else if (redis_reply_is_error(reply, "DENIED"))
 		fail_conn(conn, REDIS_NODE_REFUSED, "it is in protected mode; give it a password");
 	else if (redis_reply_is_error(reply, "ERR") &&
@@ -130,7 +135,7 @@ dispatch_reply(struct redis_conn *conn, const redisReply *reply)
 	if (handle_conn_error(conn, reply))
 		return;
 	if (request == NULL || request == conn->unsent) {
-		fail_conn(conn, REDIS_NODE_DOWN, "it replies before it is asked");
+		fail_conn(conn, REDIS_NODE_DOWN, "it sent an unsolicited reply");
 		return;
 	}
 	TAILQ_REMOVE(&conn->requests, request, entry);
@@ -140,7 +145,7 @@ dispatch_reply(struct redis_conn *conn, const redisReply *reply)
 	request->on_reply(request, reply);
 }
 
-/* Returns false if the wire has failed. */
+/* Parses and dispatches one complete reply. Returns false if the connection has failed. */
 static bool
 parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 {
@@ -148,13 +153,13 @@ parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 	void *parsed = NULL;
 
 	if (bytes[0] == '$' && bytes[1] != '-') {
-		/* A value is lent from where it arrived; hiredis would copy it twice. */
+		/* Pass a bulk string in place, because hiredis would copy it twice. */
 		value.str = (char *)memchr(bytes, '\n', size) + 1;
 		value.len = (size_t)(bytes + size - 2 - value.str);
 		value.str[value.len] = '\0';
 	} else if (redisReaderFeed(conn->reader, bytes, size) != REDIS_OK ||
 		   redisReaderGetReply(conn->reader, &parsed) != REDIS_OK || parsed == NULL) {
-		fail_conn(conn, REDIS_NODE_DOWN, "it sends replies that make no sense");
+		fail_conn(conn, REDIS_NODE_DOWN, "it sent a malformed reply");
 		return false;
 	}
 	dispatch_reply(conn, parsed != NULL ? parsed : &value);
@@ -175,10 +180,8 @@ parse_replies(struct redis_conn *conn)
 		if (result == REDIS_FRAME_PARTIAL)
 			return true;
 		if (result == REDIS_FRAME_INVALID) {
-			fail_conn(
-				conn, REDIS_NODE_DOWN,
-				"it sends what is no reply of Valkey or Redis, or one that is too "
-				"large");
+			fail_conn(conn, REDIS_NODE_DOWN,
+				  "protocol error: its reply is not RESP2, or is too large");
 			return false;
 		}
 		conn->input_start += size;
@@ -188,7 +191,10 @@ parse_replies(struct redis_conn *conn)
 	}
 }
 
-/* Returns how much to read: little more than this reply needs, as the excess must be moved. */
+/*
+ * Makes room in conn->input, and returns how many bytes to read. That is little more than the
+ * current reply needs, because any excess has to be moved to the front later.
+ */
 static size_t
 reserve_input(struct redis_conn *conn)
 {
@@ -239,7 +245,10 @@ receive(struct redis_conn *conn)
 static void
 count_sent(struct redis_conn *conn, size_t size)
 {
-	/* That the socket takes later orders says nothing of the node. */
+	/*
+	 * Only progress of the oldest request counts; the socket may buffer later ones while the
+	 * node is stuck.
+	 */
 	if (conn->unsent == TAILQ_FIRST(&conn->requests))
 		conn->silent_ticks = 0;
 	conn->sent_bytes += size;
@@ -265,7 +274,7 @@ transmit(struct redis_conn *conn)
 			iov[count++] =
 				(struct iovec){ request->bytes + skip, request->size - skip };
 		if ((sent = redis_socket_write(&conn->sock, iov, count)) < 0) {
-			/* It may have said why before it hung up. */
+			/* The node may have sent an error before it closed the connection. */
 			receive(conn);
 			if (!conn->closed)
 				fail_conn(conn, REDIS_NODE_DOWN, NULL);
@@ -296,7 +305,10 @@ on_ready(evutil_socket_t fd, short what, void *argument)
 		transmit(conn);
 }
 
-/* The kernel takes connections for a node that is stuck, so one that takes none is down. */
+/*
+ * The kernel accepts connections even for a stuck process. So a node that accepts them is slow, and
+ * a node that does not is down.
+ */
 static void
 fail_on_timeout(struct redis_conn *conn, bool silent)
 {
@@ -307,7 +319,7 @@ fail_on_timeout(struct redis_conn *conn, bool silent)
 	if (!connected)
 		errmsg_set(&errmsg, "cannot connect within %g s", seconds);
 	else if (!silent)
-		errmsg_set(&errmsg, "no whole reply within %g s", 2 * seconds);
+		errmsg_set(&errmsg, "no complete reply within %g s", 2 * seconds);
 	else if (conn->sock.ssl != NULL && !conn->sock.received_data)
 		errmsg_set(
 			&errmsg,
@@ -339,7 +351,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 			request->on_overdue(request);
 }
 
-/* The error is not quoted, as it may quote the password. */
+/* The error from Redis is not included in the message, because it may quote the password. */
 static void
 on_auth_reply(struct redis_request *request, const redisReply *reply)
 {
@@ -349,21 +361,19 @@ on_auth_reply(struct redis_request *request, const redisReply *reply)
 	redis_request_clear(request);
 	if (reply != NULL && reply->type == REDIS_REPLY_ERROR)
 		fail_conn(conn, REDIS_NODE_REFUSED,
-			  "it refuses the password, and may have none; check password_file in "
+			  "it refuses the password (AUTH failed), and may have none set; check "
+			  "password_file in "
 			  "[cluster]");
 }
 
 static void
 send_auth(struct redis_conn *conn)
 {
-	const char *texts[] = { "AUTH", conn->options->user, conn->options->keys.password };
-	struct iovec args[3];
-	size_t count = 0;
+	const char *user = conn->options->user, *password = conn->options->password;
+	struct redis_command command = user[0] != '\0' ? REDIS_COMMAND(NULL, "AUTH", user, password)
+						       : REDIS_COMMAND(NULL, "AUTH", password);
 
-	for (size_t i = 0; i < 3; i++)
-		if (texts[i][0] != '\0')
-			args[count++] = (struct iovec){ (char *)texts[i], strlen(texts[i]) };
-	redis_request_format(&conn->auth_request, args, count);
+	redis_request_format(&conn->auth_request, &command);
 	conn->auth_request.on_reply = on_auth_reply;
 	redis_conn_send(conn, &conn->auth_request);
 }
@@ -380,8 +390,8 @@ redis_conn_new(struct event_base *base, const struct redis_conn_options *options
 				     .context = context };
 	TAILQ_INIT(&conn->requests);
 	conn->reader = must(redisReaderCreate());
-	/* A failure is told once there is something to send. */
-	if (redis_socket_open(&conn->sock, address, options->keys.tls,
+	/* If this fails, on_ready() reports the error once there is a request to send. */
+	if (redis_socket_open(&conn->sock, address, options->tls,
 			      options->tls_name[0] != '\0' ? options->tls_name : host) < 0)
 		redis_socket_close(&conn->sock);
 	conn->readable = must(event_new(base, conn->sock.fd, EV_READ | EV_PERSIST, on_ready, conn));
@@ -389,7 +399,7 @@ redis_conn_new(struct event_base *base, const struct redis_conn_options *options
 	conn->tick_timer = must(evtimer_new(base, on_tick, conn));
 	if (conn->sock.fd >= 0)
 		event_add(conn->readable, NULL);
-	if (options->keys.password[0] != '\0')
+	if (options->password[0] != '\0')
 		send_auth(conn);
 	return conn;
 }
@@ -407,7 +417,7 @@ redis_conn_free(struct redis_conn *conn)
 	free(conn);
 }
 
-/* What is sent in one turn of the loop goes out together. */
+/* The write is deferred, so that the requests of one loop iteration go out together. */
 void
 redis_conn_send(struct redis_conn *conn, struct redis_request *request)
 {
