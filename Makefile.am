@@ -8,7 +8,7 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototy
 DAEMON_LIBS = libdaemon.a libadmin.a libmetrics.a libtasks.a libtrace.a liblocks.a \
 	libfront.a libcontrol.a libinvalidation.a libcluster.a libblocks.a libmeta.a liblimits.a \
 	libwrites.a librouter.a libfence.a libexport.a liblink.a libstate.a libredis.a libtls.a \
-	libcore.a libtrace.a libmeta.a liblink.a libcore.a libconfig.a liblib.a libmetacache.a \
+	libcore.a libconfig.a liblib.a libmetacache.a \
 	libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS) $(EVENT_LIBS) \
 	$(JANSSON_LIBS) $(OPENSSL_LIBS) $(HIREDIS_LIBS) $(SYSTEMD_LIBS)
 CLI_LIBS = libcli.a libconfig.a liblib.a libprotocol.a $(XXHASH_LIBS) \

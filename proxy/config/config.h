@@ -20,6 +20,7 @@
 #include <stdio.h>
 
 #include "proxy/lib/address.h"
+#include "proxy/lib/log.h"
 
 #define CONFIG_DEFAULT_FILE "/etc/nfsplus.conf"
 #define CONFIG_DEFAULT_CONTROL "/run/nfsplus/control.sock"
@@ -76,13 +77,6 @@ enum config_rpcbind {
 enum config_locks {
 	LOCKS_LOCAL,
 	LOCKS_NAS,
-};
-
-enum log_level {
-	LOG_LEVEL_ERROR,
-	LOG_LEVEL_WARNING,
-	LOG_LEVEL_INFO,
-	LOG_LEVEL_DEBUG,
 };
 
 /* One address or host name from `servers`. A range gives one of these for each of its addresses. */

@@ -49,7 +49,7 @@ class Host:
 
     @property
     def warnings(self):
-        return "\n".join(w for w in self.daemon.status()["warnings"] if "engine" in w)
+        return "\n".join(w for w in self.daemon.status()["warnings"] if "Redis" in w)
 
     def slots(self):
         return {node["server"]: node["slots"] for node in self.cluster["nodes"]}
@@ -92,7 +92,7 @@ class Host:
         wait_until(lambda: re.search(reason, self.warnings), "a warning")
         wait_until(lambda: Scrape().value("nfsplus_cluster_node_state", state=state), "the metric")
         wait_until(lambda: re.search(f"{level}: .*{reason}", self.doctor("engine")), "the doctor")
-        self.daemon.wait_for_log(f"engine at .* is out of use: .*{reason}")
+        self.daemon.wait_for_log(f"Redis at .* is out of use: .*{reason}")
         table = self.daemon.run("nfsplus-status")
         assert table.returncode == 0 and "cluster  down: 0 of 1 node up" in table.stdout
         assert get("/readyz")[0] == 200
@@ -325,9 +325,9 @@ def test_an_engine_with_too_many_clients_says_so(lab, join, password):
 @pytest.mark.parametrize(
     "reply, state, reason",
     [
-        (b"HTTP/1.1 400 Bad Request\r\n\r\n", "down", "no reply of Valkey or Redis"),
+        (b"HTTP/1.1 400 Bad Request\r\n\r\n", "down", "not RESP2"),
         (b"$999999999\r\n", "down", "too large"),
-        (b":x\r\n", "down", "make no sense"),
+        (b":x\r\n", "down", "malformed reply"),
         (b"+OK\r\n", "unfit", "INFO is not that of Valkey or Redis"),
         (b"-ERR \x1b[2J\xff\r\n", "unfit", r'it says "ERR \\x1b\[2J\\xff"'),
     ],
@@ -408,7 +408,7 @@ def test_slots_with_no_node_show(lab, join):
     engine.nodes[0].run("CLUSTER", "DELSLOTSRANGE", 0, 99)
     host = join(engine)
     wait_for_engine(host.daemon, "degraded")
-    assert "100 slots of the cluster's engine have no node" in host.warnings
+    assert "100 slots of the Redis Cluster have no node" in host.warnings
     assert "problem: some of its slots have no node" in host.doctor("engine")
 
 

@@ -276,7 +276,7 @@ def volume(*options):
         ({"feature": {"enabled": True}}, "feature"),
         ({"proxy": {"locks": "Local"}}, "proxy.locks must be nas or local"),
         ({"proxy": {"state_dir": "/state"}}, "set hostDirs.state"),
-        ({"cache": {"dirs": ["/usr/cache"]}}, "would hide a folder"),
+        ({"cache": {"dirs": ["/usr/cache"]}}, "would hide a directory"),
         ({"exports": {"/data": {"servers": "nas", "tls_ca": "/ca.pem"}}}, "the pod has no /ca.pem"),
         ({"volumes": {"train": {"path": "/database"}}}, "lies in none of the exports"),
         (volume("soft"), "would give programs errors"),

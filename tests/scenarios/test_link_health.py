@@ -51,7 +51,7 @@ def test_a_link_that_acknowledges_but_does_not_answer_is_suspect_first(lab):
     a, b = lab.links(2)
     proxy, _, _ = start_proxy(lab, a, b, link_timeout="2s")
     a.go_silent()
-    proxy.wait_for_log(f"(?s){a} is suspect: no reply, while other.*{a} is down: no reply for 2 s")
+    proxy.wait_for_log(f"(?s){a} is suspect: probe timed out while.*{a} is down: no reply for 2 s")
 
 
 def test_a_broken_connection_makes_a_link_suspect(lab):
