@@ -198,13 +198,13 @@ describe_disk(const struct disk_stats *stats)
 }
 
 static json_t *
-describe_blocks(const struct service *service)
+describe_blocks(const struct status_source *source)
 {
-	struct blocks_stats stats = blocks_stats(service->blocks);
+	struct blocks_stats stats = blocks_stats(source->blocks);
 	json_t *json = must(json_object()), *disks = must(json_array());
 
-	for (size_t i = 0; i < service->config->dirs.count; i++) {
-		struct disk_stats disk = blocks_disk_stats(service->blocks, i);
+	for (size_t i = 0; i < source->active->config->dirs.count; i++) {
+		struct disk_stats disk = blocks_disk_stats(source->blocks, i);
 
 		json_array_append_new(disks, describe_disk(&disk));
 	}
@@ -224,7 +224,7 @@ describe_blocks(const struct service *service)
 }
 
 static json_t *
-describe_cache(const struct service *service, const struct meta_stats *stats)
+describe_cache(const struct status_source *source, const struct meta_stats *stats)
 {
 	json_t *json = must(json_object()), *metadata = must(json_object());
 
@@ -234,7 +234,7 @@ describe_cache(const struct service *service, const struct meta_stats *stats)
 	set_count(metadata, "bytes", stats->bytes);
 	set_count(metadata, "limit", stats->limit);
 	set_member(json, "metadata", metadata);
-	set_member(json, "blocks", describe_blocks(service));
+	set_member(json, "blocks", describe_blocks(source));
 	return json;
 }
 
@@ -294,23 +294,22 @@ is_all_drained(const struct monitor *monitor)
 }
 
 static json_t *
-list_warnings(const struct service *service, struct monitor *const *monitors,
-	      const struct meta_stats *stats)
+list_warnings(const struct status_source *source, const struct meta_stats *stats)
 {
-	const struct config *config = service->config;
+	const struct config *config = source->active->config;
 	json_t *warnings = must(json_array());
 
 	for (size_t i = 0; i < config->warning_count; i++)
 		json_array_append_new(warnings, utf8_string(config->warnings[i]));
 	for (size_t i = 0; i < config->export_count; i++)
-		if (service->exports[i].bare_refused)
+		if (source->active->exports[i].bare_refused)
 			json_array_append_new(
 				warnings,
 				json_sprintf("%s: some file handles of the NAS are over 62 bytes, "
 					     "which leaves no room to name the export; see the log",
 					     ESCAPED(config->exports[i].name)));
 	for (size_t i = 0; i < config->export_count; i++)
-		if (is_all_drained(monitors[i]))
+		if (is_all_drained(source->monitors[i]))
 			json_array_append_new(warnings,
 					      json_sprintf("%s: all its servers are drained; run "
 							   "nfsplus resume for one of them",
@@ -321,7 +320,7 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 		json_array_append_new(warnings,
 				      utf8_string("the files in use do not fit in the metadata "
 						  "cache; raise metadata_memory in [cache]"));
-	if (blocks_stats(service->blocks).index_full)
+	if (blocks_stats(source->blocks).index_full)
 		json_array_append_new(
 			warnings,
 			utf8_string("the index of the cache disks fills its memory, so they "
@@ -390,48 +389,48 @@ describe_process(void)
 }
 
 json_t *
-status_report(const struct service *service, struct monitor *const *monitors,
-	      const struct locks *locks, int64_t started_at, int64_t now)
+status_report(const struct status_source *source, int64_t now)
 {
 	json_t *json = must(json_object()), *exports = must(json_array()),
 	       *buffers = must(json_object());
-	struct meta_stats stats = meta_stats(service->meta);
+	struct meta_stats stats = meta_stats(source->meta);
 	enum health_level worst = HEALTH_LEVEL_OK;
 
-	for (size_t i = 0; i < service->config->export_count; i++) {
+	for (size_t i = 0; i < source->active->config->export_count; i++) {
 		json_t *export;
 
-		if (service->config->exports[i].retired)
+		if (source->active->config->exports[i].retired)
 			continue;
-		export = describe_export(monitors[i], &worst, now);
-		set_member(export, "staleness", list_staleness(service->config, i));
-		call_stats_report_export(&service->stats, i, export);
+		export = describe_export(source->monitors[i], &worst, now);
+		set_member(export, "staleness", list_staleness(source->active->config, i));
+		call_stats_report_export(source->stats, i, export);
 		json_array_append_new(exports, export);
 	}
-	set_count(buffers, "used", service->budget.used);
-	set_count(buffers, "limit", service->budget.limit);
+	set_count(buffers, "used", source->budget->used);
+	set_count(buffers, "limit", source->budget->limit);
 
 	set_count(json, "format", FORMAT);
 	set_member(json, "health", json_string(health_names[worst]));
 	set_member(json, "version", json_string(PACKAGE_VERSION));
-	set_member(json, "conf_digest", json_string(service->config->digest));
-	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
+	set_member(json, "conf_digest", json_string(source->active->config->digest));
+	set_count(json, "uptime_s", (uint64_t)((now - source->started_at) / SECOND));
 	set_member(json, "locks",
-		   json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
+		   json_string(source->active->config->locks == LOCKS_NAS ? "nas" : "local"));
 	set_member(json, "lock_trouble",
-		   locks_errmsg(locks) != NULL ? json_string(locks_errmsg(locks)) : json_null());
-	set_member(json, "nas_locks", locks_report(locks));
-	set_member(json, "warnings", list_warnings(service, monitors, &stats));
-	locks_add_warnings(locks, json_object_get(json, "warnings"), now);
+		   locks_errmsg(source->locks) != NULL ? json_string(locks_errmsg(source->locks))
+						       : json_null());
+	set_member(json, "nas_locks", locks_report(source->locks));
+	set_member(json, "warnings", list_warnings(source, &stats));
+	locks_add_warnings(source->locks, json_object_get(json, "warnings"), now);
 	set_member(json, "buffers", buffers);
-	set_member(json, "limits", limits_report(service->limits));
+	set_member(json, "limits", limits_report(source->limits));
 	set_member(json, "exports", exports);
-	set_member(json, "cache", describe_cache(service, &stats));
-	if (service->cluster != NULL)
+	set_member(json, "cache", describe_cache(source, &stats));
+	if (source->cluster != NULL)
 		set_member(json, "cluster",
-			   cluster_report(service->cluster, json_object_get(json, "warnings")));
-	invalidation_report(service->cluster, json);
+			   cluster_report(source->cluster, json_object_get(json, "warnings")));
+	invalidation_report(source->cluster, json);
 	set_member(json, "process", describe_process());
-	call_stats_report(&service->stats, json);
+	call_stats_report(source->stats, json);
 	return json;
 }

@@ -7,12 +7,25 @@
 
 #include <jansson.h>
 
+#include "proxy/core/call_stats.h"
+#include "proxy/core/mem_budget.h"
 #include "proxy/export/monitor.h"
-#include "proxy/front/front.h"
 #include "proxy/locks/locks.h"
 
-/* `monitors` has an entry for each export. */
-json_t *status_report(const struct service *service, struct monitor *const *monitors,
-		      const struct locks *locks, int64_t started_at, int64_t now);
+/* The parts of the daemon that the report describes. */
+struct status_source {
+	const struct active_config *active;
+	struct monitor *const *monitors; /* one for each export */
+	const struct mem_budget *budget;
+	const struct call_stats *stats;
+	struct meta *meta;
+	struct blocks *blocks;
+	struct cluster *cluster; /* or NULL */
+	struct limits *limits;
+	const struct locks *locks;
+	int64_t started_at;
+};
+
+json_t *status_report(const struct status_source *source, int64_t now);
 
 #endif

@@ -50,10 +50,10 @@ begin_draining(struct daemon *daemon)
 	if (daemon->draining)
 		return;
 	daemon->draining = true;
-	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+	for (size_t i = 0; i < daemon->config->export_count; i++)
 		unstable_flush_all(daemon->pipelines[i].unstable);
 	worker_pool_drain(daemon->workers, DRAIN_TIMEOUT);
-	if (daemon->service.config->rpcbind != RPCBIND_NO)
+	if (daemon->config->rpcbind != RPCBIND_NO)
 		rpcbind_stop(&daemon->registration);
 }
 
@@ -71,9 +71,9 @@ begin_stopping(struct daemon *daemon)
 	daemon->stopping = true;
 	systemd_stopping(&daemon->systemd);
 	tasks_stop(daemon->tasks);
-	tracer_stop(daemon->service.tracer);
-	invalidation_stop(daemon->service.cluster);
-	meta_begin_saving(daemon->service.meta);
+	tracer_stop(daemon->tracer);
+	invalidation_stop(daemon->cluster);
+	meta_begin_saving(daemon->meta);
 	schedule_tick(daemon, DRAIN_TICK);
 }
 
@@ -96,7 +96,7 @@ on_signal(evutil_socket_t number, short what, void *daemon)
 static void
 trim_after_burst(struct daemon *daemon)
 {
-	uint64_t used = daemon->service.budget.used;
+	uint64_t used = daemon->budget.used;
 
 	if (used > daemon->peak_buffers) {
 		daemon->peak_buffers = used;
@@ -110,8 +110,8 @@ trim_after_burst(struct daemon *daemon)
 static void
 set_mount_points(struct daemon *daemon, const struct export *export)
 {
-	mounted_paths_set_mount_points(export->mounts,
-				       meta_find_export(daemon->service.meta, export), meta_now());
+	mounted_paths_set_mount_points(export->mounts, meta_find_export(daemon->meta, export),
+				       meta_now());
 }
 
 static void
@@ -133,12 +133,11 @@ static void
 apply_identity_changes(struct daemon *daemon)
 {
 	/* The root must not change while the metadata cache is being loaded or saved. */
-	if (daemon->stopping || !meta_loaded(daemon->service.meta))
+	if (daemon->stopping || !meta_loaded(daemon->meta))
 		return;
-	for (size_t i = 0; i < daemon->service.config->export_count; i++) {
+	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		struct monitor *monitor = daemon->monitors[i];
-		struct meta_export *meta_export =
-			meta_find_export(daemon->service.meta, monitor->export);
+		struct meta_export *meta_export = meta_find_export(daemon->meta, monitor->export);
 
 		if (monitor->identity_status == IDENTITY_CHANGED)
 			change_identity(daemon, monitor, meta_export);
@@ -161,22 +160,22 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	(void)fd, (void)what;
 	apply_identity_changes(daemon);
 	registry_tick(daemon->registry);
-	if (daemon->service.config->rpcbind != RPCBIND_NO)
+	if (daemon->config->rpcbind != RPCBIND_NO)
 		rpcbind_tick(&daemon->registration, clock_now());
 	reload_tick(daemon->reloader);
 	locks_tick(daemon->locks, clock_now());
 	drain_tick(daemon->drains, clock_now());
-	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+	for (size_t i = 0; i < daemon->config->export_count; i++)
 		fence_checker_tick(daemon->pipelines[i].fence_checker, clock_now());
 	trim_after_burst(daemon);
-	systemd_tick(&daemon->systemd, &daemon->service, worker_pool_is_alive(daemon->workers),
+	systemd_tick(&daemon->systemd, &daemon->active, worker_pool_is_alive(daemon->workers),
 		     clock_now());
-	if (blocks_tick(daemon->service.blocks, clock_now()))
-		tasks_sweep(daemon->tasks, clean_blocks, daemon->service.blocks);
-	if (daemon->stopping && !meta_saving(daemon->service.meta))
+	if (blocks_tick(daemon->blocks, clock_now()))
+		tasks_sweep(daemon->tasks, clean_blocks, daemon->blocks);
+	if (daemon->stopping && !meta_saving(daemon->meta))
 		begin_draining(daemon);
 	if (daemon->draining && worker_pool_has_stopped(daemon->workers) &&
-	    invalidation_flushed(daemon->service.cluster))
+	    invalidation_flushed(daemon->cluster))
 		event_base_loopbreak(daemon->base);
 	schedule_tick(daemon, daemon->stopping ? DRAIN_TICK : TICK);
 }
@@ -192,9 +191,8 @@ assign_task(void *context, struct task *task)
 static void
 announce_ready(struct daemon *daemon)
 {
-	systemd_ready(&daemon->systemd, &daemon->service);
-	log_info("%s, listening on localhost port %u", PACKAGE_STRING,
-		 daemon->service.config->port);
+	systemd_ready(&daemon->systemd, &daemon->active);
+	log_info("%s, listening on localhost port %u", PACKAGE_STRING, daemon->config->port);
 }
 
 static void
@@ -202,8 +200,7 @@ on_first_rpcbind_attempt(struct rpcbind_registration *registration)
 {
 	struct daemon *daemon = CONTAINER_OF(registration, struct daemon, registration);
 
-	if (daemon->service.config->rpcbind == RPCBIND_YES &&
-	    registration->status != RPCBIND_REGISTERED) {
+	if (daemon->config->rpcbind == RPCBIND_YES && registration->status != RPCBIND_REGISTERED) {
 		log_error("rpcbind = yes in [proxy], but nfsplusd is %s",
 			  rpcbind_status_text(registration->status));
 		daemon->exit_status = EXIT_FAILURE;
@@ -217,8 +214,6 @@ static void
 init_daemon(struct daemon *daemon)
 {
 	const struct config *config = daemon->config;
-	struct service *service = &daemon->service;
-
 	daemon->started_at = clock_now();
 	daemon->base = must(event_base_new());
 	daemon->tick_timer = must(evtimer_new(daemon->base, on_tick, daemon));
@@ -232,18 +227,19 @@ init_daemon(struct daemon *daemon)
 	daemon->dns_queue = workqueue_new(daemon->base, "dns");
 	daemon->rpcbind_queue = workqueue_new(daemon->base, "rpcbind");
 
-	service->config = config;
-	service->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct export)));
+	daemon->active.config = config;
+	daemon->active.exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct export)));
 	for (size_t i = 0; i < config->export_count; i++) {
-		service->exports[i].config = &config->exports[i];
-		service->exports[i].clock = must(nas_clock_new());
+		daemon->active.exports[i].config = &config->exports[i];
+		daemon->active.exports[i].clock = must(nas_clock_new());
 	}
 	memlimit_compute(config, &daemon->memory);
-	mem_budget_init(&service->budget, daemon->memory.buffers);
-	service->drc = drc_new();
-	service->limits = limits_new(config, &service->budget);
-	service->mount_server = mount_server_new();
-	daemon->locks = locks_new(daemon->base, service, daemon->monitors, daemon->rpcbind_queue);
+	mem_budget_init(&daemon->budget, daemon->memory.buffers);
+	daemon->drc = drc_new();
+	daemon->limits = limits_new(config, &daemon->budget);
+	daemon->mount_server = mount_server_new();
+	daemon->locks =
+		locks_new(daemon->base, &daemon->active, daemon->monitors, daemon->rpcbind_queue);
 }
 
 static bool
@@ -262,7 +258,7 @@ open_metrics(struct daemon *daemon)
 	daemon->metrics =
 		metrics_new(daemon->base, (struct metrics_source){ daemon_commands_status,
 								   workers_alive, daemon });
-	errmsg = metrics_update(daemon->metrics, daemon->service.config);
+	errmsg = metrics_update(daemon->metrics, daemon->config);
 	if (errmsg == NULL)
 		return true;
 	log_error("%s", errmsg);
@@ -277,11 +273,11 @@ open_metrics(struct daemon *daemon)
 static bool
 open_exclusive_resources(struct daemon *daemon)
 {
-	const struct config *config = daemon->service.config;
+	const struct config *config = daemon->config;
 
 	if (!listen_sockets_open(&daemon->sockets, config->port))
 		return false;
-	daemon->registry = registry_open(config->state_dir, daemon->service.exports,
+	daemon->registry = registry_open(config->state_dir, daemon->active.exports,
 					 config->export_count, daemon->disk_queue);
 	if (daemon->registry == NULL)
 		return false;
@@ -290,9 +286,9 @@ open_exclusive_resources(struct daemon *daemon)
 	if (daemon->control == NULL || !open_metrics(daemon) ||
 	    !locks_start(daemon->locks, daemon->rpcb_cleanup))
 		return false;
-	daemon->service.blocks = blocks_open(config, daemon->service.exports,
-					     &daemon->service.budget, daemon->memory.blocks);
-	return daemon->service.blocks != NULL;
+	daemon->blocks =
+		blocks_open(config, daemon->active.exports, &daemon->budget, daemon->memory.blocks);
+	return daemon->blocks != NULL;
 }
 
 /*
@@ -303,7 +299,7 @@ map_run_file(const struct daemon *daemon, const char *suffix, size_t size)
 {
 	char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), "%s.%s", daemon->service.config->control, suffix);
+	snprintf(path, sizeof(path), "%s.%s", daemon->config->control, suffix);
 	return shm_file_map(path, size);
 }
 
@@ -313,7 +309,7 @@ open_journal(struct daemon *daemon)
 	uint64_t boot = shm_file_boot_id();
 
 	daemon->journal_memory = map_run_file(daemon, "journal", journal_size());
-	daemon->service.journal = journal_open(daemon->journal_memory, boot, clock_now());
+	daemon->journal = journal_open(daemon->journal_memory, boot, clock_now());
 	daemon->write_state_memory = map_run_file(daemon, "writes", write_state_size());
 	daemon->write_state = write_state_open(daemon->write_state_memory, boot);
 	daemon->history_memory = map_run_file(daemon, "history", history_size(HISTORY_SETS));
@@ -325,60 +321,79 @@ close_journal(struct daemon *daemon)
 {
 	bool no_fences = true;
 
-	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+	for (size_t i = 0; i < daemon->config->export_count; i++)
 		no_fences &= pipeline_has_no_fences(&daemon->pipelines[i]);
-	journal_close(daemon->service.journal, no_fences);
+	journal_close(daemon->journal, no_fences);
 	shm_file_unmap(daemon->journal_memory, journal_size());
 }
 
 void
 daemon_start_export(struct daemon *daemon, size_t index)
 {
-	struct service *service = &daemon->service;
-	struct export *export = &service->exports[index];
+	struct export *export = &daemon->active.exports[index];
 
 	daemon->pipelines[index] =
 		(struct pipeline){ .export = export,
 				   .workers = daemon->worker_count,
-				   .journal = service->journal,
+				   .journal = daemon->journal,
 				   .history = daemon->history,
-				   .budget = &service->budget,
-				   .meta = service->meta,
-				   .blocks = service->blocks,
-				   .limits = service->limits,
-				   .cluster = service->cluster,
-				   .other_fences = index > 0 ? service->exports[0].fences : NULL };
+				   .budget = &daemon->budget,
+				   .meta = daemon->meta,
+				   .blocks = daemon->blocks,
+				   .limits = daemon->limits,
+				   .cluster = daemon->cluster,
+				   .other_fences =
+					   index > 0 ? daemon->active.exports[0].fences : NULL };
 	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
 		      daemon->base);
 	set_mount_points(daemon, export);
-	invalidation_add_export(service->cluster, export);
+	invalidation_add_export(daemon->cluster, export);
 	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry,
 					      daemon->dns_queue, drain_server_set(daemon->drains));
 }
 
 static void
+start_workers(struct daemon *daemon)
+{
+	struct worker_params params = { .front = { .active = &daemon->active,
+						   .budget = &daemon->budget,
+						   .stats = &daemon->stats,
+						   .drc = daemon->drc,
+						   .journal = daemon->journal,
+						   .meta = daemon->meta,
+						   .mount_server = daemon->mount_server },
+					.task_env = &daemon->task_env,
+					.tracer = daemon->tracer,
+					.pipelines = daemon->pipelines };
+
+	daemon->workers = worker_pool_start(daemon->base, &params, &daemon->sockets);
+}
+
+static void
 run_main_loop(struct daemon *daemon, struct keyring *keyring)
 {
-	struct service *service = &daemon->service;
-	const struct config *config = service->config;
+	const struct config *config = daemon->config;
 
 	daemon->worker_count = worker_pool_size(config);
 	open_journal(daemon);
-	service->meta = meta_open(config, service->exports, daemon->memory.metadata);
-	blocks_attach(service->blocks, service->meta);
-	service->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
-	invalidation_open(service->cluster, daemon->base, config->state_dir, service->meta,
-			  service->blocks);
-	service->tracer = tracer_new(daemon->base, service);
-	daemon->tasks = tasks_new(daemon->base, service, daemon->disk_queue, assign_task, daemon);
+	daemon->meta = meta_open(config, daemon->active.exports, daemon->memory.metadata);
+	blocks_attach(daemon->blocks, daemon->meta);
+	locks_attach(daemon->locks, daemon->meta);
+	daemon->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
+	invalidation_open(daemon->cluster, daemon->base, config->state_dir, daemon->meta,
+			  daemon->blocks);
+	daemon->tracer = tracer_new(daemon->base, &daemon->active, daemon->meta);
+	daemon->task_env =
+		(struct task_env){ &daemon->active, daemon->meta, daemon->blocks, daemon->cluster };
+	daemon->tasks =
+		tasks_new(daemon->base, &daemon->task_env, daemon->disk_queue, assign_task, daemon);
 	daemon->drains = drain_open(daemon);
 	daemon->reloader = reload_new(daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
-		keyring_move_context(keyring, i, &service->exports[i].links.tls);
+		keyring_move_context(keyring, i, &daemon->active.exports[i].links.tls);
 		daemon_start_export(daemon, i);
 	}
-	daemon->workers =
-		worker_pool_start(daemon->base, service, daemon->pipelines, &daemon->sockets);
+	start_workers(daemon);
 	daemon->registration =
 		(struct rpcbind_registration){ .port = config->port,
 					       .ipv6 = daemon->sockets.tcp[1] >= 0,
@@ -389,23 +404,23 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	schedule_tick(daemon, 0);
 	event_base_dispatch(daemon->base);
 	worker_pool_free(daemon->workers);
-	cluster_stop_client(service->cluster, daemon->base);
+	cluster_stop_client(daemon->cluster, daemon->base);
 	close_journal(daemon);
 	tasks_free(daemon->tasks);
-	tracer_free(service->tracer);
-	invalidation_close(service->cluster, service->config->state_dir);
-	meta_close(service->meta);
+	tracer_free(daemon->tracer);
+	invalidation_close(daemon->cluster, daemon->config->state_dir);
+	meta_close(daemon->meta);
 }
 
 static void
 stop_threads(struct daemon *daemon)
 {
-	struct blocks *blocks = daemon->service.blocks;
+	struct blocks *blocks = daemon->blocks;
 	bool disks_stopped = blocks == NULL || blocks_close(blocks);
 
 	if (workqueue_free(daemon->rpcbind_queue) && locks_free(daemon->locks) &&
 	    workqueue_free(daemon->disk_queue) && workqueue_free(daemon->dns_queue) &&
-	    cluster_close(daemon->service.cluster) &&
+	    cluster_close(daemon->cluster) &&
 	    (daemon->reloader == NULL || reload_free(daemon->reloader)) && disks_stopped)
 		return;
 	/* The stuck thread still uses memory that would be freed, so exit without cleaning up. */
@@ -418,8 +433,6 @@ stop_threads(struct daemon *daemon)
 static void
 free_daemon(struct daemon *daemon)
 {
-	struct service *service = &daemon->service;
-
 	if (daemon->control != NULL)
 		control_server_free(daemon->control);
 	if (daemon->metrics != NULL)
@@ -430,7 +443,7 @@ free_daemon(struct daemon *daemon)
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS && daemon->monitors[i] != NULL; i++) {
 		monitor_free(daemon->monitors[i]);
 		pipeline_clear(&daemon->pipelines[i]);
-		linkset_clear(&service->exports[i].links);
+		linkset_clear(&daemon->active.exports[i].links);
 	}
 	if (daemon->write_state_memory != NULL) {
 		write_state_close(&daemon->write_state);
@@ -442,13 +455,13 @@ free_daemon(struct daemon *daemon)
 		drain_free(daemon->drains);
 	if (daemon->registry != NULL)
 		registry_close(daemon->registry);
-	mount_server_free(service->mount_server);
-	drc_free(service->drc);
-	call_stats_clear(&service->stats);
-	limits_free(service->limits);
+	mount_server_free(daemon->mount_server);
+	drc_free(daemon->drc);
+	call_stats_clear(&daemon->stats);
+	limits_free(daemon->limits);
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
-		nas_clock_free(service->exports[i].clock);
-	free(service->exports);
+		nas_clock_free(daemon->active.exports[i].clock);
+	free(daemon->active.exports);
 	systemd_close(&daemon->systemd);
 	for (size_t i = 0; i < SIGNAL_COUNT; i++)
 		event_free(daemon->signals[i]);

@@ -24,7 +24,9 @@ struct daemon {
 	struct config *config;
 	const struct rpcb_cleanup *rpcb_cleanup;
 	struct memory_limits memory; /* from the latest config that loaded without errors */
-	struct service service;
+	struct active_config active; /* active.config is `config` */
+	struct mem_budget budget;
+	struct call_stats stats;
 	struct event_base *base;
 	struct event *tick_timer, *signals[SIGNAL_COUNT];
 	struct workqueue *disk_queue, *dns_queue, *rpcbind_queue;
@@ -37,6 +39,15 @@ struct daemon {
 	struct write_state write_state;
 	struct history *history;
 	struct rpcbind_registration registration;
+	struct drc *drc;
+	struct journal *journal;
+	struct mount_server *mount_server;
+	struct meta *meta;
+	struct blocks *blocks;
+	struct cluster *cluster; /* or NULL */
+	struct limits *limits;
+	struct tracer *tracer;
+	struct task_env task_env;
 	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];
 	unsigned worker_count;

@@ -28,8 +28,17 @@ static json_t *
 report_status(const struct daemon *daemon, bool with_paths)
 {
 	int64_t now = clock_now();
-	json_t *status = status_report(&daemon->service, daemon->monitors, daemon->locks,
-				       daemon->started_at, now);
+	struct status_source parts = { .active = &daemon->active,
+				       .monitors = daemon->monitors,
+				       .budget = &daemon->budget,
+				       .stats = &daemon->stats,
+				       .meta = daemon->meta,
+				       .blocks = daemon->blocks,
+				       .cluster = daemon->cluster,
+				       .limits = daemon->limits,
+				       .locks = daemon->locks,
+				       .started_at = daemon->started_at };
+	json_t *status = status_report(&parts, now);
 	size_t shown = 0;
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
@@ -61,7 +70,7 @@ report_views(const struct daemon *daemon, const struct control_conn *conn)
 	json_t *exports = must(json_array());
 	bool with_names = is_root(conn);
 
-	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+	for (size_t i = 0; i < daemon->config->export_count; i++)
 		if (!daemon->config->exports[i].retired)
 			json_array_append_new(exports, view_report(daemon->pipelines[i].view,
 								   daemon->monitors[i], with_names,
@@ -109,7 +118,7 @@ declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name)
 		server_set_add(&addresses, &server);
 	for (size_t i = 0; i < daemon->config->export_count; i++)
 		for (size_t j = 0; j < addresses.count; j++)
-			ended += fences_declare_dead(daemon->service.exports[i].fences,
+			ended += fences_declare_dead(daemon->active.exports[i].fences,
 						     &addresses.servers[j].address);
 	if (known || ended > 0) {
 		log_warning("%s is declared dead, which ends %zu fence%s", ESCAPED(name), ended,
@@ -177,7 +186,7 @@ daemon_commands_dispatch(void *context, struct control_conn *conn, const char *c
 		control_conn_reply(conn, report_views(daemon, conn));
 	else
 		return dispatch_root_command(daemon, conn, command, request) ||
-		       tracer_serve(daemon->service.tracer, conn, command, request) ||
+		       tracer_serve(daemon->tracer, conn, command, request) ||
 		       tasks_serve(daemon->tasks, conn, command, request);
 	return true;
 }

@@ -172,7 +172,7 @@ is_needed(const struct daemon *daemon, size_t export, const struct monitored_lin
 
 	if (monitor->export->config->retired)
 		return now - monitor->busy_at < RETIRED_IDLE_TIMEOUT ||
-		       daemon->service.budget.used_by_export[export] > 0 ||
+		       daemon->budget.used_by_export[export] > 0 ||
 		       tasks_use_export(daemon->tasks, export);
 	return monitor->export->links.up_since == 0 && mlink->max_use > LINK_USE_COMMIT_ONLY;
 }

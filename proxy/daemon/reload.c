@@ -185,11 +185,10 @@ add_restart_warnings(struct config *config, const struct reload_plan *plan)
 static void
 update_exports(struct daemon *daemon, size_t old_count)
 {
-	struct service *service = &daemon->service;
 	const struct config *config = daemon->config;
 
 	for (size_t i = 0; i < old_count; i++) {
-		routing_view_update(daemon->pipelines[i].view, config, &service->exports[i]);
+		routing_view_update(daemon->pipelines[i].view, config, &daemon->active.exports[i]);
 		monitor_update(daemon->monitors[i]);
 	}
 	for (size_t i = old_count; i < config->export_count; i++) {
@@ -202,10 +201,10 @@ update_exports(struct daemon *daemon, size_t old_count)
 static void
 shrink_caches(void *argument)
 {
-	const struct service *service = argument;
+	const struct daemon *daemon = argument;
 
-	metacache_shrink(meta_cache(service->meta));
-	blocks_apply_rules(service->blocks);
+	metacache_shrink(meta_cache(daemon->meta));
+	blocks_apply_rules(daemon->blocks);
 }
 
 /*
@@ -216,41 +215,41 @@ static void
 apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
 	     struct reload_plan *plan)
 {
-	struct service *service = &daemon->service;
 	struct config *old = daemon->config;
 	size_t old_count = old->export_count;
 	bool cached[CONFIG_MAX_EXPORTS];
 
 	for (size_t i = 0; i < old_count; i++)
-		cached[i] = meta_find_export(service->meta, &service->exports[i]) != NULL;
+		cached[i] = meta_find_export(daemon->meta, &daemon->active.exports[i]) != NULL;
 	drain_carry_over(daemon->drains, config);
 
 	worker_pool_pause(daemon->workers);
 	for (size_t i = 0; i < config->export_count; i++)
-		keyring_move_context(keyring, i, &service->exports[plan->indexes[i]].links.tls);
+		keyring_move_context(keyring, i,
+				     &daemon->active.exports[plan->indexes[i]].links.tls);
 	if (!reload_plan_apply(plan, old, config, cached))
 		must(NULL);
 	add_restart_warnings(config, plan);
-	service->config = daemon->config = config;
+	daemon->active.config = daemon->config = config;
 	for (size_t i = 0; i < config->export_count; i++)
-		service->exports[i].config = &config->exports[i];
+		daemon->active.exports[i].config = &config->exports[i];
 	for (size_t i = old_count; i < config->export_count; i++)
-		service->exports[i].clock = must(nas_clock_new());
+		daemon->active.exports[i].clock = must(nas_clock_new());
 	log_set_level(config->log_level);
-	mem_budget_resize(&service->budget, daemon->memory.buffers);
-	registry_update(daemon->registry, service->exports, config->export_count);
-	meta_update(service->meta, config, daemon->memory.metadata);
-	blocks_update(service->blocks, config, daemon->memory.blocks);
-	cluster_update(service->cluster, config->cluster,
+	mem_budget_resize(&daemon->budget, daemon->memory.buffers);
+	registry_update(daemon->registry, daemon->active.exports, config->export_count);
+	meta_update(daemon->meta, config, daemon->memory.metadata);
+	blocks_update(daemon->blocks, config, daemon->memory.blocks);
+	cluster_update(daemon->cluster, config->cluster,
 		       plan->keeps_cluster_keys ? NULL : &keyring->cluster);
-	limits_update(service->limits, config);
-	tracer_update(service->tracer, config);
+	limits_update(daemon->limits, config);
+	tracer_update(daemon->tracer, config);
 	update_exports(daemon, old_count);
 	worker_pool_resume(daemon->workers);
 
 	drain_tick(daemon->drains, clock_now());
 	tasks_reload(daemon->tasks);
-	tasks_sweep(daemon->tasks, shrink_caches, service);
+	tasks_sweep(daemon->tasks, shrink_caches, daemon);
 	config_free(old);
 }
 
@@ -323,7 +322,7 @@ reload_tick(struct reloader *reloader)
 	struct reload_waiter *waiter;
 
 	if (!reloader->requested || reloader->reading || reloader->daemon->stopping ||
-	    !meta_loaded(reloader->daemon->service.meta))
+	    !meta_loaded(reloader->daemon->meta))
 		return;
 	while ((waiter = LIST_FIRST(&reloader->next_waiters)) != NULL) {
 		LIST_REMOVE(waiter, entry);

@@ -83,9 +83,9 @@ watchdog_timeout(void)
 }
 
 static void
-update_status(struct systemd_notifier *notifier, const struct service *service)
+update_status(struct systemd_notifier *notifier, const struct active_config *active)
 {
-	const struct config *config = service->config;
+	const struct config *config = active->config;
 	char status[sizeof(notifier->status)];
 	size_t served = 0, reachable = 0;
 
@@ -93,7 +93,7 @@ update_status(struct systemd_notifier *notifier, const struct service *service)
 		if (config->exports[i].retired)
 			continue;
 		served++;
-		reachable += service->exports[i].links.up_since != 0;
+		reachable += active->exports[i].links.up_since != 0;
 	}
 	snprintf(status, sizeof(status),
 		 "STATUS=Listening on port %u; exports with a link up: %zu of %zu", config->port,
@@ -105,23 +105,23 @@ update_status(struct systemd_notifier *notifier, const struct service *service)
 }
 
 void
-systemd_ready(struct systemd_notifier *notifier, const struct service *service)
+systemd_ready(struct systemd_notifier *notifier, const struct active_config *active)
 {
 	if (notifier->phase != SYSTEMD_STARTING)
 		return;
 	notifier->phase = SYSTEMD_READY;
 	notifier->watchdog_interval = watchdog_timeout() / PINGS_PER_TIMEOUT;
-	update_status(notifier, service);
+	update_status(notifier, active);
 	notify(notifier, "READY=1");
 }
 
 void
-systemd_tick(struct systemd_notifier *notifier, const struct service *service, bool alive,
+systemd_tick(struct systemd_notifier *notifier, const struct active_config *active, bool alive,
 	     int64_t now)
 {
 	if (notifier->phase != SYSTEMD_READY)
 		return;
-	update_status(notifier, service);
+	update_status(notifier, active);
 	if (alive && notifier->watchdog_interval > 0 && now >= notifier->next_watchdog_at) {
 		notifier->next_watchdog_at = now + notifier->watchdog_interval;
 		notify(notifier, "WATCHDOG=1");

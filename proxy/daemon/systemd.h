@@ -6,7 +6,7 @@
 #ifndef PROXY_DAEMON_SYSTEMD_H
 #define PROXY_DAEMON_SYSTEMD_H
 
-#include "proxy/front/front.h"
+#include "proxy/export/export.h"
 
 struct systemd_notifier {
 	enum {
@@ -24,10 +24,10 @@ void systemd_open(struct systemd_notifier *notifier);
 void systemd_close(struct systemd_notifier *notifier);
 
 /* Reports that clients can mount now, whether or not a link is up. */
-void systemd_ready(struct systemd_notifier *notifier, const struct service *service);
+void systemd_ready(struct systemd_notifier *notifier, const struct active_config *active);
 
 /* Call this several times a second. The watchdog is pinged only if `alive` is set. */
-void systemd_tick(struct systemd_notifier *notifier, const struct service *service, bool alive,
+void systemd_tick(struct systemd_notifier *notifier, const struct active_config *active, bool alive,
 		  int64_t now);
 
 void systemd_stopping(struct systemd_notifier *notifier);

@@ -33,6 +33,7 @@ struct worker {
 	pthread_t thread;
 	struct mailbox *mailbox;
 	struct front front;
+	struct cluster *cluster; /* or NULL */
 	struct event *udp_events[LISTEN_FAMILIES];
 	struct task_run_list runs;
 	struct prefetch_list prefetches;
@@ -64,7 +65,7 @@ struct worker_pause {
 };
 
 struct worker_pool {
-	const struct service *service;
+	const struct active_config *active;
 	struct worker_pause pause;
 	struct acceptor *acceptors[LISTEN_FAMILIES];
 	struct worker *workers[CONFIG_MAX_THREADS];
@@ -92,22 +93,22 @@ worker_add_export(struct worker *worker, struct pipeline *pipeline, size_t expor
 
 /* Unless `sockets` is NULL, this worker also serves their UDP sockets. */
 static struct worker *
-worker_start(struct service *service, struct pipeline *pipelines,
-	     const struct listen_sockets *sockets)
+worker_start(const struct worker_params *params, const struct listen_sockets *sockets)
 {
 	struct worker *worker = NEW(struct worker);
 	struct event_base *base = must(event_base_new());
 	struct front *front = &worker->front;
 
-	worker->prefetcher = prefetch_list_init(&worker->prefetches, front);
+	worker->prefetcher = prefetch_list_init(&worker->prefetches, front, params->task_env);
 	worker->mailbox = mailbox_new(base);
-	front_init(front, service, base);
-	for (size_t i = 0; i < service->config->export_count; i++)
-		worker_add_export(worker, &pipelines[i], i);
+	worker->cluster = params->task_env->cluster;
+	front_init(front, &params->front, base);
+	for (size_t i = 0; i < params->front.active->config->export_count; i++)
+		worker_add_export(worker, &params->pipelines[i], i);
 	for (int i = 0; sockets != NULL && i < LISTEN_FAMILIES; i++)
 		if (sockets->udp[i] >= 0)
 			worker->udp_events[i] = dispatch_udp_socket(front, sockets->udp[i]);
-	front->trace_ring = tracer_add_ring(service->tracer);
+	front->trace_ring = tracer_add_ring(params->tracer);
 	worker->thread = thread_start("worker", worker_main, worker);
 	return worker;
 }
@@ -161,7 +162,7 @@ worker_free(struct worker *worker)
 	for (int i = 0; i < LISTEN_FAMILIES; i++)
 		if (worker->udp_events[i] != NULL)
 			event_free(worker->udp_events[i]);
-	cluster_stop_client(worker->front.service->cluster, base);
+	cluster_stop_client(worker->cluster, base);
 	front_clear(&worker->front);
 	task_run_end_all(&worker->runs);
 	prefetch_list_clear(&worker->prefetches);
@@ -228,7 +229,7 @@ on_connection(void *context, int fd, const struct sockaddr *from)
 {
 	struct worker_pool *pool = context;
 
-	if (!dispatch_is_trusted(pool->service->config, (const union address *)from)) {
+	if (!dispatch_is_trusted(pool->active->config, (const union address *)from)) {
 		post_conn(pool->workers[0], fd, false, false);
 	} else if (count_trusted_conns(pool) < MAX_TRUSTED_CONNS) {
 		post_conn(least_busy(pool), fd, true, false);
@@ -241,17 +242,17 @@ on_connection(void *context, int fd, const struct sockaddr *from)
 }
 
 struct worker_pool *
-worker_pool_start(struct event_base *base, struct service *service, struct pipeline *pipelines,
+worker_pool_start(struct event_base *base, const struct worker_params *params,
 		  const struct listen_sockets *sockets)
 {
 	struct worker_pool *pool = NEW(struct worker_pool);
 
-	pool->service = service;
+	pool->active = params->front.active;
 	pthread_mutex_init(&pool->pause.lock, NULL);
 	pthread_cond_init(&pool->pause.changed, NULL);
-	pool->size = pipelines[0].workers;
+	pool->size = params->pipelines[0].workers;
 	for (unsigned i = 0; i < pool->size; i++)
-		pool->workers[i] = worker_start(service, pipelines, i == 0 ? sockets : NULL);
+		pool->workers[i] = worker_start(params, i == 0 ? sockets : NULL);
 	for (int i = 0; i < LISTEN_FAMILIES; i++)
 		if (sockets->tcp[i] >= 0)
 			pool->acceptors[i] =

@@ -13,12 +13,19 @@
 
 struct worker_pool;
 
+/* What each worker is built from. */
+struct worker_params {
+	struct front_shared front;
+	const struct task_env *task_env;
+	struct tracer *tracer;
+	struct pipeline *pipelines; /* one for each export */
+};
+
 /* Returns the number of workers that `config` asks for. */
 unsigned worker_pool_size(const struct config *config);
 
 /* `pipelines` has one entry for each export. */
-struct worker_pool *worker_pool_start(struct event_base *base, struct service *service,
-				      struct pipeline *pipelines,
+struct worker_pool *worker_pool_start(struct event_base *base, const struct worker_params *params,
 				      const struct listen_sockets *sockets);
 
 /*

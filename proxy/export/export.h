@@ -45,6 +45,16 @@ struct export
 	struct fences *fences; /* NULL until the export's pipeline is set up */
 };
 
+/*
+ * The settings in force, and the exports that they describe. Any thread may read it. A reload
+ * replaces `config` while the workers are paused, so nothing may keep a pointer into the settings
+ * from one event to the next.
+ */
+struct active_config {
+	const struct config *config;
+	struct export *exports; /* CONFIG_MAX_EXPORTS of them, indexed as in `config` */
+};
+
 static inline struct handle_tag
 export_tag(const struct export *export)
 {

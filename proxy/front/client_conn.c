@@ -98,7 +98,7 @@ static void
 end_large_recv(struct client_conn *conn)
 {
 	if (conn->receiving_large)
-		mem_budget_end_large_recv(&conn->front->service->budget);
+		mem_budget_end_large_recv(conn->front->shared.budget);
 	conn->receiving_large = false;
 }
 
@@ -120,7 +120,7 @@ close_conn(struct client_conn *conn)
 	record_reader_clear(&conn->reader);
 	buffer_release(conn->pending_call);
 	if (conn->trusted && conn->sendq.count > 0)
-		drc_mark_undelivered(front->service->drc, conn->serial, conn->sendq_empty_at);
+		drc_mark_undelivered(front->shared.drc, conn->serial, conn->sendq_empty_at);
 	sendq_clear(&conn->sendq, clock_now());
 	client_conn_release(conn);
 }
@@ -192,7 +192,7 @@ read_call(struct client_conn *conn)
 					conn->reader.wanted);
 			return CONN_BAD_INPUT;
 		}
-		conn->receiving_large = mem_budget_begin_large_recv(&conn->front->service->budget);
+		conn->receiving_large = mem_budget_begin_large_recv(conn->front->shared.budget);
 		conn->last_read_at = clock_now();
 		return conn->receiving_large ? CONN_CONTINUE : CONN_MUST_PAUSE;
 	default:

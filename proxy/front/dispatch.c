@@ -142,7 +142,7 @@ on_udp_readable(evutil_socket_t fd, short what, void *argument)
 	(void)what;
 	if (size > 0 && !front->draining) {
 		record->size = (uint32_t)size;
-		peer.trusted = dispatch_is_trusted(front->service->config, &peer.address);
+		peer.trusted = dispatch_is_trusted(front->shared.active->config, &peer.address);
 		dispatch_call(front, &peer, record);
 	}
 	buffer_release(record);

@@ -330,7 +330,7 @@ lookup_and_reply(struct front *front, const struct rpc_peer *peer, uint64_t fing
 {
 	struct buffer *reply = NULL;
 	enum drc_status status =
-		drc_lookup(front->service->drc, fingerprint, client_conn_serial(peer->conn), insert,
+		drc_lookup(front->shared.drc, fingerprint, client_conn_serial(peer->conn), insert,
 			   &reply, clock_now());
 
 	if (status == DRC_REPLIED) {

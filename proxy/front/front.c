@@ -25,9 +25,7 @@ schedule_tick(struct front *front, bool idle)
 static void
 advance_drc_expiry(struct front *front, int64_t now)
 {
-	struct service *service = front->service;
-
-	drc_expire(service->drc, service->journal,
+	drc_expire(front->shared.drc, front->shared.journal,
 		   (struct worker_interval){ .start = front->ticked_at,
 					     .end = now,
 					     .paused = !TAILQ_EMPTY(&front->paused_conns),
@@ -45,7 +43,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	(void)fd, (void)what;
 	advance_drc_expiry(front, now);
 	front->ticked_at = now;
-	for (size_t i = 0; i < front->service->config->export_count; i++)
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
 		stages_tick(front->exports[i].stages, now);
 	nfs_server_resume_waiting(front);
 	path_walk_tick(front, now);
@@ -54,7 +52,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	busy = client_conns_tick(front, now) || front->pending_calls > 0 ||
 	       front->drc_waiter_count > 0;
 	/* The stages must commit the retained data before the daemon stops. */
-	busy |= front->draining && front->service->budget.retained > 0;
+	busy |= front->draining && front->shared.budget->retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
 	schedule_tick(front,
@@ -71,17 +69,17 @@ on_resume(evutil_socket_t fd, short what, void *front)
 }
 
 void
-front_init(struct front *front, struct service *service, struct event_base *base)
+front_init(struct front *front, const struct front_shared *shared, struct event_base *base)
 {
-	front->service = service;
+	front->shared = *shared;
 	front->base = base;
-	front->stats = call_stats_add_worker(&service->stats);
+	front->stats = call_stats_add_worker(shared->stats);
 	front->ticked_at = clock_now();
 	front->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct front_export)));
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++) {
-		front->exports[i].export = &service->exports[i];
+		front->exports[i].export = &shared->active->exports[i];
 		front->exports[i].share =
-			(struct mem_share){ .budget = &service->budget, .export = i };
+			(struct mem_share){ .budget = shared->budget, .export = i };
 		admit_queue_init(&front->exports[i].admit_queue);
 	}
 	TAILQ_INIT(&front->conns);
@@ -103,7 +101,7 @@ front_clear(struct front *front)
 	nfs_server_flush_delayed(front);
 	mount_task_cancel_all(front);
 	path_walk_cancel_all(front);
-	for (size_t i = 0; i < front->service->config->export_count; i++) {
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++) {
 		stages_destroy(front->exports[i].stages);
 		reply_clear(&front->exports[i].export_list);
 	}

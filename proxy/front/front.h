@@ -20,23 +20,15 @@
 #include "proxy/front/drc.h"
 #include "proxy/writes/journal.h"
 
-/*
- * The fronts of all workers share this. The main thread changes its pointers only while the workers
- * are paused.
- */
-struct service {
-	const struct config *config;
-	struct export *exports; /* CONFIG_MAX_EXPORTS of them, indexed as in `config` */
-	struct mem_budget budget;
+/* The fronts of all workers share these. */
+struct front_shared {
+	const struct active_config *active;
+	struct mem_budget *budget;
+	struct call_stats *stats;
 	struct drc *drc;
 	struct journal *journal;
-	struct meta *meta;
-	struct blocks *blocks;
-	struct cluster *cluster; /* or NULL */
-	struct tracer *tracer;
-	struct limits *limits;
+	struct meta *meta; /* to record where mounted directories lie */
 	struct mount_server *mount_server;
-	struct call_stats stats;
 };
 
 /* This is one worker's state for one export. */
@@ -55,7 +47,7 @@ struct front_export {
 TAILQ_HEAD(client_conn_list, client_conn);
 
 struct front {
-	struct service *service;
+	struct front_shared shared;
 	struct event_base *base;
 	struct front_export *exports;
 	struct worker_stats *stats;
@@ -89,7 +81,7 @@ struct front {
 };
 
 /* The caller then sets exports[i].stages for each export. front_clear() destroys them. */
-void front_init(struct front *front, struct service *service, struct event_base *base);
+void front_init(struct front *front, const struct front_shared *shared, struct event_base *base);
 void front_clear(struct front *front);
 
 /* Switches to the fast tick, which lasts for as long as there is work. */

@@ -183,14 +183,14 @@ last_attributes(struct mount_task *task)
 static int64_t
 ttl_at(const struct mount_task *task, const char *path)
 {
-	const struct service *service = task->front->service;
+	const struct active_config *active = task->front->shared.active;
 	const struct config_export *export = task->export->config;
 	const struct config_rule *rule;
 	char full_path[2 * MOUNT_PATH_SIZE];
 
 	snprintf(full_path, sizeof(full_path), "/%s/%s", export->name, path);
 	path_normalize(full_path + 1);
-	rule = config_find_rule(service->config, (size_t)(task->export - service->exports),
+	rule = config_find_rule(active->config, (size_t)(task->export - active->exports),
 				full_path);
 	if (rule != NULL)
 		return rule->cache ? rule->ttl : 0;
@@ -288,7 +288,7 @@ static void
 check_root_attributes(struct mount_task *task)
 {
 	const struct handle *handle = &resolution_of(task)->path_handle;
-	struct meta_export *cache = meta_find_export(task->front->service->meta, task->export);
+	struct meta_export *cache = meta_find_export(task->front->shared.meta, task->export);
 	nfs_fh3 root = handle_view(handle);
 
 	if (ttl_at(task, "") > 0) {

@@ -108,7 +108,7 @@ on_resolved(void *context, const struct path_walk_result *result)
 
 	if (result != NULL) {
 		if (result->status == MNT3_OK)
-			add_mount(mnt->front->service->mount_server, mnt->path);
+			add_mount(mnt->front->shared.mount_server, mnt->path);
 		else
 			log_ratelimited("cannot mount %s: %s", ESCAPED(mnt->path), result->errmsg);
 		send_mnt_reply(&mnt->peer, result->status, &result->handle);
@@ -164,7 +164,7 @@ handle_mnt(const struct incoming_call *incoming, const char *requested)
 {
 	struct mnt_call *mnt = NEW(struct mnt_call);
 	struct path_walk_result failure = { .status = normalize_mount_path(mnt->path, requested) };
-	const struct config *config = incoming->front->service->config;
+	const struct config *config = incoming->front->shared.active->config;
 	const struct config_export *export = NULL;
 
 	mnt->front = incoming->front;
@@ -201,7 +201,7 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 		handle_mnt(incoming, call.args.mnt);
 	} else {
 		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
-			remove_mount(incoming->front->service->mount_server, path);
+			remove_mount(incoming->front->shared.mount_server, path);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 	}
 	call_clear(&call);
@@ -249,16 +249,16 @@ static void
 handle_dump_or_export(const struct incoming_call *incoming)
 {
 	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
-	struct service *service = incoming->front->service;
+	const struct front_shared *shared = &incoming->front->shared;
 	struct buffer *list = must(buffer_new(LIST_SIZE));
 	struct encoded_reply encoded = { 0 };
 	ZDR zdr;
 
 	zdrmem_create(&zdr, list->data, list->size, ZDR_ENCODE);
 	if (incoming->header.procedure == MOUNT3_DUMP)
-		encode_mounts(&zdr, service->mount_server);
+		encode_mounts(&zdr, shared->mount_server);
 	else
-		encode_exports(&zdr, service->config);
+		encode_exports(&zdr, shared->active->config);
 	encode_more(&zdr, FALSE);
 
 	encoded.record = must(buffer_resize(list, zdr_getpos(&zdr)));
@@ -278,7 +278,7 @@ mount_server_dispatch(const struct incoming_call *incoming)
 		handle_mnt_or_umnt(incoming);
 		break;
 	case MOUNT3_UMNTALL:
-		remove_mount(incoming->front->service->mount_server, NULL);
+		remove_mount(incoming->front->shared.mount_server, NULL);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 		break;
 	default:

@@ -248,7 +248,7 @@ mount_task_record(struct mount_task *task, const struct mounted_path *mounted)
 
 	mounted_paths_put(export->mounts, mounted);
 	mounted_paths_set_mount_points(
-		export->mounts, meta_find_export(task->front->service->meta, export), meta_now());
+		export->mounts, meta_find_export(task->front->shared.meta, export), meta_now());
 }
 
 static void

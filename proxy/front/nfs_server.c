@@ -114,7 +114,7 @@ complete_drc_entry(const struct client_call *call, const struct drc_reply *reply
 	const struct request *request = &call->request;
 
 	if (request->fingerprint != 0)
-		drc_complete(call->front->service->drc, request->fingerprint, reply, now);
+		drc_complete(call->front->shared.drc, request->fingerprint, reply, now);
 }
 
 static void
@@ -299,7 +299,7 @@ reply_with_error(struct client_call *call, nfsstat3 status)
 static struct front_export *
 find_export(struct front *front, struct call *call)
 {
-	for (size_t i = 0; i < front->service->config->export_count; i++)
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
 		if (!front->exports[i].export->config->retired &&
 		    handle_unwrap(export_tag(front->exports[i].export), &call->args.handle))
 			return &front->exports[i];
@@ -332,7 +332,7 @@ is_in_journal(const struct front *front, uint64_t fingerprint)
 {
 	struct journal_entry record;
 
-	return fingerprint != 0 && journal_lookup(front->service->journal, fingerprint, &record);
+	return fingerprint != 0 && journal_lookup(front->shared.journal, fingerprint, &record);
 }
 
 /*
@@ -356,7 +356,7 @@ static void
 submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 {
 	call->charge = charge;
-	if (call->front->service->config->limit_count > 0 &&
+	if (call->front->shared.active->config->limit_count > 0 &&
 	    !is_in_journal(call->front, call->request.fingerprint))
 		prepare_for_limits(call, now);
 	if (call->admitted_at == 0)
@@ -458,14 +458,14 @@ nfs_server_resume_waiting(struct front *front)
 {
 	int64_t now = clock_now();
 
-	for (size_t i = 0; i < front->service->config->export_count; i++)
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
 		resume_waiting(&front->exports[i], now);
 }
 
 void
 nfs_server_cancel_waiting(struct front *front)
 {
-	for (size_t i = 0; i < front->service->config->export_count; i++) {
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++) {
 		struct client_call *call;
 
 		while ((call = first_waiting(&front->exports[i], INT64_MAX)) != NULL) {

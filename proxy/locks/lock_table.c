@@ -24,9 +24,9 @@
 const struct export *
 lock_table_export(const struct lock_table *table, uint32_t export_id)
 {
-	for (size_t i = 0; i < table->service->config->export_count; i++)
-		if (table->service->exports[i].id == export_id)
-			return &table->service->exports[i];
+	for (size_t i = 0; i < table->active->config->export_count; i++)
+		if (table->active->exports[i].id == export_id)
+			return &table->active->exports[i];
 	return NULL;
 }
 
@@ -54,7 +54,7 @@ lock_table_file_cache(const struct lock_table *table, const struct locked_file *
 {
 	const struct export *export = lock_table_export(table, file->export_id);
 
-	return export != NULL ? meta_find_export(table->service->meta, export) : NULL;
+	return export != NULL ? meta_find_export(table->meta, export) : NULL;
 }
 
 static int
@@ -220,7 +220,7 @@ lock_owner_export_name(const struct lock_owner *owner)
 bool
 lock_owner_is_local(const struct lock_owner *owner)
 {
-	return owner->host == NULL && owner->table->service->config->locks == LOCKS_LOCAL;
+	return owner->host == NULL && owner->table->active->config->locks == LOCKS_LOCAL;
 }
 
 void

@@ -13,8 +13,8 @@
 #ifndef PROXY_LOCKS_LOCK_TABLE_H
 #define PROXY_LOCKS_LOCK_TABLE_H
 
+#include "proxy/export/export.h"
 #include "proxy/export/monitor.h"
-#include "proxy/front/front.h"
 #include "proxy/link/nas_conn.h"
 #include "proxy/locks/range_set.h"
 
@@ -155,7 +155,8 @@ struct nlm_host {
 
 struct lock_table {
 	struct event_base *base;
-	const struct service *service;
+	const struct active_config *active;
+	struct meta *meta; /* NULL until locks_attach() */
 	struct monitor *const *monitors;
 	struct lock_log *log;
 	struct lockd *lockd;

@@ -39,7 +39,7 @@ static void
 on_mounts_changed(struct lock_mounts *mounts)
 {
 	struct locks *locks = CONTAINER_OF(mounts, struct locks, mounts);
-	const struct config *config = locks->table.service->config;
+	const struct config *config = locks->table.active->config;
 
 	/* The first lock may follow the mount at once, so do not wait for the next tick. */
 	if (config->locks == LOCKS_LOCAL && !locks->registration.needed)
@@ -48,13 +48,13 @@ on_mounts_changed(struct lock_mounts *mounts)
 }
 
 struct locks *
-locks_new(struct event_base *base, const struct service *service, struct monitor *const *monitors,
-	  struct workqueue *rpcbind)
+locks_new(struct event_base *base, const struct active_config *active,
+	  struct monitor *const *monitors, struct workqueue *rpcbind)
 {
 	struct locks *locks = NEW(struct locks);
 
 	locks->table = (struct lock_table){ .base = base,
-					    .service = service,
+					    .active = active,
 					    .monitors = monitors,
 					    .lockd = &locks->lockd,
 					    .run_owner = lock_fsm_run,
@@ -63,7 +63,7 @@ locks_new(struct event_base *base, const struct service *service, struct monitor
 	TAILQ_INIT(&locks->table.owners);
 	locks->lockd.base = base;
 	locks->listener = (struct nlm_listener){ .base = base,
-						 .service = service,
+						 .active = active,
 						 .dispatch = nlm_server_dispatch,
 						 .context = &locks->table };
 	locks->registration = (struct nlm_register){ .workqueue = rpcbind,
@@ -77,7 +77,7 @@ locks_new(struct event_base *base, const struct service *service, struct monitor
 bool
 locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
 {
-	const struct config *config = locks->table.service->config;
+	const struct config *config = locks->table.active->config;
 
 	if (!lock_log_open(&locks->table, config->state_dir))
 		return false;
@@ -105,7 +105,7 @@ has_writable_export(const struct config *config)
 static const char *
 error_to_report(const struct locks *locks)
 {
-	return locks->mounts.sends_locks || has_writable_export(locks->table.service->config)
+	return locks->mounts.sends_locks || has_writable_export(locks->table.active->config)
 		       ? locks->registration.error
 		       : NULL;
 }
@@ -129,10 +129,16 @@ log_changes(struct locks *locks)
 }
 
 void
+locks_attach(struct locks *locks, struct meta *meta)
+{
+	locks->table.meta = meta;
+}
+
+void
 locks_tick(struct locks *locks, int64_t now)
 {
 	struct lock_table *table = &locks->table;
-	const struct config *config = table->service->config;
+	const struct config *config = table->active->config;
 
 	lock_mounts_tick(&locks->mounts, config);
 	nlm_register_tick(&locks->registration, now);
@@ -147,7 +153,7 @@ void
 locks_stop(struct locks *locks)
 {
 	if (locks->has_nolock_file)
-		lock_mounts_remove_nolock(locks->table.service->config->control);
+		lock_mounts_remove_nolock(locks->table.active->config->control);
 	if (locks->listener.listening)
 		nlm_listener_stop(&locks->listener);
 	nlm_register_stop(&locks->registration);
@@ -263,7 +269,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 		json_array_append_new(warnings, json_sprintf(CANNOT_SERVE, errmsg));
 	if (locks->registration.serving && locks->cannot_relay)
 		json_array_append_new(warnings, json_string(CANNOT_RELAY));
-	if (table->service->config->locks == LOCKS_LOCAL && !locks->registration.serving &&
+	if (table->active->config->locks == LOCKS_LOCAL && !locks->registration.serving &&
 	    (held = count_locks(table).held) > 0)
 		json_array_append_new(
 			warnings,

@@ -9,17 +9,18 @@
 
 #include <jansson.h>
 
+#include "proxy/export/export.h"
 #include "proxy/export/monitor.h"
-#include "proxy/front/front.h"
 #include "proxy/locks/rpcb_cleanup.h"
 
 struct locks;
+struct meta;
 
 /*
  * `monitors` must have an entry for each export by the time that the event loop runs. `rpcbind`
  * runs the blocking calls to rpcbind.
  */
-struct locks *locks_new(struct event_base *base, const struct service *service,
+struct locks *locks_new(struct event_base *base, const struct active_config *active,
 			struct monitor *const *monitors, struct workqueue *rpcbind);
 
 /*
@@ -27,6 +28,9 @@ struct locks *locks_new(struct event_base *base, const struct service *service,
  * cause and returns false on failure.
  */
 bool locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup);
+
+/* Gives the lock manager the cache that it must revalidate. Call it before the event loop runs. */
+void locks_attach(struct locks *locks, struct meta *meta);
 
 void locks_tick(struct locks *locks, int64_t now);
 

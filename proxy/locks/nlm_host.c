@@ -34,7 +34,7 @@
 static size_t
 index_of_export(const struct lock_table *table, const struct export *export)
 {
-	return (size_t)(export - table->service->exports);
+	return (size_t)(export - table->active->exports);
 }
 
 static uint64_t
@@ -390,14 +390,14 @@ free_host(struct nlm_host *host)
 void
 nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now)
 {
-	const struct config *config = table->service->config;
+	const struct config *config = table->active->config;
 	struct nlm_host *host, *next;
 
 	LIST_FOREACH(host, &table->hosts, entry)
 		host->preferred = false;
 	for (size_t i = 0; eager && i < config->export_count; i++)
 		if (!config->exports[i].retired &&
-		    (host = nlm_host_select(table, table->service->exports[i].id)) != NULL)
+		    (host = nlm_host_select(table, table->active->exports[i].id)) != NULL)
 			host->preferred = true;
 	for (host = LIST_FIRST(&table->hosts); host != NULL; host = next) {
 		next = LIST_NEXT(host, entry);

@@ -124,7 +124,7 @@ on_accepted(void *context, int fd, const struct sockaddr *from)
 	       from->sa_family == AF_INET6 ? sizeof(peer->remote.v6) : sizeof(peer->remote.v4));
 	getsockname(fd, &peer->local.any, &size);
 	peer->listener = listener;
-	peer->trusted = dispatch_is_trusted(listener->service->config, &peer->remote);
+	peer->trusted = dispatch_is_trusted(listener->active->config, &peer->remote);
 	peer->refcount = 1;
 	peer->stream = must(bufferevent_socket_new(listener->base, fd, BEV_OPT_CLOSE_ON_FREE));
 	bufferevent_setcb(peer->stream, on_readable, on_written, on_closed, peer);

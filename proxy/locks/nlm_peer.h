@@ -11,7 +11,7 @@
 
 #include "nfs/proc.h"
 #include "nfs/record.h"
-#include "proxy/front/front.h"
+#include "proxy/export/export.h"
 #include "proxy/front/listen_sockets.h"
 
 struct nlm_reply;
@@ -32,7 +32,7 @@ struct nlm_listener {
 	 * call, which closes the connection.
 	 */
 	struct event_base *base;
-	const struct service *service;
+	const struct active_config *active;
 	bool (*dispatch)(void *context, struct nlm_peer *peer, struct buffer *record);
 	void *context;
 

@@ -69,12 +69,12 @@ static bool
 resolve_file(const struct lock_table *table, const nlm_fh4 *fh, bool is_release,
 	     struct locked_file *file)
 {
-	const struct service *service = table->service;
+	const struct active_config *active = table->active;
 	nfs_fh3 handle = { { fh->data.data_len, fh->data.data_val } };
 
 	handle_set(&file->handle, &handle);
-	for (size_t i = 0; i < service->config->export_count; i++) {
-		const struct export *export = &service->exports[i];
+	for (size_t i = 0; i < active->config->export_count; i++) {
+		const struct export *export = &active->exports[i];
 
 		if (!export->config->retired && handle_unwrap(export_tag(export), &handle)) {
 			handle_set(&file->nas_handle, &handle);

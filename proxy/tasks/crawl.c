@@ -187,10 +187,10 @@ handle_failure(struct crawl_item *item, nfsstat3 status)
 static struct cached_file_info
 cached_part(const struct crawl_item *item)
 {
-	const struct service *service = item->crawl->front->service;
+	const struct task_env *env = item->crawl->task->env;
 	nfs_fh3 file = handle_view(&item->handle);
 	struct cached_file_info cached = blocks_file_info(
-		service->blocks, &service->exports[item->target->export], &file, &item->attributes);
+		env->blocks, &env->active->exports[item->target->export], &file, &item->attributes);
 
 	cached.bytes = MIN(cached.bytes, item->attributes.size);
 	return cached;
@@ -324,9 +324,9 @@ handle_read_reply(struct crawl_item *item, const struct request *request)
 static enum listing_state
 cached_listing_state(const struct crawl_item *item)
 {
-	const struct service *service = item->crawl->front->service;
+	const struct task_env *env = item->crawl->task->env;
 	struct meta_export *cache =
-		meta_find_export(service->meta, &service->exports[item->target->export]);
+		meta_find_export(env->meta, &env->active->exports[item->target->export]);
 	nfs_fh3 dir = handle_view(&item->handle);
 
 	return cache != NULL ? metacache_listing_state(cache, &dir, meta_now()) : LISTING_UNCACHED;

@@ -10,11 +10,11 @@
 static const struct export *
 find_export(const struct dataset_pins *pins, const struct dataset_name *name)
 {
-	const struct service *service = pins->service;
+	const struct task_env *env = pins->env;
 
-	for (size_t i = 0; i < service->config->export_count; i++)
-		if (service->exports[i].id == name->export_id)
-			return &service->exports[i];
+	for (size_t i = 0; i < env->active->config->export_count; i++)
+		if (env->active->exports[i].id == name->export_id)
+			return &env->active->exports[i];
 	return NULL;
 }
 
@@ -43,7 +43,7 @@ dataset_pins_loading(const struct dataset_pins *pins)
 void
 dataset_pins_apply(struct dataset_pins *pins)
 {
-	blocks_protect(pins->service->blocks, catalog_pinned(&pins->catalog),
+	blocks_protect(pins->env->blocks, catalog_pinned(&pins->catalog),
 		       dataset_pins_loading(pins));
 }
 
@@ -85,11 +85,11 @@ unpin_retired(struct dataset_pins *pins)
 }
 
 void
-dataset_pins_open(struct dataset_pins *pins, const struct service *service,
+dataset_pins_open(struct dataset_pins *pins, const struct task_env *env,
 		  struct workqueue *workqueue)
 {
-	pins->service = service;
-	pins->file = catalog_file_open(service->config->state_dir, workqueue, &pins->catalog);
+	pins->env = env;
+	pins->file = catalog_file_open(env->active->config->state_dir, workqueue, &pins->catalog);
 	catalog_forget(&pins->catalog, unpin_retired(pins));
 	dataset_pins_expire(pins);
 	dataset_pins_apply(pins);

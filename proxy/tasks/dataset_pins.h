@@ -8,19 +8,19 @@
 
 #include <jansson.h>
 
-#include "proxy/front/front.h"
 #include "proxy/lib/state_file.h"
+#include "proxy/tasks/task.h"
 #include "proxy/tasks/warmup.h"
 
 struct dataset_pins {
-	const struct service *service;
+	const struct task_env *env;
 	struct catalog catalog;
 	struct state_file *file;     /* saves `catalog` */
 	LIST_HEAD(, warmup) warmups; /* task_warm.c adds and removes them */
 };
 
 /* Loads the catalog into a zeroed struct, blocking on the disk. `workqueue` writes the file. */
-void dataset_pins_open(struct dataset_pins *pins, const struct service *service,
+void dataset_pins_open(struct dataset_pins *pins, const struct task_env *env,
 		       struct workqueue *workqueue);
 void dataset_pins_close(struct dataset_pins *pins);
 

@@ -60,11 +60,12 @@ start_prefetch(void *context, const struct export *export, const struct handle *
 		return false;
 	prefetch = NEW(struct prefetch);
 	prefetch->list = list;
+	prefetch->task.env = list->env;
 	prefetch->task.caller = *caller;
 	prefetch->task.prefetch_dir = prefetch_dir;
 	prefetch->target =
 		(struct task_target){ .task = &prefetch->task,
-				      .export = (size_t)(export - front->service->exports),
+				      .export = (size_t)(export - front->shared.active->exports),
 				      .handle = *dir,
 				      .type = NF3DIR };
 	prefetch->wake = must(evtimer_new(front->base, on_timer, prefetch));
@@ -79,9 +80,9 @@ start_prefetch(void *context, const struct export *export, const struct handle *
 }
 
 struct prefetcher
-prefetch_list_init(struct prefetch_list *list, struct front *front)
+prefetch_list_init(struct prefetch_list *list, struct front *front, const struct task_env *env)
 {
-	*list = (struct prefetch_list){ .front = front };
+	*list = (struct prefetch_list){ .front = front, .env = env };
 	return (struct prefetcher){ start_prefetch, list };
 }
 

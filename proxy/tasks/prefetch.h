@@ -6,17 +6,19 @@
 #ifndef PROXY_TASKS_PREFETCH_H
 #define PROXY_TASKS_PREFETCH_H
 
-#include "proxy/blocks/blocks.h"
 #include "proxy/front/front.h"
+#include "proxy/tasks/task.h"
 
 struct prefetch_list {
 	struct front *front;
+	const struct task_env *env;
 	LIST_HEAD(, prefetch) running;
 	unsigned count;
 };
 
 /* Returns the prefetcher to give to the worker's stages. */
-struct prefetcher prefetch_list_init(struct prefetch_list *list, struct front *front);
+struct prefetcher prefetch_list_init(struct prefetch_list *list, struct front *front,
+				     const struct task_env *env);
 
 /* Ends the remaining prefetches. Call it after front_clear(), while the event base still exists. */
 void prefetch_list_clear(struct prefetch_list *list);

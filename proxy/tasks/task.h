@@ -13,6 +13,14 @@
 #include "nfs/handle.h"
 #include "proxy/blocks/blocks.h"
 
+/* The parts of the daemon on which commands and tasks work. */
+struct task_env {
+	const struct active_config *active;
+	struct meta *meta;
+	struct blocks *blocks;
+	struct cluster *cluster; /* or NULL */
+};
+
 enum task_kind {
 	TASK_REFRESH,
 	TASK_DROP,
@@ -32,7 +40,7 @@ enum task_target_state {
 /* One PATH argument of a command. */
 struct task_target {
 	struct task *task;
-	size_t export;     /* an index into service.exports */
+	size_t export;     /* an index into active_config.exports */
 	char *path;        /* normalized, and relative to the export's root */
 	size_t mount_size; /* the length of the part of `path` that is mounted */
 	bool remounted;    /* the mount's saved handle was stale, and has been dropped */
@@ -88,6 +96,7 @@ struct task_skipped {
 };
 
 struct task {
+	const struct task_env *env;
 	enum task_kind kind;
 	enum share_mode share_mode; /* for TASK_LOAD */
 	struct credential caller;

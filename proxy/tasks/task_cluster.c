@@ -6,9 +6,9 @@
 static struct inval_export *
 find_inval_export(const struct task_command *cmd, const struct task_target *target)
 {
-	const struct service *service = cmd->tasks->service;
+	const struct task_env *env = cmd->tasks->env;
 
-	return invalidation_find_export(service->cluster, &service->exports[target->export]);
+	return invalidation_find_export(env->cluster, &env->active->exports[target->export]);
 }
 
 static const char *
@@ -69,13 +69,13 @@ parse_share(struct task_command *cmd, const json_t *request)
 	static const char *const passes[] = { [SHARE_MODE_FIRST_PASS] = "first",
 					      [SHARE_MODE_LAST_PASS] = "last",
 					      [SHARE_MODE_CHECK] = "check" };
-	const struct service *service = cmd->tasks->service;
+	const struct task_env *env = cmd->tasks->env;
 	const char *pass = json_string_value(json_object_get(request, "pass"));
 	struct task *task = &cmd->task;
 
 	if (cmd->peer_uid != 0)
 		return "only root may use --cluster";
-	if (service->cluster == NULL)
+	if (env->cluster == NULL)
 		return "the conf file has no [cluster]";
 	for (enum share_mode mode = SHARE_MODE_FIRST_PASS; pass != NULL && mode <= SHARE_MODE_CHECK;
 	     mode++)
@@ -83,13 +83,13 @@ parse_share(struct task_command *cmd, const json_t *request)
 			task->share_mode = mode;
 	if (task->share_mode == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
-	if (cluster_capacity(service->cluster) == 0)
+	if (cluster_capacity(env->cluster) == 0)
 		return "Redis does not answer; see nfsplus-status";
 	cmd->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
 	for (struct task_target *target = task->targets;
 	     target < task->targets + task->target_count; target++) {
 		if (target->state == TARGET_PENDING &&
-		    service->config->exports[target->export].cluster_name == NULL) {
+		    env->active->config->exports[target->export].cluster_name == NULL) {
 			target->state = TARGET_FAILED;
 			target->error = "its export has no cluster_name in the conf file";
 		}
@@ -100,7 +100,7 @@ parse_share(struct task_command *cmd, const json_t *request)
 static enum step_result
 check_tier_capacity(struct task_command *cmd)
 {
-	uint64_t capacity = cluster_capacity(cmd->tasks->service->cluster);
+	uint64_t capacity = cluster_capacity(cmd->tasks->env->cluster);
 
 	if (cmd->total_bytes <= capacity)
 		return cmd->task.share_mode != SHARE_MODE_NONE ? STEP_DONE : STEP_END;

@@ -135,7 +135,7 @@ step_run_task(struct task_command *cmd)
 enum step_result
 step_wait_disks_loaded(struct task_command *cmd)
 {
-	return blocks_loaded(cmd->tasks->service->blocks) ? STEP_DONE : STEP_AGAIN;
+	return blocks_loaded(cmd->tasks->env->blocks) ? STEP_DONE : STEP_AGAIN;
 }
 
 static void
@@ -143,7 +143,7 @@ collect_usage(void *argument)
 {
 	const struct task_command *cmd = argument;
 
-	blocks_count_datasets(cmd->tasks->service->blocks, cmd->usage);
+	blocks_count_datasets(cmd->tasks->env->blocks, cmd->usage);
 }
 
 enum step_result
@@ -156,7 +156,7 @@ step_collect_usage(struct task_command *cmd)
 enum step_result
 step_wait_barrier(struct task_command *cmd)
 {
-	struct blocks *blocks = cmd->tasks->service->blocks;
+	struct blocks *blocks = cmd->tasks->env->blocks;
 
 	if (cmd->barrier == 0)
 		cmd->barrier = blocks_barrier(blocks);
@@ -210,7 +210,9 @@ admit_command(struct task_command *cmd, const json_t *request)
 	cmd->peer_uid = cmd->task.caller.uid;
 	if ((error = check_task_limits(cmd->tasks, cmd->peer_uid, ops->needs_nas)) != NULL)
 		return error;
-	error = task_json_parse(&cmd->task, request, cmd->tasks->service->config, ops->needs_nas);
+	cmd->task.env = cmd->tasks->env;
+	error = task_json_parse(&cmd->task, request, cmd->tasks->env->active->config,
+				ops->needs_nas);
 	return error == NULL && ops->parse != NULL ? ops->parse(cmd, request) : error;
 }
 

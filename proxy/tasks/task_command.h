@@ -63,7 +63,7 @@ struct task_command {
 /* The state that all commands share. */
 struct tasks {
 	struct event_base *base;
-	struct service *service;
+	const struct task_env *env;
 	task_assign_fn *assign;
 	void *context;
 	struct mailbox *done_mailbox;
@@ -80,7 +80,7 @@ struct tasks {
 static inline const struct export *
 task_command_export(const struct task_command *cmd, const struct task_target *target)
 {
-	return &cmd->tasks->service->exports[target->export];
+	return &cmd->tasks->env->active->exports[target->export];
 }
 
 /* Runs a command, or refuses it with an error reply if a limit is reached or `request` is bad. */

@@ -116,7 +116,7 @@ sweep_metadata(void *argument)
 {
 	const struct task_command *cmd = argument;
 
-	metacache_sweep(meta_cache(cmd->tasks->service->meta));
+	metacache_sweep(meta_cache(cmd->tasks->env->meta));
 }
 
 static enum step_result
@@ -173,7 +173,7 @@ static void
 sweep_data(void *argument)
 {
 	struct task_command *cmd = argument;
-	struct blocks *blocks = cmd->tasks->service->blocks;
+	struct blocks *blocks = cmd->tasks->env->blocks;
 
 	for (size_t i = 0; i < cmd->task.target_count && !cmd->task.cancelled; i++) {
 		const struct task_target *target = &cmd->task.targets[i];

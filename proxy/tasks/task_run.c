@@ -38,9 +38,9 @@ wake_soon(struct task_run *run)
 static struct meta_export *
 target_cache(const struct task_run *run, const struct task_target *target)
 {
-	const struct service *service = run->front->service;
+	const struct task_env *env = run->task->env;
 
-	return meta_find_export(service->meta, &service->exports[target->export]);
+	return meta_find_export(env->meta, &env->active->exports[target->export]);
 }
 
 static bool
@@ -56,10 +56,10 @@ is_crawl(const struct task *task)
 static void
 mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *dir)
 {
-	const struct service *service = run->front->service;
+	const struct task_env *env = run->task->env;
 
 	target->dropped = true;
-	target->digest = blocks_locate(service->blocks, &service->exports[target->export], dir,
+	target->digest = blocks_locate(env->blocks, &env->active->exports[target->export], dir,
 				       target->path);
 }
 
@@ -145,7 +145,7 @@ mount_path(const struct task_target *target, char buffer[CONFIG_MAX_PATH + 1])
 static bool
 find_mounted(const struct task_target *target, struct mounted_path *mounted)
 {
-	const struct export *export = &target->task->run->front->service->exports[target->export];
+	const struct export *export = &target->task->env->active->exports[target->export];
 	char buffer[CONFIG_MAX_PATH + 1];
 
 	return mounted_paths_find(export->mounts, mount_path(target, buffer), mounted);
@@ -170,7 +170,7 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 		return;
 	}
 	target->remounted = true;
-	mounted_paths_remove(run->front->service->exports[target->export].mounts, mounted.path);
+	mounted_paths_remove(run->task->env->active->exports[target->export].mounts, mounted.path);
 	find_target(run, target);
 }
 
@@ -264,7 +264,7 @@ advance_run(struct task_run *run)
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
 	task->skipped.too_large =
 		task->kind != TASK_MEASURE &&
-		metacache_stats(meta_cache(run->front->service->meta)).full_at >= run->started_at;
+		metacache_stats(meta_cache(run->task->env->meta)).full_at >= run->started_at;
 	return task->progress.counted && crawl_finished(run->load);
 }
 

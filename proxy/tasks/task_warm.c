@@ -220,7 +220,7 @@ unmark_outdated(void *argument)
 {
 	const struct task_command *cmd = argument;
 
-	blocks_unmark_outdated(cmd->tasks->service->blocks, cmd->renewed, cmd->warmup->started_at);
+	blocks_unmark_outdated(cmd->tasks->env->blocks, cmd->renewed, cmd->warmup->started_at);
 }
 
 /*
@@ -256,7 +256,7 @@ check_capacity(struct task_command *cmd)
 		if (other->dataset_mask != 0)
 			counted |= warmup_space_needed(other, catalog, cmd->usage, counted,
 						       cmd->usage->pinned);
-	if (blocks_check_capacity(tasks->service->blocks, own, cmd->usage, &too_large))
+	if (blocks_check_capacity(tasks->env->blocks, own, cmd->usage, &too_large))
 		return STEP_DONE;
 	/* clang-format off */
 	task_command_set_result(cmd, "misfit", json_pack("{s:I, s:I, s:I, s:s, s:s*}",
@@ -284,7 +284,7 @@ register_datasets(struct task_command *cmd)
 		return STEP_END;
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		warmup->dataset_mask |= DATASET_BIT(warmup->datasets[i].slot);
-	warmup->spilled = blocks_spill_count(tasks->service->blocks);
+	warmup->spilled = blocks_spill_count(tasks->env->blocks);
 	cmd->save_id = dataset_pins_save(&tasks->pins);
 	task_command_set_result(cmd, "enrolled", json_true());
 	return STEP_DONE;
@@ -299,7 +299,7 @@ sweep_for_space(void *argument)
 {
 	const struct task_command *cmd = argument;
 	const struct warmup *warmup = cmd->warmup;
-	struct blocks *blocks = cmd->tasks->service->blocks;
+	struct blocks *blocks = cmd->tasks->env->blocks;
 	uint64_t reused = 0;
 
 	for (size_t i = 0; i < warmup->dataset_count; i++)
@@ -363,7 +363,7 @@ end_loading(struct task_command *cmd)
 {
 	struct task_skipped *skipped = &cmd->task.skipped;
 
-	if (blocks_spill_count(cmd->tasks->service->blocks) != cmd->warmup->spilled)
+	if (blocks_spill_count(cmd->tasks->env->blocks) != cmd->warmup->spilled)
 		skipped->no_room = true;
 	if (skipped->no_room && fd_shortage_since(cmd->warmup->started_at)) {
 		cmd->error = FD_SHORTAGE_MESSAGE;

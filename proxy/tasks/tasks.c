@@ -95,21 +95,21 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 }
 
 struct tasks *
-tasks_new(struct event_base *base, struct service *service, struct workqueue *state_queue,
+tasks_new(struct event_base *base, const struct task_env *env, struct workqueue *state_queue,
 	  task_assign_fn *assign, void *context)
 {
 	struct tasks *tasks = NEW(struct tasks);
 	struct timeval tick = clock_timeval(TICK_INTERVAL);
 
 	tasks->base = base;
-	tasks->service = service;
+	tasks->env = env;
 	tasks->assign = assign;
 	tasks->context = context;
 	tasks->done_mailbox = mailbox_new(base);
 	tasks->sweep_queue = workqueue_new(base, "sweep");
 	tasks->tick = must(event_new(base, -1, EV_PERSIST, on_tick, tasks));
 	event_add(tasks->tick, &tick);
-	dataset_pins_open(&tasks->pins, service, state_queue);
+	dataset_pins_open(&tasks->pins, env, state_queue);
 	return tasks;
 }
 

@@ -7,7 +7,6 @@
 #define PROXY_TASKS_TASKS_H
 
 #include "proxy/control/control_server.h"
-#include "proxy/front/front.h"
 #include "proxy/lib/workqueue.h"
 #include "proxy/tasks/task.h"
 
@@ -20,7 +19,7 @@ typedef void task_assign_fn(void *context, struct task *task);
  * Loads the datasets from state_dir and protects the pinned ones. `state_queue` writes the catalog,
  * and must outlive the result.
  */
-struct tasks *tasks_new(struct event_base *base, struct service *service,
+struct tasks *tasks_new(struct event_base *base, const struct task_env *env,
 			struct workqueue *state_queue, task_assign_fn *assign, void *context);
 
 /* Call this after tasks_stop(), once the workers are freed and while the caches are still open. */

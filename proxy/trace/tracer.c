@@ -32,7 +32,8 @@ static _Atomic int64_t slow_call_logged_at;
 static _Atomic uint64_t slow_calls_suppressed;
 
 struct tracer {
-	const struct service *service;
+	const struct active_config *active;
+	struct meta *meta;
 	struct event *timer;
 	int64_t slow_threshold;
 	int64_t round_at; /* when the last round began */
@@ -204,13 +205,14 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 }
 
 struct tracer *
-tracer_new(struct event_base *base, const struct service *service)
+tracer_new(struct event_base *base, const struct active_config *active, struct meta *meta)
 {
 	struct tracer *tracer = NEW(struct tracer);
 
-	tracer->service = service;
+	tracer->active = active;
+	tracer->meta = meta;
 	tracer->timer = must(evtimer_new(base, on_timer, tracer));
-	tracer_update(tracer, service->config);
+	tracer_update(tracer, active->config);
 	return tracer;
 }
 
@@ -226,7 +228,7 @@ tracer_free(struct tracer *tracer)
 struct trace_ring *
 tracer_add_ring(struct tracer *tracer)
 {
-	struct trace_ring *ring = trace_ring_new(log_slow_call, tracer->service->meta);
+	struct trace_ring *ring = trace_ring_new(log_slow_call, tracer->meta);
 
 	assert(tracer->ring_count < CONFIG_MAX_THREADS);
 	tracer->rings[tracer->ring_count++] = ring;
@@ -250,8 +252,8 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	double seconds = json_number_value(limit);
 	int64_t now = clock_now();
 	struct trace_filter filter;
-	const char *error = trace_consumer_parse_filter(&filter, request, tracer->service->config,
-							tracer->service->exports);
+	const char *error = trace_consumer_parse_filter(&filter, request, tracer->active->config,
+							tracer->active->exports);
 
 	free_finished_consumers(tracer);
 	if (error != NULL)
@@ -264,7 +266,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 		return "8 traces and profiles are running already; end one of them";
 	/* Earlier drops are delivered now, so that they do not count for the new consumer. */
 	if (tracer->consumer_count == 0)
-		path_lookup_init(&tracer->lookup, tracer->service->meta);
+		path_lookup_init(&tracer->lookup, tracer->meta);
 	else
 		deliver_drops(tracer, tracer->round_at);
 	tracer->consumers[tracer->consumer_count++] = trace_consumer_new(

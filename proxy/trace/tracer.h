@@ -6,12 +6,13 @@
 #define PROXY_TRACE_TRACER_H
 
 #include "proxy/control/control_server.h"
-#include "proxy/front/front.h"
+#include "proxy/export/export.h"
+#include "proxy/meta/meta.h"
 
 struct tracer;
 
-/* `service->meta` must already be set. */
-struct tracer *tracer_new(struct event_base *base, const struct service *service);
+struct tracer *tracer_new(struct event_base *base, const struct active_config *active,
+			  struct meta *meta);
 
 /* Call this after tracer_stop(), once the workers are freed. */
 void tracer_free(struct tracer *tracer);

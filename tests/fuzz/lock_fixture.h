@@ -20,14 +20,14 @@ open_lock_table(struct lock_table *table)
 					.export_count = 1,
 					.locks = LOCKS_NAS };
 	static struct export export = { .config = &settings, .id = 1 };
-	static struct service service = { .config = &config, .exports = &export };
+	static struct active_config active = { .config = &config, .exports = &export };
 	static struct monitor monitor, *const monitors[] = { &monitor };
 	static struct lockd lockd;
 
 	if (lockd.base == NULL)
 		lockd.base = event_base_new();
 	*table = (struct lock_table){ .base = lockd.base,
-				      .service = &service,
+				      .active = &active,
 				      .monitors = monitors,
 				      .lockd = &lockd,
 				      .run_owner = lock_fsm_run };
