@@ -169,7 +169,8 @@ blocks_clean(struct blocks *blocks)
 
 struct stage *
 blocks_add_stage(struct blocks *blocks, const struct export *export, struct event_base *base,
-		 struct prefetcher prefetcher, const struct limits *limits, struct stage *next)
+		 struct mailbox *mailbox, struct prefetcher prefetcher, const struct limits *limits,
+		 struct stage *next)
 {
 	struct blocks_stage init = { .shared = &blocks->shared,
 				     .export = export,
@@ -184,7 +185,7 @@ blocks_add_stage(struct blocks *blocks, const struct export *export, struct even
 		must(aligned_alloc(_Alignof(struct blocks_counters), sizeof(*init.counters)));
 	*init.counters = (struct blocks_counters){ .next = blocks->counters };
 	blocks->counters = init.counters;
-	return blocks_stage_new(&init, base, next);
+	return blocks_stage_new(&init, base, mailbox, next);
 }
 
 struct blocks_stats

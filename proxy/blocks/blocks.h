@@ -30,6 +30,7 @@
 #include "proxy/blocks/block_types.h"
 #include "proxy/core/mem_budget.h"
 #include "proxy/core/request.h"
+#include "proxy/lib/mailbox.h"
 #include "proxy/meta/meta.h"
 
 /* A cached file is marked with one bit for each dataset that it was warmed for. */
@@ -137,8 +138,9 @@ void blocks_clean(struct blocks *blocks);
  * `limits` may be NULL. Call it on the main thread.
  */
 struct stage *blocks_add_stage(struct blocks *blocks, const struct export *export,
-			       struct event_base *base, struct prefetcher prefetcher,
-			       const struct limits *limits, struct stage *next);
+			       struct event_base *base, struct mailbox *mailbox,
+			       struct prefetcher prefetcher, const struct limits *limits,
+			       struct stage *next);
 
 /* Any thread may call the functions from here on. */
 

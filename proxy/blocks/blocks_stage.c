@@ -108,15 +108,16 @@ destroy(struct stage *base)
 }
 
 struct stage *
-blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struct stage *next)
+blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struct mailbox *mailbox,
+		 struct stage *next)
 {
 	struct blocks_stage *stage = NEW(struct blocks_stage);
 
 	*stage = *init;
 	stage->stage = (struct stage){ submit, tick, destroy, next };
-	stage->waitq = waitq_new(base, stage->shared->inflight);
+	stage->waitq = waitq_new(mailbox, stage->shared->inflight);
 	stage->access_batcher = access_batch_stage_new(base, next);
-	stage->disk_reads = disk_read_tracker_new(base);
+	stage->disk_reads = disk_read_tracker_new(mailbox);
 	stage->tick_timer = must(evtimer_new(base, block_fill_on_timer, stage));
 	TAILQ_INIT(&stage->prefetches);
 	TAILQ_INIT(&stage->warmups);

@@ -72,6 +72,6 @@ struct blocks_stage {
 
 /* Creates a stage from `init`, in which the fields from `shared` to `prefetcher` are set. */
 struct stage *blocks_stage_new(const struct blocks_stage *init, struct event_base *base,
-			       struct stage *next);
+			       struct mailbox *mailbox, struct stage *next);
 
 #endif

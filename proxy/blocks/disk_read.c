@@ -13,7 +13,6 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
-#include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
 
@@ -272,11 +271,11 @@ disk_read_stop_threads(struct disk *disk)
 }
 
 struct disk_read_tracker *
-disk_read_tracker_new(struct event_base *base)
+disk_read_tracker_new(struct mailbox *mailbox)
 {
 	struct disk_read_tracker *tracker = NEW(struct disk_read_tracker);
 
-	tracker->mailbox = mailbox_new(base);
+	tracker->mailbox = mailbox;
 	TAILQ_INIT(&tracker->reads);
 	return tracker;
 }
@@ -308,7 +307,8 @@ disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *l
 
 /*
  * Fails the tracker's oldest read, unless its result is already in the mailbox. With `stalled`,
- * that also takes the disk out of use.
+ * that also takes the disk out of use. Without it the worker is stopping, and its event loop will
+ * deliver no more results.
  */
 static void
 abandon_oldest(struct disk_read_tracker *tracker, bool stalled)
@@ -334,8 +334,11 @@ abandon_oldest(struct disk_read_tracker *tracker, bool stalled)
 	}
 	pthread_mutex_unlock(&disk->lock);
 
-	if (state == DISK_READ_POSTED)
+	if (state == DISK_READ_POSTED) {
+		if (!stalled)
+			mailbox_flush(tracker->mailbox, read);
 		return;
+	}
 	if (stalled && disk->flags.readable)
 		disk_set_state(disk, DISK_STALLED, "a read has taken more than %g s",
 			       clock_seconds(READ_TIMEOUT));
@@ -357,6 +360,5 @@ disk_read_tracker_free(struct disk_read_tracker *tracker)
 {
 	while (!TAILQ_EMPTY(&tracker->reads))
 		abandon_oldest(tracker, false);
-	mailbox_free(tracker->mailbox);
 	free(tracker);
 }

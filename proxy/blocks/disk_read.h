@@ -9,10 +9,9 @@
 #ifndef PROXY_BLOCKS_DISK_READ_H
 #define PROXY_BLOCKS_DISK_READ_H
 
-#include <event2/event.h>
-
 #include "nfs/buffer.h"
 #include "proxy/blocks/segment.h"
+#include "proxy/lib/mailbox.h"
 
 struct disk;
 
@@ -39,7 +38,7 @@ struct disk_read_tracker;
 typedef void disk_read_callback(void *context, uint64_t offset, uint32_t size,
 				struct buffer *buffer, char *data);
 
-struct disk_read_tracker *disk_read_tracker_new(struct event_base *base);
+struct disk_read_tracker *disk_read_tracker_new(struct mailbox *mailbox);
 
 /* Calls the callbacks of all unfinished reads, and frees the tracker. */
 void disk_read_tracker_free(struct disk_read_tracker *tracker);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
 
 struct waitq_entry {
@@ -23,12 +22,12 @@ struct waitq {
 };
 
 struct waitq *
-waitq_new(struct event_base *base, struct inflight_table *inflight)
+waitq_new(struct mailbox *mailbox, struct inflight_table *inflight)
 {
 	struct waitq *waitq = NEW(struct waitq);
 
 	waitq->inflight = inflight;
-	waitq->mailbox = mailbox_new(base);
+	waitq->mailbox = mailbox;
 	TAILQ_INIT(&waitq->entries);
 	return waitq;
 }
@@ -61,7 +60,7 @@ void
 waitq_free(struct waitq *waitq)
 {
 	resume_waiters(waitq, true);
-	mailbox_free(waitq->mailbox);
+	mailbox_flush(waitq->mailbox, waitq);
 	free(waitq);
 }
 

@@ -5,14 +5,14 @@
 #ifndef PROXY_CORE_WAITQ_H
 #define PROXY_CORE_WAITQ_H
 
-#include <event2/event.h>
-
 #include "proxy/core/inflight.h"
 #include "proxy/core/request.h"
+#include "proxy/lib/mailbox.h"
 
 struct waitq;
 
-struct waitq *waitq_new(struct event_base *base, struct inflight_table *inflight);
+/* `mailbox` is the worker's. */
+struct waitq *waitq_new(struct mailbox *mailbox, struct inflight_table *inflight);
 
 /* Resumes all waiting requests with OUTCOME_STOPPED, and frees the queue. */
 void waitq_free(struct waitq *waitq);

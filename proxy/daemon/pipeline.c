@@ -59,7 +59,8 @@ pipeline_clear(struct pipeline *pipeline)
 }
 
 struct stage *
-pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefetcher prefetcher)
+pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbox *mailbox,
+	       struct prefetcher prefetcher)
 {
 	const struct config_export *config = pipeline->export->config;
 	struct linkset *links = &pipeline->export->links;
@@ -79,12 +80,12 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct prefet
 	stage = file_names_stage_new(pipeline->file_names, stage);
 	stage = invalidation_add_stage(pipeline->cluster, pipeline->export, stage);
 	if (pipeline->limits != NULL)
-		stage = limits_add_stage(pipeline->limits, links, base, stage);
+		stage = limits_add_stage(pipeline->limits, links, base, mailbox, stage);
 	if (pipeline->meta == NULL)
 		return stage;
-	stage = meta_add_stage(pipeline->meta, pipeline->export, base, stage);
+	stage = meta_add_stage(pipeline->meta, pipeline->export, mailbox, stage);
 	stage = cluster_add_stage(pipeline->cluster, pipeline->export,
 				  meta_find_export(pipeline->meta, pipeline->export), base, stage);
-	return blocks_add_stage(pipeline->blocks, pipeline->export, base, prefetcher,
+	return blocks_add_stage(pipeline->blocks, pipeline->export, base, mailbox, prefetcher,
 				pipeline->limits, stage);
 }

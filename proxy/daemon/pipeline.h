@@ -11,6 +11,7 @@
 #include "proxy/core/request.h"
 #include "proxy/export/export.h"
 #include "proxy/fence/fence_checker.h"
+#include "proxy/lib/mailbox.h"
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/coherence.h"
@@ -50,8 +51,8 @@ void pipeline_clear(struct pipeline *pipeline);
 /* Returns true if the NAS can no longer execute any mutation that was abandoned. */
 bool pipeline_has_no_fences(const struct pipeline *pipeline);
 
-/* Builds one worker's chain of stages on its event loop `base`, and returns the top stage. */
+/* Builds one worker's chain of stages on its event loop and mailbox, and returns the top stage. */
 struct stage *pipeline_build(struct pipeline *pipeline, struct event_base *base,
-			     struct prefetcher prefetcher);
+			     struct mailbox *mailbox, struct prefetcher prefetcher);
 
 #endif

@@ -88,7 +88,7 @@ static void
 worker_add_export(struct worker *worker, struct pipeline *pipeline, size_t export)
 {
 	worker->front.exports[export].stages =
-		pipeline_build(pipeline, worker->front.base, worker->prefetcher);
+		pipeline_build(pipeline, worker->front.base, worker->mailbox, worker->prefetcher);
 }
 
 /* Unless `sockets` is NULL, this worker also serves their UDP sockets. */
@@ -152,13 +152,19 @@ start_drain(void *argument)
 	event_base_loopexit(worker->front.base, &worker->drain_timeout);
 }
 
+/* Tasks and connections that arrived too late are started here, so that worker_free() ends them. */
+static void
+worker_join(struct worker *worker)
+{
+	pthread_join(worker->thread, NULL);
+	mailbox_wait(worker->mailbox, 0);
+}
+
 static void
 worker_free(struct worker *worker)
 {
 	struct event_base *base = worker->front.base;
 
-	pthread_join(worker->thread, NULL);
-	mailbox_free(worker->mailbox);
 	for (int i = 0; i < LISTEN_FAMILIES; i++)
 		if (worker->udp_events[i] != NULL)
 			event_free(worker->udp_events[i]);
@@ -166,6 +172,7 @@ worker_free(struct worker *worker)
 	front_clear(&worker->front);
 	task_run_end_all(&worker->runs);
 	prefetch_list_clear(&worker->prefetches);
+	mailbox_free(worker->mailbox);
 	event_base_free(base);
 	free(worker);
 }
@@ -358,6 +365,9 @@ worker_pool_has_stopped(const struct worker_pool *pool)
 void
 worker_pool_free(struct worker_pool *pool)
 {
+	/* Freeing one worker wakes requests on the others, and those must no longer be sent. */
+	for (unsigned i = 0; i < pool->size; i++)
+		worker_join(pool->workers[i]);
 	for (unsigned i = 0; i < pool->size; i++)
 		worker_free(pool->workers[i]);
 	pthread_cond_destroy(&pool->pause.changed);

@@ -1,6 +1,7 @@
 #include "proxy/lib/mailbox.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -17,111 +18,52 @@ struct mailbox_message {
 	void *argument;
 };
 
-/* This wakes one event loop. All mailboxes of that loop share it. */
-struct mailbox_wakeup {
-	LIST_ENTRY(mailbox_wakeup) entry;
-	unsigned refcount; /* protected by wakeups_lock */
-	struct event_base *base;
-	struct event *readable;
-	int fd;
-
-	pthread_mutex_t lock; /* protects the fields below, and each mailbox's messages */
-	pthread_cond_t posted;
-	TAILQ_HEAD(, mailbox) ready; /* the mailboxes that have messages */
-	size_t ready_count;
-};
+STAILQ_HEAD(mailbox_queue, mailbox_message);
 
 struct mailbox {
-	TAILQ_ENTRY(mailbox) entry;
-	struct mailbox_wakeup *wakeup;
-	STAILQ_HEAD(, mailbox_message) messages;
+	int fd; /* an eventfd, written when `messages` stops being empty */
+	struct event *readable;
+	pthread_mutex_t lock; /* protects `messages` */
+	struct mailbox_queue messages;
 };
 
-static pthread_mutex_t wakeups_lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, mailbox_wakeup) wakeups;
-
-/*
- * The caller holds wakeup->lock, which is released before the messages run. A message may free its
- * mailbox.
- */
-static void
-deliver_and_unlock(struct mailbox *mailbox)
+/* Runs and frees a list of messages. Returns false if it was empty. */
+static bool
+run_messages(struct mailbox_queue *messages)
 {
-	struct mailbox_message *message = STAILQ_FIRST(&mailbox->messages), *next;
+	struct mailbox_message *message = STAILQ_FIRST(messages), *next;
+	bool any = message != NULL;
 
-	if (message != NULL) {
-		TAILQ_REMOVE(&mailbox->wakeup->ready, mailbox, entry);
-		mailbox->wakeup->ready_count--;
-	}
-	STAILQ_INIT(&mailbox->messages);
-	pthread_mutex_unlock(&mailbox->wakeup->lock);
 	for (; message != NULL; message = next) {
 		next = STAILQ_NEXT(message, entry);
 		message->function(message->argument);
 		free(message);
 	}
-}
-
-static void
-wakeup_release(struct mailbox_wakeup *wakeup)
-{
-	bool last;
-
-	pthread_mutex_lock(&wakeups_lock);
-	if ((last = --wakeup->refcount == 0))
-		LIST_REMOVE(wakeup, entry);
-	pthread_mutex_unlock(&wakeups_lock);
-	if (!last)
-		return;
-	event_free(wakeup->readable);
-	close(wakeup->fd);
-	pthread_cond_destroy(&wakeup->posted);
-	pthread_mutex_destroy(&wakeup->lock);
-	free(wakeup);
+	return any;
 }
 
 /*
- * Serves only as many mailboxes as are ready now, so that other events get their turn. A later post
- * makes the eventfd readable again.
+ * Runs the messages that are queued now. Those that they post wait for the next pass, so that other
+ * events get their turn. A message may free the mailbox.
  */
-static void
-on_readable(evutil_socket_t fd, short what, void *argument)
+static bool
+deliver(struct mailbox *mailbox)
 {
-	struct mailbox_wakeup *wakeup = argument;
+	struct mailbox_queue messages = STAILQ_HEAD_INITIALIZER(messages);
 	eventfd_t posts;
 
-	(void)what;
-	eventfd_read(fd, &posts);
-	pthread_mutex_lock(&wakeup->lock);
-	for (size_t remaining = wakeup->ready_count; remaining > 0 && wakeup->ready_count > 0;
-	     remaining--) {
-		deliver_and_unlock(TAILQ_FIRST(&wakeup->ready));
-		pthread_mutex_lock(&wakeup->lock);
-	}
-	pthread_mutex_unlock(&wakeup->lock);
+	eventfd_read(mailbox->fd, &posts);
+	pthread_mutex_lock(&mailbox->lock);
+	STAILQ_CONCAT(&messages, &mailbox->messages);
+	pthread_mutex_unlock(&mailbox->lock);
+	return run_messages(&messages);
 }
 
-/* The caller holds wakeups_lock. */
-static struct mailbox_wakeup *
-wakeup_new(struct event_base *base)
+static void
+on_readable(evutil_socket_t fd, short what, void *mailbox)
 {
-	struct mailbox_wakeup *wakeup = NEW(struct mailbox_wakeup);
-	pthread_condattr_t monotonic;
-
-	wakeup->base = base;
-	if ((wakeup->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-		startup_fail("open a file descriptor", errno);
-	wakeup->readable =
-		must(event_new(base, wakeup->fd, EV_READ | EV_PERSIST, on_readable, wakeup));
-	event_add(wakeup->readable, NULL);
-	pthread_mutex_init(&wakeup->lock, NULL);
-	pthread_condattr_init(&monotonic);
-	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&wakeup->posted, &monotonic);
-	pthread_condattr_destroy(&monotonic);
-	TAILQ_INIT(&wakeup->ready);
-	LIST_INSERT_HEAD(&wakeups, wakeup, entry);
-	return wakeup;
+	(void)fd, (void)what;
+	deliver(mailbox);
 }
 
 struct mailbox *
@@ -129,59 +71,71 @@ mailbox_new(struct event_base *base)
 {
 	struct mailbox *mailbox = NEW(struct mailbox);
 
+	if ((mailbox->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+		startup_fail("open a file descriptor", errno);
+	mailbox->readable =
+		must(event_new(base, mailbox->fd, EV_READ | EV_PERSIST, on_readable, mailbox));
+	event_add(mailbox->readable, NULL);
+	pthread_mutex_init(&mailbox->lock, NULL);
 	STAILQ_INIT(&mailbox->messages);
-	pthread_mutex_lock(&wakeups_lock);
-	LIST_FOREACH(mailbox->wakeup, &wakeups, entry)
-		if (mailbox->wakeup->base == base)
-			break;
-	if (mailbox->wakeup == NULL)
-		mailbox->wakeup = wakeup_new(base);
-	mailbox->wakeup->refcount++;
-	pthread_mutex_unlock(&wakeups_lock);
 	return mailbox;
 }
 
 void
 mailbox_free(struct mailbox *mailbox)
 {
-	while (mailbox_wait(mailbox, 0))
+	while (deliver(mailbox))
 		continue;
-	wakeup_release(mailbox->wakeup);
+	event_free(mailbox->readable);
+	close(mailbox->fd);
+	pthread_mutex_destroy(&mailbox->lock);
 	free(mailbox);
 }
 
 bool
 mailbox_wait(struct mailbox *mailbox, int64_t timeout)
 {
-	struct mailbox_wakeup *wakeup = mailbox->wakeup;
-	int64_t until = clock_now() + timeout;
-	struct timespec deadline = { until / SECOND, until % SECOND };
-	bool posted;
+	struct pollfd readable = { .fd = mailbox->fd, .events = POLLIN };
+	int64_t deadline = clock_now() + timeout;
 
-	pthread_mutex_lock(&wakeup->lock);
-	while (STAILQ_EMPTY(&mailbox->messages) && timeout > 0 &&
-	       pthread_cond_timedwait(&wakeup->posted, &wakeup->lock, &deadline) == 0)
-		continue;
-	posted = !STAILQ_EMPTY(&mailbox->messages);
-	deliver_and_unlock(mailbox);
-	return posted;
+	while (!deliver(mailbox)) {
+		if ((timeout = deadline - clock_now()) <= 0)
+			return false;
+		poll(&readable, 1, (int)(timeout / MILLISECOND) + 1);
+	}
+	return true;
+}
+
+void
+mailbox_flush(struct mailbox *mailbox, const void *argument)
+{
+	struct mailbox_queue all = STAILQ_HEAD_INITIALIZER(all);
+	struct mailbox_queue matching = STAILQ_HEAD_INITIALIZER(matching);
+	struct mailbox_message *message;
+
+	pthread_mutex_lock(&mailbox->lock);
+	STAILQ_CONCAT(&all, &mailbox->messages);
+	while ((message = STAILQ_FIRST(&all)) != NULL) {
+		struct mailbox_queue *queue =
+			message->argument == argument ? &matching : &mailbox->messages;
+
+		STAILQ_REMOVE_HEAD(&all, entry);
+		STAILQ_INSERT_TAIL(queue, message, entry);
+	}
+	pthread_mutex_unlock(&mailbox->lock);
+	run_messages(&matching);
 }
 
 void
 mailbox_post(struct mailbox *mailbox, void (*function)(void *), void *argument)
 {
-	struct mailbox_wakeup *wakeup = mailbox->wakeup;
 	struct mailbox_message *message = NEW(struct mailbox_message);
 
 	message->function = function;
 	message->argument = argument;
-	pthread_mutex_lock(&wakeup->lock);
-	if (STAILQ_EMPTY(&mailbox->messages)) {
-		TAILQ_INSERT_TAIL(&wakeup->ready, mailbox, entry);
-		wakeup->ready_count++;
-		eventfd_write(wakeup->fd, 1);
-		pthread_cond_broadcast(&wakeup->posted);
-	}
+	pthread_mutex_lock(&mailbox->lock);
+	if (STAILQ_EMPTY(&mailbox->messages))
+		eventfd_write(mailbox->fd, 1);
 	STAILQ_INSERT_TAIL(&mailbox->messages, message, entry);
-	pthread_mutex_unlock(&wakeup->lock);
+	pthread_mutex_unlock(&mailbox->lock);
 }

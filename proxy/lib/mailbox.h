@@ -1,4 +1,7 @@
-/* A mailbox lets any thread have a function run on another thread's event loop. */
+/*
+ * A mailbox lets any thread have a function run on another thread's event loop. Each worker has
+ * one, which all its stages share.
+ */
 #ifndef PROXY_LIB_MAILBOX_H
 #define PROXY_LIB_MAILBOX_H
 
@@ -8,11 +11,7 @@
 
 struct mailbox;
 
-/*
- * The first mailbox of an event loop opens an eventfd, and exits the program if it cannot. So
- * create that one at startup and free it last, outside the loop. Later mailboxes of the loop share
- * its eventfd.
- */
+/* Exits the program if it cannot open an eventfd, so call it only at startup. */
 struct mailbox *mailbox_new(struct event_base *base);
 
 /*
@@ -26,6 +25,12 @@ void mailbox_free(struct mailbox *mailbox);
  * false if none arrived.
  */
 bool mailbox_wait(struct mailbox *mailbox, int64_t timeout);
+
+/*
+ * Runs the queued messages that have this `argument`, so that its owner can free it. The event loop
+ * must have ended.
+ */
+void mailbox_flush(struct mailbox *mailbox, const void *argument);
 
 /*
  * Any thread may post. This never blocks, and the functions run in the order in which they were

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
 #include "proxy/limits/mutation_order.h"
 #include "proxy/limits/scheduler.h"
@@ -58,7 +57,6 @@ struct limits_stage {
 	struct stage stage;
 	struct limits *limits;
 	size_t export_index;
-	struct event_base *base;
 	int64_t measured_at; /* when the windows were last computed */
 	struct event *poll_timer;
 	struct event *local_wakeup;
@@ -105,7 +103,7 @@ static void send_released(void *argument);
 static void
 wake_stage(struct limits_stage *stage, const struct limits_stage *current)
 {
-	if (stage->base == current->base)
+	if (stage->mailbox == current->mailbox)
 		event_active(stage->local_wakeup, EV_TIMEOUT, 0);
 	else
 		mailbox_post(stage->mailbox, send_released, stage);
@@ -386,7 +384,7 @@ destroy(struct stage *base)
 		free(call);
 	}
 	/* This runs any pending send_released(), which finds nothing left to send. */
-	mailbox_free(stage->mailbox);
+	mailbox_flush(stage->mailbox, stage);
 	event_free(stage->local_wakeup);
 	event_free(stage->poll_timer);
 	free(stage);
@@ -409,17 +407,16 @@ register_export(struct limits *limits, const struct linkset *links)
 
 struct stage *
 limits_add_stage(struct limits *limits, const struct linkset *links, struct event_base *base,
-		 struct stage *next)
+		 struct mailbox *mailbox, struct stage *next)
 {
 	struct limits_stage *stage = NEW(struct limits_stage);
 
 	stage->stage = (struct stage){ submit, NULL, destroy, next };
 	stage->limits = limits;
 	stage->export_index = register_export(limits, links);
-	stage->base = base;
 	stage->poll_timer = must(evtimer_new(base, on_poll, stage));
 	stage->local_wakeup = must(evtimer_new(base, on_local_wakeup, stage));
-	stage->mailbox = mailbox_new(base);
+	stage->mailbox = mailbox;
 	TAILQ_INIT(&stage->waiting);
 	TAILQ_INIT(&stage->released);
 	return &stage->stage;

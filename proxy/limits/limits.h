@@ -15,6 +15,7 @@
 
 #include "proxy/core/mem_budget.h"
 #include "proxy/core/request.h"
+#include "proxy/lib/mailbox.h"
 #include "proxy/link/link.h"
 
 struct limits;
@@ -30,7 +31,8 @@ void limits_free(struct limits *limits);
 
 /* Creates one worker's stage for the export that has `links`. */
 struct stage *limits_add_stage(struct limits *limits, const struct linkset *links,
-			       struct event_base *base, struct stage *next);
+			       struct event_base *base, struct mailbox *mailbox,
+			       struct stage *next);
 
 /*
  * Returns scheduler_max_rate() for `caller`, or CONFIG_UNLIMITED if `limits` is NULL. Any worker

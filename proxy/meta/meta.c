@@ -128,7 +128,7 @@ meta_close(struct meta *meta)
 }
 
 struct stage *
-meta_add_stage(struct meta *meta, const struct export *export, struct event_base *base,
+meta_add_stage(struct meta *meta, const struct export *export, struct mailbox *mailbox,
 	       struct stage *next)
 {
 	struct meta_export *meta_export = meta_find_export(meta, export);
@@ -141,7 +141,7 @@ meta_add_stage(struct meta *meta, const struct export *export, struct event_base
 	meta->counters = entry;
 	return meta_stage_new(
 		(struct meta_stage_params){ export, meta_export, meta->inflight, &entry->counters },
-		base, next);
+		mailbox, next);
 }
 
 struct meta_stats

@@ -6,12 +6,11 @@
 #ifndef PROXY_META_META_H
 #define PROXY_META_META_H
 
-#include <event2/event.h>
-
 #include "metacache/metacache.h"
 #include "proxy/core/meta_clock.h"
 #include "proxy/core/request.h"
 #include "proxy/export/export.h"
+#include "proxy/lib/mailbox.h"
 
 struct meta;
 
@@ -47,7 +46,7 @@ void meta_close(struct meta *meta);
 
 /* Returns a new metadata stage in front of `next`, or `next` itself if the export is not cached. */
 struct stage *meta_add_stage(struct meta *meta, const struct export *export,
-			     struct event_base *base, struct stage *next);
+			     struct mailbox *mailbox, struct stage *next);
 
 /* Any thread may call the functions below. */
 

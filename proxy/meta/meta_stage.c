@@ -364,13 +364,13 @@ destroy(struct stage *base)
 }
 
 struct stage *
-meta_stage_new(struct meta_stage_params params, struct event_base *base, struct stage *next)
+meta_stage_new(struct meta_stage_params params, struct mailbox *mailbox, struct stage *next)
 {
 	struct meta_stage *stage = NEW(struct meta_stage);
 
 	stage->stage = (struct stage){ submit, tick, destroy, next };
 	stage->params = params;
-	stage->waitq = waitq_new(base, params.inflight);
+	stage->waitq = waitq_new(mailbox, params.inflight);
 	stage->access_stage = access_stage_new(&params.export->links, &stage->stage);
 	stage->background = meta_background_new(&stage->stage, params.meta_export, params.inflight);
 	return &stage->stage;

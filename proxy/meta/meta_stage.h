@@ -6,12 +6,11 @@
 #ifndef PROXY_META_META_STAGE_H
 #define PROXY_META_META_STAGE_H
 
-#include <event2/event.h>
-
 #include "metacache/metacache.h"
 #include "proxy/core/inflight.h"
 #include "proxy/core/request.h"
 #include "proxy/export/export.h"
+#include "proxy/lib/mailbox.h"
 
 /* One stage writes these counters, and any thread may read them. */
 struct meta_counters {
@@ -25,7 +24,7 @@ struct meta_stage_params {
 	struct meta_counters *counters;
 };
 
-struct stage *meta_stage_new(struct meta_stage_params params, struct event_base *base,
+struct stage *meta_stage_new(struct meta_stage_params params, struct mailbox *mailbox,
 			     struct stage *next);
 
 /* Gives the cache the export's root handle, if that is known yet. Any thread may call this. */

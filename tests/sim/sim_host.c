@@ -64,7 +64,7 @@ start_daemon(void)
 	host.monitor_due = 0;
 	for (unsigned i = 0; i < WORKERS; i++)
 		host.workers[i] =
-			pipeline_build(&host.pipeline, host.base, (struct prefetcher){ 0 });
+			pipeline_build(&host.pipeline, host.base, NULL, (struct prefetcher){ 0 });
 }
 
 /*

@@ -35,6 +35,7 @@ struct encoded_call {
 struct bench_worker {
 	struct fake_nas_stage nas;
 	struct event_base *base;
+	struct mailbox *mailbox;
 	struct stage *stages;
 	struct encoded_call calls[CALLS];
 	int64_t deadline;
@@ -192,9 +193,10 @@ new_worker(const struct export *export, struct meta *meta, struct blocks *blocks
 
 	fake_nas_stage_init(&worker->nas);
 	worker->base = must(event_base_new());
-	below = meta_add_stage(meta, export, worker->base, &worker->nas.stage);
-	worker->stages = blocks_add_stage(blocks, export, worker->base, (struct prefetcher){ 0 },
-					  NULL, below);
+	worker->mailbox = mailbox_new(worker->base);
+	below = meta_add_stage(meta, export, worker->mailbox, &worker->nas.stage);
+	worker->stages = blocks_add_stage(blocks, export, worker->base, worker->mailbox,
+					  (struct prefetcher){ 0 }, NULL, below);
 	return worker;
 }
 

@@ -1,6 +1,7 @@
 C_TESTS += \
 	tests/unit/lib/test_address \
 	tests/unit/lib/test_escape \
+	tests/unit/lib/test_mailbox \
 	tests/unit/lib/test_mount_table \
 	tests/unit/lib/test_state_file \
 	tests/unit/lib/test_workqueue
