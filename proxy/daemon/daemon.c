@@ -223,7 +223,7 @@ init_daemon(struct daemon *daemon)
 		event_add(daemon->signals[i], NULL);
 	}
 	systemd_open(&daemon->systemd);
-	daemon->disk_queue = workqueue_new(daemon->base, "disk");
+	daemon->state_queue = workqueue_new(daemon->base, "state");
 	daemon->dns_queue = workqueue_new(daemon->base, "dns");
 	daemon->rpcbind_queue = workqueue_new(daemon->base, "rpcbind");
 
@@ -278,7 +278,7 @@ open_exclusive_resources(struct daemon *daemon)
 	if (!listen_sockets_open(&daemon->sockets, config->port))
 		return false;
 	daemon->registry = registry_open(config->state_dir, daemon->active.exports,
-					 config->export_count, daemon->disk_queue);
+					 config->export_count, daemon->state_queue);
 	if (daemon->registry == NULL)
 		return false;
 	daemon->control =
@@ -386,7 +386,7 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	daemon->task_env =
 		(struct task_env){ &daemon->active, daemon->meta, daemon->blocks, daemon->cluster };
 	daemon->tasks =
-		tasks_new(daemon->base, &daemon->task_env, daemon->disk_queue, assign_task, daemon);
+		tasks_new(daemon->base, &daemon->task_env, daemon->state_queue, assign_task, daemon);
 	daemon->drains = drain_open(daemon);
 	daemon->reloader = reload_new(daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
@@ -419,7 +419,7 @@ stop_threads(struct daemon *daemon)
 	bool disks_stopped = blocks == NULL || blocks_close(blocks);
 
 	if (workqueue_free(daemon->rpcbind_queue) && locks_free(daemon->locks) &&
-	    workqueue_free(daemon->disk_queue) && workqueue_free(daemon->dns_queue) &&
+	    workqueue_free(daemon->state_queue) && workqueue_free(daemon->dns_queue) &&
 	    cluster_close(daemon->cluster) &&
 	    (daemon->reloader == NULL || reload_free(daemon->reloader)) && disks_stopped)
 		return;

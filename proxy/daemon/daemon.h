@@ -29,7 +29,7 @@ struct daemon {
 	struct call_stats stats;
 	struct event_base *base;
 	struct event *tick_timer, *signals[SIGNAL_COUNT];
-	struct workqueue *disk_queue, *dns_queue, *rpcbind_queue;
+	struct workqueue *state_queue, *dns_queue, *rpcbind_queue;
 
 	struct listen_sockets sockets;
 	struct registry *registry;

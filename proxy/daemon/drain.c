@@ -42,7 +42,7 @@ drain_open(struct daemon *daemon)
 
 	drains->daemon = daemon;
 	drains->saver =
-		drained_open(daemon->config->state_dir, daemon->disk_queue, &drains->servers);
+		drained_open(daemon->config->state_dir, daemon->state_queue, &drains->servers);
 	return drains;
 }
 

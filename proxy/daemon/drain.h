@@ -16,7 +16,7 @@
 /* Reads the drained servers from state_dir, which blocks. Call it before any monitor is created. */
 struct drain_state *drain_open(struct daemon *daemon);
 
-/* Call this after the control socket is closed and disk_queue has finished. */
+/* Call this after the control socket is closed and state_queue has finished. */
 void drain_free(struct drain_state *drains);
 
 /* Returns the drained servers, for the monitors. The set is valid until drain_free(). */
