@@ -38,8 +38,9 @@ state_file_check_format(const json_t *json, int format)
 		return "it is not JSON";
 	if (!json_is_integer(number))
 		return "it has no format number";
-	return json_integer_value(number) == format ? NULL
-						    : "its format is that of a later release";
+	if (json_integer_value(number) > format)
+		return "its format is that of a later release";
+	return json_integer_value(number) == format ? NULL : "its format is unknown";
 }
 
 /* Closes `fd`. Returns NULL, or what is wrong with the file. */

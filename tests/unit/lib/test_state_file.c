@@ -114,6 +114,7 @@ the_log_names_the_file_the_damage_and_the_consequence(void **state)
 		{ "[]", "it has no format number" },
 		{ "{\"format\": \"1\", \"count\": 1}", "it has no format number" },
 		{ "{\"format\": 2, \"count\": 1}", "its format is that of a later release" },
+		{ "{\"format\": 0, \"count\": 1}", "its format is unknown" },
 		{ "{\"format\": 1}", "it has no count" },
 	};
 
