@@ -3,16 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "proxy/lib/escape.h"
-#include "proxy/lib/fs.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/state_file.h"
 
 #define FILE_NAME "invalidation.json"
 #define FORMAT 1
@@ -28,11 +27,10 @@ print_position(struct stream_pos position)
 	return json_pack("{s:s, s:s}", "id", stream_pos_format_id(position, id), "digest", digest);
 }
 
-char *
-inval_state_print(const struct inval_state *state)
+static char *
+print_state(const struct inval_state *state)
 {
-	json_t *streams = must(json_array()), *json;
-	char *text;
+	json_t *streams = must(json_array());
 
 	for (size_t i = 0; i < state->count; i++) {
 		const struct inval_saved_stream *saved = &state->streams[i];
@@ -45,11 +43,9 @@ inval_state_print(const struct inval_state *state)
 				       "written", print_position(saved->written), "owed",
 				       saved->owes_recheck)));
 	}
-	json = must(json_pack("{s:i, s:b, s:o}", "format", FORMAT, "unclean", state->unclean,
-			      "streams", streams));
-	text = must(json_dumps(json, JSON_INDENT(2)));
-	json_decref(json);
-	return text;
+	return state_file_encode(
+		FORMAT,
+		must(json_pack("{s:b, s:o}", "unclean", state->unclean, "streams", streams)), 2);
 }
 
 static bool
@@ -86,64 +82,53 @@ parse_stream(struct inval_saved_stream *saved, json_t *json)
 	       parse_position(&saved->written, written);
 }
 
-bool
-inval_state_parse(struct inval_state *state, FILE *file)
+static const char *
+parse_state(void *context, json_t *json)
 {
-	json_t *json = json_loadf(file, 0, NULL), *streams = NULL;
-	json_int_t format = 0;
-	int unclean = true;
-	bool valid = json_unpack(json, "{s:I, s:b, s:o}", "format", &format, "unclean", &unclean,
-				 "streams", &streams) == 0 &&
-		     format == FORMAT && json_is_array(streams) &&
-		     json_array_size(streams) <= CONFIG_MAX_EXPORTS;
+	struct inval_state *state = context;
+	json_t *streams;
+	int unclean;
 
-	for (size_t i = 0; valid && i < json_array_size(streams); i++)
-		valid = parse_stream(&state->streams[i], json_array_get(streams, i));
-	state->unclean = !valid || unclean;
-	state->count = state->unclean ? 0 : json_array_size(streams);
-	json_decref(json);
-	return valid;
+	if (json_unpack(json, "{s:b, s:o}", "unclean", &unclean, "streams", &streams) != 0 ||
+	    !json_is_array(streams) || json_array_size(streams) > CONFIG_MAX_EXPORTS)
+		return "it is damaged";
+	for (size_t i = 0; i < json_array_size(streams); i++)
+		if (!parse_stream(&state->streams[i], json_array_get(streams, i)))
+			return "a stream in it is not valid";
+	state->unclean = unclean;
+	state->count = unclean ? 0 : json_array_size(streams);
+	return NULL;
 }
 
 void
 inval_state_load(struct inval_state *state, const char *state_dir)
 {
-	const char *errmsg = NULL;
-	char path[PATH_MAX];
-	FILE *file;
+	static const struct state_file_type type = {
+		.format = FORMAT,
+		.parse = parse_state,
+		.policy = STATE_FILE_WARN,
+		.consequence = "all hosts will recheck their caches",
+	};
 
-	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
-	file = fopen(path, "re");
-	*state = (struct inval_state){ .unclean = file != NULL || errno != ENOENT };
-	if (file != NULL) {
-		errmsg = inval_state_parse(state, file) ? NULL
-							: "it is damaged, or from a later release";
-		fclose(file);
-	} else if (state->unclean) {
-		errmsg = "it cannot be opened";
-	}
-	if (errmsg != NULL)
-		log_warning("cannot use %s: %s; all hosts will recheck their caches", ESCAPED(path),
-			    errmsg);
+	*state = (struct inval_state){ 0 };
+	if (state_file_load(state_dir, FILE_NAME, &type, state) == STATE_FILE_UNUSABLE)
+		state->unclean = true;
 }
 
 void
 inval_state_save(const struct inval_state *state, const char *state_dir)
 {
-	int dir_fd = open(state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	char *text = inval_state_print(state);
+	char *text = print_state(state), path[PATH_MAX];
 
-	if (dir_fd < 0 || !fs_replace_file(dir_fd, FILE_NAME, text, strlen(text))) {
-		log_warning("cannot save %s/" FILE_NAME ": %s", ESCAPED(state_dir),
-			    ERROR_TEXT(errno));
+	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
+	if (!state_file_write(state_dir, FILE_NAME, text)) {
+		log_warning("cannot save %s: %s", ESCAPED(path), ERROR_TEXT(errno));
 		/* An empty file needs no disk space, and counts as an unclean stop. */
-		int fd = openat(dir_fd, FILE_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+		int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
 		if (fd >= 0)
 			close(fd);
 	}
-	if (dir_fd >= 0)
-		close(dir_fd);
 	free(text);
 }
 

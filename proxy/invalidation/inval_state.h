@@ -6,8 +6,6 @@
 #ifndef PROXY_INVALIDATION_INVAL_STATE_H
 #define PROXY_INVALIDATION_INVAL_STATE_H
 
-#include <stdio.h>
-
 #include "proxy/config/config.h"
 #include "proxy/invalidation/stream_pos.h"
 
@@ -28,12 +26,6 @@ struct inval_state {
 /* An unusable file counts as an unclean stop. A missing file counts as a first start. */
 void inval_state_load(struct inval_state *state, const char *state_dir);
 void inval_state_save(const struct inval_state *state, const char *state_dir);
-
-/* Returns false if the file is damaged or has a later format. */
-bool inval_state_parse(struct inval_state *state, FILE *file);
-
-/* Returns the text of the file, which the caller frees. */
-char *inval_state_print(const struct inval_state *state);
 
 /*
  * For an export with no saved entry, both positions are unset, and `owes_recheck` is set only after

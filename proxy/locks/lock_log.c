@@ -15,6 +15,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/shm_file.h"
+#include "proxy/lib/state_file.h"
 #include "proxy/lib/workqueue.h"
 #include "proxy/locks/nlm_host.h"
 
@@ -422,14 +423,13 @@ read_header(FILE *file, uint64_t *boot)
 {
 	char line[256];
 	json_t *json = fgets(line, sizeof(line), file) != NULL ? json_loads(line, 0, NULL) : NULL;
-	const char *text = json_string_value(json_object_get(json, "boot")), *error = NULL;
+	const char *text = json_string_value(json_object_get(json, "boot"));
+	const char *error = json != NULL ? state_file_check_format(json, FORMAT) : NULL;
 
-	if (json_integer_value(json_object_get(json, "format")) > FORMAT)
-		error = "its format is that of a later release";
-	else if (text == NULL)
-		error = "it is damaged";
-	else
+	if (text != NULL)
 		*boot = strtoull(text, NULL, 16);
+	else if (error == NULL)
+		error = "it is damaged";
 	json_decref(json);
 	return error;
 }

@@ -1,15 +1,11 @@
 #include "proxy/tasks/catalog_file.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "nfs/path.h"
 #include "proxy/lib/escape.h"
-#include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
 #define FILE_NAME "datasets.json"
@@ -59,18 +55,15 @@ encode_dataset(const struct catalog *catalog, unsigned slot)
 }
 
 char *
-catalog_file_encode(const struct catalog *catalog)
+catalog_file_encode(const void *context)
 {
-	json_t *datasets = must(json_array()), *root;
-	char *text;
+	const struct catalog *catalog = context;
+	json_t *datasets = must(json_array());
 
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++)
 		if (catalog->datasets[slot].name.path != NULL)
 			json_array_append_new(datasets, encode_dataset(catalog, slot));
-	root = must(json_pack("{s:i, s:o}", "format", FORMAT, "datasets", datasets));
-	text = must(json_dumps(root, JSON_INDENT(1)));
-	json_decref(root);
-	return text;
+	return state_file_encode(FORMAT, must(json_pack("{s:o}", "datasets", datasets)), 1);
 }
 
 static bool
@@ -144,72 +137,33 @@ parse_dataset(struct catalog *catalog, json_t *json)
 }
 
 static const char *
-parse_root(struct catalog *catalog, const json_t *root)
+parse_catalog(void *catalog, json_t *root)
 {
 	json_t *datasets = json_object_get(root, "datasets"), *dataset;
 	size_t i;
 
-	if (root == NULL)
-		return "it is not JSON";
-	if (json_integer_value(json_object_get(root, "format")) != FORMAT)
-		return "its format is unknown";
 	if (!json_is_array(datasets))
 		return "it lists no datasets";
-	json_array_foreach(datasets, i, dataset)
-		if (!parse_dataset(catalog, dataset))
+	json_array_foreach(datasets, i, dataset) {
+		if (!parse_dataset(catalog, dataset)) {
+			catalog_clear(catalog);
 			return "a dataset in it is not valid";
+		}
+	}
 	return NULL;
-}
-
-const char *
-catalog_file_parse(struct catalog *catalog, FILE *file)
-{
-	json_t *root = json_loadf(file, JSON_REJECT_DUPLICATES, NULL);
-	const char *error = parse_root(catalog, root);
-
-	if (error != NULL)
-		catalog_clear(catalog);
-	json_decref(root);
-	return error;
-}
-
-static char *
-encode_catalog(const void *catalog)
-{
-	return catalog_file_encode(catalog);
-}
-
-static void
-rename_damaged(const char *path, const char *error)
-{
-	char *new_path;
-
-	if (asprintf(&new_path, "%s.damaged-%lld", path, (long long)time(NULL)) < 0)
-		new_path = NULL;
-	if (rename(path, must(new_path)) == 0)
-		log_warning("cannot use %s: %s; it is now %s, and datasets must be pinned again",
-			    ESCAPED(path), error, ESCAPED(new_path));
-	else
-		log_warning("cannot use %s: %s, nor rename it: %s; datasets must be pinned again",
-			    ESCAPED(path), error, ERROR_TEXT(errno));
-	free(new_path);
 }
 
 struct state_file *
 catalog_file_open(const char *state_dir, struct workqueue *workqueue, struct catalog *catalog)
 {
-	char path[PATH_MAX];
-	FILE *file;
+	static const struct state_file_type type = {
+		.format = FORMAT,
+		.json_flags = JSON_REJECT_DUPLICATES,
+		.parse = parse_catalog,
+		.policy = STATE_FILE_SET_ASIDE,
+		.consequence = "datasets must be pinned again",
+	};
 
-	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
-	if ((file = fopen(path, "re")) != NULL) {
-		const char *error = catalog_file_parse(catalog, file);
-
-		fclose(file);
-		if (error != NULL)
-			rename_damaged(path, error);
-	} else if (errno != ENOENT) {
-		rename_damaged(path, ERROR_TEXT(errno));
-	}
-	return state_file_new(state_dir, FILE_NAME, workqueue, encode_catalog, catalog);
+	state_file_load(state_dir, FILE_NAME, &type, catalog);
+	return state_file_new(state_dir, FILE_NAME, workqueue, catalog_file_encode, catalog);
 }

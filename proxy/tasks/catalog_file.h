@@ -8,18 +8,12 @@
 #include "proxy/lib/state_file.h"
 #include "proxy/tasks/catalog.h"
 
-/* Returns the file's text, which the caller frees. */
-char *catalog_file_encode(const struct catalog *catalog);
-
-/*
- * Fills an empty catalog from `file`. Returns NULL, or an error message with the catalog left
- * empty.
- */
-const char *catalog_file_parse(struct catalog *catalog, FILE *file);
+/* Returns the file's text for the struct catalog in `context`. The caller frees it. */
+char *catalog_file_encode(const void *context);
 
 /*
  * Fills an empty catalog, blocking on the disk, and returns the state_file that saves it. An
- * unusable file is renamed.
+ * unusable file is renamed, and leaves the catalog empty.
  */
 struct state_file *catalog_file_open(const char *state_dir, struct workqueue *workqueue,
 				     struct catalog *catalog);

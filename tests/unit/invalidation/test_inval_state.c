@@ -1,36 +1,58 @@
 /* Tests the reading and writing of invalidation.json, which holds the saved stream positions. */
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "proxy/invalidation/inval_state.h"
+#include "proxy/lib/state_file.h"
 #include "tests/unit/nfs/check.h"
 
 #define FIXTURES SOURCE_DIR "/tests/unit/invalidation/format-1"
+#define NAME "invalidation.json"
 
 #define FILE_WITH(read)                                                                            \
 	"{\"format\": 1, \"unclean\": false, \"streams\": [{\"export\": 1, \"cluster_name\": "     \
 	"\"a\", \"written\": null, \"owed\": false, \"read\": " read "}]}"
 
 static struct inval_state saved_state;
+static char dir[] = "/tmp/nfsplus-inval-XXXXXX", fixture[1024];
 
+static int
+set_up(void **state)
+{
+	FILE *file = fopen(FIXTURES "/" NAME, "r");
+
+	(void)state;
+	fixture[fread(fixture, 1, sizeof(fixture), file) - 1] = '\0';
+	fclose(file);
+	return mkdtemp(dir) != NULL ? chdir(dir) : -1;
+}
+
+static int
+tear_down(void **state)
+{
+	(void)state;
+	unlink(NAME);
+	return rmdir(dir);
+}
+
+/* Loads a file with this text. Returns whether it counts as a clean stop. */
 static bool
 parse(const char *text)
 {
-	FILE *file = fmemopen((char *)text, strlen(text), "r");
-	bool valid = inval_state_parse(&saved_state, file);
-
-	fclose(file);
-	return valid;
+	assert_true(state_file_write(dir, NAME, text));
+	inval_state_load(&saved_state, dir);
+	return !saved_state.unclean;
 }
 
 static void
 format_1_is_read_and_written(void **state)
 {
-	FILE *file = fopen(FIXTURES "/invalidation.json", "r");
 	struct inval_saved_stream data, home;
-	char fixture[1024] = { 0 }, *text;
+	char text[1024] = { 0 };
+	FILE *file;
 
 	(void)state;
-	fixture[fread(fixture, 1, sizeof(fixture), file) - 1] = '\0';
-	fclose(file);
 	assert_true(parse(fixture));
 	data = inval_state_find(&saved_state, 0x12345678, "data");
 	home = inval_state_find(&saved_state, 2, "home");
@@ -40,9 +62,12 @@ format_1_is_read_and_written(void **state)
 	assert_false(data.owes_recheck || stream_pos_is_set(data.written) ||
 		     stream_pos_is_set(home.read));
 	assert_true(home.owes_recheck);
-	text = inval_state_print(&saved_state);
+	assert_int_equal(unlink(NAME), 0);
+	inval_state_save(&saved_state, dir);
+	assert_non_null(file = fopen(NAME, "r"));
+	assert_int_equal(fread(text, 1, sizeof(text) - 1, file), strlen(fixture));
+	fclose(file);
 	assert_string_equal(text, fixture);
-	free(text);
 }
 
 static void
@@ -77,6 +102,27 @@ a_damaged_file_counts_as_an_unclean_stop(void **state)
 	}
 }
 
+static void
+a_missing_file_counts_as_a_first_start(void **state)
+{
+	(void)state;
+	unlink(NAME);
+	inval_state_load(&saved_state, dir);
+	assert_false(inval_state_find(&saved_state, 1, "a").owes_recheck);
+}
+
+static void
+a_failed_save_counts_as_an_unclean_stop(void **state)
+{
+	(void)state;
+	assert_true(parse(fixture));
+	assert_int_equal(mkdir("." NAME ".new", 0700), 0);
+	inval_state_save(&saved_state, dir);
+	assert_int_equal(rmdir("." NAME ".new"), 0);
+	inval_state_load(&saved_state, dir);
+	assert_true(saved_state.unclean);
+}
+
 int
 main(void)
 {
@@ -84,7 +130,9 @@ main(void)
 		cmocka_unit_test(format_1_is_read_and_written),
 		cmocka_unit_test(a_saved_stream_is_keyed_by_export_and_cluster_name),
 		cmocka_unit_test(a_damaged_file_counts_as_an_unclean_stop),
+		cmocka_unit_test(a_missing_file_counts_as_a_first_start),
+		cmocka_unit_test(a_failed_save_counts_as_an_unclean_stop),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -1,8 +1,11 @@
 /* Tests the catalog's slots, pins and file, and the space that a warm-up asks for. */
+#include <glob.h>
+#include <limits.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -91,14 +94,26 @@ some_pins_are_reserved_for_root(void **state)
 	assert_int_equal(catalog_unpin(&catalog, &all, 7), 1);
 }
 
-static const char *
-parse(char *text, size_t size)
+/* Loads the catalog from a file with this text. Returns false if the file was set aside. */
+static bool
+load(const char *text, size_t size)
 {
-	FILE *file = fmemopen(text, size, "r");
-	const char *error = catalog_file_parse(&catalog, file);
+	char dir[] = "/tmp/nfsplus-catalog-XXXXXX", pattern[PATH_MAX];
+	char *contents = strndup(text, size);
+	glob_t files;
+	bool loaded;
 
-	fclose(file);
-	return error;
+	assert_non_null(mkdtemp(dir));
+	assert_true(state_file_write(dir, "datasets.json", contents));
+	state_file_close(catalog_file_open(dir, NULL, &catalog));
+	snprintf(pattern, sizeof(pattern), "%s/datasets.json*", dir);
+	assert_int_equal(glob(pattern, 0, NULL, &files), 0);
+	loaded = strstr(files.gl_pathv[0], ".damaged-") == NULL;
+	assert_int_equal(unlink(files.gl_pathv[0]), 0);
+	assert_int_equal(rmdir(dir), 0);
+	globfree(&files);
+	free(contents);
+	return loaded;
 }
 
 static void
@@ -113,7 +128,7 @@ format_1_is_read_and_written(void **state)
 	size = fread(text, 1, sizeof(text) - 1, file) - 1;
 	fclose(file);
 	text[size] = '\0';
-	assert_null(parse(text, size));
+	assert_true(load(text, size));
 	assert_int_equal(catalog.datasets[0].size.bytes, 147897477120);
 	assert_string_equal(catalog.pins[0].terms.tag, "job-17");
 	assert_string_equal(catalog.datasets[63].name.path, "caf\xe9");
@@ -122,9 +137,9 @@ format_1_is_read_and_written(void **state)
 	free(printed);
 
 	catalog_clear(&catalog);
-	assert_non_null(parse(text, size - 1));
+	assert_false(load(text, size - 1));
 	strstr(text, "\"slot\": 63")[9] = '4';
-	assert_non_null(parse(text, size));
+	assert_false(load(text, size));
 	assert_int_equal(catalog_visible_to(&catalog, 0) | catalog.pin_count, 0);
 }
 
