@@ -19,6 +19,7 @@
 #include "proxy/cli/units.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/mount_table.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
 
@@ -273,7 +274,7 @@ find_path(const char *typed)
 	 */
 	if (!call_daemon(must(json_pack("{s:s}", "command", "status")), daemon_errmsg))
 		fail_and_exit(CLI_EXIT_NO_DAEMON, trace.config->control, daemon_errmsg);
-	mapper = must(path_mapper_new("/proc/self/mounts", trace.config));
+	mapper = path_mapper_new(MOUNT_TABLE_PATH, trace.config);
 	errmsg = path_mapper_map(mapper, typed, &mapped, &unfollowed);
 	path_mapper_free(mapper);
 	if (errmsg != NULL)

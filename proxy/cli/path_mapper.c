@@ -1,13 +1,14 @@
 #include "proxy/cli/path_mapper.h"
 
 #include <errno.h>
-#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "nfs/path.h"
 #include "proxy/config/mount_entry.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/mount_table.h"
 
 #define LOCALHOST "localhost:"
 
@@ -23,36 +24,29 @@ struct path_mapper {
 	bool skip_own_mounts;
 };
 
-static bool
+static void
 add_mount(struct path_mapper *mapper, const char *point, const char *source)
 {
-	struct mapper_mount *mount = calloc(1, sizeof(*mount));
+	struct mapper_mount *mount = NEW(struct mapper_mount);
 
-	if (mount == NULL)
-		return false;
 	mount->previous = mapper->last_mount;
+	mount->point = must(strdup(strcmp(point, "/") == 0 ? "" : point));
+	mount->source = source != NULL ? must(strdup(source)) : NULL;
 	mapper->last_mount = mount;
-	return (mount->point = strdup(strcmp(point, "/") == 0 ? "" : point)) != NULL &&
-	       (source == NULL || (mount->source = strdup(source)) != NULL);
 }
 
 struct path_mapper *
 path_mapper_new(const char *file, const struct config *config)
 {
-	struct path_mapper *mapper = calloc(1, sizeof(*mapper));
-	char line[8 * PATH_MAX];
-	struct mntent mount;
-	FILE *in;
+	struct path_mapper *mapper = NEW(struct path_mapper);
+	const struct mntent *mount;
+	struct mount_table table;
 
-	if (mapper == NULL || (in = setmntent(file, "re")) == NULL)
+	if (!mount_table_open(&table, file))
 		return mapper;
-	while (mapper != NULL && getmntent_r(in, &mount, line, sizeof(line)) != NULL) {
-		if (!add_mount(mapper, mount.mnt_dir, mount_entry_source_if_ours(&mount, config))) {
-			path_mapper_free(mapper);
-			mapper = NULL;
-		}
-	}
-	endmntent(in);
+	while ((mount = mount_table_next(&table)) != NULL)
+		add_mount(mapper, mount->mnt_dir, mount_entry_source_if_ours(mount, config));
+	mount_table_close(&table);
 	return mapper;
 }
 

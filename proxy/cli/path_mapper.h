@@ -20,10 +20,7 @@ struct mapped_path {
 
 struct path_mapper;
 
-/*
- * Reads the mount table from `file`, which has the format of /proc/self/mounts. An unreadable file
- * counts as empty. Returns NULL if memory runs out.
- */
+/* `file` is MOUNT_TABLE_PATH, except in tests. An unreadable file counts as empty. */
 struct path_mapper *path_mapper_new(const char *file, const struct config *config);
 void path_mapper_free(struct path_mapper *mapper);
 

@@ -15,6 +15,7 @@
 #include "proxy/cli/summary.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/mount_table.h"
 #include "proxy/lib/quantity.h"
 
 #define AUTH_SYS_MAX_GROUPS 16
@@ -296,7 +297,7 @@ task_client_begin(const struct cmdline *cmdline, const char *command)
 	if (cmdline->user != NULL && (client.user = lookup_user(cmdline->user)) == NULL)
 		fail_and_exit(CLI_EXIT_FAILED, cmdline->user, "no such user");
 	require_daemon(client.config->control);
-	client.mapper = must(path_mapper_new("/proc/self/mounts", client.config));
+	client.mapper = path_mapper_new(MOUNT_TABLE_PATH, client.config);
 	if (client.user != NULL && adopt_user(client.user))
 		path_mapper_set_readlink(client.mapper, readlink_as_user);
 	return client;

@@ -8,6 +8,7 @@
 #include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/mount_table.h"
 
 #define REMOUNT "unmount it, and mount it again "
 
@@ -22,47 +23,6 @@
 #define DEFAULT_ACREGMAX 60
 #define DEFAULT_ACDIRMAX 60
 
-/* Cuts the next field off a line, and decodes the \ooo escapes in it. */
-static char *
-next_field(char **rest)
-{
-	char *field = *rest, *out = field;
-
-	if (strsep(rest, " \n") == NULL)
-		return NULL;
-	for (const char *in = field; *in != '\0'; in++) {
-		if (in[0] == '\\' && strspn(in + 1, "01234567") >= 3) {
-			*out++ = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
-			in += 3;
-		} else {
-			*out++ = *in;
-		}
-	}
-	*out = '\0';
-	return field;
-}
-
-/* proc(5) describes the format. */
-static bool
-parse_mountinfo_line(char *line, struct mntent *mount, char **device)
-{
-	char *tail = strstr(line, " - ");
-
-	if (tail == NULL)
-		return false;
-	*tail = '\0';
-	tail += strlen(" - ");
-	next_field(&line);
-	next_field(&line);
-	*device = next_field(&line);
-	next_field(&line);
-	mount->mnt_dir = next_field(&line);
-	mount->mnt_type = next_field(&tail);
-	mount->mnt_fsname = next_field(&tail);
-	mount->mnt_opts = next_field(&tail);
-	return mount->mnt_dir != NULL && mount->mnt_opts != NULL;
-}
-
 static bool
 is_uncached(const struct config *config, const char *path)
 {
@@ -76,25 +36,21 @@ is_uncached(const struct config *config, const char *path)
 }
 
 static void
-add_mount(struct mount_facts_list *mounts, char *line, const struct config *config)
+add_mount(struct mount_facts_list *mounts, const struct mntent *mount, const char *device,
+	  const struct config *config)
 {
-	struct mntent mount = { 0 };
-	const char *colon;
-	char *device;
-	bool ours;
+	const char *colon = strstr(mount->mnt_fsname, ":/");
+	bool ours = mount_entry_is_ours(mount, config);
 
-	if (!parse_mountinfo_line(line, &mount, &device) ||
-	    (colon = strstr(mount.mnt_fsname, ":/")) == NULL)
-		return;
-	ours = mount_entry_is_ours(&mount, config);
-	if (!ours && strncmp(mount.mnt_fsname, "localhost:", strlen("localhost:")) != 0)
+	if (colon == NULL ||
+	    (!ours && strncmp(mount->mnt_fsname, "localhost:", strlen("localhost:")) != 0))
 		return;
 	mounts->items =
 		must(reallocarray(mounts->items, mounts->count + 1, sizeof(*mounts->items)));
 	mounts->items[mounts->count++] = (struct mount_facts){
-		.point = must(strdup(mount.mnt_dir)),
+		.point = must(strdup(mount->mnt_dir)),
 		.path = must(strdup(colon + 1)),
-		.options = must(strdup(mount.mnt_opts)),
+		.options = must(strdup(mount->mnt_opts)),
 		.device = must(strdup(device)),
 		.ours = ours,
 		.uncached = is_uncached(config, colon + 1),
@@ -105,17 +61,15 @@ add_mount(struct mount_facts_list *mounts, char *line, const struct config *conf
 void
 check_mounts_gather(struct mount_facts_list *mounts, const char *file, const struct config *config)
 {
-	FILE *table = fopen(file, "re");
-	char *line = NULL;
-	size_t size = 0;
+	const struct mntent *mount;
+	struct mount_table table;
 
-	*mounts = (struct mount_facts_list){ .unknown = table == NULL };
-	if (table == NULL)
+	*mounts = (struct mount_facts_list){ .unknown = !mount_table_open(&table, file) };
+	if (mounts->unknown)
 		return;
-	while (getline(&line, &size, table) > 0)
-		add_mount(mounts, line, config);
-	free(line);
-	fclose(table);
+	while ((mount = mount_table_next(&table)) != NULL)
+		add_mount(mounts, mount, table.device, config);
+	mount_table_close(&table);
 }
 
 void

@@ -25,7 +25,7 @@ struct mount_facts_list {
 	bool locks_fail; /* the daemon reports that it cannot serve locks */
 };
 
-/* Reads the mount table from `file`, which has the format of /proc/self/mountinfo. */
+/* `file` is MOUNT_TABLE_PATH, except in tests. */
 void check_mounts_gather(struct mount_facts_list *mounts, const char *file,
 			 const struct config *config);
 

@@ -12,6 +12,7 @@
 #include "proxy/doctor/check_host.h"
 #include "proxy/doctor/check_links.h"
 #include "proxy/doctor/check_mounts.h"
+#include "proxy/lib/mount_table.h"
 
 #define EXIT_WARNING 1
 #define EXIT_PROBLEM 2
@@ -33,7 +34,7 @@ run_checks(const struct config *config, struct findings *findings)
 	check_drop_in_evaluate(&nfsmount, config, findings);
 	check_drop_in_clear(&nfsmount);
 
-	check_mounts_gather(&mounts, "/proc/self/mountinfo", config);
+	check_mounts_gather(&mounts, MOUNT_TABLE_PATH, config);
 	mounts.locks_fail = json_is_string(json_object_get(host.status, "lock_trouble"));
 	check_mounts_evaluate(&mounts, config, findings);
 	check_mounts_clear(&mounts);

@@ -13,8 +13,8 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/mount_table.h"
 
-#define MOUNT_TABLE "/proc/self/mounts"
 #define MAX_WARNINGS 16
 
 #define IPV4_LOOPBACK "7f000001"
@@ -42,7 +42,7 @@ lock_mounts_start(struct lock_mounts *mounts, struct event_base *base)
 {
 	mounts->warnings = must(json_array());
 	mounts->stale = true;
-	mounts->fd = open(MOUNT_TABLE, O_RDONLY | O_CLOEXEC);
+	mounts->fd = open(MOUNT_TABLE_PATH, O_RDONLY | O_CLOEXEC);
 	if (mounts->fd < 0)
 		return;
 	mounts->event =
@@ -77,14 +77,14 @@ lock_mounts_tick(struct lock_mounts *mounts, const struct config *config)
 {
 	const struct mntent *mount;
 	json_t *warnings;
-	FILE *table;
+	struct mount_table table;
 
-	if (!mounts->stale || (table = setmntent(MOUNT_TABLE, "re")) == NULL)
+	if (!mounts->stale || !mount_table_open(&table, MOUNT_TABLE_PATH))
 		return;
 	mounts->stale = false;
 	warnings = must(json_array());
 	mounts->sends_locks = false;
-	while ((mount = getmntent(table)) != NULL) {
+	while ((mount = mount_table_next(&table)) != NULL) {
 		const char *problem;
 		json_t *warning;
 
@@ -101,7 +101,7 @@ lock_mounts_tick(struct lock_mounts *mounts, const struct config *config)
 			log_warning("%s", json_string_value(warning));
 		json_array_append_new(warnings, warning);
 	}
-	endmntent(table);
+	mount_table_close(&table);
 	json_decref(mounts->warnings);
 	mounts->warnings = warnings;
 }

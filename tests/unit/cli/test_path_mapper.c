@@ -13,7 +13,7 @@
 
 #include "proxy/cli/path_mapper.h"
 
-#define OURS "nfs rw,mountport=1,port=294,addr=127.0.0.1 0 0\n"
+#define OURS " rw,mountport=1,port=294,addr=127.0.0.1\n"
 
 static char tree_dir[] = "/tmp/test_place.XXXXXX";
 
@@ -28,11 +28,12 @@ create_tree(void **state)
 	    symlink("mnt/sets", "short") != 0 || symlink("sets/v1", "mnt/now") != 0 ||
 	    symlink("loop", "loop") != 0 || (out = fopen("table", "w")) == NULL)
 		return -1;
-	fprintf(out, "localhost:/data %s/mnt " OURS, here);
-	fprintf(out, "localhost:/data/a\\040b %s/bound\\040here " OURS, here);
-	fprintf(out, "tmpfs %s/mnt/local tmpfs rw 0 0\n", here);
-	fprintf(out, "localhost:/data %s/other nfs rw,port=2940,addr=127.0.0.1 0 0\n", here);
-	fputs("/dev/root / ext4 rw 0 0\n", out);
+	fprintf(out, "2 1 0:2 / %s/mnt rw - nfs localhost:/data" OURS, here);
+	fprintf(out, "3 1 0:2 / %s/bound\\040here rw - nfs localhost:/data/a\\040b" OURS, here);
+	fprintf(out, "4 2 0:3 / %s/mnt/local rw - tmpfs tmpfs rw\n", here);
+	fprintf(out, "5 1 0:4 / %s/other rw - nfs localhost:/data rw,port=2940,addr=127.0.0.1\n",
+		here);
+	fputs("1 0 8:1 / / rw - ext4 /dev/root rw\n", out);
 	fclose(out);
 	*state = path_mapper_new("table", &(struct config){ .port = 294 });
 	return 0;
