@@ -1,6 +1,8 @@
 /*
  * The project's general hash table. It is intrusive and chained. It has no lock, so the caller must
- * serialize all access.
+ * serialize all access. It is in this directory only because the metadata cache is its lowest user.
+ * The block index, the table of calls in flight, the duplicate request cache and the table of
+ * locked files use it too.
  *
  * Embed a struct hashtable_item in each object. The table stores neither keys nor hashes: the
  * caller hashes its own keys, and compares them as it walks a chain.
@@ -66,6 +68,17 @@ hashtable_chain(const struct hashtable *table, uint64_t hash)
 {
 	return table->bucket_count > 0 ? table->buckets[hashtable_bucket(hash, table->bucket_count)]
 				       : NULL;
+}
+
+/* Returns an item with exactly this hash, or NULL. It suits a table whose keys are the hashes. */
+static inline struct hashtable_item *
+hashtable_find(const struct hashtable *table, uint64_t hash, hashtable_hash_fn *hash_fn)
+{
+	struct hashtable_item *item = hashtable_chain(table, hash);
+
+	while (item != NULL && hash_fn(item) != hash)
+		item = item->next;
+	return item;
 }
 
 /*

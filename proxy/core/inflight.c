@@ -3,19 +3,20 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "metacache/hashtable.h"
 #include "proxy/lib/memory.h"
 
 #define INFLIGHT_SHARDS 256
 
 struct inflight_call {
-	LIST_ENTRY(inflight_call) entry;
+	struct hashtable_item item;
 	uint64_t key;
 	LIST_HEAD(, inflight_waiter) waiters;
 };
 
 struct inflight_shard {
 	pthread_mutex_t lock;
-	LIST_HEAD(, inflight_call) calls;
+	struct hashtable calls;
 };
 
 struct inflight_table {
@@ -35,8 +36,10 @@ inflight_new(void)
 void
 inflight_free(struct inflight_table *table)
 {
-	for (size_t i = 0; i < INFLIGHT_SHARDS; i++)
+	for (size_t i = 0; i < INFLIGHT_SHARDS; i++) {
+		hashtable_clear(&table->shards[i].calls);
 		pthread_mutex_destroy(&table->shards[i].lock);
+	}
 	free(table);
 }
 
@@ -49,15 +52,20 @@ lock_shard(struct inflight_table *table, uint64_t key)
 	return shard;
 }
 
+/* The remainder of the division has chosen the shard. */
+static uint64_t
+hash_call(const struct hashtable_item *item)
+{
+	return CONTAINER_OF(item, struct inflight_call, item)->key / INFLIGHT_SHARDS;
+}
+
 static struct inflight_call *
 find(struct inflight_shard *shard, uint64_t key)
 {
-	struct inflight_call *call;
+	struct hashtable_item *item =
+		hashtable_find(&shard->calls, key / INFLIGHT_SHARDS, hash_call);
 
-	LIST_FOREACH(call, &shard->calls, entry)
-		if (call->key == key)
-			break;
-	return call;
+	return item != NULL ? CONTAINER_OF(item, struct inflight_call, item) : NULL;
 }
 
 bool
@@ -70,7 +78,9 @@ inflight_wait_or_begin(struct inflight_table *table, uint64_t key, struct inflig
 	if (!in_flight) {
 		call = NEW(struct inflight_call);
 		call->key = key;
-		LIST_INSERT_HEAD(&shard->calls, call, entry);
+		if (!hashtable_insert(&shard->calls, &call->item, hash_call(&call->item),
+				      hash_call))
+			must(NULL);
 	} else if (waiter != NULL) {
 		waiter->key = key;
 		LIST_INSERT_HEAD(&call->waiters, waiter, entry);
@@ -92,7 +102,7 @@ inflight_end(struct inflight_table *table, uint64_t key)
 	struct inflight_call *call = find(shard, key);
 	struct inflight_waiter *waiter;
 
-	LIST_REMOVE(call, entry);
+	hashtable_remove(&shard->calls, &call->item, hash_call(&call->item));
 	LIST_FOREACH(waiter, &call->waiters, entry) {
 		waiter->woken = true;
 		waiter->wake(waiter->context);

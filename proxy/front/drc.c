@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 #include <xxhash.h>
 
+#include "metacache/hashtable.h"
 #include "nfs/wire.h"
 #include "proxy/core/retransmit.h"
 #include "proxy/front/client_conn.h"
@@ -16,7 +17,6 @@
 
 /* Each shard has its own lock, so that workers seldom contend. */
 #define SHARDS 16
-#define BUCKETS 1024 /* in each shard */
 
 /* Beyond this many on one worker, a retransmission is dropped, and the client sends it again. */
 #define MAX_WAITERS 32768
@@ -58,7 +58,7 @@ static const struct {
 };
 
 struct drc_entry {
-	LIST_ENTRY(drc_entry) bucket_entry;
+	struct hashtable_item item;
 	uint64_t fingerprint;
 	uint64_t conn_serial; /* the connection on which the call last arrived */
 	struct buffer *reply;
@@ -76,13 +76,11 @@ struct drc_lru {
 	size_t count;
 };
 
-LIST_HEAD(drc_bucket, drc_entry);
-
 struct drc_shard {
 	pthread_mutex_t lock;
 	int64_t clock;
 	struct drc_lru lrus[LRU_COUNT];
-	struct drc_bucket buckets[BUCKETS];
+	struct hashtable table;
 };
 
 struct drc {
@@ -113,10 +111,26 @@ drc_new(void)
 	return drc;
 }
 
-static void
-free_entry(struct drc_entry *entry)
+/* The remainder of the division has chosen the shard. */
+static uint64_t
+hash_entry(const struct hashtable_item *item)
 {
-	LIST_REMOVE(entry, bucket_entry);
+	return CONTAINER_OF(item, struct drc_entry, item)->fingerprint / SHARDS;
+}
+
+static struct drc_entry *
+find_entry(const struct drc_shard *shard, uint64_t fingerprint)
+{
+	struct hashtable_item *item =
+		hashtable_find(&shard->table, fingerprint / SHARDS, hash_entry);
+
+	return item != NULL ? CONTAINER_OF(item, struct drc_entry, item) : NULL;
+}
+
+static void
+free_entry(struct drc_shard *shard, struct drc_entry *entry)
+{
+	hashtable_remove(&shard->table, &entry->item, hash_entry(&entry->item));
 	buffer_release(entry->reply);
 	free(entry);
 }
@@ -130,15 +144,16 @@ lru_remove(struct drc_lru *lru, struct drc_entry *entry)
 
 /* Frees the entries that have expired, and the oldest ones beyond `capacity`. */
 static void
-lru_trim(struct drc_lru *lru, size_t capacity, int64_t clock)
+lru_trim(struct drc_shard *shard, struct drc_lru *lru, size_t capacity)
 {
 	struct drc_entry *entry, *next;
 
 	for (entry = TAILQ_FIRST(&lru->entries);
-	     entry != NULL && (lru->count > capacity || entry->expires_at <= clock); entry = next) {
+	     entry != NULL && (lru->count > capacity || entry->expires_at <= shard->clock);
+	     entry = next) {
 		next = TAILQ_NEXT(entry, lru_entry);
 		lru_remove(lru, entry);
-		free_entry(entry);
+		free_entry(shard, entry);
 	}
 }
 
@@ -150,7 +165,7 @@ lru_add(struct drc_shard *shard, struct drc_entry *entry, bool undelivered)
 	enum drc_lru_kind kind = undelivered ? LRU_UNDELIVERED : usual;
 	struct drc_lru *lru = &shard->lrus[kind];
 
-	lru_trim(lru, lru_limits[kind].capacity - 1, shard->clock);
+	lru_trim(shard, lru, lru_limits[kind].capacity - 1);
 	entry->lru = kind;
 	entry->expires_at = shard->clock + lru_limits[kind].lifetime;
 	TAILQ_INSERT_TAIL(&lru->entries, entry, lru_entry);
@@ -162,7 +177,8 @@ drc_free(struct drc *drc)
 {
 	for (struct drc_shard *shard = drc->shards; shard < drc->shards + SHARDS; shard++) {
 		for (enum drc_lru_kind kind = 0; kind < LRU_COUNT; kind++)
-			lru_trim(&shard->lrus[kind], 0, shard->clock);
+			lru_trim(shard, &shard->lrus[kind], 0);
+		hashtable_clear(&shard->table);
 		pthread_mutex_destroy(&shard->lock);
 	}
 	free(drc);
@@ -189,23 +205,6 @@ lock_shard(struct drc *drc, uint64_t fingerprint)
 	return shard;
 }
 
-static struct drc_bucket *
-bucket_of(struct drc_shard *shard, uint64_t fingerprint)
-{
-	return &shard->buckets[fingerprint / SHARDS % BUCKETS];
-}
-
-static struct drc_entry *
-find_entry(struct drc_shard *shard, uint64_t fingerprint)
-{
-	struct drc_entry *entry;
-
-	LIST_FOREACH(entry, bucket_of(shard, fingerprint), bucket_entry)
-		if (entry->fingerprint == fingerprint)
-			break;
-	return entry;
-}
-
 enum drc_status
 drc_lookup(struct drc *drc, uint64_t fingerprint, uint64_t conn_serial, bool insert,
 	   struct buffer **reply, int64_t now)
@@ -226,7 +225,9 @@ drc_lookup(struct drc *drc, uint64_t fingerprint, uint64_t conn_serial, bool ins
 	} else if (insert) {
 		entry = NEW(struct drc_entry);
 		entry->fingerprint = fingerprint;
-		LIST_INSERT_HEAD(bucket_of(shard, fingerprint), entry, bucket_entry);
+		if (!hashtable_insert(&shard->table, &entry->item, fingerprint / SHARDS,
+				      hash_entry))
+			must(NULL);
 	}
 	if (entry != NULL)
 		entry->conn_serial = conn_serial;
@@ -252,7 +253,7 @@ drc_complete(struct drc *drc, uint64_t fingerprint, const struct drc_reply *repl
 
 	assert(entry != NULL && entry->reply == NULL);
 	if (reply == NULL) {
-		free_entry(entry);
+		free_entry(shard, entry);
 	} else {
 		entry->reply = must(buffer_copy(reply->bytes.iov_base, reply->bytes.iov_len));
 		entry->is_write = reply->is_write;
@@ -296,7 +297,7 @@ drc_advance_clock(struct drc *drc, int64_t elapsed)
 		pthread_mutex_lock(&shard->lock);
 		clock = shard->clock += elapsed;
 		for (enum drc_lru_kind kind = 0; kind < LRU_COUNT; kind++)
-			lru_trim(&shard->lrus[kind], lru_limits[kind].capacity, clock);
+			lru_trim(shard, &shard->lrus[kind], lru_limits[kind].capacity);
 		pthread_mutex_unlock(&shard->lock);
 	}
 	return clock;

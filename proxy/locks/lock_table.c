@@ -1,6 +1,5 @@
 #include "proxy/locks/lock_table.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -57,25 +56,40 @@ lock_table_file_cache(const struct lock_table *table, const struct locked_file *
 	return export != NULL ? meta_find_export(table->service->meta, export) : NULL;
 }
 
-static int
-compare_files(const void *first, const void *second)
+static uint64_t
+hash_file(const struct hashtable_item *item)
 {
-	const struct handle *a = &((const struct locked_file *)first)->handle;
-	const struct handle *b = &((const struct locked_file *)second)->handle;
+	nfs_fh3 handle = handle_view(&CONTAINER_OF(item, struct locked_file, item)->handle);
 
-	return a->size != b->size ? a->size - b->size : memcmp(a->data, b->data, a->size);
+	return handle_hash(&handle);
+}
+
+static struct locked_file *
+find_file(const struct lock_table *table, const struct locked_file *key)
+{
+	nfs_fh3 handle = handle_view(&key->handle);
+
+	for (struct hashtable_item *item = hashtable_chain(&table->files, handle_hash(&handle));
+	     item != NULL; item = item->next) {
+		struct locked_file *file = CONTAINER_OF(item, struct locked_file, item);
+
+		if (handle_matches(&file->handle, &handle))
+			return file;
+	}
+	return NULL;
 }
 
 struct locked_file *
 lock_table_get_file(struct lock_table *table, const struct locked_file *key)
 {
-	struct locked_file **found = tfind(key, &table->files, compare_files), *file;
+	struct locked_file *file = find_file(table, key);
 
-	if (found != NULL)
-		return *found;
+	if (file != NULL)
+		return file;
 	file = NEW(struct locked_file);
 	*file = *key;
-	must(tsearch(file, &table->files, compare_files));
+	if (!hashtable_insert(&table->files, &file->item, hash_file(&file->item), hash_file))
+		must(NULL);
 	TAILQ_INSERT_TAIL(&table->idle_files, file, idle_entry);
 	return file;
 }
@@ -83,7 +97,7 @@ lock_table_get_file(struct lock_table *table, const struct locked_file *key)
 bool
 lock_table_has_file(const struct lock_table *table, const struct locked_file *file)
 {
-	return tfind(file, &table->files, compare_files) != NULL;
+	return find_file(table, file) != NULL;
 }
 
 void
@@ -95,7 +109,7 @@ lock_table_tick(struct lock_table *table, int64_t now)
 	     file != NULL && now - file->unlocked_at >= IDLE_FILE_TTL; file = next) {
 		next = TAILQ_NEXT(file, idle_entry);
 		TAILQ_REMOVE(&table->idle_files, file, idle_entry);
-		tdelete(file, &table->files, compare_files);
+		hashtable_remove(&table->files, &file->item, hash_file(&file->item));
 		free(file);
 	}
 }
@@ -122,7 +136,8 @@ lock_table_clear(struct lock_table *table)
 		next = TAILQ_NEXT(owner, entry);
 		lock_owner_free(owner);
 	}
-	tdestroy(table->files, free);
+	lock_table_tick(table, INT64_MAX); /* frees the files, which are all idle now */
+	hashtable_clear(&table->files);
 }
 
 static bool

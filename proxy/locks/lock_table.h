@@ -13,6 +13,7 @@
 #ifndef PROXY_LOCKS_LOCK_TABLE_H
 #define PROXY_LOCKS_LOCK_TABLE_H
 
+#include "metacache/hashtable.h"
 #include "proxy/export/monitor.h"
 #include "proxy/front/front.h"
 #include "proxy/link/nas_conn.h"
@@ -61,6 +62,7 @@ lock_request_is_release(const struct lock_request *request)
 }
 
 struct locked_file {
+	struct hashtable_item item;
 	struct handle handle; /* as the kernel has it */
 	struct handle nas_handle;
 	uint32_t export_id;
@@ -161,7 +163,7 @@ struct lock_table {
 	struct lockd *lockd;
 	void (*run_owner)(evutil_socket_t fd, short what, void *owner); /* lock_fsm_run() */
 
-	void *files; /* a tsearch() tree of locked_file, by `handle` */
+	struct hashtable files; /* of locked_file, by `handle` */
 	TAILQ_HEAD(, locked_file) idle_files;
 	TAILQ_HEAD(, lock_owner) owners;
 	LIST_HEAD(, nlm_host) hosts;

@@ -43,6 +43,8 @@ items_are_found_at_every_size(void **state)
 	for (size_t i = 0; i < COUNT(items); i++)
 		assert_int_equal(contains(&table, &items[i]), i % 3 != 0);
 	assert_int_equal(table.count, 400);
+	assert_ptr_equal(hashtable_find(&table, items[0].hash, hash_of), &items[1].hash_item);
+	assert_null(hashtable_find(&table, items[0].hash + (UINT64_C(1) << 63), hash_of));
 	hashtable_clear(&table);
 }
 
