@@ -1,12 +1,13 @@
 #include "proxy/blocks/segment.h"
 
-#include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
+
+#include "nfs/byteorder.h"
 
 #define ENTRY_SUM_SIZE 4
 
@@ -32,22 +33,12 @@ segment_parse_name(const char *name, const char *kind, uint32_t *number)
 	return strcmp(name, segment_name(canonical, *number, kind)) == 0;
 }
 
-static char *
-put_be(char *at, uint64_t value, size_t size)
-{
-	uint64_t big_endian = htobe64(value);
-
-	return mempcpy(at, (char *)&big_endian + sizeof(big_endian) - size, size);
-}
-
+/* Loads an integer, and advances *at past it. */
 static uint64_t
-get_be(const char **at, size_t size)
+take_be(const char **at, size_t size)
 {
-	uint64_t big_endian = 0;
-
-	memcpy((char *)&big_endian + sizeof(big_endian) - size, *at, size);
 	*at += size;
-	return be64toh(big_endian);
+	return get_be(*at - size, size);
 }
 
 /* The seed ties the bytes to their file, version and offset, so that no other record can match. */
@@ -77,7 +68,7 @@ segment_record_check(struct cache_range record, uint32_t from, uint32_t size, co
 		     const char *sums)
 {
 	for (uint32_t done = 0; done < size; done += SEGMENT_CHUNK)
-		if (get_be(&sums, SEGMENT_SUM_SIZE) !=
+		if (take_be(&sums, SEGMENT_SUM_SIZE) !=
 		    chunk_checksum(record, from + done, data + done))
 			return false;
 	return true;
@@ -114,16 +105,16 @@ segment_entry_decode(const char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
 	struct cache_range *range = &entry->range;
 	const char *at = bytes;
 
-	range->file = get_be(&at, 8);
-	range->version = get_be(&at, 8);
-	range->offset = get_be(&at, 8);
-	range->size = (uint32_t)get_be(&at, 4);
-	entry->position = (uint32_t)get_be(&at, 4);
-	entry->export = (uint32_t)get_be(&at, 4);
+	range->file = take_be(&at, 8);
+	range->version = take_be(&at, 8);
+	range->offset = take_be(&at, 8);
+	range->size = (uint32_t)take_be(&at, 4);
+	entry->position = (uint32_t)take_be(&at, 4);
+	entry->export = (uint32_t)take_be(&at, 4);
 	for (size_t i = 0; i < PATH_DIGEST_DEPTH; i++)
-		entry->digest.names[i] = (uint16_t)get_be(&at, 2);
-	entry->datasets = get_be(&at, 8);
-	return get_be(&at, ENTRY_SUM_SIZE) == entry_checksum(bytes, number) && range->size > 0 &&
+		entry->digest.names[i] = (uint16_t)take_be(&at, 2);
+	entry->datasets = take_be(&at, 8);
+	return take_be(&at, ENTRY_SUM_SIZE) == entry_checksum(bytes, number) && range->size > 0 &&
 	       range->offset <= INT64_MAX &&
 	       range->size <= BLOCK_SIZE - range->offset % BLOCK_SIZE &&
 	       entry->position <= SEGMENT_MAX_SIZE;

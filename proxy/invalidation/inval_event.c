@@ -1,7 +1,8 @@
 #include "proxy/invalidation/inval_event.h"
 
-#include <endian.h>
 #include <string.h>
+
+#include "nfs/byteorder.h"
 
 #define FORMAT 1
 #define U64_SIZE 8
@@ -42,8 +43,8 @@ put_bytes(struct inval_batch *batch, const void *data, size_t size)
 static void
 put_u64(struct inval_batch *batch, uint64_t value)
 {
-	value = htobe64(value);
-	put_bytes(batch, &value, U64_SIZE);
+	put_be64(batch->bytes + batch->size, value);
+	batch->size += U64_SIZE;
 }
 
 void
@@ -85,10 +86,10 @@ get_bytes(struct inval_batch_reader *reader, void *data, size_t size)
 static uint64_t
 get_u64(struct inval_batch_reader *reader)
 {
-	uint64_t value = 0;
+	char bytes[U64_SIZE] = { 0 };
 
-	get_bytes(reader, &value, U64_SIZE);
-	return be64toh(value);
+	get_bytes(reader, bytes, U64_SIZE);
+	return get_be64(bytes);
 }
 
 struct inval_batch_reader
