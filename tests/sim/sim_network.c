@@ -42,8 +42,8 @@ struct sim_rpc {
 
 TAILQ_HEAD(sim_rpc_queue, sim_rpc);
 
-struct nas_conn {
-	TAILQ_ENTRY(nas_conn) entry;
+struct sim_conn {
+	TAILQ_ENTRY(sim_conn) entry;
 	struct nas_conn_owner owner;
 	unsigned wire;
 	struct endpoints endpoints;
@@ -58,10 +58,23 @@ struct sim_wire wires[MAX_LINKS];
 struct sim_traffic traffic;
 
 static int64_t min_delay, max_delay;
-static TAILQ_HEAD(, nas_conn) conns = TAILQ_HEAD_INITIALIZER(conns);
+static TAILQ_HEAD(, sim_conn) conns = TAILQ_HEAD_INITIALIZER(conns);
 static struct sim_rpc_queue orphans = TAILQ_HEAD_INITIALIZER(orphans);
 static struct sim_rpc_queue late_packets = TAILQ_HEAD_INITIALIZER(late_packets);
 static struct sim_rpc_queue delivered = TAILQ_HEAD_INITIALIZER(delivered);
+
+/* The daemon never looks inside a struct nas_conn, so it is given a struct sim_conn instead. */
+static struct nas_conn *
+handle_of(struct sim_conn *conn)
+{
+	return (struct nas_conn *)conn;
+}
+
+static struct sim_conn *
+conn_of(const struct nas_conn *handle)
+{
+	return (struct sim_conn *)handle;
+}
 
 union address
 sim_network_address(unsigned wire)
@@ -77,19 +90,19 @@ wire_has(unsigned wire, enum wire_condition condition)
 }
 
 static bool
-conn_has(const struct nas_conn *conn, enum wire_condition condition)
+conn_has(const struct sim_conn *conn, enum wire_condition condition)
 {
 	return wire_has(conn->wire, condition);
 }
 
 static bool
-is_cut(const struct nas_conn *conn)
+is_cut(const struct sim_conn *conn)
 {
 	return conn_has(conn, WIRE_CUT) || conn_has(conn, WIRE_PAUSED);
 }
 
 static uint16_t
-port_of(const struct nas_conn *conn)
+port_of(const struct sim_conn *conn)
 {
 	return address_port(&conn->endpoints.local);
 }
@@ -143,7 +156,7 @@ execute(struct sim_rpc *rpc)
 static bool
 is_port_taken(unsigned wire, uint16_t port)
 {
-	const struct nas_conn *conn;
+	const struct sim_conn *conn;
 
 	TAILQ_FOREACH(conn, &conns, entry)
 		if (!conn->closed && conn->wire == wire && port_of(conn) == port)
@@ -166,7 +179,7 @@ struct nas_conn *
 nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
 	      struct nas_conn_owner owner, struct errmsg *errmsg)
 {
-	struct nas_conn *conn = NEW(struct nas_conn);
+	struct sim_conn *conn = NEW(struct sim_conn);
 
 	(void)base, (void)errmsg;
 	conn->owner = owner;
@@ -176,7 +189,7 @@ nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
 			 choose_port(conn->wire, address_port(&endpoints->local)));
 	TAILQ_INIT(&conn->rpcs);
 	TAILQ_INSERT_TAIL(&conns, conn, entry);
-	return conn;
+	return handle_of(conn);
 }
 
 static void
@@ -192,7 +205,7 @@ queue_orphan(struct sim_rpc *rpc)
  * take both a faulty wire and a stalled node, which is a documented limit.
  */
 static void
-orphan_rpc(const struct nas_conn *conn, struct sim_rpc *rpc)
+orphan_rpc(const struct sim_conn *conn, struct sim_rpc *rpc)
 {
 	bool survives = proc_mutates(rpc->op.proc) && !one_in(4);
 
@@ -212,8 +225,9 @@ orphan_rpc(const struct nas_conn *conn, struct sim_rpc *rpc)
 }
 
 void
-nas_conn_close(struct nas_conn *conn)
+nas_conn_close(struct nas_conn *handle)
 {
+	struct sim_conn *conn = conn_of(handle);
 	struct sim_rpc *rpc, *next = TAILQ_FIRST(&conn->rpcs);
 
 	conn->closed = true;
@@ -230,16 +244,19 @@ nas_conn_close(struct nas_conn *conn)
 }
 
 void
-nas_conn_abort(struct nas_conn *conn, const char *reason)
+nas_conn_abort(struct nas_conn *handle, const char *reason)
 {
+	struct sim_conn *conn = conn_of(handle);
+
 	if (!conn->retired)
-		conn->owner.on_error(conn->owner.context, conn, reason);
-	nas_conn_close(conn);
+		conn->owner.on_error(conn->owner.context, handle, reason);
+	nas_conn_close(handle);
 }
 
 void
-nas_conn_abandon_sent(struct nas_conn *conn)
+nas_conn_abandon_sent(struct nas_conn *handle)
 {
+	struct sim_conn *conn = conn_of(handle);
 	struct sim_rpc *rpc = TAILQ_FIRST(&conn->rpcs), *next;
 
 	for (unsigned left = conn->task_count; left > 0; left--, rpc = next) {
@@ -261,7 +278,7 @@ nas_conn_abandon_sent(struct nas_conn *conn)
 }
 
 static bool
-has_mutation(const struct nas_conn *conn, bool include_abandoned)
+has_mutation(const struct sim_conn *conn, bool include_abandoned)
 {
 	const struct sim_rpc *rpc;
 
@@ -279,31 +296,33 @@ nas_conn_has_partial_reply(const struct nas_conn *conn)
 }
 
 bool
-nas_conn_has_mutation(const struct nas_conn *conn)
+nas_conn_has_mutation(const struct nas_conn *handle)
 {
-	return has_mutation(conn, false);
+	return has_mutation(conn_of(handle), false);
 }
 
 void
-nas_conn_retire(struct nas_conn *conn)
+nas_conn_retire(struct nas_conn *handle)
 {
+	struct sim_conn *conn = conn_of(handle);
+
 	conn->retired = conn->connected && has_mutation(conn, true);
 	if (conn->retired)
-		nas_conn_abandon_sent(conn);
+		nas_conn_abandon_sent(handle);
 	else
-		nas_conn_close(conn);
+		nas_conn_close(handle);
 }
 
 bool
-nas_conn_retired(const struct nas_conn *conn)
+nas_conn_retired(const struct nas_conn *handle)
 {
-	return conn->retired;
+	return conn_of(handle)->retired;
 }
 
 static bool
 is_in_flight(const struct call *call)
 {
-	const struct nas_conn *conn;
+	const struct sim_conn *conn;
 	const struct sim_rpc *rpc;
 
 	TAILQ_FOREACH(conn, &conns, entry)
@@ -314,8 +333,9 @@ is_in_flight(const struct call *call)
 }
 
 void
-nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
+nas_conn_send(struct nas_conn *handle, struct rpc_task *task)
 {
+	struct sim_conn *conn = conn_of(handle);
 	struct sim_rpc *rpc = NEW(struct sim_rpc);
 
 	assert(!conn->closed && !conn->retired);
@@ -335,9 +355,9 @@ nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 }
 
 bool
-nas_conn_connected(const struct nas_conn *conn)
+nas_conn_connected(const struct nas_conn *handle)
 {
-	return conn->connected;
+	return conn_of(handle)->connected;
 }
 
 void
@@ -362,14 +382,15 @@ nas_conn_tls_refused(const struct nas_conn *conn)
 }
 
 unsigned
-nas_conn_task_count(const struct nas_conn *conn)
+nas_conn_task_count(const struct nas_conn *handle)
 {
-	return conn->task_count;
+	return conn_of(handle)->task_count;
 }
 
 bool
-nas_conn_has_cancelled_call(const struct nas_conn *conn)
+nas_conn_has_cancelled_call(const struct nas_conn *handle)
 {
+	const struct sim_conn *conn = conn_of(handle);
 	const struct sim_rpc *rpc;
 
 	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
@@ -379,22 +400,24 @@ nas_conn_has_cancelled_call(const struct nas_conn *conn)
 }
 
 int64_t
-nas_conn_waiting_since(const struct nas_conn *conn)
+nas_conn_waiting_since(const struct nas_conn *handle)
 {
+	const struct sim_conn *conn = conn_of(handle);
 	const struct sim_rpc *oldest = TAILQ_FIRST(&conn->rpcs);
 
 	return conn->connected && oldest != NULL ? oldest->task->sent_at : 0;
 }
 
 int64_t
-nas_conn_active_at(const struct nas_conn *conn)
+nas_conn_active_at(const struct nas_conn *handle)
 {
-	return conn->active_at;
+	return conn_of(handle)->active_at;
 }
 
 struct tcp_stats
-nas_conn_tcp_stats(const struct nas_conn *conn)
+nas_conn_tcp_stats(const struct nas_conn *handle)
 {
+	const struct sim_conn *conn = conn_of(handle);
 	struct tcp_stats inputs = { .unacknowledged = conn->unacknowledged_since != 0,
 				    .rtt = STEP };
 
@@ -406,13 +429,13 @@ nas_conn_tcp_stats(const struct nas_conn *conn)
 }
 
 const struct endpoints *
-nas_conn_endpoints(const struct nas_conn *conn)
+nas_conn_endpoints(const struct nas_conn *handle)
 {
-	return &conn->endpoints;
+	return &conn_of(handle)->endpoints;
 }
 
 static bool
-can_pass(const struct nas_conn *conn, const struct sim_rpc *rpc, unsigned bulky_proc)
+can_pass(const struct sim_conn *conn, const struct sim_rpc *rpc, unsigned bulky_proc)
 {
 	return !is_cut(conn) &&
 	       !(rpc->op.proc->id == bulky_proc && conn_has(conn, WIRE_SMALL_ONLY));
@@ -427,7 +450,7 @@ random_delay(void)
 }
 
 static void
-transmit_calls(struct nas_conn *conn)
+transmit_calls(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc;
 
@@ -446,7 +469,7 @@ transmit_calls(struct nas_conn *conn)
 }
 
 static void
-transmit_acks(struct nas_conn *conn)
+transmit_acks(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc;
 
@@ -465,7 +488,7 @@ is_delayed(unsigned wire, const struct sim_rpc *rpc)
 
 /* Slow disks keep their order, so a COMMIT or a listing waits for the orphans ahead of it. */
 static bool
-is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
+is_behind_orphan(const struct sim_conn *conn, const struct sim_rpc *rpc)
 {
 	const struct sim_rpc *orphan;
 
@@ -479,7 +502,7 @@ is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
 }
 
 static bool
-is_held(const struct nas_conn *conn, const struct sim_rpc *rpc)
+is_held(const struct sim_conn *conn, const struct sim_rpc *rpc)
 {
 	/* The random term makes even a fast node finish calls out of order. */
 	return conn_has(conn, WIRE_SILENT) || (!rpc->delays_reply && is_delayed(conn->wire, rpc)) ||
@@ -487,7 +510,7 @@ is_held(const struct nas_conn *conn, const struct sim_rpc *rpc)
 }
 
 static void
-process_rpc(struct nas_conn *conn, struct sim_rpc *rpc)
+process_rpc(struct sim_conn *conn, struct sim_rpc *rpc)
 {
 	bool may_reset = proc_mutates(rpc->op.proc) && conn_has(conn, WIRE_RESETS_ON_MUTATION);
 
@@ -503,7 +526,7 @@ process_rpc(struct nas_conn *conn, struct sim_rpc *rpc)
 }
 
 static void
-process_rpcs(struct nas_conn *conn)
+process_rpcs(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc;
 
@@ -516,7 +539,7 @@ process_rpcs(struct nas_conn *conn)
 }
 
 static struct sim_rpc *
-next_reply(const struct nas_conn *conn)
+next_reply(const struct sim_conn *conn)
 {
 	struct sim_rpc *rpc, *first = NULL;
 
@@ -527,7 +550,7 @@ next_reply(const struct nas_conn *conn)
 }
 
 static void
-deliver(struct nas_conn *conn, struct sim_rpc *rpc, const struct reply *source)
+deliver(struct sim_conn *conn, struct sim_rpc *rpc, const struct reply *source)
 {
 	struct rpc_task *task = rpc->task;
 	struct reply reply = *source;
@@ -543,7 +566,7 @@ deliver(struct nas_conn *conn, struct sim_rpc *rpc, const struct reply *source)
 }
 
 static struct sim_rpc *
-find_xid(const struct nas_conn *conn, uint32_t xid)
+find_xid(const struct sim_conn *conn, uint32_t xid)
 {
 	struct sim_rpc *rpc;
 
@@ -558,7 +581,7 @@ find_xid(const struct nas_conn *conn, uint32_t xid)
  * executed, as a real NAS's duplicate request cache would ensure.
  */
 static void
-transmit_replies(struct nas_conn *conn)
+transmit_replies(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc, *copy;
 
@@ -575,7 +598,7 @@ transmit_replies(struct nas_conn *conn)
 
 /* A new connection from the same port makes the node discard the old connection's late packets. */
 static void
-finish_connecting(struct nas_conn *conn)
+finish_connecting(struct sim_conn *conn)
 {
 	struct sim_rpc *packet, *next;
 
@@ -590,7 +613,7 @@ finish_connecting(struct nas_conn *conn)
 }
 
 static void
-step_conn(struct nas_conn *conn)
+step_conn(struct sim_conn *conn)
 {
 	bool can_receive = !is_cut(conn) && !conn_has(conn, WIRE_ONE_WAY);
 
@@ -598,7 +621,7 @@ step_conn(struct nas_conn *conn)
 	if (conn->broken || conn_has(conn, WIRE_REFUSING)) {
 		conn->broken = true;
 		if (can_receive) {
-			nas_conn_abort(conn, "connection reset");
+			nas_conn_abort(handle_of(conn), "connection reset");
 		}
 		return;
 	}
@@ -609,7 +632,7 @@ step_conn(struct nas_conn *conn)
 		transmit_replies(conn);
 	}
 	if (conn->retired && !conn->closed && conn->task_count == 0)
-		nas_conn_close(conn);
+		nas_conn_close(handle_of(conn));
 	if (conn->connected && !conn->closed && conn->task_count > 0) {
 		transmit_calls(conn);
 		process_rpcs(conn);
@@ -665,7 +688,7 @@ execute_orphans(void)
 static void
 free_closed(void)
 {
-	struct nas_conn *conn, *next;
+	struct sim_conn *conn, *next;
 
 	for (conn = TAILQ_FIRST(&conns); conn != NULL; conn = next) {
 		next = TAILQ_NEXT(conn, entry);
@@ -695,7 +718,7 @@ sim_network_begin(void)
 void
 sim_network_step(void)
 {
-	struct nas_conn *conn;
+	struct sim_conn *conn;
 
 	deliver_late_packets();
 	execute_orphans();
@@ -715,7 +738,7 @@ sim_network_is_quiet(void)
 void
 sim_network_reset(unsigned wire)
 {
-	struct nas_conn *conn;
+	struct sim_conn *conn;
 
 	TAILQ_FOREACH(conn, &conns, entry)
 		conn->broken |= conn->wire == wire;
