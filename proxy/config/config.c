@@ -483,6 +483,17 @@ config_find_rule(const struct config *config, size_t export, const char *path)
 	return best;
 }
 
+struct config_caching
+config_caching_at(const struct config *config, size_t export, const char *path)
+{
+	const struct config_rule *rule = config_find_rule(config, export, path);
+
+	if (rule != NULL)
+		return (struct config_caching){ rule->cache, rule->ttl };
+	return (struct config_caching){ config->exports[export].cache,
+					config->exports[export].ttl };
+}
+
 bool
 config_servers_contain(const struct config_server *servers, size_t count,
 		       const struct config_server *server, const union address *address)

@@ -253,6 +253,15 @@ const struct config_export *config_find_export(const struct config *config, cons
 const struct config_rule *config_find_rule(const struct config *config, size_t export,
 					   const char *path);
 
+struct config_caching {
+	bool cache;
+	int64_t ttl; /* as configured, even if `cache` is false */
+};
+
+/* Returns the settings of the rule that applies to `path`, or the export's if no rule does. */
+struct config_caching config_caching_at(const struct config *config, size_t export,
+					const char *path);
+
 /*
  * Returns whether `servers` lists `address`, or the host name of `server`. Always returns false if
  * `server` is NULL.

@@ -293,12 +293,10 @@ static void
 warn_ttl_on_whole_export(struct config *config, size_t index, struct config_errors *errors)
 {
 	const struct config_export *export = &config->exports[index];
-	const struct config_rule *rule = config_find_rule(config, index, export->name);
-	bool has_ttl =
-		rule != NULL ? rule->cache && rule->ttl > 0 : export->cache && export->ttl > 0;
+	struct config_caching caching = config_caching_at(config, index, export->name);
 	char message[ESCAPED_SIZE + 256];
 
-	if (!has_ttl || export->read_only)
+	if (!caching.cache || caching.ttl == 0 || export->read_only)
 		return;
 	snprintf(message, sizeof(message),
 		 "all of the writable export %s has a ttl, so code and checkpoints that other "

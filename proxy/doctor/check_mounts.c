@@ -27,12 +27,9 @@ static bool
 is_uncached(const struct config *config, const char *path)
 {
 	const struct config_export *export = config_find_export(config, path);
-	const struct config_rule *rule;
 
-	if (export == NULL)
-		return false;
-	rule = config_find_rule(config, (size_t)(export - config->exports), path);
-	return !(rule != NULL ? rule->cache : export->cache);
+	return export != NULL &&
+	       !config_caching_at(config, (size_t)(export - config->exports), path).cache;
 }
 
 static void

@@ -30,15 +30,14 @@ parse_user(const json_t *user, struct credential *caller)
 static void
 apply_rules(struct task_target *target, const struct config *config, const char *path)
 {
-	const struct config_export *export = &config->exports[target->export];
-	const struct config_rule *rule = config_find_rule(config, target->export, path);
+	struct config_caching caching = config_caching_at(config, target->export, path);
 
-	target->no_ttl = (rule != NULL ? rule->ttl : export->ttl) == 0;
+	target->no_ttl = caching.ttl == 0;
 	for (size_t i = 0; i < config->rule_count; i++)
 		if (config->rules[i].export == target->export && config->rules[i].ttl > 0 &&
 		    path_below(config->rules[i].path, path) != NULL)
 			target->no_ttl = false;
-	if (!(rule != NULL ? rule->cache : export->cache))
+	if (!caching.cache)
 		target->state = TARGET_UNCACHED;
 }
 

@@ -400,6 +400,11 @@ a_rule_inherits_from_the_nearest_export(void **state)
 	assert_ptr_equal(config_find_export(config, "/other"), &config->exports[0]);
 	assert_ptr_equal(config_find_rule(config, 2, "/data/x/y/z"), deep);
 	assert_null(config_find_rule(config, 1, "/data/x/y/z"));
+	assert_int_equal(config_caching_at(config, 2, "/data/x/y/z").ttl, deep->ttl);
+	assert_int_equal(config_caching_at(config, 2, "/data/x/y/z").cache, deep->cache);
+	assert_int_equal(config_caching_at(config, 1, "/data/x/y/z").ttl, config->exports[1].ttl);
+	assert_int_equal(config_caching_at(config, 1, "/data/x/y/z").cache,
+			 config->exports[1].cache);
 	config_free(config);
 }
 
