@@ -2,6 +2,7 @@
  * The command mount-config, which prints the drop-in for mount.nfs that fits the conf file. It runs
  * on the main thread.
  */
+#include <stdlib.h>
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
@@ -10,9 +11,8 @@
 static void
 print_drop_in(const struct config *config, bool json)
 {
-	char text[DROP_IN_SIZE];
+	char *text = drop_in_format(config);
 
-	drop_in_format(config, text);
 	if (json) {
 		json_t *object = json_pack("{s:i, s:s}", "port", (int)config->port, "text", text);
 
@@ -21,6 +21,7 @@ print_drop_in(const struct config *config, bool json)
 	} else {
 		fputs(text, stdout);
 	}
+	free(text);
 }
 
 int

@@ -11,7 +11,7 @@ libcli_a_SOURCES = \
 	proxy/cli/commands.h \
 	proxy/cli/control_client.c proxy/cli/control_client.h \
 	proxy/cli/dashboard.c proxy/cli/dashboard.h \
-	proxy/cli/drop_in.h \
+	proxy/cli/drop_in.c proxy/cli/drop_in.h \
 	proxy/cli/field.h \
 	proxy/cli/path_mapper.c proxy/cli/path_mapper.h \
 	proxy/cli/progress_bar.c proxy/cli/progress_bar.h \
@@ -29,16 +29,25 @@ libcli_a_SOURCES = \
 # tests/unit/cli/test_programs.sh checks. The build cannot run that command itself: it would read
 # this host's conf file, and a cross build cannot run it at all.
 DROP_IN = proxy/cli/nfsplus.conf
-DROP_IN_PORT = 294
-DROP_IN_CONTROL = /run/nfsplus/control.sock
+DROP_IN_SOURCE = $(srcdir)/proxy/cli/nfsplus.conf.in
+DEFAULTS_SOURCE = $(srcdir)/proxy/config/config.h
 noinst_DATA = $(DROP_IN)
-CLEANFILES += $(DROP_IN)
+CLEANFILES += $(DROP_IN) proxy/cli/drop_in.inc
 EXTRA_DIST += proxy/cli/nfsplus.conf.in
 
-$(DROP_IN): $(srcdir)/proxy/cli/nfsplus.conf.in Makefile
+$(DROP_IN): $(DROP_IN_SOURCE) $(DEFAULTS_SOURCE) Makefile
 	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
-	$(SED) -e 's|@port[@]|$(DROP_IN_PORT)|' -e 's|@control[@]|$(DROP_IN_CONTROL)|' \
-		$(srcdir)/proxy/cli/nfsplus.conf.in >$@.tmp && mv $@.tmp $@
+	port=$$($(SED) -n 's/^.define CONFIG_DEFAULT_PORT //p' $(DEFAULTS_SOURCE)) && \
+	control=$$($(SED) -n 's/^.define CONFIG_DEFAULT_CONTROL "\(.*\)"/\1/p' $(DEFAULTS_SOURCE)) && \
+	$(SED) -e "s|@port[@]|$${port:?}|; s|@lock[@]|True|; s|@control[@]|$${control:?}|" \
+		$(DROP_IN_SOURCE) >$@.tmp && mv $@.tmp $@
+
+# The same text, as the format string of drop_in_format().
+proxy/cli/drop_in.$(OBJEXT): proxy/cli/drop_in.inc
+proxy/cli/drop_in.inc: $(DROP_IN_SOURCE) Makefile
+	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
+	$(SED) -e 's|@port[@]|%1$$u|; s|@lock[@]|%2$$s|; s|@control[@]|%3$$s|' \
+		-e 's|"|\\"|g; s|.*|"&\\n"|' $(DROP_IN_SOURCE) >$@.tmp && mv $@.tmp $@
 
 install-data-hook: $(DROP_IN)
 	@dir='$(DESTDIR)$(nfsmountdir)'; target=$$dir/nfsplus.conf; \

@@ -27,7 +27,7 @@
 
 /*
  * The port is below 1024, so that no ordinary user can bind it while the daemon restarts.
- * proxy/cli/local.mk repeats it and CONFIG_DEFAULT_CONTROL for the installed drop-in.
+ * proxy/cli/local.mk reads it and CONFIG_DEFAULT_CONTROL for the installed drop-in.
  */
 #define CONFIG_DEFAULT_PORT 294
 

@@ -208,9 +208,9 @@ void
 check_drop_in_evaluate(const struct nfsmount_conf *nfsmount, const struct config *config,
 		       struct findings *findings)
 {
-	char text[DROP_IN_SIZE];
 	unsigned not_ok_before = findings_count_not_ok(findings);
 	struct nfsmount_conf wanted = { 0 };
+	char *text;
 
 	findings_set_subject(findings, "drop-in", nfsmount->dir);
 	if (nfsmount->unreadable[0] != '\0') {
@@ -226,11 +226,13 @@ check_drop_in_evaluate(const struct nfsmount_conf *nfsmount, const struct config
 			ESCAPED(nfsmount->dir));
 		return;
 	}
-	check_drop_in_parse(&wanted, "", drop_in_format(config, text));
+	text = drop_in_format(config);
+	check_drop_in_parse(&wanted, "", text);
 	for (size_t i = 0; i < wanted.count; i++)
 		if (is_needed(nfsmount, &wanted, &wanted.options[i]))
 			evaluate_option(nfsmount, &wanted.options[i], findings);
 	check_drop_in_clear(&wanted);
+	free(text);
 	warn_if_set(nfsmount, "soft", "true", "makes new mounts soft", findings);
 	warn_if_set(nfsmount, "hard", "false", "makes new mounts soft", findings);
 	warn_if_set(nfsmount, "ac", "false", "turns the kernel's attribute cache off", findings);

@@ -94,12 +94,12 @@ drop_in_is_compared_with_the_conf_file(void **state)
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct nfsmount_conf nfsmount = { .dir = "/d" };
 		struct findings findings = { 0 };
-		char text[DROP_IN_SIZE];
+		char *text = drop_in_format(&(struct config){ .port = cases[i].port });
 
-		drop_in_format(&(struct config){ .port = cases[i].port }, text);
 		check_drop_in_parse(&nfsmount, "before", cases[i].before);
 		check_drop_in_parse(&nfsmount, "ours", cases[i].port != 0 ? text : "");
 		check_drop_in_parse(&nfsmount, "after", cases[i].after);
+		free(text);
 		check_drop_in_evaluate(&nfsmount, &default_config, &findings);
 		expect_findings(&findings, cases[i].outcome);
 		check_drop_in_clear(&nfsmount);
@@ -174,10 +174,11 @@ local_locking_is_a_problem_with_nas_locks(void **state)
 	};
 	struct nfsmount_conf nfsmount = { .dir = "/d" };
 	struct findings findings = { 0 };
-	char text[DROP_IN_SIZE];
+	char *text = drop_in_format(&default_config);
 
 	(void)state;
-	check_drop_in_parse(&nfsmount, "ours", drop_in_format(&default_config, text));
+	check_drop_in_parse(&nfsmount, "ours", text);
+	free(text);
 	check_drop_in_evaluate(&nfsmount, &config, &findings);
 	expect_findings(&findings, (struct expected_findings){ "problem drop-in", "needs true" });
 	check_drop_in_clear(&nfsmount);
