@@ -90,6 +90,8 @@ icache_lock_dir(struct meta_export *export, uint64_t key)
 		if (((struct meta_inode *)item)->export_index == export->index &&
 		    hash_inode(item) == key)
 			locked.inode = (struct meta_inode *)item;
+	if (locked.inode != NULL && inode_was_dropped(locked.inode))
+		remove_inode(&locked);
 	return locked;
 }
 

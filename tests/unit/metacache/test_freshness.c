@@ -275,6 +275,24 @@ a_reply_older_than_a_refresh_or_drop_is_not_cached(void **state)
 }
 
 static void
+a_dropped_directory_is_not_found_by_its_key(void **state)
+{
+	nfs_fh3 root = fh("/"), file = fh("a");
+	uint64_t key = handle_hash(&root);
+	struct handle dir;
+	char name[8];
+
+	(void)state;
+	fixture_open(MIB, FOREVER, NULL, 0);
+	insert_lookup("/", "a", "a");
+	assert_true(metacache_find_dir(fixture.export, key, &dir));
+	assert_true(metacache_find_name(fixture.export, key, &file, name, sizeof(name)));
+	metacache_drop(fixture.export, &root, ++fixture.now);
+	assert_false(metacache_find_name(fixture.export, key, &file, name, sizeof(name)));
+	assert_false(metacache_find_dir(fixture.export, key, &dir));
+}
+
+static void
 a_refused_create_may_have_truncated_its_file(void **state)
 {
 	(void)state;
@@ -362,6 +380,8 @@ main(void)
 		cmocka_unit_test_teardown(a_reply_older_than_a_mutation_is_not_cached,
 					  fixture_close),
 		cmocka_unit_test_teardown(a_reply_older_than_a_refresh_or_drop_is_not_cached,
+					  fixture_close),
+		cmocka_unit_test_teardown(a_dropped_directory_is_not_found_by_its_key,
 					  fixture_close),
 		cmocka_unit_test_teardown(a_refused_create_may_have_truncated_its_file,
 					  fixture_close),
