@@ -4,7 +4,8 @@
  * export belongs. The registry saves them.
  *
  * Any thread may call these functions. mounted_paths_set_mount_points() takes the metadata cache's
- * locks while it holds the table's lock.
+ * locks while it holds the table's lock. The reverse cannot happen, as that cache never calls out
+ * and never returns with a lock held.
  */
 #ifndef PROXY_STATE_MOUNTED_PATHS_H
 #define PROXY_STATE_MOUNTED_PATHS_H
