@@ -225,49 +225,49 @@ orphan_rpc(const struct sim_conn *conn, struct sim_rpc *rpc)
 }
 
 void
-nas_conn_close(struct nas_conn *handle)
+nas_conn_close(struct nas_conn *conn)
 {
-	struct sim_conn *conn = conn_of(handle);
-	struct sim_rpc *rpc, *next = TAILQ_FIRST(&conn->rpcs);
+	struct sim_conn *sim = conn_of(conn);
+	struct sim_rpc *rpc, *next = TAILQ_FIRST(&sim->rpcs);
 
-	conn->closed = true;
-	TAILQ_INIT(&conn->rpcs);
+	sim->closed = true;
+	TAILQ_INIT(&sim->rpcs);
 	while ((rpc = next) != NULL) {
 		struct rpc_task *task = rpc->task;
 
 		next = TAILQ_NEXT(rpc, entry);
 		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
 		task->tcp_acked = rpc->acknowledged;
-		orphan_rpc(conn, rpc);
-		task->done(task, conn->connected ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT, NULL);
+		orphan_rpc(sim, rpc);
+		task->done(task, sim->connected ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT, NULL);
 	}
 }
 
 void
-nas_conn_abort(struct nas_conn *handle, const char *reason)
+nas_conn_abort(struct nas_conn *conn, const char *reason)
 {
-	struct sim_conn *conn = conn_of(handle);
+	struct sim_conn *sim = conn_of(conn);
 
-	if (!conn->retired)
-		conn->owner.on_error(conn->owner.context, handle, reason);
-	nas_conn_close(handle);
+	if (!sim->retired)
+		sim->owner.on_error(sim->owner.context, conn, reason);
+	nas_conn_close(conn);
 }
 
 void
-nas_conn_abandon_sent(struct nas_conn *handle)
+nas_conn_abandon_sent(struct nas_conn *conn)
 {
-	struct sim_conn *conn = conn_of(handle);
-	struct sim_rpc *rpc = TAILQ_FIRST(&conn->rpcs), *next;
+	struct sim_conn *sim = conn_of(conn);
+	struct sim_rpc *rpc = TAILQ_FIRST(&sim->rpcs), *next;
 
-	for (unsigned left = conn->task_count; left > 0; left--, rpc = next) {
+	for (unsigned left = sim->task_count; left > 0; left--, rpc = next) {
 		struct rpc_task *task = rpc->task;
 
 		next = TAILQ_NEXT(rpc, entry);
 		task->sent_at = clock_now();
 		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
 		if (task->abandon == NULL) {
-			TAILQ_REMOVE(&conn->rpcs, rpc, entry);
-			conn->task_count--;
+			TAILQ_REMOVE(&sim->rpcs, rpc, entry);
+			sim->task_count--;
 			free_rpc(rpc);
 			task->done(task, OUTCOME_UNKNOWN, NULL);
 		} else if (!task->abandoned) {
@@ -296,27 +296,27 @@ nas_conn_has_partial_reply(const struct nas_conn *conn)
 }
 
 bool
-nas_conn_has_mutation(const struct nas_conn *handle)
+nas_conn_has_mutation(const struct nas_conn *conn)
 {
-	return has_mutation(conn_of(handle), false);
+	return has_mutation(conn_of(conn), false);
 }
 
 void
-nas_conn_retire(struct nas_conn *handle)
+nas_conn_retire(struct nas_conn *conn)
 {
-	struct sim_conn *conn = conn_of(handle);
+	struct sim_conn *sim = conn_of(conn);
 
-	conn->retired = conn->connected && has_mutation(conn, true);
-	if (conn->retired)
-		nas_conn_abandon_sent(handle);
+	sim->retired = sim->connected && has_mutation(sim, true);
+	if (sim->retired)
+		nas_conn_abandon_sent(conn);
 	else
-		nas_conn_close(handle);
+		nas_conn_close(conn);
 }
 
 bool
-nas_conn_retired(const struct nas_conn *handle)
+nas_conn_retired(const struct nas_conn *conn)
 {
-	return conn_of(handle)->retired;
+	return conn_of(conn)->retired;
 }
 
 static bool
@@ -333,12 +333,12 @@ is_in_flight(const struct call *call)
 }
 
 void
-nas_conn_send(struct nas_conn *handle, struct rpc_task *task)
+nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 {
-	struct sim_conn *conn = conn_of(handle);
+	struct sim_conn *sim = conn_of(conn);
 	struct sim_rpc *rpc = NEW(struct sim_rpc);
 
-	assert(!conn->closed && !conn->retired);
+	assert(!sim->closed && !sim->retired);
 	rpc->task = task;
 	rpc->op = sim_nas_op_of(task->call);
 	enter_phase(rpc, RPC_OUTBOUND);
@@ -347,17 +347,17 @@ nas_conn_send(struct nas_conn *handle, struct rpc_task *task)
 			meter_call_cost(task->call).bytes;
 	task->bad_reply = task->abandoned = false;
 	task->sent_at = clock_now();
-	if (conn->task_count++ == 0)
-		conn->active_at = clock_now();
-	if (conn->unacknowledged_since == 0)
-		conn->unacknowledged_since = clock_now();
-	TAILQ_INSERT_TAIL(&conn->rpcs, rpc, entry);
+	if (sim->task_count++ == 0)
+		sim->active_at = clock_now();
+	if (sim->unacknowledged_since == 0)
+		sim->unacknowledged_since = clock_now();
+	TAILQ_INSERT_TAIL(&sim->rpcs, rpc, entry);
 }
 
 bool
-nas_conn_connected(const struct nas_conn *handle)
+nas_conn_connected(const struct nas_conn *conn)
 {
-	return conn_of(handle)->connected;
+	return conn_of(conn)->connected;
 }
 
 void
@@ -382,56 +382,55 @@ nas_conn_tls_refused(const struct nas_conn *conn)
 }
 
 unsigned
-nas_conn_task_count(const struct nas_conn *handle)
+nas_conn_task_count(const struct nas_conn *conn)
 {
-	return conn_of(handle)->task_count;
+	return conn_of(conn)->task_count;
 }
 
 bool
-nas_conn_has_cancelled_call(const struct nas_conn *handle)
+nas_conn_has_cancelled_call(const struct nas_conn *conn)
 {
-	const struct sim_conn *conn = conn_of(handle);
+	const struct sim_conn *sim = conn_of(conn);
 	const struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+	TAILQ_FOREACH(rpc, &sim->rpcs, entry)
 		if (rpc->task->call == NULL && !rpc->task->abandoned)
-			return conn->connected;
+			return sim->connected;
 	return false;
 }
 
 int64_t
-nas_conn_waiting_since(const struct nas_conn *handle)
+nas_conn_waiting_since(const struct nas_conn *conn)
 {
-	const struct sim_conn *conn = conn_of(handle);
-	const struct sim_rpc *oldest = TAILQ_FIRST(&conn->rpcs);
+	const struct sim_conn *sim = conn_of(conn);
+	const struct sim_rpc *oldest = TAILQ_FIRST(&sim->rpcs);
 
-	return conn->connected && oldest != NULL ? oldest->task->sent_at : 0;
+	return sim->connected && oldest != NULL ? oldest->task->sent_at : 0;
 }
 
 int64_t
-nas_conn_active_at(const struct nas_conn *handle)
+nas_conn_active_at(const struct nas_conn *conn)
 {
-	return conn_of(handle)->active_at;
+	return conn_of(conn)->active_at;
 }
 
 struct tcp_stats
-nas_conn_tcp_stats(const struct nas_conn *handle)
+nas_conn_tcp_stats(const struct nas_conn *conn)
 {
-	const struct sim_conn *conn = conn_of(handle);
-	struct tcp_stats inputs = { .unacknowledged = conn->unacknowledged_since != 0,
-				    .rtt = STEP };
+	const struct sim_conn *sim = conn_of(conn);
+	struct tcp_stats inputs = { .unacknowledged = sim->unacknowledged_since != 0, .rtt = STEP };
 
 	if (inputs.unacknowledged)
-		for (int64_t waits = (clock_now() - conn->unacknowledged_since) / INITIAL_RTO + 1;
+		for (int64_t waits = (clock_now() - sim->unacknowledged_since) / INITIAL_RTO + 1;
 		     waits > 1; waits /= 2)
 			inputs.retransmits++;
 	return inputs;
 }
 
 const struct endpoints *
-nas_conn_endpoints(const struct nas_conn *handle)
+nas_conn_endpoints(const struct nas_conn *conn)
 {
-	return &conn_of(handle)->endpoints;
+	return &conn_of(conn)->endpoints;
 }
 
 static bool
