@@ -146,15 +146,16 @@ state_file_write(const char *dir, const char *name, const char *text)
 static void start_write(struct state_file *file);
 
 struct state_file *
-state_file_new(const char *state_dir, const char *name, struct workqueue *workqueue,
-	       char *(*encode)(const void *context), const void *context)
+state_file_open(const char *state_dir, const char *name, const struct state_file_type *type,
+		struct workqueue *workqueue, void *context)
 {
 	struct state_file *file = NEW(struct state_file);
 
+	state_file_load(state_dir, name, type, context);
 	*file = (struct state_file){ .state_dir = state_dir,
 				     .name = name,
 				     .workqueue = workqueue,
-				     .encode = encode,
+				     .encode = type->encode,
 				     .context = context };
 	return file;
 }

@@ -2,9 +2,9 @@
  * Reads and writes the JSON files in state_dir. Each file is one object whose "format" member is
  * its version, and is always replaced atomically, with mode 0600. formats.md lists the files.
  *
- * state_file_load(), state_file_write() and state_file_write_at() block on the disk, so call them
- * only at start-up, at shutdown or on a workqueue. A running daemon saves through a struct
- * state_file, which belongs to the main thread and does its writing on a workqueue.
+ * The functions that open, load or write a file block on the disk, so call them only at start-up,
+ * at shutdown or on a workqueue. A running daemon saves through a struct state_file, which belongs
+ * to the main thread and does its writing on a workqueue.
  */
 #ifndef PROXY_LIB_STATE_FILE_H
 #define PROXY_LIB_STATE_FILE_H
@@ -21,13 +21,16 @@ enum state_file_policy {
 	STATE_FILE_REQUIRED,  /* log an error, and do so for a missing file too */
 };
 
-/* Describes how to load one kind of state file. */
+/* Describes how to load and save one kind of state file. */
 struct state_file_type {
 	int format;
 	size_t json_flags; /* for json_loadf() */
 
 	/* Returns NULL on success, or a static phrase that says what is wrong with `json`. */
 	const char *(*parse)(void *context, json_t *json);
+
+	/* Only state_file_open() needs this. It returns the file's text, which the caller frees. */
+	char *(*encode)(const void *context);
 
 	enum state_file_policy policy;
 	const char *consequence; /* ends the log message: what is lost, or what to do */
@@ -63,14 +66,15 @@ bool state_file_write_at(int dir_fd, const char *name, const char *text);
 struct state_file;
 
 /*
- * `encode` is called on the main thread before each write, and returns the file's text, which the
- * state_file frees. `state_dir` and `name` are not copied, and must outlive the last write.
+ * Loads the file as state_file_load() does, and returns the state_file that saves it.
+ * type->encode() is called on the main thread before each write. `state_dir` and `name` are not
+ * copied, and must outlive the last write.
  */
-struct state_file *state_file_new(const char *state_dir, const char *name,
-				  struct workqueue *workqueue, char *(*encode)(const void *context),
-				  const void *context);
+struct state_file *state_file_open(const char *state_dir, const char *name,
+				   const struct state_file_type *type, struct workqueue *workqueue,
+				   void *context);
 
-/* Queues any outstanding save on the workqueue. `encode` is not called after this returns. */
+/* Queues any outstanding save on the workqueue. `encode` is not called afterwards. */
 void state_file_close(struct state_file *file);
 
 /* Requests a save, and returns its sequence number for state_file_save_done(). Logs a failure. */

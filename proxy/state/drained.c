@@ -48,10 +48,10 @@ drained_open(const char *state_dir, struct workqueue *workqueue, struct server_s
 	static const struct state_file_type type = {
 		.format = FORMAT,
 		.parse = parse_servers,
+		.encode = encode_servers,
 		.policy = STATE_FILE_WARN,
 		.consequence = "no server is drained",
 	};
 
-	state_file_load(state_dir, FILE_NAME, &type, set);
-	return state_file_new(state_dir, FILE_NAME, workqueue, encode_servers, set);
+	return state_file_open(state_dir, FILE_NAME, &type, workqueue, set);
 }

@@ -160,10 +160,10 @@ catalog_file_open(const char *state_dir, struct workqueue *workqueue, struct cat
 		.format = FORMAT,
 		.json_flags = JSON_REJECT_DUPLICATES,
 		.parse = parse_catalog,
+		.encode = catalog_file_encode,
 		.policy = STATE_FILE_SET_ASIDE,
 		.consequence = "datasets must be pinned again",
 	};
 
-	state_file_load(state_dir, FILE_NAME, &type, catalog);
-	return state_file_new(state_dir, FILE_NAME, workqueue, catalog_file_encode, catalog);
+	return state_file_open(state_dir, FILE_NAME, &type, workqueue, catalog);
 }
