@@ -27,7 +27,7 @@
 
 /*
  * The port is below 1024, so that no ordinary user can bind it while the daemon restarts.
- * proxy/cli/local.mk repeats it and CONFIG_DEFAULT_CONTROL for the installed drop-in.
+ * proxy/cli/local.mk reads it and CONFIG_DEFAULT_CONTROL for the installed drop-in.
  */
 #define CONFIG_DEFAULT_PORT 294
 
@@ -252,6 +252,15 @@ void config_print(const struct config *config, FILE *out);
 const struct config_export *config_find_export(const struct config *config, const char *path);
 const struct config_rule *config_find_rule(const struct config *config, size_t export,
 					   const char *path);
+
+struct config_caching {
+	bool cache;
+	int64_t ttl; /* as configured, even if `cache` is false */
+};
+
+/* Returns the settings of the rule that applies to `path`, or the export's if no rule does. */
+struct config_caching config_caching_at(const struct config *config, size_t export,
+					const char *path);
 
 /*
  * Returns whether `servers` lists `address`, or the host name of `server`. Always returns false if

@@ -38,8 +38,9 @@ state_file_check_format(const json_t *json, int format)
 		return "it is not JSON";
 	if (!json_is_integer(number))
 		return "it has no format number";
-	return json_integer_value(number) == format ? NULL
-						    : "its format is that of a later release";
+	if (json_integer_value(number) > format)
+		return "its format is that of a later release";
+	return json_integer_value(number) == format ? NULL : "its format is unknown";
 }
 
 /* Closes `fd`. Returns NULL, or what is wrong with the file. */
@@ -145,15 +146,16 @@ state_file_write(const char *dir, const char *name, const char *text)
 static void start_write(struct state_file *file);
 
 struct state_file *
-state_file_new(const char *state_dir, const char *name, struct workqueue *workqueue,
-	       char *(*encode)(const void *context), const void *context)
+state_file_open(const char *state_dir, const char *name, const struct state_file_type *type,
+		struct workqueue *workqueue, void *context)
 {
 	struct state_file *file = NEW(struct state_file);
 
+	state_file_load(state_dir, name, type, context);
 	*file = (struct state_file){ .state_dir = state_dir,
 				     .name = name,
 				     .workqueue = workqueue,
-				     .encode = encode,
+				     .encode = type->encode,
 				     .context = context };
 	return file;
 }

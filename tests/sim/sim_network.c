@@ -42,8 +42,8 @@ struct sim_rpc {
 
 TAILQ_HEAD(sim_rpc_queue, sim_rpc);
 
-struct nas_conn {
-	TAILQ_ENTRY(nas_conn) entry;
+struct sim_conn {
+	TAILQ_ENTRY(sim_conn) entry;
 	struct nas_conn_owner owner;
 	unsigned wire;
 	struct endpoints endpoints;
@@ -58,10 +58,23 @@ struct sim_wire wires[MAX_LINKS];
 struct sim_traffic traffic;
 
 static int64_t min_delay, max_delay;
-static TAILQ_HEAD(, nas_conn) conns = TAILQ_HEAD_INITIALIZER(conns);
+static TAILQ_HEAD(, sim_conn) conns = TAILQ_HEAD_INITIALIZER(conns);
 static struct sim_rpc_queue orphans = TAILQ_HEAD_INITIALIZER(orphans);
 static struct sim_rpc_queue late_packets = TAILQ_HEAD_INITIALIZER(late_packets);
 static struct sim_rpc_queue delivered = TAILQ_HEAD_INITIALIZER(delivered);
+
+/* The daemon never looks inside a struct nas_conn, so it is given a struct sim_conn instead. */
+static struct nas_conn *
+handle_of(struct sim_conn *conn)
+{
+	return (struct nas_conn *)conn;
+}
+
+static struct sim_conn *
+conn_of(const struct nas_conn *handle)
+{
+	return (struct sim_conn *)handle;
+}
 
 union address
 sim_network_address(unsigned wire)
@@ -77,19 +90,19 @@ wire_has(unsigned wire, enum wire_condition condition)
 }
 
 static bool
-conn_has(const struct nas_conn *conn, enum wire_condition condition)
+conn_has(const struct sim_conn *conn, enum wire_condition condition)
 {
 	return wire_has(conn->wire, condition);
 }
 
 static bool
-is_cut(const struct nas_conn *conn)
+is_cut(const struct sim_conn *conn)
 {
 	return conn_has(conn, WIRE_CUT) || conn_has(conn, WIRE_PAUSED);
 }
 
 static uint16_t
-port_of(const struct nas_conn *conn)
+port_of(const struct sim_conn *conn)
 {
 	return address_port(&conn->endpoints.local);
 }
@@ -143,7 +156,7 @@ execute(struct sim_rpc *rpc)
 static bool
 is_port_taken(unsigned wire, uint16_t port)
 {
-	const struct nas_conn *conn;
+	const struct sim_conn *conn;
 
 	TAILQ_FOREACH(conn, &conns, entry)
 		if (!conn->closed && conn->wire == wire && port_of(conn) == port)
@@ -166,7 +179,7 @@ struct nas_conn *
 nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
 	      struct nas_conn_owner owner, struct errmsg *errmsg)
 {
-	struct nas_conn *conn = NEW(struct nas_conn);
+	struct sim_conn *conn = NEW(struct sim_conn);
 
 	(void)base, (void)errmsg;
 	conn->owner = owner;
@@ -176,7 +189,7 @@ nas_conn_open(struct event_base *base, const struct endpoints *endpoints,
 			 choose_port(conn->wire, address_port(&endpoints->local)));
 	TAILQ_INIT(&conn->rpcs);
 	TAILQ_INSERT_TAIL(&conns, conn, entry);
-	return conn;
+	return handle_of(conn);
 }
 
 static void
@@ -192,7 +205,7 @@ queue_orphan(struct sim_rpc *rpc)
  * take both a faulty wire and a stalled node, which is a documented limit.
  */
 static void
-orphan_rpc(const struct nas_conn *conn, struct sim_rpc *rpc)
+orphan_rpc(const struct sim_conn *conn, struct sim_rpc *rpc)
 {
 	bool survives = proc_mutates(rpc->op.proc) && !one_in(4);
 
@@ -214,43 +227,47 @@ orphan_rpc(const struct nas_conn *conn, struct sim_rpc *rpc)
 void
 nas_conn_close(struct nas_conn *conn)
 {
-	struct sim_rpc *rpc, *next = TAILQ_FIRST(&conn->rpcs);
+	struct sim_conn *sim = conn_of(conn);
+	struct sim_rpc *rpc, *next = TAILQ_FIRST(&sim->rpcs);
 
-	conn->closed = true;
-	TAILQ_INIT(&conn->rpcs);
+	sim->closed = true;
+	TAILQ_INIT(&sim->rpcs);
 	while ((rpc = next) != NULL) {
 		struct rpc_task *task = rpc->task;
 
 		next = TAILQ_NEXT(rpc, entry);
 		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
 		task->tcp_acked = rpc->acknowledged;
-		orphan_rpc(conn, rpc);
-		task->done(task, conn->connected ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT, NULL);
+		orphan_rpc(sim, rpc);
+		task->done(task, sim->connected ? OUTCOME_UNKNOWN : OUTCOME_NOT_SENT, NULL);
 	}
 }
 
 void
 nas_conn_abort(struct nas_conn *conn, const char *reason)
 {
-	if (!conn->retired)
-		conn->owner.on_error(conn->owner.context, conn, reason);
+	struct sim_conn *sim = conn_of(conn);
+
+	if (!sim->retired)
+		sim->owner.on_error(sim->owner.context, conn, reason);
 	nas_conn_close(conn);
 }
 
 void
 nas_conn_abandon_sent(struct nas_conn *conn)
 {
-	struct sim_rpc *rpc = TAILQ_FIRST(&conn->rpcs), *next;
+	struct sim_conn *sim = conn_of(conn);
+	struct sim_rpc *rpc = TAILQ_FIRST(&sim->rpcs), *next;
 
-	for (unsigned left = conn->task_count; left > 0; left--, rpc = next) {
+	for (unsigned left = sim->task_count; left > 0; left--, rpc = next) {
 		struct rpc_task *task = rpc->task;
 
 		next = TAILQ_NEXT(rpc, entry);
 		task->sent_at = clock_now();
 		traffic.abandoned += !is_probe(rpc) && task->call != NULL;
 		if (task->abandon == NULL) {
-			TAILQ_REMOVE(&conn->rpcs, rpc, entry);
-			conn->task_count--;
+			TAILQ_REMOVE(&sim->rpcs, rpc, entry);
+			sim->task_count--;
 			free_rpc(rpc);
 			task->done(task, OUTCOME_UNKNOWN, NULL);
 		} else if (!task->abandoned) {
@@ -261,7 +278,7 @@ nas_conn_abandon_sent(struct nas_conn *conn)
 }
 
 static bool
-has_mutation(const struct nas_conn *conn, bool include_abandoned)
+has_mutation(const struct sim_conn *conn, bool include_abandoned)
 {
 	const struct sim_rpc *rpc;
 
@@ -281,14 +298,16 @@ nas_conn_has_partial_reply(const struct nas_conn *conn)
 bool
 nas_conn_has_mutation(const struct nas_conn *conn)
 {
-	return has_mutation(conn, false);
+	return has_mutation(conn_of(conn), false);
 }
 
 void
 nas_conn_retire(struct nas_conn *conn)
 {
-	conn->retired = conn->connected && has_mutation(conn, true);
-	if (conn->retired)
+	struct sim_conn *sim = conn_of(conn);
+
+	sim->retired = sim->connected && has_mutation(sim, true);
+	if (sim->retired)
 		nas_conn_abandon_sent(conn);
 	else
 		nas_conn_close(conn);
@@ -297,13 +316,13 @@ nas_conn_retire(struct nas_conn *conn)
 bool
 nas_conn_retired(const struct nas_conn *conn)
 {
-	return conn->retired;
+	return conn_of(conn)->retired;
 }
 
 static bool
 is_in_flight(const struct call *call)
 {
-	const struct nas_conn *conn;
+	const struct sim_conn *conn;
 	const struct sim_rpc *rpc;
 
 	TAILQ_FOREACH(conn, &conns, entry)
@@ -316,9 +335,10 @@ is_in_flight(const struct call *call)
 void
 nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 {
+	struct sim_conn *sim = conn_of(conn);
 	struct sim_rpc *rpc = NEW(struct sim_rpc);
 
-	assert(!conn->closed && !conn->retired);
+	assert(!sim->closed && !sim->retired);
 	rpc->task = task;
 	rpc->op = sim_nas_op_of(task->call);
 	enter_phase(rpc, RPC_OUTBOUND);
@@ -327,17 +347,17 @@ nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 			meter_call_cost(task->call).bytes;
 	task->bad_reply = task->abandoned = false;
 	task->sent_at = clock_now();
-	if (conn->task_count++ == 0)
-		conn->active_at = clock_now();
-	if (conn->unacknowledged_since == 0)
-		conn->unacknowledged_since = clock_now();
-	TAILQ_INSERT_TAIL(&conn->rpcs, rpc, entry);
+	if (sim->task_count++ == 0)
+		sim->active_at = clock_now();
+	if (sim->unacknowledged_since == 0)
+		sim->unacknowledged_since = clock_now();
+	TAILQ_INSERT_TAIL(&sim->rpcs, rpc, entry);
 }
 
 bool
 nas_conn_connected(const struct nas_conn *conn)
 {
-	return conn->connected;
+	return conn_of(conn)->connected;
 }
 
 void
@@ -364,42 +384,44 @@ nas_conn_tls_refused(const struct nas_conn *conn)
 unsigned
 nas_conn_task_count(const struct nas_conn *conn)
 {
-	return conn->task_count;
+	return conn_of(conn)->task_count;
 }
 
 bool
 nas_conn_has_cancelled_call(const struct nas_conn *conn)
 {
+	const struct sim_conn *sim = conn_of(conn);
 	const struct sim_rpc *rpc;
 
-	TAILQ_FOREACH(rpc, &conn->rpcs, entry)
+	TAILQ_FOREACH(rpc, &sim->rpcs, entry)
 		if (rpc->task->call == NULL && !rpc->task->abandoned)
-			return conn->connected;
+			return sim->connected;
 	return false;
 }
 
 int64_t
 nas_conn_waiting_since(const struct nas_conn *conn)
 {
-	const struct sim_rpc *oldest = TAILQ_FIRST(&conn->rpcs);
+	const struct sim_conn *sim = conn_of(conn);
+	const struct sim_rpc *oldest = TAILQ_FIRST(&sim->rpcs);
 
-	return conn->connected && oldest != NULL ? oldest->task->sent_at : 0;
+	return sim->connected && oldest != NULL ? oldest->task->sent_at : 0;
 }
 
 int64_t
 nas_conn_active_at(const struct nas_conn *conn)
 {
-	return conn->active_at;
+	return conn_of(conn)->active_at;
 }
 
 struct tcp_stats
 nas_conn_tcp_stats(const struct nas_conn *conn)
 {
-	struct tcp_stats inputs = { .unacknowledged = conn->unacknowledged_since != 0,
-				    .rtt = STEP };
+	const struct sim_conn *sim = conn_of(conn);
+	struct tcp_stats inputs = { .unacknowledged = sim->unacknowledged_since != 0, .rtt = STEP };
 
 	if (inputs.unacknowledged)
-		for (int64_t waits = (clock_now() - conn->unacknowledged_since) / INITIAL_RTO + 1;
+		for (int64_t waits = (clock_now() - sim->unacknowledged_since) / INITIAL_RTO + 1;
 		     waits > 1; waits /= 2)
 			inputs.retransmits++;
 	return inputs;
@@ -408,11 +430,11 @@ nas_conn_tcp_stats(const struct nas_conn *conn)
 const struct endpoints *
 nas_conn_endpoints(const struct nas_conn *conn)
 {
-	return &conn->endpoints;
+	return &conn_of(conn)->endpoints;
 }
 
 static bool
-can_pass(const struct nas_conn *conn, const struct sim_rpc *rpc, unsigned bulky_proc)
+can_pass(const struct sim_conn *conn, const struct sim_rpc *rpc, unsigned bulky_proc)
 {
 	return !is_cut(conn) &&
 	       !(rpc->op.proc->id == bulky_proc && conn_has(conn, WIRE_SMALL_ONLY));
@@ -427,7 +449,7 @@ random_delay(void)
 }
 
 static void
-transmit_calls(struct nas_conn *conn)
+transmit_calls(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc;
 
@@ -446,7 +468,7 @@ transmit_calls(struct nas_conn *conn)
 }
 
 static void
-transmit_acks(struct nas_conn *conn)
+transmit_acks(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc;
 
@@ -465,7 +487,7 @@ is_delayed(unsigned wire, const struct sim_rpc *rpc)
 
 /* Slow disks keep their order, so a COMMIT or a listing waits for the orphans ahead of it. */
 static bool
-is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
+is_behind_orphan(const struct sim_conn *conn, const struct sim_rpc *rpc)
 {
 	const struct sim_rpc *orphan;
 
@@ -479,7 +501,7 @@ is_behind_orphan(const struct nas_conn *conn, const struct sim_rpc *rpc)
 }
 
 static bool
-is_held(const struct nas_conn *conn, const struct sim_rpc *rpc)
+is_held(const struct sim_conn *conn, const struct sim_rpc *rpc)
 {
 	/* The random term makes even a fast node finish calls out of order. */
 	return conn_has(conn, WIRE_SILENT) || (!rpc->delays_reply && is_delayed(conn->wire, rpc)) ||
@@ -487,7 +509,7 @@ is_held(const struct nas_conn *conn, const struct sim_rpc *rpc)
 }
 
 static void
-process_rpc(struct nas_conn *conn, struct sim_rpc *rpc)
+process_rpc(struct sim_conn *conn, struct sim_rpc *rpc)
 {
 	bool may_reset = proc_mutates(rpc->op.proc) && conn_has(conn, WIRE_RESETS_ON_MUTATION);
 
@@ -503,7 +525,7 @@ process_rpc(struct nas_conn *conn, struct sim_rpc *rpc)
 }
 
 static void
-process_rpcs(struct nas_conn *conn)
+process_rpcs(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc;
 
@@ -516,7 +538,7 @@ process_rpcs(struct nas_conn *conn)
 }
 
 static struct sim_rpc *
-next_reply(const struct nas_conn *conn)
+next_reply(const struct sim_conn *conn)
 {
 	struct sim_rpc *rpc, *first = NULL;
 
@@ -527,7 +549,7 @@ next_reply(const struct nas_conn *conn)
 }
 
 static void
-deliver(struct nas_conn *conn, struct sim_rpc *rpc, const struct reply *source)
+deliver(struct sim_conn *conn, struct sim_rpc *rpc, const struct reply *source)
 {
 	struct rpc_task *task = rpc->task;
 	struct reply reply = *source;
@@ -543,7 +565,7 @@ deliver(struct nas_conn *conn, struct sim_rpc *rpc, const struct reply *source)
 }
 
 static struct sim_rpc *
-find_xid(const struct nas_conn *conn, uint32_t xid)
+find_xid(const struct sim_conn *conn, uint32_t xid)
 {
 	struct sim_rpc *rpc;
 
@@ -558,7 +580,7 @@ find_xid(const struct nas_conn *conn, uint32_t xid)
  * executed, as a real NAS's duplicate request cache would ensure.
  */
 static void
-transmit_replies(struct nas_conn *conn)
+transmit_replies(struct sim_conn *conn)
 {
 	struct sim_rpc *rpc, *copy;
 
@@ -575,7 +597,7 @@ transmit_replies(struct nas_conn *conn)
 
 /* A new connection from the same port makes the node discard the old connection's late packets. */
 static void
-finish_connecting(struct nas_conn *conn)
+finish_connecting(struct sim_conn *conn)
 {
 	struct sim_rpc *packet, *next;
 
@@ -590,7 +612,7 @@ finish_connecting(struct nas_conn *conn)
 }
 
 static void
-step_conn(struct nas_conn *conn)
+step_conn(struct sim_conn *conn)
 {
 	bool can_receive = !is_cut(conn) && !conn_has(conn, WIRE_ONE_WAY);
 
@@ -598,7 +620,7 @@ step_conn(struct nas_conn *conn)
 	if (conn->broken || conn_has(conn, WIRE_REFUSING)) {
 		conn->broken = true;
 		if (can_receive) {
-			nas_conn_abort(conn, "connection reset");
+			nas_conn_abort(handle_of(conn), "connection reset");
 		}
 		return;
 	}
@@ -609,7 +631,7 @@ step_conn(struct nas_conn *conn)
 		transmit_replies(conn);
 	}
 	if (conn->retired && !conn->closed && conn->task_count == 0)
-		nas_conn_close(conn);
+		nas_conn_close(handle_of(conn));
 	if (conn->connected && !conn->closed && conn->task_count > 0) {
 		transmit_calls(conn);
 		process_rpcs(conn);
@@ -665,7 +687,7 @@ execute_orphans(void)
 static void
 free_closed(void)
 {
-	struct nas_conn *conn, *next;
+	struct sim_conn *conn, *next;
 
 	for (conn = TAILQ_FIRST(&conns); conn != NULL; conn = next) {
 		next = TAILQ_NEXT(conn, entry);
@@ -695,7 +717,7 @@ sim_network_begin(void)
 void
 sim_network_step(void)
 {
-	struct nas_conn *conn;
+	struct sim_conn *conn;
 
 	deliver_late_packets();
 	execute_orphans();
@@ -715,7 +737,7 @@ sim_network_is_quiet(void)
 void
 sim_network_reset(unsigned wire)
 {
-	struct nas_conn *conn;
+	struct sim_conn *conn;
 
 	TAILQ_FOREACH(conn, &conns, entry)
 		conn->broken |= conn->wire == wire;
