@@ -185,16 +185,14 @@ ttl_at(const struct mount_task *task, const char *path)
 {
 	const struct active_config *active = task->front->shared.active;
 	const struct config_export *export = task->export->config;
-	const struct config_rule *rule;
+	struct config_caching caching;
 	char full_path[2 * MOUNT_PATH_SIZE];
 
 	snprintf(full_path, sizeof(full_path), "/%s/%s", export->name, path);
 	path_normalize(full_path + 1);
-	rule = config_find_rule(active->config, (size_t)(task->export - active->exports),
-				full_path);
-	if (rule != NULL)
-		return rule->cache ? rule->ttl : 0;
-	return export->cache ? export->ttl : 0;
+	caching = config_caching_at(active->config, (size_t)(task->export - active->exports),
+				    full_path);
+	return caching.cache ? caching.ttl : 0;
 }
 
 /* Step 1: the export's root. */
