@@ -44,7 +44,7 @@ batch_matches(const struct access_batch *batch, const struct request *read)
 
 	return handle_equal(&first->call.args.handle, &read->call.args.handle) &&
 	       credential_hash(&first->call.caller) == credential_hash(&read->call.caller) &&
-	       first->purpose == read->purpose;
+	       first->origin.purpose == read->origin.purpose;
 }
 
 /*
@@ -63,7 +63,7 @@ complete_batch(struct access_batch *batch, const struct request *access)
 			request_complete(read, OUTCOME_STOPPED);
 		else if (request_propagate_jukebox(access, read))
 			request_complete(read, OUTCOME_REPLIED);
-		else if (read->purpose == PURPOSE_CLIENT)
+		else if (read->origin.purpose == PURPOSE_CLIENT)
 			request_complete_with_status(read, NFS3_OK);
 		else
 			request_complete_with_status(read, reply_status(&access->reply));

@@ -215,7 +215,7 @@ fail_fill(struct block_fill *fill, enum request_outcome outcome, nfsstat3 status
 static void
 store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 {
-	enum request_purpose purpose = fill->request.purpose;
+	enum request_purpose purpose = fill->request.origin.purpose;
 	struct fill_data fill_data = { .buffer = buffer,
 				       .data = data,
 				       .size = fill->reservation.range.size,
@@ -314,8 +314,9 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	fill->reservation = *reservation;
 	fill->done = done;
 	fill->context = context;
-	fill->request.purpose =
-		cause->purpose == PURPOSE_CLIENT ? PURPOSE_READ_AHEAD : cause->purpose;
+	fill->request.origin.purpose = cause->origin.purpose == PURPOSE_CLIENT
+					       ? PURPOSE_READ_AHEAD
+					       : cause->origin.purpose;
 	stage->fill_count++;
 	arm_tick_timer(stage);
 	if (reservation->location.disk != NULL) {
@@ -325,7 +326,7 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 			fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_IO);
 		return RESERVE_OK;
 	}
-	if (cause->purpose == PURPOSE_CLIENT)
+	if (cause->origin.purpose == PURPOSE_CLIENT)
 		stage->nas_traffic->client_read_at = clock_now();
 	stage->nas_traffic->fill_bytes += reservation->range.size;
 	count_throttled_bytes(stage, reservation->fill_id, reservation->range.size);

@@ -50,7 +50,7 @@ on_mutation_reply(struct request *request, void *context)
 		invalidate_file(mutation->stage, child);
 	else if (request_succeeded(request))
 		invalidate_file(mutation->stage, &removed);
-	request->name_handles = NULL;
+	request->mutation.name_handles = NULL;
 	free(mutation);
 	request_complete(request, request->outcome);
 }
@@ -69,7 +69,7 @@ submit(struct stage *base, struct request *request)
 {
 	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
-	if (request->call.proc->id == NFS3_READ && request->purpose == PURPOSE_CLIENT) {
+	if (request->call.proc->id == NFS3_READ && request->origin.purpose == PURPOSE_CLIENT) {
 		cached_read_start(stage, request);
 	} else if (request->call.proc->id == NFS3_READ && request->share_mode == SHARE_MODE_NONE) {
 		preload_start(stage, request);
@@ -77,7 +77,7 @@ submit(struct stage *base, struct request *request)
 		struct blocks_mutation *mutation = NEW(struct blocks_mutation);
 
 		mutation->stage = stage;
-		request->name_handles = mutation->name_handles;
+		request->mutation.name_handles = mutation->name_handles;
 		request_submit(request, base->next, on_mutation_reply, mutation);
 	} else {
 		request_submit(request, base->next, NULL, NULL);

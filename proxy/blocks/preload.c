@@ -128,8 +128,8 @@ on_woken(struct request *request, void *load)
 static struct preload_queue *
 queue_of(const struct preload *load)
 {
-	return load->request->purpose == PURPOSE_WARM ? &load->stage->warmups
-						      : &load->stage->prefetches;
+	return load->request->origin.purpose == PURPOSE_WARM ? &load->stage->warmups
+							     : &load->stage->prefetches;
 }
 
 static bool
@@ -157,7 +157,7 @@ start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation
 {
 	struct blocks_stage *stage = load->stage;
 
-	if (!may_fetch(stage, load->request->purpose))
+	if (!may_fetch(stage, load->request->origin.purpose))
 		return false;
 	*status = block_fill_start(stage, load->request, spec, reservation, on_filled, load);
 	if (*status == RESERVE_OK) {
@@ -177,7 +177,7 @@ load_range(struct preload *load, struct cache_range range, const struct file_lab
 {
 	struct blocks_stage *stage = load->stage;
 	struct request *request = load->request;
-	bool warm = request->purpose == PURPOSE_WARM;
+	bool warm = request->origin.purpose == PURPOSE_WARM;
 
 	while (load->next_offset < range_end(range)) {
 		struct fill_spec spec = {
@@ -277,7 +277,8 @@ advance_queue(struct blocks_stage *stage, struct preload_queue *queue)
 				       (struct block_fill_result){ .outcome = OUTCOME_STOPPED });
 		} else if (!block_fill_user_has_room(stage, load->request)) {
 			TAILQ_INSERT_TAIL(&throttled, load, entry);
-		} else if (!may_fetch(stage, load->request->purpose) || !try_preload(load, true)) {
+		} else if (!may_fetch(stage, load->request->origin.purpose) ||
+			   !try_preload(load, true)) {
 			TAILQ_INSERT_HEAD(queue, load, entry);
 			break;
 		}

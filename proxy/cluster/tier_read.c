@@ -308,8 +308,8 @@ max_window_wait(const struct tier_read *read)
 {
 	int64_t client_wait = 2 * read->ctx->tier->timeout;
 
-	return read->request->purpose == PURPOSE_CLIENT ? client_wait
-							: MAX(client_wait, WAIT_TIMEOUT);
+	return read->request->origin.purpose == PURPOSE_CLIENT ? client_wait
+							       : MAX(client_wait, WAIT_TIMEOUT);
 }
 
 /*
@@ -660,7 +660,7 @@ start_fill(struct tier_read *read, struct tier_part *first)
 	fill->end = end;
 	fill->request.call.proc = &procs[NFS3_READ];
 	fill->request.call.caller = parent->call.caller;
-	fill->request.purpose = parent->purpose;
+	fill->request.origin.purpose = parent->origin.purpose;
 	request_inherit_limits(&fill->request, parent);
 	read->pending_fills++;
 	read->fetched = true;

@@ -96,7 +96,7 @@ handle_read(struct tier_ctx *ctx, struct request *request, int64_t access_sent_a
 	 * client asks for the data.
 	 */
 	allowed = file_view_allows_read(&view, access_sent_at != 0 ? access_sent_at : now) ||
-		  (request->purpose != PURPOSE_CLIENT && view.readable &&
+		  (request->origin.purpose != PURPOSE_CLIENT && view.readable &&
 		   file_view_is_recent(&view, now));
 	if (eligible && !allowed && access_sent_at == 0)
 		check_access(ctx, request);

@@ -62,8 +62,8 @@ request_complete_with_status(struct request *request, nfsstat3 status)
 void
 request_inherit_limits(struct request *request, const struct request *parent)
 {
-	request->refusable_bytes = parent->refusable_bytes;
-	request->contended = parent->contended;
+	request->origin.refusable_bytes = parent->origin.refusable_bytes;
+	request->origin.contended = parent->origin.contended;
 }
 
 void
@@ -73,7 +73,7 @@ request_send_access(const struct request *parent, struct stage *next, request_ca
 	struct request *child = request_new(NFS3_ACCESS, &parent->call.caller);
 
 	child->call.args.access = (ACCESS3args){ parent->call.args.handle, FILE_ACCESS };
-	child->purpose = parent->purpose;
+	child->origin.purpose = parent->origin.purpose;
 	child->bypass_cache = true;
 	request_inherit_limits(child, parent);
 	request_submit(child, next, done, context);
@@ -82,7 +82,7 @@ request_send_access(const struct request *parent, struct stage *next, request_ca
 bool
 request_propagate_jukebox(const struct request *request, struct request *parent)
 {
-	if (request->refusable_bytes == 0 || request->outcome != OUTCOME_REPLIED ||
+	if (request->origin.refusable_bytes == 0 || request->outcome != OUTCOME_REPLIED ||
 	    reply_status(&request->reply) != NFS3ERR_JUKEBOX)
 		return false;
 	reply_set_status(&parent->reply, NFS3ERR_JUKEBOX);

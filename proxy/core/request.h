@@ -63,32 +63,27 @@ struct request_trace {
 	uint16_t link;  /* for SOURCE_NAS; that of the last slice, if there were several */
 };
 
-struct request;
-struct mutation_copies;
-typedef void request_callback(struct request *request, void *context);
+/* This says on whose behalf a request is made. A child inherits it, with the caller's credential.
+ */
+struct request_origin {
+	enum request_purpose purpose;
 
-struct request {
-	TAILQ_ENTRY(request) entry; /* for the stage that holds the request */
+	/* These are for the limits stage, which may refuse the call with JUKEBOX. */
+	uint32_t refusable_bytes; /* the charge that a refusal would release; 0 forbids one */
+	bool contended;           /* the worker has recently served more than one user */
+};
 
-	struct call call; /* its handles are the NAS's own */
-
-	/*
-	 * The XID toward the NAS is 0 until the first attempt, and the same for all attempts. Reset
-	 * it to 0 before reusing the request for another call.
-	 */
-	uint32_t xid;
-
-	/* These are for the router. A node is ignored if it is NODE_ANY. */
+/* This tells the router where to send a call. A node is ignored if it is NODE_ANY. */
+struct request_route {
 	uint32_t only_node;      /* no other node may get the call */
 	uint32_t preferred_node; /* gets the call for as long as it is healthy */
 	bool handle_is_dir;      /* the call's handle is known to be a directory's */
+};
 
-	/* These are for the caches. */
-	enum request_purpose purpose;
-	enum share_mode share_mode;
-	uint64_t dataset_mask;        /* one bit for each dataset that a warm-up's READ loads */
-	const atomic_bool *cancelled; /* or NULL; once set, a waiting preload may stop */
-	bool bypass_cache;            /* the NAS must answer; the caches only learn from it */
+/* This is the part of a request that only a mutation uses. */
+struct request_mutation {
+	uint64_t fingerprint; /* drc_fingerprint() of a client's mutation; otherwise 0 */
+	uint64_t id;          /* or 0; for a slice, the fingerprint of its WRITE */
 
 	/*
 	 * Unless NULL, this points to two handles. The replay stage fills in what the names of a
@@ -96,22 +91,28 @@ struct request {
 	 */
 	struct handle *name_handles;
 
-	uint64_t fingerprint; /* drc_fingerprint() of a client's mutation; otherwise 0 */
-	uint64_t mutation_id; /* or 0; for a slice, the fingerprint of its WRITE */
+	struct mutation_copies *copies; /* set from the replay stage down */
+	bool in_doubt; /* an earlier attempt may have run, or the call is the daemon's own */
+};
 
-	/*
-	 * If set, JUKEBOX must not be passed up, because an earlier attempt may have been executed
-	 * or the call is the daemon's own.
-	 */
-	bool in_doubt;
+struct request;
+typedef void request_callback(struct request *request, void *context);
 
-	struct mutation_copies *copies; /* of a mutation; set from the replay stage down */
-	unsigned garbled_replies;       /* replies to this call that could not be decoded */
+struct request {
+	TAILQ_ENTRY(request) entry; /* for the stage that holds the request */
 
-	/* These are for the limits stage, which may refuse the call with JUKEBOX. */
-	uint32_t refusable_bytes; /* the charge that a refusal would release; 0 forbids one */
-	int64_t jukebox_delay;    /* how long the front is to delay the refusal */
-	bool contended;           /* the worker has recently served more than one user */
+	struct call call;  /* its handles are the NAS's own */
+	uint32_t xid;      /* toward the NAS; 0 until the first attempt, and the same for all */
+	bool bypass_cache; /* the NAS must answer; the caches only learn from it */
+
+	struct request_origin origin;
+	struct request_route route;
+	struct request_mutation mutation;
+	unsigned garbled_replies; /* replies to this call that could not be decoded */
+
+	enum share_mode share_mode;
+	uint64_t dataset_mask;        /* one bit for each dataset that a warm-up's READ loads */
+	const atomic_bool *cancelled; /* or NULL; once set, a waiting preload may stop */
 
 	/* These are the result. */
 	enum request_outcome outcome;
@@ -120,6 +121,7 @@ struct request {
 	bool fetched_indirectly; /* other calls, such as slices or read-ahead, fetched the answer */
 	bool cached;             /* the listed page or the preloaded data is now in the cache */
 	struct request_trace trace;
+	int64_t jukebox_delay; /* how long the front is to delay a refusal by the limits stage */
 
 	/* This is the stack of callbacks that request_complete() pops. */
 	unsigned depth;

@@ -73,10 +73,10 @@ abandoned_find_on_live_conn(const struct abandoned_copies *copies, const struct 
 {
 	const struct abandoned_copy *copy;
 
-	if (request->copies == NULL || request->copies->open_count == 0)
+	if (request->mutation.copies == NULL || request->mutation.copies->open_count == 0)
 		return NULL;
 	TAILQ_FOREACH(copy, &copies->list, entry)
-		if (copy->mutation == request->copies && copy->task->xid == request->xid &&
+		if (copy->mutation == request->mutation.copies && copy->task->xid == request->xid &&
 		    !nas_conn_retired(copy->conn) && copy->link->use >= LINK_USE_LAST_RESORT &&
 		    copy->link->unresponsive_since == 0)
 			break;

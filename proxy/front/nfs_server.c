@@ -113,8 +113,8 @@ complete_drc_entry(const struct client_call *call, const struct drc_reply *reply
 {
 	const struct request *request = &call->request;
 
-	if (request->fingerprint != 0)
-		drc_complete(call->front->service->drc, request->fingerprint, reply, now);
+	if (request->mutation.fingerprint != 0)
+		drc_complete(call->front->service->drc, request->mutation.fingerprint, reply, now);
 }
 
 static void
@@ -346,9 +346,9 @@ prepare_for_limits(struct client_call *call, int64_t now)
 	const struct proc *proc = call->request.call.proc;
 
 	contention_record(contention, call->request.call.caller.uid, now);
-	call->request.contended = contention_exists(contention, CONTENTION_WINDOW, now);
+	call->request.origin.contended = contention_exists(contention, CONTENTION_WINDOW, now);
 	if (proc_retried_after_jukebox(proc) || !proc_mutates(proc))
-		call->request.refusable_bytes = (uint32_t)call->charge.bytes;
+		call->request.origin.refusable_bytes = (uint32_t)call->charge.bytes;
 }
 
 /* begin_call() must have been called, and `charge` must have been charged. */
@@ -357,7 +357,7 @@ submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 {
 	call->charge = charge;
 	if (call->front->service->config->limit_count > 0 &&
-	    !is_in_journal(call->front, call->request.fingerprint))
+	    !is_in_journal(call->front, call->request.mutation.fingerprint))
 		prepare_for_limits(call, now);
 	if (call->admitted_at == 0)
 		call->admitted_at = now;
@@ -412,7 +412,7 @@ admit_call(struct client_call *call, const struct incoming_call *incoming)
 		free_call(call);
 		return DISPATCH_DONE;
 	}
-	call->request.fingerprint = fingerprint;
+	call->request.mutation.fingerprint = fingerprint;
 	begin_call(call);
 	if (admission == ADMIT_NOW)
 		submit_call(call, charge, now);
@@ -440,8 +440,8 @@ resume_waiting(struct front_export *front_export, int64_t now)
 
 	while ((call = first_waiting(front_export, now)) != NULL) {
 		struct mem_charge charge = charge_for(call);
-		bool wanted =
-			call->request.fingerprint != 0 || !client_conn_is_closed(call->peer.conn);
+		bool wanted = call->request.mutation.fingerprint != 0 ||
+			      !client_conn_is_closed(call->peer.conn);
 
 		if (wanted && mem_budget_admit(charge, now) != ADMIT_NOW)
 			return;

@@ -90,7 +90,7 @@ node_check_start(struct front *front, struct front_export *front_export,
 			continue;
 		getattr = request_new(NFS3_GETATTR, caller);
 		getattr->call.args.handle = handle_view(handle);
-		getattr->only_node = links->links[i]->node;
+		getattr->route.only_node = links->links[i]->node;
 		getattr->bypass_cache = true;
 		check->pending++;
 		request_submit(getattr, front_export->stages, on_getattr_reply, check);

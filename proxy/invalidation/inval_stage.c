@@ -109,7 +109,7 @@ queue_events(const struct inval_mutation *mutation, struct reply *reply)
 {
 	struct request *request = mutation->request;
 	struct inval_effects effects = inval_effects_of(&(struct inval_mutation_result){
-		&request->call, reply, request->name_handles, request->in_doubt,
+		&request->call, reply, request->mutation.name_handles, request->mutation.in_doubt,
 		reply != NULL && mutation->name_raced });
 
 	for (size_t i = 0; i < effects.count; i++)
@@ -131,8 +131,8 @@ on_mutation_reply(struct request *request, void *context)
 	TAILQ_REMOVE(&mutation->stage->mutations, mutation, entry);
 	unregister_names(mutation->stage->shared, mutation);
 	queue_events(mutation, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
-	if (request->name_handles == mutation->name_handles)
-		request->name_handles = NULL;
+	if (request->mutation.name_handles == mutation->name_handles)
+		request->mutation.name_handles = NULL;
 	free(mutation);
 	request_complete(request, request->outcome);
 }
@@ -144,8 +144,8 @@ send_mutation(struct inval_stage *stage, struct request *request)
 
 	mutation->stage = stage;
 	mutation->request = request;
-	if (request->name_handles == NULL)
-		request->name_handles = mutation->name_handles;
+	if (request->mutation.name_handles == NULL)
+		request->mutation.name_handles = mutation->name_handles;
 	register_names(stage->shared, mutation);
 	schedule_interim(mutation, clock_now());
 	request_submit(request, stage->stage.next, on_mutation_reply, mutation);

@@ -25,7 +25,7 @@ void invalidation_add_export(struct cluster *cluster, const struct export *expor
 
 /*
  * The stage belongs below the metadata cache, and above the stage that fills in
- * request->name_handles.
+ * request->mutation.name_handles.
  */
 struct stage *invalidation_add_stage(struct cluster *cluster, const struct export *export,
 				     struct stage *next);

@@ -289,8 +289,8 @@ new_call(struct limits_stage *stage, struct request *request)
 	call->sched.export_index = stage->export_index;
 	call->sched.cost = meter_call_cost(nfs_call);
 	call->sched.data_bytes = proc_is_readdir(nfs_call->proc) ? 0 : call_payload_size(nfs_call);
-	call->sched.refusable_bytes = request->refusable_bytes;
-	call->sched.contended = request->contended;
+	call->sched.refusable_bytes = request->origin.refusable_bytes;
+	call->sched.contended = request->origin.contended;
 	call->sched.front_retries = !proc_retried_after_jukebox(nfs_call->proc);
 	return call;
 }

@@ -95,9 +95,9 @@ on_mutation_reply(struct request *request, void *context)
 	meta_note_root(params->export, params->meta_export);
 	metacache_end_mutation(params->meta_export, &request->call,
 			       request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
-			       request->name_handles, ctx->sent_at, meta_now());
-	if (request->name_handles == ctx->name_handles)
-		request->name_handles = NULL;
+			       request->mutation.name_handles, ctx->sent_at, meta_now());
+	if (request->mutation.name_handles == ctx->name_handles)
+		request->mutation.name_handles = NULL;
 	finish_call(ctx, request);
 }
 
@@ -107,8 +107,8 @@ send_mutation(struct meta_stage *stage, struct request *request)
 	struct meta_call *ctx = new_call(stage, 0);
 
 	metacache_begin_mutation(stage->params.meta_export, &request->call);
-	if (request->name_handles == NULL)
-		request->name_handles = ctx->name_handles;
+	if (request->mutation.name_handles == NULL)
+		request->mutation.name_handles = ctx->name_handles;
 	request_submit(request, stage->stage.next, on_mutation_reply, ctx);
 }
 

@@ -281,7 +281,8 @@ parse_answer(struct request *query, struct node_answer *answer)
 					.child = child != NULL ? handle_hash(child) : 0 };
 	if (attributes != NULL)
 		answer->attributes = *attributes;
-	return query->outcome == OUTCOME_REPLIED && query->reply_node == query->preferred_node &&
+	return query->outcome == OUTCOME_REPLIED &&
+	       query->reply_node == query->route.preferred_node &&
 	       (answer->status == NFS3_OK || answer->status == NFS3ERR_NOENT);
 }
 
@@ -326,7 +327,7 @@ send_query(struct coherence_checker *checker)
 					    &comparison->caller);
 
 	query->call.args.name = (diropargs3){ handle_view(&suspect->object), comparison->name };
-	query->preferred_node = suspect->nodes[comparison->answer_count % 2];
+	query->route.preferred_node = suspect->nodes[comparison->answer_count % 2];
 	comparison->resume_at = 0;
 	request_submit(query, checker->next, on_query_reply, checker);
 }

@@ -233,10 +233,11 @@ old_object(const struct history_update *update, unsigned index)
 {
 	const struct request *request = update->request;
 
-	if (index == 0 && request->copies->source_handle->size > 0)
-		return request->copies->source_handle;
-	if (request->name_handles != NULL && request->name_handles[index].size > 0)
-		return &request->name_handles[index];
+	if (index == 0 && request->mutation.copies->source_handle->size > 0)
+		return request->mutation.copies->source_handle;
+	if (request->mutation.name_handles != NULL &&
+	    request->mutation.name_handles[index].size > 0)
+		return &request->mutation.name_handles[index];
 	return &update->known->names[index].handle;
 }
 

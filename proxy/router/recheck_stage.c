@@ -81,7 +81,7 @@ complete_request(struct recheck_ctx *ctx, enum request_outcome outcome)
 static void
 send_to_node(struct recheck_ctx *ctx, uint32_t node)
 {
-	ctx->request->preferred_node = node;
+	ctx->request->route.preferred_node = node;
 	request_submit(ctx->request, ctx->stage->stage.next, on_reply, ctx);
 }
 
@@ -111,7 +111,7 @@ look_up_rename_target(struct recheck_ctx *ctx, uint32_t node)
 	struct request *lookup = request_new(NFS3_LOOKUP, &ctx->request->call.caller);
 
 	lookup->call.args.name = ctx->request->call.args.rename.to;
-	lookup->preferred_node = node;
+	lookup->route.preferred_node = node;
 	request_submit(lookup, ctx->stage->stage.next, on_target_lookup_reply, ctx);
 }
 
@@ -136,7 +136,7 @@ send_call(struct recheck_ctx *ctx, uint32_t node)
 	}
 	known->incoherent = coherence_is_broken(coherence);
 	known->time = clock_now();
-	request->handle_is_dir = known->object.attributes.type == NF3DIR;
+	request->route.handle_is_dir = known->object.attributes.type == NF3DIR;
 	if (node == NODE_ANY)
 		node = reachable_node(ctx->stage, witness_preferred_node(known, &request->call));
 	if (node != NODE_ANY && witness_rename_needs_lookup(known, &request->call))
@@ -317,7 +317,7 @@ refresh_node(struct recheck_ctx *ctx)
 	refresh->call.args.handle = *subject_handle(&request->call);
 	if (!is_file)
 		refresh->call.args.readdir.count = REFRESH_READDIR_COUNT;
-	refresh->preferred_node = request->reply_node;
+	refresh->route.preferred_node = request->reply_node;
 	ctx->refreshed = true;
 	request_submit(refresh, ctx->stage->stage.next, on_refresh_reply, ctx);
 }
@@ -351,8 +351,8 @@ handle_without_witness(struct recheck_ctx *ctx, bool name_is_stale, uint64_t nod
 static bool
 may_resend(const struct request *request)
 {
-	return request->only_node == NODE_ANY &&
-	       !(proc_mutates(request->call.proc) && request->in_doubt);
+	return request->route.only_node == NODE_ANY &&
+	       !(proc_mutates(request->call.proc) && request->mutation.in_doubt);
 }
 
 static void
@@ -425,7 +425,7 @@ on_reply(struct request *request, void *context)
 		node_select_node_key(ctx->stage->selector->node_selector, request->reply_node);
 	int64_t now = clock_now();
 
-	request->preferred_node = NODE_ANY;
+	request->route.preferred_node = NODE_ANY;
 	if (request->outcome == OUTCOME_UNKNOWN)
 		record_lost_reply(ctx, now);
 	if (request->outcome != OUTCOME_REPLIED || node == 0)

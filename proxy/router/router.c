@@ -113,12 +113,12 @@ send_on_conn(struct router *router, struct route_ctx *route, const struct call *
 		attempt->task.abandon = on_attempt_abandoned;
 		attempt->record = route->record;
 		route->record = NULL;
-		attempt->copy = (struct abandoned_copy){ .mutation = request->copies,
+		attempt->copy = (struct abandoned_copy){ .mutation = request->mutation.copies,
 							 .task = &attempt->task,
 							 .conn = conn,
 							 .link = link_of(attempt) };
-		fences_publish_record(router->fences, attempt->record, &request->copies->subject,
-				      nas_conn_endpoints(conn));
+		fences_publish_record(router->fences, attempt->record,
+				      &request->mutation.copies->subject, nas_conn_endpoints(conn));
 	}
 	nas_conn_send(conn, &attempt->task);
 	link_begin_call(link_of(attempt), route->cost, now);
@@ -161,16 +161,16 @@ select_and_send(struct router *router, struct route_ctx *route, enum link_use mi
 {
 	const struct request *request = route->request;
 	struct link_filter filter = { .cost = route->cost,
-				      .node = request->only_node,
+				      .node = request->route.only_node,
 				      .min_use = min_use,
 				      .except_link = except_link,
 				      .hint = &route->hint,
 				      .owner_only = owner_only };
 
-	if (request->only_node == NODE_ANY && request->preferred_node != NODE_ANY &&
-	    link_select_node_is_healthy(router->selector.links, request->preferred_node)) {
+	if (request->route.only_node == NODE_ANY && request->route.preferred_node != NODE_ANY &&
+	    link_select_node_is_healthy(router->selector.links, request->route.preferred_node)) {
 		struct link_filter preferred = { .cost = route->cost,
-						 .node = request->preferred_node,
+						 .node = request->route.preferred_node,
 						 .min_use = LINK_USE_NORMAL,
 						 .except_link = except_link,
 						 .hint = &(struct route_hint){ 0 } };
@@ -196,10 +196,10 @@ retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t
 				      .min_use = LINK_USE_NORMAL,
 				      .except_link = NO_LINK,
 				      .hint = &route->hint,
-				      .except_node = request->copies->last_node };
+				      .except_node = request->mutation.copies->last_node };
 
 	return proc_creates(request->call.proc) && filter.except_node != NODE_ANY &&
-	       request->only_node == NODE_ANY && request->preferred_node == NODE_ANY &&
+	       request->route.only_node == NODE_ANY && request->route.preferred_node == NODE_ANY &&
 	       send_with_filter(router, route, &filter, now);
 }
 
@@ -236,8 +236,8 @@ send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 	if (proc_mutates(request->call.proc))
 		return send_mutation(router, route, now);
 	return select_and_send(router, route,
-			       request->only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
-							      : LINK_USE_LAST_RESORT,
+			       request->route.only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
+								    : LINK_USE_LAST_RESORT,
 			       NO_LINK, false, now);
 }
 
@@ -249,7 +249,8 @@ dispatch(struct router *router, struct route_ctx *route, int64_t now)
 		complete_route(route, OUTCOME_STOPPED);
 	else if (now >= route->not_before && send_first_attempt(router, route, now))
 		return;
-	else if (link_select_node_is_gone(router->selector.links, route->request->only_node, now))
+	else if (link_select_node_is_gone(router->selector.links, route->request->route.only_node,
+					  now))
 		complete_route(route, OUTCOME_NOT_SENT);
 	else
 		TAILQ_INSERT_TAIL(&router->waiting, route, entry);
@@ -313,7 +314,7 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 		link_report_error(link, LINK_ERROR_LOST,
 				  "the NAS says that it does not serve NFS version 3");
 	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
-		   (route->backoff >= MAX_JUKEBOX_BACKOFF && !route->request->in_doubt &&
+		   (route->backoff >= MAX_JUKEBOX_BACKOFF && !route->request->mutation.in_doubt &&
 		    proc_retried_after_jukebox(proc))) {
 		return false;
 	}
@@ -492,7 +493,7 @@ submit(struct stage *stage, struct request *request)
 				     .cost = meter_call_cost(&request->call),
 				     .hint = node_select_hint(router->selector.node_selector,
 							      &request->call) };
-	if (request->handle_is_dir)
+	if (request->route.handle_is_dir)
 		node_select_mark_dir(&route->hint);
 	dispatch(router, route, clock_now());
 }

@@ -280,8 +280,8 @@ send_slices(struct slice_stage *stage, struct request *request, uint64_t offset,
 		slice->size = end - start;
 		slice->request.call.proc = request->call.proc;
 		slice->request.call.caller = request->call.caller;
-		slice->request.purpose = request->purpose;
-		slice->request.mutation_id = request->fingerprint;
+		slice->request.origin.purpose = request->origin.purpose;
+		slice->request.mutation.id = request->mutation.fingerprint;
 		start = end;
 		send_slice(slice);
 	}
@@ -382,7 +382,7 @@ submit(struct stage *base, struct request *request)
 	}
 	now = clock_now();
 	max_slices = stage->export->links.count / count_call(concurrency_of(stage, request), now);
-	if (max_slices > 1 && request->purpose <= PURPOSE_READ_AHEAD)
+	if (max_slices > 1 && request->origin.purpose <= PURPOSE_READ_AHEAD)
 		count = link_select_count_idle(stage->selector, call, now);
 	count = MIN(MIN(count, max_slices), call_payload_size(call) / MIN_SLICE_SIZE);
 	if (count > 1 && is_read)

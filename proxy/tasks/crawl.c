@@ -246,7 +246,8 @@ prepare_read(struct crawl_item *item, struct request *request)
 	struct crawl_load *load = &item->load;
 	uint64_t left = item->attributes.size - load->offset;
 
-	request->purpose = item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
+	request->origin.purpose =
+		item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
 	request->share_mode = item->crawl->task->share_mode;
 	request->cancelled = &item->crawl->task->cancelled;
 	request->dataset_mask = item->target->datasets;

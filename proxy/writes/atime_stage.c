@@ -85,7 +85,7 @@ on_create_reply(struct request *request, void *context)
 		parts = reply_parts(&request->reply, request->call.proc);
 		object = reply_optional_attributes(parts.child_attributes);
 		/* A call that is in doubt may have run long before this reply. */
-		if (object != NULL && !request->in_doubt)
+		if (object != NULL && !request->mutation.in_doubt)
 			nas_clock_note_change(ctx.stage->clock, object, ctx.sent_at, meta_now());
 		if (parts.child != NULL &&
 		    (object == NULL || atime_is_wrong(object, parts.before[0]))) {

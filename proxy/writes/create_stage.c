@@ -172,7 +172,8 @@ on_guarded_reply(struct request *step, void *context)
 		complete_with_step_reply(ctx);
 		return;
 	}
-	ctx->may_have_created = step->in_doubt && reply_status(&step->reply) == NFS3ERR_EXIST;
+	ctx->may_have_created =
+		step->mutation.in_doubt && reply_status(&step->reply) == NFS3ERR_EXIST;
 	create = &prepare_step(ctx, NFS3_CREATE)->create;
 	*create = ctx->request->call.args.create;
 	create->how.createhow3_u.obj_attributes.size.set_it = FALSE;

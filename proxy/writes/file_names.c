@@ -85,8 +85,8 @@ on_reply(struct request *request, void *names)
 
 	if (request_succeeded(request) && call->proc->id != NFS3_RENAME) {
 		file = reply_parts(&request->reply, call->proc).child;
-	} else if (request_succeeded(request) && request->name_handles != NULL) {
-		moved = handle_view(&request->name_handles[0]);
+	} else if (request_succeeded(request) && request->mutation.name_handles != NULL) {
+		moved = handle_view(&request->mutation.name_handles[0]);
 		file = &moved;
 	}
 	if (file != NULL)

@@ -26,7 +26,7 @@ new_request(struct late_create_ctx *ctx, unsigned proc)
 
 	request->call.args.name =
 		(diropargs3){ handle_view(&creation->object.handle), creation->name };
-	request->in_doubt = true;
+	request->mutation.in_doubt = true;
 	return request;
 }
 

@@ -91,7 +91,7 @@ complete_request(struct replay_ctx *ctx, enum request_outcome outcome)
 	struct request *request = ctx->request;
 
 	held_calls_remove(ctx->stage->held, &ctx->held);
-	request->copies = NULL;
+	request->mutation.copies = NULL;
 	ctx->request = NULL;
 	free_if_done(ctx);
 	request_complete(request, outcome);
@@ -201,7 +201,8 @@ send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callb
 	struct request *query = request_new(proc, &ctx->request->call.caller);
 
 	query->call.args.name = what;
-	query->in_doubt = true; /* JUKEBOX would be no evidence, so the router must retry */
+	query->mutation.in_doubt =
+		true; /* JUKEBOX would be no evidence, so the router must retry */
 	request_submit(query, ctx->stage->stage.next, callback, ctx);
 }
 
@@ -453,7 +454,7 @@ static bool
 needs_evidence(const struct request *request)
 {
 	return request->call.proc->resend == RESEND_CHECKED &&
-	       (request->call.proc->id != NFS3_CREATE || request->fingerprint != 0);
+	       (request->call.proc->id != NFS3_CREATE || request->mutation.fingerprint != 0);
 }
 
 static void
@@ -466,10 +467,11 @@ on_attempt_done(struct request *request, void *context)
 	if (request->outcome == OUTCOME_STOPPED) {
 		complete_stopped(ctx);
 	} else if (request->outcome == OUTCOME_UNKNOWN) {
-		request->in_doubt = true;
+		request->mutation.in_doubt = true;
 		ctx->abandoned_at = clock_now();
 		recover(ctx);
-	} else if (!request->in_doubt || request_succeeded(request) || !needs_evidence(request)) {
+	} else if (!request->mutation.in_doubt || request_succeeded(request) ||
+		   !needs_evidence(request)) {
 		complete_with_reply(ctx);
 	} else if (call->proc->id != NFS3_SETATTR) {
 		look_up_names(ctx);
@@ -505,7 +507,7 @@ mark_and_journal(struct replay_ctx *ctx)
 		attributes->atime = (set_atime){ SET_TO_CLIENT_TIME,
 						 { ctx->journal_entry.pre_state.atime_mark } };
 	request->xid = ctx->journal_entry.xid;
-	if (request->fingerprint != 0)
+	if (request->mutation.fingerprint != 0)
 		ctx->journal_index =
 			journal_begin(ctx->stage->journal, &ctx->journal_entry, clock_now());
 }
@@ -518,7 +520,7 @@ on_target_pre_lookup_reply(struct request *lookup, void *context)
 
 	if (!consume_lookup(ctx, lookup, &target))
 		return;
-	ctx->request->name_handles[1] = target.handle;
+	ctx->request->mutation.name_handles[1] = target.handle;
 	mark_and_journal(ctx);
 	send_attempt(ctx);
 }
@@ -532,8 +534,8 @@ on_pre_lookup_reply(struct request *lookup, void *context)
 
 	if (!consume_lookup(ctx, lookup, &ctx->journal_entry.pre_state.before))
 		return;
-	if (request->name_handles != NULL) {
-		request->name_handles[0] = ctx->journal_entry.pre_state.before.handle;
+	if (request->mutation.name_handles != NULL) {
+		request->mutation.name_handles[0] = ctx->journal_entry.pre_state.before.handle;
 		if (target != NULL) {
 			send_query(ctx, NFS3_LOOKUP, *target, on_target_pre_lookup_reply);
 			return;
@@ -549,7 +551,7 @@ start_first_attempt(struct replay_ctx *ctx)
 	struct request *request = ctx->request;
 	struct call *call = &request->call;
 
-	ctx->journal_entry = (struct journal_entry){ .fingerprint = request->fingerprint,
+	ctx->journal_entry = (struct journal_entry){ .fingerprint = request->mutation.fingerprint,
 						     .xid = rpc_task_new_xid() };
 	if (evidence_markable_attributes(call) != NULL)
 		ctx->journal_entry.pre_state.atime_mark =
@@ -572,7 +574,8 @@ may_hold(struct replay_ctx *ctx)
 	const struct request *request = ctx->request;
 	const struct replay_stage *stage = ctx->stage;
 
-	return request->call.proc->id != NFS3_WRITE || request->in_doubt || ctx->held.listed ||
+	return request->call.proc->id != NFS3_WRITE || request->mutation.in_doubt ||
+	       ctx->held.listed ||
 	       held_calls_bytes(stage->held) < stage->budget->limit / HELD_BYTES_DIVISOR;
 }
 
@@ -599,15 +602,15 @@ start_mutation(struct replay_ctx *ctx)
 	}
 	if (!needs_evidence(request)) {
 		send_attempt(ctx);
-	} else if (!journal_lookup(stage->journal, request->fingerprint, entry)) {
+	} else if (!journal_lookup(stage->journal, request->mutation.fingerprint, entry)) {
 		start_first_attempt(ctx);
 	} else if (entry->answered) {
 		complete_with_status(ctx, entry->status, &entry->pre_state.before.handle);
 	} else {
-		request->in_doubt = ctx->from_last_run = true;
+		request->mutation.in_doubt = ctx->from_last_run = true;
 		ctx->abandoned_at = now;
-		if (request->name_handles != NULL)
-			request->name_handles[0] = entry->pre_state.before.handle;
+		if (request->mutation.name_handles != NULL)
+			request->mutation.name_handles[0] = entry->pre_state.before.handle;
 		mark_and_journal(ctx);
 		recover(ctx);
 	}
@@ -627,8 +630,8 @@ submit(struct stage *base, struct request *request)
 	ctx->request = request;
 	ctx->journal_index = JOURNAL_NO_INDEX;
 	ctx->copies = (struct mutation_copies){
-		.subject = { request->mutation_id, footprint_of(&request->call), &request->call,
-			     .is_internal = request->in_doubt },
+		.subject = { request->mutation.id, footprint_of(&request->call), &request->call,
+			     .is_internal = request->mutation.in_doubt },
 		.source_handle = &ctx->journal_entry.pre_state.before.handle,
 		.on_copy_ended = on_copy_ended
 	};
@@ -636,11 +639,12 @@ submit(struct stage *base, struct request *request)
 	 * With the fingerprint as its id, a retransmitted call finds its own fences after a
 	 * restart.
 	 */
-	if (request->mutation_id == 0)
-		ctx->copies.subject.id =
-			request->fingerprint != 0 ? request->fingerprint : random_u64();
+	if (request->mutation.id == 0)
+		ctx->copies.subject.id = request->mutation.fingerprint != 0
+						 ? request->mutation.fingerprint
+						 : random_u64();
 	ctx->held.subject = &ctx->copies.subject;
-	request->copies = &ctx->copies;
+	request->mutation.copies = &ctx->copies;
 	start_mutation(ctx);
 }
 

@@ -553,7 +553,7 @@ init_job(struct unstable_job *job, const struct write_batch *batch, unsigned pro
 	job->batch = batch->id;
 	job->request.call.proc = &procs[proc];
 	job->request.call.caller = *caller;
-	job->request.in_doubt = true;
+	job->request.mutation.in_doubt = true;
 	return &job->request.call.args;
 }
 
@@ -568,7 +568,7 @@ take_commit_job(struct unstable *unstable, bool background_allowed, struct unsta
 	set_state(unstable, batch, BATCH_COMMITTING);
 	args = init_job(job, batch, NFS3_COMMIT, &batch->file->committer);
 	args->commit = (COMMIT3args){ .file = handle_view(&job->file) };
-	job->request.only_node = batch->node;
+	job->request.route.only_node = batch->node;
 	return true;
 }
 

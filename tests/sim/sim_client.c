@@ -40,8 +40,8 @@ static void
 send_call(struct sim_call *sim_call)
 {
 	request_clear(&sim_call->request);
-	sim_call->request =
-		(struct request){ .call = sim_call->call, .fingerprint = sim_call->fingerprint };
+	sim_call->request = (struct request){ .call = sim_call->call,
+					      .mutation.fingerprint = sim_call->fingerprint };
 	buffer_hold(sim_call->call.record);
 	sim_call->phase = SIM_CALL_SENT;
 	sim_call->run = sim_host_run();

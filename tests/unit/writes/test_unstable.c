@@ -144,7 +144,7 @@ a_commit_waits_for_the_bytes_that_have_replaced_its_own(void **unused)
 	end_write(&second, 2);
 	assert_false(unstable_end_commit(unstable, &waiter, false));
 	assert_true(take_job(&job));
-	assert_int_equal(job.request.only_node, 2);
+	assert_int_equal(job.request.route.only_node, 2);
 	end_commit_job(&job, NODE_VERIFIER);
 	assert_true(unstable_end_commit(unstable, &waiter, false));
 }
