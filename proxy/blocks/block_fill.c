@@ -230,16 +230,13 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 
 static void on_read_reply(struct request *request, void *context);
 
-/*
- * Sends a READ for the bytes that have not arrived yet. The request is reused, so it needs a new
- * XID.
- */
+/* Sends a READ for the bytes that have not arrived yet. */
 static void
 send_read(struct block_fill *fill)
 {
 	struct request *request = &fill->request;
 
-	request->xid = 0;
+	request_reset(request);
 	request->call.args.read = (READ3args){ handle_view(&fill->file),
 					       fill->reservation.range.offset + fill->received,
 					       fill->reservation.range.size - fill->received };
@@ -266,7 +263,6 @@ on_read_reply(struct request *request, void *context)
 			fill->joined = must(buffer_new(fill->reservation.range.size));
 		memcpy(fill->joined->data + fill->received, data, range.size);
 		fill->received += range.size;
-		reply_clear(&request->reply);
 		if (fill->received < fill->reservation.range.size)
 			send_read(fill);
 		else
@@ -314,6 +310,8 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	fill->reservation = *reservation;
 	fill->done = done;
 	fill->context = context;
+	/* A fill is no child of `cause`, because it may outlast it and serve other users. */
+	request_init(&fill->request, NFS3_READ, &cause->call.caller);
 	fill->request.origin.purpose = cause->origin.purpose == PURPOSE_CLIENT
 					       ? PURPOSE_READ_AHEAD
 					       : cause->origin.purpose;
@@ -331,8 +329,6 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	stage->nas_traffic->fill_bytes += reservation->range.size;
 	count_throttled_bytes(stage, reservation->fill_id, reservation->range.size);
 	handle_set(&fill->file, &cause->call.args.handle);
-	fill->request.call.proc = &procs[NFS3_READ];
-	fill->request.call.caller = cause->call.caller;
 	fill->sent_at = meta_now();
 	send_read(fill);
 	return RESERVE_OK;

@@ -99,7 +99,7 @@ struct tier_fill {
 	struct tier_read *read;
 	struct tier_part *first, *end;
 	uint32_t size, received;
-	struct request request;
+	struct request *request;
 };
 
 static struct tier_file
@@ -568,7 +568,7 @@ static bool
 is_expected_version(struct tier_fill *fill)
 {
 	const struct tier_read *read = fill->read;
-	struct request *request = &fill->request;
+	struct request *request = fill->request;
 	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
 	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
 	struct file_view view;
@@ -588,9 +588,9 @@ static void on_fill_reply(struct request *request, void *context);
 static void
 send_fill_read(struct tier_fill *fill)
 {
-	struct request *request = &fill->request;
+	struct request *request = fill->request;
 
-	request->xid = 0;
+	request_reset(request);
 	request->call.args.read = (READ3args){ fill->read->request->call.args.handle,
 					       fill->first->chunk->offset + fill->received,
 					       fill->size - fill->received };
@@ -602,8 +602,8 @@ finish_fill(const struct tier_fill *fill)
 {
 	struct request_trace *trace = &fill->read->request->trace;
 
-	trace->source = fill->request.trace.source;
-	trace->link = fill->request.trace.link;
+	trace->source = fill->request->trace.source;
+	trace->link = fill->request->trace.link;
 	for (struct tier_part *part = fill->first; part < fill->end; part++) {
 		part->state = PART_DONE;
 		if (part->retention != RETAIN_NONE)
@@ -627,13 +627,12 @@ on_fill_reply(struct request *request, void *context)
 		memcpy(part_data(fill->first) + fill->received, ok->data.data_val, ok->count);
 		fill->received += ok->count;
 		if (fill->received < fill->size) {
-			reply_clear(&request->reply);
 			send_fill_read(fill);
 			return;
 		}
 		finish_fill(fill);
 	}
-	request_clear(request);
+	request_free(request);
 	free(fill);
 	read->pending_fills--;
 	schedule_step(read);
@@ -646,7 +645,6 @@ on_fill_reply(struct request *request, void *context)
 static struct tier_part *
 start_fill(struct tier_read *read, struct tier_part *first)
 {
-	const struct request *parent = read->request;
 	struct tier_fill *fill = NEW(struct tier_fill);
 	struct tier_part *end = first;
 
@@ -658,10 +656,7 @@ start_fill(struct tier_read *read, struct tier_part *first)
 	fill->read = read;
 	fill->first = first;
 	fill->end = end;
-	fill->request.call.proc = &procs[NFS3_READ];
-	fill->request.call.caller = parent->call.caller;
-	fill->request.origin.purpose = parent->origin.purpose;
-	request_inherit_limits(&fill->request, parent);
+	fill->request = request_child(read->request, NFS3_READ);
 	read->pending_fills++;
 	read->fetched = true;
 	send_fill_read(fill);

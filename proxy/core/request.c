@@ -4,14 +4,35 @@
 
 #include "proxy/lib/memory.h"
 
+void
+request_init(struct request *request, unsigned proc, const struct credential *caller)
+{
+	*request = (struct request){ .call = { .proc = &procs[proc], .caller = *caller } };
+}
+
 struct request *
 request_new(unsigned proc, const struct credential *caller)
 {
-	struct request *request = NEW(struct request);
+	struct request *request = must(malloc(sizeof(*request)));
 
-	request->call.proc = &procs[proc];
-	request->call.caller = *caller;
+	request_init(request, proc, caller);
 	return request;
+}
+
+struct request *
+request_child(const struct request *parent, unsigned proc)
+{
+	struct request *child = request_new(proc, &parent->call.caller);
+
+	child->origin = parent->origin;
+	return child;
+}
+
+void
+request_reset(struct request *request)
+{
+	request->xid = 0;
+	reply_clear(&request->reply);
 }
 
 void
@@ -60,22 +81,13 @@ request_complete_with_status(struct request *request, nfsstat3 status)
 }
 
 void
-request_inherit_limits(struct request *request, const struct request *parent)
-{
-	request->origin.refusable_bytes = parent->origin.refusable_bytes;
-	request->origin.contended = parent->origin.contended;
-}
-
-void
 request_send_access(const struct request *parent, struct stage *next, request_callback *done,
 		    void *context)
 {
-	struct request *child = request_new(NFS3_ACCESS, &parent->call.caller);
+	struct request *child = request_child(parent, NFS3_ACCESS);
 
 	child->call.args.access = (ACCESS3args){ parent->call.args.handle, FILE_ACCESS };
-	child->origin.purpose = parent->origin.purpose;
 	child->bypass_cache = true;
-	request_inherit_limits(child, parent);
 	request_submit(child, next, done, context);
 }
 

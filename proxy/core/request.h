@@ -150,12 +150,30 @@ struct stage {
 	struct stage *next;
 };
 
-/* Allocates a request for a stage's own call. What its arguments point to must outlive it. */
+/*
+ * Allocates a request for a call that `parent` waits for. It gets the parent's credential and
+ * origin, and nothing else. What its arguments point to must outlive it.
+ */
+struct request *request_child(const struct request *parent, unsigned proc);
+
+/*
+ * Allocates a request that no other waits for, or that may outlast its cause. No limit may refuse
+ * it, as that would release no client's memory.
+ */
 struct request *request_new(unsigned proc, const struct credential *caller);
 void request_free(struct request *request);
 
+/* Like request_new(), for a request that is embedded in another struct. */
+void request_init(struct request *request, unsigned proc, const struct credential *caller);
+
 /* Releases the call and the reply of a request that is embedded in another struct. */
 void request_clear(struct request *request);
+
+/*
+ * Drops the reply and the XID, so that the request can be sent again as a new call. Under its old
+ * XID, the NAS might answer it from the duplicate request cache.
+ */
+void request_reset(struct request *request);
 
 /*
  * Gives the request to `stage`. Unless `callback` is NULL, it is called when the request completes.
@@ -168,12 +186,6 @@ void request_complete(struct request *request, enum request_outcome outcome);
 
 /* Completes the request with a reply that holds only `status`. */
 void request_complete_with_status(struct request *request, nfsstat3 status);
-
-/*
- * Lets the limits stage refuse a stage's own `request` if it could refuse `parent`, which waits for
- * it.
- */
-void request_inherit_limits(struct request *request, const struct request *parent);
 
 /*
  * Sends ACCESS for the file and the caller of `parent`, which also revalidates the file's

@@ -214,8 +214,7 @@ mount_task_send_nfs(struct mount_task *task, unsigned proc, const struct handle 
 {
 	struct request *request = &task->request;
 
-	reply_clear(&request->reply);
-	request->xid = 0;
+	request_reset(request);
 	request->bypass_cache = true;
 	request->call.proc = &procs[proc];
 	/* This serves GETATTR too, because the arguments of both begin with the handle. */
@@ -296,7 +295,7 @@ mount_task_start(struct mount_task *task, struct front *front, struct front_expo
 	task->front_export = front_export;
 	task->export = front_export->export;
 	task->started_at = clock_now();
-	task->request.call.caller = *caller;
+	request_init(&task->request, NFS3_NULL, caller);
 	snprintf(task->requested_path, MOUNT_PATH_SIZE, "%s", path);
 	TAILQ_INSERT_TAIL(&front->mount_tasks, task, entry);
 	front->mount_task_count++;

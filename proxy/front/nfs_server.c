@@ -212,7 +212,7 @@ retry_later(struct client_call *call, int64_t now)
 		end_call(call);
 		return;
 	}
-	reply_clear(&request->reply);
+	request_reset(request);
 	request->jukebox_delay = 0;
 	admit_queue_add(&call->front_export->admit_queue, &call->waiting);
 }

@@ -109,8 +109,7 @@ prepare_call(struct path_walk *walk, unsigned proc, const struct handle *handle)
 {
 	struct request *request = &walk->request;
 
-	reply_clear(&request->reply);
-	request->xid = 0;
+	request_reset(request);
 	request->bypass_cache = walk->options.bypass_cache;
 	request->call.proc = &procs[proc];
 	request->call.args.name = (diropargs3){ handle_view(handle), walk->name };
@@ -340,7 +339,7 @@ path_walk_start(struct front *front, struct front_export *front_export, const ch
 	walk->done = done;
 	walk->context = context;
 	walk->started_at = clock_now();
-	walk->request.call.caller = *caller;
+	request_init(&walk->request, NFS3_NULL, caller);
 	snprintf(walk->path, sizeof(walk->path), "%s", path);
 	front->walk_count++;
 	if (restart(walk))

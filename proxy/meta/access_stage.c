@@ -52,7 +52,7 @@ static void
 submit(struct stage *base, struct request *client)
 {
 	struct access_stage *stage = CONTAINER_OF(base, struct access_stage, stage);
-	struct request *access = request_new(NFS3_ACCESS, &client->call.caller);
+	struct request *access = request_child(client, NFS3_ACCESS);
 	struct access_call *call = NEW(struct access_call);
 
 	call->client = client;
@@ -61,7 +61,6 @@ submit(struct stage *base, struct request *client)
 	access->call.args.access =
 		(ACCESS3args){ handle_view(&call->object), client->call.args.access.access };
 	access->bypass_cache = true;
-	request_inherit_limits(access, client);
 	request_submit(access, base->next, on_reply, call);
 }
 

@@ -77,8 +77,7 @@ new_call(struct meta_background *background, unsigned proc, const nfs_fh3 *dir,
 
 	bg_call->background = background;
 	handle_set(&bg_call->dir, dir);
-	bg_call->request.call.proc = &procs[proc];
-	bg_call->request.call.caller = *caller;
+	request_init(&bg_call->request, proc, caller);
 	bg_call->request.call.args.handle = handle_view(&bg_call->dir);
 	bg_call->request.bypass_cache = true;
 	return bg_call;
@@ -115,7 +114,6 @@ advance_cookie(struct request *request)
 	while (listing_next(&cursor, &entry))
 		args->cookie = entry.cookie;
 	memcpy(args->cookieverf, listing->verifier, sizeof(args->cookieverf));
-	request->xid = 0;
 	return !cursor.eof && args->cookie != start;
 }
 
@@ -126,6 +124,7 @@ on_readdir_reply(struct request *request, void *context)
 	struct meta_background *background = bg_call->background;
 
 	if (request_succeeded(request) && request->cached && advance_cookie(request)) {
+		request_reset(request);
 		request_submit(request, background->stage, on_readdir_reply, bg_call);
 		return;
 	}

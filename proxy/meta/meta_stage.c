@@ -157,7 +157,7 @@ on_readdir_reply(struct request *request, void *context)
 		/* Resend the READDIR, so that the client gets the NAS's reply to its own call. */
 		ctx->stage->no_readdirplus |= status == NFS3ERR_NOTSUPP ||
 					      request->reply.rpc.result == RPC_RESULT_PROC_UNAVAIL;
-		request->xid = 0;
+		request_reset(request);
 		request_submit(request, ctx->stage->stage.next, on_reply, ctx);
 		return;
 	}
@@ -239,12 +239,11 @@ on_woken(struct request *request, void *stage)
 		serve(stage, request, META_AFTER_WAIT);
 }
 
-/* A meta_dir_check is the call that check_dir() sends for the request `parent`. */
+/* A meta_dir_check is the state of the call that check_dir() sends for `parent`. */
 struct meta_dir_check {
 	struct meta_stage *stage;
 	struct request *parent;
 	struct handle dir;
-	struct request request;
 };
 
 static void
@@ -257,7 +256,7 @@ on_dir_checked(struct request *request, void *context)
 		serve(check->stage, check->parent, META_AFTER_DIR_CHECK);
 	else
 		request_complete(check->parent, request->outcome);
-	request_clear(request);
+	request_free(request);
 	free(check);
 }
 
@@ -270,22 +269,19 @@ static void
 check_dir(struct meta_stage *stage, struct request *parent, const struct meta_hints *hints)
 {
 	struct meta_dir_check *check = NEW(struct meta_dir_check);
-	struct call *call = &check->request.call;
+	struct request *child =
+		request_child(parent, hints->send_access ? NFS3_ACCESS : NFS3_GETATTR);
 
 	check->stage = stage;
 	check->parent = parent;
-	call->caller = parent->call.caller;
 	if (hints->send_access) {
-		call->proc = &procs[NFS3_ACCESS];
-		call->args.access = (ACCESS3args){ parent->call.args.handle, DIR_ACCESS };
-		check->request.bypass_cache = true;
+		child->call.args.access = (ACCESS3args){ parent->call.args.handle, DIR_ACCESS };
+		child->bypass_cache = true;
 	} else {
 		check->dir = hints->dir;
-		call->proc = &procs[NFS3_GETATTR];
-		call->args.handle = handle_view(&check->dir);
+		child->call.args.handle = handle_view(&check->dir);
 	}
-	request_inherit_limits(&check->request, parent);
-	request_submit(&check->request, &stage->stage, on_dir_checked, check);
+	request_submit(child, &stage->stage, on_dir_checked, check);
 }
 
 /* Answers `request` from the cache, or else takes the next step for a miss. */

@@ -108,7 +108,7 @@ on_target_lookup_reply(struct request *lookup, void *context)
 static void
 look_up_rename_target(struct recheck_ctx *ctx, uint32_t node)
 {
-	struct request *lookup = request_new(NFS3_LOOKUP, &ctx->request->call.caller);
+	struct request *lookup = request_child(ctx->request, NFS3_LOOKUP);
 
 	lookup->call.args.name = ctx->request->call.args.rename.to;
 	lookup->route.preferred_node = node;
@@ -148,8 +148,7 @@ send_call(struct recheck_ctx *ctx, uint32_t node)
 static void
 resend_call(struct recheck_ctx *ctx, uint32_t node)
 {
-	reply_clear(&ctx->request->reply);
-	ctx->request->xid = 0; /* else the NAS might answer from its duplicate request cache */
+	request_reset(ctx->request);
 	send_call(ctx, node);
 }
 
@@ -311,8 +310,7 @@ refresh_node(struct recheck_ctx *ctx)
 {
 	struct request *request = ctx->request;
 	bool is_file = ctx->known.object.attributes.type == NF3REG;
-	struct request *refresh =
-		request_new(is_file ? NFS3_COMMIT : NFS3_READDIR, &request->call.caller);
+	struct request *refresh = request_child(request, is_file ? NFS3_COMMIT : NFS3_READDIR);
 
 	refresh->call.args.handle = *subject_handle(&request->call);
 	if (!is_file)

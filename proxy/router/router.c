@@ -320,7 +320,7 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 	}
 	route->backoff = MIN(MAX(2 * route->backoff, MIN_JUKEBOX_BACKOFF), MAX_JUKEBOX_BACKOFF);
 	route->not_before = now + route->backoff;
-	route->request->xid = 0; /* else the NAS might answer from its duplicate request cache */
+	request_reset(route->request);
 	return true;
 }
 
@@ -332,7 +332,7 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 static void
 confirm_nfs_is_served(struct router *router, struct route_ctx *route, unsigned link, int64_t now)
 {
-	route->request->xid = 0;
+	request_reset(route->request);
 	if (!send_on_link(router, route, &router->null_call, link, now))
 		dispatch(router, route, now);
 }

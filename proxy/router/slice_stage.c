@@ -32,7 +32,7 @@ struct slice_stage {
 };
 
 struct slice {
-	struct request request;
+	struct request *request;
 	struct sliced_io *io;
 	uint32_t start, size, done; /* in bytes; `start` is relative to the call's offset */
 	bool eof;
@@ -98,7 +98,7 @@ merge_attributes(struct sliced_io *io, const fattr3 *attributes)
 static uint32_t
 handle_read_reply(struct slice *slice)
 {
-	const READ3resok *ok = &slice->request.reply.results.read.READ3res_u.resok;
+	const READ3resok *ok = &slice->request->reply.results.read.READ3res_u.resok;
 	uint32_t count = ok->count;
 
 	if (count > 0)
@@ -108,7 +108,7 @@ handle_read_reply(struct slice *slice)
 	/*
 	 * The reply is freed at once, because `buffers` was charged for only one copy of the data.
 	 */
-	reply_clear(&slice->request.reply);
+	reply_clear(&slice->request->reply);
 	return count;
 }
 
@@ -119,7 +119,7 @@ handle_read_reply(struct slice *slice)
 static uint32_t
 handle_write_reply(struct slice *slice)
 {
-	const WRITE3resok *ok = &slice->request.reply.results.write.WRITE3res_u.resok;
+	const WRITE3resok *ok = &slice->request->reply.results.write.WRITE3res_u.resok;
 	struct sliced_io *io = slice->io;
 	uint64_t verifier;
 
@@ -171,9 +171,9 @@ join_write(struct sliced_io *io, struct reply *reply)
 	const struct slice *last;
 	uint32_t size = contiguous_bytes(io, &last);
 
-	if (size == 0 && !request_succeeded(&last->request)) {
-		reply_set_status(reply, last->request.reply.results.status);
-		reply->rpc = last->request.reply.rpc;
+	if (size == 0 && !request_succeeded(last->request)) {
+		reply_set_status(reply, last->request->reply.results.status);
+		reply->rpc = last->request->reply.rpc;
 		return;
 	}
 	reply_set_status(reply, NFS3_OK);
@@ -200,7 +200,7 @@ put_sliced_io(struct sliced_io *io)
 	else if (!io->stopped)
 		join_write(io, &request->reply);
 	for (unsigned i = 0; i < io->count; i++)
-		request_clear(&io->slices[i].request);
+		request_free(io->slices[i].request);
 	buffer_release(io->data);
 	free(io);
 	if (joined)
@@ -216,7 +216,7 @@ static void
 send_slice(struct slice *slice)
 {
 	const union proc_args *whole = &slice->io->request->call.args;
-	union proc_args *args = &slice->request.call.args;
+	union proc_args *args = &slice->request->call.args;
 	uint32_t from = slice->start + slice->done, size = slice->size - slice->done;
 
 	*args = *whole;
@@ -228,8 +228,8 @@ send_slice(struct slice *slice)
 		args->write.count = args->write.data.data_len = size;
 		args->write.data.data_val += from;
 	}
-	slice->request.xid = 0;
-	request_submit(&slice->request, slice->io->stage->stage.next, on_slice_reply, slice);
+	request_reset(slice->request);
+	request_submit(slice->request, slice->io->stage->stage.next, on_slice_reply, slice);
 }
 
 static void
@@ -278,10 +278,8 @@ send_slices(struct slice_stage *stage, struct request *request, uint64_t offset,
 		slice->io = io;
 		slice->start = start;
 		slice->size = end - start;
-		slice->request.call.proc = request->call.proc;
-		slice->request.call.caller = request->call.caller;
-		slice->request.origin.purpose = request->origin.purpose;
-		slice->request.mutation.id = request->mutation.fingerprint;
+		slice->request = request_child(request, request->call.proc->id);
+		slice->request->mutation.id = request->mutation.fingerprint;
 		start = end;
 		send_slice(slice);
 	}
@@ -345,7 +343,7 @@ slice_unless_append(struct slice_stage *stage, struct request *request, unsigned
 	}
 	check = NEW(struct slice_size_check);
 	*check = (struct slice_size_check){ stage, request, slices };
-	getattr = request_new(NFS3_GETATTR, &request->call.caller);
+	getattr = request_child(request, NFS3_GETATTR);
 	getattr->call.args.handle = write->file;
 	request_submit(getattr, stage->stage.next, on_getattr_reply, check);
 }

@@ -64,7 +64,7 @@ on_atime_fixed(struct request *setattr, void *context)
 static void
 send_atime_fix(struct stage *next, struct request *request, const nfs_fh3 *object)
 {
-	struct request *setattr = request_new(NFS3_SETATTR, &request->call.caller);
+	struct request *setattr = request_child(request, NFS3_SETATTR);
 
 	setattr->call.args.setattr = (SETATTR3args){
 		.object = *object,

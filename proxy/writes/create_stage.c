@@ -8,7 +8,7 @@
 struct create_ctx {
 	struct stage *stage;
 	struct request *request; /* the client's CREATE */
-	struct request step;     /* the call in flight on its behalf */
+	struct request *step;    /* the call in flight on its behalf */
 	struct handle file;
 	bool may_have_created; /* the reply to a GUARDED copy was lost, and the retry got EXIST */
 };
@@ -17,10 +17,10 @@ static void
 complete_create(struct create_ctx *ctx)
 {
 	struct request *request = ctx->request;
-	enum request_outcome outcome = ctx->step.outcome;
+	enum request_outcome outcome = ctx->step->outcome;
 
-	request->trace = ctx->step.trace;
-	request_clear(&ctx->step);
+	request->trace = ctx->step->trace;
+	request_free(ctx->step);
 	free(ctx);
 	request_complete(request, outcome);
 }
@@ -28,24 +28,24 @@ complete_create(struct create_ctx *ctx)
 static void
 complete_with_step_reply(struct create_ctx *ctx)
 {
-	reply_move(&ctx->request->reply, &ctx->step.reply);
+	reply_move(&ctx->request->reply, &ctx->step->reply);
 	complete_create(ctx);
 }
 
-/* Resets `step` for a call of `proc`, and returns its arguments for the caller to fill in. */
+/* Replaces `step` with a call of `proc`, and returns its arguments for the caller to fill in. */
 static union proc_args *
 prepare_step(struct create_ctx *ctx, unsigned proc)
 {
-	request_clear(&ctx->step);
-	ctx->step = (struct request){ .call = { .proc = &procs[proc],
-						.caller = ctx->request->call.caller } };
-	return &ctx->step.call.args;
+	if (ctx->step != NULL)
+		request_free(ctx->step);
+	ctx->step = request_child(ctx->request, proc);
+	return &ctx->step->call.args;
 }
 
 static void
 send_step(struct create_ctx *ctx, request_callback *callback)
 {
-	request_submit(&ctx->step, ctx->stage->next, callback, ctx);
+	request_submit(ctx->step, ctx->stage->next, callback, ctx);
 }
 
 /*
@@ -55,7 +55,7 @@ send_step(struct create_ctx *ctx, request_callback *callback)
 static void
 complete_with_step_error(struct create_ctx *ctx)
 {
-	const struct reply *cause = &ctx->step.reply;
+	const struct reply *cause = &ctx->step->reply;
 	struct reply *reply = &ctx->request->reply;
 
 	reply_set_status(reply, cause->results.status);

@@ -198,7 +198,7 @@ complete_with_retry_reply(struct replay_ctx *ctx)
 static void
 send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callback *callback)
 {
-	struct request *query = request_new(proc, &ctx->request->call.caller);
+	struct request *query = request_child(ctx->request, proc);
 
 	query->call.args.name = what;
 	query->mutation.in_doubt =

@@ -551,8 +551,7 @@ init_job(struct unstable_job *job, const struct write_batch *batch, unsigned pro
 {
 	job->file = batch->file->handle;
 	job->batch = batch->id;
-	job->request.call.proc = &procs[proc];
-	job->request.call.caller = *caller;
+	request_init(&job->request, proc, caller);
 	job->request.mutation.in_doubt = true;
 	return &job->request.call.args;
 }
