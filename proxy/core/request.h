@@ -92,7 +92,7 @@ struct request_mutation {
 	struct handle *name_handles;
 
 	struct mutation_copies *copies; /* set from the replay stage down */
-	bool in_doubt; /* an earlier attempt may have run, or the call is the daemon's own */
+	bool in_doubt;                  /* an attempt that got no reply may have been executed */
 };
 
 struct request;
@@ -105,10 +105,15 @@ struct request {
 	uint32_t xid;      /* toward the NAS; 0 until the first attempt, and the same for all */
 	bool bypass_cache; /* the NAS must answer; the caches only learn from it */
 
+	/*
+	 * The call repairs or examines an earlier mutation. It is retried for as long as it gets
+	 * JUKEBOX, and does not queue behind held calls.
+	 */
+	bool is_internal;
+
 	struct request_origin origin;
 	struct request_route route;
 	struct request_mutation mutation;
-	unsigned garbled_replies; /* replies to this call that could not be decoded */
 
 	enum share_mode share_mode;
 	uint64_t dataset_mask;        /* one bit for each dataset that a warm-up's READ loads */
@@ -202,6 +207,13 @@ bool request_propagate_jukebox(const struct request *request, struct request *pa
 
 /* Returns true if the request got a reply with NFS3_OK. */
 bool request_succeeded(const struct request *request);
+
+/* Returns true if JUKEBOX must not be the reply, because it would leave an outcome undecided. */
+static inline bool
+request_needs_final_reply(const struct request *request)
+{
+	return request->is_internal || request->mutation.in_doubt;
+}
 
 static inline void
 request_trace_link(struct request *request, unsigned link)

@@ -23,10 +23,11 @@ struct mutation_copies {
 	/* This is what the call's first name led to beforehand. It is empty if that is unknown. */
 	const struct handle *source_handle;
 
-	unsigned abandoned_count; /* copies abandoned so far */
-	unsigned open_count;      /* abandoned copies whose replies may still arrive */
-	uint32_t last_node;       /* node of the last abandoned copy, or NODE_ANY */
-	bool node_stalled;        /* that copy's link was unresponsive */
+	unsigned abandoned_count;   /* copies abandoned so far */
+	unsigned open_count;        /* abandoned copies whose replies may still arrive */
+	uint32_t last_node;         /* node of the last abandoned copy, or NODE_ANY */
+	bool node_stalled;          /* that copy's link was unresponsive */
+	unsigned malformed_replies; /* replies that could not be decoded */
 
 	/* These sum up the replies to abandoned copies. Replies to a WRITE are not counted. */
 	unsigned late_replies;

@@ -350,7 +350,7 @@ static bool
 may_resend(const struct request *request)
 {
 	return request->route.only_node == NODE_ANY &&
-	       !(proc_mutates(request->call.proc) && request->mutation.in_doubt);
+	       !(proc_mutates(request->call.proc) && request_needs_final_reply(request));
 }
 
 static void

@@ -31,6 +31,7 @@ struct route_ctx {
 	struct route_hint hint;
 	LIST_HEAD(, route_attempt) attempts; /* newest first */
 	unsigned attempt_count;
+	unsigned malformed_replies; /* unless the call is a mutation */
 	int64_t late_at, idle_delay;
 	int64_t not_before, backoff;
 	struct mutation_record *record; /* for the mutation's next attempt */
@@ -302,7 +303,7 @@ is_program_unavailable(const struct reply *reply)
 
 /*
  * Returns true, and schedules a retry, if `reply` means that the NAS did not run the call and may
- * do so later. JUKEBOX is retried without limit for a request that is `in_doubt`, and for a
+ * do so later. JUKEBOX is retried without limit if request_needs_final_reply(), and for a
  * procedure that Linux would not retry.
  */
 static bool
@@ -314,7 +315,8 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 		link_report_error(link, LINK_ERROR_LOST,
 				  "the NAS says that it does not serve NFS version 3");
 	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
-		   (route->backoff >= MAX_JUKEBOX_BACKOFF && !route->request->mutation.in_doubt &&
+		   (route->backoff >= MAX_JUKEBOX_BACKOFF &&
+		    !request_needs_final_reply(route->request) &&
 		    proc_retried_after_jukebox(proc))) {
 		return false;
 	}
@@ -399,8 +401,12 @@ handle_failure(const struct route_attempt *attempt, struct route_ctx *route,
 {
 	struct router *router = attempt->router;
 	struct request *request = route->request;
+	/* A mutation gets a new route for each attempt, so its count is kept with its copies. */
+	unsigned *malformed_replies = proc_mutates(request->call.proc)
+					      ? &request->mutation.copies->malformed_replies
+					      : &route->malformed_replies;
 
-	if (malformed && ++request->garbled_replies >= MAX_MALFORMED_REPLIES) {
+	if (malformed && ++*malformed_replies >= MAX_MALFORMED_REPLIES) {
 		log_malformed_replies(attempt, request->call.proc);
 		detach_all_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);

@@ -14,7 +14,7 @@ struct late_create_ctx {
 };
 
 /*
- * With `in_doubt` set, the request never gets JUKEBOX, and does not queue behind the held calls
+ * With `is_internal` set, the request never gets JUKEBOX, and does not queue behind the held calls
  * that are waiting for this very cleanup.
  */
 static struct request *
@@ -26,7 +26,7 @@ new_request(struct late_create_ctx *ctx, unsigned proc)
 
 	request->call.args.name =
 		(diropargs3){ handle_view(&creation->object.handle), creation->name };
-	request->mutation.in_doubt = true;
+	request->is_internal = true;
 	return request;
 }
 

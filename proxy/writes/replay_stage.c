@@ -201,8 +201,7 @@ send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callb
 	struct request *query = request_child(ctx->request, proc);
 
 	query->call.args.name = what;
-	query->mutation.in_doubt =
-		true; /* JUKEBOX would be no evidence, so the router must retry */
+	query->is_internal = true; /* JUKEBOX would be no evidence, so the router must retry */
 	request_submit(query, ctx->stage->stage.next, callback, ctx);
 }
 
@@ -574,7 +573,7 @@ may_hold(struct replay_ctx *ctx)
 	const struct request *request = ctx->request;
 	const struct replay_stage *stage = ctx->stage;
 
-	return request->call.proc->id != NFS3_WRITE || request->mutation.in_doubt ||
+	return request->call.proc->id != NFS3_WRITE || request_needs_final_reply(request) ||
 	       ctx->held.listed ||
 	       held_calls_bytes(stage->held) < stage->budget->limit / HELD_BYTES_DIVISOR;
 }
@@ -631,7 +630,7 @@ submit(struct stage *base, struct request *request)
 	ctx->journal_index = JOURNAL_NO_INDEX;
 	ctx->copies = (struct mutation_copies){
 		.subject = { request->mutation.id, footprint_of(&request->call), &request->call,
-			     .is_internal = request->mutation.in_doubt },
+			     .is_internal = request->is_internal },
 		.source_handle = &ctx->journal_entry.pre_state.before.handle,
 		.on_copy_ended = on_copy_ended
 	};

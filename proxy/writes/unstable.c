@@ -542,7 +542,7 @@ unstable_has_jobs(const struct unstable *unstable)
 }
 
 /*
- * JUKEBOX would leave the batch undecided, so `in_doubt` makes the router retry until it gets
+ * JUKEBOX would leave the batch undecided, so `is_internal` makes the router retry until it gets
  * another reply.
  */
 static union proc_args *
@@ -552,7 +552,7 @@ init_job(struct unstable_job *job, const struct write_batch *batch, unsigned pro
 	job->file = batch->file->handle;
 	job->batch = batch->id;
 	request_init(&job->request, proc, caller);
-	job->request.mutation.in_doubt = true;
+	job->request.is_internal = true;
 	return &job->request.call.args;
 }
 
