@@ -9,14 +9,6 @@
 #include "proxy/blocks/preload.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The stages below set `name_handles` to the files that a REMOVE's or RENAME's names referred to.
- */
-struct blocks_mutation {
-	struct blocks_stage *stage;
-	struct handle name_handles[2];
-};
-
 static void
 invalidate_file(const struct blocks_stage *stage, const nfs_fh3 *file)
 {
@@ -39,19 +31,20 @@ changes_object(unsigned proc)
 static void
 on_mutation_reply(struct request *request, void *context)
 {
-	struct blocks_mutation *mutation = context;
+	const struct blocks_stage *stage = context;
 	unsigned proc = request->call.proc->id;
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
-	nfs_fh3 removed = handle_view(&mutation->name_handles[proc == NFS3_RENAME]);
 
-	if (changes_object(proc))
-		invalidate_file(mutation->stage, &request->call.args.handle);
-	else if (proc == NFS3_CREATE && request->outcome == OUTCOME_REPLIED && child != NULL)
-		invalidate_file(mutation->stage, child);
-	else if (request_succeeded(request))
-		invalidate_file(mutation->stage, &removed);
-	request->mutation.name_handles = NULL;
-	free(mutation);
+	if (changes_object(proc)) {
+		invalidate_file(stage, &request->call.args.handle);
+	} else if (proc == NFS3_CREATE) {
+		if (request->outcome == OUTCOME_REPLIED && child != NULL)
+			invalidate_file(stage, child);
+	} else if (request_succeeded(request)) {
+		nfs_fh3 removed = handle_view(&request->mutation.name_handles[proc == NFS3_RENAME]);
+
+		invalidate_file(stage, &removed);
+	}
 	request_complete(request, request->outcome);
 }
 
@@ -74,11 +67,8 @@ submit(struct stage *base, struct request *request)
 	} else if (request->call.proc->id == NFS3_READ && request->share_mode == SHARE_MODE_NONE) {
 		preload_start(stage, request);
 	} else if (touches_data(&request->call)) {
-		struct blocks_mutation *mutation = NEW(struct blocks_mutation);
-
-		mutation->stage = stage;
-		request->mutation.name_handles = mutation->name_handles;
-		request_submit(request, base->next, on_mutation_reply, mutation);
+		request_want_name_handles(request);
+		request_submit(request, base->next, on_mutation_reply, stage);
 	} else {
 		request_submit(request, base->next, NULL, NULL);
 	}

@@ -41,6 +41,8 @@ request_clear(struct request *request)
 	assert(request->depth == 0);
 	call_clear(&request->call);
 	reply_clear(&request->reply);
+	free(request->mutation.name_handles);
+	request->mutation.name_handles = NULL;
 }
 
 void
@@ -78,6 +80,16 @@ request_complete_with_status(struct request *request, nfsstat3 status)
 {
 	reply_set_status(&request->reply, status);
 	request_complete(request, OUTCOME_REPLIED);
+}
+
+void
+request_want_name_handles(struct request *request)
+{
+	unsigned proc = request->call.proc->id;
+
+	if (request->mutation.name_handles == NULL &&
+	    (proc == NFS3_REMOVE || proc == NFS3_RMDIR || proc == NFS3_RENAME))
+		request->mutation.name_handles = must(calloc(2, sizeof(struct handle)));
 }
 
 void

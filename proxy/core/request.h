@@ -86,8 +86,9 @@ struct request_mutation {
 	uint64_t id;          /* or 0; for a slice, the fingerprint of its WRITE */
 
 	/*
-	 * Unless NULL, this points to two handles. The replay stage fills in what the names of a
-	 * REMOVE, RMDIR or RENAME referred to before the call.
+	 * After request_want_name_handles(), the replay stage stores here what the two names of a
+	 * REMOVE, RMDIR or RENAME referred to before the call. Otherwise it is NULL. The request
+	 * owns it.
 	 */
 	struct handle *name_handles;
 
@@ -171,7 +172,7 @@ void request_free(struct request *request);
 /* Like request_new(), for a request that is embedded in another struct. */
 void request_init(struct request *request, unsigned proc, const struct credential *caller);
 
-/* Releases the call and the reply of a request that is embedded in another struct. */
+/* Like request_free(), for a request that is embedded in another struct. */
 void request_clear(struct request *request);
 
 /*
@@ -191,6 +192,12 @@ void request_complete(struct request *request, enum request_outcome outcome);
 
 /* Completes the request with a reply that holds only `status`. */
 void request_complete_with_status(struct request *request, nfsstat3 status);
+
+/*
+ * Asks for mutation.name_handles if the call is a REMOVE, RMDIR or RENAME. They are optional
+ * because a RENAME's target costs a LOOKUP.
+ */
+void request_want_name_handles(struct request *request);
 
 /*
  * Sends ACCESS for the file and the caller of `parent`, which also revalidates the file's

@@ -17,7 +17,6 @@
 struct inval_mutation {
 	struct inval_stage *stage;
 	struct request *request;
-	struct handle name_handles[2];
 
 	TAILQ_ENTRY(inval_mutation) entry;
 	int64_t due;
@@ -131,8 +130,6 @@ on_mutation_reply(struct request *request, void *context)
 	TAILQ_REMOVE(&mutation->stage->mutations, mutation, entry);
 	unregister_names(mutation->stage->shared, mutation);
 	queue_events(mutation, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
-	if (request->mutation.name_handles == mutation->name_handles)
-		request->mutation.name_handles = NULL;
 	free(mutation);
 	request_complete(request, request->outcome);
 }
@@ -144,8 +141,7 @@ send_mutation(struct inval_stage *stage, struct request *request)
 
 	mutation->stage = stage;
 	mutation->request = request;
-	if (request->mutation.name_handles == NULL)
-		request->mutation.name_handles = mutation->name_handles;
+	request_want_name_handles(request);
 	register_names(stage->shared, mutation);
 	schedule_interim(mutation, clock_now());
 	request_submit(request, stage->stage.next, on_mutation_reply, mutation);

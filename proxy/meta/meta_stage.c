@@ -29,13 +29,10 @@ struct meta_call {
 	struct meta_stage *stage;
 	int64_t sent_at;
 	uint64_t inflight_key; /* to end on completion; or 0 */
-	union {
-		struct handle name_handles[2];
-		struct {
-			const struct proc *proc;
-			READDIRPLUS3args args; /* READDIR's arguments fit too */
-		} original; /* the client's call, if send_readdir() replaced it */
-	};
+	struct {
+		const struct proc *proc;
+		READDIRPLUS3args args; /* READDIR's arguments fit too */
+	} original;                    /* the client's call, if send_readdir() replaced it */
 };
 
 /*
@@ -96,8 +93,6 @@ on_mutation_reply(struct request *request, void *context)
 	metacache_end_mutation(params->meta_export, &request->call,
 			       request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
 			       request->mutation.name_handles, ctx->sent_at, meta_now());
-	if (request->mutation.name_handles == ctx->name_handles)
-		request->mutation.name_handles = NULL;
 	finish_call(ctx, request);
 }
 
@@ -107,8 +102,7 @@ send_mutation(struct meta_stage *stage, struct request *request)
 	struct meta_call *ctx = new_call(stage, 0);
 
 	metacache_begin_mutation(stage->params.meta_export, &request->call);
-	if (request->mutation.name_handles == NULL)
-		request->mutation.name_handles = ctx->name_handles;
+	request_want_name_handles(request);
 	request_submit(request, stage->stage.next, on_mutation_reply, ctx);
 }
 
