@@ -87,6 +87,21 @@ reply_set_status(struct reply *reply, nfsstat3 status)
 }
 
 void
+reply_set_read(struct reply *reply, const fattr3 *attributes, struct buffer *buffer, char *data,
+	       uint32_t count, bool eof)
+{
+	READ3resok *ok = &reply->results.read.READ3res_u.resok;
+
+	reply_set_status(reply, NFS3_OK);
+	reply->record = buffer;
+	if (attributes != NULL)
+		ok->file_attributes = (post_op_attr){ TRUE, { *attributes } };
+	ok->count = ok->data.data_len = count;
+	ok->data.data_val = data;
+	ok->eof = eof;
+}
+
+void
 reply_set_record(struct reply *reply, struct buffer *record)
 {
 	buffer_release(reply->record);

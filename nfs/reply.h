@@ -49,6 +49,13 @@ void reply_move(struct reply *to, struct reply *from);
 /* Replaces `reply` with an NFS reply that has only this status. */
 void reply_set_status(struct reply *reply, nfsstat3 status);
 
+/*
+ * Replaces `reply` with a successful READ reply. `attributes` may be NULL. `data` lies in `buffer`,
+ * and the reply takes over the caller's reference to that.
+ */
+void reply_set_read(struct reply *reply, const fattr3 *attributes, struct buffer *buffer,
+		    char *data, uint32_t count, bool eof);
+
 /* Replaces reply->record, and takes over the caller's reference to the new one. */
 void reply_set_record(struct reply *reply, struct buffer *record);
 

@@ -1,11 +1,11 @@
 #include "proxy/blocks/block_fill.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "proxy/blocks/admit.h"
 #include "proxy/blocks/disk_read.h"
+#include "proxy/core/short_read.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/limits/limits.h"
@@ -27,7 +27,6 @@ struct block_fill {
 	struct handle file;
 	int64_t sent_at;       /* of the first READ for this fill */
 	struct buffer *joined; /* collects the data of short replies; otherwise NULL */
-	uint32_t received;
 };
 
 /* Returns the bytes per second that the request's user may read, or CONFIG_UNLIMITED. */
@@ -137,19 +136,16 @@ block_fill_check_reply(const struct blocks_stage *stage, struct request *request
 		       struct file_view *view, struct cache_range *range)
 {
 	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
-	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
 
 	view->known = false;
 	if (!request_succeeded(request))
 		return false;
 	metacache_view(stage->meta_export, &request->call.args.handle, NULL, sent_at, view);
-	if (attributes == NULL || !view->cacheable || !view->known ||
-	    !version_equal(&view->attributes, attributes))
+	if (!view->cacheable || !view->known ||
+	    !short_read_is_of_version(request, &view->attributes))
 		return false;
 	*range = block_fill_read_range(stage, request, view);
-	/* If the reply's count or eof disagrees with the file's size, the file was changing. */
-	if (ok->count == 0 || ok->count > range->size ||
-	    (ok->eof && range->offset + ok->count != attributes->size))
+	if (ok->count > range->size) /* the file has grown since its attributes were taken */
 		return false;
 	range->size = ok->count;
 	return true;
@@ -230,17 +226,19 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 
 static void on_read_reply(struct request *request, void *context);
 
-/* Sends a READ for the bytes that have not arrived yet. */
 static void
-send_read(struct block_fill *fill)
+handle_short_reply(struct block_fill *fill)
 {
 	struct request *request = &fill->request;
 
-	request_reset(request);
-	request->call.args.read = (READ3args){ handle_view(&fill->file),
-					       fill->reservation.range.offset + fill->received,
-					       fill->reservation.range.size - fill->received };
-	request_submit(request, fill->stage->stage.next, on_read_reply, fill);
+	if (fill->joined == NULL)
+		fill->joined = must(buffer_new(fill->reservation.range.size));
+	if (short_read_collect(request, fill->joined->data, fill->reservation.range.offset))
+		request_submit(request, fill->stage->stage.next, on_read_reply, fill);
+	else if (request->call.args.read.count == 0)
+		store_fill(fill, fill->joined, fill->joined->data);
+	else
+		fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
 }
 
 static void
@@ -259,14 +257,7 @@ on_read_reply(struct request *request, void *context)
 	} else if (range.size == fill->reservation.range.size) {
 		store_fill(fill, request->reply.record, data);
 	} else {
-		if (fill->joined == NULL)
-			fill->joined = must(buffer_new(fill->reservation.range.size));
-		memcpy(fill->joined->data + fill->received, data, range.size);
-		fill->received += range.size;
-		if (fill->received < fill->reservation.range.size)
-			send_read(fill);
-		else
-			store_fill(fill, fill->joined, fill->joined->data);
+		handle_short_reply(fill);
 	}
 }
 
@@ -330,7 +321,10 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	count_throttled_bytes(stage, reservation->fill_id, reservation->range.size);
 	handle_set(&fill->file, &cause->call.args.handle);
 	fill->sent_at = meta_now();
-	send_read(fill);
+	fill->request.call.args.read =
+		(READ3args){ handle_view(&fill->file), reservation->range.offset,
+			     reservation->range.size };
+	request_submit(&fill->request, stage->stage.next, on_read_reply, fill);
 	return RESERVE_OK;
 }
 

@@ -339,19 +339,12 @@ complete_and_free(struct cached_read *read, enum request_outcome outcome)
 static void
 reply_from_cache(const struct cached_read *read, struct buffer *buffer, char *data)
 {
-	struct reply *reply = &read->request->reply;
 	const fattr3 *attributes = &read->view.attributes;
 	uint32_t size = read->range.size;
 
 	read->request->trace.source = (uint8_t)read->source;
-	reply_set_status(reply, NFS3_OK);
-	reply_set_record(reply, buffer);
-	reply->results.read.READ3res_u.resok = (READ3resok){
-		.file_attributes = { TRUE, { *attributes } },
-		.count = size,
-		.eof = range_end(read->range) >= attributes->size,
-		.data = { size, data },
-	};
+	reply_set_read(&read->request->reply, attributes, buffer, data, size,
+		       range_end(read->range) >= attributes->size);
 	if (size > 0)
 		note_data_read(read, read->now);
 	complete_request(read, OUTCOME_REPLIED);

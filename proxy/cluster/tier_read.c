@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "proxy/cluster/reader_count.h"
+#include "proxy/core/short_read.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -98,8 +99,6 @@ struct tier_read {
 struct tier_fill {
 	struct tier_read *read;
 	struct tier_part *first, *end;
-	uint32_t size, received;
-	struct request *request;
 };
 
 static struct tier_file
@@ -158,14 +157,9 @@ reply_with_data(struct tier_read *read)
 	struct tier *tier = read->ctx->tier;
 	uint64_t offset = request->call.args.read.offset;
 
-	reply_set_status(&request->reply, NFS3_OK);
-	reply_set_record(&request->reply, buffer_hold(read->buffer));
-	request->reply.results.read.READ3res_u.resok = (READ3resok){
-		.file_attributes = { TRUE, { read->attributes } },
-		.count = read->size,
-		.eof = offset + read->size == read->attributes.size,
-		.data = { read->size, read->buffer->data + (offset - read->chunks[0].offset) },
-	};
+	reply_set_read(&request->reply, &read->attributes, buffer_hold(read->buffer),
+		       read->buffer->data + (offset - read->chunks[0].offset), read->size,
+		       offset + read->size == read->attributes.size);
 	if (read->fetched) {
 		tier->misses++;
 		request->fetched_indirectly = true;
@@ -560,50 +554,28 @@ store_part(struct tier_part *part)
 	free(value->iov_base);
 }
 
-/*
- * Returns whether the fill's reply belongs to the version from which the keys were derived. An
- * empty reply, or an end of file that disagrees with the size, means that the file was changing.
- */
+/* Returns whether a fill's reply belongs to the version from which the keys were derived. */
 static bool
-is_expected_version(struct tier_fill *fill)
+is_expected_version(const struct tier_read *read, struct request *request)
 {
-	const struct tier_read *read = fill->read;
-	struct request *request = fill->request;
-	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
-	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
 	struct file_view view;
 
-	read->ctx->nas_omits_attributes = attributes == NULL;
+	read->ctx->nas_omits_attributes =
+		reply_attributes(&request->reply, request->call.proc) == NULL;
 	if (tier_write_seq(read->ctx->tier, &request->call.args.handle) != read->write_seq)
 		return false;
 	metacache_view(read->ctx->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
-	return attributes != NULL && version_equal(attributes, &read->attributes) && view.known &&
-	       !view.mutating && version_equal(&view.attributes, attributes) && ok->count > 0 &&
-	       (!ok->eof || request->call.args.read.offset + ok->count == attributes->size);
-}
-
-static void on_fill_reply(struct request *request, void *context);
-
-/* Asks the NAS for the bytes that the fill still lacks, which also continues a short READ. */
-static void
-send_fill_read(struct tier_fill *fill)
-{
-	struct request *request = fill->request;
-
-	request_reset(request);
-	request->call.args.read = (READ3args){ fill->read->request->call.args.handle,
-					       fill->first->chunk->offset + fill->received,
-					       fill->size - fill->received };
-	request_submit(request, fill->read->ctx->next, on_fill_reply, fill);
+	return short_read_is_of_version(request, &read->attributes) && view.known &&
+	       !view.mutating && version_equal(&view.attributes, &read->attributes);
 }
 
 static void
-finish_fill(const struct tier_fill *fill)
+finish_fill(const struct tier_fill *fill, const struct request *request)
 {
 	struct request_trace *trace = &fill->read->request->trace;
 
-	trace->source = fill->request->trace.source;
-	trace->link = fill->request->trace.link;
+	trace->source = request->trace.source;
+	trace->link = request->trace.link;
 	for (struct tier_part *part = fill->first; part < fill->end; part++) {
 		part->state = PART_DONE;
 		if (part->retention != RETAIN_NONE)
@@ -614,23 +586,23 @@ finish_fill(const struct tier_fill *fill)
 static void
 on_fill_reply(struct request *request, void *context)
 {
-	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
 	struct tier_fill *fill = context;
 	struct tier_read *read = fill->read;
 
 	if (!request_succeeded(request)) {
 		read->got_jukebox |= request_propagate_jukebox(request, read->request);
 		fail_read(read, reply_status(&request->reply));
-	} else if (!is_expected_version(fill)) {
+	} else if (!is_expected_version(read, request)) {
 		fail_read(read, NFS3ERR_JUKEBOX);
+	} else if (short_read_collect(request, part_data(fill->first),
+				      fill->first->chunk->offset)) {
+		request_submit(request, read->ctx->next, on_fill_reply, fill);
+		return;
 	} else {
-		memcpy(part_data(fill->first) + fill->received, ok->data.data_val, ok->count);
-		fill->received += ok->count;
-		if (fill->received < fill->size) {
-			send_fill_read(fill);
-			return;
-		}
-		finish_fill(fill);
+		/* The chunks lie within the file, so a reply of this version cannot end it early.
+		 */
+		assert(request->call.args.read.count == 0);
+		finish_fill(fill, request);
 	}
 	request_free(request);
 	free(fill);
@@ -646,20 +618,23 @@ static struct tier_part *
 start_fill(struct tier_read *read, struct tier_part *first)
 {
 	struct tier_fill *fill = NEW(struct tier_fill);
+	struct request *request = request_child(read->request, NFS3_READ);
 	struct tier_part *end = first;
+	uint32_t size = 0;
 
 	do {
 		end->state = PART_FETCHING;
-		fill->size += end++->chunk->size;
+		size += end++->chunk->size;
 	} while (end < read->parts + read->part_count && end->state == PART_TO_FETCH &&
 		 end->chunk->offset % BLOCK_SIZE != 0);
 	fill->read = read;
 	fill->first = first;
 	fill->end = end;
-	fill->request = request_child(read->request, NFS3_READ);
+	request->call.args.read =
+		(READ3args){ read->request->call.args.handle, first->chunk->offset, size };
 	read->pending_fills++;
 	read->fetched = true;
-	send_fill_read(fill);
+	request_submit(request, read->ctx->next, on_fill_reply, fill);
 	return end;
 }
 

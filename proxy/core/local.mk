@@ -9,6 +9,7 @@ libcore_a_SOURCES = \
 	proxy/core/meta_clock.c proxy/core/meta_clock.h \
 	proxy/core/request.c proxy/core/request.h \
 	proxy/core/retransmit.h \
+	proxy/core/short_read.c proxy/core/short_read.h \
 	proxy/core/trace_event.c proxy/core/trace_event.h \
 	proxy/core/trace_ring.c proxy/core/trace_ring.h \
 	proxy/core/waitq.c proxy/core/waitq.h

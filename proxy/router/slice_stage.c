@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "metacache/policy.h"
+#include "proxy/core/short_read.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
@@ -94,29 +95,38 @@ merge_attributes(struct sliced_io *io, const fattr3 *attributes)
 		io->newest_is_incomplete = true;
 }
 
-/* Copies the slice's data into the joined buffer, and returns its size. */
-static uint32_t
+/*
+ * Copies the slice's data into the joined buffer, and returns whether the rest is to be asked for.
+ * The reply is freed at once, because `buffers` was charged for only one copy of the data.
+ */
+static bool
 handle_read_reply(struct slice *slice)
 {
 	const READ3resok *ok = &slice->request->reply.results.read.READ3res_u.resok;
-	uint32_t count = ok->count;
+	const struct sliced_io *io = slice->io;
 
-	if (count > 0)
-		memcpy(slice->io->data->data + slice->start + slice->done, ok->data.data_val,
-		       count);
+	slice->done += ok->count;
 	slice->eof = ok->eof;
-	/*
-	 * The reply is freed at once, because `buffers` was charged for only one copy of the data.
-	 */
-	reply_clear(&slice->request->reply);
-	return count;
+	return short_read_collect(slice->request, io->data->data,
+				  io->request->call.args.read.offset);
+}
+
+/* Leaves out the first `skip` bytes of a WRITE, and keeps the next `count`. */
+static void
+narrow_write(WRITE3args *args, uint32_t skip, uint32_t count)
+{
+	args->offset += skip;
+	args->data.data_val += skip;
+	args->count = args->data.data_len = count;
 }
 
 /*
+ * Returns whether the rest of the slice is to be sent, and prepares that call.
+ *
  * The export's verifier counts up, and the joined reply gets the oldest. The client then resends
  * the data if any slice may have been lost.
  */
-static uint32_t
+static bool
 handle_write_reply(struct slice *slice)
 {
 	const WRITE3resok *ok = &slice->request->reply.results.write.WRITE3res_u.resok;
@@ -127,7 +137,12 @@ handle_write_reply(struct slice *slice)
 	if (io->reply_count == 0 || (int64_t)(verifier - io->verifier) < 0)
 		io->verifier = verifier;
 	io->committed = MIN(io->committed, ok->committed);
-	return ok->count;
+	slice->done += ok->count;
+	if (ok->count == 0 || slice->done == slice->size)
+		return false;
+	narrow_write(&slice->request->call.args.write, ok->count, slice->size - slice->done);
+	request_reset(slice->request);
+	return true;
 }
 
 /*
@@ -153,10 +168,8 @@ join_read(struct sliced_io *io, struct reply *reply)
 
 	if (io->mixed_versions || (last->done < last->size && !last->eof))
 		return false;
-	reply_set_status(reply, NFS3_OK);
-	reply_set_record(reply, buffer_hold(io->data));
-	reply->results.read.READ3res_u.resok =
-		(READ3resok){ io->newest, size, last->eof, { size, io->data->data } };
+	reply_set_read(reply, reply_optional_attributes(&io->newest), buffer_hold(io->data),
+		       io->data->data, size, last->eof);
 	return true;
 }
 
@@ -209,49 +222,42 @@ put_sliced_io(struct sliced_io *io)
 		request_submit(request, stage->stage.next, on_request_done, stage);
 }
 
-static void on_slice_reply(struct request *request, void *context);
-
-/* Sends the part of `slice` that is not done yet, which after a short reply is its remainder. */
-static void
-send_slice(struct slice *slice)
-{
-	const union proc_args *whole = &slice->io->request->call.args;
-	union proc_args *args = &slice->request->call.args;
-	uint32_t from = slice->start + slice->done, size = slice->size - slice->done;
-
-	*args = *whole;
-	if (slice->io->data != NULL) {
-		args->read.offset += from;
-		args->read.count = size;
-	} else {
-		args->write.offset += from;
-		args->write.count = args->write.data.data_len = size;
-		args->write.data.data_val += from;
-	}
-	request_reset(slice->request);
-	request_submit(slice->request, slice->io->stage->stage.next, on_slice_reply, slice);
-}
-
 static void
 on_slice_reply(struct request *request, void *context)
 {
 	struct slice *slice = context;
 	struct sliced_io *io = slice->io;
-	uint32_t transferred = 0;
+	bool more = false;
 
 	request_trace_link(io->request, request->trace.link);
 	io->stopped |= request->outcome != OUTCOME_REPLIED;
 	if (request_succeeded(request)) {
 		merge_attributes(io, reply_attributes(&request->reply, request->call.proc));
-		transferred =
-			io->data != NULL ? handle_read_reply(slice) : handle_write_reply(slice);
+		more = io->data != NULL ? handle_read_reply(slice) : handle_write_reply(slice);
 		io->reply_count++;
-		slice->done += transferred;
 	}
-	if (transferred > 0 && slice->done < slice->size && !slice->eof && !io->stopped)
-		send_slice(slice);
+	if (more && !io->stopped)
+		request_submit(request, io->stage->stage.next, on_slice_reply, slice);
 	else
 		put_sliced_io(io);
+}
+
+static void
+send_slice(struct slice *slice)
+{
+	const struct request *whole = slice->io->request;
+	struct request *request = slice->request = request_child(whole, whole->call.proc->id);
+	union proc_args *args = &request->call.args;
+
+	*args = whole->call.args;
+	if (slice->io->data != NULL) {
+		args->read.offset += slice->start;
+		args->read.count = slice->size;
+	} else {
+		narrow_write(&args->write, slice->start, slice->size);
+	}
+	request->mutation.id = whole->mutation.fingerprint;
+	request_submit(request, slice->io->stage->stage.next, on_slice_reply, slice);
 }
 
 /* Slices are cut at page boundaries of the file. */
@@ -278,8 +284,6 @@ send_slices(struct slice_stage *stage, struct request *request, uint64_t offset,
 		slice->io = io;
 		slice->start = start;
 		slice->size = end - start;
-		slice->request = request_child(request, request->call.proc->id);
-		slice->request->mutation.id = request->mutation.fingerprint;
 		start = end;
 		send_slice(slice);
 	}
