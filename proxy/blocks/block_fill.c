@@ -14,9 +14,6 @@
 #define SERIAL_BITS 40
 #define THROTTLE_IDS ((1U << (63 - SERIAL_BITS)) - 1)
 
-/* While it has fills in flight, the stage ticks its pipeline as often as a busy front does. */
-#define TICK_INTERVAL (10 * MILLISECOND)
-
 struct block_fill {
 	struct blocks_stage *stage;
 	struct fill_reservation reservation;
@@ -151,29 +148,6 @@ block_fill_check_reply(const struct blocks_stage *stage, struct request *request
 	return true;
 }
 
-static void
-arm_tick_timer(struct blocks_stage *stage)
-{
-	struct timeval delay = clock_timeval(TICK_INTERVAL);
-
-	if (stage->fill_count > 0 && !evtimer_pending(stage->tick_timer, NULL))
-		evtimer_add(stage->tick_timer, &delay);
-}
-
-/*
- * The front ticks a pipeline quickly only while it has calls of clients, and read-ahead outlasts
- * those. The stages below still need ticks for their timeouts and retries.
- */
-void
-block_fill_on_timer(evutil_socket_t fd, short what, void *argument)
-{
-	struct blocks_stage *stage = argument;
-
-	(void)fd, (void)what;
-	stages_tick(&stage->stage, clock_now());
-	arm_tick_timer(stage);
-}
-
 static enum evict_mode
 evict_mode_for(enum request_purpose purpose)
 {
@@ -188,7 +162,7 @@ finish_fill(struct block_fill *fill, struct block_fill_result result)
 	struct blocks_stage *stage = fill->stage;
 
 	inflight_end(stage->shared->inflight, fill->reservation.fill_id);
-	stage->fill_count--;
+	stage->stage.background_calls--;
 	if (fill->reservation.location.disk == NULL) {
 		stage->nas_traffic->fill_bytes -= fill->reservation.range.size;
 		count_throttled_bytes(stage, fill->reservation.fill_id,
@@ -306,8 +280,7 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	fill->request.origin.purpose = cause->origin.purpose == PURPOSE_CLIENT
 					       ? PURPOSE_READ_AHEAD
 					       : cause->origin.purpose;
-	stage->fill_count++;
-	arm_tick_timer(stage);
+	stage->stage.background_calls++;
 	if (reservation->location.disk != NULL) {
 		if (!disk_read_start(stage->disk_reads, &reservation->location,
 				     reservation->range.offset, reservation->range.size,

@@ -75,7 +75,4 @@ void block_fill_ahead(struct blocks_stage *stage, const struct request *cause,
 		      struct cache_range file, const struct file_label *label, uint64_t from,
 		      uint64_t to);
 
-/* This is the callback of the stage's tick_timer. */
-void block_fill_on_timer(evutil_socket_t fd, short what, void *argument);
-
 #endif

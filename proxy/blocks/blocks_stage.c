@@ -93,7 +93,6 @@ destroy(struct stage *base)
 	waitq_free(stage->waitq);
 	stage->access_batcher->destroy(stage->access_batcher);
 	preload_advance(stage);
-	event_free(stage->tick_timer);
 	free(stage);
 }
 
@@ -103,11 +102,11 @@ blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struc
 	struct blocks_stage *stage = NEW(struct blocks_stage);
 
 	*stage = *init;
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->waitq = waitq_new(base, stage->shared->inflight);
 	stage->access_batcher = access_batch_stage_new(base, next);
 	stage->disk_reads = disk_read_tracker_new(base);
-	stage->tick_timer = must(evtimer_new(base, block_fill_on_timer, stage));
 	TAILQ_INIT(&stage->prefetches);
 	TAILQ_INIT(&stage->warmups);
 	return &stage->stage;

@@ -63,9 +63,6 @@ struct blocks_stage {
 	struct disk_read_tracker *disk_reads;
 	bool stopping;
 
-	unsigned fill_count;
-	struct event *tick_timer; /* ticks the pipeline while fill_count > 0 */
-
 	struct preload_queue prefetches, warmups; /* waiting for bandwidth or room */
 	int64_t preloaded_at;                     /* when a preload last started a fill */
 };

@@ -237,7 +237,7 @@ tier_stage_new(struct tier *tier, const struct export *export, struct meta_expor
 {
 	struct tier_stage *stage = NEW(struct tier_stage);
 
-	stage->stage = (struct stage){ submit, NULL, destroy, next };
+	stage->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = next };
 	stage->ctx = (struct tier_ctx){ .tier = tier,
 					.export = export,
 					.meta_export = meta_export,

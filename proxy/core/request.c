@@ -122,12 +122,17 @@ request_succeeded(const struct request *request)
 	return request->outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK;
 }
 
-void
+bool
 stages_tick(struct stage *first, int64_t now)
 {
-	for (struct stage *stage = first; stage != NULL; stage = stage->next)
+	bool busy = false;
+
+	for (struct stage *stage = first; stage != NULL; stage = stage->next) {
 		if (stage->tick != NULL)
 			stage->tick(stage, now);
+		busy |= stage->background_calls > 0;
+	}
+	return busy;
 }
 
 void

@@ -147,13 +147,20 @@ struct stage {
 	 */
 	void (*submit)(struct stage *stage, struct request *request);
 
-	/* Unless NULL, this is called every 10 ms under load, and otherwise once a second. */
+	/*
+	 * Unless NULL, this is called every 10 ms while the worker has calls in flight, and
+	 * otherwise once a second.
+	 */
 	void (*tick)(struct stage *stage, int64_t now);
 
 	/* Completes the requests that the stage holds with OUTCOME_STOPPED, and frees the stage. */
 	void (*destroy)(struct stage *stage);
 
 	struct stage *next;
+
+	/* These calls of the stage outlast the requests that caused them, and keep the ticks fast.
+	 */
+	unsigned background_calls;
 };
 
 /*
@@ -229,7 +236,8 @@ request_trace_link(struct request *request, unsigned link)
 	request->trace.link = (uint16_t)link;
 }
 
-void stages_tick(struct stage *first, int64_t now);
+/* Returns true if a stage has background calls. */
+bool stages_tick(struct stage *first, int64_t now);
 
 /*
  * Destroys the lowest stage first, so that the stages above still exist when it completes their

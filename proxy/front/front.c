@@ -40,13 +40,13 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 {
 	struct front *front = argument;
 	int64_t now = clock_now();
-	bool busy;
+	bool busy, background = false;
 
 	(void)fd, (void)what;
 	advance_drc_expiry(front, now);
 	front->ticked_at = now;
 	for (size_t i = 0; i < front->service->config->export_count; i++)
-		stages_tick(front->exports[i].stages, now);
+		background |= stages_tick(front->exports[i].stages, now);
 	nfs_server_resume_waiting(front);
 	path_walk_tick(front, now);
 	mount_task_tick(front, now);
@@ -57,9 +57,10 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	busy |= front->draining && front->service->budget.retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
-	schedule_tick(front,
-		      !busy && front->background_calls == 0 && TAILQ_EMPTY(&front->paused_conns) &&
-			      TAILQ_EMPTY(&front->waiting_walks) && front->mount_task_count == 0);
+	schedule_tick(front, !busy && !background && front->background_calls == 0 &&
+				     TAILQ_EMPTY(&front->paused_conns) &&
+				     TAILQ_EMPTY(&front->waiting_walks) &&
+				     front->mount_task_count == 0);
 }
 
 static void

@@ -194,7 +194,8 @@ inval_stage_new(struct inval_shared *shared, struct stage *next)
 {
 	struct inval_stage *stage = NEW(struct inval_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->shared = shared;
 	TAILQ_INIT(&stage->mutations);
 	return &stage->stage;

@@ -413,7 +413,7 @@ limits_add_stage(struct limits *limits, const struct linkset *links, struct even
 {
 	struct limits_stage *stage = NEW(struct limits_stage);
 
-	stage->stage = (struct stage){ submit, NULL, destroy, next };
+	stage->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = next };
 	stage->limits = limits;
 	stage->export_index = register_export(limits, links);
 	stage->base = base;

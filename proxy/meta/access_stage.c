@@ -90,7 +90,8 @@ access_stage_new(const struct linkset *links, struct stage *cache)
 {
 	struct access_stage *stage = NEW(struct access_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, cache };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = cache };
 	stage->links = links;
 	return &stage->stage;
 }

@@ -358,7 +358,8 @@ meta_stage_new(struct meta_stage_params params, struct event_base *base, struct 
 {
 	struct meta_stage *stage = NEW(struct meta_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->params = params;
 	stage->waitq = waitq_new(base, params.inflight);
 	stage->access_stage = access_stage_new(&params.export->links, &stage->stage);

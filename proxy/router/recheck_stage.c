@@ -485,7 +485,8 @@ recheck_stage_new(struct coherence *coherence, struct link_selector *selector, s
 {
 	struct recheck_stage *stage = NEW(struct recheck_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->coherence = coherence;
 	stage->selector = selector;
 	stage->checker = (struct coherence_checker){ .coherence = coherence, .next = next };

@@ -625,7 +625,7 @@ router_new(struct export *export, struct routing_view *view, struct conn_pool *p
 {
 	struct router *router = NEW(struct router);
 
-	router->stage = (struct stage){ submit, tick, destroy, NULL };
+	router->stage = (struct stage){ .submit = submit, .tick = tick, .destroy = destroy };
 	router->selector = (struct link_selector){ .export = export,
 						   .links = &export->links,
 						   .node_selector = node_select_new(export, view),

@@ -407,9 +407,11 @@ slice_stage_new(const struct export *export, struct link_selector *selector,
 {
 	struct slice_stage *stage = NEW(struct slice_stage);
 
-	*stage = (struct slice_stage){ .stage = { submit, NULL, destroy, next },
-				       .export = export,
-				       .selector = selector,
-				       .concurrency = concurrency };
+	*stage = (struct slice_stage){
+		.stage = { .submit = submit, .destroy = destroy, .next = next },
+		.export = export,
+		.selector = selector,
+		.concurrency = concurrency
+	};
 	return &stage->stage;
 }

@@ -252,7 +252,8 @@ commit_stage_new(struct unstable *unstable, struct stage *next)
 {
 	struct commit_stage *stage = NEW(struct commit_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->unstable = unstable;
 	TAILQ_INIT(&stage->waiting_changes);
 	TAILQ_INIT(&stage->waiting_commits);

@@ -118,6 +118,7 @@ file_names_stage_new(struct file_names *names, struct stage *next)
 {
 	struct file_names_stage *stage = NEW(struct file_names_stage);
 
-	*stage = (struct file_names_stage){ { submit, NULL, destroy, next }, names };
+	*stage = (struct file_names_stage){ { .submit = submit, .destroy = destroy, .next = next },
+					    names };
 	return &stage->stage;
 }

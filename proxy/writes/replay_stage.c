@@ -684,7 +684,8 @@ replay_stage_new(const struct export *export, struct held_calls *held, struct jo
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->export = export;
 	stage->fences = export->fences;
 	stage->held = held;
