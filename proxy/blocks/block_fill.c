@@ -157,7 +157,7 @@ evict_mode_for(enum request_purpose purpose)
 }
 
 static void
-finish_fill(struct block_fill *fill, struct block_fill_result result)
+finish_fill(struct block_fill *fill, struct load_result result)
 {
 	struct blocks_stage *stage = fill->stage;
 
@@ -176,10 +176,10 @@ finish_fill(struct block_fill *fill, struct block_fill_result result)
 }
 
 static void
-fail_fill(struct block_fill *fill, enum request_outcome outcome, nfsstat3 status)
+fail_fill(struct block_fill *fill, struct load_result result)
 {
 	admit_cancel(fill->stage->shared->index, &fill->reservation);
-	finish_fill(fill, (struct block_fill_result){ outcome, status, false });
+	finish_fill(fill, result);
 }
 
 static void
@@ -195,7 +195,7 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 
 	if (kept && purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, fill_data.size);
-	finish_fill(fill, (struct block_fill_result){ OUTCOME_REPLIED, NFS3_OK, kept });
+	finish_fill(fill, (struct load_result){ .status = kept ? LOAD_CACHED : LOAD_NOT_CACHED });
 }
 
 static void on_read_reply(struct request *request, void *context);
@@ -212,7 +212,7 @@ handle_short_reply(struct block_fill *fill)
 	else if (request->call.args.read.count == 0)
 		store_fill(fill, fill->joined, fill->joined->data);
 	else
-		fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
+		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_NEW });
 }
 
 static void
@@ -224,10 +224,10 @@ on_read_reply(struct request *request, void *context)
 	struct cache_range range;
 
 	if (!request_succeeded(request)) {
-		fail_fill(fill, request->outcome, reply_status(&request->reply));
+		fail_fill(fill, cache_load_failure(request));
 	} else if (!block_fill_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
 		   !view.settled || range.version != fill->reservation.range.version) {
-		fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
+		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_NEW });
 	} else if (range.size == fill->reservation.range.size) {
 		store_fill(fill, request->reply.record, data);
 	} else {
@@ -242,7 +242,7 @@ on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffe
 	if (buffer != NULL)
 		store_fill(context, buffer, data);
 	else
-		fail_fill(context, OUTCOME_REPLIED, NFS3ERR_IO);
+		fail_fill(context, (struct load_result){ LOAD_FAILED, NFS3ERR_IO });
 }
 
 /*
@@ -285,7 +285,7 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 		if (!disk_read_start(stage->disk_reads, &reservation->location,
 				     reservation->range.offset, reservation->range.size,
 				     on_disk_read, fill))
-			fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_IO);
+			fail_fill(fill, (struct load_result){ LOAD_FAILED, NFS3ERR_IO });
 		return RESERVE_OK;
 	}
 	if (cause->origin.purpose == PURPOSE_CLIENT)

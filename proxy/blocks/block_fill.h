@@ -14,14 +14,7 @@
 #include "proxy/blocks/admit.h"
 #include "proxy/blocks/blocks_stage.h"
 
-/* `status` is NFS3ERR_JUKEBOX if the file has changed. `kept` is the result of admit_data(). */
-struct block_fill_result {
-	enum request_outcome outcome;
-	nfsstat3 status;
-	bool kept;
-};
-
-typedef void block_fill_callback(void *context, struct block_fill_result result);
+typedef void block_fill_callback(void *context, struct load_result result);
 
 /* Returns a number for the request's user if a user's or group's rate limit applies, and else 0. */
 uint32_t block_fill_throttle_id(const struct blocks_stage *stage, const struct request *request);

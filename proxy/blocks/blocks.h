@@ -4,18 +4,11 @@
  * blocks.md describes the behaviour.
  *
  * The rest of this directory is private, except for block_types.h and prefetch_detect.h:
- * - blocks_stage is the pipeline stage. It gives a client's READ to cached_read, and that of a
- *   warm-up or prefetch to preload.
+ * - blocks_stage is the pipeline stage. It gives a READ to cached_read, and the
+ *   cache load of a warm-up or prefetch to preload.
  * - index says what is cached and where, and read_plan looks a range up in it.
  * - block_fill fetches data, admit inserts it, and block_evict makes room by the policy in reuse.
  * - disks is the disk tier. Its parts are the files whose names begin with disk.
- *
- * A READ whose purpose is PURPOSE_WARM or PURPOSE_PREFETCH is a preload. It must lie within one
- * block, waits for spare bandwidth, and returns no data. It ends in one of three ways:
- * - With NFS3_OK, request->cached says whether the data found room.
- * - NFS3ERR_JUKEBOX means that the file changed too recently to be cached. Try again in two
- *   seconds.
- * - Any other status is the NAS's error.
  *
  * Locks are taken in this order: a disk's lock, then one shard of the index, and then either the
  * index's lists_lock or the label table's lock. No other lock is taken while the lock of a
@@ -28,6 +21,7 @@
 
 #include "metacache/path_digest.h"
 #include "proxy/blocks/block_types.h"
+#include "proxy/core/cache_load.h"
 #include "proxy/core/mem_budget.h"
 #include "proxy/core/request.h"
 #include "proxy/meta/meta.h"

@@ -62,16 +62,23 @@ submit(struct stage *base, struct request *request)
 {
 	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
-	if (request->call.proc->id == NFS3_READ && request->origin.purpose == PURPOSE_CLIENT) {
+	if (request->call.proc->id == NFS3_READ) {
 		cached_read_start(stage, request);
-	} else if (request->call.proc->id == NFS3_READ && request->share_mode == SHARE_MODE_NONE) {
-		preload_start(stage, request);
 	} else if (touches_data(&request->call)) {
 		request_want_name_handles(request);
 		request_submit(request, base->next, on_mutation_reply, stage);
 	} else {
 		request_submit(request, base->next, NULL, NULL);
 	}
+}
+
+static void
+start_load(struct stage *base, struct cache_load *load)
+{
+	if (load->args.share_mode == SHARE_MODE_NONE)
+		preload_start(CONTAINER_OF(base, struct blocks_stage, stage), load);
+	else
+		cache_load_submit(load, base->next);
 }
 
 static void
@@ -102,8 +109,9 @@ blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struc
 	struct blocks_stage *stage = NEW(struct blocks_stage);
 
 	*stage = *init;
-	stage->stage =
-		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
+	stage->stage = (struct stage){
+		.submit = submit, .load = start_load, .tick = tick, .destroy = destroy, .next = next
+	};
 	stage->waitq = waitq_new(base, stage->shared->inflight);
 	stage->access_batcher = access_batch_stage_new(base, next);
 	stage->disk_reads = disk_read_tracker_new(base);

@@ -24,7 +24,7 @@
 struct preload {
 	TAILQ_ENTRY(preload) entry;
 	struct blocks_stage *stage;
-	struct request *request;
+	struct cache_load *load;
 	uint64_t version, next_offset; /* the range is cached at `version` up to `next_offset` */
 	bool revalidated;
 };
@@ -72,64 +72,60 @@ preload_has_bandwidth(const struct linkset *links, enum request_purpose purpose,
 	return idle > (usable + 1) / 2;
 }
 
-static void run_or_queue(struct preload *load);
+static void run_or_queue(struct preload *preload);
 
 static void
-finish_preload(struct preload *load, struct block_fill_result result)
+finish_preload(struct preload *preload, struct load_result result)
 {
-	struct request *request = load->request;
+	struct cache_load *load = preload->load;
 
-	free(load);
-	reply_set_status(&request->reply, result.status);
-	request->cached = result.kept;
-	request_complete(request, result.outcome);
+	free(preload);
+	cache_load_complete(load, result);
 }
 
 static void
-finish_with_status(struct preload *load, nfsstat3 status, bool kept)
+finish_with_status(struct preload *preload, enum load_status status)
 {
-	finish_preload(load, (struct block_fill_result){ OUTCOME_REPLIED, status, kept });
+	finish_preload(preload, (struct load_result){ .status = status });
 }
 
 static void
-on_filled(void *context, struct block_fill_result result)
+on_filled(void *context, struct load_result result)
 {
-	struct preload *load = context;
-	struct blocks_stage *stage = load->stage;
+	struct preload *preload = context;
+	struct blocks_stage *stage = preload->stage;
 
-	if (result.kept)
-		run_or_queue(load);
+	if (result.status == LOAD_CACHED)
+		run_or_queue(preload);
 	else
-		finish_preload(load, result);
-	if (result.outcome == OUTCOME_REPLIED)
+		finish_preload(preload, result);
+	if (result.status != LOAD_STOPPED)
 		preload_advance(stage);
 }
 
 static void
-on_revalidated(struct request *request, void *load)
+on_revalidated(struct request *request, void *preload)
 {
 	if (request_succeeded(request))
-		run_or_queue(load);
+		run_or_queue(preload);
 	else
-		finish_preload(load,
-			       (struct block_fill_result){ request->outcome,
-							   reply_status(&request->reply), false });
+		finish_preload(preload, cache_load_failure(request));
 }
 
 static void
-on_woken(struct request *request, void *load)
+on_woken(struct request *request, void *preload)
 {
 	if (request->outcome == OUTCOME_STOPPED)
-		finish_preload(load, (struct block_fill_result){ .outcome = OUTCOME_STOPPED });
+		finish_with_status(preload, LOAD_STOPPED);
 	else
-		run_or_queue(load);
+		run_or_queue(preload);
 }
 
 static struct preload_queue *
-queue_of(const struct preload *load)
+queue_of(const struct preload *preload)
 {
-	return load->request->origin.purpose == PURPOSE_WARM ? &load->stage->warmups
-							     : &load->stage->prefetches;
+	return preload->load->args.purpose == PURPOSE_WARM ? &preload->stage->warmups
+							   : &preload->stage->prefetches;
 }
 
 static bool
@@ -144,25 +140,20 @@ may_fetch(const struct blocks_stage *stage, enum request_purpose purpose)
 					      CLIENT_ACTIVE_WINDOW));
 }
 
-static bool
-is_cancelled(const struct preload *load)
-{
-	return load->request->cancelled != NULL && *load->request->cancelled;
-}
-
 /* Starts a fill, and sets *status. Returns false if the preload must wait for bandwidth or room. */
 static bool
-start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation *reservation,
+start_fetch(struct preload *preload, struct fill_spec spec, struct fill_reservation *reservation,
 	    enum reserve_status *status)
 {
-	struct blocks_stage *stage = load->stage;
+	struct blocks_stage *stage = preload->stage;
 
-	if (!may_fetch(stage, load->request->origin.purpose))
+	if (!may_fetch(stage, preload->load->args.purpose))
 		return false;
-	*status = block_fill_start(stage, load->request, spec, reservation, on_filled, load);
+	*status = block_fill_start(stage, &preload->load->parent, spec, reservation, on_filled,
+				   preload);
 	if (*status == RESERVE_OK) {
 		stage->preloaded_at = clock_now();
-		load->next_offset = range_end(reservation->range);
+		preload->next_offset = range_end(reservation->range);
 	}
 	return *status != RESERVE_NO_ROOM;
 }
@@ -172,19 +163,19 @@ start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation
  * `first_in_queue` may start a fill. Returns false if the preload must wait in its queue.
  */
 static bool
-load_range(struct preload *load, struct cache_range range, const struct file_label *label,
+load_range(struct preload *preload, struct cache_range range, const struct file_label *label,
 	   bool first_in_queue)
 {
-	struct blocks_stage *stage = load->stage;
-	struct request *request = load->request;
+	struct blocks_stage *stage = preload->stage;
+	struct request *request = &preload->load->parent;
 	bool warm = request->origin.purpose == PURPOSE_WARM;
 
-	while (load->next_offset < range_end(range)) {
+	while (preload->next_offset < range_end(range)) {
 		struct fill_spec spec = {
-			.range = range_in_block(range, load->next_offset, range_end(range)),
+			.range = range_in_block(range, preload->next_offset, range_end(range)),
 			.label = *label,
 			.reason = FILL_PRELOAD,
-			.datasets = request->dataset_mask,
+			.datasets = preload->load->args.dataset_mask,
 			.needs_disk = warm && admit_uses_disk(stage->shared, label)
 		};
 		struct fill_reservation reservation;
@@ -193,74 +184,74 @@ load_range(struct preload *load, struct cache_range range, const struct file_lab
 
 		if (status == RESERVE_NO_ROOM && !warm &&
 		    !admit_has_free_space(stage->shared, label, reservation.range.size)) {
-			finish_with_status(load, NFS3_OK, false);
+			finish_with_status(preload, LOAD_NOT_CACHED);
 			return true;
 		}
 		if (status == RESERVE_NO_ROOM &&
-		    !(first_in_queue && start_fetch(load, spec, &reservation, &status)))
+		    !(first_in_queue && start_fetch(preload, spec, &reservation, &status)))
 			return false;
 		if (status == RESERVE_OK ||
 		    (status == RESERVE_LOADING &&
-		     block_fill_wait(stage, reservation.fill_id, request, on_woken, load)))
+		     block_fill_wait(stage, reservation.fill_id, request, on_woken, preload)))
 			return true;
 		if (status == RESERVE_NOT_ON_DISK)
 			admit_to_disk(stage->shared, reservation.range, label, EVICT_UNPROTECTED);
 		if (status != RESERVE_LOADING)
-			load->next_offset = range_end(
+			preload->next_offset = range_end(
 				status == RESERVE_NOT_ON_DISK ? reservation.range : spec.range);
 	}
-	finish_with_status(load, NFS3_OK, true);
+	finish_with_status(preload, LOAD_CACHED);
 	return true;
 }
 
 /*
  * Checks the file's version, and continues the preload. Returns false if it must wait in its queue.
- * After a true return, `load` may have been freed.
+ * After a true return, `preload` may have been freed.
  */
 static bool
-try_preload(struct preload *load, bool first_in_queue)
+try_preload(struct preload *preload, bool first_in_queue)
 {
-	struct blocks_stage *stage = load->stage;
-	struct request *request = load->request;
+	struct blocks_stage *stage = preload->stage;
+	struct request *request = &preload->load->parent;
 	struct file_view view;
 	struct file_label label;
 	struct cache_range range;
 
 	metacache_view(stage->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
-	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !load->revalidated) {
-		load->revalidated = true;
-		request_submit(request, stage->access_batcher, on_revalidated, load);
+	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !preload->revalidated) {
+		preload->revalidated = true;
+		request_submit(request, stage->access_batcher, on_revalidated, preload);
 		return true;
 	}
 	range = block_fill_read_range(stage, request, &view);
 	if (!view.cacheable || !view.settled ||
-	    (load->version != 0 && load->version != range.version)) {
-		finish_with_status(load, NFS3ERR_JUKEBOX, false);
+	    (preload->version != 0 && preload->version != range.version)) {
+		finish_with_status(preload, LOAD_TOO_NEW);
 		return true;
 	}
-	load->version = range.version;
+	preload->version = range.version;
 	label = label_from_view(stage->shared->labels, stage->export, &view);
-	return load_range(load, range, &label, first_in_queue);
+	return load_range(preload, range, &label, first_in_queue);
 }
 
 static void
-run_or_queue(struct preload *load)
+run_or_queue(struct preload *preload)
 {
-	struct preload_queue *queue = queue_of(load);
+	struct preload_queue *queue = queue_of(preload);
 
-	if (!try_preload(load, TAILQ_EMPTY(queue)))
-		TAILQ_INSERT_TAIL(queue, load, entry);
+	if (!try_preload(preload, TAILQ_EMPTY(queue)))
+		TAILQ_INSERT_TAIL(queue, preload, entry);
 }
 
 void
-preload_start(struct blocks_stage *stage, struct request *request)
+preload_start(struct blocks_stage *stage, struct cache_load *load)
 {
-	struct preload *load = NEW(struct preload);
+	struct preload *preload = NEW(struct preload);
 
-	load->stage = stage;
-	load->request = request;
-	load->next_offset = request->call.args.read.offset;
-	run_or_queue(load);
+	preload->stage = stage;
+	preload->load = load;
+	preload->next_offset = load->args.offset;
+	run_or_queue(preload);
 }
 
 /* Preloads that their user's rate limit holds back let the others pass, but keep their places. */
@@ -268,18 +259,17 @@ static void
 advance_queue(struct blocks_stage *stage, struct preload_queue *queue)
 {
 	struct preload_queue throttled = TAILQ_HEAD_INITIALIZER(throttled);
-	struct preload *load;
+	struct preload *preload;
 
-	while ((load = TAILQ_FIRST(queue)) != NULL) {
-		TAILQ_REMOVE(queue, load, entry);
-		if (stage->stopping || is_cancelled(load)) {
-			finish_preload(load,
-				       (struct block_fill_result){ .outcome = OUTCOME_STOPPED });
-		} else if (!block_fill_user_has_room(stage, load->request)) {
-			TAILQ_INSERT_TAIL(&throttled, load, entry);
-		} else if (!may_fetch(stage, load->request->origin.purpose) ||
-			   !try_preload(load, true)) {
-			TAILQ_INSERT_HEAD(queue, load, entry);
+	while ((preload = TAILQ_FIRST(queue)) != NULL) {
+		TAILQ_REMOVE(queue, preload, entry);
+		if (stage->stopping || *preload->load->args.cancelled) {
+			finish_with_status(preload, LOAD_STOPPED);
+		} else if (!block_fill_user_has_room(stage, &preload->load->parent)) {
+			TAILQ_INSERT_TAIL(&throttled, preload, entry);
+		} else if (!may_fetch(stage, preload->load->args.purpose) ||
+			   !try_preload(preload, true)) {
+			TAILQ_INSERT_HEAD(queue, preload, entry);
 			break;
 		}
 	}

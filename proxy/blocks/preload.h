@@ -1,5 +1,5 @@
 /*
- * Handles preloads, which are the READs of warm-ups and prefetches. blocks.h says how they end. A
+ * Handles preloads, which are the cache loads for this host; see cache_load.h. A
  * preload fills the missing parts of its range, and waits in a queue while the links or the disks
  * are busy. Call these functions on the stage's worker thread only.
  */
@@ -9,8 +9,8 @@
 #include "proxy/blocks/blocks_stage.h"
 #include "proxy/link/link.h"
 
-/* Takes over `request`, and may complete it before returning. */
-void preload_start(struct blocks_stage *stage, struct request *request);
+/* Takes over `load`, and may complete it before returning. */
+void preload_start(struct blocks_stage *stage, struct cache_load *load);
 
 /*
  * Resumes queued preloads, prefetches first, as far as there is bandwidth. If the stage is

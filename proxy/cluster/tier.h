@@ -4,12 +4,8 @@
  * below the block cache and above the metadata cache, which tells it the version of a file and who
  * may read it. Any failure of Redis is a miss. cluster.md describes the behaviour.
  *
- * A READ whose `share_mode` is set is a warm-up. It must lie within one block, and returns no data.
- * Its status is one of these:
- * - NFS3_OK, and request->cached says whether the tier now has the range;
- * - NFS3ERR_JUKEBOX, if the file changed too recently to be stored;
- * - TIER_UNREACHABLE, if Redis did not answer or refused the data;
- * - the NAS's error.
+ * The stage also carries out the cache loads that have a `share_mode`, which are called warm-ups
+ * here.
  */
 #ifndef PROXY_CLUSTER_TIER_H
 #define PROXY_CLUSTER_TIER_H
@@ -19,10 +15,8 @@
 
 #include "proxy/cluster/tier_evictor.h"
 #include "proxy/cluster/tier_window.h"
-#include "proxy/core/request.h"
+#include "proxy/core/cache_load.h"
 #include "proxy/export/export.h"
-
-#define TIER_UNREACHABLE NFS3ERR_REMOTE
 
 /*
  * Below TIER_FULLNESS_LONG_TTL of a node's memory limit, every chunk is stored. From there up to

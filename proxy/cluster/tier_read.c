@@ -68,6 +68,7 @@ struct tier_read {
 	LIST_ENTRY(tier_read) entry;
 	struct tier_ctx *ctx;
 	struct request *request;
+	struct cache_load *load; /* for a warm-up; otherwise NULL */
 	fattr3 attributes;
 	bool settled;       /* no later change can get the same times */
 	int64_t settle_age; /* the age at which the version settles */
@@ -88,11 +89,11 @@ struct tier_read {
 	int64_t started_at, resume_at, poll_interval, renewed_at;
 
 	/*
-	 * fail_read() sets `failed` and `status`. `got_jukebox` means that a fill got JUKEBOX, and
+	 * fail_read() sets `failed` and `result`. `got_jukebox` means that a fill got JUKEBOX, and
 	 * that the request already has this reply.
 	 */
 	bool failed, got_jukebox;
-	nfsstat3 status;
+	struct load_result result;
 };
 
 /* Fetches consecutive parts of one block from the NAS, to answer a READ and to store them. */
@@ -110,7 +111,7 @@ file_of(const struct tier_read *read)
 static bool
 is_warm_up(const struct tier_read *read)
 {
-	return read->request->share_mode != SHARE_MODE_NONE;
+	return read->load != NULL;
 }
 
 static unsigned
@@ -172,12 +173,12 @@ reply_with_data(struct tier_read *read)
 }
 
 static void
-reply_to_warm_up(struct tier_read *read)
+finish_warm_up(struct tier_read *read, struct load_result result)
 {
-	nfsstat3 status = read->status;
+	struct cache_load *load = read->load;
 
-	read->request->cached = !read->failed;
-	request_complete_with_status(free_read(read), status);
+	free_read(read);
+	cache_load_complete(load, result);
 }
 
 static void
@@ -199,7 +200,7 @@ finish_read(struct tier_read *read)
 	if (read->got_jukebox) {
 		request_complete(free_read(read), OUTCOME_REPLIED);
 	} else if (is_warm_up(read)) {
-		reply_to_warm_up(read);
+		finish_warm_up(read, read->result);
 	} else if (read->failed) {
 		ctx->tier->misses++;
 		request_submit(free_read(read), ctx->next, on_bypass_reply, ctx);
@@ -213,10 +214,10 @@ finish_read(struct tier_read *read)
  * ends with `status`.
  */
 static void
-fail_read(struct tier_read *read, nfsstat3 status)
+fail_read(struct tier_read *read, enum load_status status)
 {
 	if (!read->failed)
-		read->status = status;
+		read->result.status = status;
 	read->failed = true;
 	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
 }
@@ -239,7 +240,7 @@ bypass_redis(struct tier_part *part)
 	part->state = PART_TO_FETCH;
 	part->retention = RETAIN_NONE;
 	if (is_warm_up(part->read))
-		fail_read(part->read, TIER_UNREACHABLE);
+		fail_read(part->read, LOAD_TIER_UNREACHABLE);
 }
 
 static void
@@ -482,10 +483,10 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
 	struct tier_ctx *ctx = read->ctx;
 
-	if (read->request->share_mode == SHARE_MODE_CHECK) {
-		fail_read(read, NFS3_OK);
+	if (read->load->args.share_mode == SHARE_MODE_CHECK) {
+		fail_read(read, LOAD_NOT_CACHED);
 	} else if (!read->settled) {
-		fail_read(read, NFS3ERR_JUKEBOX);
+		fail_read(read, LOAD_TOO_NEW);
 	} else if (available_retention(read->parts) == RETAIN_LONG) {
 		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
 		     part++)
@@ -494,10 +495,10 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 	} else {
 		tier_evictor_request(&ctx->evictor, read->chunks[0].key, read->size,
 				     ctx->tier->keep, now);
-		if (tier_evictor_is_making_room(&ctx->evictor, now) && !*read->request->cancelled)
+		if (tier_evictor_is_making_room(&ctx->evictor, now) && !*read->load->args.cancelled)
 			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
 		else
-			fail_read(read, NFS3_OK);
+			fail_read(read, LOAD_NOT_CACHED);
 	}
 }
 
@@ -519,7 +520,7 @@ on_store_reply(void *context, const redisReply *reply)
 		    strncmp(reply->str, "OOM", strlen("OOM")) == 0;
 
 	if (reply == NULL || reply->type != REDIS_REPLY_STATUS)
-		fail_read(read, full ? NFS3_OK : TIER_UNREACHABLE);
+		fail_read(read, full ? LOAD_NOT_CACHED : LOAD_TIER_UNREACHABLE);
 	finish_command(read);
 }
 
@@ -539,7 +540,7 @@ store_part(struct tier_part *part)
 	struct redis_command command = REDIS_COMMAND(chunk->key, "SET", chunk->key, "", "PX",
 						     retention_ttl_ms(part->retention));
 	struct iovec *value = &command.args[2];
-	bool wait_for_reply = read->request->share_mode != SHARE_MODE_NONE;
+	bool wait_for_reply = is_warm_up(read);
 
 	value->iov_len = chunk->size + AEAD_OVERHEAD;
 	value->iov_base = must(malloc(value->iov_len));
@@ -549,7 +550,7 @@ store_part(struct tier_part *part)
 		read->pending_commands += wait_for_reply;
 		part->claimed = false;
 	} else if (wait_for_reply) {
-		fail_read(read, TIER_UNREACHABLE);
+		fail_read(read, LOAD_TIER_UNREACHABLE);
 	}
 	free(value->iov_base);
 }
@@ -591,9 +592,11 @@ on_fill_reply(struct request *request, void *context)
 
 	if (!request_succeeded(request)) {
 		read->got_jukebox |= request_propagate_jukebox(request, read->request);
-		fail_read(read, reply_status(&request->reply));
+		if (!read->failed)
+			read->result = cache_load_failure(request);
+		fail_read(read, read->result.status);
 	} else if (!is_expected_version(read, request)) {
-		fail_read(read, NFS3ERR_JUKEBOX);
+		fail_read(read, LOAD_TOO_NEW);
 	} else if (short_read_collect(request, part_data(fill->first),
 				      fill->first->chunk->offset)) {
 		request_submit(request, read->ctx->next, on_fill_reply, fill);
@@ -653,10 +656,11 @@ start_fills(struct tier_read *read)
 static void
 wait_for_claims(struct tier_read *read, int64_t now)
 {
-	enum share_mode share_mode = read->request->share_mode;
+	enum share_mode share_mode =
+		is_warm_up(read) ? read->load->args.share_mode : SHARE_MODE_NONE;
 
 	if (share_mode == SHARE_MODE_CHECK) {
-		fail_read(read, NFS3_OK);
+		fail_read(read, LOAD_NOT_CACHED);
 	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - read->started_at >= WAIT_TIMEOUT) {
 		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
 		     part++)
@@ -696,7 +700,7 @@ run_step(struct tier_read *read, int64_t now)
 	if (count_parts(read, PART_MISSING) + count_parts(read, PART_INVALID) > 0)
 		(is_warm_up(read) ? handle_warm_up_miss : handle_miss)(read, now);
 	else if (bypasses_all_parts(read))
-		fail_read(read, NFS3_OK);
+		fail_read(read, LOAD_NOT_CACHED);
 	else if (count_parts(read, PART_TO_FETCH) > 0)
 		start_fills(read);
 	else if (count_parts(read, PART_CLAIMED_ELSEWHERE) > 0)
@@ -757,7 +761,8 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 }
 
 void
-tier_read_start(struct tier_ctx *ctx, struct request *request, const struct file_view *view)
+tier_read_start(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+		const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
 	struct tier_read *read = NEW(struct tier_read);
@@ -765,6 +770,8 @@ tier_read_start(struct tier_ctx *ctx, struct request *request, const struct file
 
 	read->ctx = ctx;
 	read->request = request;
+	read->load = load;
+	read->result.status = LOAD_CACHED;
 	read->attributes = view->attributes;
 	read->settled = view->settled;
 	read->settle_age = view->margin;
@@ -786,6 +793,9 @@ tier_read_stop_all(struct tier_ctx *ctx)
 {
 	for (struct tier_read *read = LIST_FIRST(&ctx->reads), *next; read != NULL; read = next) {
 		next = LIST_NEXT(read, entry);
-		request_complete(free_read(read), OUTCOME_STOPPED);
+		if (is_warm_up(read))
+			finish_warm_up(read, (struct load_result){ .status = LOAD_STOPPED });
+		else
+			request_complete(free_read(read), OUTCOME_STOPPED);
 	}
 }

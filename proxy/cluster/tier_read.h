@@ -1,5 +1,6 @@
 /*
- * Serves one READ from the shared tier. Only the READ's worker may call these functions.
+ * Serves one READ from the shared tier, or stores the range of one warm-up there. Only the READ's
+ * worker may call these functions.
  *
  * The READ is split into parts, one for each chunk that it touches, and proceeds in rounds:
  * 1. Look up the parts in Redis.
@@ -19,9 +20,11 @@
 
 /*
  * Takes over a READ of at least one byte within the file. The caller must have checked that the
- * READ's credential may read the version in `view`.
+ * READ's credential may read the version in `view`. For a warm-up, `request` is the parent in
+ * `load`. Otherwise `load` is NULL.
  */
-void tier_read_start(struct tier_ctx *ctx, struct request *request, const struct file_view *view);
+void tier_read_start(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+		     const struct file_view *view);
 
 /* Ends all READs of `ctx` with OUTCOME_STOPPED. They must have nothing in flight. */
 void tier_read_stop_all(struct tier_ctx *ctx);

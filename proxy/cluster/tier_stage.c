@@ -24,6 +24,7 @@ struct tier_stage {
 struct tier_access_check {
 	struct tier_ctx *ctx;
 	struct request *request;
+	struct cache_load *load; /* or NULL */
 	int64_t sent_at;
 };
 
@@ -40,7 +41,8 @@ struct tier_write {
 	unsigned pending; /* the WRITE itself, and the DELs that it waits for */
 };
 
-static void handle_read(struct tier_ctx *ctx, struct request *request, int64_t access_sent_at);
+static void handle_read(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+			int64_t access_sent_at);
 
 static void
 on_access_reply(struct request *access, void *context)
@@ -50,21 +52,21 @@ on_access_reply(struct request *access, void *context)
 
 	free(context);
 	request->fetched_indirectly = true;
-	if (access->outcome != OUTCOME_REPLIED || request_propagate_jukebox(access, request))
+	if (check.load != NULL && !request_succeeded(access))
+		cache_load_complete(check.load, cache_load_failure(access));
+	else if (access->outcome != OUTCOME_REPLIED || request_propagate_jukebox(access, request))
 		request_complete(request, access->outcome);
-	else if (request->share_mode != SHARE_MODE_NONE && !request_succeeded(access))
-		request_complete_with_status(request, reply_status(&access->reply));
 	else
-		handle_read(check.ctx, request, check.sent_at);
+		handle_read(check.ctx, request, check.load, check.sent_at);
 	request_free(access);
 }
 
 static void
-check_access(struct tier_ctx *ctx, struct request *request)
+check_access(struct tier_ctx *ctx, struct request *request, struct cache_load *load)
 {
 	struct tier_access_check *check = NEW(struct tier_access_check);
 
-	*check = (struct tier_access_check){ ctx, request, meta_now() };
+	*check = (struct tier_access_check){ ctx, request, load, meta_now() };
 	request_send_access(request, ctx->next, on_access_reply, check);
 }
 
@@ -80,17 +82,20 @@ is_worth_lookup(const READ3args *args, const struct file_view *view)
 /*
  * Sends a READ to the tier or past it. If the metadata cache cannot confirm the file's version and
  * the caller's permission, this sends ACCESS and is called again with `access_sent_at` set.
+ * `load` is as for tier_read_start().
  */
 static void
-handle_read(struct tier_ctx *ctx, struct request *request, int64_t access_sent_at)
+handle_read(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+	    int64_t access_sent_at)
 {
 	const READ3args *args = &request->call.args.read;
-	bool warm_up = request->share_mode != SHARE_MODE_NONE, eligible, allowed;
+	bool eligible, allowed;
 	int64_t now = meta_now();
 	struct file_view view;
 
 	metacache_view(ctx->meta_export, &args->file, &request->call.caller, now, &view);
-	eligible = view.cacheable && !view.mutating && (warm_up || is_worth_lookup(args, &view));
+	eligible =
+		view.cacheable && !view.mutating && (load != NULL || is_worth_lookup(args, &view));
 	/*
 	 * Read-ahead may use a slightly stale view, because the block cache checks again when a
 	 * client asks for the data.
@@ -99,12 +104,12 @@ handle_read(struct tier_ctx *ctx, struct request *request, int64_t access_sent_a
 		  (request->origin.purpose != PURPOSE_CLIENT && view.readable &&
 		   file_view_is_recent(&view, now));
 	if (eligible && !allowed && access_sent_at == 0)
-		check_access(ctx, request);
+		check_access(ctx, request, load);
 	else if (eligible && allowed && args->offset < view.attributes.size &&
 		 view.attributes.size <= INT64_MAX)
-		tier_read_start(ctx, request, &view);
-	else if (warm_up)
-		request_complete_with_status(request, NFS3ERR_JUKEBOX);
+		tier_read_start(ctx, request, load, &view);
+	else if (load != NULL)
+		cache_load_complete(load, (struct load_result){ .status = LOAD_TOO_NEW });
 	else
 		request_submit(request, ctx->next, NULL, NULL);
 }
@@ -214,11 +219,18 @@ submit(struct stage *base, struct request *request)
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
 
 	if (request->call.proc->id == NFS3_READ)
-		handle_read(&stage->ctx, request, 0);
+		handle_read(&stage->ctx, request, NULL, 0);
 	else if (request->call.proc->id == NFS3_WRITE)
 		handle_write(&stage->ctx, request);
 	else
 		request_submit(request, base->next, NULL, NULL);
+}
+
+static void
+start_load(struct stage *base, struct cache_load *load)
+{
+	assert(load->args.share_mode != SHARE_MODE_NONE); /* the block cache takes the others */
+	handle_read(&CONTAINER_OF(base, struct tier_stage, stage)->ctx, &load->parent, load, 0);
 }
 
 static void
@@ -237,7 +249,9 @@ tier_stage_new(struct tier *tier, const struct export *export, struct meta_expor
 {
 	struct tier_stage *stage = NEW(struct tier_stage);
 
-	stage->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = next };
+	stage->stage = (struct stage){
+		.submit = submit, .load = start_load, .destroy = destroy, .next = next
+	};
 	stage->ctx = (struct tier_ctx){ .tier = tier,
 					.export = export,
 					.meta_export = meta_export,

@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libcore.a
 libcore_a_SOURCES = \
+	proxy/core/cache_load.c proxy/core/cache_load.h \
 	proxy/core/call_stats.c proxy/core/call_stats.h \
 	proxy/core/contention.c proxy/core/contention.h \
 	proxy/core/footprint.c proxy/core/footprint.h \

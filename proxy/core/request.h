@@ -38,14 +38,6 @@ enum request_purpose {
 	PURPOSE_WARM,
 };
 
-/* With one of these, a warm-up's READ fills the cluster's tier instead of this host's cache. */
-enum share_mode {
-	SHARE_MODE_NONE,
-	SHARE_MODE_FIRST_PASS, /* store the data that no other host is about to store */
-	SHARE_MODE_LAST_PASS,  /* store all data that is still missing */
-	SHARE_MODE_CHECK,      /* store nothing; only see whether the data is there */
-};
-
 enum reply_source {
 	SOURCE_PROXY, /* answered without any cache or the NAS, as a refusal is */
 	SOURCE_METADATA,
@@ -116,16 +108,12 @@ struct request {
 	struct request_route route;
 	struct request_mutation mutation;
 
-	enum share_mode share_mode;
-	uint64_t dataset_mask;        /* one bit for each dataset that a warm-up's READ loads */
-	const atomic_bool *cancelled; /* or NULL; once set, a waiting preload may stop */
-
 	/* These are the result. */
 	enum request_outcome outcome;
 	struct reply reply;
 	uint32_t reply_node;     /* the node that replied, or NODE_ANY */
 	bool fetched_indirectly; /* other calls, such as slices or read-ahead, fetched the answer */
-	bool cached;             /* the listed page or the preloaded data is now in the cache */
+	bool page_cached;        /* the metadata cache has kept the listing in the reply */
 	struct request_trace trace;
 	int64_t jukebox_delay; /* how long the front is to delay a refusal by the limits stage */
 
@@ -139,6 +127,8 @@ struct request {
 
 TAILQ_HEAD(request_queue, request);
 
+struct cache_load;
+
 /* Each worker has its own chain of stages for each export. */
 struct stage {
 	/*
@@ -146,6 +136,9 @@ struct stage {
 	 * returns.
 	 */
 	void (*submit)(struct stage *stage, struct request *request);
+
+	/* Unless NULL, this carries out a load or passes it down. See cache_load.h. */
+	void (*load)(struct stage *stage, struct cache_load *load);
 
 	/*
 	 * Unless NULL, this is called every 10 ms while the worker has calls in flight, and

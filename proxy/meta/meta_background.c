@@ -123,7 +123,7 @@ on_readdir_reply(struct request *request, void *context)
 	struct meta_background_call *bg_call = context;
 	struct meta_background *background = bg_call->background;
 
-	if (request_succeeded(request) && request->cached && advance_cookie(request)) {
+	if (request_succeeded(request) && request->page_cached && advance_cookie(request)) {
 		request_reset(request);
 		request_submit(request, background->stage, on_readdir_reply, bg_call);
 		return;

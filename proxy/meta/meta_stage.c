@@ -117,7 +117,7 @@ insert_reply(struct meta_call *ctx, struct request *request)
 	meta_note_root(stage->params.export, stage->params.meta_export);
 	result = metacache_insert(stage->params.meta_export, &request->call, &request->reply,
 				  ctx->sent_at, meta_now());
-	request->cached = result != META_INSERT_NOT_CACHED;
+	request->page_cached = result != META_INSERT_NOT_CACHED;
 	if (result == META_INSERT_WANTS_LISTING && !stage->no_readdirplus)
 		meta_background_list(stage->background, &request->call);
 	if (nas_clock_needs_time_delta(stage->params.export->clock) && request_succeeded(request))
@@ -297,7 +297,6 @@ serve(struct meta_stage *stage, struct request *request, enum meta_miss_state st
 		if (hints.revalidate_at != 0)
 			meta_background_revalidate(stage->background, &hints.dir,
 						   &request->call.caller, hints.revalidate_at);
-		request->cached = true;
 		request->fetched_indirectly |= state != META_FIRST_TRY;
 		request->trace.source = SOURCE_METADATA;
 		request_complete(request, OUTCOME_REPLIED);

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "proxy/blocks/prefetch_detect.h"
-#include "proxy/cluster/tier.h"
+#include "proxy/core/cache_load.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
@@ -15,7 +15,7 @@
 #define MAX_READDIRS 8 /* out of MAX_CALLS */
 
 /*
- * READs for the shared tier have a lower limit, because the block cache does not throttle them and
+ * Loads for the shared tier have a lower limit, because the block cache does not throttle them and
  * they are not charged to `buffers`.
  */
 #define MAX_TIER_CALLS 16
@@ -44,12 +44,12 @@
 
 #define TYPE_UNKNOWN ((ftype3)0)
 
-/* The state of loading one file's data, with several READs in flight. */
+/* The state of loading one file's data, with several cache loads in flight. */
 struct crawl_load {
-	uint64_t offset; /* of the next READ */
+	uint64_t offset; /* of the next cache load */
 	uint64_t loaded;
-	unsigned reads; /* in flight */
-	nfsstat3 error; /* of the first READ that failed */
+	unsigned pending;           /* cache loads in flight */
+	struct load_result failure; /* of the first that failed; until then LOAD_CACHED */
 	unsigned retries;
 	bool charged; /* prefetch credit has been taken for the file */
 };
@@ -59,7 +59,7 @@ struct crawl_item {
 	TAILQ_ENTRY(crawl_item) entry; /* in `ready` or `delayed`, while it has a call to send */
 	struct crawl *crawl;
 	struct task_target *target;
-	unsigned proc;        /* the next call */
+	unsigned proc;        /* the next call; NFS3_READ stands for a cache load */
 	struct handle handle; /* for a LOOKUP, the directory's handle */
 	fattr3 attributes;    /* a target that is not a regular file has only `type` */
 	bool is_ancestor;     /* it is only on the path to the target */
@@ -221,7 +221,7 @@ measure_file(struct crawl_item *item)
 	item_finish(item);
 }
 
-/* The item stays in `ready` until its last READ has been prepared, or one has failed. */
+/* The item stays in `ready` until its last cache load has been started, or one has failed. */
 static void
 start_load(struct crawl_item *item)
 {
@@ -231,41 +231,13 @@ start_load(struct crawl_item *item)
 		item_push(item, NFS3_READ);
 }
 
-/* Takes the item out of `ready`, so that no more of its READs are sent. */
+/* Takes the item out of `ready`, so that no more of its cache loads are started. */
 static void
 stop_sending(struct crawl_item *item)
 {
 	if (item->load.offset < item->attributes.size)
 		TAILQ_REMOVE(&item->crawl->ready, item, entry);
 	item->load.offset = item->attributes.size;
-}
-
-static void
-prepare_read(struct crawl_item *item, struct request *request)
-{
-	struct crawl_load *load = &item->load;
-	uint64_t left = item->attributes.size - load->offset;
-
-	request->origin.purpose =
-		item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM;
-	request->share_mode = item->crawl->task->share_mode;
-	request->cancelled = &item->crawl->task->cancelled;
-	request->dataset_mask = item->target->datasets;
-	request->call.args.read = (READ3args){ .file = handle_view(&item->handle),
-					       .offset = load->offset,
-					       .count = (count3)MIN(left, BLOCK_SIZE) };
-	load->reads++;
-	if (left > BLOCK_SIZE)
-		load->offset += BLOCK_SIZE;
-	else
-		stop_sending(item);
-}
-
-static bool
-tier_is_unreachable(const struct crawl_item *item)
-{
-	return item->crawl->task->share_mode != SHARE_MODE_NONE &&
-	       item->load.error == TIER_UNREACHABLE;
 }
 
 /* Loads the file again from its start, because the data so far may be of an older version. */
@@ -275,7 +247,8 @@ retry_load(struct crawl_item *item)
 	struct task *task = item->crawl->task;
 
 	task->progress.bytes -= item->load.loaded;
-	if (item->load.retries == MAX_RETRIES && tier_is_unreachable(item)) {
+	if (item->load.retries == MAX_RETRIES &&
+	    item->load.failure.status == LOAD_TIER_UNREACHABLE) {
 		item->crawl->halted = true;
 		item_fail(item, "Redis does not accept its data; see nfsplus-status");
 		return;
@@ -292,34 +265,34 @@ retry_load(struct crawl_item *item)
 }
 
 static void
-handle_read_reply(struct crawl_item *item, const struct request *request)
+handle_load_result(struct crawl_item *item, uint32_t count, struct load_result result)
 {
 	struct crawl *crawl = item->crawl;
 	struct crawl_load *load = &item->load;
 
-	if (request->outcome != OUTCOME_REPLIED) {
+	if (result.status == LOAD_STOPPED) {
 		crawl->halted = true;
-	} else if (!request_succeeded(request)) {
-		if (load->error == NFS3_OK)
-			load->error = reply_status(&request->reply);
-	} else if (request->cached) {
-		load->loaded += request->call.args.read.count;
-		crawl->task->progress.bytes += request->call.args.read.count;
-	} else if (request->share_mode != SHARE_MODE_CHECK) {
-		crawl->halted = crawl->task->skipped.no_room = true;
+	} else if (result.status == LOAD_CACHED) {
+		load->loaded += count;
+		crawl->task->progress.bytes += count;
+	} else if (result.status == LOAD_NOT_CACHED) {
+		if (crawl->task->share_mode != SHARE_MODE_CHECK)
+			crawl->halted = crawl->task->skipped.no_room = true;
+	} else if (load->failure.status == LOAD_CACHED) {
+		load->failure = result;
 	}
-	if (crawl->halted || load->error != NFS3_OK)
+	if (crawl->halted || load->failure.status != LOAD_CACHED)
 		stop_sending(item);
-	if (--load->reads > 0 || load->offset < item->attributes.size)
+	if (--load->pending > 0 || load->offset < item->attributes.size)
 		return;
 	if (crawl->halted)
 		item_free(item);
-	else if (load->error == NFS3_OK)
+	else if (load->failure.status == LOAD_CACHED)
 		item_finish(item);
-	else if (load->error == NFS3ERR_JUKEBOX || tier_is_unreachable(item))
+	else if (load->failure.status != LOAD_FAILED || load->failure.error == NFS3ERR_JUKEBOX)
 		retry_load(item);
 	else
-		handle_failure(item, load->error);
+		handle_failure(item, load->failure.error);
 }
 
 static enum listing_state
@@ -585,25 +558,74 @@ wake_soon(struct crawl *crawl)
 		evtimer_add(crawl->wake, &(struct timeval){ 0 });
 }
 
+/* Counts a call or a cache load as in flight, and returns the stages to give it to. */
+static struct stage *
+begin_call(const struct crawl_item *item)
+{
+	struct crawl *crawl = item->crawl;
+
+	crawl->calls++;
+	crawl->readdirs += proc_is_readdir(&procs[item->proc]);
+	crawl->front->background_calls++;
+	front_wake(crawl->front);
+	return crawl->front->exports[item->target->export].stages;
+}
+
+static void
+end_call(const struct crawl_item *item)
+{
+	struct crawl *crawl = item->crawl;
+
+	crawl->calls--;
+	crawl->readdirs -= proc_is_readdir(&procs[item->proc]);
+	crawl->front->background_calls--;
+	wake_soon(crawl);
+}
+
+static void
+on_loaded(void *item, const struct load_args *args, struct load_result result)
+{
+	end_call(item);
+	handle_load_result(item, args->count, result);
+}
+
+static void
+load_next_block(struct crawl_item *item)
+{
+	struct task *task = item->crawl->task;
+	uint64_t left = item->attributes.size - item->load.offset;
+	struct load_args args = {
+		.caller = &task->caller,
+		.file = handle_view(&item->handle),
+		.offset = item->load.offset,
+		.count = (uint32_t)MIN(left, BLOCK_SIZE),
+		.purpose = item->crawl->pass == CRAWL_PREFETCH ? PURPOSE_PREFETCH : PURPOSE_WARM,
+		.share_mode = task->share_mode,
+		.dataset_mask = item->target->datasets,
+		.cancelled = &task->cancelled,
+	};
+
+	item->load.pending++;
+	if (left > BLOCK_SIZE)
+		item->load.offset += BLOCK_SIZE;
+	else
+		stop_sending(item);
+	cache_load_start(begin_call(item), &args, on_loaded, item);
+}
+
 static void
 on_reply(struct request *request, void *context)
 {
 	struct crawl_item *item = context;
-	struct crawl *crawl = item->crawl;
 
-	crawl->front->background_calls--;
-	crawl->calls--;
-	crawl->readdirs -= proc_is_readdir(&procs[item->proc]);
-	if (item->proc == NFS3_READ)
-		handle_read_reply(item, request);
-	else if (request->outcome != OUTCOME_REPLIED)
+	end_call(item);
+	if (request->outcome != OUTCOME_REPLIED)
 		item_fail(item, "nfsplusd is stopping");
 	else if (request_succeeded(request))
 		handle_success(item, request);
 	else
 		handle_failure(item, reply_status(&request->reply));
 	request_free(request);
-	wake_soon(crawl);
 }
 
 static void
@@ -612,17 +634,9 @@ send_call(struct crawl_item *item)
 	struct crawl *crawl = item->crawl;
 	struct request *request = request_new(item->proc, &crawl->task->caller);
 
-	if (item->proc == NFS3_READ) {
-		prepare_read(item, request);
-	} else {
-		TAILQ_REMOVE(&crawl->ready, item, entry);
-		prepare_args(item, &request->call.args);
-	}
-	crawl->calls++;
-	crawl->readdirs += proc_is_readdir(request->call.proc);
-	crawl->front->background_calls++;
-	front_wake(crawl->front);
-	request_submit(request, crawl->front->exports[item->target->export].stages, on_reply, item);
+	TAILQ_REMOVE(&crawl->ready, item, entry);
+	prepare_args(item, &request->call.args);
+	request_submit(request, begin_call(item), on_reply, item);
 }
 
 /*
@@ -690,8 +704,10 @@ crawl_advance(struct crawl *crawl, int64_t now)
 		if (is_readdir && !may_list(crawl, item))
 			break;
 		sent += is_readdir ? MAX_CALLS / MAX_READDIRS : 1;
-		if (crawl->pass != CRAWL_PREFETCH || item->proc != NFS3_ACCESS ||
-		    item->load.charged)
+		if (item->proc == NFS3_READ)
+			load_next_block(item);
+		else if (crawl->pass != CRAWL_PREFETCH || item->proc != NFS3_ACCESS ||
+			 item->load.charged)
 			send_call(item);
 		else if (!charge_prefetch(crawl, item, now))
 			break;
