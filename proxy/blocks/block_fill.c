@@ -142,7 +142,7 @@ block_fill_check_reply(const struct blocks_stage *stage, struct request *request
 	    !short_read_is_of_version(request, &view->attributes))
 		return false;
 	*range = block_fill_read_range(stage, request, view);
-	if (ok->count > range->size) /* the file has grown since its attributes were taken */
+	if (ok->count > range->size) /* the data goes past the size in the attributes */
 		return false;
 	range->size = ok->count;
 	return true;

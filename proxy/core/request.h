@@ -55,8 +55,7 @@ struct request_trace {
 	uint16_t link;  /* for SOURCE_NAS; that of the last slice, if there were several */
 };
 
-/* This says on whose behalf a request is made. A child inherits it, with the caller's credential.
- */
+/* This says on whose behalf a request is made. Children inherit it. */
 struct request_origin {
 	enum request_purpose purpose;
 
@@ -151,8 +150,7 @@ struct stage {
 
 	struct stage *next;
 
-	/* These calls of the stage outlast the requests that caused them, and keep the ticks fast.
-	 */
+	/* This counts the stage's calls that may outlast the requests that caused them. */
 	unsigned background_calls;
 };
 
