@@ -1,11 +1,11 @@
 #include "proxy/blocks/block_fill.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "proxy/blocks/admit.h"
 #include "proxy/blocks/disk_read.h"
+#include "proxy/core/short_read.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/limits/limits.h"
@@ -13,9 +13,6 @@
 /* The low bits of a fill id are a serial number, and the bits above them are the throttle id. */
 #define SERIAL_BITS 40
 #define THROTTLE_IDS ((1U << (63 - SERIAL_BITS)) - 1)
-
-/* While it has fills in flight, the stage ticks its pipeline as often as a busy front does. */
-#define TICK_INTERVAL (10 * MILLISECOND)
 
 struct block_fill {
 	struct blocks_stage *stage;
@@ -27,7 +24,6 @@ struct block_fill {
 	struct handle file;
 	int64_t sent_at;       /* of the first READ for this fill */
 	struct buffer *joined; /* collects the data of short replies; otherwise NULL */
-	uint32_t received;
 };
 
 /* Returns the bytes per second that the request's user may read, or CONFIG_UNLIMITED. */
@@ -137,45 +133,19 @@ block_fill_check_reply(const struct blocks_stage *stage, struct request *request
 		       struct file_view *view, struct cache_range *range)
 {
 	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
-	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
 
 	view->known = false;
 	if (!request_succeeded(request))
 		return false;
 	metacache_view(stage->meta_export, &request->call.args.handle, NULL, sent_at, view);
-	if (attributes == NULL || !view->cacheable || !view->known ||
-	    !version_equal(&view->attributes, attributes))
+	if (!view->cacheable || !view->known ||
+	    !short_read_is_of_version(request, &view->attributes))
 		return false;
 	*range = block_fill_read_range(stage, request, view);
-	/* If the reply's count or eof disagrees with the file's size, the file was changing. */
-	if (ok->count == 0 || ok->count > range->size ||
-	    (ok->eof && range->offset + ok->count != attributes->size))
+	if (ok->count > range->size) /* the data goes past the size in the attributes */
 		return false;
 	range->size = ok->count;
 	return true;
-}
-
-static void
-arm_tick_timer(struct blocks_stage *stage)
-{
-	struct timeval delay = clock_timeval(TICK_INTERVAL);
-
-	if (stage->fill_count > 0 && !evtimer_pending(stage->tick_timer, NULL))
-		evtimer_add(stage->tick_timer, &delay);
-}
-
-/*
- * The front ticks a pipeline quickly only while it has calls of clients, and read-ahead outlasts
- * those. The stages below still need ticks for their timeouts and retries.
- */
-void
-block_fill_on_timer(evutil_socket_t fd, short what, void *argument)
-{
-	struct blocks_stage *stage = argument;
-
-	(void)fd, (void)what;
-	stages_tick(&stage->stage, clock_now());
-	arm_tick_timer(stage);
 }
 
 static enum evict_mode
@@ -187,12 +157,12 @@ evict_mode_for(enum request_purpose purpose)
 }
 
 static void
-finish_fill(struct block_fill *fill, struct block_fill_result result)
+finish_fill(struct block_fill *fill, struct load_result result)
 {
 	struct blocks_stage *stage = fill->stage;
 
 	inflight_end(stage->shared->inflight, fill->reservation.fill_id);
-	stage->fill_count--;
+	stage->stage.background_calls--;
 	if (fill->reservation.location.disk == NULL) {
 		stage->nas_traffic->fill_bytes -= fill->reservation.range.size;
 		count_throttled_bytes(stage, fill->reservation.fill_id,
@@ -206,16 +176,16 @@ finish_fill(struct block_fill *fill, struct block_fill_result result)
 }
 
 static void
-fail_fill(struct block_fill *fill, enum request_outcome outcome, nfsstat3 status)
+fail_fill(struct block_fill *fill, struct load_result result)
 {
 	admit_cancel(fill->stage->shared->index, &fill->reservation);
-	finish_fill(fill, (struct block_fill_result){ outcome, status, false });
+	finish_fill(fill, result);
 }
 
 static void
 store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 {
-	enum request_purpose purpose = fill->request.purpose;
+	enum request_purpose purpose = fill->request.origin.purpose;
 	struct fill_data fill_data = { .buffer = buffer,
 				       .data = data,
 				       .size = fill->reservation.range.size,
@@ -225,25 +195,24 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 
 	if (kept && purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, fill_data.size);
-	finish_fill(fill, (struct block_fill_result){ OUTCOME_REPLIED, NFS3_OK, kept });
+	finish_fill(fill, (struct load_result){ .status = kept ? LOAD_CACHED : LOAD_NOT_CACHED });
 }
 
 static void on_read_reply(struct request *request, void *context);
 
-/*
- * Sends a READ for the bytes that have not arrived yet. The request is reused, so it needs a new
- * XID.
- */
 static void
-send_read(struct block_fill *fill)
+handle_short_reply(struct block_fill *fill)
 {
 	struct request *request = &fill->request;
 
-	request->xid = 0;
-	request->call.args.read = (READ3args){ handle_view(&fill->file),
-					       fill->reservation.range.offset + fill->received,
-					       fill->reservation.range.size - fill->received };
-	request_submit(request, fill->stage->stage.next, on_read_reply, fill);
+	if (fill->joined == NULL)
+		fill->joined = must(buffer_new(fill->reservation.range.size));
+	if (short_read_collect(request, fill->joined->data, fill->reservation.range.offset))
+		request_submit(request, fill->stage->stage.next, on_read_reply, fill);
+	else if (request->call.args.read.count == 0)
+		store_fill(fill, fill->joined, fill->joined->data);
+	else
+		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_NEW });
 }
 
 static void
@@ -255,22 +224,14 @@ on_read_reply(struct request *request, void *context)
 	struct cache_range range;
 
 	if (!request_succeeded(request)) {
-		fail_fill(fill, request->outcome, reply_status(&request->reply));
+		fail_fill(fill, cache_load_failure(request));
 	} else if (!block_fill_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
 		   !view.settled || range.version != fill->reservation.range.version) {
-		fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_JUKEBOX);
+		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_NEW });
 	} else if (range.size == fill->reservation.range.size) {
 		store_fill(fill, request->reply.record, data);
 	} else {
-		if (fill->joined == NULL)
-			fill->joined = must(buffer_new(fill->reservation.range.size));
-		memcpy(fill->joined->data + fill->received, data, range.size);
-		fill->received += range.size;
-		reply_clear(&request->reply);
-		if (fill->received < fill->reservation.range.size)
-			send_read(fill);
-		else
-			store_fill(fill, fill->joined, fill->joined->data);
+		handle_short_reply(fill);
 	}
 }
 
@@ -281,7 +242,7 @@ on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffe
 	if (buffer != NULL)
 		store_fill(context, buffer, data);
 	else
-		fail_fill(context, OUTCOME_REPLIED, NFS3ERR_IO);
+		fail_fill(context, (struct load_result){ LOAD_FAILED, NFS3ERR_IO });
 }
 
 /*
@@ -314,26 +275,29 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	fill->reservation = *reservation;
 	fill->done = done;
 	fill->context = context;
-	fill->request.purpose =
-		cause->purpose == PURPOSE_CLIENT ? PURPOSE_READ_AHEAD : cause->purpose;
-	stage->fill_count++;
-	arm_tick_timer(stage);
+	/* A fill is no child of `cause`, because it may outlast it and serve other users. */
+	request_init(&fill->request, NFS3_READ, &cause->call.caller);
+	fill->request.origin.purpose = cause->origin.purpose == PURPOSE_CLIENT
+					       ? PURPOSE_READ_AHEAD
+					       : cause->origin.purpose;
+	stage->stage.background_calls++;
 	if (reservation->location.disk != NULL) {
 		if (!disk_read_start(stage->disk_reads, &reservation->location,
 				     reservation->range.offset, reservation->range.size,
 				     on_disk_read, fill))
-			fail_fill(fill, OUTCOME_REPLIED, NFS3ERR_IO);
+			fail_fill(fill, (struct load_result){ LOAD_FAILED, NFS3ERR_IO });
 		return RESERVE_OK;
 	}
-	if (cause->purpose == PURPOSE_CLIENT)
+	if (cause->origin.purpose == PURPOSE_CLIENT)
 		stage->nas_traffic->client_read_at = clock_now();
 	stage->nas_traffic->fill_bytes += reservation->range.size;
 	count_throttled_bytes(stage, reservation->fill_id, reservation->range.size);
 	handle_set(&fill->file, &cause->call.args.handle);
-	fill->request.call.proc = &procs[NFS3_READ];
-	fill->request.call.caller = cause->call.caller;
 	fill->sent_at = meta_now();
-	send_read(fill);
+	fill->request.call.args.read =
+		(READ3args){ handle_view(&fill->file), reservation->range.offset,
+			     reservation->range.size };
+	request_submit(&fill->request, stage->stage.next, on_read_reply, fill);
 	return RESERVE_OK;
 }
 

@@ -9,14 +9,6 @@
 #include "proxy/blocks/preload.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The stages below set `name_handles` to the files that a REMOVE's or RENAME's names referred to.
- */
-struct blocks_mutation {
-	struct blocks_stage *stage;
-	struct handle name_handles[2];
-};
-
 static void
 invalidate_file(const struct blocks_stage *stage, const nfs_fh3 *file)
 {
@@ -39,19 +31,20 @@ changes_object(unsigned proc)
 static void
 on_mutation_reply(struct request *request, void *context)
 {
-	struct blocks_mutation *mutation = context;
+	const struct blocks_stage *stage = context;
 	unsigned proc = request->call.proc->id;
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
-	nfs_fh3 removed = handle_view(&mutation->name_handles[proc == NFS3_RENAME]);
 
-	if (changes_object(proc))
-		invalidate_file(mutation->stage, &request->call.args.handle);
-	else if (proc == NFS3_CREATE && request->outcome == OUTCOME_REPLIED && child != NULL)
-		invalidate_file(mutation->stage, child);
-	else if (request_succeeded(request))
-		invalidate_file(mutation->stage, &removed);
-	request->name_handles = NULL;
-	free(mutation);
+	if (changes_object(proc)) {
+		invalidate_file(stage, &request->call.args.handle);
+	} else if (proc == NFS3_CREATE) {
+		if (request->outcome == OUTCOME_REPLIED && child != NULL)
+			invalidate_file(stage, child);
+	} else if (request_succeeded(request)) {
+		nfs_fh3 removed = handle_view(&request->mutation.name_handles[proc == NFS3_RENAME]);
+
+		invalidate_file(stage, &removed);
+	}
 	request_complete(request, request->outcome);
 }
 
@@ -69,19 +62,23 @@ submit(struct stage *base, struct request *request)
 {
 	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
 
-	if (request->call.proc->id == NFS3_READ && request->purpose == PURPOSE_CLIENT) {
+	if (request->call.proc->id == NFS3_READ) {
 		cached_read_start(stage, request);
-	} else if (request->call.proc->id == NFS3_READ && request->share_mode == SHARE_MODE_NONE) {
-		preload_start(stage, request);
 	} else if (touches_data(&request->call)) {
-		struct blocks_mutation *mutation = NEW(struct blocks_mutation);
-
-		mutation->stage = stage;
-		request->name_handles = mutation->name_handles;
-		request_submit(request, base->next, on_mutation_reply, mutation);
+		request_want_name_handles(request);
+		request_submit(request, base->next, on_mutation_reply, stage);
 	} else {
 		request_submit(request, base->next, NULL, NULL);
 	}
+}
+
+static void
+start_load(struct stage *base, struct cache_load *load)
+{
+	if (load->args.share_mode == SHARE_MODE_NONE)
+		preload_start(CONTAINER_OF(base, struct blocks_stage, stage), load);
+	else
+		cache_load_submit(load, base->next);
 }
 
 static void
@@ -103,7 +100,6 @@ destroy(struct stage *base)
 	waitq_free(stage->waitq);
 	stage->access_batcher->destroy(stage->access_batcher);
 	preload_advance(stage);
-	event_free(stage->tick_timer);
 	free(stage);
 }
 
@@ -114,11 +110,12 @@ blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struc
 	struct blocks_stage *stage = NEW(struct blocks_stage);
 
 	*stage = *init;
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage = (struct stage){
+		.submit = submit, .load = start_load, .tick = tick, .destroy = destroy, .next = next
+	};
 	stage->waitq = waitq_new(mailbox, stage->shared->inflight);
 	stage->access_batcher = access_batch_stage_new(base, next);
 	stage->disk_reads = disk_read_tracker_new(mailbox);
-	stage->tick_timer = must(evtimer_new(base, block_fill_on_timer, stage));
 	TAILQ_INIT(&stage->prefetches);
 	TAILQ_INIT(&stage->warmups);
 	return &stage->stage;

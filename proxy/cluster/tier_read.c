@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "proxy/cluster/reader_count.h"
+#include "proxy/core/short_read.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -67,6 +68,7 @@ struct tier_read {
 	LIST_ENTRY(tier_read) entry;
 	struct tier_ctx *ctx;
 	struct request *request;
+	struct cache_load *load; /* for a warm-up; otherwise NULL */
 	fattr3 attributes;
 	bool settled;       /* no later change can get the same times */
 	int64_t settle_age; /* the age at which the version settles */
@@ -87,19 +89,17 @@ struct tier_read {
 	int64_t started_at, resume_at, poll_interval, renewed_at;
 
 	/*
-	 * fail_read() sets `failed` and `status`. `got_jukebox` means that a fill got JUKEBOX, and
+	 * fail_read() sets `failed` and `result`. `got_jukebox` means that a fill got JUKEBOX, and
 	 * that the request already has this reply.
 	 */
 	bool failed, got_jukebox;
-	nfsstat3 status;
+	struct load_result result;
 };
 
 /* Fetches consecutive parts of one block from the NAS, to answer a READ and to store them. */
 struct tier_fill {
 	struct tier_read *read;
 	struct tier_part *first, *end;
-	uint32_t size, received;
-	struct request request;
 };
 
 static struct tier_file
@@ -111,7 +111,7 @@ file_of(const struct tier_read *read)
 static bool
 is_warm_up(const struct tier_read *read)
 {
-	return read->request->share_mode != SHARE_MODE_NONE;
+	return read->load != NULL;
 }
 
 static unsigned
@@ -158,14 +158,9 @@ reply_with_data(struct tier_read *read)
 	struct tier *tier = read->ctx->tier;
 	uint64_t offset = request->call.args.read.offset;
 
-	reply_set_status(&request->reply, NFS3_OK);
-	reply_set_record(&request->reply, buffer_hold(read->buffer));
-	request->reply.results.read.READ3res_u.resok = (READ3resok){
-		.file_attributes = { TRUE, { read->attributes } },
-		.count = read->size,
-		.eof = offset + read->size == read->attributes.size,
-		.data = { read->size, read->buffer->data + (offset - read->chunks[0].offset) },
-	};
+	reply_set_read(&request->reply, &read->attributes, buffer_hold(read->buffer),
+		       read->buffer->data + (offset - read->chunks[0].offset), read->size,
+		       offset + read->size == read->attributes.size);
 	if (read->fetched) {
 		tier->misses++;
 		request->fetched_indirectly = true;
@@ -178,12 +173,12 @@ reply_with_data(struct tier_read *read)
 }
 
 static void
-reply_to_warm_up(struct tier_read *read)
+finish_warm_up(struct tier_read *read, struct load_result result)
 {
-	nfsstat3 status = read->status;
+	struct cache_load *load = read->load;
 
-	read->request->cached = !read->failed;
-	request_complete_with_status(free_read(read), status);
+	free_read(read);
+	cache_load_complete(load, result);
 }
 
 static void
@@ -205,7 +200,7 @@ finish_read(struct tier_read *read)
 	if (read->got_jukebox) {
 		request_complete(free_read(read), OUTCOME_REPLIED);
 	} else if (is_warm_up(read)) {
-		reply_to_warm_up(read);
+		finish_warm_up(read, read->result);
 	} else if (read->failed) {
 		ctx->tier->misses++;
 		request_submit(free_read(read), ctx->next, on_bypass_reply, ctx);
@@ -219,10 +214,10 @@ finish_read(struct tier_read *read)
  * ends with `status`.
  */
 static void
-fail_read(struct tier_read *read, nfsstat3 status)
+fail_read(struct tier_read *read, enum load_status status)
 {
 	if (!read->failed)
-		read->status = status;
+		read->result.status = status;
 	read->failed = true;
 	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
 }
@@ -245,7 +240,7 @@ bypass_redis(struct tier_part *part)
 	part->state = PART_TO_FETCH;
 	part->retention = RETAIN_NONE;
 	if (is_warm_up(part->read))
-		fail_read(part->read, TIER_UNREACHABLE);
+		fail_read(part->read, LOAD_TIER_UNREACHABLE);
 }
 
 static void
@@ -308,8 +303,8 @@ max_window_wait(const struct tier_read *read)
 {
 	int64_t client_wait = 2 * read->ctx->tier->timeout;
 
-	return read->request->purpose == PURPOSE_CLIENT ? client_wait
-							: MAX(client_wait, WAIT_TIMEOUT);
+	return read->request->origin.purpose == PURPOSE_CLIENT ? client_wait
+							       : MAX(client_wait, WAIT_TIMEOUT);
 }
 
 /*
@@ -488,10 +483,10 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
 	struct tier_ctx *ctx = read->ctx;
 
-	if (read->request->share_mode == SHARE_MODE_CHECK) {
-		fail_read(read, NFS3_OK);
+	if (read->load->args.share_mode == SHARE_MODE_CHECK) {
+		fail_read(read, LOAD_NOT_CACHED);
 	} else if (!read->settled) {
-		fail_read(read, NFS3ERR_JUKEBOX);
+		fail_read(read, LOAD_TOO_NEW);
 	} else if (available_retention(read->parts) == RETAIN_LONG) {
 		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
 		     part++)
@@ -500,10 +495,10 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 	} else {
 		tier_evictor_request(&ctx->evictor, read->chunks[0].key, read->size,
 				     ctx->tier->keep, now);
-		if (tier_evictor_is_making_room(&ctx->evictor, now) && !*read->request->cancelled)
+		if (tier_evictor_is_making_room(&ctx->evictor, now) && !*read->load->args.cancelled)
 			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
 		else
-			fail_read(read, NFS3_OK);
+			fail_read(read, LOAD_NOT_CACHED);
 	}
 }
 
@@ -525,7 +520,7 @@ on_store_reply(void *context, const redisReply *reply)
 		    strncmp(reply->str, "OOM", strlen("OOM")) == 0;
 
 	if (reply == NULL || reply->type != REDIS_REPLY_STATUS)
-		fail_read(read, full ? NFS3_OK : TIER_UNREACHABLE);
+		fail_read(read, full ? LOAD_NOT_CACHED : LOAD_TIER_UNREACHABLE);
 	finish_command(read);
 }
 
@@ -545,7 +540,7 @@ store_part(struct tier_part *part)
 	struct redis_command command = REDIS_COMMAND(chunk->key, "SET", chunk->key, "", "PX",
 						     retention_ttl_ms(part->retention));
 	struct iovec *value = &command.args[2];
-	bool wait_for_reply = read->request->share_mode != SHARE_MODE_NONE;
+	bool wait_for_reply = is_warm_up(read);
 
 	value->iov_len = chunk->size + AEAD_OVERHEAD;
 	value->iov_base = must(malloc(value->iov_len));
@@ -555,55 +550,33 @@ store_part(struct tier_part *part)
 		read->pending_commands += wait_for_reply;
 		part->claimed = false;
 	} else if (wait_for_reply) {
-		fail_read(read, TIER_UNREACHABLE);
+		fail_read(read, LOAD_TIER_UNREACHABLE);
 	}
 	free(value->iov_base);
 }
 
-/*
- * Returns whether the fill's reply belongs to the version from which the keys were derived. An
- * empty reply, or an end of file that disagrees with the size, means that the file was changing.
- */
+/* Returns whether a fill's reply belongs to the version from which the keys were derived. */
 static bool
-is_expected_version(struct tier_fill *fill)
+is_expected_version(const struct tier_read *read, struct request *request)
 {
-	const struct tier_read *read = fill->read;
-	struct request *request = &fill->request;
-	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
-	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
 	struct file_view view;
 
-	read->ctx->nas_omits_attributes = attributes == NULL;
+	read->ctx->nas_omits_attributes =
+		reply_attributes(&request->reply, request->call.proc) == NULL;
 	if (tier_write_seq(read->ctx->tier, &request->call.args.handle) != read->write_seq)
 		return false;
 	metacache_view(read->ctx->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
-	return attributes != NULL && version_equal(attributes, &read->attributes) && view.known &&
-	       !view.mutating && version_equal(&view.attributes, attributes) && ok->count > 0 &&
-	       (!ok->eof || request->call.args.read.offset + ok->count == attributes->size);
-}
-
-static void on_fill_reply(struct request *request, void *context);
-
-/* Asks the NAS for the bytes that the fill still lacks, which also continues a short READ. */
-static void
-send_fill_read(struct tier_fill *fill)
-{
-	struct request *request = &fill->request;
-
-	request->xid = 0;
-	request->call.args.read = (READ3args){ fill->read->request->call.args.handle,
-					       fill->first->chunk->offset + fill->received,
-					       fill->size - fill->received };
-	request_submit(request, fill->read->ctx->next, on_fill_reply, fill);
+	return short_read_is_of_version(request, &read->attributes) && view.known &&
+	       !view.mutating && version_equal(&view.attributes, &read->attributes);
 }
 
 static void
-finish_fill(const struct tier_fill *fill)
+finish_fill(const struct tier_fill *fill, const struct request *request)
 {
 	struct request_trace *trace = &fill->read->request->trace;
 
-	trace->source = fill->request.trace.source;
-	trace->link = fill->request.trace.link;
+	trace->source = request->trace.source;
+	trace->link = request->trace.link;
 	for (struct tier_part *part = fill->first; part < fill->end; part++) {
 		part->state = PART_DONE;
 		if (part->retention != RETAIN_NONE)
@@ -614,26 +587,27 @@ finish_fill(const struct tier_fill *fill)
 static void
 on_fill_reply(struct request *request, void *context)
 {
-	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
 	struct tier_fill *fill = context;
 	struct tier_read *read = fill->read;
 
 	if (!request_succeeded(request)) {
 		read->got_jukebox |= request_propagate_jukebox(request, read->request);
-		fail_read(read, reply_status(&request->reply));
-	} else if (!is_expected_version(fill)) {
-		fail_read(read, NFS3ERR_JUKEBOX);
+		if (!read->failed)
+			read->result = cache_load_failure(request);
+		fail_read(read, read->result.status);
+	} else if (!is_expected_version(read, request)) {
+		fail_read(read, LOAD_TOO_NEW);
+	} else if (short_read_collect(request, part_data(fill->first),
+				      fill->first->chunk->offset)) {
+		request_submit(request, read->ctx->next, on_fill_reply, fill);
+		return;
 	} else {
-		memcpy(part_data(fill->first) + fill->received, ok->data.data_val, ok->count);
-		fill->received += ok->count;
-		if (fill->received < fill->size) {
-			reply_clear(&request->reply);
-			send_fill_read(fill);
-			return;
-		}
-		finish_fill(fill);
+		/* The chunks lie within the file, so a reply of this version cannot end it early.
+		 */
+		assert(request->call.args.read.count == 0);
+		finish_fill(fill, request);
 	}
-	request_clear(request);
+	request_free(request);
 	free(fill);
 	read->pending_fills--;
 	schedule_step(read);
@@ -646,25 +620,24 @@ on_fill_reply(struct request *request, void *context)
 static struct tier_part *
 start_fill(struct tier_read *read, struct tier_part *first)
 {
-	const struct request *parent = read->request;
 	struct tier_fill *fill = NEW(struct tier_fill);
+	struct request *request = request_child(read->request, NFS3_READ);
 	struct tier_part *end = first;
+	uint32_t size = 0;
 
 	do {
 		end->state = PART_FETCHING;
-		fill->size += end++->chunk->size;
+		size += end++->chunk->size;
 	} while (end < read->parts + read->part_count && end->state == PART_TO_FETCH &&
 		 end->chunk->offset % BLOCK_SIZE != 0);
 	fill->read = read;
 	fill->first = first;
 	fill->end = end;
-	fill->request.call.proc = &procs[NFS3_READ];
-	fill->request.call.caller = parent->call.caller;
-	fill->request.purpose = parent->purpose;
-	request_inherit_limits(&fill->request, parent);
+	request->call.args.read =
+		(READ3args){ read->request->call.args.handle, first->chunk->offset, size };
 	read->pending_fills++;
 	read->fetched = true;
-	send_fill_read(fill);
+	request_submit(request, read->ctx->next, on_fill_reply, fill);
 	return end;
 }
 
@@ -683,10 +656,11 @@ start_fills(struct tier_read *read)
 static void
 wait_for_claims(struct tier_read *read, int64_t now)
 {
-	enum share_mode share_mode = read->request->share_mode;
+	enum share_mode share_mode =
+		is_warm_up(read) ? read->load->args.share_mode : SHARE_MODE_NONE;
 
 	if (share_mode == SHARE_MODE_CHECK) {
-		fail_read(read, NFS3_OK);
+		fail_read(read, LOAD_NOT_CACHED);
 	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - read->started_at >= WAIT_TIMEOUT) {
 		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
 		     part++)
@@ -726,7 +700,7 @@ run_step(struct tier_read *read, int64_t now)
 	if (count_parts(read, PART_MISSING) + count_parts(read, PART_INVALID) > 0)
 		(is_warm_up(read) ? handle_warm_up_miss : handle_miss)(read, now);
 	else if (bypasses_all_parts(read))
-		fail_read(read, NFS3_OK);
+		fail_read(read, LOAD_NOT_CACHED);
 	else if (count_parts(read, PART_TO_FETCH) > 0)
 		start_fills(read);
 	else if (count_parts(read, PART_CLAIMED_ELSEWHERE) > 0)
@@ -787,7 +761,8 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 }
 
 void
-tier_read_start(struct tier_ctx *ctx, struct request *request, const struct file_view *view)
+tier_read_start(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+		const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
 	struct tier_read *read = NEW(struct tier_read);
@@ -795,6 +770,8 @@ tier_read_start(struct tier_ctx *ctx, struct request *request, const struct file
 
 	read->ctx = ctx;
 	read->request = request;
+	read->load = load;
+	read->result.status = LOAD_CACHED;
 	read->attributes = view->attributes;
 	read->settled = view->settled;
 	read->settle_age = view->margin;
@@ -816,6 +793,9 @@ tier_read_stop_all(struct tier_ctx *ctx)
 {
 	for (struct tier_read *read = LIST_FIRST(&ctx->reads), *next; read != NULL; read = next) {
 		next = LIST_NEXT(read, entry);
-		request_complete(free_read(read), OUTCOME_STOPPED);
+		if (is_warm_up(read))
+			finish_warm_up(read, (struct load_result){ .status = LOAD_STOPPED });
+		else
+			request_complete(free_read(read), OUTCOME_STOPPED);
 	}
 }

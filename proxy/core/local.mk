@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libcore.a
 libcore_a_SOURCES = \
+	proxy/core/cache_load.c proxy/core/cache_load.h \
 	proxy/core/call_stats.c proxy/core/call_stats.h \
 	proxy/core/contention.c proxy/core/contention.h \
 	proxy/core/footprint.c proxy/core/footprint.h \
@@ -9,6 +10,7 @@ libcore_a_SOURCES = \
 	proxy/core/meta_clock.c proxy/core/meta_clock.h \
 	proxy/core/request.c proxy/core/request.h \
 	proxy/core/retransmit.h \
+	proxy/core/short_read.c proxy/core/short_read.h \
 	proxy/core/trace_event.c proxy/core/trace_event.h \
 	proxy/core/trace_ring.c proxy/core/trace_ring.h \
 	proxy/core/waitq.c proxy/core/waitq.h

@@ -4,14 +4,35 @@
 
 #include "proxy/lib/memory.h"
 
+void
+request_init(struct request *request, unsigned proc, const struct credential *caller)
+{
+	*request = (struct request){ .call = { .proc = &procs[proc], .caller = *caller } };
+}
+
 struct request *
 request_new(unsigned proc, const struct credential *caller)
 {
-	struct request *request = NEW(struct request);
+	struct request *request = must(malloc(sizeof(*request)));
 
-	request->call.proc = &procs[proc];
-	request->call.caller = *caller;
+	request_init(request, proc, caller);
 	return request;
+}
+
+struct request *
+request_child(const struct request *parent, unsigned proc)
+{
+	struct request *child = request_new(proc, &parent->call.caller);
+
+	child->origin = parent->origin;
+	return child;
+}
+
+void
+request_reset(struct request *request)
+{
+	request->xid = 0;
+	reply_clear(&request->reply);
 }
 
 void
@@ -20,6 +41,8 @@ request_clear(struct request *request)
 	assert(request->depth == 0);
 	call_clear(&request->call);
 	reply_clear(&request->reply);
+	free(request->mutation.name_handles);
+	request->mutation.name_handles = NULL;
 }
 
 void
@@ -60,29 +83,30 @@ request_complete_with_status(struct request *request, nfsstat3 status)
 }
 
 void
-request_inherit_limits(struct request *request, const struct request *parent)
+request_want_name_handles(struct request *request)
 {
-	request->refusable_bytes = parent->refusable_bytes;
-	request->contended = parent->contended;
+	unsigned proc = request->call.proc->id;
+
+	if (request->mutation.name_handles == NULL &&
+	    (proc == NFS3_REMOVE || proc == NFS3_RMDIR || proc == NFS3_RENAME))
+		request->mutation.name_handles = must(calloc(2, sizeof(struct handle)));
 }
 
 void
 request_send_access(const struct request *parent, struct stage *next, request_callback *done,
 		    void *context)
 {
-	struct request *child = request_new(NFS3_ACCESS, &parent->call.caller);
+	struct request *child = request_child(parent, NFS3_ACCESS);
 
 	child->call.args.access = (ACCESS3args){ parent->call.args.handle, FILE_ACCESS };
-	child->purpose = parent->purpose;
 	child->bypass_cache = true;
-	request_inherit_limits(child, parent);
 	request_submit(child, next, done, context);
 }
 
 bool
 request_propagate_jukebox(const struct request *request, struct request *parent)
 {
-	if (request->refusable_bytes == 0 || request->outcome != OUTCOME_REPLIED ||
+	if (request->origin.refusable_bytes == 0 || request->outcome != OUTCOME_REPLIED ||
 	    reply_status(&request->reply) != NFS3ERR_JUKEBOX)
 		return false;
 	reply_set_status(&parent->reply, NFS3ERR_JUKEBOX);
@@ -98,12 +122,17 @@ request_succeeded(const struct request *request)
 	return request->outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK;
 }
 
-void
+bool
 stages_tick(struct stage *first, int64_t now)
 {
-	for (struct stage *stage = first; stage != NULL; stage = stage->next)
+	bool busy = false;
+
+	for (struct stage *stage = first; stage != NULL; stage = stage->next) {
 		if (stage->tick != NULL)
 			stage->tick(stage, now);
+		busy |= stage->background_calls > 0;
+	}
+	return busy;
 }
 
 void

@@ -38,14 +38,6 @@ enum request_purpose {
 	PURPOSE_WARM,
 };
 
-/* With one of these, a warm-up's READ fills the cluster's tier instead of this host's cache. */
-enum share_mode {
-	SHARE_MODE_NONE,
-	SHARE_MODE_FIRST_PASS, /* store the data that no other host is about to store */
-	SHARE_MODE_LAST_PASS,  /* store all data that is still missing */
-	SHARE_MODE_CHECK,      /* store nothing; only see whether the data is there */
-};
-
 enum reply_source {
 	SOURCE_PROXY, /* answered without any cache or the NAS, as a refusal is */
 	SOURCE_METADATA,
@@ -63,63 +55,66 @@ struct request_trace {
 	uint16_t link;  /* for SOURCE_NAS; that of the last slice, if there were several */
 };
 
+/* This says on whose behalf a request is made. Children inherit it. */
+struct request_origin {
+	enum request_purpose purpose;
+
+	/* These are for the limits stage, which may refuse the call with JUKEBOX. */
+	uint32_t refusable_bytes; /* the charge that a refusal would release; 0 forbids one */
+	bool contended;           /* the worker has recently served more than one user */
+};
+
+/* This tells the router where to send a call. A node is ignored if it is NODE_ANY. */
+struct request_route {
+	uint32_t only_node;      /* no other node may get the call */
+	uint32_t preferred_node; /* gets the call for as long as it is healthy */
+	bool handle_is_dir;      /* the call's handle is known to be a directory's */
+};
+
+/* This is the part of a request that only a mutation uses. */
+struct request_mutation {
+	uint64_t fingerprint; /* drc_fingerprint() of a client's mutation; otherwise 0 */
+	uint64_t id;          /* or 0; for a slice, the fingerprint of its WRITE */
+
+	/*
+	 * After request_want_name_handles(), the replay stage stores here what the two names of a
+	 * REMOVE, RMDIR or RENAME referred to before the call. Otherwise it is NULL. The request
+	 * owns it.
+	 */
+	struct handle *name_handles;
+
+	struct mutation_copies *copies; /* set from the replay stage down */
+	bool in_doubt;                  /* an attempt that got no reply may have been executed */
+};
+
 struct request;
-struct mutation_copies;
 typedef void request_callback(struct request *request, void *context);
 
 struct request {
 	TAILQ_ENTRY(request) entry; /* for the stage that holds the request */
 
-	struct call call; /* its handles are the NAS's own */
+	struct call call;  /* its handles are the NAS's own */
+	uint32_t xid;      /* toward the NAS; 0 until the first attempt, and the same for all */
+	bool bypass_cache; /* the NAS must answer; the caches only learn from it */
 
 	/*
-	 * The XID toward the NAS is 0 until the first attempt, and the same for all attempts. Reset
-	 * it to 0 before reusing the request for another call.
+	 * The call repairs or examines an earlier mutation. It is retried for as long as it gets
+	 * JUKEBOX, and does not queue behind held calls.
 	 */
-	uint32_t xid;
+	bool is_internal;
 
-	/* These are for the router. A node is ignored if it is NODE_ANY. */
-	uint32_t only_node;      /* no other node may get the call */
-	uint32_t preferred_node; /* gets the call for as long as it is healthy */
-	bool handle_is_dir;      /* the call's handle is known to be a directory's */
-
-	/* These are for the caches. */
-	enum request_purpose purpose;
-	enum share_mode share_mode;
-	uint64_t dataset_mask;        /* one bit for each dataset that a warm-up's READ loads */
-	const atomic_bool *cancelled; /* or NULL; once set, a waiting preload may stop */
-	bool bypass_cache;            /* the NAS must answer; the caches only learn from it */
-
-	/*
-	 * Unless NULL, this points to two handles. The replay stage fills in what the names of a
-	 * REMOVE, RMDIR or RENAME referred to before the call.
-	 */
-	struct handle *name_handles;
-
-	uint64_t fingerprint; /* drc_fingerprint() of a client's mutation; otherwise 0 */
-	uint64_t mutation_id; /* or 0; for a slice, the fingerprint of its WRITE */
-
-	/*
-	 * If set, JUKEBOX must not be passed up, because an earlier attempt may have been executed
-	 * or the call is the daemon's own.
-	 */
-	bool in_doubt;
-
-	struct mutation_copies *copies; /* of a mutation; set from the replay stage down */
-	unsigned garbled_replies;       /* replies to this call that could not be decoded */
-
-	/* These are for the limits stage, which may refuse the call with JUKEBOX. */
-	uint32_t refusable_bytes; /* the charge that a refusal would release; 0 forbids one */
-	int64_t jukebox_delay;    /* how long the front is to delay the refusal */
-	bool contended;           /* the worker has recently served more than one user */
+	struct request_origin origin;
+	struct request_route route;
+	struct request_mutation mutation;
 
 	/* These are the result. */
 	enum request_outcome outcome;
 	struct reply reply;
 	uint32_t reply_node;     /* the node that replied, or NODE_ANY */
 	bool fetched_indirectly; /* other calls, such as slices or read-ahead, fetched the answer */
-	bool cached;             /* the listed page or the preloaded data is now in the cache */
+	bool page_cached;        /* the metadata cache has kept the listing in the reply */
 	struct request_trace trace;
+	int64_t jukebox_delay; /* how long the front is to delay a refusal by the limits stage */
 
 	/* This is the stack of callbacks that request_complete() pops. */
 	unsigned depth;
@@ -131,6 +126,8 @@ struct request {
 
 TAILQ_HEAD(request_queue, request);
 
+struct cache_load;
+
 /* Each worker has its own chain of stages for each export. */
 struct stage {
 	/*
@@ -139,21 +136,48 @@ struct stage {
 	 */
 	void (*submit)(struct stage *stage, struct request *request);
 
-	/* Unless NULL, this is called every 10 ms under load, and otherwise once a second. */
+	/* Unless NULL, this carries out a load or passes it down. See cache_load.h. */
+	void (*load)(struct stage *stage, struct cache_load *load);
+
+	/*
+	 * Unless NULL, this is called every 10 ms while the worker has calls in flight, and
+	 * otherwise once a second.
+	 */
 	void (*tick)(struct stage *stage, int64_t now);
 
 	/* Completes the requests that the stage holds with OUTCOME_STOPPED, and frees the stage. */
 	void (*destroy)(struct stage *stage);
 
 	struct stage *next;
+
+	/* This counts the stage's calls that may outlast the requests that caused them. */
+	unsigned background_calls;
 };
 
-/* Allocates a request for a stage's own call. What its arguments point to must outlive it. */
+/*
+ * Allocates a request for a call that `parent` waits for. It gets the parent's credential and
+ * origin, and nothing else. What its arguments point to must outlive it.
+ */
+struct request *request_child(const struct request *parent, unsigned proc);
+
+/*
+ * Allocates a request that no other waits for, or that may outlast its cause. No limit may refuse
+ * it, as that would release no client's memory.
+ */
 struct request *request_new(unsigned proc, const struct credential *caller);
 void request_free(struct request *request);
 
-/* Releases the call and the reply of a request that is embedded in another struct. */
+/* Like request_new(), for a request that is embedded in another struct. */
+void request_init(struct request *request, unsigned proc, const struct credential *caller);
+
+/* Like request_free(), for a request that is embedded in another struct. */
 void request_clear(struct request *request);
+
+/*
+ * Drops the reply and the XID, so that the request can be sent again as a new call. Under its old
+ * XID, the NAS might answer it from the duplicate request cache.
+ */
+void request_reset(struct request *request);
 
 /*
  * Gives the request to `stage`. Unless `callback` is NULL, it is called when the request completes.
@@ -168,10 +192,10 @@ void request_complete(struct request *request, enum request_outcome outcome);
 void request_complete_with_status(struct request *request, nfsstat3 status);
 
 /*
- * Lets the limits stage refuse a stage's own `request` if it could refuse `parent`, which waits for
- * it.
+ * Asks for mutation.name_handles if the call is a REMOVE, RMDIR or RENAME. They are optional
+ * because a RENAME's target costs a LOOKUP.
  */
-void request_inherit_limits(struct request *request, const struct request *parent);
+void request_want_name_handles(struct request *request);
 
 /*
  * Sends ACCESS for the file and the caller of `parent`, which also revalidates the file's
@@ -189,6 +213,13 @@ bool request_propagate_jukebox(const struct request *request, struct request *pa
 /* Returns true if the request got a reply with NFS3_OK. */
 bool request_succeeded(const struct request *request);
 
+/* Returns true if JUKEBOX must not be the reply, because it would leave an outcome undecided. */
+static inline bool
+request_needs_final_reply(const struct request *request)
+{
+	return request->is_internal || request->mutation.in_doubt;
+}
+
 static inline void
 request_trace_link(struct request *request, unsigned link)
 {
@@ -196,7 +227,8 @@ request_trace_link(struct request *request, unsigned link)
 	request->trace.link = (uint16_t)link;
 }
 
-void stages_tick(struct stage *first, int64_t now);
+/* Returns true if a stage has background calls. */
+bool stages_tick(struct stage *first, int64_t now);
 
 /*
  * Destroys the lowest stage first, so that the stages above still exist when it completes their

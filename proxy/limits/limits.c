@@ -287,8 +287,8 @@ new_call(struct limits_stage *stage, struct request *request)
 	call->sched.export_index = stage->export_index;
 	call->sched.cost = meter_call_cost(nfs_call);
 	call->sched.data_bytes = proc_is_readdir(nfs_call->proc) ? 0 : call_payload_size(nfs_call);
-	call->sched.refusable_bytes = request->refusable_bytes;
-	call->sched.contended = request->contended;
+	call->sched.refusable_bytes = request->origin.refusable_bytes;
+	call->sched.contended = request->origin.contended;
 	call->sched.front_retries = !proc_retried_after_jukebox(nfs_call->proc);
 	return call;
 }
@@ -411,7 +411,7 @@ limits_add_stage(struct limits *limits, const struct linkset *links, struct even
 {
 	struct limits_stage *stage = NEW(struct limits_stage);
 
-	stage->stage = (struct stage){ submit, NULL, destroy, next };
+	stage->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = next };
 	stage->limits = limits;
 	stage->export_index = register_export(limits, links);
 	stage->poll_timer = must(evtimer_new(base, on_poll, stage));

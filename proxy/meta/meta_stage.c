@@ -29,13 +29,10 @@ struct meta_call {
 	struct meta_stage *stage;
 	int64_t sent_at;
 	uint64_t inflight_key; /* to end on completion; or 0 */
-	union {
-		struct handle name_handles[2];
-		struct {
-			const struct proc *proc;
-			READDIRPLUS3args args; /* READDIR's arguments fit too */
-		} original; /* the client's call, if send_readdir() replaced it */
-	};
+	struct {
+		const struct proc *proc;
+		READDIRPLUS3args args; /* READDIR's arguments fit too */
+	} original;                    /* the client's call, if send_readdir() replaced it */
 };
 
 /*
@@ -95,9 +92,7 @@ on_mutation_reply(struct request *request, void *context)
 	meta_note_root(params->export, params->meta_export);
 	metacache_end_mutation(params->meta_export, &request->call,
 			       request->outcome == OUTCOME_REPLIED ? &request->reply : NULL,
-			       request->name_handles, ctx->sent_at, meta_now());
-	if (request->name_handles == ctx->name_handles)
-		request->name_handles = NULL;
+			       request->mutation.name_handles, ctx->sent_at, meta_now());
 	finish_call(ctx, request);
 }
 
@@ -107,8 +102,7 @@ send_mutation(struct meta_stage *stage, struct request *request)
 	struct meta_call *ctx = new_call(stage, 0);
 
 	metacache_begin_mutation(stage->params.meta_export, &request->call);
-	if (request->name_handles == NULL)
-		request->name_handles = ctx->name_handles;
+	request_want_name_handles(request);
 	request_submit(request, stage->stage.next, on_mutation_reply, ctx);
 }
 
@@ -123,7 +117,7 @@ insert_reply(struct meta_call *ctx, struct request *request)
 	meta_note_root(stage->params.export, stage->params.meta_export);
 	result = metacache_insert(stage->params.meta_export, &request->call, &request->reply,
 				  ctx->sent_at, meta_now());
-	request->cached = result != META_INSERT_NOT_CACHED;
+	request->page_cached = result != META_INSERT_NOT_CACHED;
 	if (result == META_INSERT_WANTS_LISTING && !stage->no_readdirplus)
 		meta_background_list(stage->background, &request->call);
 	if (nas_clock_needs_time_delta(stage->params.export->clock) && request_succeeded(request))
@@ -157,7 +151,7 @@ on_readdir_reply(struct request *request, void *context)
 		/* Resend the READDIR, so that the client gets the NAS's reply to its own call. */
 		ctx->stage->no_readdirplus |= status == NFS3ERR_NOTSUPP ||
 					      request->reply.rpc.result == RPC_RESULT_PROC_UNAVAIL;
-		request->xid = 0;
+		request_reset(request);
 		request_submit(request, ctx->stage->stage.next, on_reply, ctx);
 		return;
 	}
@@ -239,12 +233,11 @@ on_woken(struct request *request, void *stage)
 		serve(stage, request, META_AFTER_WAIT);
 }
 
-/* A meta_dir_check is the call that check_dir() sends for the request `parent`. */
+/* A meta_dir_check is the state of the call that check_dir() sends for `parent`. */
 struct meta_dir_check {
 	struct meta_stage *stage;
 	struct request *parent;
 	struct handle dir;
-	struct request request;
 };
 
 static void
@@ -257,7 +250,7 @@ on_dir_checked(struct request *request, void *context)
 		serve(check->stage, check->parent, META_AFTER_DIR_CHECK);
 	else
 		request_complete(check->parent, request->outcome);
-	request_clear(request);
+	request_free(request);
 	free(check);
 }
 
@@ -270,22 +263,19 @@ static void
 check_dir(struct meta_stage *stage, struct request *parent, const struct meta_hints *hints)
 {
 	struct meta_dir_check *check = NEW(struct meta_dir_check);
-	struct call *call = &check->request.call;
+	struct request *child =
+		request_child(parent, hints->send_access ? NFS3_ACCESS : NFS3_GETATTR);
 
 	check->stage = stage;
 	check->parent = parent;
-	call->caller = parent->call.caller;
 	if (hints->send_access) {
-		call->proc = &procs[NFS3_ACCESS];
-		call->args.access = (ACCESS3args){ parent->call.args.handle, DIR_ACCESS };
-		check->request.bypass_cache = true;
+		child->call.args.access = (ACCESS3args){ parent->call.args.handle, DIR_ACCESS };
+		child->bypass_cache = true;
 	} else {
 		check->dir = hints->dir;
-		call->proc = &procs[NFS3_GETATTR];
-		call->args.handle = handle_view(&check->dir);
+		child->call.args.handle = handle_view(&check->dir);
 	}
-	request_inherit_limits(&check->request, parent);
-	request_submit(&check->request, &stage->stage, on_dir_checked, check);
+	request_submit(child, &stage->stage, on_dir_checked, check);
 }
 
 /* Answers `request` from the cache, or else takes the next step for a miss. */
@@ -307,7 +297,6 @@ serve(struct meta_stage *stage, struct request *request, enum meta_miss_state st
 		if (hints.revalidate_at != 0)
 			meta_background_revalidate(stage->background, &hints.dir,
 						   &request->call.caller, hints.revalidate_at);
-		request->cached = true;
 		request->fetched_indirectly |= state != META_FIRST_TRY;
 		request->trace.source = SOURCE_METADATA;
 		request_complete(request, OUTCOME_REPLIED);
@@ -368,7 +357,8 @@ meta_stage_new(struct meta_stage_params params, struct mailbox *mailbox, struct 
 {
 	struct meta_stage *stage = NEW(struct meta_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->params = params;
 	stage->waitq = waitq_new(mailbox, params.inflight);
 	stage->access_stage = access_stage_new(&params.export->links, &stage->stage);

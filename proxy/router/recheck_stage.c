@@ -81,7 +81,7 @@ complete_request(struct recheck_ctx *ctx, enum request_outcome outcome)
 static void
 send_to_node(struct recheck_ctx *ctx, uint32_t node)
 {
-	ctx->request->preferred_node = node;
+	ctx->request->route.preferred_node = node;
 	request_submit(ctx->request, ctx->stage->stage.next, on_reply, ctx);
 }
 
@@ -108,10 +108,10 @@ on_target_lookup_reply(struct request *lookup, void *context)
 static void
 look_up_rename_target(struct recheck_ctx *ctx, uint32_t node)
 {
-	struct request *lookup = request_new(NFS3_LOOKUP, &ctx->request->call.caller);
+	struct request *lookup = request_child(ctx->request, NFS3_LOOKUP);
 
 	lookup->call.args.name = ctx->request->call.args.rename.to;
-	lookup->preferred_node = node;
+	lookup->route.preferred_node = node;
 	request_submit(lookup, ctx->stage->stage.next, on_target_lookup_reply, ctx);
 }
 
@@ -136,7 +136,7 @@ send_call(struct recheck_ctx *ctx, uint32_t node)
 	}
 	known->incoherent = coherence_is_broken(coherence);
 	known->time = clock_now();
-	request->handle_is_dir = known->object.attributes.type == NF3DIR;
+	request->route.handle_is_dir = known->object.attributes.type == NF3DIR;
 	if (node == NODE_ANY)
 		node = reachable_node(ctx->stage, witness_preferred_node(known, &request->call));
 	if (node != NODE_ANY && witness_rename_needs_lookup(known, &request->call))
@@ -148,8 +148,7 @@ send_call(struct recheck_ctx *ctx, uint32_t node)
 static void
 resend_call(struct recheck_ctx *ctx, uint32_t node)
 {
-	reply_clear(&ctx->request->reply);
-	ctx->request->xid = 0; /* else the NAS might answer from its duplicate request cache */
+	request_reset(ctx->request);
 	send_call(ctx, node);
 }
 
@@ -311,13 +310,12 @@ refresh_node(struct recheck_ctx *ctx)
 {
 	struct request *request = ctx->request;
 	bool is_file = ctx->known.object.attributes.type == NF3REG;
-	struct request *refresh =
-		request_new(is_file ? NFS3_COMMIT : NFS3_READDIR, &request->call.caller);
+	struct request *refresh = request_child(request, is_file ? NFS3_COMMIT : NFS3_READDIR);
 
 	refresh->call.args.handle = *subject_handle(&request->call);
 	if (!is_file)
 		refresh->call.args.readdir.count = REFRESH_READDIR_COUNT;
-	refresh->preferred_node = request->reply_node;
+	refresh->route.preferred_node = request->reply_node;
 	ctx->refreshed = true;
 	request_submit(refresh, ctx->stage->stage.next, on_refresh_reply, ctx);
 }
@@ -351,8 +349,8 @@ handle_without_witness(struct recheck_ctx *ctx, bool name_is_stale, uint64_t nod
 static bool
 may_resend(const struct request *request)
 {
-	return request->only_node == NODE_ANY &&
-	       !(proc_mutates(request->call.proc) && request->in_doubt);
+	return request->route.only_node == NODE_ANY &&
+	       !(proc_mutates(request->call.proc) && request_needs_final_reply(request));
 }
 
 static void
@@ -425,7 +423,7 @@ on_reply(struct request *request, void *context)
 		node_select_node_key(ctx->stage->selector->node_selector, request->reply_node);
 	int64_t now = clock_now();
 
-	request->preferred_node = NODE_ANY;
+	request->route.preferred_node = NODE_ANY;
 	if (request->outcome == OUTCOME_UNKNOWN)
 		record_lost_reply(ctx, now);
 	if (request->outcome != OUTCOME_REPLIED || node == 0)
@@ -487,7 +485,8 @@ recheck_stage_new(struct coherence *coherence, struct link_selector *selector, s
 {
 	struct recheck_stage *stage = NEW(struct recheck_stage);
 
-	stage->stage = (struct stage){ submit, tick, destroy, next };
+	stage->stage =
+		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->coherence = coherence;
 	stage->selector = selector;
 	stage->checker = (struct coherence_checker){ .coherence = coherence, .next = next };

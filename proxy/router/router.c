@@ -31,6 +31,7 @@ struct route_ctx {
 	struct route_hint hint;
 	LIST_HEAD(, route_attempt) attempts; /* newest first */
 	unsigned attempt_count;
+	unsigned malformed_replies; /* unless the call is a mutation */
 	int64_t late_at, idle_delay;
 	int64_t not_before, backoff;
 	struct mutation_record *record; /* for the mutation's next attempt */
@@ -113,12 +114,12 @@ send_on_conn(struct router *router, struct route_ctx *route, const struct call *
 		attempt->task.abandon = on_attempt_abandoned;
 		attempt->record = route->record;
 		route->record = NULL;
-		attempt->copy = (struct abandoned_copy){ .mutation = request->copies,
+		attempt->copy = (struct abandoned_copy){ .mutation = request->mutation.copies,
 							 .task = &attempt->task,
 							 .conn = conn,
 							 .link = link_of(attempt) };
-		fences_publish_record(router->fences, attempt->record, &request->copies->subject,
-				      nas_conn_endpoints(conn));
+		fences_publish_record(router->fences, attempt->record,
+				      &request->mutation.copies->subject, nas_conn_endpoints(conn));
 	}
 	nas_conn_send(conn, &attempt->task);
 	link_begin_call(link_of(attempt), route->cost, now);
@@ -161,16 +162,16 @@ select_and_send(struct router *router, struct route_ctx *route, enum link_use mi
 {
 	const struct request *request = route->request;
 	struct link_filter filter = { .cost = route->cost,
-				      .node = request->only_node,
+				      .node = request->route.only_node,
 				      .min_use = min_use,
 				      .except_link = except_link,
 				      .hint = &route->hint,
 				      .owner_only = owner_only };
 
-	if (request->only_node == NODE_ANY && request->preferred_node != NODE_ANY &&
-	    link_select_node_is_healthy(router->selector.links, request->preferred_node)) {
+	if (request->route.only_node == NODE_ANY && request->route.preferred_node != NODE_ANY &&
+	    link_select_node_is_healthy(router->selector.links, request->route.preferred_node)) {
 		struct link_filter preferred = { .cost = route->cost,
-						 .node = request->preferred_node,
+						 .node = request->route.preferred_node,
 						 .min_use = LINK_USE_NORMAL,
 						 .except_link = except_link,
 						 .hint = &(struct route_hint){ 0 } };
@@ -196,10 +197,10 @@ retry_creation_elsewhere(struct router *router, struct route_ctx *route, int64_t
 				      .min_use = LINK_USE_NORMAL,
 				      .except_link = NO_LINK,
 				      .hint = &route->hint,
-				      .except_node = request->copies->last_node };
+				      .except_node = request->mutation.copies->last_node };
 
 	return proc_creates(request->call.proc) && filter.except_node != NODE_ANY &&
-	       request->only_node == NODE_ANY && request->preferred_node == NODE_ANY &&
+	       request->route.only_node == NODE_ANY && request->route.preferred_node == NODE_ANY &&
 	       send_with_filter(router, route, &filter, now);
 }
 
@@ -236,8 +237,8 @@ send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 	if (proc_mutates(request->call.proc))
 		return send_mutation(router, route, now);
 	return select_and_send(router, route,
-			       request->only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
-							      : LINK_USE_LAST_RESORT,
+			       request->route.only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
+								    : LINK_USE_LAST_RESORT,
 			       NO_LINK, false, now);
 }
 
@@ -249,7 +250,8 @@ dispatch(struct router *router, struct route_ctx *route, int64_t now)
 		complete_route(route, OUTCOME_STOPPED);
 	else if (now >= route->not_before && send_first_attempt(router, route, now))
 		return;
-	else if (link_select_node_is_gone(router->selector.links, route->request->only_node, now))
+	else if (link_select_node_is_gone(router->selector.links, route->request->route.only_node,
+					  now))
 		complete_route(route, OUTCOME_NOT_SENT);
 	else
 		TAILQ_INSERT_TAIL(&router->waiting, route, entry);
@@ -301,7 +303,7 @@ is_program_unavailable(const struct reply *reply)
 
 /*
  * Returns true, and schedules a retry, if `reply` means that the NAS did not run the call and may
- * do so later. JUKEBOX is retried without limit for a request that is `in_doubt`, and for a
+ * do so later. JUKEBOX is retried without limit if request_needs_final_reply(), and for a
  * procedure that Linux would not retry.
  */
 static bool
@@ -313,13 +315,14 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 		link_report_error(link, LINK_ERROR_LOST,
 				  "the NAS says that it does not serve NFS version 3");
 	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
-		   (route->backoff >= MAX_JUKEBOX_BACKOFF && !route->request->in_doubt &&
+		   (route->backoff >= MAX_JUKEBOX_BACKOFF &&
+		    !request_needs_final_reply(route->request) &&
 		    proc_retried_after_jukebox(proc))) {
 		return false;
 	}
 	route->backoff = MIN(MAX(2 * route->backoff, MIN_JUKEBOX_BACKOFF), MAX_JUKEBOX_BACKOFF);
 	route->not_before = now + route->backoff;
-	route->request->xid = 0; /* else the NAS might answer from its duplicate request cache */
+	request_reset(route->request);
 	return true;
 }
 
@@ -331,7 +334,7 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 static void
 confirm_nfs_is_served(struct router *router, struct route_ctx *route, unsigned link, int64_t now)
 {
-	route->request->xid = 0;
+	request_reset(route->request);
 	if (!send_on_link(router, route, &router->null_call, link, now))
 		dispatch(router, route, now);
 }
@@ -398,8 +401,12 @@ handle_failure(const struct route_attempt *attempt, struct route_ctx *route,
 {
 	struct router *router = attempt->router;
 	struct request *request = route->request;
+	/* A mutation gets a new route for each attempt, so its count is kept with its copies. */
+	unsigned *malformed_replies = proc_mutates(request->call.proc)
+					      ? &request->mutation.copies->malformed_replies
+					      : &route->malformed_replies;
 
-	if (malformed && ++request->garbled_replies >= MAX_MALFORMED_REPLIES) {
+	if (malformed && ++*malformed_replies >= MAX_MALFORMED_REPLIES) {
 		log_malformed_replies(attempt, request->call.proc);
 		detach_all_attempts(route);
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
@@ -492,7 +499,7 @@ submit(struct stage *stage, struct request *request)
 				     .cost = meter_call_cost(&request->call),
 				     .hint = node_select_hint(router->selector.node_selector,
 							      &request->call) };
-	if (request->handle_is_dir)
+	if (request->route.handle_is_dir)
 		node_select_mark_dir(&route->hint);
 	dispatch(router, route, clock_now());
 }
@@ -618,7 +625,7 @@ router_new(struct export *export, struct routing_view *view, struct conn_pool *p
 {
 	struct router *router = NEW(struct router);
 
-	router->stage = (struct stage){ submit, tick, destroy, NULL };
+	router->stage = (struct stage){ .submit = submit, .tick = tick, .destroy = destroy };
 	router->selector = (struct link_selector){ .export = export,
 						   .links = &export->links,
 						   .node_selector = node_select_new(export, view),

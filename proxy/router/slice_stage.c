@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "metacache/policy.h"
+#include "proxy/core/short_read.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
@@ -32,7 +33,7 @@ struct slice_stage {
 };
 
 struct slice {
-	struct request request;
+	struct request *request;
 	struct sliced_io *io;
 	uint32_t start, size, done; /* in bytes; `start` is relative to the call's offset */
 	bool eof;
@@ -94,32 +95,41 @@ merge_attributes(struct sliced_io *io, const fattr3 *attributes)
 		io->newest_is_incomplete = true;
 }
 
-/* Copies the slice's data into the joined buffer, and returns its size. */
-static uint32_t
+/*
+ * Copies the slice's data into the joined buffer, and returns whether the rest is to be asked for.
+ * The reply is freed at once, because `buffers` was charged for only one copy of the data.
+ */
+static bool
 handle_read_reply(struct slice *slice)
 {
-	const READ3resok *ok = &slice->request.reply.results.read.READ3res_u.resok;
-	uint32_t count = ok->count;
+	const READ3resok *ok = &slice->request->reply.results.read.READ3res_u.resok;
+	const struct sliced_io *io = slice->io;
 
-	if (count > 0)
-		memcpy(slice->io->data->data + slice->start + slice->done, ok->data.data_val,
-		       count);
+	slice->done += ok->count;
 	slice->eof = ok->eof;
-	/*
-	 * The reply is freed at once, because `buffers` was charged for only one copy of the data.
-	 */
-	reply_clear(&slice->request.reply);
-	return count;
+	return short_read_collect(slice->request, io->data->data,
+				  io->request->call.args.read.offset);
+}
+
+/* Leaves out the first `skip` bytes of a WRITE, and keeps the next `count`. */
+static void
+narrow_write(WRITE3args *args, uint32_t skip, uint32_t count)
+{
+	args->offset += skip;
+	args->data.data_val += skip;
+	args->count = args->data.data_len = count;
 }
 
 /*
+ * Returns whether the rest of the slice is to be sent, and prepares that call.
+ *
  * The export's verifier counts up, and the joined reply gets the oldest. The client then resends
  * the data if any slice may have been lost.
  */
-static uint32_t
+static bool
 handle_write_reply(struct slice *slice)
 {
-	const WRITE3resok *ok = &slice->request.reply.results.write.WRITE3res_u.resok;
+	const WRITE3resok *ok = &slice->request->reply.results.write.WRITE3res_u.resok;
 	struct sliced_io *io = slice->io;
 	uint64_t verifier;
 
@@ -127,7 +137,12 @@ handle_write_reply(struct slice *slice)
 	if (io->reply_count == 0 || (int64_t)(verifier - io->verifier) < 0)
 		io->verifier = verifier;
 	io->committed = MIN(io->committed, ok->committed);
-	return ok->count;
+	slice->done += ok->count;
+	if (ok->count == 0 || slice->done == slice->size)
+		return false;
+	narrow_write(&slice->request->call.args.write, ok->count, slice->size - slice->done);
+	request_reset(slice->request);
+	return true;
 }
 
 /*
@@ -153,10 +168,8 @@ join_read(struct sliced_io *io, struct reply *reply)
 
 	if (io->mixed_versions || (last->done < last->size && !last->eof))
 		return false;
-	reply_set_status(reply, NFS3_OK);
-	reply_set_record(reply, buffer_hold(io->data));
-	reply->results.read.READ3res_u.resok =
-		(READ3resok){ io->newest, size, last->eof, { size, io->data->data } };
+	reply_set_read(reply, reply_optional_attributes(&io->newest), buffer_hold(io->data),
+		       io->data->data, size, last->eof);
 	return true;
 }
 
@@ -171,9 +184,9 @@ join_write(struct sliced_io *io, struct reply *reply)
 	const struct slice *last;
 	uint32_t size = contiguous_bytes(io, &last);
 
-	if (size == 0 && !request_succeeded(&last->request)) {
-		reply_set_status(reply, last->request.reply.results.status);
-		reply->rpc = last->request.reply.rpc;
+	if (size == 0 && !request_succeeded(last->request)) {
+		reply_set_status(reply, last->request->reply.results.status);
+		reply->rpc = last->request->reply.rpc;
 		return;
 	}
 	reply_set_status(reply, NFS3_OK);
@@ -200,7 +213,7 @@ put_sliced_io(struct sliced_io *io)
 	else if (!io->stopped)
 		join_write(io, &request->reply);
 	for (unsigned i = 0; i < io->count; i++)
-		request_clear(&io->slices[i].request);
+		request_free(io->slices[i].request);
 	buffer_release(io->data);
 	free(io);
 	if (joined)
@@ -209,49 +222,42 @@ put_sliced_io(struct sliced_io *io)
 		request_submit(request, stage->stage.next, on_request_done, stage);
 }
 
-static void on_slice_reply(struct request *request, void *context);
-
-/* Sends the part of `slice` that is not done yet, which after a short reply is its remainder. */
-static void
-send_slice(struct slice *slice)
-{
-	const union proc_args *whole = &slice->io->request->call.args;
-	union proc_args *args = &slice->request.call.args;
-	uint32_t from = slice->start + slice->done, size = slice->size - slice->done;
-
-	*args = *whole;
-	if (slice->io->data != NULL) {
-		args->read.offset += from;
-		args->read.count = size;
-	} else {
-		args->write.offset += from;
-		args->write.count = args->write.data.data_len = size;
-		args->write.data.data_val += from;
-	}
-	slice->request.xid = 0;
-	request_submit(&slice->request, slice->io->stage->stage.next, on_slice_reply, slice);
-}
-
 static void
 on_slice_reply(struct request *request, void *context)
 {
 	struct slice *slice = context;
 	struct sliced_io *io = slice->io;
-	uint32_t transferred = 0;
+	bool more = false;
 
 	request_trace_link(io->request, request->trace.link);
 	io->stopped |= request->outcome != OUTCOME_REPLIED;
 	if (request_succeeded(request)) {
 		merge_attributes(io, reply_attributes(&request->reply, request->call.proc));
-		transferred =
-			io->data != NULL ? handle_read_reply(slice) : handle_write_reply(slice);
+		more = io->data != NULL ? handle_read_reply(slice) : handle_write_reply(slice);
 		io->reply_count++;
-		slice->done += transferred;
 	}
-	if (transferred > 0 && slice->done < slice->size && !slice->eof && !io->stopped)
-		send_slice(slice);
+	if (more && !io->stopped)
+		request_submit(request, io->stage->stage.next, on_slice_reply, slice);
 	else
 		put_sliced_io(io);
+}
+
+static void
+send_slice(struct slice *slice)
+{
+	const struct request *whole = slice->io->request;
+	struct request *request = slice->request = request_child(whole, whole->call.proc->id);
+	union proc_args *args = &request->call.args;
+
+	*args = whole->call.args;
+	if (slice->io->data != NULL) {
+		args->read.offset += slice->start;
+		args->read.count = slice->size;
+	} else {
+		narrow_write(&args->write, slice->start, slice->size);
+	}
+	request->mutation.id = whole->mutation.fingerprint;
+	request_submit(request, slice->io->stage->stage.next, on_slice_reply, slice);
 }
 
 /* Slices are cut at page boundaries of the file. */
@@ -278,10 +284,6 @@ send_slices(struct slice_stage *stage, struct request *request, uint64_t offset,
 		slice->io = io;
 		slice->start = start;
 		slice->size = end - start;
-		slice->request.call.proc = request->call.proc;
-		slice->request.call.caller = request->call.caller;
-		slice->request.purpose = request->purpose;
-		slice->request.mutation_id = request->fingerprint;
 		start = end;
 		send_slice(slice);
 	}
@@ -345,7 +347,7 @@ slice_unless_append(struct slice_stage *stage, struct request *request, unsigned
 	}
 	check = NEW(struct slice_size_check);
 	*check = (struct slice_size_check){ stage, request, slices };
-	getattr = request_new(NFS3_GETATTR, &request->call.caller);
+	getattr = request_child(request, NFS3_GETATTR);
 	getattr->call.args.handle = write->file;
 	request_submit(getattr, stage->stage.next, on_getattr_reply, check);
 }
@@ -382,7 +384,7 @@ submit(struct stage *base, struct request *request)
 	}
 	now = clock_now();
 	max_slices = stage->export->links.count / count_call(concurrency_of(stage, request), now);
-	if (max_slices > 1 && request->purpose <= PURPOSE_READ_AHEAD)
+	if (max_slices > 1 && request->origin.purpose <= PURPOSE_READ_AHEAD)
 		count = link_select_count_idle(stage->selector, call, now);
 	count = MIN(MIN(count, max_slices), call_payload_size(call) / MIN_SLICE_SIZE);
 	if (count > 1 && is_read)
@@ -405,9 +407,11 @@ slice_stage_new(const struct export *export, struct link_selector *selector,
 {
 	struct slice_stage *stage = NEW(struct slice_stage);
 
-	*stage = (struct slice_stage){ .stage = { submit, NULL, destroy, next },
-				       .export = export,
-				       .selector = selector,
-				       .concurrency = concurrency };
+	*stage = (struct slice_stage){
+		.stage = { .submit = submit, .destroy = destroy, .next = next },
+		.export = export,
+		.selector = selector,
+		.concurrency = concurrency
+	};
 	return &stage->stage;
 }

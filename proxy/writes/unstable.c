@@ -542,7 +542,7 @@ unstable_has_jobs(const struct unstable *unstable)
 }
 
 /*
- * JUKEBOX would leave the batch undecided, so `in_doubt` makes the router retry until it gets
+ * JUKEBOX would leave the batch undecided, so `is_internal` makes the router retry until it gets
  * another reply.
  */
 static union proc_args *
@@ -551,9 +551,8 @@ init_job(struct unstable_job *job, const struct write_batch *batch, unsigned pro
 {
 	job->file = batch->file->handle;
 	job->batch = batch->id;
-	job->request.call.proc = &procs[proc];
-	job->request.call.caller = *caller;
-	job->request.in_doubt = true;
+	request_init(&job->request, proc, caller);
+	job->request.is_internal = true;
 	return &job->request.call.args;
 }
 
@@ -568,7 +567,7 @@ take_commit_job(struct unstable *unstable, bool background_allowed, struct unsta
 	set_state(unstable, batch, BATCH_COMMITTING);
 	args = init_job(job, batch, NFS3_COMMIT, &batch->file->committer);
 	args->commit = (COMMIT3args){ .file = handle_view(&job->file) };
-	job->request.only_node = batch->node;
+	job->request.route.only_node = batch->node;
 	return true;
 }
 
