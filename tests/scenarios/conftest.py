@@ -15,7 +15,7 @@ from harness import namespaces
 from harness.blocks import Meter
 from harness.capture import Capture
 from harness.conf import export
-from harness.disguise import age_files
+from harness.nas_quirks import age_files
 from harness.lab import Lab, Servers
 
 TOOLS = "cc ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore openssl"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import disguise, rpc
+from harness import nas_quirks, rpc
 from harness import protocol as p
 from harness.acls import acl, get_acl, set_acl
 from harness.caching import FOREVER, cost, for_free, next_tick, populate
@@ -130,7 +130,7 @@ def test_our_own_change_drops_acls_and_access_results(link, cached, change):
         succeeded(get_acl(cached, folder, p.BOTH_ACLS))
         cached.ok(p.ACCESS, handle=folder, access=p.MAY_ALL)
 
-    disguise.stop_clock(link)
+    nas_quirks.stop_clock(link)
     cached = cached.acting_as(rpc.user(0, 0, [1]))
     folder = cached.find("folder")
     fsid = cached.attrs(folder).fsid
@@ -145,7 +145,7 @@ def test_our_own_change_drops_acls_and_access_results(link, cached, change):
 
 
 def test_another_hosts_change_shows_with_the_ctime(lab, nas, link):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     path = nas.put("/data/file")
     nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
     file = nfs.find("file")
@@ -164,7 +164,7 @@ def test_a_hit_needs_the_nass_answer_to_that_user(link, cached):
     other = cached.acting_as(rpc.user(1000, 1000))
     succeeded(get_acl(cached, file))
     other.ok(p.ACCESS, handle=file, access=p.MAY_ALL)
-    disguise.fail(link, p.GETACL, p.Status.ACCES)
+    nas_quirks.fail(link, p.GETACL, p.Status.ACCES)
     assert get_acl(other, file).outcome() == "ACCES"
     assert get_acl(cached, file).outcome() == "OK"
 

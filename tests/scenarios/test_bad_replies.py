@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness import rpc
 from harness.conf import export
@@ -104,7 +104,7 @@ def test_replies_without_attributes_pass_as_they_are(link, nfs, file):
 
 @pytest.mark.parametrize("status", [Status.NOSPC, Status.DQUOT, Status.STALE, Status.IO])
 def test_an_error_of_the_nas_reaches_the_caller(link, nfs, file, status):
-    disguise.fail(link, p.WRITE, status)
+    nas_quirks.fail(link, p.WRITE, status)
     assert nfs.start_write(file, 0, b"x").result().status == status
 
 

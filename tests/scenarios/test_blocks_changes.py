@@ -7,7 +7,7 @@ from harness.blocks import KIB, MIB, Meter, cache, come_back, wait_loaded, wait_
 from harness.caching import FOREVER, cost, next_tick, settle
 from harness.client import succeeded
 from harness.conf import export, rule
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.wait import outlast
 
 SIZE = MIB + 5000

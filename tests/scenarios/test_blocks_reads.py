@@ -10,7 +10,7 @@ from harness.blocks import KIB, MIB, Dataset, Meter, cache, come_back, stats
 from harness.caching import FOREVER, for_free, next_tick
 from harness.client import succeeded
 from harness.conf import export, rule
-from harness.disguise import age_files, fail, throttle
+from harness.nas_quirks import age_files, fail, throttle
 from harness.protocol import Status
 from harness.wait import outlast, wait_until
 

@@ -9,7 +9,7 @@ from harness import rpc
 from harness.caching import A_DAY, FOREVER, cost, epoch, for_free, populate
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from harness import protocol as p
 from harness.caching import FOREVER, cost, epoch, next_tick
 from harness.conf import export, rule
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.wait import outlast
 
 

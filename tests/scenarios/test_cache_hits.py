@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness.caching import A_DAY, FOREVER, cost, epoch, for_free, populate
 from harness.client import succeeded
 from harness.conf import export, rule, section
-from harness.disguise import age_files, fail
+from harness.nas_quirks import age_files, fail
 from harness.wait import outlast, wait_until
 
 

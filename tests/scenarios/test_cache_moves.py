@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness.caching import FOREVER, epoch, populate
 from harness.client import succeeded
 from harness.conf import export, section
-from harness.disguise import age_files
+from harness.nas_quirks import age_files
 from harness.wait import outlast
 
 

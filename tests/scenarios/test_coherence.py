@@ -12,7 +12,7 @@ import pytest
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.prometheus import ADDRESS, Scrape
 from harness.relay import Bundle
 from harness.rpc import user

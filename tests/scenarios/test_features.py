@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import disguise, programs
+from harness import nas_quirks, programs
 from harness.conf import export, rule
 from harness.helm import KUBERNETES
 
@@ -34,7 +34,7 @@ def warm(proxy, *arguments):
 
 
 def test_every_path_has_a_valid_label_of_its_own(nas, link, proxy):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     folders = ["a/b", "a.b", "a b", "a-b", "A-b", "a\nb=c", "a\\x0ab=c", "_", "猫", "犬", "\udcff"]
     folders += ["x" * 58, "x" * 59, "x" * 60]
     for folder in folders:
@@ -49,7 +49,7 @@ def test_every_path_has_a_valid_label_of_its_own(nas, link, proxy):
 
 
 def test_only_what_is_cached_has_a_label(lab, nas, link, tmp_path):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     for name in "whole/a", "half/a", "half/gone/a", "picked/a", "picked/b":
         nas.put(f"/data/{name}", bytes(4096))
     nas.put("/data/empty/a")

@@ -16,7 +16,7 @@ from harness import rpc
 from harness.blocks import Meter, wait_loaded
 from harness.caching import for_free
 from harness.client import Client
-from harness.disguise import fix_identities
+from harness.nas_quirks import fix_identities
 
 FROZEN = Path(__file__).parent / "frozen"
 HOME = Path("/run/frozen")

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from harness import protocol as p
-from harness import disguise, rpc
+from harness import nas_quirks, rpc
 from harness.blocks import Dataset
 from harness.caching import FOREVER
 from harness.client import mount, succeeded
@@ -76,7 +76,7 @@ def fill_export_files(proxy, count):
 def test_the_129th_export_is_served_and_the_handles_of_the_first_stay_stale(lab, nas, how, size):
     first, second = lab.links(2)
     if size:
-        disguise.pad_handles(first, size)
+        nas_quirks.pad_handles(first, size)
     nas.put("/data/file", b"old")
     proxy = lab.proxy(export("/first", first, path="/data"))
     nfs = proxy.mount("/first")
@@ -103,7 +103,7 @@ def test_the_129th_export_is_served_and_the_handles_of_the_first_stay_stale(lab,
 def test_long_handles_never_take_the_tag_of_a_forgotten_export(lab, nas):
     first, second = lab.links(2)
     for link in (first, second):
-        disguise.pad_handles(link, 61)
+        nas_quirks.pad_handles(link, 61)
     proxy = lab.proxy(export("/first", first, path="/data"))
     proxy.stop()
     fill_export_files(proxy, 128)

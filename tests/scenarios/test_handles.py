@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness.conf import export
 from harness.protocol import Status
@@ -98,7 +98,7 @@ def test_long_handles_beside_short_ones(lab, nas, size):
     nas.put("/data/file", b"long")
     nas.put("/more/file", b"short")
     long, short = lab.links(2)
-    disguise.pad_handles(long, size)
+    nas_quirks.pad_handles(long, size)
     proxy = lab.proxy(export("/data", long), export("/more", short))
     (nfs, long_file), (_, short_file) = open_file(proxy, "/data"), open_file(proxy, "/more")
     assert (nfs.read(long_file), nfs.read(short_file)) == (b"long", b"short")
@@ -115,7 +115,7 @@ def test_two_nases_with_equal_handles_fsids_and_file_ids(lab, nas, size):
     first, clone = lab.link(), lab.link(lab.second_node)
     clone.replies.alter(lambda result: setattr(result, "data", b"clone"), p.READ)
     for link in (first, clone) if size else ():
-        disguise.pad_handles(link, size)
+        nas_quirks.pad_handles(link, size)
     confs = [export("/first", first, path="/data"), export("/clone", clone, path="/data")]
     proxy = lab.proxy(*confs)
     (nfs, one), (_, two) = open_file(proxy, "/first"), open_file(proxy, "/clone")
@@ -130,8 +130,8 @@ def test_two_nases_with_equal_handles_fsids_and_file_ids(lab, nas, size):
 def test_a_second_export_with_64_byte_handles_is_rejected(lab, nas):
     nas.put("/data/file", b"hello")
     first, second = lab.link(), lab.link(lab.other_nas)
-    disguise.pad_handles(first, 64)
-    disguise.pad_handles(second, 64)
+    nas_quirks.pad_handles(first, 64)
+    nas_quirks.pad_handles(second, 64)
     proxy = lab.proxy(export("/data", first))
     nfs, file = open_file(proxy, "/data")
     proxy.restart(export("/another", second, path="/data") + export("/data", first))

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import client, disguise, programs, sockets
+from harness import client, nas_quirks, programs, sockets
 from harness.connection import Closed, Connection
 from harness.protocol import GETATTR, MOUNT_PORT, NFS_PORT, NULL, READ, Status
 from harness.wait import wait_until
@@ -70,7 +70,7 @@ def test_a_cut_link_gives_no_sign(lab, mount, address):
 
 def test_padded_handles_work(nas, link, mount):
     nas.put("/data/file", b"hello")
-    disguise.pad_handles(link, 64)
+    nas_quirks.pad_handles(link, 64)
     link.replies.fragment(8, READ)
     nfs = mount(link)
     handle = nfs.entries(nfs.root)["file"].handle

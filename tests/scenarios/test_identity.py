@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import disguise, rpc
+from harness import nas_quirks, rpc
 from harness import protocol as p
 from harness.conf import export
 
@@ -64,7 +64,7 @@ def test_an_address_that_moves_to_another_nas_and_back(lab):
 
 
 def test_a_refused_mount_is_shown_and_tried_again(lab, link):
-    refusal = disguise.fail(link, p.MNT, p.Status.ACCES)
+    refusal = nas_quirks.fail(link, p.MNT, p.Status.ACCES)
     proxy = start(lab, link)
     proxy.wait_for(link, "rejected", reason="(?i)mount|MNT")
     refusal.lift()

@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness.caching import for_free
 from harness.client import NfsError
 from harness.conf import export
-from harness.disguise import age_files, fail
+from harness.nas_quirks import age_files, fail
 from harness.protocol import Status
 from harness.wait import outlast, wait_until
 

@@ -11,8 +11,8 @@ from harness.acls import acl
 from harness.caching import cost, epoch, for_free, populate, settle
 from harness.client import NfsError, succeeded
 from harness.conf import export, rule, section
-from harness.disguise import age_files, stop_clock
-from harness.news import STREAM, Peer
+from harness.nas_quirks import age_files, stop_clock
+from harness.invalidation import STREAM, Peer
 from harness.redis import Engine
 from harness.wait import PATIENCE, wait_until
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness.caching import epoch, for_free, populate
-from harness.news import STREAM, TURN, Peer
+from harness.invalidation import STREAM, TURN, Peer
 from harness.redis import Engine
 from harness.wait import outlast, wait_until
 

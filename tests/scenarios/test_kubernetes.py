@@ -9,7 +9,7 @@ import pytest
 import yaml
 from conftest import cannot_run
 
-from harness import client, disguise, namespaces, sockets
+from harness import client, nas_quirks, namespaces, sockets
 from harness import protocol as p
 from harness.authority import Authority
 from harness.connection import Connection
@@ -67,7 +67,7 @@ def datasets(pod):
 
 
 def test_an_update_keeps_handles_cache_pins_and_labels(lab, nas, link, node, render, rng):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     content = rng.randbytes(300_000)
     nas.put("/data/datasets/imagenet/shard", content)
     values = {
@@ -139,7 +139,7 @@ def test_a_reload_takes_no_new_pod(link, node, render):
 
 
 def test_a_warmup_has_its_user(nas, link, node, render):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     os.chown(nas.put("/data/$$ (ours)/file", b"data", mode=0o640), 0, 77)
     warmups = {
         name: {"paths": ["/data/$$ (ours)"], "user": {"uid": 1207, "gid": 50, "groups": groups}}

@@ -10,7 +10,7 @@ from harness.blocks import KIB, MIB
 from harness.caching import FOREVER
 from harness.client import succeeded
 from harness.conf import export, section
-from harness.disguise import age_files
+from harness.nas_quirks import age_files
 from harness.protocol import Status
 from harness.wait import wait_until
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness.conf import export
 from harness.protocol import Status
@@ -11,7 +11,7 @@ from harness.protocol import Status
 @pytest.fixture(params=[None, 60, 64], ids=lambda size: f"handles of {size or 'any size'}")
 def nfs(request, lab, link):
     if request.param:
-        disguise.pad_handles(link, request.param)
+        nas_quirks.pad_handles(link, request.param)
     return lab.proxy(export("/data", link)).mount()
 
 
@@ -38,7 +38,7 @@ def test_every_name_comes_once_in_pages_that_fit(nas, nfs, maxcount):
 
 
 def test_pages_that_the_nas_filled_to_the_last_byte(nas, link, nfs):
-    disguise.fill_pages(link)
+    nas_quirks.fill_pages(link)
     names = make_long_names(nas, 2)
     for maxcount in range(560, 1400, 4):
         assert list_checking_sizes(nfs, p.READDIRPLUS, maxcount) == names, maxcount
@@ -51,7 +51,7 @@ def test_no_entry_fits(nas, nfs):
 
 
 def test_an_entry_that_only_just_fits_or_does_not(nas, link, nfs):
-    disguise.fill_pages(link)
+    nas_quirks.fill_pages(link)
     (name,) = make_long_names(nas, 1)
     whole = nfs.ok(p.READDIRPLUS, dir=nfs.root, dircount=4096, maxcount=4096)
     place = {"dir": nfs.root, "cookie": whole.entries[-2].cookie, "verifier": whole.verifier}

@@ -15,7 +15,7 @@ from harness import protocol as p
 from harness import rpc, sockets
 from harness.conf import export
 from harness.connection import Connection
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.flapping import flap_until_held_out
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
 from harness.resources import descriptor_limit

@@ -12,7 +12,7 @@ import pytest
 from harness.blocks import MIB, cache, come_back, stats, wait_loaded
 from harness.caching import populate
 from harness.conf import export, rule, section
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.wait import outlast, wait_until
 from model.calls import plant
 from model.data import DataRun, plant_files

@@ -9,7 +9,7 @@ from harness import protocol as p
 from harness import rpc
 from harness.client import NfsError, mount
 from harness.conf import export
-from harness.disguise import mount_only
+from harness.nas_quirks import mount_only
 from harness.protocol import Status
 from harness.wait import PATIENCE
 

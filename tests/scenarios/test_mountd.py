@@ -10,7 +10,7 @@ from harness import rpc
 from harness.caching import cost, for_free
 from harness.client import NfsError, succeeded
 from harness.conf import export, rule
-from harness.disguise import age_files, fail, mount_only
+from harness.nas_quirks import age_files, fail, mount_only
 from harness.protocol import Status
 from harness.wait import outlast, wait_until
 

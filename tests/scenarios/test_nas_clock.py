@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness.blocks import MIB, Dataset, Meter
 from harness.caching import cost, settle
 from harness.conf import export, rule
-from harness.disguise import Clock, stop_ctimes
+from harness.nas_quirks import Clock, stop_ctimes
 from harness.wait import outlast
 
 HOUR = 3600

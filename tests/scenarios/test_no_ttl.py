@@ -10,7 +10,7 @@ from harness.blocks import KIB, MIB
 from harness.caching import cost, epoch, next_tick
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import fail
+from harness.nas_quirks import fail
 
 ADA = rpc.user(4001, 4001)
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness.conf import export
 from harness.protocol import Status
@@ -138,7 +138,7 @@ def test_fsinfo_caps_sizes_at_1_mib_and_keeps_the_rest(lab, nfs):
 
 
 def test_arguments_reach_the_nas_unchanged(link, nfs):
-    disguise.fail(link, p.MKNOD, Status.PERM)
+    nas_quirks.fail(link, p.MKNOD, Status.PERM)
     attrs = {
         "mode": 0o4711,
         "uid": 2**32 - 2,

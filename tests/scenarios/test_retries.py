@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness import rpc
 from harness.client import succeeded
@@ -225,7 +225,7 @@ def test_the_retry_is_lost_too(links, nfs, data):
 
 def test_jukebox_is_waited_out_under_new_xids(lab, link, data):
     nfs = lab.proxy(export("/data", link)).mount()
-    disguise.fail(link, p.MKDIR, p.Status.JUKEBOX, times=4)
+    nas_quirks.fail(link, p.MKDIR, p.Status.JUKEBOX, times=4)
     assert_done(nfs, data, "mkdir", nfs.start(p.MKDIR, **new(nfs)))
     assert len({call.xid for call in link.seen(p.MKDIR)}) == 5
     first, *_, last = link.times(p.MKDIR)
@@ -236,7 +236,7 @@ def test_lasting_jukebox_reaches_the_client_and_holds_up_no_other_export(lab, li
     other = lab.link(lab.other_nas)
     proxy = lab.proxy(export("/data", link), export("/other", other, path="/data"), threads=1)
     nfs = proxy.mount()
-    busy = disguise.fail(link, p.MKDIR, p.Status.JUKEBOX)
+    busy = nas_quirks.fail(link, p.MKDIR, p.Status.JUKEBOX)
     pending = nfs.start(p.MKDIR, **new(nfs))
     busy.wait()
     proxy.mount("/other").create("file")
@@ -279,7 +279,7 @@ def test_a_remove_is_not_sent_again_while_lookups_fail(lab, nas, failures, statu
     remove = nfs.start(p.REMOVE, dir=nfs.root, name="file")
     carrier = links.carrier(lost)
     nas.put("/data/file", b"theirs")
-    disguise.fail(links, p.LOOKUP, p.Status.IO, times=failures)
+    nas_quirks.fail(links, p.LOOKUP, p.Status.IO, times=failures)
     carrier.refuse()
 
     assert remove.result().status == status

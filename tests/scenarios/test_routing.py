@@ -7,7 +7,7 @@ import pytest
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import age_files
+from harness.nas_quirks import age_files
 from harness.wait import wait_until
 
 BLOCK = 1 << 17

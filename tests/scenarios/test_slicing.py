@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness import rpc
 from harness.client import succeeded
@@ -199,7 +199,7 @@ def test_a_write_counts_up_to_the_slice_that_failed(nas, links, nfs, data, offse
 
 @each_place
 def test_the_caches_know_that_a_failed_write_changed_the_file(lab, links, stored, data, offset):
-    disguise.age_files(links)
+    nas_quirks.age_files(links)
     nfs = start(lab, links, cache="yes", ttl="1d").mount()
     file = nfs.find("file")
     assert nfs.read(file, 1 << 16) == data
@@ -218,7 +218,7 @@ def test_a_read_whose_slice_fails_is_sent_whole(links, nfs, stored, data, offset
 
 
 def test_a_read_that_fails_throughout_gives_the_error(links, nfs, stored):
-    disguise.fail(links, p.READ, p.Status.ACCES)
+    nas_quirks.fail(links, p.READ, p.Status.ACCES)
     assert read(nfs).status == p.Status.ACCES
 
 
@@ -321,7 +321,7 @@ def test_a_node_restarts_between_slices(lab, data, held):
     write = nfs.start_write(file, 0, data)
     hold.wait()
     wait_until(lambda: any(link["bytes_written"] for link in proxy.links()), "the first slice")
-    disguise.set_verifier(links, b"rebooted")
+    nas_quirks.set_verifier(links, b"rebooted")
     hold.lift()
     assert succeeded(write).verifier == nfs.commit(file)
     assert [call.args.offset for call in links.seen(p.WRITE) if call.args.stable] == [

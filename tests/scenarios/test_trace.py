@@ -14,7 +14,7 @@ from harness import protocol as p
 from harness.caching import FOREVER
 from harness.client import succeeded
 from harness.conf import export, rule
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.wait import PATIENCE, outlast
 
 ADA, BOB = rpc.user(4001, 4001), rpc.user(4002, 4002)

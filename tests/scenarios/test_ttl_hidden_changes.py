@@ -7,7 +7,7 @@ from harness import rpc
 from harness.caching import FOREVER, cost, for_free, populate, settle
 from harness.client import NfsError
 from harness.conf import export, rule
-from harness.disguise import Clock, age_files, stop_clock
+from harness.nas_quirks import Clock, age_files, stop_clock
 from harness.ganesha import Ganesha
 from harness.wait import outlast
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness import rpc
 from harness.client import succeeded
@@ -53,7 +53,7 @@ def test_a_link_that_is_back_before_the_commit_changes_nothing(proxy, a, nfs):
 def test_a_node_without_uncommitted_data_may_restart_or_die(proxy, a, b, nfs):
     file = nfs.create("file")
     verifiers = write_through(a, nfs, file) | {nfs.commit(file)}
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     verifiers |= write_through(a, nfs, file) | {nfs.commit(file)}
     a.refuse()
     proxy.wait_for(a, "down")
@@ -97,7 +97,7 @@ def test_only_the_latest_bytes_are_written_again(lab, nas, link, rng):
         for offset, data in stable:
             after_a_power_cut.seek(offset)
             after_a_power_cut.write(data) if data else after_a_power_cut.truncate()
-    disguise.set_verifier(link, b"rebooted")
+    nas_quirks.set_verifier(link, b"rebooted")
     assert clients[0].commit(file) == verifier
     assert nas.path("/data/file").read_bytes() == expected
     assert proxy.status()["exports"][0]["uncommitted_bytes"] == 0
@@ -117,13 +117,13 @@ def test_the_next_run_commits_with_the_writers_groups(lab, nas, link):
 
 
 def test_a_commit_gives_the_size_that_the_repeated_writes_leave(lab, nas, link):
-    disguise.stop_clock(link)
+    nas_quirks.stop_clock(link)
     nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
     file = nfs.create("file")
     for n in range(32):
         nfs.write(file, n * 4096, b"x" * 4096)
     os.truncate(nas.path("/data/file"), 0)
-    disguise.set_verifier(link, b"rebooted")
+    nas_quirks.set_verifier(link, b"rebooted")
     assert nfs.ok(p.COMMIT, handle=file).wcc.after.size == nfs.attrs(file).size == 32 * 4096
 
 
@@ -131,7 +131,7 @@ def test_a_write_waits_for_older_bytes_that_are_being_written_again(lab, nas, li
     nfs = lab.proxy(export("/data", link)).mount()
     file = nfs.create("file")
     nfs.write(file, 0, b"old")
-    disguise.set_verifier(link, b"rebooted")
+    nas_quirks.set_verifier(link, b"rebooted")
     hold = link.calls.hold(p.WRITE, times=1)
     commit = nfs.start(p.COMMIT, handle=file)
     hold.wait()
@@ -186,11 +186,11 @@ def test_a_handle_that_is_stale_only_for_a_moment_loses_nothing(lab, link):
     proxy = lab.proxy(export("/data", link), buffers="8M")
     nfs = proxy.mount()
     file = nfs.create("file")
-    starting = disguise.fail(link, p.COMMIT, p.Status.STALE)
+    starting = nas_quirks.fail(link, p.COMMIT, p.Status.STALE)
     verifier = nfs.write(file, 0, bytes(MIB)).verifier
     wait_until(lambda: proxy.status()["buffers"]["used"] == 0, "the data to be given up")
     starting.lift()
-    disguise.set_verifier(link, b"rebooted")
+    nas_quirks.set_verifier(link, b"rebooted")
     assert nfs.commit(file) != verifier
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
@@ -82,7 +82,7 @@ def test_a_commit_waits_for_the_slower_node(a, b, nfs, blocks):
 def test_a_commit_that_fails_on_one_node_fails_and_loses_nothing(nas, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.fail(a, p.COMMIT, p.Status.NOSPC, times=1)
+    nas_quirks.fail(a, p.COMMIT, p.Status.NOSPC, times=1)
     lose_uncommitted(nas, a)
     assert nfs.call(p.COMMIT, handle=file).status == p.Status.NOSPC
     assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
@@ -140,7 +140,7 @@ def test_a_node_restarts_before_the_commit(nas, proxy, a, nfs, blocks):
 def test_only_the_commit_reveals_the_restart(nas, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     lose_uncommitted(nas, a)
     assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
@@ -148,7 +148,7 @@ def test_only_the_commit_reveals_the_restart(nas, a, nfs, blocks):
 def test_later_writes_do_not_hide_the_restart(nas, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     lose_uncommitted(nas, a)
     for _ in range(4):
         nfs.write(file, 0, blocks[0])
@@ -169,7 +169,7 @@ def test_a_stop_commits_everything_and_keeps_the_verifier(nas, proxy, a, b, nfs,
     verifier = write_unstable(nfs, file, blocks)
     proxy.stop()
     assert (a.count(p.COMMIT), b.count(p.COMMIT)) == (1, 1)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     proxy.start()
     assert proxy.resume(nfs).commit(file) == verifier
 
@@ -197,7 +197,7 @@ def test_a_kill_and_the_loss_of_a_node_have_the_client_write_again(
     proxy.kill()
     lose_uncommitted(nas, a)
     if fault == "restart":
-        disguise.set_verifier(a, b"rebooted")
+        nas_quirks.set_verifier(a, b"rebooted")
     elif fault == "refuse":
         a.refuse()
     else:
@@ -211,9 +211,9 @@ def test_a_kill_and_the_loss_of_a_node_have_the_client_write_again(
 def test_data_that_cannot_be_written_again_goes_back_to_the_client(nas, a, b, nfs, blocks, status):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     lose_uncommitted(nas, a)
-    failures = [disguise.fail(link, p.WRITE, status) for link in (a, b)]
+    failures = [nas_quirks.fail(link, p.WRITE, status) for link in (a, b)]
     assert nfs.commit(file) != verifier
     for failure in failures:
         failure.lift()

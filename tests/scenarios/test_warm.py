@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import blocks, disguise, programs, rpc
+from harness import blocks, nas_quirks, programs, rpc
 from harness import protocol as p
 from harness.caching import FOREVER
 from harness.conf import export, section
@@ -23,7 +23,7 @@ M = 1 << 20
 
 @pytest.fixture
 def files(nas, link, rng):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     sizes = {"a/empty": 0, "a/small": 100, "a/deep/block": M, "a/shard": 3 * M + 5, "b/x": 5000}
     contents = {name: rng.randbytes(size) for name, size in sizes.items()}
     for name, content in contents.items():
@@ -132,7 +132,7 @@ def test_a_warm_up_evicts_what_is_not_pinned(lab, nas, link, files):
 
 
 def test_a_prolog_and_an_epilog_on_a_squashed_export(lab, nas, link):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     file = nas.put("/squashed/home/set/file", b"data", 0o600)
     for path in (file, file.parent, file.parent.parent):
         shutil.chown(path, "daemon")

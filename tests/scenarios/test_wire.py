@@ -2,7 +2,7 @@
 
 import contextlib
 
-from harness import disguise, rpc, sockets
+from harness import nas_quirks, rpc, sockets
 from harness import protocol as p
 from harness.acls import acl
 from harness.caching import FOREVER, for_free
@@ -81,7 +81,7 @@ def use_every_file_procedure(lab, link, proxy, path, cached):
 
 
 def test_nfs_mount_and_nfsacl(lab, link, capture):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     proxy = lab.proxy(export("/data", link), export("/more", link, cache="no"), FOREVER)
     use_every_file_procedure(lab, link, proxy, "/data", cached=True)
     use_every_file_procedure(lab, link, proxy, "/more", cached=False)

@@ -21,9 +21,9 @@ from harness.daemon import Daemon
 from harness.relay import Bundle
 from harness.rules import Message, Onward
 
-from .answers import Lens
+from .compare import Lens
 from .calls import FOLDERS, USERS, Call, Dealer
-from .reader import Reader
+from .listing import Reader
 
 CHANGES = [p.SETATTR] * 4 + [p.WRITE, p.CREATE, p.RENAME] * 3 + [p.REMOVE, p.LINK] * 2
 CHANGES += [p.MKDIR, p.SYMLINK, p.MKNOD, p.RMDIR]

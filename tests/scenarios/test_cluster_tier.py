@@ -16,7 +16,7 @@ from harness.blocks import KIB, MIB, Dataset, Meter, cache
 from harness.client import NfsError
 from harness.caching import settle
 from harness.conf import export, rule
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.redis import Engine, fleet, private_file, wait_for_engine
 from harness.wait import outlast, wait_until
 from harness.xdr import Fields
