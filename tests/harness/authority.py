@@ -31,10 +31,10 @@ class Authority:
         """`names` is as in "DNS:nas.test,IP:127.0.0.11". With 0 days, it has expired."""
         home = Path(tempfile.mkdtemp(dir=self._home))
         identity, request = Identity(home / "cert.pem", home / "key.pem"), home / "request"
-        wishes = ["-subj", "/O=test", "-addext", f"subjectAltName={names}"]
-        wishes += ["-addext", f"extendedKeyUsage={purposes}"] if purposes else []
-        openssl("req", *_NEW_KEY, *wishes, "-keyout", identity.key, "-out", request)
-        terms = f"-copy_extensions copy -days {days} -set_serial {next(_serials)}".split()
+        options = ["-subj", "/O=test", "-addext", f"subjectAltName={names}"]
+        options += ["-addext", f"extendedKeyUsage={purposes}"] if purposes else []
+        openssl("req", *_NEW_KEY, *options, "-keyout", identity.key, "-out", request)
+        signing = f"-copy_extensions copy -days {days} -set_serial {next(_serials)}".split()
         signer: list[str | Path] = ["-CA", self.cert, "-CAkey", self._key]
-        openssl("x509", "-req", "-in", request, *signer, *terms, "-out", identity.cert)
+        openssl("x509", "-req", "-in", request, *signer, *signing, "-out", identity.cert)
         return identity

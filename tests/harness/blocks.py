@@ -19,7 +19,7 @@ from .wait import wait_until
 
 KIB, MIB = 1 << 10, 1 << 20
 INDEX_ENTRY = struct.Struct(">24xI36x")  # all but the size of its data is skipped
-LINGER = 2.0  # seconds for which data that found no room may still be served
+TRANSIENT_BUFFER_TTL = 2.0  # seconds for which data that found no room may still be served
 
 
 def cache(*dirs: object, **settings: object) -> str:
@@ -51,33 +51,33 @@ class Meter:
 
 
 class Dataset:
-    """Files of one size, in a folder of /data."""
+    """Files of one size, in a directory of /data."""
 
-    def __init__(self, nas: Ganesha, folder: str, count: int, size: int = 64 * KIB) -> None:
-        self._folder = folder
-        self._rng = random.Random(folder)
+    def __init__(self, nas: Ganesha, directory: str, count: int, size: int = 64 * KIB) -> None:
+        self._directory = directory
+        self._rng = random.Random(directory)
         self.files = {f"{number:05}": self._rng.randbytes(size) for number in range(count)}
         self.bytes = count * size
         for name, content in self.files.items():
-            nas.put(f"/data/{folder}/{name}", content)
+            nas.put(f"/data/{directory}/{name}", content)
 
     def shuffled(self) -> list[str]:
         return self._rng.sample(list(self.files), len(self.files))
 
     def read(self, nfs: Client, names: Iterable[str] | None = None, at_once: int = 4) -> None:
         """Opens, reads and checks files: by default all, in a new order."""
-        folder = nfs.find(self._folder)
+        directory = nfs.find(self._directory)
         queue = self.shuffled() if names is None else list(names)
         for first in range(0, len(queue), at_once):
             batch = queue[first : first + at_once]
-            lookups = [nfs.start(p.LOOKUP, dir=folder, name=name) for name in batch]
+            lookups = [nfs.start(p.LOOKUP, dir=directory, name=name) for name in batch]
             reads = [
                 nfs.start(p.READ, handle=succeeded(lookup).handle, count=len(self.files[name]))
                 for name, lookup in zip(batch, lookups)
             ]
             for name, read in zip(batch, reads):
                 right = succeeded(read).data == self.files[name]
-                assert right, f"wrong bytes in {self._folder}/{name}"
+                assert right, f"wrong bytes in {self._directory}/{name}"
 
     def hit_rate(self, nfs: Client, meter: Meter) -> float:
         """Of one more epoch."""
@@ -124,7 +124,7 @@ def wait_written(proxy: Daemon, count: int) -> None:
     wait_until(lambda: sum(map(indexed_bytes, disks)) >= count, f"{count} bytes on disk")
 
 
-def come_back(proxy: Daemon) -> Client:
+def restart_and_mount(proxy: Daemon) -> Client:
     """Stops the daemon if it runs, and returns a new mount once the disks have been loaded."""
     proxy.restart()
     proxy.wait_all_up()

@@ -14,15 +14,15 @@ from .relay import Relay
 from .wait import outlast, wait_until
 
 FOREVER = rule("/data/sets", ttl="forever", dir_ttl="forever")
-A_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
+ONE_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
 
 
-def populate(folder: Path, count: int, width: int = 1) -> list[str]:
+def populate(directory: Path, count: int, width: int = 1) -> list[str]:
     """Makes empty files with numbers for names, and returns those, sorted."""
-    folder.mkdir(parents=True, exist_ok=True)
+    directory.mkdir(parents=True, exist_ok=True)
     names = sorted(f"{number:0{width}}" for number in range(count))
     for name in names:
-        os.mknod(folder / name, 0o644)
+        os.mknod(directory / name, 0o644)
     return names
 
 
@@ -42,7 +42,7 @@ def epoch(nfs: Client, directory: bytes) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def cost(link: Relay) -> Iterator[list[str]]:
+def nas_calls(link: Relay) -> Iterator[list[str]]:
     """Once the block has ended, the list names the NFS calls that it took, without probes."""
     calls: list[str] = []
     first = len(link.log)
@@ -55,20 +55,20 @@ def cost(link: Relay) -> Iterator[list[str]]:
 
 
 @contextlib.contextmanager
-def for_free(link: Relay) -> Iterator[None]:
-    with cost(link) as calls:
+def no_nas_calls(link: Relay) -> Iterator[None]:
+    with nas_calls(link) as calls:
         yield
     assert not calls, f"the NAS was asked {calls}"
 
 
-def settle(nfs: Client, *handles: bytes) -> None:
+def wait_until_cacheable(nfs: Client, *handles: bytes) -> None:
     """Shows the daemon these versions, and waits until it may keep what it reads of them."""
     coarse = [nfs.attrs(handle).ctime.nanoseconds == 0 for handle in handles]
     outlast(2.1 if any(coarse) else 1.1)
 
 
-def next_tick(path: Path) -> None:
-    """Waits until the next change to a file or folder will give it other times."""
+def wait_for_clock_tick(path: Path) -> None:
+    """Waits until the next change to a file or directory will give it other times."""
     clock_realtime_coarse = 5
     changed = path.stat().st_ctime_ns
     wait_until(lambda: time.clock_gettime_ns(clock_realtime_coarse) > changed, "the clock")

@@ -30,7 +30,7 @@ class Decoded:
 class Decoding:
     def __init__(self, pcap: bytes) -> None:
         self.messages: set[Decoded] = set()
-        self.faults: list[str] = []  # packets that are malformed, or have bytes left over
+        self.malformed: list[str] = []  # packets that are malformed, or have bytes left over
         command = _TSHARK + [f"-e{field}" for field in _FIELDS]
         done = subprocess.run(command, input=pcap, capture_output=True, timeout=PATIENCE)
         assert done.returncode == 0, done.stderr.decode()
@@ -48,7 +48,7 @@ class Decoding:
 
     def _add(self, packet: dict[str, str]) -> None:
         if packet["_ws.malformed"] or packet["data.len"]:
-            self.faults.append(f"{packet['ip.src']}: {packet['_ws.col.Info']}")
+            self.malformed.append(f"{packet['ip.src']}: {packet['_ws.col.Info']}")
         columns = (packet[f"rpc.{name}"] for name in ("msgtyp", "program", "procedure"))
         for is_reply, program, number in zip(*(text.split(",") for text in columns if text)):
             end = "src" if int(is_reply) else "dst"

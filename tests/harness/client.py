@@ -62,7 +62,7 @@ class Client:
         return self.call(p.LOOKUP, dir=directory, name=name)
 
     def inside(self, path: str) -> "Client":
-        """The same user, with a folder as the root."""
+        """The same user, with a directory as the root."""
         return Client(self.connection, self.find(path), self.who)
 
     def attrs(self, handle: bytes) -> Any:

@@ -8,7 +8,7 @@ from .relay import Relay
 from .wait import wait_until
 
 
-def flap_until_held_out(proxy: Daemon, link: Relay, at_least: int = 0) -> tuple[float, int]:
+def flap_until_held_down(proxy: Daemon, link: Relay, at_least: int = 0) -> tuple[float, int]:
     """Returns a time before the hold began, and the hold's length."""
     before, length = time.monotonic(), 0
 

@@ -1,6 +1,6 @@
-"""A disk that stalls or fails on demand: a FUSE file system over a folder, with no page cache.
+"""A disk that stalls or fails on demand: a FUSE file system over a directory, with no page cache.
 
-It speaks version 7.31 of the protocol in <linux/fuse.h>, as far as a cache folder needs it.
+It speaks version 7.31 of the protocol in <linux/fuse.h>, as far as a cache directory needs it.
 """
 
 import contextlib
@@ -27,10 +27,10 @@ def _name(body: bytes, offset: int = 0) -> str:
 
 
 class _Passthrough:
-    """Answers requests from a folder. A node is a descriptor, and so outlives its name."""
+    """Answers requests from a directory. A node is a descriptor, and so outlives its name."""
 
-    def __init__(self, folder: Path) -> None:
-        self._nodes = {_ROOT: os.open(folder, os.O_PATH)}
+    def __init__(self, directory: Path) -> None:
+        self._nodes = {_ROOT: os.open(directory, os.O_PATH)}
         self.operations: dict[int, Callable[[int, bytes], bytes]] = {
             1: lambda node, body: self._entry(self.path(node, _name(body))),
             3: self._getattr,
@@ -142,7 +142,7 @@ class FaultyDisk:
         self.path, backing = home / "mount", home / "backing"
         self.path.mkdir()
         backing.mkdir()
-        self.struck = 0
+        self.faulted_requests = 0
         self._files = _Passthrough(backing)
         self._lock = threading.Lock()
         self._held: dict[int, tuple[int, int, bytes]] = {}
@@ -186,9 +186,9 @@ class FaultyDisk:
                 raise
             _, opcode, unique, node = _REQUEST.unpack_from(request)
             with self._lock:
-                self._take(unique, opcode, node, request[_REQUEST.size :])
+                self._dispatch(unique, opcode, node, request[_REQUEST.size :])
 
-    def _take(self, unique: int, opcode: int, node: int, body: bytes) -> None:
+    def _dispatch(self, unique: int, opcode: int, node: int, body: bytes) -> None:
         opcodes, suffix, error = self._fault
         if opcode == _INTERRUPT:
             # Or a process could not end while one of its threads waits here.
@@ -196,7 +196,7 @@ class FaultyDisk:
             if self._held.pop(victim, None):
                 self._reply(victim, errno.EINTR)
         elif opcode in opcodes and os.readlink(self._files.path(node)).endswith(suffix):
-            self.struck += 1
+            self.faulted_requests += 1
             if error:
                 self._reply(unique, error)
             else:

@@ -45,7 +45,7 @@ _peers = itertools.count(1)
 
 
 class Ganesha:
-    """Exports each folder of `storage` that EXPORTS names. Nodes of one NAS share `storage`.
+    """Exports each directory of `storage` that EXPORTS names. Nodes of one NAS share `storage`.
 
     With `nfsacl` it serves that program, though Debian's build stores no ACL. Its attribute and
     directory caches are off unless `caches` is set, as tests and other nodes change the files
@@ -108,7 +108,7 @@ class Ganesha:
         self.restart()
 
     def put(self, path: str, content: bytes = b"", mode: int = 0o644) -> Path:
-        """Makes a file, such as /data/a/b, and the folders above it."""
+        """Makes a file, such as /data/a/b, and the directories above it."""
         file = self.path(path)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)

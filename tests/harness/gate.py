@@ -1,8 +1,8 @@
 """The server's side of RPC-with-TLS (RFC 9289) by Python's ssl, for a NAS that has none.
 
-A relay uses it. As a program it stands alone, and leaves its CA in FOLDER/ca.pem:
+A relay uses it. As a program it stands alone, and leaves its CA in DIR/ca.pem:
 
-    python3 -m harness.gate FOLDER NAS ADDRESS...
+    python3 -m harness.gate DIR NAS ADDRESS...
 
 On each address, port 22049 leads under TLS to the NAS's NFS, and 22048 in plain text to its MOUNT.
 """
@@ -23,10 +23,10 @@ from .xdr import U32
 
 # What follows the XID in the call and in its reply, section 4.1.
 _PROBE = b"".join(map(U32.pack, (0, 2, 100003, 3, 0, 7, 0, 0, 0)))
-_CONSENT = b"".join(map(U32.pack, (1, 0, 0, 8))) + b"STARTTLS" + U32.pack(0)
+_STARTTLS_REPLY = b"".join(map(U32.pack, (1, 0, 0, 8))) + b"STARTTLS" + U32.pack(0)
 
 _CHUNK = 1 << 18
-_NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class PlainText(Exception):
@@ -54,7 +54,7 @@ def await_probe(sock: socket.socket) -> bytes:
         call = rpc.read_record(stream)
     if call[4:] != _PROBE:
         raise PlainText(rpc.Call.unpack(call))
-    return rpc.record(call[:4] + _CONSENT)
+    return rpc.record(call[:4] + _STARTTLS_REPLY)
 
 
 def shake_hands(sock: socket.socket, context: ssl.SSLContext) -> ssl.SSLSocket:
@@ -67,30 +67,30 @@ class _Flow:
 
     def __init__(self, source: socket.socket, sink: socket.socket) -> None:
         self.source, self.sink = source, sink
-        self._room = memoryview(bytearray(_CHUNK))
-        self.held = self._room[:0]
+        self._buffer = memoryview(bytearray(_CHUNK))
+        self.pending = self._buffer[:0]
 
-    def _gather(self) -> None:
+    def _fill(self) -> None:
         """ssl gives a record at a time. An error after some bytes comes again at the next call."""
         size = 0
         try:
             while size < _CHUNK:
-                if not (count := self.source.recv_into(self._room[size:])):
+                if not (count := self.source.recv_into(self._buffer[size:])):
                     raise EOFError
                 size += count
         except (EOFError, OSError):
             if not size:
                 raise
-        self.held = self._room[:size]
+        self.pending = self._buffer[:size]
 
     def advance(self) -> bool:
         """Returns whether it got anywhere."""
         try:
-            if not self.held:
-                self._gather()
-            sent = self.sink.send(self.held)
-            self.held = self.held[sent:]
-        except _NOT_NOW:
+            if not self.pending:
+                self._fill()
+            sent = self.sink.send(self.pending)
+            self.pending = self.pending[sent:]
+        except _WOULD_BLOCK:
             return False
         return True
 
@@ -102,8 +102,8 @@ def pump(one: socket.socket, other: socket.socket) -> None:
     other.setblocking(False)
     while True:
         if not any([flow.advance() for flow in flows]):
-            sources = [flow.source for flow in flows if not flow.held]
-            select.select(sources, [flow.sink for flow in flows if flow.held], [])
+            sources = [flow.source for flow in flows if not flow.pending]
+            select.select(sources, [flow.sink for flow in flows if flow.pending], [])
 
 
 def _serve(front: socket.socket, nas: str, port: int, context: ssl.SSLContext | None) -> None:
@@ -115,15 +115,15 @@ def _serve(front: socket.socket, nas: str, port: int, context: ssl.SSLContext | 
         pump(front, stack.enter_context(sockets.connect(nas, port)))
 
 
-def main(folder: str, nas: str, *addresses: str) -> None:
-    identity = Authority(Path(folder)).issue(",".join(f"IP:{address}" for address in addresses))
-    ways = {22049: (NFS_PORT, server_context(identity)), 22048: (MOUNT_PORT, None)}
-    listeners = [socket.create_server((address, port)) for address in addresses for port in ways]
+def main(directory: str, nas: str, *addresses: str) -> None:
+    identity = Authority(Path(directory)).issue(",".join(f"IP:{address}" for address in addresses))
+    routes = {22049: (NFS_PORT, server_context(identity)), 22048: (MOUNT_PORT, None)}
+    listeners = [socket.create_server((address, port)) for address in addresses for port in routes]
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     print("listening", flush=True)
     while True:
         for listener in select.select(listeners, [], [])[0]:
-            arguments = listener.accept()[0], nas, *ways[listener.getsockname()[1]]
+            arguments = listener.accept()[0], nas, *routes[listener.getsockname()[1]]
             # Threads would spend their time on the interpreter's lock.
             if os.fork() == 0:
                 return _serve(*arguments)

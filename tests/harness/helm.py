@@ -12,7 +12,7 @@ from .wait import PATIENCE
 KUBERNETES = Path(__file__).resolve().parents[2] / "scripts/kubernetes"
 
 
-class Refusal(Exception):
+class HelmError(Exception):
     """Helm's words."""
 
 
@@ -33,7 +33,7 @@ class Helm:
             timeout=PATIENCE,
         )
         if done.returncode != 0:
-            raise Refusal(done.stdout + done.stderr)
+            raise HelmError(done.stdout + done.stderr)
         return done.stdout
 
     def lint(self, **values: object) -> str:

@@ -6,52 +6,56 @@ from . import protocol as p
 from .conf import export
 from .daemon import Daemon
 from .lab import Lab
-from .redis import Engine
+from .redis import Redis
 from .wait import wait_until
 
-STREAM, TURN = "nfsplus:{data}:news", "nfsplus:{data}:turn"
+STREAM, RECHECK_KEY = "nfsplus:{data}:news", "nfsplus:{data}:turn"
 
 
 class Peer:
-    """A daemon with its own link to the NAS, and its own user in an engine that has a password.
+    """A daemon with its own link to the NAS, and its own user in Redis that has a password.
 
     Its canary is a file changed behind its back, and so shows only by a check of everything.
     """
 
-    def __init__(self, lab: Lab, engine: Engine, *sections: str, **settings: object) -> None:
+    def __init__(self, lab: Lab, redis: Redis, *sections: str, **settings: object) -> None:
         self.link = lab.link()
-        self._engine, self._user = engine, f"node-{self.link}"
-        # Alone in its folder, as misses on its neighbours would have that listed.
+        self._redis, self._user = redis, f"node-{self.link}"
+        # Alone in its directory, as misses on its neighbours would have that listed.
         self._canary_path = f"own/cage-{self.link}/canary"
         self._canary = lab.nas.put(f"/data/{self._canary_path}")
-        self._beacon = lab.nas.put(f"/data/own/beacon-{self.link}")
-        self.allow(f">{engine.password}", "on", "~*", "+@all")
-        usual = {"ttl": "forever", "dir_ttl": "forever", "cluster_name": "data"}
-        login = {"user": self._user} if engine.password else {}
-        sections = (engine.conf(**login), export("/data", self.link, **usual | settings), *sections)
+        self._marker = lab.nas.put(f"/data/own/beacon-{self.link}")
+        self.allow(f">{redis.password}", "on", "~*", "+@all")
+        defaults = {"ttl": "forever", "dir_ttl": "forever", "cluster_name": "data"}
+        login = {"user": self._user} if redis.password else {}
+        sections = (
+            redis.conf(**login),
+            export("/data", self.link, **defaults | settings),
+            *sections,
+        )
         self.daemon: Daemon = lab.proxy(*sections, threads=2)
         self.wait_for("following")
         self.nfs = self.daemon.mount()
 
     @property
-    def news(self) -> Any:
+    def status(self) -> Any:
         (found,) = self.daemon.status()["cluster"]["invalidation"]
         return found
 
     def wait_for(self, state: str) -> None:
-        wait_until(lambda: self.news["state"] == state, f"{self.link} to be {state}")
+        wait_until(lambda: self.status["state"] == state, f"{self.link} to be {state}")
 
     def wait_for_warning(self, text: str) -> None:
         wait_until(lambda: text in str(self.daemon.status()["warnings"]), f"a warning of {text}")
 
     def allow(self, *rights: str) -> None:
-        for node in self._engine.nodes:
+        for node in self._redis.nodes:
             if node.running:
                 node.run("ACL", "SETUSER", self._user, *rights)
 
-    def cut_off(self) -> None:
+    def disconnect_from_redis(self) -> None:
         self.allow("off")
-        for node in self._engine.nodes:
+        for node in self._redis.nodes:
             node.run("CLIENT", "KILL", "USER", self._user)
         self.wait_for("out_of_touch")
 
@@ -68,12 +72,12 @@ class Peer:
     def wait_for_size(self, path: str, size: int) -> None:
         wait_until(lambda: self.size(path) == size, f"{self.link} to see {size} bytes in {path}")
 
-    def hear_from(self, other: "Peer") -> None:
+    def wait_for_changes_from(self, other: "Peer") -> None:
         """Waits until it has taken in all that the other has done so far."""
-        beacon = f"own/{other._beacon.name}"
-        self.size(beacon)
-        other.append(beacon)
-        self.wait_for_size(beacon, other._beacon.stat().st_size)
+        marker = f"own/{other._marker.name}"
+        self.size(marker)
+        other.append(marker)
+        self.wait_for_size(marker, other._marker.stat().st_size)
 
     def set_canary(self) -> None:
         self._canary.write_bytes(bytes(self.size(self._canary_path) + 1))

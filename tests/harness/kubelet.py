@@ -38,17 +38,17 @@ def _image() -> dict[str, Path]:
     return {"/usr": Path("/usr"), **{at: path for at, path in files.items() if path.exists()}}
 
 
-def _project(folder: Path, files: dict[str, str], mode: int) -> None:
+def _project(directory: Path, files: dict[str, str], mode: int) -> None:
     """Behind symbolic links, so that all files change at once."""
-    version = Path(tempfile.mkdtemp(prefix="..", dir=folder))
+    version = Path(tempfile.mkdtemp(prefix="..", dir=directory))
     version.chmod(0o755)
     for name, text in files.items():
         (version / name).write_text(text)
         (version / name).chmod(mode)
         with contextlib.suppress(FileExistsError):
-            (folder / name).symlink_to(f"..data/{name}")
-    (folder / "..new").symlink_to(version.name)
-    (folder / "..new").replace(folder / "..data")
+            (directory / name).symlink_to(f"..data/{name}")
+    (directory / "..new").symlink_to(version.name)
+    (directory / "..new").replace(directory / "..data")
 
 
 class Node:
@@ -90,17 +90,17 @@ class Pod:
     def sync(self, objects: dict[str, Any]) -> None:
         """Makes its volumes, or brings them up to date."""
         for volume in self.spec["volumes"]:
-            folder = self.home / volume["name"]
+            directory = self.home / volume["name"]
             if "hostPath" in volume:
-                folder = self.node.path(volume["hostPath"]["path"])
-            folder.mkdir(parents=True, exist_ok=True)
-            self.volumes[volume["name"]] = folder
+                directory = self.node.path(volume["hostPath"]["path"])
+            directory.mkdir(parents=True, exist_ok=True)
+            self.volumes[volume["name"]] = directory
             if "emptyDir" in volume:
-                folder.chmod(0o777)
+                directory.chmod(0o777)
             elif "hostPath" not in volume:
-                self._fill(folder, volume, objects)
+                self._fill(directory, volume, objects)
 
-    def _fill(self, folder: Path, volume: Any, objects: dict[str, Any]) -> None:
+    def _fill(self, directory: Path, volume: Any, objects: dict[str, Any]) -> None:
         if source := volume.get("configMap"):
             files = objects[f"ConfigMap/{source['name']}"]["data"]
         elif source := volume.get("secret"):
@@ -109,13 +109,13 @@ class Pod:
                 files = {item["path"]: files[item["key"]] for item in source["items"]}
         else:
             source = volume["downwardAPI"]
-            notes = self.template["metadata"]["annotations"]
-            fields = {f"metadata.annotations['{key}']": text for key, text in notes.items()}
+            annotations = self.template["metadata"]["annotations"]
+            fields = {f"metadata.annotations['{key}']": text for key, text in annotations.items()}
             files = {i["path"]: fields[i["fieldRef"]["fieldPath"]] for i in source["items"]}
-        _project(folder, files, source.get("defaultMode", 0o644))
+        _project(directory, files, source.get("defaultMode", 0o644))
         if group := self.spec["securityContext"].get("fsGroup"):
             for name in files:
-                os.chown(folder / name, 0, group)
+                os.chown(directory / name, 0, group)
 
     def start(self) -> None:
         for spec in self.spec["containers"]:
@@ -137,14 +137,14 @@ class Container:
         self._root.mkdir()
         self._log_file = pod.home / f"{spec['name']}.log"
         words = [word.replace("$$", "$") for word in spec["command"] + spec.get("args", [])]
-        script = f"{self._mounting()}\nexec {shlex.join(self._entering() + words)}"
+        script = f"{self._mount_script()}\nexec {shlex.join(self._enter_command() + words)}"
         unshare = ["unshare", "--mount", "--pid", "--kill-child"]
         with self._log_file.open("wb") as log:
             self._process = subprocess.Popen(
                 [*DIES_WITH_US, *unshare, "sh", "-ec", script], stdout=log, stderr=log
             )
 
-    def _mounting(self) -> str:
+    def _mount_script(self) -> str:
         binds = [(path, at, "ro") for at, path in _image().items()]
         for mount in self.spec["volumeMounts"]:
             how = "ro" if mount.get("readOnly") else "rw"
@@ -166,7 +166,7 @@ class Container:
         mounts += [["--rbind", "/dev", f"{root}/dev"], ["-t", "proc", "proc", f"{root}/proc"]]
         return "\n".join(shlex.join(["mount", "-n", *words]) for words in mounts)
 
-    def _entering(self) -> list[str]:
+    def _enter_command(self) -> list[str]:
         user = self._pod.spec["securityContext"]
         groups = [user["runAsGroup"], *user.get("supplementalGroups", [])]
         kept = self.spec["securityContext"]["capabilities"].get("add", [])
@@ -193,7 +193,10 @@ class Container:
     def exec(self, *command: str) -> subprocess.CompletedProcess[str]:
         enter = ["nsenter", "--target", str(self.pid), "--mount", "--pid"]
         return subprocess.run(
-            [*enter, *self._entering(), *command], capture_output=True, text=True, timeout=PATIENCE
+            [*enter, *self._enter_command(), *command],
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
         )
 
     def passes(self, probe: str) -> bool:

@@ -83,7 +83,7 @@ class Lockd:
             port = self.datagrams.getsockname()[1]
             self._rpcbind.register(p.NLM_PROGRAM, port, version, socket.IPPROTO_UDP)
 
-    def has_woken(self, owner: Owner) -> bool:
+    def has_granted(self, owner: Owner) -> bool:
         return any((lock.svid, lock.handle) == (owner.svid, owner.handle) for lock in self.granted)
 
     def _accept(self) -> None:

@@ -12,7 +12,7 @@ from .relay import Relay
 from .rules import Match, Message, Onward, Rule
 from .xdr import Fields
 
-_JIFFY = 0.02  # seconds; the times of files lag the clock by less
+_KERNEL_TICK = 0.02  # seconds; the times of files lag the clock by less
 
 
 def set_verifier(relay: Relay, verifier: bytes) -> Rule:
@@ -56,21 +56,21 @@ class Clock:
         self._tick = tick
         self._atimes = atimes
         self._steps = [(0, ahead)]
-        _alter_times(relay, self._show)
-        relay.calls.alter(self._take, p.MKDIR)
+        _alter_times(relay, self._shift_attrs)
+        relay.calls.alter(self._unshift_mkdir_atime, p.MKDIR)
         if tick:
             delta = Fields(seconds=tick, nanoseconds=0)
             relay.replies.alter(lambda result: setattr(result, "time_delta", delta), p.FSINFO)
 
     def step(self, seconds: int) -> None:
-        time.sleep(_JIFFY)
+        time.sleep(_KERNEL_TICK)
         self._steps.append((time.time_ns(), self._steps[-1][1] + seconds))
-        time.sleep(_JIFFY)
+        time.sleep(_KERNEL_TICK)
 
-    def await_new_tick(self) -> None:
-        time.sleep(self._tick - (time.time() + self._steps[-1][1]) % self._tick + _JIFFY)
+    def wait_for_new_tick(self) -> None:
+        time.sleep(self._tick - (time.time() + self._steps[-1][1]) % self._tick + _KERNEL_TICK)
 
-    def _show(self, attrs: Any) -> None:
+    def _shift_attrs(self, attrs: Any) -> None:
         for stamp in (vars(attrs).get(name) for name in ("atime", "mtime", "ctime")):
             if stamp:
                 real = stamp.seconds * 10**9 + stamp.nanoseconds
@@ -81,7 +81,7 @@ class Clock:
         if not self._atimes:
             attrs.atime = attrs.mtime
 
-    def _take(self, args: Any) -> None:
+    def _unshift_mkdir_atime(self, args: Any) -> None:
         if args.attrs.atime.how == p.CLIENT_TIME:
             args.attrs.atime.time.seconds -= self._steps[-1][1]
 

@@ -27,8 +27,8 @@ SLOTS = 16384
 _ports = itertools.cycle(range(7001, 8000))
 
 
-class Refusal(Exception):
-    """An error that the engine replied with."""
+class RedisError(Exception):
+    """An error that Redis replied with."""
 
 
 def _read_reply(stream: BinaryIO) -> Any:
@@ -37,7 +37,7 @@ def _read_reply(stream: BinaryIO) -> Any:
         raise ConnectionResetError("the engine closed the connection")
     kind, rest = line[:1], line[1:-2]
     if kind == b"-":
-        raise Refusal(rest.decode())
+        raise RedisError(rest.decode())
     if kind == b"+":
         return rest
     number = int(rest)
@@ -63,14 +63,14 @@ def private_file(path: Path, text: str) -> Path:
 class Node:
     """One server. It keeps no data over a restart, but a Cluster's node keeps its place."""
 
-    def __init__(self, engine: "Engine", settings: dict[str, object]) -> None:
+    def __init__(self, redis: "Engine", settings: dict[str, object]) -> None:
         self.host, self.port = "127.0.0.1", next(_ports)
-        self._engine = engine
-        self._home = engine.home / str(self.port)
+        self._redis = redis
+        self._home = redis.home / str(self.port)
         self._home.mkdir()
         self._process: subprocess.Popen[bytes] | None = None
         own: dict[str, object] = {"port": self.port}
-        if engine.authority:
+        if redis.authority:
             own = {"port": 0, "tls-port": self.port}
         lines = [f"{key} {value}\n" for key, value in [*own.items(), *settings.items()]]
         (self._home / "conf").write_text("".join(lines))
@@ -96,7 +96,7 @@ class Node:
 
     def _answers(self) -> bool:
         assert self._process and self._process.poll() is None, (self._home / "log").read_text()
-        with contextlib.suppress(ConnectionError, Refusal):
+        with contextlib.suppress(ConnectionError, RedisError):
             return bool(self.run("PING"))
         return False
 
@@ -126,7 +126,7 @@ class Node:
         return self.run_all([words])[0]
 
     def run_all(self, commands: Iterable[Sequence[object]]) -> list[Any]:
-        login = [("AUTH", self._engine.password)] if self._engine.password else []
+        login = [("AUTH", self._redis.password)] if self._redis.password else []
         batch, out = [*login, *commands], bytearray()
         for words in batch:
             out += b"*%d\r\n" % len(words)
@@ -139,11 +139,11 @@ class Node:
 
     def _connect(self) -> socket.socket:
         connection = socket.create_connection((self.host, self.port), PATIENCE)
-        if not self._engine.authority:
+        if not self._redis.authority:
             return connection
-        context = ssl.create_default_context(cafile=self._engine.authority.cert)
+        context = ssl.create_default_context(cafile=self._redis.authority.cert)
         context.check_hostname = False
-        context.load_cert_chain(self._engine.identity.cert, self._engine.identity.key)
+        context.load_cert_chain(self._redis.identity.cert, self._redis.identity.key)
         return context.wrap_socket(connection)
 
     def info(self, part: str = "all") -> dict[str, str]:
@@ -164,7 +164,7 @@ class Node:
         return [slot for first, last, *_ in ranges for slot in range(first, last + 1)]
 
 
-class Engine:
+class Redis:
     """With `primaries`, it is a Cluster. Further settings are the server's, as in maxmemory="8mb".
 
     With `user`, the proxies log in as one that has the rights in `acl`. With `tls`, the nodes'
@@ -213,12 +213,12 @@ class Engine:
             node.launch()
         self.start()
         if self.clustered:
-            self._form(self.nodes[:count])
+            self._form_cluster(self.nodes[:count])
         for primary, replica in self.replicas.items():
             self._attach(replica, primary)
-        self.wait_until_whole()
+        self.wait_until_consistent()
 
-    def _form(self, primaries: list[Node]) -> None:
+    def _form_cluster(self, primaries: list[Node]) -> None:
         for number, node in enumerate(primaries):
             first, end = (SLOTS * n // len(primaries) for n in (number, number + 1))
             node.run("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
@@ -234,10 +234,10 @@ class Engine:
         else:
             replica.run("REPLICAOF", primary.host, primary.port)
 
-    def wait_until_whole(self) -> None:
+    def wait_until_consistent(self) -> None:
         """Until the running nodes agree on who has each slot, and the replicas are in step."""
 
-        def whole() -> bool:
+        def is_consistent() -> bool:
             nodes = [node for node in self.nodes if node.running]
             if any(n.info("replication").get("master_link_status") == "down" for n in nodes):
                 return False
@@ -250,7 +250,7 @@ class Engine:
                 for state in states
             )
 
-        wait_until(whole, "the engine to be whole")
+        wait_until(is_consistent, "the engine to be whole")
 
     def start(self) -> None:
         for node in self.nodes:
@@ -262,14 +262,16 @@ class Engine:
 
     def conf(self, **settings: object) -> str:
         """The [cluster] section, the same for any number of daemons. None leaves a key out."""
-        usual: dict[str, object] = {"servers": ", ".join(map(str, self.nodes))}
-        usual["key_file"] = self.key_file
+        defaults: dict[str, object] = {"servers": ", ".join(map(str, self.nodes))}
+        defaults["key_file"] = self.key_file
         if self.password:
-            usual |= {"user": self.user or None, "password_file": self.password_file}
+            defaults |= {"user": self.user or None, "password_file": self.password_file}
         if self.authority:
-            usual["tls_ca"] = self.authority.cert
-            usual |= {"tls_cert": self.identity.cert, "tls_key": self.identity.key}
-        return section("cluster", **{k: v for k, v in (usual | settings).items() if v is not None})
+            defaults["tls_ca"] = self.authority.cert
+            defaults |= {"tls_cert": self.identity.cert, "tls_key": self.identity.key}
+        return section(
+            "cluster", **{k: v for k, v in (defaults | settings).items() if v is not None}
+        )
 
     @property
     def primaries(self) -> list[Node]:
@@ -322,13 +324,15 @@ class Engine:
             pass
 
 
-def wait_for_engine(daemon: Any, state: str = "up") -> None:
+def wait_for_redis(daemon: Any, state: str = "up") -> None:
     wait_until(lambda: daemon.status()["cluster"]["state"] == state, f"the engine to be {state}")
 
 
-def fleet(lab: Lab, engine: Engine, count: int, *sections: str, **settings: object) -> list[Any]:
-    """Running daemons that share the engine and its key file. `settings` are those of [proxy]."""
-    daemons = [lab.proxy(engine.conf(), *sections, **settings) for _ in range(count)]
+def start_hosts(
+    lab: Lab, redis: Redis, count: int, *sections: str, **settings: object
+) -> list[Any]:
+    """Running daemons that share Redis and its key file. `settings` are those of [proxy]."""
+    daemons = [lab.proxy(redis.conf(), *sections, **settings) for _ in range(count)]
     for daemon in daemons:
-        wait_for_engine(daemon)
+        wait_for_redis(daemon)
     return daemons

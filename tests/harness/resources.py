@@ -11,9 +11,9 @@ from pathlib import Path
 from .daemon import Daemon
 
 # The limit on threads does not apply to root. This wrapper runs a daemon as another user.
-_BECOME = ["setpriv", "--reuid=61234", "--regid=61234", "--clear-groups"]
+_AS_OTHER_USER = ["setpriv", "--reuid=61234", "--regid=61234", "--clear-groups"]
 _CAPABILITIES = "+net_bind_service,+dac_override"
-UNPRIVILEGED = [*_BECOME, f"--inh-caps={_CAPABILITIES}", f"--ambient-caps={_CAPABILITIES}"]
+UNPRIVILEGED = [*_AS_OTHER_USER, f"--inh-caps={_CAPABILITIES}", f"--ambient-caps={_CAPABILITIES}"]
 
 
 def lowest_free_descriptor(daemon: Daemon) -> int:
@@ -36,7 +36,7 @@ def descriptor_limit(daemon: Daemon, limit: int) -> Iterator[None]:
 @contextlib.contextmanager
 def no_more_threads(daemon: Daemon) -> Iterator[None]:
     """For a daemon that was started with UNPRIVILEGED."""
-    command = [*_BECOME, "prlimit", f"--pid={daemon.pid}"]
+    command = [*_AS_OTHER_USER, "prlimit", f"--pid={daemon.pid}"]
     soft, _ = resource.getrlimit(resource.RLIMIT_NPROC)
     subprocess.run([*command, "--nproc=1:"], check=True)
     try:

@@ -72,8 +72,8 @@ class Rule:
 
     def apply(self, message: Message, onward: Onward) -> None:
         with self._lock:
-            spent = self._lifted or len(self.met) == self._times
-            applies = not spent and matches(self._match, message.call)
+            expired = self._lifted or len(self.met) == self._times
+            applies = not expired and matches(self._match, message.call)
             if applies:
                 self.met.append(message.call)
                 if not self._action:

@@ -53,7 +53,7 @@ def outage(lab):
 
 
 @pytest.mark.threaded
-def test_they_wait_for_room_and_hold_up_no_other_export(outage):
+def test_acl_calls_wait_for_buffers_and_hold_up_no_other_export(outage):
     nfs, file = outage.nfs, outage.file
     used = outage.proxy.status()["buffers"]["used"]
     calls = [start(nfs, file) for start in (get_acl, set_acl) for _ in range(200)]
@@ -107,7 +107,7 @@ def test_a_stop_leaves_waiting_calls_to_the_next_run(outage):
 
 
 @pytest.mark.parametrize("cache", ["no", "yes"])
-def test_a_limit_delays_them_and_holds_up_no_other_user(lab, nas, link, cache):
+def test_a_limit_delays_acl_calls_and_holds_up_no_other_user(lab, nas, link, cache):
     answer_with(link, p.SETACL, p.Status.OK)
     for n in range(300):
         nas.put(f"/data/file{n}")

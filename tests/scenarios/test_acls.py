@@ -5,7 +5,7 @@ import pytest
 from harness import nas_quirks, rpc
 from harness import protocol as p
 from harness.acls import acl, get_acl, set_acl
-from harness.caching import FOREVER, cost, for_free, next_tick, populate
+from harness.caching import FOREVER, nas_calls, no_nas_calls, wait_for_clock_tick, populate
 from harness.client import succeeded
 from harness.conf import export
 from harness.ganesha import Ganesha
@@ -60,18 +60,18 @@ def test_getacl_is_the_nass_own_in_our_file_system(lab, link, nfs, mask):
 
 @pytest.mark.parametrize("named", [0, 250, 1020])
 def test_lists_go_both_ways_whole_and_come_from_the_cache(link, cached, named):
-    folder = cached.find("folder")
+    directory = cached.find("folder")
     answer_with(link, p.SETACL, p.SETACL.result.pack({}))
-    succeeded(set_acl(cached, folder, named))
+    succeeded(set_acl(cached, directory, named))
     (call,) = link.seen(p.SETACL)
     assert (call.args.mask, call.args.access, call.args.default) == (0x5, acl(named), acl(named))
 
     link.replies.alter(lambda ok: vars(ok).update(access=acl(named), default=acl(3)), p.GETACL)
-    first = succeeded(get_acl(cached, folder, p.BOTH_ACLS))
+    first = succeeded(get_acl(cached, directory, p.BOTH_ACLS))
     assert (first.access, first.default) == (acl(named), acl(3))
-    with for_free(link):
-        assert succeeded(get_acl(cached, folder, p.BOTH_ACLS)) == first
-        part = succeeded(get_acl(cached, folder, p.DEFAULT_ACL))
+    with no_nas_calls(link):
+        assert succeeded(get_acl(cached, directory, p.BOTH_ACLS)) == first
+        part = succeeded(get_acl(cached, directory, p.DEFAULT_ACL))
     assert (part.mask, part.access.count, part.default) == (p.DEFAULT_ACL, 0, acl(3))
 
 
@@ -90,8 +90,8 @@ def test_errors_pass_with_their_attributes_or_without(lab, link, proxy, nfs):
 
 
 def test_a_list_that_is_longer_than_its_count_stops_here(link, nfs):
-    lying = Fields(count=1, entries=acl().entries)
-    assert nfs.start(p.SETACL, handle=nfs.root, access=lying).outcome() == "GARBAGE_ARGS"
+    inconsistent = Fields(count=1, entries=acl().entries)
+    assert nfs.start(p.SETACL, handle=nfs.root, access=inconsistent).outcome() == "GARBAGE_ARGS"
     assert link.count(p.SETACL) == 0
 
 
@@ -127,19 +127,19 @@ def test_a_call_whose_link_fails_goes_over_another(lab, procedure, start):
 )
 def test_our_own_change_drops_acls_and_access_results(link, cached, change):
     def look():
-        succeeded(get_acl(cached, folder, p.BOTH_ACLS))
-        cached.ok(p.ACCESS, handle=folder, access=p.MAY_ALL)
+        succeeded(get_acl(cached, directory, p.BOTH_ACLS))
+        cached.ok(p.ACCESS, handle=directory, access=p.MAY_ALL)
 
     nas_quirks.stop_clock(link)
     cached = cached.acting_as(rpc.user(0, 0, [1]))
-    folder = cached.find("folder")
-    fsid = cached.attrs(folder).fsid
+    directory = cached.find("folder")
+    fsid = cached.attrs(directory).fsid
     look()
-    with for_free(link):
+    with no_nas_calls(link):
         look()
-    succeeded(change(cached, folder))
-    assert cached.attrs(folder).fsid == fsid
-    with cost(link) as calls:
+    succeeded(change(cached, directory))
+    assert cached.attrs(directory).fsid == fsid
+    with nas_calls(link) as calls:
         look()
     assert calls == ["GETACL", "ACCESS"]
 
@@ -150,9 +150,9 @@ def test_another_hosts_change_shows_with_the_ctime(lab, nas, link):
     nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
     file = nfs.find("file")
     succeeded(get_acl(nfs, file))
-    with for_free(link):
+    with no_nas_calls(link):
         succeeded(get_acl(nfs, file))
-    next_tick(path)
+    wait_for_clock_tick(path)
     path.chmod(0o644)
     link.replies.alter(lambda ok: setattr(ok, "access", acl()), p.GETACL)
     nfs.ok(p.FSSTAT, handle=file)  # its reply has the attributes
@@ -172,7 +172,7 @@ def test_a_hit_needs_the_nass_answer_to_that_user(link, cached):
 def test_a_file_system_without_acls_says_so_once(link, cached):
     answer_with(link, p.GETACL, U32.pack(p.Status.NOTSUPP))
     assert list_long(cached) == {"file": "NOTSUPP", "folder": "NOTSUPP"}
-    with for_free(link):
+    with no_nas_calls(link):
         assert list_long(cached) == {"file": "NOTSUPP", "folder": "NOTSUPP"}
 
 
@@ -189,17 +189,17 @@ def test_a_nas_without_the_program_says_so_for_its_own_export(lab, link, plain_n
         "up",
         0,
     )
-    (figures,) = (one for one in proxy.status()["exports"] if one["name"] == "/plain")
-    assert (figures["calls"]["GETACL"], figures["calls"]["SETACL"]) == (1, 1)
-    assert {name for name, count in figures["errors"].items() if count} == {"NOTSUPP"}
+    (stats,) = (one for one in proxy.status()["exports"] if one["name"] == "/plain")
+    assert (stats["calls"]["GETACL"], stats["calls"]["SETACL"]) == (1, 1)
+    assert {name for name, count in stats["errors"].items() if count} == {"NOTSUPP"}
 
 
-def test_a_nas_that_is_only_starting_is_not_taken_to_lack_it(link, nfs):
+def test_a_nas_that_is_only_starting_is_not_taken_to_lack_nfsacl(link, nfs):
     answer_with(link, p.GETACL, error="PROG_UNAVAIL", times=1)
     assert get_acl(nfs, nfs.root).outcome() == "OK"
 
 
-def test_nor_is_one_that_is_stopping(lab):
+def test_a_nas_that_is_stopping_is_not_taken_to_lack_nfsacl(lab):
     links = lab.links(2)
     nfs = lab.proxy(export("/data", *links, cache="no")).mount()
     stopped = []
@@ -222,7 +222,7 @@ def test_nor_is_one_that_is_stopping(lab):
 
 
 @pytest.mark.parametrize("served", [True, False])
-def test_a_warmed_tree_is_listed_for_free(lab, nas, plain_nas, served):
+def test_a_warmed_tree_is_listed_without_a_getacl_to_the_nas(lab, nas, plain_nas, served):
     populate(nas.path("/data/sets"), 100)
     link = lab.link(nas if served else plain_nas)
     proxy = lab.proxy(export("/data", link), FOREVER)

@@ -109,7 +109,7 @@ def test_an_error_of_the_nas_reaches_the_caller(link, nfs, file, status):
 
 
 @pytest.mark.parametrize("procedure", [p.GETPORT, p.MNT, p.GETATTR], ids=lambda each: each.name)
-def test_a_link_comes_up_after_a_mangled_greeting(lab, link, procedure):
+def test_a_link_comes_up_after_a_mangled_reply_during_setup(lab, link, procedure):
     rule = link.replies.mangle(lambda reply: rpc.record(reply[:-4]), procedure, times=1)
     nfs = lab.proxy(export("/data", link)).mount()
     assert rule.met

@@ -3,8 +3,8 @@
 import pytest
 
 from harness import protocol as p
-from harness.blocks import KIB, MIB, Meter, cache, come_back, wait_loaded, wait_written
-from harness.caching import FOREVER, cost, next_tick, settle
+from harness.blocks import KIB, MIB, Meter, cache, restart_and_mount, wait_loaded, wait_written
+from harness.caching import FOREVER, nas_calls, wait_for_clock_tick, wait_until_cacheable
 from harness.client import succeeded
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
@@ -39,9 +39,9 @@ def rename_over(nfs, file):
 
 
 def remove_and_create(nfs, file):
-    folder = nfs.inside("sets")
-    folder.ok(p.REMOVE, dir=folder.root, name="file")
-    folder.ok(p.SETATTR, handle=folder.create("file"), attrs={"size": SIZE})
+    directory = nfs.inside("sets")
+    directory.ok(p.REMOVE, dir=directory.root, name="file")
+    directory.ok(p.SETATTR, handle=directory.create("file"), attrs={"size": SIZE})
 
 
 CHANGES = [overwrite, append, truncate, create_over, rename_over, remove_and_create]
@@ -50,11 +50,11 @@ CHANGES = [overwrite, append, truncate, create_over, rename_over, remove_and_cre
 @pytest.fixture
 def path(nas, rng):
     path = nas.put("/data/sets/file", rng.randbytes(SIZE))
-    next_tick(path)
+    wait_for_clock_tick(path)
     return path
 
 
-def disguise(link, times):
+def set_up_nas_times(link, times):
     if times == "frozen":
         stop_clock(link)
     age_files(link)
@@ -70,12 +70,12 @@ def is_current(nfs, path):
 )
 @pytest.mark.parametrize("change", CHANGES)
 def test_our_own_change_shows_at_once(lab, link, path, change, times, then):
-    meter = disguise(link, times)
+    meter = set_up_nas_times(link, times)
     proxy = lab.proxy(export("/data", link), FOREVER, cache(lab.disk()))
     wait_loaded(proxy)
     nfs = proxy.mount()
     if times == "frozen":
-        settle(nfs, nfs.find("sets/file"))
+        wait_until_cacheable(nfs, nfs.find("sets/file"))
     assert is_current(nfs, path)
     wait_written(proxy, meter.take())
     assert is_current(nfs, path) and meter.take() == 0
@@ -83,16 +83,16 @@ def test_our_own_change_shows_at_once(lab, link, path, change, times, then):
     if then == "kill":
         proxy.kill()
     if then != "go on":
-        nfs = come_back(proxy)
+        nfs = restart_and_mount(proxy)
     assert is_current(nfs, path)
     assert is_current(nfs, path)
 
 
 def test_a_write_while_the_index_loads_is_not_forgotten(lab, link, path, faulty_disk):
-    disguise(link, "frozen")
+    set_up_nas_times(link, "frozen")
     proxy = lab.proxy(export("/data", link), FOREVER, cache(faulty_disk))
-    nfs = come_back(proxy)
-    settle(nfs, nfs.find("sets/file"))
+    nfs = restart_and_mount(proxy)
+    wait_until_cacheable(nfs, nfs.find("sets/file"))
     assert is_current(nfs, path)
     wait_written(proxy, SIZE)
     proxy.stop()
@@ -107,13 +107,13 @@ def test_a_write_while_the_index_loads_is_not_forgotten(lab, link, path, faulty_
 
 @pytest.mark.parametrize("change", [rename_over, remove_and_create])
 def test_a_file_that_we_removed_is_not_read_from_the_cache(lab, link, path, change):
-    disguise(link, "frozen")
+    set_up_nas_times(link, "frozen")
     nfs = lab.proxy(export("/data", link), FOREVER).mount()
     file = nfs.find("sets/file")
-    settle(nfs, file)
+    wait_until_cacheable(nfs, file)
     assert is_current(nfs, path)
     change(nfs, file)
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         status = nfs.call(p.READ, handle=file, count=100).status
     # Ganesha answers for a removed file as long as it has it open.
     assert status == p.Status.STALE or "READ" in calls
@@ -124,7 +124,7 @@ def test_a_file_that_we_removed_is_not_read_from_the_cache(lab, link, path, chan
 @pytest.mark.parametrize("change", [overwrite, truncate])
 def test_a_late_read_reply_fills_no_cache(lab, path, change, times):
     links = lab.bundle()
-    disguise(links.links[0], times)
+    set_up_nas_times(links.links[0], times)
     conf = export("/data", links, routing="round-robin", link_timeout="30s")
     proxy = lab.proxy(conf, FOREVER, threads=2)
     reader, writer = proxy.mount(), proxy.mount()
@@ -145,7 +145,7 @@ def test_a_late_read_reply_fills_no_cache(lab, path, change, times):
 @pytest.mark.parametrize("times", ["moving", "frozen"])
 @pytest.mark.parametrize("held", ["calls", "replies"])
 def test_what_is_read_during_a_write_is_not_kept(lab, link, path, held, times):
-    disguise(link, times)
+    set_up_nas_times(link, times)
     nfs = lab.proxy(export("/data", link, link_timeout="30s"), FOREVER).mount()
     file = nfs.find("sets/file")
     assert is_current(nfs, path)
@@ -208,18 +208,18 @@ def test_a_change_between_two_blocks_of_a_fill(lab, nas, link, meter, rng, held)
     for offset in range(0, 2 * MIB, 128 * KIB):
         nfs.ok(p.READ, handle=file, offset=offset, count=128 * KIB)
     hold.wait()
-    next_tick(path)
+    wait_for_clock_tick(path)
     with path.open("r+b") as other_host:
         other_host.write(rng.randbytes(6 * MIB))
     nfs.attrs(file)
     hold.lift()
     assert is_current(nfs, path)
-    assert is_current(come_back(proxy), path)
+    assert is_current(restart_and_mount(proxy), path)
 
 
 def test_a_change_while_the_daemon_is_away(lab, link, meter, path, rng):
     proxy = lab.proxy(export("/data", link), cache(lab.disk()))
-    assert is_current(come_back(proxy), path)
+    assert is_current(restart_and_mount(proxy), path)
     proxy.stop()
     path.write_bytes(rng.randbytes(SIZE))
-    assert is_current(come_back(proxy), path)
+    assert is_current(restart_and_mount(proxy), path)

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from harness.blocks import KIB, MIB, Dataset, cache, come_back, disk_stats, segments, stats
+from harness.blocks import KIB, MIB, Dataset, cache, restart_and_mount, disk_stats, segments, stats
 from harness.blocks import wait_for_disk, wait_loaded, wait_written
 from harness.conf import export, rule
 from harness.namespaces import run
@@ -19,7 +19,7 @@ def dataset(nas):
     return Dataset(nas, "sets/a", 32)
 
 
-def start(lab, link, *disks, **settings):
+def start_proxy(lab, link, *disks, **settings):
     """With nothing kept in memory, so that every hit needs a disk."""
     only_disk = rule("/data/sets", tier="disk")
     proxy = lab.proxy(export("/data", link), only_disk, cache(*disks), **settings)
@@ -27,10 +27,10 @@ def start(lab, link, *disks, **settings):
     return proxy
 
 
-def filled(lab, link, dataset, *disks, **settings):
-    proxy = start(lab, link, *disks, **settings)
+def start_with_full_cache(lab, link, dataset, *disks, **settings):
+    proxy = start_proxy(lab, link, *disks, **settings)
     dataset.read(proxy.mount())
-    return proxy, come_back(proxy)
+    return proxy, restart_and_mount(proxy)
 
 
 def read_until(proxy, dataset, disk, state):
@@ -94,21 +94,21 @@ DAMAGE = [flip_bits, cut_short, lose_pages, scramble, os.unlink]
 )
 def test_damage_while_the_daemon_is_away_is_a_miss(lab, link, meter, dataset, suffix, damage):
     disk = lab.disk()
-    proxy = start(lab, link, disk)
+    proxy = start_proxy(lab, link, disk)
     dataset.read(proxy.mount())
     proxy.stop()
     for path in segments(disk, suffix):
         damage(path)
-    nfs = come_back(proxy)
+    nfs = restart_and_mount(proxy)
     assert dataset.hit_rate(nfs, meter) < 1
     wait_for_hits(dataset, nfs, meter)
-    dataset.read(come_back(proxy))
+    dataset.read(restart_and_mount(proxy))
 
 
 @pytest.mark.parametrize("damage", [flip_bits, cut_short])
 def test_damage_under_a_running_daemon_is_a_miss(lab, link, meter, dataset, damage):
     disk = lab.disk()
-    proxy, nfs = filled(lab, link, dataset, disk)
+    proxy, nfs = start_with_full_cache(lab, link, dataset, disk)
     for path in segments(disk):
         damage(path)
     assert dataset.hit_rate(nfs, meter) < 1
@@ -116,36 +116,36 @@ def test_damage_under_a_running_daemon_is_a_miss(lab, link, meter, dataset, dama
     wait_for_hits(dataset, nfs, meter)
 
 
-def test_the_folder_is_removed_under_a_running_daemon(lab, nas, link, meter, dataset):
+def test_the_directory_is_removed_under_a_running_daemon(lab, nas, link, meter, dataset):
     disk = lab.disk()
-    proxy, nfs = filled(lab, link, dataset, disk)
+    proxy, nfs = start_with_full_cache(lab, link, dataset, disk)
     shutil.rmtree(disk / "blocks")
     dataset.read(nfs)
     wait_for_hits(Dataset(nas, "sets/b", 32), nfs, meter)
-    dataset.read(come_back(proxy))
+    dataset.read(restart_and_mount(proxy))
 
 
 @pytest.mark.threaded
 def test_a_kill_in_the_middle_of_a_fill(lab, link, meter, dataset, faulty_disk):
-    proxy = start(lab, link, faulty_disk, threads=2)
+    proxy = start_proxy(lab, link, faulty_disk, threads=2)
     nfs, names = proxy.mount(), list(dataset.files)
     dataset.read(nfs, names[:16])
     wait_written(proxy, dataset.bytes // 2)
     faulty_disk.stall(".data")
     dataset.read(nfs, names[16:])
-    wait_until(lambda: faulty_disk.struck, "a write to stall")
+    wait_until(lambda: faulty_disk.faulted_requests, "a write to stall")
     proxy.kill()
     faulty_disk.mend()
-    assert dataset.hit_rate(come_back(proxy), meter) == 0.5
+    assert dataset.hit_rate(restart_and_mount(proxy), meter) == 0.5
 
 
-def test_a_folder_of_a_later_format_is_left_alone(lab, link, meter, dataset):
+def test_a_directory_of_a_later_format_is_left_alone(lab, link, meter, dataset):
     disk = lab.disk()
-    proxy, _ = filled(lab, link, dataset, disk)
+    proxy, _ = start_with_full_cache(lab, link, dataset, disk)
     proxy.stop()
     (disk / "blocks/format").write_text("NFS+ block cache, format 2\n")
     before = {path: path.read_bytes() for path in disk.glob("blocks/*")}
-    assert dataset.hit_rate(come_back(proxy), meter) == 0
+    assert dataset.hit_rate(restart_and_mount(proxy), meter) == 0
     assert disk_stats(proxy, disk)["state"] == "failed"
     assert "format" in disk_stats(proxy, disk)["reason"]
     proxy.stop()
@@ -155,7 +155,7 @@ def test_a_folder_of_a_later_format_is_left_alone(lab, link, meter, dataset):
 
 def test_a_full_disk(lab, link, meter, dataset):
     disk = lab.disk("16m")
-    proxy = start(lab, link, disk)
+    proxy = start_proxy(lab, link, disk)
     with pytest.raises(OSError, match="No space"):
         (disk / "hog").write_bytes(bytes(16 * MIB))
     read_until(proxy, dataset, disk, "full")
@@ -167,10 +167,10 @@ def test_a_full_disk(lab, link, meter, dataset):
 
 def test_a_disk_that_is_read_only_at_the_start(lab, nas, link, meter, dataset):
     disk, more = lab.disk("16m"), Dataset(nas, "sets/b", 8)
-    proxy, _ = filled(lab, link, dataset, disk)
+    proxy, _ = start_with_full_cache(lab, link, dataset, disk)
     proxy.stop()
     run("mount", "-n", "-o", "remount,ro", str(disk))
-    dataset.read(come_back(proxy))
+    dataset.read(restart_and_mount(proxy))
     read_until(proxy, more, disk, "read-only")
     assert "read-only" in disk_stats(proxy, disk)["reason"].lower()
     run("mount", "-n", "-o", "remount,rw", str(disk))
@@ -182,7 +182,7 @@ def test_a_disk_that_is_read_only_at_the_start(lab, nas, link, meter, dataset):
     "error, state", [(errno.ENOSPC, "full"), (errno.EROFS, "read-only"), (errno.EIO, "failed")]
 )
 def test_writes_begin_to_fail(lab, nas, link, meter, dataset, faulty_disk, error, state):
-    proxy, nfs = filled(lab, link, dataset, faulty_disk)
+    proxy, nfs = start_with_full_cache(lab, link, dataset, faulty_disk)
     more = Dataset(nas, "sets/b", 8)
     faulty_disk.fail(error, reads=False)
     read_until(proxy, more, faulty_disk, state)
@@ -197,14 +197,14 @@ def test_writes_begin_to_fail(lab, nas, link, meter, dataset, faulty_disk, error
 
 @pytest.mark.threaded
 def test_a_failing_disk_leaves_the_others_at_work(lab, nas, link, meter, faulty_disk):
-    dataset, sound = Dataset(nas, "sets/a", 48, 256 * KIB), lab.disk()
+    dataset, healthy = Dataset(nas, "sets/a", 48, 256 * KIB), lab.disk()
     more = Dataset(nas, "sets/b", 16)
-    proxy, nfs = filled(lab, link, dataset, faulty_disk, sound, threads=2)
+    proxy, nfs = start_with_full_cache(lab, link, dataset, faulty_disk, healthy, threads=2)
     faulty_disk.fail(errno.EIO)
     assert 0.2 < dataset.hit_rate(nfs, meter) < 0.8
     read_until(proxy, dataset, faulty_disk, "failed")
     assert disk_stats(proxy, faulty_disk)["errors"] > 0
-    assert disk_stats(proxy, sound)["state"] == "up"
+    assert disk_stats(proxy, healthy)["state"] == "up"
     assert dataset.hit_rate(nfs, meter) > 0.2
     assert [more.hit_rate(nfs, meter) for _ in range(2)] == [0, 1]
     faulty_disk.mend()
@@ -212,10 +212,10 @@ def test_a_failing_disk_leaves_the_others_at_work(lab, nas, link, meter, faulty_
     wait_for_hits(dataset, nfs, meter)
 
 
-def test_a_folder_that_cannot_be_made_is_tried_again(lab, link, meter, dataset):
+def test_a_directory_that_cannot_be_made_is_tried_again(lab, link, meter, dataset):
     obstacle = lab.disk() / "nvme"
     obstacle.touch()
-    proxy = start(lab, link, obstacle)
+    proxy = start_proxy(lab, link, obstacle)
     dataset.read(proxy.mount())
     wait_for_disk(proxy, obstacle, "failed")
     assert disk_stats(proxy, obstacle)["reason"]
@@ -227,12 +227,14 @@ def test_a_folder_that_cannot_be_made_is_tried_again(lab, link, meter, dataset):
 
 @pytest.mark.threaded
 def test_reads_stall(lab, link, meter, dataset, faulty_disk):
-    proxy, nfs = filled(lab, link, dataset, faulty_disk, threads=2)
+    proxy, nfs = start_with_full_cache(lab, link, dataset, faulty_disk, threads=2)
     faulty_disk.stall()
     assert dataset.hit_rate(nfs, meter) == 0
     assert disk_stats(proxy, faulty_disk)["state"] == "stalled"
     assert disk_stats(proxy, faulty_disk)["reason"]
-    assert faulty_disk.struck < len(dataset.files) / 2, "each read has waited for the disk"
+    assert (
+        faulty_disk.faulted_requests < len(dataset.files) / 2
+    ), "each read has waited for the disk"
     nfs.write(nfs.find("sets/a/00000"), 0, b"new")
     dataset.files["00000"] = b"new" + dataset.files["00000"][3:]
     dataset.read(nfs)
@@ -258,7 +260,7 @@ def test_writes_stall_and_memory_stays_bounded(lab, nas, link, meter, faulty_dis
 @pytest.mark.parametrize("stalled", ["a read", "a write", "the loading"])
 def test_the_daemon_stops_while_its_disk_stalls(lab, nas, link, meter, faulty_disk, stalled):
     dataset, more = Dataset(nas, "sets/a", 8), Dataset(nas, "sets/b", 8)
-    proxy, nfs = filled(lab, link, dataset, faulty_disk)
+    proxy, nfs = start_with_full_cache(lab, link, dataset, faulty_disk)
     if stalled == "the loading":
         proxy.stop()
         faulty_disk.stall(".index")
@@ -266,7 +268,7 @@ def test_the_daemon_stops_while_its_disk_stalls(lab, nas, link, meter, faulty_di
     else:
         faulty_disk.stall()
         (dataset if stalled == "a read" else more).read(nfs)
-    wait_until(lambda: faulty_disk.struck, f"{stalled} to stall")
+    wait_until(lambda: faulty_disk.faulted_requests, f"{stalled} to stall")
     proxy.stop()
     faulty_disk.mend()
-    dataset.read(come_back(proxy))
+    dataset.read(restart_and_mount(proxy))

@@ -4,54 +4,56 @@ import time
 
 import pytest
 
-from harness.blocks import LINGER, MIB, Dataset, cache, disk_total, stats, wait_loaded
+from harness.blocks import TRANSIENT_BUFFER_TTL, MIB, Dataset, cache, disk_total, stats, wait_loaded
 from harness.conf import export, rule
 from harness.wait import outlast
 
-ROOM = 16 * MIB
-FILE = 110_000
-FILES = ROOM // FILE  # that would fill the cache
+CACHE_SIZE = 16 * MIB
+FILE_SIZE = 110_000
+FILES = CACHE_SIZE // FILE_SIZE  # that would fill the cache
 
 
 @pytest.fixture(params=["memory", "disk"])
 def proxy(request, lab, link):
     if request.param == "memory":
-        room = cache(block_memory=ROOM)
+        conf = cache(block_memory=CACHE_SIZE)
     else:
-        room = cache(lab.disk(), disk_size=ROOM, block_memory="4M")
-    proxy = lab.proxy(export("/data", link), room)
+        conf = cache(lab.disk(), disk_size=CACHE_SIZE, block_memory="4M")
+    proxy = lab.proxy(export("/data", link), conf)
     wait_loaded(proxy)
     return proxy
 
 
 def test_a_cache_of_half_the_dataset_gives_half_the_hits(nas, meter, proxy, nfs):
-    dataset = Dataset(nas, "sets/a", 2 * FILES, FILE)
+    dataset = Dataset(nas, "sets/a", 2 * FILES, FILE_SIZE)
     for _ in range(2):
         dataset.read(nfs)
     written = disk_total(proxy, "written_bytes")
     assert min(dataset.hit_rate(nfs, meter) for _ in range(3)) >= 0.45
     assert disk_total(proxy, "written_bytes") - written < 0.05 * 3 * dataset.bytes
     counted = stats(proxy)
-    assert counted["memory_bytes"] <= counted["memory_limit"] <= ROOM
-    assert counted["disk_bytes"] <= ROOM
+    assert counted["memory_bytes"] <= counted["memory_limit"] <= CACHE_SIZE
+    assert counted["disk_bytes"] <= CACHE_SIZE
 
 
 @pytest.mark.parametrize("epochs", [1, 2])
 def test_a_scan_and_a_checkpoint_do_not_flush_a_dataset(nas, meter, nfs, rng, epochs):
-    dataset, scan = Dataset(nas, "sets/a", FILES * 3 // 4, FILE), Dataset(nas, "old/b", 32, MIB)
+    dataset, scan = Dataset(nas, "sets/a", FILES * 3 // 4, FILE_SIZE), Dataset(
+        nas, "old/b", 32, MIB
+    )
     for _ in range(epochs):
         dataset.read(nfs)
     scan.read(nfs)
     checkpoint, block = nfs.create("checkpoint"), rng.randbytes(MIB)
-    for offset in range(0, ROOM, MIB):
+    for offset in range(0, CACHE_SIZE, MIB):
         nfs.write(checkpoint, offset, block)
-    right = nfs.read(checkpoint) == block * (ROOM // MIB)
+    right = nfs.read(checkpoint) == block * (CACHE_SIZE // MIB)
     assert right
     assert dataset.hit_rate(nfs, meter) >= 0.95
 
 
 def test_a_new_dataset_takes_the_place_of_the_old(nas, meter, nfs):
-    old, new = (Dataset(nas, f"sets/{name}", 2 * FILES, FILE) for name in ("old", "new"))
+    old, new = (Dataset(nas, f"sets/{name}", 2 * FILES, FILE_SIZE) for name in ("old", "new"))
     began = time.monotonic()
     for _ in range(2):
         old.read(nfs)
@@ -65,7 +67,7 @@ def test_a_new_dataset_takes_the_place_of_the_old(nas, meter, nfs):
 
 
 def test_two_jobs_at_different_speeds_both_keep_a_share(nas, meter, nfs):
-    fast, slow = (Dataset(nas, f"sets/{name}", FILES, FILE) for name in ("fast", "slow"))
+    fast, slow = (Dataset(nas, f"sets/{name}", FILES, FILE_SIZE) for name in ("fast", "slow"))
     fast.read(nfs)
     for _ in range(3):
         names, missed = slow.shuffled(), {fast: 0, slow: 0}
@@ -87,6 +89,6 @@ def test_a_quota_bounds_its_rule_and_no_other(lab, nas, link, meter, tier):
     nfs = proxy.mount()
     for dataset in capped, free:
         dataset.read(nfs)
-    outlast(LINGER + 0.5)
+    outlast(TRANSIENT_BUFFER_TTL + 0.5)
     assert 0.4 <= capped.hit_rate(nfs, meter) <= 0.5
     assert free.hit_rate(nfs, meter) == 1

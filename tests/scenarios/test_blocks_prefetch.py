@@ -10,11 +10,11 @@ from harness.blocks import KIB, MIB, Dataset, cache, stats
 from harness.conf import export, rule
 from harness.wait import outlast, wait_until
 
-FILE = 16 * KIB
+FILE_SIZE = 16 * KIB
 USER = rpc.user(1001, 1001, [7])
 
 
-def start(lab, link, *sections, **settings):
+def start_proxy(lab, link, *sections, **settings):
     prefetch = rule("/data/sets", prefetch="yes")
     return lab.proxy(export("/data", link, link_timeout="30s"), prefetch, *sections, **settings)
 
@@ -25,13 +25,13 @@ def wait_prefetched(proxy, count):
 
 @pytest.mark.threaded
 def test_the_rest_is_fetched_once_in_the_readers_name(lab, nas, link, meter):
-    dataset, _ = Dataset(nas, "sets/a", 80, FILE), Dataset(nas, "sets/b", 10, FILE)
-    os.chown(nas.put("/data/sets/a/private", bytes(FILE), 0o600), 1002, 1002)
-    proxy = start(lab, link, threads=2)
+    dataset, _ = Dataset(nas, "sets/a", 80, FILE_SIZE), Dataset(nas, "sets/b", 10, FILE_SIZE)
+    os.chown(nas.put("/data/sets/a/private", bytes(FILE_SIZE), 0o600), 1002, 1002)
+    proxy = start_proxy(lab, link, threads=2)
     nfs = proxy.mount().acting_as(USER)
     dataset.read(nfs, dataset.shuffled()[:24], at_once=1)
     wait_until(lambda: stats(proxy)["files"] == 80, "the rest of the folder")
-    assert stats(proxy)["prefetched_bytes"] >= 56 * FILE
+    assert stats(proxy)["prefetched_bytes"] >= 56 * FILE_SIZE
     dataset.read(nfs)
     assert meter.total == dataset.bytes
     assert all(call.credential.user == USER.user for call in link.seen(p.READ))
@@ -39,11 +39,11 @@ def test_the_rest_is_fetched_once_in_the_readers_name(lab, nas, link, meter):
 
 @pytest.mark.parametrize("why", ["it is off", "too few files", "only their headers"])
 def test_nothing_is_prefetched(lab, nas, link, meter, why):
-    folder = "plain/a" if why == "it is off" else "sets/a"
-    names = Dataset(nas, folder, 40, 256 * KIB).shuffled()[: 7 if why == "too few files" else 20]
+    directory = "plain/a" if why == "it is off" else "sets/a"
+    names = Dataset(nas, directory, 40, 256 * KIB).shuffled()[: 7 if why == "too few files" else 20]
     count = 4096 if why == "only their headers" else 256 * KIB
-    proxy = start(lab, link)
-    nfs = proxy.mount().inside(folder)
+    proxy = start_proxy(lab, link)
+    nfs = proxy.mount().inside(directory)
     for name in names:
         nfs.ok(p.READ, handle=nfs.find(name), count=count)
     outlast(0.5)
@@ -51,27 +51,27 @@ def test_nothing_is_prefetched(lab, nas, link, meter, why):
     assert stats(proxy)["prefetched_bytes"] == 0
 
 
-def test_it_keeps_only_so_far_ahead_of_the_readers(lab, nas, link, meter):
-    dataset = Dataset(nas, "sets/a", 400, FILE)
-    proxy = start(lab, link)
+def test_prefetch_stays_a_bounded_distance_ahead_of_the_readers(lab, nas, link, meter):
+    dataset = Dataset(nas, "sets/a", 400, FILE_SIZE)
+    proxy = start_proxy(lab, link)
     nfs, names = proxy.mount(), dataset.shuffled()
     for read in 10, 20:
         dataset.read(nfs, names[read - 10 : read], at_once=1)
-        wait_prefetched(proxy, 5 * read * FILE)
+        wait_prefetched(proxy, 5 * read * FILE_SIZE)
         outlast(0.5)
-        assert stats(proxy)["prefetched_bytes"] <= 8 * read * FILE
-        assert meter.total <= 9 * read * FILE
+        assert stats(proxy)["prefetched_bytes"] <= 8 * read * FILE_SIZE
+        assert meter.total <= 9 * read * FILE_SIZE
 
 
 @pytest.mark.slow
-def test_it_ends_when_the_readers_have_stopped(lab, nas, link, meter):
-    dataset, direct = Dataset(nas, "sets/a", 600, FILE), lab.direct().inside("sets/a")
+def test_prefetch_ends_when_the_readers_have_stopped(lab, nas, link, meter):
+    dataset, direct = Dataset(nas, "sets/a", 600, FILE_SIZE), lab.direct().inside("sets/a")
     names = list(dataset.files)[:8]
     theirs = {direct.find(name) for name in names}
     hold = link.replies.hold(
         lambda call: call.procedure == p.READ and call.args.handle not in theirs
     )
-    proxy = start(lab, link)
+    proxy = start_proxy(lab, link)
     dataset.read(proxy.mount(), names * 10, at_once=1)
     hold.wait()
     outlast(6)
@@ -82,34 +82,34 @@ def test_it_ends_when_the_readers_have_stopped(lab, nas, link, meter):
     assert link.count(p.READ) == begun
 
 
-def test_it_takes_only_spare_room(lab, nas, link, meter):
-    resident, guessed = Dataset(nas, "plain/a", 96), Dataset(nas, "sets/a", 400)
-    proxy = start(lab, link, cache(block_memory="8M"))
+def test_prefetch_uses_only_free_cache_space(lab, nas, link, meter):
+    cached, prefetched = Dataset(nas, "plain/a", 96), Dataset(nas, "sets/a", 400)
+    proxy = start_proxy(lab, link, cache(block_memory="8M"))
     nfs = proxy.mount()
-    resident.read(nfs)
+    cached.read(nfs)
     meter.take()
-    guessed.read(nfs, guessed.shuffled()[:48], at_once=1)
+    prefetched.read(nfs, prefetched.shuffled()[:48], at_once=1)
     outlast(0.5)
     assert meter.take() < 12 * MIB, "it has gone on fetching what there is no room for"
     meter.take()
-    resident.read(nfs)
+    cached.read(nfs)
     assert meter.take() == 0
 
 
-def test_the_daemon_stops_in_the_middle_of_it(lab, nas, link, meter):
-    dataset = Dataset(nas, "sets/a", 100, FILE)
-    proxy = start(lab, link)
+def test_the_daemon_stops_in_the_middle_of_a_prefetch(lab, nas, link, meter):
+    dataset = Dataset(nas, "sets/a", 100, FILE_SIZE)
+    proxy = start_proxy(lab, link)
     link.replies.delay(0.05, p.READ)
     dataset.read(proxy.mount(), dataset.shuffled()[:12])
-    wait_prefetched(proxy, FILE)
+    wait_prefetched(proxy, FILE_SIZE)
     proxy.stop()
 
 
 def test_a_huge_file_among_small_ones_is_passed_over(lab, nas, link, meter):
-    dataset = Dataset(nas, "sets/a", 60, FILE)
+    dataset = Dataset(nas, "sets/a", 60, FILE_SIZE)
     for number in range(8):
         os.truncate(nas.put(f"/data/sets/a/archive{number}"), 200 * MIB)
-    proxy = start(lab, link)
+    proxy = start_proxy(lab, link)
     dataset.read(proxy.mount(), dataset.shuffled()[:20], at_once=1)
     wait_until(lambda: stats(proxy)["files"] == 60, "the other small files")
     assert meter.total == dataset.bytes

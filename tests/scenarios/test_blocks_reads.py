@@ -6,18 +6,18 @@ import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.blocks import KIB, MIB, Dataset, Meter, cache, come_back, stats
-from harness.caching import FOREVER, for_free, next_tick
+from harness.blocks import KIB, MIB, Dataset, Meter, cache, restart_and_mount, stats
+from harness.caching import FOREVER, no_nas_calls, wait_for_clock_tick
 from harness.client import succeeded
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, fail, throttle
 from harness.protocol import Status
 from harness.wait import outlast, wait_until
 
-OWNER, STRANGER = rpc.user(1001, 1001, [7, 8]), rpc.user(1002, 1002)
+OWNER, OTHER_USER = rpc.user(1001, 1001, [7, 8]), rpc.user(1002, 1002)
 
 
-def test_the_second_epoch_is_free_and_counted(lab, nas, link, meter):
+def test_the_second_epoch_is_all_hits_and_is_counted(lab, nas, link, meter):
     dataset = Dataset(nas, "sets/a", 30)
     proxy = lab.proxy(export("/data", link), FOREVER)
     nfs = proxy.mount()
@@ -43,11 +43,11 @@ def test_reads_at_and_past_the_end(lab, nas, link, meter, source):
     for number in range(len(spans)):
         nas.put(f"/data/{number}", b"hello")
     proxy = lab.proxy(export("/data", link), cache(*[lab.disk()] * (source == "disk")))
-    nfs = come_back(proxy)
+    nfs = restart_and_mount(proxy)
     if source != "the NAS":
         assert {nfs.read(nfs.find(str(number))) for number in range(len(spans))} == {b"hello"}
     if source == "disk":
-        nfs = come_back(proxy)
+        nfs = restart_and_mount(proxy)
     meter.take()
     for number, ((offset, count), data) in enumerate(spans.items()):
         result = nfs.ok(p.READ, handle=nfs.find(str(number)), offset=offset, count=count)
@@ -183,7 +183,7 @@ def test_a_cached_dataset_outlasts_the_nas(lab, nas, link, meter):
     link.refuse()
     proxy.wait_for(link, "down")
     dataset.read(nfs)
-    unproven = nfs.acting_as(STRANGER).start(p.READ, handle=nfs.find("a/00000"), count=9)
+    unproven = nfs.acting_as(OTHER_USER).start(p.READ, handle=nfs.find("a/00000"), count=9)
     dataset.read(nfs)
     assert not unproven.done
     link.listen()
@@ -196,11 +196,11 @@ def test_another_user_gets_cached_data_once_the_nas_agrees(lab, nas, link, meter
     file = nfs.find("sets/file")
     assert nfs.acting_as(OWNER).read(file) == b"public"
     link.log.clear()
-    assert nfs.acting_as(STRANGER).read(file) == b"public"
-    assert [call.credential.user for call in link.seen(p.ACCESS)] == [STRANGER.user]
+    assert nfs.acting_as(OTHER_USER).read(file) == b"public"
+    assert [call.credential.user for call in link.seen(p.ACCESS)] == [OTHER_USER.user]
     assert link.count(p.READ) == 0
-    with for_free(link):
-        assert nfs.acting_as(STRANGER).read(file) == b"public"
+    with no_nas_calls(link):
+        assert nfs.acting_as(OTHER_USER).read(file) == b"public"
 
 
 @pytest.mark.parametrize("order", ["owner first", "owner last", "after a restart"])
@@ -218,7 +218,7 @@ def test_cached_data_is_refused_to_those_whom_the_nas_refuses(lab, nas, link, me
         reads = [nfs.acting_as(who).call(p.READ, handle=file, count=6) for who in outsiders]
         return {getattr(read, "data", read.status) for read in reads}
 
-    outsiders = [STRANGER, rpc.ROOT, rpc.user(1002, 1001)]
+    outsiders = [OTHER_USER, rpc.ROOT, rpc.user(1002, 1001)]
     if order == "owner last":
         assert others() == {Status.ACCES}
     assert nfs.read(file) == b"secret"
@@ -235,11 +235,11 @@ def test_cached_data_is_refused_to_those_whom_the_nas_refuses(lab, nas, link, me
 
 def test_another_hosts_chmod_ends_the_hits(nas, meter, nfs):
     path = nas.put("/data/file", b"secret")
-    nfs = nfs.acting_as(STRANGER)
+    nfs = nfs.acting_as(OTHER_USER)
     file = nfs.find("file")
     assert nfs.read(file) == nfs.read(file) == b"secret"
     assert meter.take() == 6
-    next_tick(path)
+    wait_for_clock_tick(path)
     path.chmod(0o600)
     nfs.attrs(file)
     assert nfs.call(p.READ, handle=file, count=6).status == Status.ACCES
@@ -250,7 +250,7 @@ def test_nobody_shares_in_the_fetch_of_another_user(lab, nas, link, meter):
     os.chown(nas.put("/data/file", b"secret", 0o600), 1001, 1001)
     proxy = lab.proxy(export("/data", link, link_timeout="30s"), threads=2)
     file = proxy.mount().find("file")
-    for first, second in (STRANGER, OWNER), (OWNER, STRANGER):
+    for first, second in (OTHER_USER, OWNER), (OWNER, OTHER_USER):
         hold = link.replies.hold(p.READ, times=1)
         mounts = {who: proxy.mount().acting_as(who) for who in (first, second)}
         reads = {first: mounts[first].start(p.READ, handle=file, count=6)}
@@ -258,7 +258,7 @@ def test_nobody_shares_in_the_fetch_of_another_user(lab, nas, link, meter):
         reads[second] = mounts[second].start(p.READ, handle=file, count=6)
         mounts[second].attrs(file)
         hold.lift()
-        assert reads[STRANGER].outcome() == "ACCES"
+        assert reads[OTHER_USER].outcome() == "ACCES"
         assert succeeded(reads[OWNER]).data == b"secret"
         proxy.restart()
 

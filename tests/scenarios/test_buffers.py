@@ -62,9 +62,9 @@ def test_a_client_that_reads_no_replies_stalls_nobody_else(lab, nas, link):
     nfs = proxy.mount()
     file = nfs.find("file")
     body = p.READ.arguments.pack({"handle": file, "count": MIB})
-    with sockets.connect("127.0.0.1", proxy.port) as deaf:
+    with sockets.connect("127.0.0.1", proxy.port) as never_reads:
         for xid in range(100):
-            deaf.sendall(rpc.record(rpc.Call(xid, p.READ, rpc.ROOT, body).pack()))
+            never_reads.sendall(rpc.record(rpc.Call(xid, p.READ, rpc.ROOT, body).pack()))
         wait_until(lambda: link.count(p.READ) >= 4, "the first reads")
         for _ in range(50):
             nfs.attrs(file)

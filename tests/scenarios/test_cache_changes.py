@@ -6,7 +6,7 @@ import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.caching import A_DAY, FOREVER, cost, epoch, for_free, populate
+from harness.caching import ONE_DAY, FOREVER, nas_calls, epoch, no_nas_calls, populate
 from harness.client import succeeded
 from harness.conf import export
 from harness.nas_quirks import age_files, stop_clock
@@ -26,8 +26,10 @@ def nfs(proxy):
 
 
 def rename(nfs, old, new):
-    (folder, name), (to_folder, to_name) = os.path.split(old), os.path.split(new)
-    nfs.ok(p.RENAME, dir=nfs.find(folder), name=name, to_dir=nfs.find(to_folder), to_name=to_name)
+    (directory, name), (to_directory, to_name) = os.path.split(old), os.path.split(new)
+    nfs.ok(
+        p.RENAME, dir=nfs.find(directory), name=name, to_dir=nfs.find(to_directory), to_name=to_name
+    )
 
 
 CHANGES = [
@@ -55,11 +57,11 @@ CHANGES = [
 
 def view(nfs):
     names = "new made link fifo alias file other folder empty .nfs0001".split()
-    found = [nfs.lookup(nfs.find(folder), name).status for folder in "ab" for name in names]
+    found = [nfs.lookup(nfs.find(directory), name).status for directory in "ab" for name in names]
     return found, epoch(nfs, nfs.root)
 
 
-@pytest.mark.parametrize("trust", ["", A_DAY, FOREVER], ids=["0", "1d", "forever"])
+@pytest.mark.parametrize("trust", ["", ONE_DAY, FOREVER], ids=["0", "1d", "forever"])
 def test_every_change_shows_at_once(lab, link, proxy, trust):
     age_files(link)
     proxy.restart(export("/data", link) + trust)
@@ -70,19 +72,19 @@ def test_every_change_shows_at_once(lab, link, proxy, trust):
         assert view(nfs) == view(direct), step
 
 
-def test_a_moved_folder_has_its_new_parent(nfs):
-    folder = nfs.find("a/folder")
-    assert nfs.lookup(folder, "..").handle == nfs.find("a")
-    nfs.names(folder)
+def test_a_moved_directory_has_its_new_parent(nfs):
+    directory = nfs.find("a/folder")
+    assert nfs.lookup(directory, "..").handle == nfs.find("a")
+    nfs.names(directory)
     rename(nfs, "a/folder", "b/folder")
-    assert nfs.lookup(folder, "..").handle == nfs.find("b")
-    assert nfs.entries(folder)[".."].fileid == nfs.attrs(nfs.find("b")).fileid
+    assert nfs.lookup(directory, "..").handle == nfs.find("b")
+    assert nfs.entries(directory)[".."].fileid == nfs.attrs(nfs.find("b")).fileid
 
 
 def test_a_reply_to_a_change_fills_the_cache(link, nfs):
     file = nfs.find("a/file")
     nfs.ok(p.SETATTR, handle=file, attrs={"size": 100})
-    with for_free(link):
+    with no_nas_calls(link):
         assert nfs.attrs(file).size == 100
 
 
@@ -96,7 +98,7 @@ def test_a_late_reply_does_not_bring_back_the_old_size(lab, nas, late, later):
     nfs = proxy.mount()
     file = nfs.find("sets/file")
     proxy.run("nfsplus", "refresh", "localhost:/data/sets")
-    held = links.replies.hold(lambda call: call.procedure == late and is_ours(call), times=1)
+    held = links.replies.hold(lambda call: call.procedure == late and is_from_client(call), times=1)
     if late == p.WRITE:
         pending = nfs.start_write(file, 0, b"new")
     else:
@@ -112,7 +114,7 @@ def test_a_late_reply_does_not_bring_back_the_old_size(lab, nas, late, later):
     assert nfs.attrs(file).size == 100
 
 
-def is_ours(call):
+def is_from_client(call):
     return call.credential.user.machine == "test"
 
 
@@ -173,8 +175,8 @@ def rest_of(nfs, page):
     """The names on a page of READDIR and on all that follow it, sorted."""
     listed = [entry.name for entry in page.entries]
     while not page.eof:
-        place = {"cookie": page.entries[-1].cookie, "verifier": page.verifier}
-        page = nfs.ok(p.READDIR, dir=nfs.root, maxcount=2048, **place)
+        position = {"cookie": page.entries[-1].cookie, "verifier": page.verifier}
+        page = nfs.ok(p.READDIR, dir=nfs.root, maxcount=2048, **position)
         listed += [entry.name for entry in page.entries]
     return sorted(name for name in listed if name not in (".", ".."))
 
@@ -220,10 +222,10 @@ def test_a_listing_goes_on_at_another_node(lab, nas):
 
 def test_a_change_whose_reply_is_lost_shows(lab, link, nfs):
     direct = lab.direct().inside("sets")
-    folder = nfs.find("a")
+    directory = nfs.find("a")
     view(nfs)
     lost = link.replies.hold(p.RENAME, times=1)
-    pending = nfs.start(p.RENAME, dir=folder, name="other", to_dir=folder, to_name="file")
+    pending = nfs.start(p.RENAME, dir=directory, name="other", to_dir=directory, to_name="file")
     lost.wait()
     link.reset()
     succeeded(pending)
@@ -239,21 +241,21 @@ def test_a_name_that_the_nas_says_exists_is_found(nas, nfs):
     assert nfs.names(nfs.root) == ["a", "b", "lock"]
 
 
-OWNER, STRANGER = rpc.user(1000, 1000), rpc.user(1001, 1001)
+OWNER, OTHER_USER = rpc.user(1000, 1000), rpc.user(1001, 1001)
 MEMBER = rpc.user(1001, 1001, [1000])
 
 
-def attempts(nfs, folder, file):
+def attempts(nfs, directory, file):
     def access(handle):
         return nfs.ok(p.ACCESS, handle=handle, access=p.MAY_ALL).access
 
     return [
-        nfs.lookup(folder, "secret").status,
-        nfs.lookup(folder, "absent").status,
-        nfs.call(p.READDIR, dir=folder, maxcount=4096).status,
-        nfs.call(p.READDIRPLUS, dir=folder, dircount=4096, maxcount=4096).status,
+        nfs.lookup(directory, "secret").status,
+        nfs.lookup(directory, "absent").status,
+        nfs.call(p.READDIR, dir=directory, maxcount=4096).status,
+        nfs.call(p.READDIRPLUS, dir=directory, dircount=4096, maxcount=4096).status,
         nfs.call(p.READ, handle=file, count=6).status,
-        access(folder),
+        access(directory),
         access(file),
     ]
 
@@ -270,13 +272,13 @@ def test_each_user_gets_what_the_nas_gives_them(lab, nas, link, order):
     for mode in 0o700, 0o750, 0o744, 0o711, 0o755, 0o700:
         nfs.ok(p.SETATTR, handle=ours[0], attrs={"mode": mode})
         nfs.ok(p.SETATTR, handle=ours[1], attrs={"mode": mode & 0o666})
-        for who in [OWNER, MEMBER, STRANGER, rpc.ROOT][::order] * 2:
+        for who in [OWNER, MEMBER, OTHER_USER, rpc.ROOT][::order] * 2:
             expected = attempts(direct.acting_as(who), *theirs)
             assert attempts(nfs.acting_as(who), *ours) == expected, (oct(mode), who.user)
 
 
 def test_a_second_user_shares_the_listing_once_the_nas_allows_it(link, nfs):
     assert nfs.names(nfs.root) == ["a", "b"]
-    with cost(link) as calls:
-        assert nfs.acting_as(STRANGER).names(nfs.root) == ["a", "b"]
+    with nas_calls(link) as calls:
+        assert nfs.acting_as(OTHER_USER).names(nfs.root) == ["a", "b"]
     assert calls == ["ACCESS"]

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness import protocol as p
-from harness.caching import FOREVER, cost, epoch, next_tick
+from harness.caching import FOREVER, nas_calls, epoch, wait_for_clock_tick
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
 from harness.wait import outlast
@@ -16,22 +16,22 @@ def file(nas):
     return nas.put("/data/sets/file", b"old")
 
 
-def start(lab, link, *rules, **settings):
+def start_proxy(lab, link, *rules, **settings):
     return lab.proxy(export("/data", link, **settings), *rules).mount()
 
 
 def is_trusted(link, nfs, handle):
     nfs.attrs(handle)
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         nfs.attrs(handle)
     return not calls
 
 
 def test_by_default_every_getattr_and_lookup_is_asked(lab, link, file):
     age_files(link)
-    nfs = start(lab, link, dir_ttl="forever").inside("sets")
+    nfs = start_proxy(lab, link, dir_ttl="forever").inside("sets")
     epoch(nfs, nfs.root)
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         for _ in range(2):
             nfs.attrs(nfs.find("file"))
             nfs.lookup(nfs.root, "absent")
@@ -42,7 +42,7 @@ def test_names_follow_dir_ttl_and_edits_follow_ttl(lab, nas, link, file):
     gone, replaced = nas.put("/data/sets/gone"), nas.put("/data/sets/replaced")
     edited = nas.put("/data/sets/quiet/file", b"old")
     age_files(link)
-    nfs = start(lab, link, rule("/data/sets", ttl="1d", dir_ttl="1s")).inside("sets")
+    nfs = start_proxy(lab, link, rule("/data/sets", ttl="1d", dir_ttl="1s")).inside("sets")
     handle = nfs.find("quiet/file")
     epoch(nfs, nfs.root)
     assert nfs.lookup(nfs.root, "new").status == p.Status.NOENT
@@ -61,7 +61,7 @@ def test_names_follow_dir_ttl_and_edits_follow_ttl(lab, nas, link, file):
 @pytest.mark.parametrize("ttl, age", [("1s", 86400), ("1d", 0)])
 def test_a_file_is_trusted_no_longer_than_ttl_or_its_age(lab, link, file, ttl, age):
     age_files(link, age)
-    nfs = start(lab, link, rule("/data/sets", ttl=ttl)).inside("sets")
+    nfs = start_proxy(lab, link, rule("/data/sets", ttl=ttl)).inside("sets")
     file.touch()
     handle = nfs.find("file")
     file.write_bytes(b"edited")
@@ -81,7 +81,7 @@ def test_forever_shows_nothing_until_a_refresh(lab, nas, link, file):
 
 
 def test_stale_purges_the_name_and_its_listing(lab, nas, link, file):
-    nfs = start(lab, link, FOREVER).inside("sets")
+    nfs = start_proxy(lab, link, FOREVER).inside("sets")
     assert nfs.names(nfs.root) == ["file"]
     handle = nfs.find("file")
     nas.put("/data/sets/new")
@@ -95,37 +95,37 @@ def test_stale_purges_the_name_and_its_listing(lab, nas, link, file):
 @pytest.mark.parametrize("ttl", ["0", "1d"])
 def test_a_second_change_within_one_tick_is_seen(lab, nas, link, file, ttl):
     stop_clock(link)
-    nfs = start(lab, link, rule("/data/sets", ttl=ttl, dir_ttl="1s")).inside("sets")
+    nfs = start_proxy(lab, link, rule("/data/sets", ttl=ttl, dir_ttl="1s")).inside("sets")
     assert nfs.names(nfs.root) == ["file"]
     assert nfs.lookup(nfs.root, "second").status == p.Status.NOENT
     nas.put("/data/sets/second")
     outlast(2)
     assert nfs.names(nfs.root) == ["file", "second"]
     assert nfs.lookup(nfs.root, "second").status == p.Status.OK
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         nfs.names(nfs.root)
     assert ("READDIRPLUS" in calls) == (ttl == "0")
 
 
 def test_the_innermost_rule_holds(lab, nas, link):
-    places = {"sets": True, "sets/a": True, "sets/live": False, "sets/off": False, "sets2": False}
-    for place in places:
-        nas.put(f"/data/{place}/file")
+    paths = {"sets": True, "sets/a": True, "sets/live": False, "sets/off": False, "sets2": False}
+    for path in paths:
+        nas.put(f"/data/{path}/file")
     inner = rule("/data/sets/live", ttl=0), rule("/data/sets/off", cache="no")
-    nfs = start(lab, link, FOREVER, *inner)
-    assert {at: is_trusted(link, nfs, nfs.find(f"{at}/file")) for at in places} == places
+    nfs = start_proxy(lab, link, FOREVER, *inner)
+    assert {at: is_trusted(link, nfs, nfs.find(f"{at}/file")) for at in paths} == paths
 
 
 def test_with_no_cache_every_call_is_asked(lab, link, file):
     age_files(link)
-    nfs = start(lab, link, rule("/data/sets", cache="no")).inside("sets")
+    nfs = start_proxy(lab, link, rule("/data/sets", cache="no")).inside("sets")
     for _ in range(2):
-        with cost(link) as calls:
+        with nas_calls(link) as calls:
             epoch(nfs, nfs.root)
         assert calls == ["READDIRPLUS", "LOOKUP", "GETATTR", "ACCESS"]
 
 
-def test_a_handle_of_unknown_place_gets_the_strictest_rule(lab, link, file):
+def test_a_handle_of_unknown_path_gets_the_strictest_rule(lab, link, file):
     live = rule("/data/live", ttl=0)
     proxy = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever"), live)
     nfs = proxy.mount()
@@ -138,12 +138,12 @@ def test_a_handle_of_unknown_place_gets_the_strictest_rule(lab, link, file):
 
 
 @pytest.mark.parametrize("moved", ["folder", "folder/below", "folder/below/file"])
-def test_a_rename_takes_the_rule_of_its_new_place(lab, nas, link, moved):
+def test_a_rename_takes_the_rule_of_its_new_path(lab, nas, link, moved):
     nas.put("/data/sets/folder/below/file")
-    nfs = start(lab, link, FOREVER)
+    nfs = start_proxy(lab, link, FOREVER)
     handle = nfs.find("sets/folder/below/file")
-    folder, name = os.path.split(f"sets/{moved}")
-    home = nfs.find(folder)
+    directory, name = os.path.split(f"sets/{moved}")
+    home = nfs.find(directory)
     assert is_trusted(link, nfs, handle)
     nfs.ok(p.RENAME, dir=home, name=name, to_dir=nfs.root, to_name="out")
     assert not is_trusted(link, nfs, handle)
@@ -153,7 +153,7 @@ def test_a_rename_takes_the_rule_of_its_new_place(lab, nas, link, moved):
 
 @pytest.mark.parametrize("ours", [True, False], ids=["ours", "another host's"])
 def test_a_file_with_names_under_two_rules_gets_the_stricter(lab, nas, link, file, ours):
-    nfs = start(lab, link, FOREVER)
+    nfs = start_proxy(lab, link, FOREVER)
     handle = nfs.find("sets/file")
     assert is_trusted(link, nfs, handle)
     if ours:
@@ -175,7 +175,7 @@ def test_a_checkpoint_from_one_proxy_is_what_another_loads(lab, nas, rng, how):
         name, content = f"step{step}" if how == "saved" else "last", rng.randbytes(4096)
         epoch(loader, loader.root)
         loader.lookup(loader.root, name)
-        next_tick(nas.path("/data"))
+        wait_for_clock_tick(nas.path("/data"))
         if how == "overwritten":
             file = saver.find(name)
         else:

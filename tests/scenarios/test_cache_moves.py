@@ -44,7 +44,7 @@ def test_an_outdated_listing_gives_no_old_handle(lab, nas, link):
 
 
 @pytest.mark.parametrize("verb", ["refresh", "drop"])
-def test_a_command_covers_a_folder_that_was_moved_in(lab, nas, link, verb):
+def test_a_command_covers_a_directory_that_was_moved_in(lab, nas, link, verb):
     nas.put("/data/sets/staging/v2/train/cats/file", b"old")
     nas.put("/data/sets/live/other")
     age_files(link)
@@ -67,23 +67,23 @@ def test_a_write_to_another_file_hides_no_change(lab, nas, link):
         nas.path(f"/data/dirs/{i}/old").mkdir(parents=True)
     direct = lab.direct()
 
-    def guards(folder):
-        entries = direct.entries(direct.find(folder)).values()
+    def change_seq_buckets(directory):
+        entries = direct.entries(direct.find(directory)).values()
         keys = {e.name: xxh3(e.handle, len(e.handle)) for e in entries if e.name[0] != "."}
         return {(key >> 56, (key >> 48) % 64): name for name, key in keys.items()}
 
-    files, dirs = guards("files"), guards("dirs")
+    files, dirs = change_seq_buckets("files"), change_seq_buckets("dirs")
     shared = min(files.keys() & dirs.keys())
     age_files(link)
     nfs = lab.proxy(export("/data", link)).mount()
-    file, folder = nfs.find(f"files/{files[shared]}"), nfs.find(f"dirs/{dirs[shared]}")
-    assert nfs.names(folder) == ["old"]
-    before = nfs.attrs(folder).mtime
+    file, directory = nfs.find(f"files/{files[shared]}"), nfs.find(f"dirs/{dirs[shared]}")
+    assert nfs.names(directory) == ["old"]
+    before = nfs.attrs(directory).mtime
     held = link.replies.hold(p.WRITE)
     write = nfs.start_write(file, 0, b"x", p.FILE_SYNC)
     held.wait()
     nas.put(f"/data/dirs/{dirs[shared]}/checkpoint")
-    assert nfs.attrs(folder).mtime != before
+    assert nfs.attrs(directory).mtime != before
     held.lift()
     succeeded(write)
-    assert nfs.names(folder) == ["checkpoint", "old"]
+    assert nfs.names(directory) == ["checkpoint", "old"]

@@ -4,7 +4,7 @@ import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.caching import FOREVER, epoch, for_free, populate
+from harness.caching import FOREVER, epoch, no_nas_calls, populate
 from harness.client import succeeded
 from harness.conf import export
 from harness.wait import wait_until
@@ -45,19 +45,19 @@ def test_clean_restarts_keep_everything(link, proxy, nfs):
     for _ in range(2):
         proxy.stop()
         nfs = resume(proxy, nfs)
-        with for_free(link):
+        with no_nas_calls(link):
             assert epoch(nfs, nfs.root) == seen
             assert nfs.lookup(nfs.root, "absent").status == p.Status.NOENT
 
 
 def test_one_users_rights_do_not_pass_to_another(nas, proxy, nfs):
-    folder = nfs.find("a")
-    nfs.ok(p.SETATTR, handle=folder, attrs={"mode": 0o700})
-    epoch(nfs, folder)
+    directory = nfs.find("a")
+    nfs.ok(p.SETATTR, handle=directory, attrs={"mode": 0o700})
+    epoch(nfs, directory)
     proxy.stop()
-    stranger = resume(proxy, nfs).acting_as(rpc.user(1001, 1001))
-    stranger.attrs(folder)
-    assert stranger.lookup(folder, "1").status == p.Status.ACCES
+    other_user = resume(proxy, nfs).acting_as(rpc.user(1001, 1001))
+    other_user.attrs(directory)
+    assert other_user.lookup(directory, "1").status == p.Status.ACCES
 
 
 def test_after_a_crash_nothing_saved_is_trusted(lab, proxy, nfs):
@@ -113,11 +113,11 @@ def test_a_damaged_file_means_a_cold_cache_and_one_line(lab, nas, proxy, nfs, na
 
 
 def test_a_change_made_while_it_is_saving_is_not_forgotten(lab, link, proxy, nfs):
-    file, folder = nfs.find("file"), nfs.find("a")
+    file, directory = nfs.find("file"), nfs.find("a")
     held = link.calls.hold(lambda call: call.procedure in (p.WRITE, p.MKDIR))
     changes = [
         nfs.start_write(file, 0, b"longer", p.FILE_SYNC),
-        nfs.start(p.MKDIR, dir=folder, name="new", attrs={"mode": 0o755}),
+        nfs.start(p.MKDIR, dir=directory, name="new", attrs={"mode": 0o755}),
     ]
     held.wait(2)
     with proxy.stopping():
@@ -126,7 +126,7 @@ def test_a_change_made_while_it_is_saving_is_not_forgotten(lab, link, proxy, nfs
         for change in changes:
             succeeded(change)
     nfs = resume(proxy, nfs)
-    with for_free(link):
+    with no_nas_calls(link):
         nfs.ok(p.READLINK, handle=nfs.find("link"))
     assert_current(lab, nfs)
 

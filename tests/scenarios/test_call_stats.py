@@ -12,12 +12,12 @@ from harness.conf import export
 from harness.wait import outlast
 
 
-def counted(proxy):
+def export_stats(proxy):
     return proxy.status()["exports"][0]
 
 
-def sources(proxy):
-    return {name: times["count"] for name, times in counted(proxy)["latency"].items()}
+def calls_by_source(proxy):
+    return {name: times["count"] for name, times in export_stats(proxy)["latency"].items()}
 
 
 def test_hits_are_timed_apart_from_misses(lab, nas, link, meter):
@@ -25,10 +25,10 @@ def test_hits_are_timed_apart_from_misses(lab, nas, link, meter):
     proxy = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever"))
     nfs = proxy.mount()
     dataset.read(nfs)
-    before = sources(proxy)
+    before = calls_by_source(proxy)
     assert before["nas"] >= 5
     dataset.read(nfs)
-    assert sources(proxy) == {"nas": before["nas"], "cache": before["cache"] + 11}
+    assert calls_by_source(proxy) == {"nas": before["nas"], "cache": before["cache"] + 11}
 
 
 def test_a_read_that_waited_for_another_is_no_hit(lab, nas, link, meter):
@@ -37,7 +37,7 @@ def test_a_read_that_waited_for_another_is_no_hit(lab, nas, link, meter):
     nfs = proxy.mount()
     file = nfs.find("file")
     nfs.attrs(file)
-    before = sources(proxy)
+    before = calls_by_source(proxy)
     hold = link.replies.hold(p.READ)
     reads = [nfs.start(p.READ, handle=file, count=5) for _ in range(3)]
     hold.wait(1)
@@ -45,7 +45,7 @@ def test_a_read_that_waited_for_another_is_no_hit(lab, nas, link, meter):
     hold.lift()
     assert [succeeded(read).data for read in reads] == [b"hello"] * 3
     assert meter.total == 5
-    assert sources(proxy) == {"nas": before["nas"] + 4, "cache": before["cache"]}
+    assert calls_by_source(proxy) == {"nas": before["nas"] + 4, "cache": before["cache"]}
 
 
 def test_a_sliced_read_is_one_call_to_the_nas(lab, nas):
@@ -54,8 +54,8 @@ def test_a_sliced_read_is_one_call_to_the_nas(lab, nas):
     nfs = proxy.mount()
     nfs.read(nfs.find("file"))
     assert sum(link["bytes_read"] > 0 for link in proxy.links()) > 1
-    assert sources(proxy) == {"nas": 2, "cache": 0}
-    assert counted(proxy)["bytes_read"] == MIB
+    assert calls_by_source(proxy) == {"nas": 2, "cache": 0}
+    assert export_stats(proxy)["bytes_read"] == MIB
 
 
 def test_a_slow_call_shows_in_its_export_and_link(proxy, link, nfs):
@@ -65,7 +65,7 @@ def test_a_slow_call_shows_in_its_export_and_link(proxy, link, nfs):
     outlast(0.11)
     hold.lift()
     succeeded(pending)
-    for times in counted(proxy)["latency"]["nas"], proxy.link(link)["latency"]:
+    for times in export_stats(proxy)["latency"]["nas"], proxy.link(link)["latency"]:
         bounds, counts = zip(*times["buckets"])
         assert (list(bounds), list(counts)) == (sorted(set(bounds)), sorted(counts))
         assert dict(times["buckets"])[0.1] < counts[-1] == times["count"]
@@ -100,7 +100,7 @@ def test_only_the_latest_users_are_listed(lab, link):
     callers = [nfs.acting_as(rpc.user(uid, 1)) for uid in range(1000, 2300)]
     calls = [caller.start(p.REMOVE, dir=nfs.root, name="file") for caller in callers]
     assert {call.result().status for call in calls} == {p.Status.ROFS}
-    assert sources(proxy) == {"cache": 0, "nas": 0}
+    assert calls_by_source(proxy) == {"cache": 0, "nas": 0}
     users = proxy.status()["users"]
     assert [(user["uid"], user["calls"]) for user in users] == [(u, 1) for u in range(2044, 2300)]
 

@@ -1,4 +1,4 @@
-"""What one host has read from the NAS, the others get from the cluster's engine."""
+"""What one host has read from the NAS, the others get from Redis."""
 
 import hashlib
 import hmac
@@ -14,10 +14,10 @@ from harness import programs, rpc
 from harness import protocol as p
 from harness.blocks import KIB, MIB, Dataset, Meter, cache
 from harness.client import NfsError
-from harness.caching import settle
+from harness.caching import wait_until_cacheable
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
-from harness.redis import Engine, fleet, private_file, wait_for_engine
+from harness.redis import Redis, start_hosts, private_file, wait_for_redis
 from harness.wait import outlast, wait_until
 from harness.xdr import Fields
 
@@ -30,34 +30,34 @@ def shared(link, name="fleet"):
     return export("/data", link, cluster_name=name, link_timeout="20s")
 
 
-def hosts(lab, engine, count, *sections, **settings):
-    """On a busy machine, they do not take the engine for gone."""
-    conf = engine.conf(timeout="10s")
+def start_caught_up_hosts(lab, redis, count, *sections, **settings):
+    """On a busy machine, they do not take Redis for gone."""
+    conf = redis.conf(timeout="10s")
     proxies = [lab.proxy(conf, *sections, **settings) for _ in range(count)]
     for proxy in proxies:
-        wait_for_engine(proxy)
-        wait_for_news(proxy)
+        wait_for_redis(proxy)
+        wait_for_subscriber(proxy)
     return proxies
 
 
-def figure(proxy, name):
+def cluster_stat(proxy, name):
     return proxy.status()["cluster"][name]
 
 
-def wait_for_news(proxy):
+def wait_for_subscriber(proxy):
     """A host checks everything as it catches up, and a read that this overtakes is not stored."""
 
     def following():
-        return all(feed["state"] == "following" for feed in figure(proxy, "invalidation"))
+        return all(entry["state"] == "following" for entry in cluster_stat(proxy, "invalidation"))
 
     wait_until(following, "the host to follow the news")
 
 
-def wait_stored(engine, count):
+def wait_stored(redis, count):
     """A claim is one byte long."""
 
     def stored():
-        keys = [(node, node.run("KEYS", DATA)) for node in engine.primaries]
+        keys = [(node, node.run("KEYS", DATA)) for node in redis.primaries]
         return [size for node, found in keys for size in node.run_all(("STRLEN", k) for k in found)]
 
     wait_until(lambda: sum(size > 1 for size in stored()) >= count, f"{count} values")
@@ -68,44 +68,46 @@ def read(proxy, name):
     return nfs.read(nfs.find(name))
 
 
-def together(work, items):
+def in_parallel(work, items):
     with ThreadPoolExecutor(len(items)) as pool:
         return list(pool.map(work, items))
 
 
 @pytest.fixture
-def engine(lab):
-    return Engine(lab)
+def redis(lab):
+    return Redis(lab)
 
 
 @pytest.fixture
-def lagging(link):
+def frozen_times(link):
     """The NAS's times stand still."""
     stop_clock(link)
     age_files(link)
 
 
 @pytest.fixture
-def pair(lab, engine, link, meter):
-    return hosts(lab, engine, 2, shared(link))
+def pair(lab, redis, link, meter):
+    return start_caught_up_hosts(lab, redis, 2, shared(link))
 
 
 @pytest.mark.parametrize("size", [1, CHUNK, CHUNK + 1, MIB, 2 * MIB + 5])
-def test_a_second_host_reads_nothing_from_the_nas(nas, engine, pair, meter, rng, size):
+def test_a_second_host_reads_nothing_from_the_nas(nas, redis, pair, meter, rng, size):
     content = nas.put("/data/file", rng.randbytes(size)).read_bytes()
     assert read(pair[0], "file") == content
-    wait_stored(engine, size // MIB * 7 + -(-(size % MIB) // CHUNK))
+    wait_stored(redis, size // MIB * 7 + -(-(size % MIB) // CHUNK))
     assert meter.take() == size
     assert read(pair[1], "file") == content
     assert meter.take() == 0
-    assert figure(pair[1], "hit_bytes") >= size
+    assert cluster_stat(pair[1], "hit_bytes") >= size
 
 
 @pytest.mark.threaded
-def test_reads_at_any_place_give_the_right_bytes(lab, nas, engine, link, meter, rng):
+def test_reads_at_any_place_give_the_right_bytes(lab, nas, redis, link, meter, rng):
     content = nas.put("/data/file", rng.randbytes(5 * MIB + 777)).read_bytes()
     link.calls.alter(lambda args: setattr(args, "count", min(args.count, 200000)), p.READ)
-    mounts = [proxy.mount() for proxy in hosts(lab, engine, 3, shared(link), NO_MEMORY)]
+    mounts = [
+        proxy.mount() for proxy in start_caught_up_hosts(lab, redis, 3, shared(link), NO_MEMORY)
+    ]
     spans = [(rng.randrange(len(content) + 9), rng.randrange(32 * KIB, MIB)) for _ in range(90)]
 
     def check(number):
@@ -115,31 +117,31 @@ def test_reads_at_any_place_give_the_right_bytes(lab, nas, engine, link, meter, 
             assert got.data == content[offset:][:count][: got.count]
             assert got.eof == (offset + got.count >= len(content)) and (got.data or got.eof)
 
-    together(check, range(6))
+    in_parallel(check, range(6))
     assert meter.total < 1.5 * len(content)
 
 
-def test_small_random_reads_pass_the_tier_by(nas, engine, pair, meter):
+def test_small_random_reads_pass_the_tier_by(nas, redis, pair, meter):
     nas.put("/data/file", bytes(4 * MIB))
     nfs = pair[0].mount()
     nfs.ok(p.READ, handle=nfs.find("file"), offset=3 * MIB, count=4096)
-    assert (meter.total, engine.keys(DATA)) == (4096, [])
+    assert (meter.total, redis.keys(DATA)) == (4096, [])
 
 
-def test_the_nas_still_decides_who_may_read(nas, engine, pair):
+def test_the_nas_still_decides_who_may_read(nas, redis, pair):
     nas.put("/data/secret", b"for root", 0o600)
     assert read(pair[0], "secret") == b"for root"
-    wait_stored(engine, 1)
+    wait_stored(redis, 1)
     nfs = pair[1].mount()
     with pytest.raises(NfsError, match="ACCES"):
         nfs.acting_as(rpc.user(1001, 1001)).read(nfs.find("secret"))
-    assert figure(pair[1], "hits") == 0
+    assert cluster_stat(pair[1], "hits") == 0
 
 
-def test_a_new_version_is_not_served_the_old_ones_data(nas, engine, pair):
+def test_a_new_version_is_not_served_the_old_ones_data(nas, redis, pair):
     nas.put("/data/file", b"old")
     assert read(pair[0], "file") == b"old"
-    wait_stored(engine, 1)
+    wait_stored(redis, 1)
     outlast(0.02)  # a tick of the NAS's clock
     nas.put("/data/file", b"new")
     assert read(pair[1], "file") == b"new"
@@ -147,27 +149,29 @@ def test_a_new_version_is_not_served_the_old_ones_data(nas, engine, pair):
 
 @pytest.mark.parametrize("writer", [0, 1], ids=["by a reader", "by a host that has not seen it"])
 def test_a_write_that_leaves_the_times_alone_removes_its_chunks(
-    lab, nas, engine, link, lagging, writer
+    lab, nas, redis, link, frozen_times, writer
 ):
     content = bytearray(nas.put("/data/file", bytes(MIB + CHUNK)).read_bytes())
-    proxies = hosts(lab, engine, 3, shared(link))
+    proxies = start_caught_up_hosts(lab, redis, 3, shared(link))
     nfs = proxies[0].mount()
     file = nfs.find("file")
-    settle(nfs, file)
+    wait_until_cacheable(nfs, file)
     assert nfs.read(file) == content
-    wait_stored(engine, 8)
+    wait_stored(redis, 8)
     content[MIB - 1 : MIB + 2] = b"new"
     proxies[writer].resume(nfs).write(file, MIB - 1, b"new", p.FILE_SYNC)
-    assert len(engine.keys(DATA)) == 6
+    assert len(redis.keys(DATA)) == 6
     assert read(proxies[writer], "file") == read(proxies[2], "file") == content
 
 
-def test_a_read_that_such_a_write_overtakes_is_not_stored(lab, nas, engine, link, lagging):
+def test_a_read_overtaken_by_a_write_that_leaves_the_times_is_not_stored(
+    lab, nas, redis, link, frozen_times
+):
     nas.put("/data/file", b"old")
-    proxies = hosts(lab, engine, 2, shared(link))
+    proxies = start_caught_up_hosts(lab, redis, 2, shared(link))
     nfs = proxies[0].mount()
     file = nfs.find("file")
-    settle(nfs, file)
+    wait_until_cacheable(nfs, file)
     held = link.replies.hold(p.READ, times=1)
     early = nfs.start(p.READ, handle=file, count=3)
     held.wait()
@@ -178,7 +182,9 @@ def test_a_read_that_such_a_write_overtakes_is_not_stored(lab, nas, engine, link
 
 
 @pytest.mark.parametrize("writer", ["does not cache it", "knows an older version"])
-def test_such_a_write_is_noticed_by_any_host(lab, nas, engine, link, lagging, writer):
+def test_a_write_that_leaves_the_times_alone_is_noticed_by_any_host(
+    lab, nas, redis, link, frozen_times, writer
+):
     def say_that_nothing_moved(result):
         after = result.wcc.after
         result.wcc.before = Fields(size=after.size, mtime=after.mtime, ctime=after.ctime)
@@ -186,47 +192,47 @@ def test_such_a_write_is_noticed_by_any_host(lab, nas, engine, link, lagging, wr
     link.replies.alter(say_that_nothing_moved, p.WRITE)
     nas.put("/data/set/file", b"1")
     rules = [rule("/data/set", cache="no")] if writer == "does not cache it" else []
-    nfs = hosts(lab, engine, 1, shared(link), *rules)[0].mount()
+    nfs = start_caught_up_hosts(lab, redis, 1, shared(link), *rules)[0].mount()
     file = nfs.find("set/file")
     nas.put("/data/set/file", b"old")
-    reader = hosts(lab, engine, 1, shared(link))[0].resume(nfs)
-    settle(reader, file)
+    reader = start_caught_up_hosts(lab, redis, 1, shared(link))[0].resume(nfs)
+    wait_until_cacheable(reader, file)
     assert reader.read(file) == b"old"
-    wait_stored(engine, 1)
+    wait_stored(redis, 1)
     nfs.write(file, 0, b"new", p.FILE_SYNC)
-    assert engine.keys(DATA) == []
+    assert redis.keys(DATA) == []
 
 
-def test_storing_goes_on_after_replies_without_attributes(lab, nas, engine, link, meter):
+def test_storing_goes_on_after_replies_without_attributes(lab, nas, redis, link, meter):
     dataset = Dataset(nas, "set", 4)
-    nfs = hosts(lab, engine, 1, shared(link), threads=1)[0].mount()
+    nfs = start_caught_up_hosts(lab, redis, 1, shared(link), threads=1)[0].mount()
     bare = link.replies.alter(lambda result: setattr(result, "attrs", None), p.READ)
     dataset.read(nfs, ["00000", "00001"], at_once=1)
     assert meter.take() == 3 * 64 * KIB
     bare.lift()
     dataset.read(nfs, ["00002", "00003"], at_once=1)
-    wait_stored(engine, 1)
+    wait_stored(redis, 1)
 
 
-def test_a_file_that_has_just_changed_is_not_stored(lab, nas, engine, link):
+def test_a_file_that_has_just_changed_is_not_stored(lab, nas, redis, link):
     nas.put("/data/file", b"young")
-    (proxy,) = hosts(lab, engine, 1, shared(link))
+    (proxy,) = start_caught_up_hosts(lab, redis, 1, shared(link))
     assert read(proxy, "file") == b"young"
-    assert (figure(proxy, "stored_bytes"), engine.keys(DATA)) == (0, [])
+    assert (cluster_stat(proxy, "stored_bytes"), redis.keys(DATA)) == (0, [])
 
 
-def test_format_1_of_a_key_and_a_value(lab, nas, engine, pair):
+def test_format_1_of_a_key_and_a_value(lab, nas, redis, pair):
     """Worked out from doc/cluster.md. GCM encrypts in counter mode, from 2."""
     nas.put("/data/file", b"in plain words")
     nfs = pair[0].mount()
     attrs = nfs.attrs(nfs.find("file"))
     nfs.read(nfs.find("file"))
-    wait_stored(engine, 1)
+    wait_stored(redis, 1)
     times = [part for time in (attrs.mtime, attrs.ctime) for part in vars(time).values()]
     subject = struct.pack(">3Q4I", 0, attrs.fileid, attrs.size, *times) + lab.direct().find("file")
-    secret = bytes.fromhex(engine.key_file.read_text())
+    secret = bytes.fromhex(redis.key_file.read_text())
     digest = hmac.digest(secret, b"fleet\0data\0" + subject, hashlib.sha512)
-    value = engine.run("GET", f"nfsplus:data:{{{digest[32:48].hex()}}}:0")
+    value = redis.run("GET", f"nfsplus:data:{{{digest[32:48].hex()}}}:0")
     assert value[0] == 1 and b"plain" not in value
     command = ["openssl", "aes-256-ctr", "-K", digest[:32].hex()]
     command += ["-iv", value[1:13].hex() + "00000002"]
@@ -236,41 +242,41 @@ def test_format_1_of_a_key_and_a_value(lab, nas, engine, pair):
 @pytest.mark.parametrize(
     "forgery", ["a flipped bit", "another file's", "cut short", "a later format"]
 )
-def test_a_forged_value_is_a_miss_and_is_replaced(nas, engine, pair, meter, forgery):
+def test_a_forged_value_is_a_miss_and_is_replaced(nas, redis, pair, meter, forgery):
     nas.put("/data/file", b"right")
     nas.put("/data/other", b"wrong")
     read(pair[0], "file")
-    wait_stored(engine, 1)
-    (key,) = engine.keys(DATA)
+    wait_stored(redis, 1)
+    (key,) = redis.keys(DATA)
     read(pair[0], "other")
-    wait_stored(engine, 2)
-    value = engine.run("GET", key)
+    wait_stored(redis, 2)
+    value = redis.run("GET", key)
     forged = {
         "a flipped bit": value[:14] + bytes([value[14] ^ 1]) + value[15:],
-        "another file's": engine.run("GET", *set(engine.keys(DATA)) - {key}),
+        "another file's": redis.run("GET", *set(redis.keys(DATA)) - {key}),
         "cut short": value[:-1],
         "a later format": b"\2" + value[1:],
     }[forgery]
-    engine.run("SET", key, forged)
+    redis.run("SET", key, forged)
     assert read(pair[1], "file") == b"right"
-    assert figure(pair[1], "rejected") == 1
-    wait_until(lambda: engine.run("GET", key) != forged, "the value to be replaced")
+    assert cluster_stat(pair[1], "rejected") == 1
+    wait_until(lambda: redis.run("GET", key) != forged, "the value to be replaced")
 
 
-def test_another_name_or_secret_shares_nothing(lab, nas, engine, link, pair, meter):
+def test_another_name_or_secret_shares_nothing(lab, nas, redis, link, pair, meter):
     nas.put("/data/file", b"12345")
     read(pair[0], "file")
-    wait_stored(engine, 1)
-    key_file = private_file(engine.home / "other", "ab" * 32)
-    renamed = lab.proxy(engine.conf(), shared(link, "other"))
-    rekeyed = lab.proxy(engine.conf(key_file=key_file), shared(link))
-    for stranger in (renamed, rekeyed):
-        wait_for_engine(stranger)
-        assert read(stranger, "file") == b"12345"
+    wait_stored(redis, 1)
+    key_file = private_file(redis.home / "other", "ab" * 32)
+    renamed = lab.proxy(redis.conf(), shared(link, "other"))
+    rekeyed = lab.proxy(redis.conf(key_file=key_file), shared(link))
+    for other_host in (renamed, rekeyed):
+        wait_for_redis(other_host)
+        assert read(other_host, "file") == b"12345"
     assert meter.total == 15
 
 
-def test_a_host_that_dies_with_a_claim_holds_nobody_up(nas, engine, link, pair):
+def test_a_host_that_dies_with_a_claim_holds_nobody_up(nas, redis, link, pair):
     nas.put("/data/file", b"12345")
     held = link.replies.hold(p.READ, times=1)
     nfs = pair[0].mount()
@@ -278,31 +284,34 @@ def test_a_host_that_dies_with_a_claim_holds_nobody_up(nas, engine, link, pair):
     held.wait()
     other = pair[1].mount()
     waiter = other.start(p.READ, handle=other.find("file"), count=5)
-    wait_until(lambda: figure(pair[1], "waits") or waiter.done, "the wait")
+    wait_until(lambda: cluster_stat(pair[1], "waits") or waiter.done, "the wait")
     pair[0].kill()
     assert waiter.result().data == b"12345"
 
 
-def test_a_daemon_stops_cleanly_while_it_waits_for_another(nas, engine, link, pair):
+def test_a_daemon_stops_cleanly_while_it_waits_for_another(nas, redis, link, pair):
     nas.put("/data/file", bytes(MIB))
     link.replies.hold(p.READ)
     for proxy in pair:
         nfs = proxy.mount()
         nfs.start(p.READ, handle=nfs.find("file"), count=MIB)
-    wait_until(lambda: sum(figure(proxy, "waits") for proxy in pair), "a wait")
-    together(lambda proxy: proxy.stop(), pair)
+    wait_until(lambda: sum(cluster_stat(proxy, "waits") for proxy in pair), "a wait")
+    in_parallel(lambda proxy: proxy.stop(), pair)
     assert all("stopping" in proxy.log for proxy in pair)
 
 
 def run_epoch(dataset, mounts):
     names = dataset.shuffled()
     shares = [(nfs, names[number :: len(mounts)]) for number, nfs in enumerate(mounts)]
-    together(lambda share: dataset.read(*share), shares)
+    in_parallel(lambda share: dataset.read(*share), shares)
 
 
 def test_four_hosts_fetch_a_dataset_once_in_three_epochs(lab, nas, link, meter):
     dataset = Dataset(nas, "set", 120, 110_000)
-    mounts = [proxy.mount() for proxy in hosts(lab, Engine(lab, primaries=3), 4, shared(link))]
+    mounts = [
+        proxy.mount()
+        for proxy in start_caught_up_hosts(lab, Redis(lab, primaries=3), 4, shared(link))
+    ]
     for _ in range(3):
         run_epoch(dataset, mounts)
     assert meter.total <= 1.2 * dataset.bytes
@@ -313,84 +322,86 @@ def test_eight_hosts_fetch_a_checkpoint_about_once(lab, nas, link, rng, age):
     if age == "old":
         age_files(link)
     meter = Meter(link)
-    proxies = hosts(lab, Engine(lab, primaries=3), 8, shared(link), threads=1)
+    proxies = start_caught_up_hosts(lab, Redis(lab, primaries=3), 8, shared(link), threads=1)
     mounts = [proxy.mount() for proxy in proxies]
     content = nas.put("/data/checkpoint", rng.randbytes(8 * MIB)).read_bytes()
-    right = together(lambda nfs: nfs.read(nfs.find("checkpoint")) == content, mounts)
+    right = in_parallel(lambda nfs: nfs.read(nfs.find("checkpoint")) == content, mounts)
     # The first two hosts may read a new file before it can be shared.
     assert all(right) and meter.total <= (1.5 if age == "old" else 3.5) * len(content)
 
 
 @pytest.mark.threaded
 def test_an_epoch_goes_on_while_a_node_is_killed_and_slots_are_moved(lab, nas, link, meter):
-    engine = Engine(lab, primaries=3)
+    redis = Redis(lab, primaries=3)
     dataset = Dataset(nas, "set", 150)
-    proxies = hosts(lab, engine, 2, shared(link), NO_MEMORY)
+    proxies = start_caught_up_hosts(lab, redis, 2, shared(link), NO_MEMORY)
     mounts = [proxy.mount() for proxy in proxies]
     run_epoch(dataset, mounts)
-    wait_stored(engine, 150)
-    source, target, doomed = engine.nodes
+    wait_stored(redis, 150)
+    source, target, victim = redis.nodes
     slots = {source.run("CLUSTER", "KEYSLOT", key) for key in source.run("KEYS", DATA)}
-    with engine.moving(slots, source, target):
+    with redis.moving(slots, source, target):
         assert dataset.hit_rate(mounts[0], meter) > 0.9
     assert dataset.hit_rate(mounts[1], meter) > 0.9
     with ThreadPoolExecutor() as pool:
-        hits = figure(proxies[0], "hits")
+        hits = cluster_stat(proxies[0], "hits")
         epochs = pool.submit(lambda: [run_epoch(dataset, mounts) for _ in range(3)])
-        wait_until(lambda: figure(proxies[0], "hits") > hits, "the epoch to begin")
-        doomed.kill()
+        wait_until(lambda: cluster_stat(proxies[0], "hits") > hits, "the epoch to begin")
+        victim.kill()
         epochs.result()
     assert 0.4 < dataset.hit_rate(mounts[0], meter) < 0.9
 
 
-def test_a_worker_asks_the_engine_for_a_few_blocks_at_a_time(lab, nas, engine, link, meter, rng):
+def test_a_worker_asks_redis_for_a_few_blocks_at_a_time(lab, nas, redis, link, meter, rng):
     content = nas.put("/data/file", rng.randbytes(32 * MIB)).read_bytes()
-    (proxy,) = hosts(lab, engine, 1, shared(link))
+    (proxy,) = start_caught_up_hosts(lab, redis, 1, shared(link))
     nfs = proxy.mount()
     file, offsets = nfs.find("file"), range(30 * MIB, 0, -2 * MIB)
     nfs.ok(p.ACCESS, handle=file, access=p.MAY_ALL)
-    before = figure(proxy, "commands")
-    with engine.nodes[0].stopped():
+    before = cluster_stat(proxy, "commands")
+    with redis.nodes[0].stopped():
         reads = [nfs.start(p.READ, handle=file, offset=offset, count=MIB) for offset in offsets]
-        wait_until(lambda: figure(proxy, "commands") - before >= 3 * 7, "three blocks' lookups")
+        wait_until(
+            lambda: cluster_stat(proxy, "commands") - before >= 3 * 7, "three blocks' lookups"
+        )
         outlast(0.1)
-        assert figure(proxy, "commands") - before < 5 * 7
+        assert cluster_stat(proxy, "commands") - before < 5 * 7
     for offset, pending in zip(offsets, reads):
         assert pending.result().data == content[offset:][:MIB]
 
 
-def test_reads_go_on_while_the_engine_is_silent(lab, nas, engine, link, meter):
+def test_reads_go_on_while_redis_is_silent(lab, nas, redis, link, meter):
     dataset = Dataset(nas, "set", 20)
-    (proxy,) = fleet(lab, engine, 1, shared(link))
-    with engine.nodes[0].stopped():
+    (proxy,) = start_hosts(lab, redis, 1, shared(link))
+    with redis.nodes[0].stopped():
         dataset.read(proxy.mount())
-    assert figure(proxy, "hits") == 0
+    assert cluster_stat(proxy, "hits") == 0
 
 
 @pytest.mark.parametrize("policy", ["allkeys-lru", "noeviction"])
 def test_a_tier_of_half_the_dataset_gives_nearly_half_the_hits(lab, nas, link, meter, policy):
-    engine = Engine(lab, maxmemory="24mb", maxmemory_policy=policy)
+    redis = Redis(lab, maxmemory="24mb", maxmemory_policy=policy)
     dataset = Dataset(nas, "set", 320, CHUNK)
-    (proxy,) = hosts(lab, engine, 1, shared(link), NO_MEMORY)
+    (proxy,) = start_caught_up_hosts(lab, redis, 1, shared(link), NO_MEMORY)
     nfs = proxy.mount()
     dataset.read(nfs)
     assert dataset.hit_rate(nfs, meter) > 0.36
-    stored = figure(proxy, "stored_bytes")
+    stored = cluster_stat(proxy, "stored_bytes")
     assert dataset.hit_rate(nfs, meter) > 0.36
-    assert figure(proxy, "stored_bytes") - stored < 0.05 * dataset.bytes
-    assert figure(proxy, "not_admitted") > 0
+    assert cluster_stat(proxy, "stored_bytes") - stored < 0.05 * dataset.bytes
+    assert cluster_stat(proxy, "not_admitted") > 0
 
 
 def test_a_new_dataset_replaces_an_idle_one_and_no_other_programs_keys(lab, nas, link, meter):
-    engine = Engine(lab, maxmemory="12mb")
-    engine.run("SET", "somebody's", "else")
+    redis = Redis(lab, maxmemory="12mb")
+    redis.run("SET", "somebody's", "else")
     old, new = Dataset(nas, "old", 80, CHUNK), Dataset(nas, "new", 30, CHUNK)
-    proxy = lab.proxy(engine.conf(keep="1s", timeout="10s"), shared(link), NO_MEMORY)
-    wait_for_engine(proxy)
+    proxy = lab.proxy(redis.conf(keep="1s", timeout="10s"), shared(link), NO_MEMORY)
+    wait_for_redis(proxy)
     nfs = proxy.mount()
     old.read(nfs)
     wait_until(lambda: new.hit_rate(nfs, meter) > 0.9, "the new dataset to be cached")
-    assert engine.run("GET", "somebody's") == b"else"
+    assert redis.run("GET", "somebody's") == b"else"
 
 
 def warm(proxy, *options):
@@ -402,7 +413,7 @@ def test_hosts_share_the_work_of_warming_the_tier(lab, nas, link, meter, rng):
     dataset = Dataset(nas, "set", 100)
     shard = nas.put("/data/set/shard", rng.randbytes(6 * MIB + 1)).read_bytes()
     total = dataset.bytes + len(shard)
-    proxies = hosts(lab, Engine(lab, primaries=3), 3, shared(link))
+    proxies = start_caught_up_hosts(lab, Redis(lab, primaries=3), 3, shared(link))
     code, report = warm(proxies[0], "--check", "--min", "1%")
     assert (code, report["cached_bytes"], report["bytes"]) == (7, 0, total)
 
@@ -414,7 +425,7 @@ def test_hosts_share_the_work_of_warming_the_tier(lab, nas, link, meter, rng):
     assert [(run.result()[0], run.result()[1]["loaded_bytes"]) for run in warm_ups] == [
         (0, total)
     ] * 2
-    assert all(figure(proxy, "stored_bytes") > 0 for proxy in proxies[:2])
+    assert all(cluster_stat(proxy, "stored_bytes") > 0 for proxy in proxies[:2])
     assert meter.take() < 1.2 * total
     assert proxies[0].status()["cache"]["blocks"]["files"] == 0
 
@@ -423,31 +434,31 @@ def test_hosts_share_the_work_of_warming_the_tier(lab, nas, link, meter, rng):
     assert read(proxies[2], "set/shard") == shard and meter.take() == 0
 
 
-def test_a_warm_up_in_the_background_fills_the_tier(nas, engine, pair):
+def test_a_warm_up_in_the_background_fills_the_tier(nas, redis, pair):
     Dataset(nas, "set", 10)
     code, report = warm(pair[0], "--background")
     assert (code, report["background"]) == (0, True)
-    wait_stored(engine, 10)
+    wait_stored(redis, 10)
 
 
 def test_a_warm_up_that_does_not_fit_is_refused_or_stopped(lab, nas, link, meter):
-    engine = Engine(lab, maxmemory="6mb")
-    (proxy,) = hosts(lab, engine, 1, shared(link))
+    redis = Redis(lab, maxmemory="6mb")
+    (proxy,) = start_caught_up_hosts(lab, redis, 1, shared(link))
     Dataset(nas, "set", 6, MIB)
     code, report = warm(proxy)
     assert (code, report["misfit"]["needed_bytes"], meter.total) == (4, 6 * MIB, 0)
 
     nas.path("/data/set/00000").unlink()
-    engine.run("SETRANGE", "ballast", 4 * MIB, "x")
+    redis.run("SETRANGE", "ballast", 4 * MIB, "x")
     code, report = warm(proxy)
     assert code == 4 and "ran out of room" in report["messages"][-1]
 
 
-def test_a_warm_up_says_why_it_cannot_use_the_tier(lab, nas, engine, link, pair):
+def test_a_warm_up_says_why_it_cannot_use_the_tier(lab, nas, redis, link, pair):
     Dataset(nas, "set", 1)
     alone = lab.proxy(export("/data", link))
-    (unnamed,) = hosts(
-        lab, engine, 1, export("/data", link), export("/more", link, cluster_name="x")
+    (unnamed,) = start_caught_up_hosts(
+        lab, redis, 1, export("/data", link), export("/more", link, cluster_name="x")
     )
     for proxy, cause in [(alone, "has no [cluster]"), (unnamed, "has no cluster_name")]:
         code, report = warm(proxy)
@@ -459,7 +470,7 @@ def test_a_warm_up_says_why_it_cannot_use_the_tier(lab, nas, engine, link, pair)
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1 and "only root" in done.stderr
 
-    engine.kill()
-    wait_for_engine(pair[0], "down")
+    redis.kill()
+    wait_for_redis(pair[0], "down")
     code, report = warm(pair[0])
     assert code == 1 and "engine does not answer" in report["messages"][-1]

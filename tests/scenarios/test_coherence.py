@@ -25,14 +25,14 @@ READ_ACCESS = 1
 class Site:
     """A daemon with links to two nodes, and a directory that neither of them has seen before."""
 
-    def __init__(self, lab, nodes, links_each=1, disguise=None, proxy=None, **settings):
+    def __init__(self, lab, nodes, links_each=1, quirk=None, proxy=None, **settings):
         self.name = secrets.token_hex(8)
         self.disk = nodes[0].path(f"/data/{self.name}")
         self.disk.mkdir()
         self.disk.chmod(0o777)
         self.links = [lab.link(node) for node in nodes for _ in range(links_each)]
-        if disguise:
-            disguise(self.links)
+        if quirk:
+            quirk(self.links)
         self.direct = [lab.direct(node=node).inside(self.name) for node in nodes]
         self.proxy = lab.proxy(export("/data", *self.links, **settings), **(proxy or {}))
         self.nfs = self.proxy.mount().inside(self.name)
@@ -66,7 +66,7 @@ class Site:
         (link,) = (x for x, count in zip(self.links, before) if x.count(procedure) > count)
         return link
 
-    def lose(self, link):
+    def take_down(self, link):
         link.refuse()
         self.proxy.wait_for(link, "down")
 
@@ -367,7 +367,7 @@ def test_a_file_whose_node_is_lost_and_comes_back(uncached, noticed):
         append_and_stat(uncached)
     nfs, file = uncached.nfs, uncached.put("file", b"data")
     writer = uncached.carrier(p.WRITE, lambda: nfs.write(file, 4, b"more", p.FILE_SYNC))
-    uncached.lose(writer)
+    uncached.take_down(writer)
     assert nfs.read(file, 4) == b"datamore"
     assert nfs.attrs(file).size == 8
     nfs.write(file, 8, b"last", p.FILE_SYNC)
@@ -384,7 +384,7 @@ def test_a_directory_whose_node_is_lost(uncached):
     moved = uncached.put("old")
     move = dict(dir=root, name="old", to_dir=root, to_name="kept")
     writer = uncached.carrier(p.RENAME, lambda: nfs.ok(p.RENAME, **move))
-    uncached.lose(writer)
+    uncached.take_down(writer)
     assert not exists(nfs, root, "old")
     assert nfs.find("kept") == moved
     mtime = nfs.attrs(root).mtime
@@ -450,7 +450,7 @@ def with_clocks_that_stand_still(links):
         {},
         {"ttl": "60s", "links_each": 2},
         {"cache": "no"},
-        {"cache": "no", "disguise": with_clocks_that_stand_still},
+        {"cache": "no", "quirk": with_clocks_that_stand_still},
     ],
     ids=["defaults", "ttl", "uncached", "coarse"],
 )
@@ -461,9 +461,9 @@ def test_random_changes_through_several_workers(lab, settings, seed):
         list(pool.map(change_at_random, mounts, range(3 * seed, 3 * seed + 3), [40] * 3))
 
 
-def coherent_site(lab, disguise=None):
+def coherent_site(lab, quirk=None):
     nodes = [lab.nas, lab.second_node]
-    return Site(lab, nodes, disguise=disguise, cache="no", routing="round-robin")
+    return Site(lab, nodes, quirk=quirk, cache="no", routing="round-robin")
 
 
 def test_a_coherent_nas_gets_no_further_calls(lab):
@@ -497,9 +497,9 @@ def with_clocks_that_differ(links):
     age_files(links[0], 5)
 
 
-@pytest.mark.parametrize("disguise", [None, with_clocks_that_differ, with_clocks_that_stand_still])
-def test_other_hosts_and_odd_clocks_raise_no_alarm(lab, disguise):
-    site = coherent_site(lab, disguise)
+@pytest.mark.parametrize("quirk", [None, with_clocks_that_differ, with_clocks_that_stand_still])
+def test_other_hosts_and_odd_clocks_raise_no_alarm(lab, quirk):
+    site = coherent_site(lab, quirk)
     nfs, file, path = site.nfs, site.put("file", b"data"), site.disk / "file"
     for size in 9, 2, 7, 0, 3:
         nfs.write(file, 0, b"x")
@@ -537,6 +537,6 @@ def test_a_clock_that_steps_back_raises_no_alarm(lab, lost):
         age_files(link, 3600)
     os.truncate(site.disk / "file", 1)
     if lost:
-        site.lose(writer)
+        site.take_down(writer)
     assert [site.nfs.attrs(file).size for _ in range(4)] == [1] * 4
     assert not site.status["incoherent"]

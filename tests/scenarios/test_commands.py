@@ -20,7 +20,7 @@ WARM = ("warm", "--metadata-only")
 NOBODY = 65534
 
 
-def start(lab, link, *more):
+def start_proxy(lab, link, *more):
     rule = section("rule sets", path="/data/sets", ttl="forever", dir_ttl="forever")
     return lab.proxy(export("/data", link), rule, *more)
 
@@ -28,7 +28,7 @@ def start(lab, link, *more):
 @pytest.fixture
 def proxy(lab, nas, link):
     nas.put("/data/sets/a/file", b"old")
-    return start(lab, link)
+    return start_proxy(lab, link)
 
 
 def command(proxy, *arguments):
@@ -79,10 +79,10 @@ def test_after_warm_an_open_costs_the_nas_nothing(proxy, nas, link):
     nfs = proxy.mount().acting_as(rpc.user(NOBODY, NOBODY, [NOBODY], socket.gethostname()))
     sets = nfs.find("sets")
     before = metadata_calls(link)
-    folder = nfs.ok(p.LOOKUP, dir=sets, name="b").handle
-    assert len(nfs.names(folder)) == 1200
+    directory = nfs.ok(p.LOOKUP, dir=sets, name="b").handle
+    assert len(nfs.names(directory)) == 1200
     for i in range(0, 1200, 50):
-        nfs.ok(p.ACCESS, handle=nfs.ok(p.LOOKUP, dir=folder, name=str(i)).handle, access=0x2D)
+        nfs.ok(p.ACCESS, handle=nfs.ok(p.LOOKUP, dir=directory, name=str(i)).handle, access=0x2D)
     nfs.ok(p.READLINK, handle=nfs.ok(p.LOOKUP, dir=sets, name="link").handle)
     assert metadata_calls(link) == before
 
@@ -99,12 +99,12 @@ def test_an_edit_shows_after(proxy, nas, nfs, verb, path):
 
 
 def test_refreshing_what_is_gone_succeeds(proxy, nas, nfs):
-    folder = nfs.find("sets/a")
+    directory = nfs.find("sets/a")
     nfs.find("sets/a/file")
     nas.path("/data/sets/a/file").unlink()
     code, summary = command(proxy, "refresh", SETS + "/a/file")
     assert code == 0 and "not on the NAS" in summary["messages"][0]
-    assert nfs.call(p.LOOKUP, dir=folder, name="file").status == p.Status.NOENT
+    assert nfs.call(p.LOOKUP, dir=directory, name="file").status == p.Status.NOENT
     assert command(proxy, *WARM, SETS + "/a/file")[0] == 1
 
 
@@ -143,7 +143,7 @@ def test_a_list_may_be_long_and_hold_any_bytes(proxy, nas, tmp_path):
 def test_it_says_where_warming_is_of_no_use(lab, nas, link):
     nas.put("/data/code/file")
     nas.put("/data/sets/off/file")
-    proxy = start(lab, link, section("rule off", path="/data/sets/off", cache="no"))
+    proxy = start_proxy(lab, link, section("rule off", path="/data/sets/off", cache="no"))
     for path, code, words in [
         ("localhost:/data/code", 0, "ttl is 0"),
         (SETS + "/off", 1, "not cached"),
@@ -158,7 +158,7 @@ def test_it_says_where_warming_is_of_no_use(lab, nas, link):
 def test_a_tree_that_does_not_fit(lab, nas, link):
     for i in range(6000):
         nas.put(f"/data/sets/{i % 20}/{i:0200}")
-    proxy = start(lab, link, section("cache", metadata_memory="1M"))
+    proxy = start_proxy(lab, link, section("cache", metadata_memory="1M"))
     code, summary = command(proxy, *WARM, SETS)
     assert (code, summary["outcome"]) == (4, "too_large")
     status = proxy.status()

@@ -1,4 +1,4 @@
-"""Nothing leads out of an export. Here it is a folder, so the NAS itself would let us out."""
+"""Nothing leads out of an export. Here it is a directory, so the NAS itself would let us out."""
 
 import pytest
 

@@ -12,8 +12,8 @@ from harness import protocol as p
 from harness.conf import export, rule
 from harness.wait import PATIENCE, wait_until
 
-ROOT, ADA, EVE = 0, 1001, 1002
-MAX_LOOSE = 64
+ROOT, ALICE, EVE = 0, 1001, 1002
+MAX_IDLE_CONNECTIONS = 64
 STATUS = b'{"command": "status"}\n'
 COMMANDS = "status view warm refresh drop measure enrol load unpin datasets".split()
 
@@ -109,10 +109,10 @@ def test_fields_of_any_type_get_a_reply(connect, rng):
         assert outcome(connect(rng.choice([ROOT, EVE])), request)
 
 
-def test_idle_and_dripping_clients_are_sent_away_but_a_command_is_not(connect, nas, link):
+def test_idle_and_dripping_clients_are_disconnected_but_a_command_is_not(connect, nas, link):
     nas.put("/data/sets/file")
     hold = link.replies.hold(p.LOOKUP)
-    running, idle, dripping = connect(ADA), connect(EVE), connect(EVE)
+    running, idle, dripping = connect(ALICE), connect(EVE), connect(EVE)
     running.sendall(line_of(command="warm", paths=below("sets")))
 
     def drip():
@@ -126,32 +126,34 @@ def test_idle_and_dripping_clients_are_sent_away_but_a_command_is_not(connect, n
     assert outcome(running)["result"]["notes"] == []
 
 
-def test_a_crowd_pushes_out_only_its_own(proxy, connect, connect_many, nas, link):
+def test_a_flood_of_connections_evicts_only_those_of_the_same_user(
+    proxy, connect, connect_many, nas, link
+):
     nas.put("/data/sets/file")
     hold = link.replies.hold(p.LOOKUP)
-    running = connect(ADA)
+    running = connect(ALICE)
     running.sendall(line_of(command="warm", paths=below("sets")))
     hold.wait()
-    waiting = [connect(ROOT), connect(ADA)]
+    waiting = [connect(ROOT), connect(ALICE)]
 
-    crowd = connect_many(EVE, 5 * MAX_LOOSE)
-    for never_reads in crowd[:MAX_LOOSE]:
+    flood = connect_many(EVE, 5 * MAX_IDLE_CONNECTIONS)
+    for never_reads in flood[:MAX_IDLE_CONNECTIONS]:
         with contextlib.suppress(BrokenPipeError):
             never_reads.send(STATUS)
     assert "exports" in outcome(connect(ROOT), STATUS)
     for control in waiting:
         assert "exports" in outcome(control, STATUS)
-    assert sum(not is_closed(control) for control in crowd) <= MAX_LOOSE
+    assert sum(not is_closed(control) for control in flood) <= MAX_IDLE_CONNECTIONS
     hold.lift()
     assert outcome(running)["result"]["notes"] == []
 
 
 def test_no_reply_names_what_its_user_may_not_list(proxy, connect, nas):
-    for folder, mode in ("closed", 0o700), ("blind", 0o711):
-        nas.put(f"/data/sets/{folder}/secret-folder/secret-file", b"data")
-        nas.put(f"/data/sets/{folder}/secret-file", b"data")
-        nas.path(f"/data/sets/{folder}/secret-file").chmod(0o600)
-        nas.path(f"/data/sets/{folder}").chmod(mode)
+    for directory, mode in ("closed", 0o700), ("blind", 0o711):
+        nas.put(f"/data/sets/{directory}/secret-folder/secret-file", b"data")
+        nas.put(f"/data/sets/{directory}/secret-file", b"data")
+        nas.path(f"/data/sets/{directory}/secret-file").chmod(0o600)
+        nas.path(f"/data/sets/{directory}").chmod(mode)
     for path in "", "/closed/secret-folder", "/blind/secret-folder":
         done = proxy.run("nfsplus", "warm", "--pin=job", f"localhost:/data/sets{path}")
         assert done.returncode == 0, done.stderr

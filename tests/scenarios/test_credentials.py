@@ -79,24 +79,24 @@ def test_an_export_whose_root_is_closed_to_root_serves_its_owner(lab, nas, link)
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
-def test_a_high_source_port_is_not_believed(proxy, link, nfs, address):
-    stranger = proxy.connect(address, reserved=False)
+def test_a_high_source_port_is_not_trusted(proxy, link, nfs, address):
+    unprivileged = proxy.connect(address, reserved=False)
     with pytest.raises(rpc.RpcError, match="AUTH_TOOWEAK"):
-        stranger.call(p.MKDIR, dir=nfs.root, name="folder")
+        unprivileged.call(p.MKDIR, dir=nfs.root, name="folder")
     with pytest.raises(rpc.RpcError, match="AUTH_TOOWEAK"):
-        stranger.call(p.GETATTR, handle=nfs.root)
+        unprivileged.call(p.GETATTR, handle=nfs.root)
     assert link.count(p.MKDIR) == 0
     assert succeeded(proxy.connect(address).start(p.GETATTR, handle=nfs.root))
 
 
 @pytest.mark.parametrize("udp", [False, True], ids=["tcp", "udp"])
 def test_a_high_source_port_may_look_but_not_mount(proxy, udp):
-    stranger = proxy.connect(reserved=False, udp=udp)
-    stranger.call(p.MOUNT_NULL)
-    stranger.call(p.DUMP)
-    assert [entry.path for entry in stranger.call(p.EXPORT)] == ["/data"]
+    unprivileged = proxy.connect(reserved=False, udp=udp)
+    unprivileged.call(p.MOUNT_NULL)
+    unprivileged.call(p.DUMP)
+    assert [entry.path for entry in unprivileged.call(p.EXPORT)] == ["/data"]
     with pytest.raises(rpc.RpcError, match="AUTH_TOOWEAK"):
-        stranger.call(p.MNT, path="/data")
+        unprivileged.call(p.MNT, path="/data")
 
 
 def test_a_high_source_port_may_ping(proxy):

@@ -39,7 +39,7 @@ class Report:
     def levels(self, check, subject=""):
         return [finding["level"] for finding in self.of(check, subject)]
 
-    def says(self, check, subject=""):
+    def text(self, check, subject=""):
         return "\n".join(f"{f['level']}: {f['text']}" for f in self.of(check, subject))
 
 
@@ -62,8 +62,8 @@ def switch(lab):
         address, family = ("::", 2049), socket.AF_INET6
         lab.enter_context(socket.create_server(address, family=family, dualstack_ipv6=True))
     for name in ("all", "a", "b"):
-        for knob in ("rp_filter", "arp_ignore", "arp_filter"):
-            sysctl(f"conf/{name}/{knob}", 0)
+        for setting in ("rp_filter", "arp_ignore", "arp_filter"):
+            sysctl(f"conf/{name}/{setting}", 0)
     sh(f"ip link set dev a up; ip link set dev b up; ip address add {FIRST}/24 dev a")
     return far
 
@@ -71,29 +71,29 @@ def switch(lab):
 def test_mtu(lab, switch):
     sh("ip address add fd00::1/64 dev a nodad")
     daemon = lab.daemon(export("/data", SERVER, "fd00::9"))
-    assert doctor(daemon).says("mtu").count("ok: packets of 9000 bytes") == 2
+    assert doctor(daemon).text("mtu").count("ok: packets of 9000 bytes") == 2
 
     with switch.entered():
         sh("ip link set sw mtu 1500")
-    assert doctor(daemon).says("mtu").count("but the path takes only 1500") == 2
+    assert doctor(daemon).text("mtu").count("but the path takes only 1500") == 2
 
     with switch.entered():
         sh("ip link set sw mtu 9000; ip link set to-a mtu 1500")
     sh("ip link set dev a gso_max_segs 1")
     report = doctor(daemon)
     assert report.levels("link") == ["ok", "ok"]
-    assert report.says("mtu").count("problem: small packets pass, but one of 9000 bytes") == 2
+    assert report.text("mtu").count("problem: small packets pass, but one of 9000 bytes") == 2
 
 
-def test_following_the_advice_mends_two_interfaces_on_one_subnet(lab, switch):
+def test_following_the_advice_fixes_two_interfaces_on_one_subnet(lab, switch):
     sh(f"ip address add {SECOND}/24 dev b")
     daemon = lab.daemon(export("/data", SERVER))
-    assert "note: b is on the same subnet as a" in doctor(daemon).says("return-path")
+    assert "note: b is on the same subnet as a" in doctor(daemon).text("return-path")
 
     daemon.configure(export("/data", SERVER, local=f"{FIRST}, {SECOND}"))
     report = doctor(daemon)
-    assert "warning: b is on the same subnet as a and answers ARP" in report.says("return-path")
-    assert "warning: calls leave by a" in report.says("return-path", SECOND)
+    assert "warning: b is on the same subnet as a and answers ARP" in report.text("return-path")
+    assert "warning: calls leave by a" in report.text("return-path", SECOND)
 
     sysctl("conf/all/arp_ignore", 1)
     sysctl("conf/all/arp_announce", 2)
@@ -102,14 +102,14 @@ def test_following_the_advice_mends_two_interfaces_on_one_subnet(lab, switch):
         sh("ip neighbour flush all")
     report = doctor(daemon)
     assert (report.levels("link", FIRST), report.levels("link", SECOND)) == (["ok"], ["problem"])
-    (detour,) = report.of("return-path", SECOND)
-    assert detour["level"] == "problem" and "rp_filter" in detour["text"]
+    (finding,) = report.of("return-path", SECOND)
+    assert finding["level"] == "problem" and "rp_filter" in finding["text"]
 
-    sh(detour["mend"].removeprefix("route by source:"))
+    sh(finding["mend"].removeprefix("route by source:"))
     sh("ip link set dev b mtu 1500")
     report = doctor(daemon)
     assert report.levels("link") == report.levels("return-path") == ["ok", "ok"]
-    assert report.says("mtu", SECOND) == "warning: b has an MTU of 1500, but a has 9000"
+    assert report.text("mtu", SECOND) == "warning: b has an MTU of 1500, but a has 9000"
 
 
 def test_links_without_a_daemon(lab, link):
@@ -120,8 +120,8 @@ def test_links_without_a_daemon(lab, link):
     report = doctor(daemon)
     assert report.levels("daemon") == ["problem"]
     assert report.levels("link", link.address) == ["ok"]
-    assert "refused" in report.says("link", "127.0.0.99")
-    assert "problem: it has no address" in report.says("link", "nowhere.invalid")
+    assert "refused" in report.text("link", "127.0.0.99")
+    assert "problem: it has no address" in report.text("link", "nowhere.invalid")
     assert "add a route" in report.of("link", f"/data at {SERVER}")[0]["mend"]
     assert "take it out of local" in report.of("link", "/more")[0]["mend"]
 
@@ -130,7 +130,7 @@ def test_a_conf_file_that_was_not_reloaded(lab, link):
     daemon = lab.proxy(export("/data", link), locks="local")
     assert doctor(daemon).levels("conf") == ["ok"]
     daemon.configure(export("/data", link, read_only="yes"))
-    assert doctor(daemon).says("conf") == "warning: it differs from what the daemon has read"
+    assert doctor(daemon).text("conf") == "warning: it differs from what the daemon has read"
     assert daemon.run("nfsplus", "reload").returncode == 0
     assert doctor(daemon).levels("conf") == ["ok"]
 
@@ -150,12 +150,12 @@ def test_a_running_daemon_as_an_ordinary_user(lab):
     words = [*command, "doctor", "--json"]
     report = Report(subprocess.run(words, capture_output=True, timeout=PATIENCE, **nobody))
     assert report.levels("daemon") == report.levels("link", a.address) == ["ok"]
-    assert report.says("link", b.address).startswith("problem: it is down")
-    assert "without CAP_IPC_LOCK" in report.says("capabilities")
-    assert "problem: any user may bind ports from 80" in report.says("low-ports")
+    assert report.text("link", b.address).startswith("problem: it is down")
+    assert "without CAP_IPC_LOCK" in report.text("capabilities")
+    assert "problem: any user may bind ports from 80" in report.text("low-ports")
     assert report.levels("disk") == ["skipped", "skipped"]
 
-    second = doctor(daemon).says("disk", f"{disk}/2")
+    second = doctor(daemon).text("disk", f"{disk}/2")
     assert "it is in memory" in second and f"the same device as {disk}/1" in second
 
 
@@ -169,4 +169,4 @@ def test_a_dead_disk_does_not_hang_it(lab, link):
             report = doctor(lab.daemon(export("/data", link), section("cache", dirs=disk)))
         finally:
             namespaces.unmount(disk)
-    assert report.says("disk") == "problem: it has not answered for 3 s"
+    assert report.text("disk") == "problem: it has not answered for 3 s"

@@ -26,7 +26,7 @@ def proxy(lab, a, b):
     return lab.proxy(export("/data", a, b, routing="round-robin", link_timeout="1m"))
 
 
-def order(proxy, command, server, *options):
+def run_for_server(proxy, command, server, *options):
     return proxy.run("nfsplus", command, str(server), *options)
 
 
@@ -39,7 +39,7 @@ def test_a_drained_controller_may_die(nas, proxy, a, nfs):
     file = nfs.create("file")
     verifiers = write_to_both(nfs, file)
     assert a.count(p.WRITE) > 0
-    assert order(proxy, "drain", a).returncode == 0
+    assert run_for_server(proxy, "drain", a).returncode == 0
     assert a.count(p.COMMIT) == 1
 
     before = a.count(p.WRITE)
@@ -51,7 +51,7 @@ def test_a_drained_controller_may_die(nas, proxy, a, nfs):
     assert proxy.run("nfsplus-status").returncode == 0
 
     a.listen()
-    assert order(proxy, "resume", a).returncode == 0
+    assert run_for_server(proxy, "resume", a).returncode == 0
     proxy.wait_for(a, "up")
     wait_until(lambda: write_to_both(nfs, file) and a.count(p.WRITE) > before, "a write to it")
 
@@ -61,11 +61,11 @@ def test_it_waits_for_a_call_in_flight(proxy, a, nfs):
     held = a.replies.hold(p.WRITE)
     writes = [nfs.start_write(file, n, b"x", p.FILE_SYNC) for n in range(2)]
     held.wait()
-    done = order(proxy, "drain", a, "--timeout", "500ms", "--json")
+    done = run_for_server(proxy, "drain", a, "--timeout", "500ms", "--json")
     assert (done.returncode, json.loads(done.stdout)["outcome"]) == (5, "timed_out")
     assert "1 call in flight" in done.stderr
     held.lift()
-    assert order(proxy, "drain", a).returncode == 0
+    assert run_for_server(proxy, "drain", a).returncode == 0
     assert [succeeded(write).count for write in writes] == [1, 1]
 
 
@@ -73,15 +73,15 @@ def test_it_waits_for_the_commit(proxy, a, nfs):
     file = nfs.create("file")
     verifiers = write_to_both(nfs, file)
     held = a.calls.hold(p.COMMIT)
-    done = order(proxy, "drain", a, "--timeout", "1s")
+    done = run_for_server(proxy, "drain", a, "--timeout", "1s")
     assert done.returncode == 5 and "1 file uncommitted" in done.stderr
     held.lift()
-    assert order(proxy, "drain", a).returncode == 0
+    assert run_for_server(proxy, "drain", a).returncode == 0
     assert verifiers == {nfs.commit(file)}
 
 
 def test_it_outlasts_a_reload_and_a_restart(proxy, a, b):
-    assert order(proxy, "drain", a).returncode == 0
+    assert run_for_server(proxy, "drain", a).returncode == 0
     assert proxy.run("nfsplus", "reload").returncode == 0
     proxy.kill()
     proxy.start()
@@ -90,7 +90,7 @@ def test_it_outlasts_a_reload_and_a_restart(proxy, a, b):
     write_to_both(nfs, nfs.create("file"))
     assert (proxy.link(a)["state"], a.count(p.WRITE)) == ("drained", 0)
 
-    assert order(proxy, "resume", a).returncode == 0
+    assert run_for_server(proxy, "resume", a).returncode == 0
     proxy.restart()
     proxy.wait_all_up()
 
@@ -104,7 +104,7 @@ def test_the_stored_format(proxy, a, b):
 
 
 def test_a_server_that_leaves_the_conf_file_is_forgotten(proxy, a, b):
-    assert order(proxy, "drain", a).returncode == 0
+    assert run_for_server(proxy, "drain", a).returncode == 0
     for servers in ([b], [a, b]):
         proxy.configure(export("/data", *servers, link_timeout="1m"))
         assert proxy.run("nfsplus", "reload").returncode == 0
@@ -117,7 +117,7 @@ def test_it_outlasts_another_spelling(lab, a, b, to_name):
     first, second = (a, "controller") if to_name else ("controller", a)
     proxy = lab.proxy(export("/data", first, b))
     proxy.wait_for(a, "up")
-    assert order(proxy, "drain", first).returncode == 0
+    assert run_for_server(proxy, "drain", first).returncode == 0
     proxy.configure(export("/data", second, b))
     assert proxy.run("nfsplus", "reload").returncode == 0
     outlast(0.6)
@@ -130,7 +130,7 @@ def test_it_outlasts_a_reload_while_the_name_does_not_resolve(lab, a, b):
     namespaces.set_hosts({"controller": [str(a)]})
     proxy = lab.proxy(export("/data", "controller", b))
     proxy.wait_for(a, "up")
-    assert order(proxy, "drain", a).returncode == 0
+    assert run_for_server(proxy, "drain", a).returncode == 0
     namespaces.set_hosts({})
     proxy.restart()
     assert proxy.run("nfsplus", "reload").returncode == 0
@@ -138,39 +138,39 @@ def test_it_outlasts_a_reload_while_the_name_does_not_resolve(lab, a, b):
     assert str(a) in (proxy.state_dir / "drained.json").read_text()
 
 
-def test_a_server_that_stands_in_for_its_successor_is_not_drained(lab, a, b):
+def test_a_removed_server_is_not_drained_until_its_replacement_is_up(lab, a, b):
     successor, more = lab.link(), export("/more", a, b)
     successor.refuse()
     proxy = lab.proxy(export("/data", a), more)
     proxy.configure(export("/data", successor) + more)
     assert proxy.run("nfsplus", "reload").returncode == 0
-    done = order(proxy, "drain", a)
+    done = run_for_server(proxy, "drain", a)
     assert done.returncode == 1 and "/data has no other link up" in done.stderr
 
 
 def test_the_last_link_is_not_drained(proxy, a, b, nfs):
-    assert order(proxy, "drain", a).returncode == 0
-    done = order(proxy, "drain", b)
+    assert run_for_server(proxy, "drain", a).returncode == 0
+    done = run_for_server(proxy, "drain", b)
     assert done.returncode == 1 and "/data has no other link up" in done.stderr
     nfs.create("file")
 
 
 def test_status_warns_of_an_export_that_is_left_with_drained_servers(lab, a, b):
     proxy = lab.proxy(export("/data", a, b), locks="local")
-    assert order(proxy, "drain", a).returncode == 0
+    assert run_for_server(proxy, "drain", a).returncode == 0
     assert proxy.status()["warnings"] == []
     proxy.configure(export("/data", a))
     assert proxy.run("nfsplus", "reload").returncode == 0
     assert "/data: all its servers are drained" in proxy.status()["warnings"][0]
     proxy.restart()
     assert "/data: all its servers are drained" in proxy.status()["warnings"][0]
-    assert order(proxy, "resume", a).returncode == 0
+    assert run_for_server(proxy, "resume", a).returncode == 0
     assert proxy.status()["warnings"] == []
 
 
 @pytest.mark.parametrize("command", ["drain", "resume"])
 @pytest.mark.parametrize("server", ["::1", "", "no\x1b[2Jhost"])
 def test_an_unknown_server(proxy, command, server):
-    done = order(proxy, command, server)
+    done = run_for_server(proxy, command, server)
     assert done.returncode == 1 and "no export has that server" in done.stderr
     assert "\x1b" not in done.stderr

@@ -87,8 +87,8 @@ def test_an_xid_that_comes_with_other_arguments_or_another_caller_is_no_copy(nfs
     nfs.ok(p.MKDIR, xid=7, dir=nfs.root, name="one")
     nfs.ok(p.MKDIR, xid=7, dir=nfs.root, name="two")
     assert nfs.names(nfs.root) == ["one", "two"]
-    stranger = nfs.acting_as(rpc.user(1000, 1000))
-    assert stranger.start(p.MKDIR, xid=7, dir=nfs.root, name="one").outcome() != "OK"
+    other_user = nfs.acting_as(rpc.user(1000, 1000))
+    assert other_user.start(p.MKDIR, xid=7, dir=nfs.root, name="one").outcome() != "OK"
 
 
 def test_a_late_copy_of_a_write_does_not_undo_the_next(proxy, nfs):

@@ -12,7 +12,7 @@ BLOCK = 1 << 16
 
 def cut(link):
     link.cut()
-    return link.mend
+    return link.restore
 
 
 def silence(link):
@@ -49,21 +49,21 @@ def data_of(reads):
 @pytest.mark.threaded
 @each_fault
 @pytest.mark.parametrize("routing", ["adaptive", "round-robin"])
-def test_reads_move_off_a_dying_link_and_return_when_it_is_mended(lab, content, fault, routing):
+def test_reads_move_off_a_dying_link_and_return_when_it_is_restored(lab, content, fault, routing):
     a, b = lab.links(2)
     proxy = lab.proxy(conf(a, b, routing=routing), threads=2)
     nfs = proxy.mount()
     file = nfs.find("file")
-    lost, gate = a.replies.drop(p.READ), b.replies.hold(p.READ)
+    lost, hold = a.replies.drop(p.READ), b.replies.hold(p.READ)
     reads = start_reads(nfs, file) + start_reads(proxy.mount(), file)
     lost.wait()
-    mend = fault(a)
-    gate.lift()
+    restore = fault(a)
+    hold.lift()
     assert data_of(reads) == content * 2
     proxy.wait_for(a, "down", reason=".")
 
     lost.lift()
-    mend()
+    restore()
     proxy.wait_for(a, "up")
     a.log.clear()
     wait_until(lambda: data_of(start_reads(nfs, file)) and a.count(p.READ), "reads over A")
@@ -72,14 +72,14 @@ def test_reads_move_off_a_dying_link_and_return_when_it_is_mended(lab, content, 
 @each_fault
 def test_the_first_address_is_dead_at_start(lab, content, fault):
     a, b = lab.links(2)
-    mend = fault(a)
+    restore = fault(a)
     proxy = lab.daemon(conf(a, b))
     proxy.start()
     nfs = proxy.mount()
     file = nfs.find("file")
     assert data_of(start_reads(nfs, file)) == content
     assert proxy.link(a)["state"] == "down"
-    mend()
+    restore()
     proxy.wait_for(a, "up")
     assert data_of(start_reads(nfs, file)) == content
     assert a.count(p.READ) > 0
@@ -126,13 +126,13 @@ def test_calls_wait_out_the_loss_of_the_only_link(lab, link, content, fault):
     proxy = lab.proxy(conf(link))
     nfs = proxy.mount()
     file = nfs.find("file")
-    mend = fault(link)
+    restore = fault(link)
     reads = start_reads(nfs, file)
     proxy.wait_for(link, "down")
     mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
     nfs.call(p.NULL)
     assert not any(pending.done for pending in [*reads, mkdir])
-    mend()
+    restore()
     assert data_of(reads) == content
     assert succeeded(mkdir)
 
@@ -172,7 +172,7 @@ def test_a_write_whose_reply_was_lost_completes_once_its_link_is_back(nas, proxy
     assert nas.path("/data/file").read_bytes() == b"hello"
 
 
-def test_a_nas_that_thaws_keeps_its_calls_while_its_disks_catch_up(lab, link):
+def test_a_nas_that_resumes_keeps_its_calls_while_its_disks_catch_up(lab, link):
     proxy = lab.proxy(export("/data", link, link_timeout="4s"))
     nfs = proxy.mount()
     file = nfs.create("file")

@@ -35,14 +35,26 @@ def warm(proxy, *arguments):
 
 def test_every_path_has_a_valid_label_of_its_own(nas, link, proxy):
     nas_quirks.age_files(link)
-    folders = ["a/b", "a.b", "a b", "a-b", "A-b", "a\nb=c", "a\\x0ab=c", "_", "猫", "犬", "\udcff"]
-    folders += ["x" * 58, "x" * 59, "x" * 60]
-    for folder in folders:
-        nas.put(f"/data/{folder}/file", b"data")
-    for half in folders[:7], folders[7:]:
-        warm(proxy, *(f"localhost:/data/{folder}" for folder in half))
+    directories = [
+        "a/b",
+        "a.b",
+        "a b",
+        "a-b",
+        "A-b",
+        "a\nb=c",
+        "a\\x0ab=c",
+        "_",
+        "猫",
+        "犬",
+        "\udcff",
+    ]
+    directories += ["x" * 58, "x" * 59, "x" * 60]
+    for directory in directories:
+        nas.put(f"/data/{directory}/file", b"data")
+    for half in directories[:7], directories[7:]:
+        warm(proxy, *(f"localhost:/data/{directory}" for directory in half))
     found = names(proxy)
-    assert len(set(found)) == len(folders) and all(map(VALID_NAME.fullmatch, found))
+    assert len(set(found)) == len(directories) and all(map(VALID_NAME.fullmatch, found))
     assert {"data.a.b", "data.a-b", "data." + "x" * 58} < set(found)
     for path in "/data/a b", "localhost:/data//猫/", "/data/a\\x0ab=c":
         assert features("--label", path).stdout.strip().removeprefix(PREFIX) in found

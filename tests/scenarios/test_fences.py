@@ -112,7 +112,7 @@ class Stall:
         self.link.calls = Rules()
         self._rest = self.link.go_silent()
 
-    def thaw(self):
+    def resume(self):
         self._first.lift()
         self._rest.lift()
 
@@ -136,18 +136,18 @@ def lose(links, nfs, mutation):
     return link
 
 
-def state(proxy):
+def export_status(proxy):
     (data,) = proxy.status()["exports"]
     return data
 
 
 def wait_until_held(proxy, pending):
-    wait_until(lambda: state(proxy)["held"] or pending.done, "status to show a held call")
+    wait_until(lambda: export_status(proxy)["held"] or pending.done, "status to show a held call")
     assert not pending.done
 
 
 def wait_for_no_fence(proxy):
-    wait_until(lambda: state(proxy)["fences"] == 0, "the fences to end")
+    wait_until(lambda: export_status(proxy)["fences"] == 0, "the fences to end")
 
 
 def contents(nas):
@@ -178,7 +178,7 @@ def test_a_conflicting_call_waits_for_the_first_copy(
     stall = abandon(links, nfs, earlier)
     pending = later(proxy.resume(nfs))
     wait_until_held(proxy, pending)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     wait_for_no_fence(proxy)
     assert contents(nas).get(name, "absent") == expected
@@ -190,7 +190,7 @@ def test_no_timer_ends_a_fence(nas, proxy, links, nfs):
     proxy.wait_for(stall.link, "down")
     outlast(2 * CHECK_TIME)
     assert not pending.done
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert contents(nas)["file"] == b"new....."
 
@@ -199,8 +199,8 @@ def test_calls_that_a_late_write_cannot_undo_go_on(nas, proxy, links, nfs):
     stall = abandon(links, nfs, write)
     for later in (write, append, write_beside, extend, chmod, mkdir, move_file):
         succeeded(later(nfs))
-    assert state(proxy)["fences"] == 1
-    stall.thaw()
+    assert export_status(proxy)["fences"] == 1
+    stall.resume()
     wait_for_no_fence(proxy)
     assert contents(nas)["final"] == b"oldnewd more".ljust(100, b"\0")
 
@@ -226,7 +226,7 @@ def test_a_checkpoint_under_a_new_name_never_waits_for_a_stalled_node(
         finish(nfs.start(p.COMMIT, handle=file))
         finish(rename(nfs, f"model{step}.tmp", "model"))
         finish(rename(nfs, f"step{step}.tmp", f"step{step}"))
-    stall.thaw()
+    stall.resume()
     wait_for_no_fence(proxy)
     assert contents(nas) == expected | {"model": b"weights 1", "step0": None, "step1": None}
 
@@ -258,7 +258,7 @@ def test_the_next_run_removes_only_what_a_late_creation_has_made(
     else:
         succeeded(theirs(lab.direct()))
     proxy.start()
-    stall.thaw()
+    stall.resume()
     wait_for_no_fence(proxy)
     assert nas.path("/data/final").exists()
     assert nas.path("/data/new").exists() == (maker == "another host")
@@ -269,7 +269,7 @@ def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy,
     succeeded(rename(nfs, "directory", "first"))
     pending = mkdir(nfs)
     wait_until_held(proxy, pending)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert nas.path("/data/first").is_dir() and nas.path("/data/directory").is_dir()
 
@@ -296,7 +296,7 @@ def test_a_node_that_loses_a_creation_gets_neither_its_retry_nor_its_rename(
         for call in link.seen()
         if call.procedure in procedures and call.args.name == "new"
     ] == [stall.call]
-    stall.thaw()
+    stall.resume()
 
 
 def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, nas):
@@ -309,9 +309,9 @@ def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, na
     pending = rename(nfs, "new")
     move.begin()
     wait_until_held(proxy, pending)
-    creation.thaw()
+    creation.resume()
     succeeded(pending)  # over another link, now that its source cannot be made again
-    move.thaw()
+    move.resume()
     wait_for_no_fence(proxy)
     assert contents(nas) == {"final": b"weights"}
 
@@ -323,7 +323,7 @@ def test_a_held_removal_does_not_hit_what_takes_the_name_later(nas, proxy, links
     wait_until_held(proxy, nfs.start(p.REMOVE, dir=nfs.root, name="final"))
     pending = rename(proxy.resume(nfs))
     outlast(0.3)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     wait_for_no_fence(proxy)
     assert contents(nas)["final"] == b"draft"
@@ -334,7 +334,7 @@ def test_a_held_truncation_does_not_cut_off_later_writes(nas, proxy, links, nfs)
     wait_until_held(proxy, truncate(nfs))
     pending = write(nfs, b"later", 8)
     outlast(0.3)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert contents(nas)["file"] == bytes(8) + b"later"
 
@@ -345,7 +345,7 @@ def test_a_fence_holds_for_another_export_of_the_same_files(lab, nas, links):
     proxy.wait_for(stall.link, "down", export="/other")
     pending = rewrite(proxy.mount("/other"))
     outlast(0.3)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     wait_until(lambda: proxy.status()["exports"][0]["fences"] == 0, "the fence to end")
     assert contents(nas)["file"] == b"new....."
@@ -370,7 +370,7 @@ def test_a_call_whose_retry_fails_does_not_succeed_later(nas, proxy, links, nfs)
     wait_until(lambda: links.count(p.RMDIR) == 2, "the retry")
     wait_until_held(proxy, pending)
     nas.path("/data/empty/file").unlink()
-    stall.thaw()
+    stall.resume()
     assert pending.outcome() == "OK"
     assert "empty" not in contents(nas)
 
@@ -380,14 +380,14 @@ def test_a_mutation_whose_effect_shows_leaves_no_fence(proxy, links, nfs):
     pending = rename(nfs)
     links.carrier(loss).refuse()
     succeeded(pending)
-    assert state(proxy)["fences"] == 0
+    assert export_status(proxy)["fences"] == 0
 
 
 def test_status_says_what_a_call_waits_for(proxy, links, nfs):
     stall = abandon(links, nfs, write)
     pending = truncate(nfs)
     wait_until_held(proxy, pending)
-    (held,) = state(proxy)["held"]
+    (held,) = export_status(proxy)["held"]
     assert (held["call"], held["path"], held["abandoned"]) == ("SETATTR", "/data/file", "WRITE")
     assert (held["server"], held["waits_for"]) == (stall.link.address, "reply")
     assert held["node"] == proxy.link(stall.link)["node"]
@@ -397,7 +397,7 @@ def test_status_says_what_a_call_waits_for(proxy, links, nfs):
     assert json.loads(as_nobody.stdout)["exports"][0]["held"][0]["path"] is None
     command = f"nfsplus declare-dead {stall.link}"
     wait_until(lambda: command in "".join(proxy.status()["warnings"]), "status to name a way out")
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
 
 
@@ -415,7 +415,7 @@ def test_an_operator_declares_a_node_dead(proxy, links, nfs, connection):
     unknown = proxy.run("nfsplus", "declare-dead", "127.0.0.99")
     assert unknown.returncode == 1 and "no export has that server" in unknown.stderr
     assert proxy.run("nfsplus", "declare-dead", str(other)).returncode == 0
-    assert state(proxy)["fences"] == 1
+    assert export_status(proxy)["fences"] == 1
 
     done = proxy.run("nfsplus", "--json", "declare-dead", str(stall.link))
     assert (done.returncode, json.loads(done.stdout)["fences"]) == (0, 1)
@@ -428,7 +428,7 @@ def test_after_a_lost_connection_the_node_must_answer_for_the_file(nas, proxy, l
     pending = rewrite(nfs)
     busy_disks.wait()
     outlast(CHECK_TIME + 1)
-    assert state(proxy)["held"][0]["waits_for"] == "node"
+    assert export_status(proxy)["held"][0]["waits_for"] == "node"
     caught_up = time.monotonic()
     busy_disks.lift()
     succeeded(pending)
@@ -450,7 +450,7 @@ def test_a_fence_outlives_the_daemon(proxy, links, nfs, earlier, later, end):
     pending = later(nfs)
     wait_until_held(proxy, pending)
     thawed = time.monotonic()
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert time.monotonic() >= thawed + CHECK_TIME
 
@@ -465,7 +465,7 @@ def test_a_write_that_the_daemon_was_killed_under_is_fenced(proxy, links, nfs):
     succeeded(nfs.connection.repeat(first.call))
     pending = rewrite(nfs)
     wait_until_held(proxy, pending)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert nfs.read(nfs.find("file")) == b"new....."
 
@@ -475,7 +475,7 @@ def test_a_restart_with_nothing_under_way_holds_nothing_back(proxy, nfs, end):
     succeeded(write(nfs))
     getattr(proxy, end)()
     proxy.start()
-    assert state(proxy)["fences"] == 0
+    assert export_status(proxy)["fences"] == 0
     succeeded(rewrite(proxy.resume(nfs)))
 
 
@@ -506,7 +506,7 @@ def test_writes_behind_a_fence_leave_buffers_to_other_files(lab, links):
     other = nfs.create("other")
     for n in range(16):
         nfs.write(other, n << 20, block)
-    stall.thaw()
+    stall.resume()
     assert {pending.outcome() for pending in fenced} == {"OK", "JUKEBOX"}
 
 
@@ -534,7 +534,7 @@ def test_bytes_queued_on_a_dead_link_never_arrive(lab, nas, end):
     pending = rewrite(nfs)
     waits_for = "packets" if end == "timeout" else "node"
     wait_until(
-        lambda: [held["waits_for"] for held in state(proxy)["held"]] == [waits_for],
+        lambda: [held["waits_for"] for held in export_status(proxy)["held"]] == [waits_for],
         "the connection to be reset",
     )
     assert network.bytes_queued_for(a.address) < 1000

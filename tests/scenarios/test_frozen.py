@@ -1,6 +1,6 @@
 """What a release has stored opens whole: its conf file, state, cache disk and file handles.
 
-Each folder in frozen/ was left by one version, and is never changed. FREEZE=NAME adds one.
+Each directory in frozen/ was left by one version, and is never changed. FREEZE=NAME adds one.
 """
 
 import hashlib
@@ -14,14 +14,14 @@ import pytest
 from harness import protocol as p
 from harness import rpc
 from harness.blocks import Meter, wait_loaded
-from harness.caching import for_free
+from harness.caching import no_nas_calls
 from harness.client import Client
 from harness.nas_quirks import fix_identities
 
 FROZEN = Path(__file__).parent / "frozen"
 HOME = Path("/run/frozen")
 FILES = {"set/empty": 0, "set/small": 100, "set/inner/naïve name": 9000, "plain": 5000}
-FOLDERS = ["set", "set/inner"]
+DIRECTORIES = ["set", "set/inner"]
 READER = rpc.user(1001, 1001)
 
 CONF = f"""\
@@ -66,7 +66,7 @@ def links(lab, nas):
         nas.put(f"/data/{name}", content(name))
     nas.path("/data/set/link").symlink_to("small")
     direct = lab.direct()
-    handles = [direct.root, *map(direct.find, [*FOLDERS, *FILES, "set/link"])]
+    handles = [direct.root, *map(direct.find, [*DIRECTORIES, *FILES, "set/link"])]
     bundle = lab.bundle(3)
     fix_identities(bundle, [(handle, direct.attrs(handle).fileid) for handle in handles])
     HOME.mkdir()
@@ -74,7 +74,7 @@ def links(lab, nas):
     return bundle
 
 
-def start(lab, conf):
+def start_proxy(lab, conf):
     proxy = lab.daemon(control=HOME / "control.sock")
     proxy.conf_file.write_text(conf)
     proxy.port = 294  # the default
@@ -84,14 +84,14 @@ def start(lab, conf):
     return proxy
 
 
-def survey(nfs, handles):
+def describe(nfs, handles):
     """What a client that holds these handles sees."""
     seen = {}
     for name, handle in handles.items():
         attrs = nfs.attrs(handle)
         seen[name] = {"handle": handle.hex(), "fsid": attrs.fsid, "fileid": attrs.fileid}
         assert not name or nfs.find(name) == handle
-        if name in FOLDERS:
+        if name in DIRECTORIES:
             seen[name]["names"] = nfs.names(handle)
         elif FILES.get(name):
             assert nfs.read(handle) == content(name)
@@ -101,14 +101,14 @@ def survey(nfs, handles):
 
 
 def freeze(lab, into):
-    proxy = start(lab, CONF)
+    proxy = start_proxy(lab, CONF)
     proxy.wait_all_up()
     for command in ("warm --pin=run-7 /data/set", "warm /data/plain", "drain 127.0.0.13"):
         done = proxy.run("nfsplus", *command.replace(" /", " localhost:/").split())
         assert done.returncode == 0, done.stderr
     nfs = proxy.mount().acting_as(READER)
-    names = [*FOLDERS, *FILES, "set/link"]
-    seen = survey(nfs, {"": nfs.root} | {name: nfs.find(name) for name in names})
+    names = [*DIRECTORIES, *FILES, "set/link"]
+    seen = describe(nfs, {"": nfs.root} | {name: nfs.find(name) for name in names})
     proxy.stop()
 
     into.mkdir()
@@ -118,18 +118,18 @@ def freeze(lab, into):
         shutil.move(HOME / name, into)
 
 
-def check(lab, links, folder):
+def check(lab, links, directory):
     for name in ("state", "cache"):
-        shutil.copytree(folder / name, HOME / name)
+        shutil.copytree(directory / name, HOME / name)
         (HOME / name).chmod(0o700)
     meter = Meter(links)
-    proxy = start(lab, (folder / "nfsplus.conf").read_text())
+    proxy = start_proxy(lab, (directory / "nfsplus.conf").read_text())
     proxy.wait_for_log("the metadata cache")
-    expected = json.loads((folder / "handles.json").read_text())
+    expected = json.loads((directory / "handles.json").read_text())
     handles = {name: bytes.fromhex(seen["handle"]) for name, seen in expected.items()}
 
-    with for_free(links.links[0]), for_free(links.links[1]):
-        assert survey(Client(proxy.connect(), handles[""], READER), handles) == expected
+    with no_nas_calls(links.links[0]), no_nas_calls(links.links[1]):
+        assert describe(Client(proxy.connect(), handles[""], READER), handles) == expected
     assert meter.total == 0
     assert proxy.link("127.0.0.13")["state"] == "drained"
     datasets = json.loads(proxy.run("nfsplus", "datasets", "--json").stdout)["datasets"]
@@ -140,12 +140,12 @@ def check(lab, links, folder):
     assert not proxy.status()["warnings"]
 
 
-@pytest.mark.parametrize("release", sorted(folder.name for folder in FROZEN.glob("*")))
-def test_what_a_release_stored_opens_whole(lab, links, release):
+@pytest.mark.parametrize("release", sorted(directory.name for directory in FROZEN.glob("*")))
+def test_what_a_release_stored_is_read_completely(lab, links, release):
     check(lab, links, FROZEN / release)
 
 
-def test_what_this_version_stores_opens_whole(lab, links, tmp_path):
-    folder = FROZEN / os.environ["FREEZE"] if "FREEZE" in os.environ else tmp_path / "new"
-    freeze(lab, folder)
-    check(lab, links, folder)
+def test_what_this_version_stores_is_read_completely(lab, links, tmp_path):
+    directory = FROZEN / os.environ["FREEZE"] if "FREEZE" in os.environ else tmp_path / "new"
+    freeze(lab, directory)
+    check(lab, links, directory)

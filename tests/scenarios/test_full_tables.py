@@ -59,14 +59,14 @@ def test_the_mount_list_has_the_latest_paths(nas, proxy):
 
 def fill_export_files(proxy, count):
     """Adds those of exports that have left the conf file more recently than any real one."""
-    folder = proxy.state_dir / "exports"
-    entries = [json.loads(path.read_text()) for path in folder.glob("*.json")]
-    for path in folder.glob("*.json"):
+    directory = proxy.state_dir / "exports"
+    entries = [json.loads(path.read_text()) for path in directory.glob("*.json")]
+    for path in directory.glob("*.json"):
         os.utime(path, (1, 1))
     free = sorted(set(range(128)) - {entry["slot"] for entry in entries})
     for slot in free[: count - len(entries)]:
         names = {"name": f"/old{slot}", "path": f"/old{slot}"}
-        (folder / f"{slot:08x}.json").write_text(
+        (directory / f"{slot:08x}.json").write_text(
             json.dumps(entries[0] | names | {"id": slot, "slot": slot})
         )
 

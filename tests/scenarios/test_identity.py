@@ -10,46 +10,46 @@ REASON = "handle|fsid|file id|identity|another|differ"
 KRB5 = 390003
 
 
-def assert_only_the_nas_is_used(lab, proxy, *strangers):
+def assert_only_the_nas_is_used(lab, proxy, *wrong_links):
     lab.nas.put("/data/file", b"ours")
-    for stranger in strangers:
-        proxy.wait_for(stranger, "rejected", REASON)
+    for wrong_nas in wrong_links:
+        proxy.wait_for(wrong_nas, "rejected", REASON)
     nfs = proxy.mount()
     assert [nfs.read(nfs.find("file")) for _ in range(8)] == [b"ours"] * 8
-    assert [stranger.count(p.LOOKUP) for stranger in strangers] == [0] * len(strangers)
+    assert [wrong_nas.count(p.LOOKUP) for wrong_nas in wrong_links] == [0] * len(wrong_links)
 
 
-def start(lab, *links):
+def start_proxy(lab, *links):
     proxy = lab.daemon(export("/data", *links, routing="round-robin"))
     proxy.start()
     return proxy
 
 
 def test_the_majority_wins_on_first_start_even_if_it_is_slower(lab):
-    stranger, a, b = lab.link(lab.other_nas), lab.link(), lab.link()
+    wrong_nas, a, b = lab.link(lab.other_nas), lab.link(), lab.link()
     for link in (a, b):
         link.replies.delay(0.1, p.MNT)
-    assert_only_the_nas_is_used(lab, start(lab, stranger, a, b), stranger)
+    assert_only_the_nas_is_used(lab, start_proxy(lab, wrong_nas, a, b), wrong_nas)
 
 
 def test_a_tie_goes_to_the_first_listed(lab):
-    stranger, ours = lab.link(lab.other_nas), lab.link()
+    wrong_nas, ours = lab.link(lab.other_nas), lab.link()
     ours.replies.delay(0.1, p.MNT)
-    assert_only_the_nas_is_used(lab, start(lab, ours, stranger), stranger)
+    assert_only_the_nas_is_used(lab, start_proxy(lab, ours, wrong_nas), wrong_nas)
 
 
 def test_the_saved_identity_outvotes_a_majority(lab, link, proxy):
-    strangers = [lab.link(lab.other_nas), lab.link(lab.other_nas)]
+    wrong_links = [lab.link(lab.other_nas), lab.link(lab.other_nas)]
     proxy.kill()
-    proxy.restart(export("/data", *strangers, link, routing="round-robin"))
-    assert_only_the_nas_is_used(lab, proxy, *strangers)
+    proxy.restart(export("/data", *wrong_links, link, routing="round-robin"))
+    assert_only_the_nas_is_used(lab, proxy, *wrong_links)
 
 
 @pytest.mark.parametrize("field", ["fsid", "fileid"])
 def test_the_same_root_handle_with_other_attributes(lab, link, field):
-    stranger = lab.link()
-    stranger.replies.alter(lambda result: setattr(result.attrs, field, 12345), p.GETATTR)
-    assert_only_the_nas_is_used(lab, start(lab, link, stranger), stranger)
+    wrong_nas = lab.link()
+    wrong_nas.replies.alter(lambda result: setattr(result.attrs, field, 12345), p.GETATTR)
+    assert_only_the_nas_is_used(lab, start_proxy(lab, link, wrong_nas), wrong_nas)
 
 
 def test_an_address_that_moves_to_another_nas_and_back(lab):
@@ -65,7 +65,7 @@ def test_an_address_that_moves_to_another_nas_and_back(lab):
 
 def test_a_refused_mount_is_shown_and_tried_again(lab, link):
     refusal = nas_quirks.fail(link, p.MNT, p.Status.ACCES)
-    proxy = start(lab, link)
+    proxy = start_proxy(lab, link)
     proxy.wait_for(link, "rejected", reason="(?i)mount|MNT")
     refusal.lift()
     proxy.wait_for(link, "up")
@@ -76,7 +76,7 @@ def test_a_refused_mount_is_shown_and_tried_again(lab, link):
 def test_an_export_that_wants_kerberos_is_rejected_until_it_takes_auth_sys(lab, link, usable):
     offer = {"flavors": [KRB5]}
     link.replies.alter(lambda result: vars(result).update(offer), p.MNT)
-    proxy = start(lab, link)
+    proxy = start_proxy(lab, link)
     proxy.wait_for(link, "rejected", reason="sec=sys")
     offer["flavors"] = usable
     proxy.wait_for(link, "up")

@@ -5,14 +5,14 @@ import json
 import pytest
 
 from harness import protocol as p
-from harness.caching import for_free
+from harness.caching import no_nas_calls
 from harness.client import NfsError
 from harness.conf import export
 from harness.nas_quirks import age_files, fail
 from harness.protocol import Status
 from harness.wait import outlast, wait_until
 
-TIMEOUT = 0.3
+LINK_TIMEOUT = 0.3
 
 
 @pytest.fixture(autouse=True)
@@ -35,8 +35,8 @@ def withdrawn(lab):
     return node
 
 
-def data(*links, **settings):
-    return export("/data", *links, link_timeout=f"{TIMEOUT * 1000:.0f}ms", **settings)
+def data_export(*links, **settings):
+    return export("/data", *links, link_timeout=f"{LINK_TIMEOUT * 1000:.0f}ms", **settings)
 
 
 def move(node, *links):
@@ -64,21 +64,21 @@ def assert_mounts(proxy):
     return nfs
 
 
-def assert_waits_for(proxy, nfs, link, stranger):
+def assert_waits_for(proxy, nfs, link, wrong_nas):
     """Calls take no answer from the stranger, and go on when `link` is back."""
-    proxy.wait_for(stranger, "rejected")
+    proxy.wait_for(wrong_nas, "rejected")
     lookup = nfs.start(p.LOOKUP, dir=nfs.root, name="file")
-    outlast(2 * TIMEOUT + 0.3)
+    outlast(2 * LINK_TIMEOUT + 0.3)
     assert not lookup.done
     link.listen()
     assert lookup.result().status == Status.OK
-    assert stranger.count(p.LOOKUP) == 0
+    assert wrong_nas.count(p.LOOKUP) == 0
 
 
 @pytest.mark.parametrize("when", ["running", "stopped", "upgraded"])
 def test_old_handles_are_stale_and_a_new_mount_works(lab, changed, when):
     links = lab.links(2)
-    proxy = lab.proxy(data(*links))
+    proxy = lab.proxy(data_export(*links))
     old = proxy.mount()
     if when != "running":
         proxy.stop()
@@ -102,7 +102,7 @@ def test_old_handles_that_still_work_stay_inside_the_export(lab, nas):
     node = lab.own_node()
     node.serve(node.export(11, "data"), node.export(1, "earlier", path="data"))
     link = lab.link()
-    proxy = lab.proxy(data(link, path="/data/public"))
+    proxy = lab.proxy(data_export(link, path="/data/public"))
     old = proxy.mount()
     link.node = node  # for new connections alone, so that only a MNT can show the change
     new = proxy.mount()
@@ -116,7 +116,7 @@ def test_old_handles_that_still_work_stay_inside_the_export(lab, nas):
 
 
 def test_another_fsid_behind_the_same_handle_empties_the_cache(lab, nas, link):
-    proxy = lab.proxy(data(link, ttl="forever", dir_ttl="forever"))
+    proxy = lab.proxy(data_export(link, ttl="forever", dir_ttl="forever"))
     nfs = assert_mounts(proxy)
     nas.put("/data/file", b"restored")
     link.replies.alter(lambda result: setattr(result.attrs, "fsid", 8), p.GETATTR)
@@ -126,7 +126,7 @@ def test_another_fsid_behind_the_same_handle_empties_the_cache(lab, nas, link):
 
 
 def test_a_call_on_the_root_shows_another_fsid(lab, link):
-    proxy = lab.proxy(data(link))
+    proxy = lab.proxy(data_export(link))
     nfs = proxy.mount()
     link.replies.alter(lambda result: setattr(result.attrs, "fsid", 8), p.GETATTR)
     nfs.attrs(nfs.root)
@@ -136,7 +136,7 @@ def test_a_call_on_the_root_shows_another_fsid(lab, link):
 
 def test_the_cache_goes_stale_with_the_old_root_and_serves_the_new(lab, link, changed):
     age_files(link)
-    proxy = lab.proxy(data(link, ttl="forever", dir_ttl="forever"))
+    proxy = lab.proxy(data_export(link, ttl="forever", dir_ttl="forever"))
     old = assert_mounts(proxy)
     file = old.find("file")
     move(changed, link)
@@ -146,13 +146,13 @@ def test_the_cache_goes_stale_with_the_old_root_and_serves_the_new(lab, link, ch
     proxy.restart()
     proxy.wait_for_log(r"loaded, with [1-9]")
     new = proxy.resume(new)
-    with for_free(link):
+    with no_nas_calls(link):
         assert new.attrs(new.find("file")).size == 4
 
 
 def test_node_by_node(lab, changed):
     a, b = lab.links(2)
-    proxy = lab.proxy(data(a, b, routing="round-robin"))
+    proxy = lab.proxy(data_export(a, b, routing="round-robin"))
     old = proxy.mount()
     move(changed, a)
     proxy.wait_for(a, "rejected", "another server's had not")
@@ -165,7 +165,7 @@ def test_node_by_node(lab, changed):
 
 def test_a_dead_node_does_not_hold_a_change_up_or_undo_it(lab, changed):
     a, b = lab.links(2)
-    proxy = lab.proxy(data(a, b))
+    proxy = lab.proxy(data_export(a, b))
     b.refuse()
     move(changed, a)
     new = assert_mounts(proxy)
@@ -176,52 +176,54 @@ def test_a_dead_node_does_not_hold_a_change_up_or_undo_it(lab, changed):
 
 @pytest.mark.parametrize("history", ["never ours", "once ours", "0.1.0", "0.1.0, not listed"])
 def test_another_nas_does_not_take_over_in_an_outage(lab, history):
-    ours, stranger = lab.link(), lab.link(lab.nas if history == "once ours" else lab.other_nas)
-    proxy = lab.daemon(data(ours) if "not listed" in history else data(ours, stranger))
+    ours, wrong_nas = lab.link(), lab.link(lab.nas if history == "once ours" else lab.other_nas)
+    proxy = lab.daemon(
+        data_export(ours) if "not listed" in history else data_export(ours, wrong_nas)
+    )
     proxy.start()
     nfs = proxy.mount()
     if history == "once ours":
         proxy.wait_all_up()
-        move(lab.other_nas, stranger)
-        proxy.wait_for(stranger, "rejected")
+        move(lab.other_nas, wrong_nas)
+        proxy.wait_for(wrong_nas, "rejected")
     proxy.stop()
     if "0.1.0" in history:
         make_state_old(proxy)
     ours.refuse()
-    proxy.restart(data(stranger, ours))
-    assert_waits_for(proxy, proxy.resume(nfs), ours, stranger)
+    proxy.restart(data_export(wrong_nas, ours))
+    assert_waits_for(proxy, proxy.resume(nfs), ours, wrong_nas)
 
 
 @pytest.mark.parametrize("old_state", [False, True], ids=["present", "0.1.0"])
-def test_an_address_that_never_showed_the_identity_brings_none_alone(lab, old_state):
-    ours, stranger = lab.link(), lab.link(lab.other_nas)
-    proxy = lab.daemon(data(ours, stranger))
+def test_an_address_that_never_showed_the_identity_cannot_change_it_alone(lab, old_state):
+    ours, wrong_nas = lab.link(), lab.link(lab.other_nas)
+    proxy = lab.daemon(data_export(ours, wrong_nas))
     proxy.start()
     proxy.mount()
     proxy.stop()
     if old_state:
         make_state_old(proxy)
     for _ in range(2):
-        proxy.restart(data(stranger))
-        proxy.wait_for(stranger, "rejected", "another NAS")
-        outlast(TIMEOUT)
+        proxy.restart(data_export(wrong_nas))
+        proxy.wait_for(wrong_nas, "rejected", "another NAS")
+        outlast(LINK_TIMEOUT)
         with pytest.raises(NfsError, match="ACCES"):
             proxy.mount()
 
 
 def test_a_change_leaves_another_nas_rejected(lab, changed):
-    ours, strangers = lab.link(), [lab.link(lab.other_nas) for _ in range(2)]
-    proxy = lab.proxy(data(ours))
-    proxy.restart(data(*strangers, ours))
+    ours, wrong_links = lab.link(), [lab.link(lab.other_nas) for _ in range(2)]
+    proxy = lab.proxy(data_export(ours))
+    proxy.restart(data_export(*wrong_links, ours))
     move(changed, ours)
     assert_mounts(proxy)
-    for stranger in strangers:
-        proxy.wait_for(stranger, "rejected", "another NAS")
+    for wrong_nas in wrong_links:
+        proxy.wait_for(wrong_nas, "rejected", "another NAS")
 
 
 def test_an_address_goes_to_another_nas_while_the_rest_is_down(lab):
     a, b = lab.links(2)
-    proxy = lab.proxy(data(a, b))
+    proxy = lab.proxy(data_export(a, b))
     nfs = proxy.mount()
     a.refuse()
     move(lab.other_nas, b)
@@ -236,7 +238,7 @@ def test_an_address_goes_to_another_nas_while_the_rest_is_down(lab):
 @pytest.mark.parametrize("when", ["running", "stopped", "upgraded"])
 def test_a_withdrawn_export_gives_the_errors_of_the_nas(lab, withdrawn, when):
     links = lab.links(2)
-    proxy = lab.proxy(data(*links, ttl="forever", dir_ttl="forever"))
+    proxy = lab.proxy(data_export(*links, ttl="forever", dir_ttl="forever"))
     nfs = assert_mounts(proxy)
     file = nfs.find("file")
     if when != "running":
@@ -261,7 +263,7 @@ def test_a_withdrawn_export_gives_the_errors_of_the_nas(lab, withdrawn, when):
 
 
 def test_an_export_that_goes_while_its_connections_last(lab, link):
-    proxy = lab.proxy(data(link))
+    proxy = lab.proxy(data_export(link))
     nfs = proxy.mount()
     fail(link, p.MNT, Status.ACCES)
     fail(link, p.GETATTR, Status.ACCES)
@@ -271,7 +273,7 @@ def test_an_export_that_goes_while_its_connections_last(lab, link):
 
 
 def test_mounts_go_on_while_only_mountd_refuses(lab, link):
-    proxy = lab.proxy(data(link))
+    proxy = lab.proxy(data_export(link))
     nfs = proxy.mount()
     fail(link, p.MNT, Status.ACCES)
     proxy.restart()
@@ -283,7 +285,7 @@ def test_mounts_go_on_while_only_mountd_refuses(lab, link):
 
 def test_one_node_without_the_export_turns_no_outage_into_errors(lab, withdrawn):
     a, b = lab.links(2)
-    proxy = lab.proxy(data(a, b))
+    proxy = lab.proxy(data_export(a, b))
     nfs = proxy.mount()
     move(withdrawn, b)
     proxy.wait_for(b, "rejected", "refuses to mount")
@@ -293,7 +295,7 @@ def test_one_node_without_the_export_turns_no_outage_into_errors(lab, withdrawn)
 
 @pytest.mark.parametrize("node", ["changed", "withdrawn"])
 def test_writes_in_doubt_and_uncommitted_data_end_in_errors(lab, link, request, node):
-    proxy = lab.proxy(data(link))
+    proxy = lab.proxy(data_export(link))
     nfs = proxy.mount()
     file = nfs.find("file")
     nfs.write(file, 4, b" and more")

@@ -8,30 +8,30 @@ import pytest
 from harness import programs, rpc
 from harness import protocol as p
 from harness.acls import acl
-from harness.caching import cost, epoch, for_free, populate, settle
+from harness.caching import nas_calls, epoch, no_nas_calls, populate, wait_until_cacheable
 from harness.client import NfsError, succeeded
 from harness.conf import export, rule, section
 from harness.nas_quirks import age_files, stop_clock
 from harness.invalidation import STREAM, Peer
-from harness.redis import Engine
+from harness.redis import Redis
 from harness.wait import PATIENCE, wait_until
 
 SETS = "localhost:/data/sets"
 
 
 @pytest.fixture
-def engine(lab):
-    return Engine(lab, password="secret")
+def redis(lab):
+    return Redis(lab, password="secret")
 
 
 @pytest.fixture
-def writer(lab, engine):
-    return Peer(lab, engine)
+def writer(lab, redis):
+    return Peer(lab, redis)
 
 
 @pytest.fixture
-def reader(lab, engine):
-    return Peer(lab, engine)
+def reader(lab, redis):
+    return Peer(lab, redis)
 
 
 def rename(nfs, source, target):
@@ -40,7 +40,7 @@ def rename(nfs, source, target):
 
 
 def changes(nfs):
-    """Each is made in a folder of its own, with a/file, a/old, a/empty/, a/tree/leaf and b/."""
+    """Each is made in a directory of its own, with a/file, a/old, a/empty/, a/tree/leaf and b/."""
     truncating = {"mode": p.UNCHECKED, "attrs": {"size": 0}}
 
     def a():
@@ -62,32 +62,32 @@ def changes(nfs):
     ]
 
 
-def survey(nfs):
+def describe(nfs):
     """b/twin is another name of a/old, so it shows what becomes of what that name led to."""
     return epoch(nfs, nfs.root), nfs.lookup(nfs.find("a"), "new").status
 
 
 @pytest.mark.threaded
 @pytest.mark.parametrize("cache", ["yes", "no"])
-def test_every_kind_of_change_shows(lab, nas, engine, reader, cache):
-    places = [f"sets/{number}" for number in range(len(changes(None)))]
-    for place in places:
-        nas.put(f"/data/{place}/a/file", b"old")
-        nas.put(f"/data/{place}/a/tree/leaf")
-        populate(nas.path(f"/data/{place}/a/empty"), 0)
-        populate(nas.path(f"/data/{place}/b"), 0)
-        nas.path(f"/data/{place}/b/twin").hardlink_to(nas.put(f"/data/{place}/a/old"))
-    writer = Peer(lab, engine, rule("/data/sets", cache=cache), section("limit host", rate="1G"))
-    before = [survey(reader.nfs.inside(place)) for place in places]
-    with for_free(reader.link):
-        assert [survey(reader.nfs.inside(place)) for place in places] == before
+def test_every_kind_of_change_shows(lab, nas, redis, reader, cache):
+    dirs = [f"sets/{number}" for number in range(len(changes(None)))]
+    for path in dirs:
+        nas.put(f"/data/{path}/a/file", b"old")
+        nas.put(f"/data/{path}/a/tree/leaf")
+        populate(nas.path(f"/data/{path}/a/empty"), 0)
+        populate(nas.path(f"/data/{path}/b"), 0)
+        nas.path(f"/data/{path}/b/twin").hardlink_to(nas.put(f"/data/{path}/a/old"))
+    writer = Peer(lab, redis, rule("/data/sets", cache=cache), section("limit host", rate="1G"))
+    before = [describe(reader.nfs.inside(path)) for path in dirs]
+    with no_nas_calls(reader.link):
+        assert [describe(reader.nfs.inside(path)) for path in dirs] == before
     reader.set_canary()
 
-    for number, place in enumerate(places):
-        changes(writer.nfs.inside(place))[number]()
-    reader.hear_from(writer)
-    for place, old in zip(places, before):
-        assert survey(reader.nfs.inside(place)) == survey(lab.direct().inside(place)) != old
+    for number, path in enumerate(dirs):
+        changes(writer.nfs.inside(path))[number]()
+    reader.wait_for_changes_from(writer)
+    for path, old in zip(dirs, before):
+        assert describe(reader.nfs.inside(path)) == describe(lab.direct().inside(path)) != old
     assert not reader.has_rechecked()
 
 
@@ -103,12 +103,12 @@ def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
         reader.nfs.call(p.GETACL, handle=file, mask=p.ACCESS_ACL)
         return reader.nfs.read(file)
 
-    settle(reader.nfs, file)
+    wait_until_cacheable(reader.nfs, file)
     look(), look()
-    with for_free(reader.link):
+    with no_nas_calls(reader.link):
         assert look() == b"old"
     writer.nfs.write(writer.nfs.find("file"), 0, b"new", p.FILE_SYNC)
-    reader.hear_from(writer)
+    reader.wait_for_changes_from(writer)
     assert look() == b"new"
 
     done = p.SETACL.result.pack({})
@@ -116,18 +116,18 @@ def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
         lambda call, _: call.send_back(rpc.record(rpc.pack_reply(call.call.xid, done))), p.SETACL
     )
     writer.nfs.ok(p.SETACL, handle=writer.nfs.find("file"), mask=1, access=acl(), default=acl())
-    reader.hear_from(writer)
-    with cost(reader.link) as calls:
+    reader.wait_for_changes_from(writer)
+    with nas_calls(reader.link) as calls:
         look()
     assert "GETACL" in calls
 
 
-def test_all_below_a_renamed_folder_is_checked(nas, writer, reader):
+def test_all_below_a_renamed_directory_is_checked(nas, writer, reader):
     leaf = nas.put("/data/a/tree/deep/leaf")
     handle = reader.nfs.find("a/tree/deep/leaf")
     leaf.write_bytes(b"edited")
     rename(writer.nfs, "a/tree", "a/moved")
-    reader.hear_from(writer)
+    reader.wait_for_changes_from(writer)
     assert reader.nfs.attrs(handle).size == 6
 
 
@@ -145,29 +145,29 @@ def test_what_the_nas_shows_only_after_a_commit_is_seen(nas, writer, reader):
     path = nas.put("/data/file")
     file = writer.nfs.find("file")
     writer.nfs.write(file, 0, b"new")
-    reader.hear_from(writer)
+    reader.wait_for_changes_from(writer)
     assert reader.size("file") == 3
     path.write_bytes(b"flushed")
     writer.nfs.ok(p.COMMIT, handle=file)
     reader.wait_for_size("file", 7)
 
 
-def test_a_reply_from_before_the_news_is_not_kept(nas, writer, reader):
+def test_a_reply_from_before_an_invalidation_is_not_cached(nas, writer, reader):
     nas.put("/data/sets/file")
     sets = reader.nfs.find("sets")
-    reader.hear_from(writer)
+    reader.wait_for_changes_from(writer)
     held = reader.link.replies.hold(lambda call: getattr(call.args, "name", "") in ("file", "new"))
     late = [reader.nfs.start(p.LOOKUP, dir=sets, name=name) for name in ("file", "new")]
     held.wait(2)
     writer.append("sets/file")
     writer.nfs.inside("sets").create("new")
-    reader.hear_from(writer)
+    reader.wait_for_changes_from(writer)
     held.lift()
     assert [call.result().status for call in late] == [p.Status.OK, p.Status.NOENT]
     assert (reader.size("sets/file"), reader.size("sets/new")) == (1, 0)
 
 
-def test_a_checkpoint_is_a_few_entries_and_costs_a_stranger_nothing(nas, engine, writer, reader):
+def test_a_checkpoint_is_a_few_entries_and_invalidates_nothing_else(nas, redis, writer, reader):
     populate(nas.path("/data/sets"), 50)
     populate(nas.path("/data/out/step"), 0)
     sets, out = reader.nfs.find("sets"), writer.nfs.inside("out/step")
@@ -178,20 +178,20 @@ def test_a_checkpoint_is_a_few_entries_and_costs_a_stranger_nothing(nas, engine,
             succeeded(pending)
     rename(writer.nfs, "out/step", "out/done")
     assert writer.nfs.call(p.MKDIR, dir=writer.nfs.find("sets"), name="0").status == p.Status.EXIST
-    reader.hear_from(writer)
-    assert engine.run("XLEN", STREAM) < 100
-    with for_free(reader.link):
+    reader.wait_for_changes_from(writer)
+    assert redis.run("XLEN", STREAM) < 100
+    with no_nas_calls(reader.link):
         assert epoch(reader.nfs, sets) == seen
 
 
-def test_refresh_reaches_nodes_that_cannot_place_the_path(lab, nas, writer, reader):
+def test_refresh_reaches_hosts_that_do_not_know_a_handles_path(lab, nas, writer, reader):
     edited, _ = nas.put("/data/sets/a/edited"), nas.put("/data/sets/b/gone")
     nas.put("/data/sets/c/v/file")
     stray = nas.put("/data/sets/d/stray")
-    for folder in "abc":
-        epoch(reader.nfs, reader.nfs.find(f"sets/{folder}"))
-    unplaced = reader.nfs.root[:4] + lab.direct().find("sets/d/stray")
-    assert reader.nfs.attrs(unplaced).size == 0
+    for directory in "abc":
+        epoch(reader.nfs, reader.nfs.find(f"sets/{directory}"))
+    handle_without_path = reader.nfs.root[:4] + lab.direct().find("sets/d/stray")
+    assert reader.nfs.attrs(handle_without_path).size == 0
     reader.set_canary()
     edited.write_bytes(b"1")
     stray.write_bytes(b"1")
@@ -202,17 +202,17 @@ def test_refresh_reaches_nodes_that_cannot_place_the_path(lab, nas, writer, read
     paths = [f"{SETS}/{path}" for path in ("a/edited", "b/gone", "c/v", "d")]
     done = writer.daemon.run("nfsplus", "refresh", "--cluster", *paths)
     assert done.returncode == 0, done.stderr
-    reader.hear_from(writer)
+    reader.wait_for_changes_from(writer)
     assert reader.size("sets/a/edited") == reader.size("sets/c/v/file") == 1
-    assert reader.nfs.attrs(unplaced).size == 1
+    assert reader.nfs.attrs(handle_without_path).size == 1
     with pytest.raises(NfsError, match="NOENT"):
         reader.size("sets/b/gone")
     assert not reader.has_rechecked()
 
 
-def test_refresh_says_what_it_cannot_do(lab, nas, engine):
+def test_refresh_says_what_it_cannot_do(lab, nas, redis):
     nas.put("/data/sets/file")
-    node = Peer(lab, engine, export("/home", lab.link(), path="/data/sets"))
+    node = Peer(lab, redis, export("/home", lab.link(), path="/data/sets"))
     program = shutil.copy(programs.path_of("nfsplus"), node.daemon.home)
     words = [program, "-c", node.daemon.conf_file, "refresh", "--cluster", SETS]
     done = subprocess.run(words, user=65534, capture_output=True, text=True, timeout=PATIENCE)
@@ -222,14 +222,14 @@ def test_refresh_says_what_it_cannot_do(lab, nas, engine):
     assert done.returncode == 1 and "no cluster_name" in done.stderr
     assert node.daemon.run("nfsplus", "drop", "--cluster", SETS).returncode == 64
 
-    engine.kill()
+    redis.kill()
     done = node.daemon.run("nfsplus", "refresh", "--cluster", SETS)
     assert done.returncode == 1 and "the others could not be told" in done.stderr
 
 
-def test_an_export_that_a_reload_adds_takes_part(lab, nas, engine, writer):
+def test_an_export_that_a_reload_adds_takes_part(lab, nas, redis, writer):
     nas.put("/data/file")
-    other = engine.conf() + export("/home", lab.link(), path="/data/own")
+    other = redis.conf() + export("/home", lab.link(), path="/data/own")
     daemon = lab.proxy(other)
     daemon.configure(other + export("/data", lab.link(), ttl="forever", cluster_name="data"))
     assert daemon.run("nfsplus", "reload").returncode == 0

@@ -13,7 +13,7 @@ from harness import client, nas_quirks, namespaces, sockets
 from harness import protocol as p
 from harness.authority import Authority
 from harness.connection import Connection
-from harness.helm import KUBERNETES, Helm, Refusal
+from harness.helm import KUBERNETES, Helm, HelmError
 from harness.kubelet import Node
 from harness.locking import EXPORT_PORTS, LINK_PORTS, Lockd, Owner
 from harness.wait import wait_until
@@ -21,8 +21,8 @@ from harness.wait import wait_until
 DAEMON = "DaemonSet/nfsplus"
 EXPORTS = {"/data": {"servers": "127.0.0.11"}}
 SHARED = {"/data": {"servers": "127.0.0.11", "cluster_name": "data"}}
-ENGINE = {"enabled": True, "maxmemory": "64M", "program": "redis-server"}
-CLUSTER = {"exports": SHARED, "engine": ENGINE, "secrets": {"cluster": "fleet"}}
+REDIS = {"enabled": True, "maxmemory": "64M", "program": "redis-server"}
+CLUSTER = {"exports": SHARED, "engine": REDIS, "secrets": {"cluster": "fleet"}}
 
 
 @pytest.fixture(scope="module")
@@ -148,26 +148,26 @@ def test_a_warmup_has_its_user(nas, link, node, render):
     objects = render(warmups=warmups)
     start(node, objects)["nfsplusd"].wait_for("readiness")
     node.run(objects, "DaemonSet/nfsplus-warm-member")["warm"].wait_for("readiness")
-    stranger = node.run(objects, "DaemonSet/nfsplus-warm-stranger")["warm"]
-    stranger.wait_for_log("ended with status 6")
-    assert not stranger.passes("readiness")
+    other_user = node.run(objects, "DaemonSet/nfsplus-warm-stranger")["warm"]
+    other_user.wait_for_log("ended with status 6")
+    assert not other_user.passes("readiness")
 
 
-def test_the_engine_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, render, rng):
+def test_redis_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, render, rng):
     content = nas.put("/data/corpus/shard", rng.randbytes(300_000)).read_bytes()
     node.secrets["fleet"] = {"key": rng.randbytes(32).hex(), "password": " a 'b' #$c\n"}
     warmups = {"corpus": {"paths": ["/data/corpus"], "cluster": True}}
     objects = render(**CLUSTER, warmups=warmups, volumes={"train": {"path": "/data"}})
-    # At an install, these two come before the engine has a name.
+    # At an install, these two come before Redis has a name.
     assert node.run(objects, "Job/nfsplus-check")["check"].wait() == 0
     pod = start(node, objects)
     pod["nfsplusd"].wait_for("readiness")
 
     namespaces.set_hosts({"nfsplus-engine.storage.svc": ["127.0.0.1"]})
-    engine = node.run(objects, "StatefulSet/nfsplus-engine")
-    engine["engine"].wait_for("readiness")
-    assert engine["engine"].exec("ls", "/secret").stdout == "password\n"
-    assert "NOAUTH" in engine["engine"].exec("redis-cli", "dbsize").stdout
+    redis = node.run(objects, "StatefulSet/nfsplus-engine")
+    redis["engine"].wait_for("readiness")
+    assert redis["engine"].exec("ls", "/secret").stdout == "password\n"
+    assert "NOAUTH" in redis["engine"].exec("redis-cli", "dbsize").stdout
     wait_until(lambda: status(pod)["cluster"]["state"] == "up", "the daemon to log in")
 
     node.run(objects, "DaemonSet/nfsplus-warm-corpus")["warm"].wait_for("readiness")
@@ -180,7 +180,7 @@ def test_the_engine_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, nod
         pod["nfsplusd"].exec("nfsplus", "refresh", "--cluster", "localhost:/data").returncode == 0
     )
 
-    engine.delete()
+    redis.delete()
     assert pod["nfsplusd"].passes("liveness") and pod["nfsplusd"].passes("readiness")
     pod.delete()
 
@@ -289,5 +289,5 @@ def volume(*options):
     ],
 )
 def test_bad_values_are_refused(render, values, words):
-    with pytest.raises(Refusal, match=words):
+    with pytest.raises(HelmError, match=words):
         render(**values)

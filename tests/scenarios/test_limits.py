@@ -17,7 +17,7 @@ from harness.wait import wait_until
 SLOW, OTHER = rpc.user(1001, 100), rpc.user(1002, 200)
 
 # One large call is paid for in 16 s, which no test waits for.
-CRAWL = section("limit slow", uid=1001, rate="64K")
+VERY_SLOW_LIMIT = section("limit slow", uid=1001, rate="64K")
 
 
 def limit(proxy, name="slow"):
@@ -25,7 +25,7 @@ def limit(proxy, name="slow"):
 
 
 @pytest.mark.threaded
-def test_a_ceiling_covers_all_workers_and_both_directions(lab, nas, link, rng):
+def test_a_rate_limit_covers_all_workers_and_both_directions(lab, nas, link, rng):
     conf = export("/data", link, cache="no"), section("limit staff", gid=300, rate="2M")
     proxy = lab.proxy(*conf, threads=2)
     file, block = proxy.mount().create("file", 0o666), rng.randbytes(128 * KIB)
@@ -55,7 +55,7 @@ def test_a_ceiling_covers_all_workers_and_both_directions(lab, nas, link, rng):
 
 
 def test_a_throttled_writer_does_not_block_the_connection(lab, nas, link, rng):
-    proxy = lab.proxy(export("/data", link, cache="no"), CRAWL, buffers="8M")
+    proxy = lab.proxy(export("/data", link, cache="no"), VERY_SLOW_LIMIT, buffers="8M")
     nfs = proxy.mount()
     slow, other = nfs.acting_as(SLOW), nfs.acting_as(OTHER)
     file, block = nfs.create("file", 0o666), rng.randbytes(MIB)
@@ -90,7 +90,7 @@ def test_a_write_does_not_pass_a_truncation_that_waits(lab, nas, link):
 
 @pytest.mark.threaded
 def test_the_writes_of_a_closed_connection_go_before_a_later_one(lab, nas, link):
-    proxy = lab.proxy(export("/data", link, cache="no"), CRAWL, threads=2)
+    proxy = lab.proxy(export("/data", link, cache="no"), VERY_SLOW_LIMIT, threads=2)
     nfs, slow = proxy.mount(), proxy.mount().acting_as(SLOW)
     file = nfs.create("file", 0o666)
     slow.write(file, MIB, bytes(MIB))
@@ -110,8 +110,8 @@ def test_a_rename_follows_the_reply_to_a_removal_that_waited(lab, nas, link):
     proxy = lab.proxy(export("/data", link, cache="no"), section("limit slow", uid=0, iops=2))
     nas.put("/data/name", b"old")
     nas.put("/data/from/new", b"new")
-    for folder in "/data", "/data/from":
-        nas.path(folder).chmod(0o777)
+    for directory in "/data", "/data/from":
+        nas.path(directory).chmod(0o777)
     nfs = proxy.mount()
     other, held = nfs.acting_as(OTHER), []
     source = other.find("from")
@@ -139,7 +139,7 @@ def test_a_stop_sends_the_refusals_that_were_held_back(lab, link, rng):
     assert {write.outcome() for write in writes} == {"OK", "JUKEBOX"}
 
 
-def test_a_lone_user_under_the_hosts_ceiling_is_slowed_not_refused(lab, nas, link, rng):
+def test_a_lone_user_under_the_hosts_limit_is_slowed_not_refused(lab, nas, link, rng):
     conf = export("/data", link, cache="no"), section("limit host", rate="20M")
     nfs = lab.proxy(*conf, buffers="8M").mount()
     file, block = nfs.create("file"), rng.randbytes(MIB)
@@ -148,7 +148,7 @@ def test_a_lone_user_under_the_hosts_ceiling_is_slowed_not_refused(lab, nas, lin
     assert nas.path("/data/file").read_bytes() == block * 12
 
 
-def test_a_writer_under_the_hosts_ceiling_makes_way_for_anothers_hits(lab, nas, link):
+def test_a_writer_under_the_hosts_limit_does_not_block_anothers_hits(lab, nas, link):
     nas.put("/data/sets/file", b"x")
     age_files(link)
     conf = export("/data", link), FOREVER, section("limit host", rate="64K")
@@ -194,7 +194,7 @@ def test_calls_that_wait_for_a_confirmation_are_refused_too(lab, nas, link, list
 def test_hits_are_free_and_nobody_waits_for_a_throttled_fetch(lab, nas, link, meter, rng):
     content = rng.randbytes(8 * MIB)
     nas.put("/data/file", content)
-    proxy = lab.proxy(export("/data", link), CRAWL)
+    proxy = lab.proxy(export("/data", link), VERY_SLOW_LIMIT)
     nfs = proxy.mount()
     slow, other = nfs.acting_as(SLOW), nfs.acting_as(OTHER)
     file = slow.find("file")

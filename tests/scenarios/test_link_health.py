@@ -9,7 +9,7 @@ from harness import network
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.flapping import flap_until_held_out
+from harness.flapping import flap_until_held_down
 from harness.wait import outlast, wait_until
 
 BLOCK = 1 << 16
@@ -122,10 +122,10 @@ def test_a_nas_that_stalls_on_all_links_gets_no_call_twice(lab):
     assert "held out" not in proxy.log
 
 
-def test_a_flapping_link_is_held_out_for_longer_each_time_and_eased_in(lab):
+def test_a_flapping_link_is_held_down_for_longer_each_time_and_slow_started(lab):
     a, b = lab.links(2)
     proxy, nfs, file = start_proxy(lab, a, b, link_timeout="2s")
-    before, hold = flap_until_held_out(proxy, a)
+    before, hold = flap_until_held_down(proxy, a)
     unanswered, offsets = a.replies.hold(p.WRITE), itertools.count()
 
     def fill():
@@ -138,7 +138,7 @@ def test_a_flapping_link_is_held_out_for_longer_each_time_and_eased_in(lab):
     arrivals = a.times(p.WRITE)
     for step in range(4):
         assert arrivals[2**step - 1] >= before + hold + 0.4 * step
-    assert flap_until_held_out(proxy, a)[1] > hold
+    assert flap_until_held_down(proxy, a)[1] > hold
 
 
 @pytest.mark.parametrize("direction", network.DIRECTIONS)
@@ -147,7 +147,7 @@ def test_a_flapping_link_is_held_out_for_longer_each_time_and_eased_in(lab):
     [(network.lose_one_in_20, "it loses about"), (network.pass_only_small, ".*check its MTU")],
     ids=["lossy", "mtu"],
 )
-def test_a_link_that_harms_data_is_held_out_for_longer_each_time(
+def test_a_link_that_loses_data_is_held_down_for_longer_each_time(
     lab, content, fault, reason, direction
 ):
     network.use_ethernet_packets()
@@ -170,7 +170,7 @@ def test_a_link_that_harms_data_is_held_out_for_longer_each_time(
     assert f"{b} is down: held out" not in proxy.log
 
 
-def test_the_only_link_is_never_held_out(lab, link, content):
+def test_the_only_link_is_never_held_down(lab, link, content):
     proxy, nfs, file = start_proxy(lab, link, link_timeout="30s")
     for _ in range(4):
         link.reset()
@@ -182,14 +182,14 @@ def test_the_only_link_is_never_held_out(lab, link, content):
 def test_a_hold_ends_when_the_other_link_dies(lab, content):
     a, b = lab.links(2)
     proxy, nfs, file = start_proxy(lab, a, b, link_timeout="2s")
-    flap_until_held_out(proxy, a, at_least=16)
+    flap_until_held_down(proxy, a, at_least=16)
     b.refuse()
     assert data_of(start_reads(nfs, file, 4)) == {content}
     wait_until(lambda: proxy.link(a)["state"] == "up", "the hold to end early", patience=12)
 
 
 @pytest.mark.parametrize("hung", [p.MNT, p.GETPORT], ids=["mountd", "rpcbind"])
-def test_a_known_link_comes_back_without(lab, link, content, hung):
+def test_a_known_link_comes_back_without_mountd_or_rpcbind(lab, link, content, hung):
     proxy, nfs, file = start_proxy(lab, link)
     hang = link.calls.hold(hung)
     link.reset()
@@ -199,7 +199,7 @@ def test_a_known_link_comes_back_without(lab, link, content, hung):
 
 
 @pytest.mark.parametrize("hung", [p.MNT, p.GETPORT], ids=["mountd", "rpcbind"])
-def test_a_mount_outlives_a_restart_of_the_daemon_without(lab, link, content, hung):
+def test_a_mount_outlives_a_restart_without_mountd_or_rpcbind(lab, link, content, hung):
     proxy, nfs, file = start_proxy(lab, link)
     link.calls.hold(hung)
     proxy.restart()

@@ -54,10 +54,10 @@ def test_an_entry_that_only_just_fits_or_does_not(nas, link, nfs):
     nas_quirks.fill_pages(link)
     (name,) = make_long_names(nas, 1)
     whole = nfs.ok(p.READDIRPLUS, dir=nfs.root, dircount=4096, maxcount=4096)
-    place = {"dir": nfs.root, "cookie": whole.entries[-2].cookie, "verifier": whole.verifier}
+    position = {"dir": nfs.root, "cookie": whole.entries[-2].cookie, "verifier": whole.verifier}
     outcomes = set()
     for maxcount in range(300, 600, 4):
-        pending = nfs.start(p.READDIRPLUS, dircount=4096, maxcount=maxcount, **place)
+        pending = nfs.start(p.READDIRPLUS, dircount=4096, maxcount=maxcount, **position)
         page = pending.result()
         outcomes.add(page.status)
         if page.status == Status.OK:

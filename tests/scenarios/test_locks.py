@@ -16,7 +16,7 @@ from harness import rpc, sockets
 from harness.conf import export
 from harness.connection import Connection
 from harness.nas_quirks import age_files, stop_clock
-from harness.flapping import flap_until_held_out
+from harness.flapping import flap_until_held_down
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
 from harness.resources import descriptor_limit
 from harness.wait import PATIENCE, outlast, wait_until
@@ -33,8 +33,8 @@ class Hosts:
         lab.nas.put("/data/file", b"old")
         self.proxy = None
 
-    def start(self, joint=", ", **settings):
-        servers = f"{self.a}{joint}{self.b}"
+    def start(self, separator=", ", **settings):
+        servers = f"{self.a}{separator}{self.b}"
         conf = export("/data", servers, link_timeout="1s", **EXPORT_PORTS, **settings)
         self.proxy = self.lab.proxy(conf, lock_port=LOCK_PORT)
         self.nfs = self.proxy.mount()
@@ -59,7 +59,7 @@ class Hosts:
         for owner in owners:
             owner.connection = self.connect()
 
-    def figures(self):
+    def stats(self):
         return self.proxy.status()["nas_locks"]
 
     def warns(self, pattern):
@@ -69,7 +69,7 @@ class Hosts:
         return self.rpcbind.port_of(p.NLM_PROGRAM, 4)
 
 
-def answer(link, procedure, status):
+def set_reply_status(link, procedure, status):
     """Changes the status of a lock manager's replies, which follows a cookie of four bytes."""
 
     def change(message):
@@ -86,13 +86,13 @@ def drop_quietly(link, nas):
 
 
 @pytest.fixture
-def idle(lab):
+def not_started(lab):
     return Hosts(lab)
 
 
 @pytest.fixture
-def hosts(idle):
-    return idle.start()
+def hosts(not_started):
+    return not_started.start()
 
 
 def test_locks_work_while_descriptors_have_run_out(hosts):
@@ -108,8 +108,8 @@ def test_locks_work_while_descriptors_have_run_out(hosts):
 
 
 @pytest.mark.parametrize("release", ["unlock", "downgrade"])
-def test_a_lock_stays_while_an_abandoned_write_may_still_land(idle, release):
-    hosts = idle.start(routing="round-robin")
+def test_a_lock_stays_while_an_abandoned_write_may_still_land(not_started, release):
+    hosts = not_started.start(routing="round-robin")
     here, there = hosts.here(), hosts.there()
     assert here.lock() == "GRANTED"
     stall = hosts.b.go_silent()
@@ -144,7 +144,7 @@ def test_locks_exclude_the_other_host_by_range_and_mode(hosts):
 
     assert here.unlock(12, 2) == "GRANTED"
     assert [there.finds_free(at, 1) for at in (11, 12, 13, 14)] == [False, True, True, False]
-    assert hosts.figures()["held"] == 3
+    assert hosts.stats()["held"] == 3
     assert here.unlock() == "GRANTED"
     assert there.lock() == "GRANTED"
     assert hosts.b.count(p.NLM_LOCK) == 0
@@ -163,7 +163,7 @@ def test_random_calls_get_what_the_nas_gives_directly(hosts, nas, rng):
             shared = rng.random() < 0.5
             assert here.finds_free(*span, shared) == there.finds_free(*span, shared)
             assert here.lock(*span, shared) == there.lock(*span, shared)
-    assert hosts.figures()["lost"] == 0
+    assert hosts.stats()["lost"] == 0
 
 
 def test_a_lock_goes_out_with_its_callers_credential(hosts):
@@ -180,9 +180,9 @@ def test_a_waiter_is_woken_when_the_lock_is_free(hosts):
     assert there.lock() == "GRANTED"
     assert here.lock(wait=True) == "BLOCKED"
     assert here.lock(wait=True) == "BLOCKED"  # as the kernel asks again every 30 s
-    assert hosts.figures()["waiting"] == 1
+    assert hosts.stats()["waiting"] == 1
     there.unlock()
-    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
+    wait_until(lambda: hosts.lockd.has_granted(here), "the callback")
     assert not there.finds_free()
     assert len(hosts.lockd.granted) == 1
 
@@ -203,7 +203,7 @@ def test_a_cancelled_waiter_gets_nothing_even_if_its_lock_was_on_the_way(hosts):
 def test_a_cancel_that_comes_too_late_is_denied_so_that_the_kernel_unlocks(hosts):
     here = hosts.here()
     assert here.lock(wait=True) in ("GRANTED", "BLOCKED")
-    wait_until(lambda: hosts.figures()["held"], "the lock")
+    wait_until(lambda: hosts.stats()["held"], "the lock")
     assert here.cancel() == "DENIED"
 
 
@@ -221,9 +221,9 @@ def test_a_waiter_for_a_stale_file_is_woken_and_it_is_reported_if_the_file_retur
     here, there = hosts.here(), hosts.there()
     there.lock()
     assert here.lock(wait=True) == "BLOCKED"
-    stale = answer(hosts.a, p.NLM_LOCK, p.LockStatus.STALE)
-    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
-    assert hosts.figures()["lost"] == 0
+    stale = set_reply_status(hosts.a, p.NLM_LOCK, p.LockStatus.STALE)
+    wait_until(lambda: hosts.lockd.has_granted(here), "the callback")
+    assert hosts.stats()["lost"] == 0
     stale.lift()
     hosts.proxy.wait_for_log("LOCK LOST: .* goes on without it")
 
@@ -232,22 +232,22 @@ def test_an_error_that_comes_late_reaches_the_waiter_when_it_asks_again(hosts):
     here, there = hosts.here(), hosts.there()
     there.lock()
     assert here.lock(wait=True) == "BLOCKED"
-    answer(hosts.a, p.NLM_LOCK, p.LockStatus.NOLOCKS)
+    set_reply_status(hosts.a, p.NLM_LOCK, p.LockStatus.NOLOCKS)
     hosts.proxy.wait_for_log("a program waits for a lock that fails with NLM4_DENIED_NOLOCKS")
     hosts.a.replies.hold(p.NLM_LOCK)
     assert here.lock(wait=True) == "NOLOCKS"
-    assert hosts.figures()["waiting"] == 0
+    assert hosts.stats()["waiting"] == 0
 
 
 def test_a_waiter_outlasts_an_error_that_passes(hosts):
     here, there = hosts.here(), hosts.there()
     there.lock()
     assert here.lock(wait=True) == "BLOCKED"
-    error = answer(hosts.a, p.NLM_LOCK, p.LockStatus.NOLOCKS)
+    error = set_reply_status(hosts.a, p.NLM_LOCK, p.LockStatus.NOLOCKS)
     error.wait()
     error.lift()
     there.unlock()
-    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
+    wait_until(lambda: hosts.lockd.has_granted(here), "the callback")
 
 
 def test_a_host_that_keeps_relocking_leaves_others_a_turn(hosts):
@@ -260,10 +260,10 @@ def test_a_host_that_keeps_relocking_leaves_others_a_turn(hosts):
     wait_until(is_made_to_wait, "a pause")
 
 
-def test_taking_a_lock_revalidates_the_file(idle, nas):
-    age_files(idle.a)
-    age_files(idle.b)
-    hosts = idle.start(ttl="forever", dir_ttl="forever")
+def test_taking_a_lock_revalidates_the_file(not_started, nas):
+    age_files(not_started.a)
+    age_files(not_started.b)
+    hosts = not_started.start(ttl="forever", dir_ttl="forever")
     here = hosts.here()
     assert hosts.nfs.read(here.handle) == b"old"
     nas.put("/data/file", b"newer")
@@ -273,12 +273,12 @@ def test_taking_a_lock_revalidates_the_file(idle, nas):
     assert hosts.nfs.attrs(here.handle).size == 5
 
 
-def test_taking_a_lock_shows_a_write_within_the_same_clock_tick(idle, nas):
+def test_taking_a_lock_shows_a_write_within_the_same_clock_tick(not_started, nas):
     size = 128 * 1024
-    stop_clock(idle.a)
-    stop_clock(idle.b)
+    stop_clock(not_started.a)
+    stop_clock(not_started.b)
     nas.put("/data/file", b"a" * 64 * size)
-    hosts = idle.start()
+    hosts = not_started.start()
     here = hosts.here()
 
     def read(numbers):
@@ -303,10 +303,10 @@ def test_locks_and_waiters_outlast_the_daemon(hosts, end):
     assert not there.finds_free(0, 10)
     hosts.restart(here)
     there.unlock()
-    wait_until(lambda: hosts.lockd.has_woken(waiter), "the callback")
+    wait_until(lambda: hosts.lockd.has_granted(waiter), "the callback")
     assert here.unlock() == "GRANTED"
     wait_until(lambda: there.finds_free(0, 10), "the release")
-    assert hosts.figures()["lost"] == 0
+    assert hosts.stats()["lost"] == 0
 
 
 def test_a_lock_that_the_kernel_never_heard_of_is_released_after_a_crash(hosts):
@@ -342,8 +342,8 @@ def test_status_warns_of_locks_that_locks_local_cannot_release(hosts):
     assert not hosts.there().finds_free()
 
 
-def test_format_1_opens_whole(idle):
-    proxy = idle.lab.daemon(export("/data", idle.a, **EXPORT_PORTS), locks="local")
+def test_format_1_is_read_completely(not_started):
+    proxy = not_started.lab.daemon(export("/data", not_started.a, **EXPORT_PORTS), locks="local")
     proxy.state_dir.mkdir(0o700)
     shutil.copy(Path(__file__).parent / "format-1/locks.jsonl", proxy.state_dir)
     proxy.start()
@@ -352,8 +352,8 @@ def test_format_1_opens_whole(idle):
 
 
 @pytest.mark.parametrize("text, cause", [('{"format":2}\n', "later release"), ("x", "damaged")])
-def test_a_state_file_that_cannot_be_used_stops_the_start(idle, text, cause):
-    proxy = idle.lab.daemon(export("/data", idle.a, **EXPORT_PORTS))
+def test_a_state_file_that_cannot_be_used_stops_the_start(not_started, text, cause):
+    proxy = not_started.lab.daemon(export("/data", not_started.a, **EXPORT_PORTS))
     proxy.state_dir.mkdir(0o700)
     (proxy.state_dir / "locks.jsonl").write_text(text)
     done = proxy.run("nfsplusd")
@@ -376,24 +376,24 @@ def test_locks_are_reclaimed_after_a_restart_of_the_nas(hosts, nas):
     nas.kill()
     nas.start(grace=True)
     there = hosts.there()
-    wait_until(lambda: hosts.figures()["reclaimed"] == 2, "the reclaims")
+    wait_until(lambda: hosts.stats()["reclaimed"] == 2, "the reclaims")
     wait_until(lambda: there.finds_free(10, 10), "the end of grace")
     assert not there.finds_free(0, 10, shared=True)
     assert there.finds_free(20, 10, shared=True) and not there.finds_free(20, 10)
-    assert (hosts.figures()["reclaimed"], hosts.figures()["lost"]) == (2, 0)
+    assert (hosts.stats()["reclaimed"], hosts.stats()["lost"]) == (2, 0)
 
 
 def test_a_lock_is_reclaimed_where_the_nas_refuses_our_test(hosts, nas):
     """As Linux's nfsd does on a read-only export, since the TEST is for an exclusive lock."""
-    answer(hosts.a, p.NLM_TEST, p.LockStatus.FAILED)
+    set_reply_status(hosts.a, p.NLM_TEST, p.LockStatus.FAILED)
     hosts.here().lock(shared=True)
     nas.kill()
     nas.start(grace=True)
-    wait_until(lambda: hosts.figures()["reclaimed"] == 1, "the reclaim")
+    wait_until(lambda: hosts.stats()["reclaimed"] == 1, "the reclaim")
     there = hosts.there()
     wait_until(lambda: there.finds_free(shared=True), "the end of grace")
     assert not there.finds_free()
-    assert (hosts.figures()["reclaimed"], hosts.figures()["lost"]) == (1, 0)
+    assert (hosts.stats()["reclaimed"], hosts.stats()["lost"]) == (1, 0)
 
 
 @pytest.mark.parametrize("taken, sequel", [(False, "taken again"), (True, "goes on without it")])
@@ -427,17 +427,17 @@ def test_a_dropped_lock_that_another_host_has_taken_is_reported_once(hosts, nas)
     tests = hosts.a.count(p.NLM_TEST)
     wait_until(lambda: hosts.a.count(p.NLM_TEST) > tests, "the next audit")
     outlast(0.1)
-    assert hosts.figures()["lost"] == 1
+    assert hosts.stats()["lost"] == 1
 
 
 def test_a_nas_whose_test_overlooks_shared_locks_raises_no_false_alarm(hosts):
     """Some releases of Linux's nfsd take every TEST for a shared one."""
-    answer(hosts.a, p.NLM_TEST, p.LockStatus.GRANTED)
+    set_reply_status(hosts.a, p.NLM_TEST, p.LockStatus.GRANTED)
     here = hosts.here()
     here.lock(shared=True)
     wait_until(lambda: hosts.a.count(p.NLM_LOCK) == 3, "two audits")
     assert here.unlock() == "GRANTED"
-    assert hosts.figures()["lost"] == 0
+    assert hosts.stats()["lost"] == 0
 
 
 def test_a_dropped_lock_is_not_given_to_a_second_owner_here(hosts, nas):
@@ -456,11 +456,11 @@ def test_a_broken_connection_loses_no_lock(hosts):
     wait_until(lambda: hosts.a.count(p.NLM_TEST) > tests, "the check")
     assert here.lock(0, 1) == "GRANTED"
     assert not there.finds_free()
-    assert hosts.figures()["lost"] == 0
+    assert hosts.stats()["lost"] == 0
 
 
-def test_new_locks_take_another_link_to_the_node_and_a_release_is_owed(idle, nas):
-    hosts = idle.start(joint="+")
+def test_new_locks_take_another_link_to_the_node_and_an_unlock_is_sent_later(not_started, nas):
+    hosts = not_started.start(separator="+")
     nas.put("/data/second")
     first, second, there = hosts.here(), hosts.here("second"), hosts.there()
     first.lock()
@@ -469,16 +469,16 @@ def test_new_locks_take_another_link_to_the_node_and_a_release_is_owed(idle, nas
     assert hosts.b.count(p.NLM_LOCK) == 1
     assert first.unlock() == "GRANTED"
     wait_until(lambda: hosts.warns("released only over it"), "the warning")
-    assert hosts.figures()["owed"] in (1, 2)  # the second LOCK may have gone into the cut
+    assert hosts.stats()["owed"] in (1, 2)  # the second LOCK may have gone into the cut
     hosts.a.mend()
     wait_until(there.finds_free, "the release")
 
 
-def test_a_link_that_is_held_out_still_carries_its_nodes_locks(hosts, nas):
+def test_a_link_that_is_held_down_still_carries_its_nodes_locks(hosts, nas):
     nas.put("/data/second")
     first, second, there = hosts.here(), hosts.here("second"), hosts.there()
     first.lock()
-    flap_until_held_out(hosts.proxy, hosts.a, at_least=64)
+    flap_until_held_down(hosts.proxy, hosts.a, at_least=64)
     assert second.lock() == first.unlock() == "GRANTED"
     wait_until(there.finds_free, "the release")
     assert "held out" in hosts.proxy.link(hosts.a)["reason"]
@@ -495,7 +495,7 @@ def test_locks_stay_on_one_node_while_any_is_held(hosts, nas):
     outlast(0.3)
     assert hosts.b.count(p.NLM_LOCK) == 0
     first.unlock()
-    wait_until(lambda: hosts.lockd.has_woken(second), "the callback")
+    wait_until(lambda: hosts.lockd.has_granted(second), "the callback")
     assert hosts.b.count(p.NLM_LOCK) == 1
 
 
@@ -507,7 +507,7 @@ def test_a_lock_whose_reply_is_lost_with_its_link_is_not_left_behind(hosts):
     hosts.a.refuse()
     wait_until(lambda: hosts.b.count(p.NLM_LOCK), "another attempt")
     hosts.a.listen()
-    wait_until(lambda: hosts.lockd.has_woken(here), "the callback")
+    wait_until(lambda: hosts.lockd.has_granted(here), "the callback")
     here.unlock()
     assert there.finds_free()
 
@@ -523,9 +523,9 @@ def test_drain_says_that_locks_are_held_and_waits_for_them(hosts):
     assert hosts.b.count(p.NLM_LOCK) == 1
 
 
-def test_a_nas_without_a_lock_manager_gives_an_error_and_a_warning(idle):
-    idle.a = idle.lab.link(ports={port: port for port in (p.NFS_PORT, p.MOUNT_PORT)})
-    hosts = idle.start()
+def test_a_nas_without_a_lock_manager_gives_an_error_and_a_warning(not_started):
+    not_started.a = not_started.lab.link(ports={port: port for port in (p.NFS_PORT, p.MOUNT_PORT)})
+    hosts = not_started.start()
     assert hosts.here().lock(wait=True) == "NOLOCKS"
     assert hosts.warns("locks fail, as there is no lock manager")
     assert "ENOLCK" in hosts.proxy.log
@@ -537,10 +537,10 @@ def test_bad_calls_are_refused(hosts):
     assert Owner(here.connection, b"no handle").lock() == "STALE"
     assert here.connection.start(p.NLM_LOCK, body=b"\0\0\0\4").outcome() == "GARBAGE_ARGS"
     assert here.connection.start(p.GETATTR).outcome() == "PROG_UNAVAIL"
-    stranger = Owner(hosts.connect(reserved=False), here.handle)
-    assert stranger.start(p.NLM_LOCK).outcome() == "AUTH_TOOWEAK"
-    stranger.connection.send(b"\x80\x10\0\0")
-    stranger.connection.wait_closed()
+    unprivileged = Owner(hosts.connect(reserved=False), here.handle)
+    assert unprivileged.start(p.NLM_LOCK).outcome() == "AUTH_TOOWEAK"
+    unprivileged.connection.send(b"\x80\x10\0\0")
+    unprivileged.connection.wait_closed()
     assert here.lock() == "GRANTED"
 
 
@@ -576,63 +576,63 @@ def test_the_kernels_connection_to_its_own_lockd_is_reset_or_status_warns(hosts)
         assert not has_ended(ordinary)
 
 
-def trouble_of(daemon):
+def lock_error(daemon):
     return daemon.status()["lock_trouble"]
 
 
 def test_a_second_daemon_starts_and_leaves_the_entry_alone(hosts):
     second = hosts.lab.proxy(export("/more", hosts.a, **EXPORT_PORTS), lock_port=LOCK_PORT)
-    assert re.search("another nfsplusd.*nolock", trouble_of(second))
-    assert hosts.listed_port() == LOCK_PORT and trouble_of(hosts.proxy) is None
+    assert re.search("another nfsplusd.*nolock", lock_error(second))
+    assert hosts.listed_port() == LOCK_PORT and lock_error(hosts.proxy) is None
     assert Owner(hosts.connect(), second.mount("/more").root).lock() == "STALE"
     hosts.proxy.wait_for_log("fails with ESTALE.*nolock")
     hosts.proxy.stop()
     wait_until(lambda: hosts.listed_port() == LOCK_PORT, "the second daemon to take the entry")
 
 
-def test_a_host_that_is_an_nfs_server_is_served_without_locks(idle):
-    idle.rpcbind.register(p.NFS_PROGRAM, 2049)
-    hosts = idle.start()
+def test_a_host_that_is_an_nfs_server_is_served_without_locks(not_started):
+    not_started.rpcbind.register(p.NFS_PROGRAM, 2049)
+    hosts = not_started.start()
     assert hosts.nfs.read(hosts.nfs.find("file")) == b"old"
     assert hosts.warns("this host is itself an NFS server.*locks = local")
     assert hosts.listed_port() == hosts.lockd.port
 
 
-def test_another_users_entries_in_rpcbind_take_no_locks_away(idle):
+def test_another_users_entries_in_rpcbind_take_no_locks_away(not_started):
     namespaces.run("rpcinfo", "-d", str(p.NLM_PROGRAM), "4")
     with socket.create_server(("127.0.0.1", 0)) as theirs:
         for program in (p.NFS_PROGRAM, p.NLM_PROGRAM):
-            idle.rpcbind.register(program, theirs.getsockname()[1], version=4, as_root=False)
-        hosts = idle.start()
+            not_started.rpcbind.register(program, theirs.getsockname()[1], version=4, as_root=False)
+        hosts = not_started.start()
         assert hosts.listed_port() == LOCK_PORT
         assert hosts.here().lock() == "GRANTED"
 
 
-def test_a_spare_port_stands_in_for_a_lock_port_that_is_taken(idle):
+def test_a_spare_port_stands_in_for_a_lock_port_that_is_taken(not_started):
     with socket.create_server(("", LOCK_PORT)):
-        hosts = idle.start()
+        hosts = not_started.start()
     with contextlib.closing(Connection(sockets.connect("127.0.0.1", hosts.listed_port()))) as to:
         assert Owner(to, hosts.nfs.find("file")).lock() == "GRANTED"
     assert not hosts.there().finds_free()
     assert f"lock_port {LOCK_PORT} is in use" in hosts.proxy.log
 
 
-def test_locks_are_served_once_a_port_is_free(idle):
+def test_locks_are_served_once_a_port_is_free(not_started):
     with contextlib.ExitStack() as taken:
         for port in LOCK_PORT, *range(334, 344):
             taken.enter_context(socket.create_server(("", port)))
-        hosts = idle.start()
+        hosts = not_started.start()
         assert hosts.warns("cannot listen on lock_port.*set a free lock_port")
         assert hosts.listed_port() == hosts.lockd.port
-    wait_until(lambda: trouble_of(hosts.proxy) is None, "a port")
+    wait_until(lambda: lock_error(hosts.proxy) is None, "a port")
     assert hosts.listed_port() != hosts.lockd.port
 
 
-def test_another_lock_manager_keeps_the_entry_until_it_is_gone(idle):
+def test_another_lock_manager_keeps_the_entry_until_it_is_gone(not_started):
     with socket.create_server(("", 399)):
         namespaces.run("rpcinfo", "-d", str(p.NLM_PROGRAM), "4")
-        idle.rpcbind.register(p.NLM_PROGRAM, 399, version=4)
-        hosts = idle.start()
+        not_started.rpcbind.register(p.NLM_PROGRAM, 399, version=4)
+        hosts = not_started.start()
         assert hosts.warns("another program as the lock manager")
         assert hosts.listed_port() == 399
     wait_until(lambda: hosts.listed_port() == LOCK_PORT, "the entry")
@@ -654,13 +654,13 @@ def test_locks_are_served_once_rpcbind_runs(lab):
     assert proxy.status()["warnings"] == []
 
 
-def test_the_file_that_the_drop_in_includes_has_nolock_only_under_locks_local(idle):
-    conf = export("/data", idle.a, **EXPORT_PORTS)
-    proxy = idle.lab.proxy(conf, locks="local")
+def test_the_file_that_the_drop_in_includes_has_nolock_only_under_locks_local(not_started):
+    conf = export("/data", not_started.a, **EXPORT_PORTS)
+    proxy = not_started.lab.proxy(conf, locks="local")
     drop_in = proxy.run("nfsplus", "mount-config").stdout
     included = Path(re.search(r'^include="-(.*)"$', drop_in, re.MULTILINE)[1])
     assert "\nLock=False\n" in included.read_text()
-    assert idle.listed_port() == idle.lockd.port
+    assert not_started.listed_port() == not_started.lockd.port
     proxy.stop()
     assert not included.exists()
     proxy.start()
@@ -681,4 +681,4 @@ def test_locks_when_the_export_gets_another_identity(lab):
     assert hosts.here().lock() == "GRANTED"
     assert old.lock() == "STALE"
     old.unlock()
-    wait_until(lambda: hosts.figures()["held"] == 1, "the old lock to be forgotten")
+    wait_until(lambda: hosts.stats()["held"] == 1, "the old lock to be forgotten")

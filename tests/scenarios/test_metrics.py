@@ -15,7 +15,7 @@ from harness import protocol as p
 from harness.blocks import cache
 from harness.conf import export, section
 from harness.prometheus import ADDRESS, Scrape, get
-from harness.redis import Engine, wait_for_engine
+from harness.redis import Redis, wait_for_redis
 from harness.service import Service
 from harness.wait import PATIENCE, wait_until
 
@@ -40,9 +40,9 @@ def promtool(*arguments, text=None):
 def proxy(lab, link):
     """It has something of all that there are metrics for."""
     limit = section("limit host", rate="1G", iops=100000)
-    shared = export("/data", link, cluster_name="fleet"), Engine(lab).conf()
+    shared = export("/data", link, cluster_name="fleet"), Redis(lab).conf()
     proxy = lab.proxy(*shared, cache(lab.disk()), limit, metrics=ADDRESS)
-    wait_for_engine(proxy)
+    wait_for_redis(proxy)
     wait_until(lambda: "\nnfsplus_link_round_trip" in Scrape().text, "a round trip")
     return proxy
 
@@ -52,7 +52,7 @@ def dashboard_queries():
     return [target["expr"] for panel in panels for target in panel.get("targets", [])]
 
 
-def test_the_figures_are_those_of_the_status(proxy, link, nfs):
+def test_the_values_are_those_of_the_status(proxy, link, nfs):
     file = nfs.create("secret-name")
     nfs.write(file, 0, bytes(3000))
     nfs.ok(p.READ, handle=file, count=200)

@@ -36,8 +36,8 @@ def rest_of(client):
     return received
 
 
-def is_closed(client, patience=0):
-    return bool(select.select([client], [], [], patience)[0]) and not rest_of(client)
+def is_closed(client, timeout=0):
+    return bool(select.select([client], [], [], timeout)[0]) and not rest_of(client)
 
 
 def test_it_is_off_by_default(lab, link):
@@ -48,10 +48,10 @@ def test_it_is_off_by_default(lab, link):
 
 
 @pytest.mark.parametrize("host, ways", [("[::1]", ["[::1]"]), ("[::]", ["[::1]", "127.0.0.1"])])
-def test_ipv6(lab, link, host, ways):
+def test_ipv6(lab, link, host, addresses):
     proxy = lab.proxy(export("/data", link), metrics=f"{host}:{PORT}")
     assert f"metrics = {host}:{PORT}\n" in proxy.run("nfsplusd", "--check").stdout
-    assert {get("/livez", f"{way}:{PORT}") for way in ways} == {OK}
+    assert {get("/livez", f"{address}:{PORT}") for address in addresses} == {OK}
 
 
 def test_a_bad_address_is_refused(lab, link):
@@ -118,11 +118,11 @@ def test_idle_clients_make_room(lab, proxy):
     assert [is_closed(client) for client in idle] == [True] * 25 + [False] * 15
 
 
-def test_clients_that_are_done_take_nobody_s_place(lab, proxy):
-    patient = connect(lab)
+def test_finished_clients_evict_no_idle_client(lab, proxy):
+    idle = connect(lab)
     assert {get("/livez") for _ in range(40)} == {OK}
-    patient.sendall(b"GET /livez HTTP/1.1\r\n\r\n")
-    assert rest_of(patient).endswith(b"ok\n")
+    idle.sendall(b"GET /livez HTTP/1.1\r\n\r\n")
+    assert rest_of(idle).endswith(b"ok\n")
 
 
 @contextlib.contextmanager

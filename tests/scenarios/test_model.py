@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness.blocks import MIB, cache, come_back, stats, wait_loaded
+from harness.blocks import MIB, cache, restart_and_mount, stats, wait_loaded
 from harness.caching import populate
 from harness.conf import export, rule, section
 from harness.nas_quirks import age_files, stop_clock
 from harness.wait import outlast, wait_until
-from model.calls import plant
-from model.data import DataRun, plant_files
+from model.calls import make_tree
+from model.data import DataRun, make_files
 from model.run import Run, shuffle_traffic
 
 SEED = int(os.environ.get("MODEL_SEED", 1))
@@ -30,21 +30,21 @@ class Setting:
     export: str = "/data"
     age: int = 0  # of every file, so that a finite ttl trusts it and its names are kept
     restarts: int = 0
-    crowded: bool = False
-    hits_a_round: int = 8  # at the least
+    cache_full: bool = False
+    min_hits_per_round: int = 8  # at the least
 
 
 SETTINGS = {
-    "ttl 0": Setting({}, age=WEEK, hits_a_round=0),
+    "ttl 0": Setting({}, age=WEEK, min_hits_per_round=0),
     "finite": Setting({"": {"ttl": "1d", "dir_ttl": "1s"}}, age=WEEK),
     "forever": Setting({"": FOREVER}),
     "squashed": Setting({"": FOREVER}, export="/squashed"),
     "rules": Setting(
         {"/sets": FOREVER, "/sets/live": {"cache": "no"}, "/work/a": {"ttl": "1h"}},
         age=WEEK,
-        hits_a_round=3,
+        min_hits_per_round=3,
     ),
-    "1M": Setting({"": FOREVER}, crowded=True),
+    "1M": Setting({"": FOREVER}, cache_full=True),
     "restarts": Setting({"": FOREVER}, restarts=3),
 }
 
@@ -53,7 +53,7 @@ def metadata(proxy):
     return proxy.status()["cache"]["metadata"]
 
 
-def crowd(proxy, nas):
+def fill_cache(proxy, nas):
     """Fills the cache, so that what the run uses comes and goes."""
     populate(nas.path("/data/top-heavy"), 3600, width=100)
     nfs = proxy.mount()
@@ -74,45 +74,45 @@ def restart(proxy):
 def test_the_answers_are_those_of_the_nas(lab, nas, name):
     setting, seed = SETTINGS[name], SEED * 100 + list(SETTINGS).index(name)
     top, links = nas.path(f"{setting.export}/top"), lab.bundle(3)
-    plant(top, random.Random(seed))
+    make_tree(top, random.Random(seed))
     conf = [export(setting.export, links, routing="round-robin", link_timeout="30s")]
     conf += [rule(f"{setting.export}/top{path}", **keys) for path, keys in setting.rules.items()]
-    if setting.crowded:
+    if setting.cache_full:
         conf += [rule("/data/top-heavy", **FOREVER), section("cache", metadata_memory="1M")]
     if setting.age:
         age_files(links.links[0], setting.age)
     proxy = lab.proxy(*conf, threads=3)
-    if setting.crowded:
-        crowd(proxy, nas)
+    if setting.cache_full:
+        fill_cache(proxy, nas)
     shuffle_traffic(links, seed)
     run, hits = Run(proxy, lab.direct(setting.export), top, setting.age, seed), 0
 
     try:
-        for life in range(setting.restarts + 1):
-            if life > 0:
+        for restarts in range(setting.restarts + 1):
+            if restarts > 0:
                 restart(proxy)
                 run.connect()
-            run.look_around()
+            run.walk_tree()
             for _ in range(ROUNDS // (setting.restarts + 1)):
                 run.round()
             hits += metadata(proxy)["hits"]
-        assert hits >= setting.hits_a_round * ROUNDS
+        assert hits >= setting.min_hits_per_round * ROUNDS
         assert setting.rules or hits == 0
-        assert run.tally["paged listing"] > 0
-        assert not setting.crowded or metadata(proxy)["bytes"] <= 2**20
+        assert run.counts["paged listing"] > 0
+        assert not setting.cache_full or metadata(proxy)["bytes"] <= 2**20
     except Exception as error:
         error.add_note(f"MODEL_SEED={SEED} MODEL_ROUNDS={ROUNDS}")
         print(*run.history, sep="\n")
         raise
     finally:
-        print(f"{hits} hits of", dict(sorted(run.tally.items())))
+        print(f"{hits} hits of", dict(sorted(run.counts.items())))
 
 
 @pytest.mark.threaded
 @pytest.mark.parametrize("name", ["ttl 0", "forever", "frozen times"])
 def test_the_data_is_that_of_the_nas(lab, nas, name):
     top, links, seed = nas.path("/data/top"), lab.bundle(3), SEED * 100 + len(name)
-    plant_files(top, random.Random(seed))
+    make_files(top, random.Random(seed))
     if name == "frozen times":
         stop_clock(links.links[0])
     age_files(links.links[0])
@@ -129,21 +129,21 @@ def test_the_data_is_that_of_the_nas(lab, nas, name):
         if name == "frozen times":  # then only time shows that a version has settled
             run.check_all()
             outlast(2.1)
-        for life in range(2):
-            if life > 0:
+        for restarts in range(2):
+            if restarts > 0:
                 if name == "ttl 0":
                     proxy.kill()
-                come_back(proxy)
+                restart_and_mount(proxy)
                 run.connect()
             run.check_all()
             for _ in range(ROUNDS // 2):
                 run.round()
             assert stats(proxy)["memory_bytes"] <= 6 * MIB
-        assert run.tally["bytes from memory"] > MIB / 4 and run.tally["bytes from disk"] > MIB
-        assert run.tally["writes"] and run.tally["truncates"]
+        assert run.counts["bytes from memory"] > MIB / 4 and run.counts["bytes from disk"] > MIB
+        assert run.counts["writes"] and run.counts["truncates"]
     except Exception as error:
         error.add_note(f"MODEL_SEED={SEED} MODEL_ROUNDS={ROUNDS}")
         print(*run.history, sep="\n")
         raise
     finally:
-        print(dict(sorted(run.tally.items())))
+        print(dict(sorted(run.counts.items())))

@@ -58,8 +58,8 @@ def test_symbolic_links_where_the_nas_mounts_no_subdirectories(nas, link, proxy,
 
 def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, link, proxy, nfs):
     mount_only(link, "/data")
-    for folder in ("runs/7", "runs/best", "best"):
-        nas.put(f"/data/{folder}/file")
+    for directory in ("runs/7", "runs/best", "best"):
+        nas.put(f"/data/{directory}/file")
     nas.path("/data/current").symlink_to("runs/7")
     connection = proxy.connect()
     for number, target in enumerate(["current/../best", "/data/best/../current/./../7/../best/"]):
@@ -97,12 +97,12 @@ def test_paths_that_cannot_be_mounted(nas, link, proxy, path, statuses):
 def test_a_cached_loop_at_the_end_of_a_long_path(lab, nas, link):
     """Each turn of the loop walks the whole path again, and no call waits for the NAS."""
     mount_only(link, "/data")
-    folder = "/data" + "/a" * 400
-    nas.put(f"{folder}/file")
-    nas.path(f"{folder}/loop").symlink_to("loop")
+    directory = "/data" + "/a" * 400
+    nas.put(f"{directory}/file")
+    nas.path(f"{directory}/loop").symlink_to("loop")
     proxy = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever"))
     with pytest.raises(NfsError) as caught:
-        proxy.mount(f"{folder}/loop")
+        proxy.mount(f"{directory}/loop")
     assert caught.value.status == Status.INVAL
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.caching import cost, for_free
+from harness.caching import nas_calls, no_nas_calls
 from harness.client import NfsError, succeeded
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, fail, mount_only
@@ -73,7 +73,7 @@ def test_a_read_only_export_shares_no_permission_with_its_parent(lab, nested):
 
     allowed = access(writable)
     assert access(frozen) == access(direct) != allowed
-    with for_free(nested):
+    with no_nas_calls(nested):
         assert access(writable) == allowed
     assert access(frozen) == access(direct)
     with pytest.raises(NfsError, match="ROFS"):
@@ -93,7 +93,7 @@ def test_a_nested_export_has_the_rules_of_its_path(lab, nested, restart):
         child = proxy.resume(child)
     sample = child.find("inner/sample")
     child.attrs(sample)
-    with cost(nested) as calls:
+    with nas_calls(nested) as calls:
         child.attrs(sample)
         child.attrs(child.root)
     assert calls == ["GETATTR"]
@@ -122,7 +122,7 @@ def test_commands_reach_a_nested_export_from_above_and_within(lab, nas, nested, 
         run(proxy, command, f"localhost:/data{path}")
         assert child.attrs(child.find("inner/sample")).size == size
     run(proxy, command, "localhost:/data/sets/frozen")
-    with for_free(nested):
+    with no_nas_calls(nested):
         child.attrs(sample)
 
 
@@ -139,7 +139,7 @@ def test_warming_a_nested_export_before_it_is_mounted(lab, nested):
     proxy = lab.proxy(export("/data", nested, **FOREVER))
     run(proxy, "warm", "localhost:/data/sets/child/inner")
     inner = proxy.mount("/data/sets/child/inner")
-    with for_free(nested):
+    with no_nas_calls(nested):
         assert inner.read(inner.find("sample")) == b"sample"
 
 
@@ -152,7 +152,7 @@ def test_warming_a_nested_export_whose_identity_has_changed(lab, nested):
     proxy.wait_all_up()
     run(proxy, "warm", "localhost:/data/sets/child")
     child = proxy.mount("/data/sets/child")
-    with for_free(nested):
+    with no_nas_calls(nested):
         assert child.read(child.find("inner/sample")) == b"sample"
 
 
@@ -166,7 +166,7 @@ def test_a_directory_that_the_squashed_root_may_not_reach(lab, nas, link):
     nfs = proxy.mount("/squashed/private/open")
     assert nfs.attrs(nfs.root).fileid == direct.attrs(direct.root).fileid
     run(proxy, "warm", "localhost:/squashed/private/open")
-    with for_free(link):
+    with no_nas_calls(link):
         assert nfs.read(nfs.find("file")) == b"text"
 
 
@@ -238,14 +238,14 @@ def test_a_mount_waits_for_mountd_while_other_calls_go_on(lab, nas, link):
     assert succeeded(mounting).handle == directory
 
 
-def test_another_link_stands_in_for_a_silent_mountd(lab):
+def test_another_link_is_used_when_mountd_is_silent(lab):
     a, b = lab.links(2)
     proxy = lab.proxy(export("/data", a, b, link_timeout="300ms"))
     a.calls.hold(p.MNT)
     assert proxy.mount().root
 
 
-def test_a_node_that_refuses_does_not_speak_for_the_others(lab):
+def test_a_mount_that_one_node_refuses_is_tried_on_the_others(lab):
     a, b = lab.links(2)
     proxy = lab.proxy(export("/data", a, b))
     fail(a, p.MNT, Status.ACCES)

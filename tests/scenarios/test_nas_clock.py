@@ -6,7 +6,7 @@ import pytest
 
 from harness import protocol as p
 from harness.blocks import MIB, Dataset, Meter
-from harness.caching import cost, settle
+from harness.caching import nas_calls, wait_until_cacheable
 from harness.conf import export, rule
 from harness.nas_quirks import Clock, stop_ctimes
 from harness.wait import outlast
@@ -17,7 +17,7 @@ OFFSETS = pytest.mark.parametrize("ahead", [-HOUR, 0, HOUR], ids=["behind", "rig
 
 def second_write_is_seen(nas, nfs, clock, pause=0.0):
     """Writes a file twice within one tick, with a read between."""
-    clock.await_new_tick()
+    clock.wait_for_new_tick()
     path = nas.put("/data/busy/file", b"first")
     file = nfs.find("busy/file")
     nfs.read(file)
@@ -41,7 +41,7 @@ def test_a_long_tick_is_taken_from_fsinfo(lab, nas, link):
 
 
 @pytest.mark.parametrize("seen_before", [False, True])
-def test_a_stray_ctime_from_the_future_settles_nothing(lab, nas, link, seen_before):
+def test_a_single_ctime_from_the_future_makes_nothing_cacheable(lab, nas, link, seen_before):
     nas.put("/data/busy/other")
     clock = Clock(link, tick=1)
     nfs = lab.proxy(export("/data", link)).mount()
@@ -56,16 +56,16 @@ def test_a_stray_ctime_from_the_future_settles_nothing(lab, nas, link, seen_befo
     assert second_write_is_seen(nas, nfs, clock)
 
 
-def test_an_mtime_that_moves_alone_settles_anew(lab, nas, link):
+def test_an_mtime_that_moves_without_the_ctime_restarts_the_wait(lab, nas, link):
     nas.put("/data/busy/file", b"zeros")
     clock = Clock(link, tick=1)
     stop_ctimes(link)
     nfs = lab.proxy(export("/data", link)).mount()
-    settle(nfs, nfs.find("busy/file"))
+    wait_until_cacheable(nfs, nfs.find("busy/file"))
     assert second_write_is_seen(nas, nfs, clock)
 
 
-def test_a_clock_that_steps_back_settles_nothing(lab, nas, link):
+def test_a_clock_that_steps_back_makes_nothing_cacheable(lab, nas, link):
     clock, dataset = Clock(link, tick=1), Dataset(nas, "busy", 8)
     nfs = lab.proxy(export("/data", link)).mount()
     dataset.read(nfs)
@@ -133,7 +133,7 @@ def test_a_ttl_trusts_a_file_for_its_age_on_the_nas(lab, nas, link, ahead):
     nfs.attrs(nfs.root)
     nfs.create("ours")
     handles = [nfs.find(name) for name in ("old", "new")]
-    settle(nfs, *handles)
+    wait_until_cacheable(nfs, *handles)
     for path in old, new:
         os.truncate(path, 5)
     assert [nfs.attrs(handle).size for handle in handles] == [0, 5]
@@ -155,7 +155,7 @@ def test_a_new_directory_gets_the_time_of_the_nas(lab, link, ahead, cache):
     clock = Clock(link, ahead)
     nfs = lab.proxy(export("/data", link, cache=cache)).mount()
     make_directory("first")
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         make_directory("second")
     assert "SETATTR" not in calls
     for step in HOUR, -2 * HOUR:

@@ -7,7 +7,7 @@ import pytest
 from harness import protocol as p
 from harness import rpc
 from harness.blocks import KIB, MIB
-from harness.caching import cost, epoch, next_tick
+from harness.caching import nas_calls, epoch, wait_for_clock_tick
 from harness.client import succeeded
 from harness.conf import export
 from harness.nas_quirks import fail
@@ -19,7 +19,7 @@ def cached_file(nas, nfs, meter, content):
     path = nas.put("/data/file", content)
     file = nfs.find("file")
     assert nfs.read(file) == content
-    next_tick(path)
+    wait_for_clock_tick(path)
     meter.take()
     return path, file
 
@@ -31,7 +31,7 @@ def overwrite(path, content):
 
 def test_a_hit_costs_a_round_trip_and_no_data(nas, link, meter, nfs):
     _, file = cached_file(nas, nfs, meter, b"old")
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         assert nfs.read(file) == nfs.read(file) == b"old"
     assert calls == ["ACCESS"] * 2
 
@@ -61,7 +61,7 @@ def test_the_next_read_shows_another_hosts_change(lab, nas, meter, nfs, change, 
 
 def test_a_file_that_keeps_growing_costs_one_round_trip_a_read(nas, link, meter, nfs):
     path, file = cached_file(nas, nfs, meter, b"old")
-    with cost(link) as calls, path.open("ab", buffering=0) as other_host:
+    with nas_calls(link) as calls, path.open("ab", buffering=0) as other_host:
         for offset in range(3, 8):
             other_host.write(b"x")
             nfs.attrs(file)
@@ -100,7 +100,7 @@ def test_what_was_read_ahead_is_checked_too(lab, nas, link, meter, rng, arrived)
     ahead.wait()
     if arrived:
         ahead.lift()
-    next_tick(path)
+    wait_for_clock_tick(path)
     overwrite(path, new := rng.randbytes(4 * MIB))
     read = nfs.start(p.READ, handle=file, offset=MIB, count=128 * KIB)
     nfs.ok(p.FSSTAT, handle=nfs.root)
@@ -114,7 +114,7 @@ def test_waiting_reads_share_a_check(lab, nas, link, meter, rng):
     mounts, content = [proxy.mount() for _ in range(2)], rng.randbytes(MIB)
     _, file = cached_file(nas, mounts[0], meter, content)
     held = link.replies.hold(p.ACCESS)
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         reads = [mounts[n % 2].start(p.READ, handle=file, offset=n, count=9) for n in range(200)]
         for nfs in mounts:
             nfs.ok(p.FSSTAT, handle=nfs.root)
@@ -148,7 +148,7 @@ def test_all_metadata_comes_from_the_nas_as_it_was_asked_for(nas, link, meter, n
     nas.path("/data/sets/link").symlink_to("file")
 
     def ask():
-        with cost(link) as calls:
+        with nas_calls(link) as calls:
             epoch(nfs, nfs.root)
             list(nfs.pages(p.READDIR, nfs.root, 4096))
             nfs.ok(p.FSINFO, handle=nfs.root)

@@ -19,7 +19,7 @@ def is_clients_write(call):
     return call.procedure == p.WRITE and call.args.stable == p.UNSTABLE
 
 
-def takers(links, nfs, file, writes=4):
+def links_used(links, nfs, file, writes=4):
     """The links that carry some WRITEs, which are neither cached nor hedged."""
     before = [link.count(is_clients_write) for link in links]
     for _ in range(writes):
@@ -27,8 +27,8 @@ def takers(links, nfs, file, writes=4):
     return {link for link, count in zip(links, before) if link.count(is_clients_write) > count}
 
 
-def homes(links, nfs, files):
-    return [takers(links, nfs, file, 2) for file in files]
+def links_by_file(links, nfs, files):
+    return [links_used(links, nfs, file, 2) for file in files]
 
 
 def assert_spills_when_full(owner, other, nfs, file):
@@ -44,7 +44,7 @@ def assert_spills_when_full(owner, other, nfs, file):
     assert other.count(p.WRITE) - before[1] >= 7
     hold.lift()
     assert all(succeeded(write).count == BLOCK for write in writes)
-    assert takers([owner, other], nfs, file) == {owner}
+    assert links_used([owner, other], nfs, file) == {owner}
 
 
 @pytest.fixture
@@ -53,14 +53,14 @@ def names(nas):
     return populate(nas.path("/data"), 48)
 
 
-def affine(lab, *servers, **settings):
+def start_with_affinity(lab, *servers, **settings):
     settings = dict(routing="affinity", cache="no", link_timeout="30s") | settings
     return lab.proxy(export("/data", *servers, **settings))
 
 
 def test_affinity_keeps_a_file_on_one_node_and_uses_all_its_links(lab, names):
     a, b, c, d = links = lab.links(4)
-    nfs = affine(lab, f"{a}+{b}", f"{c}+{d}").mount()
+    nfs = start_with_affinity(lab, f"{a}+{b}", f"{c}+{d}").mount()
     file = nfs.find(names[0])
     holds = [link.replies.hold(p.WRITE) for link in links]
     writes = [nfs.start_write(file, n * BLOCK, bytes(BLOCK)) for n in range(8)]
@@ -69,17 +69,20 @@ def test_affinity_keeps_a_file_on_one_node_and_uses_all_its_links(lab, names):
     for hold in holds:
         hold.lift()
     assert all(succeeded(write) for write in writes)
-    found = homes(links, nfs, map(nfs.find, names))
+    found = links_by_file(links, nfs, map(nfs.find, names))
     assert {(home <= {a, b}, home <= {c, d}) for home in found} == {(True, False), (False, True)}
 
 
 def test_affinity_is_the_same_on_two_hosts_that_list_the_servers_differently(lab, names):
     a, b, c, d = links = lab.links(4)
-    mounts = [affine(lab, f"{a}+{b}", c, d).mount(), affine(lab, d, f"{b}+{a}", c).mount()]
+    mounts = [
+        start_with_affinity(lab, f"{a}+{b}", c, d).mount(),
+        start_with_affinity(lab, d, f"{b}+{a}", c).mount(),
+    ]
     first, second = (
         [
             {a if link is b else link for link in home}
-            for home in homes(links, n, map(n.find, names))
+            for home in links_by_file(links, n, map(n.find, names))
         ]
         for n in mounts
     )
@@ -91,35 +94,37 @@ def test_affinity_forgets_an_address_that_has_left_its_node(lab, names):
     """Only one of a node's addresses gives it its name, so each has its turn to leave."""
     a, b, c = links = lab.links(3)
     for stays in (a, b):
-        old, new = affine(lab, f"{a}+{b}", c), affine(lab, stays, c)
+        old, new = start_with_affinity(lab, f"{a}+{b}", c), start_with_affinity(lab, stays, c)
         old.configure(export("/data", stays, c, routing="affinity", cache="no", link_timeout="30s"))
         assert old.run("nfsplus", "reload").returncode == 0
         wait_until(lambda: len(old.links()) == 2, "the link to go")
-        first, second = (homes(links, n, map(n.find, names)) for n in (old.mount(), new.mount()))
+        first, second = (
+            links_by_file(links, n, map(n.find, names)) for n in (old.mount(), new.mount())
+        )
         assert first == second
 
 
 def test_only_the_files_of_a_dead_node_move_and_they_come_back(lab, names):
     dead, *living = links = lab.links(3)
-    proxy = affine(lab, *links, write_fence=0)
+    proxy = start_with_affinity(lab, *links, write_fence=0)
     nfs = proxy.mount()
     files = [nfs.find(name) for name in names]
-    before = homes(links, nfs, files)
+    before = links_by_file(links, nfs, files)
     assert {dead} in before
     dead.refuse()
     proxy.wait_for(dead, "down")
-    for old, new in zip(before, homes(links, nfs, files)):
+    for old, new in zip(before, links_by_file(links, nfs, files)):
         assert new == old or (old == {dead} and new in [{link} for link in living])
     dead.listen()
     proxy.wait_for(dead, "up")
-    wait_until(lambda: homes(links, nfs, files) == before, "the files to come back")
+    wait_until(lambda: links_by_file(links, nfs, files) == before, "the files to come back")
 
 
 def test_affinity_leaves_a_node_that_is_full(lab):
     links = lab.links(2)
-    nfs = affine(lab, *links).mount()
+    nfs = start_with_affinity(lab, *links).mount()
     file = nfs.create("file")
-    (owner,) = takers(links, nfs, file)
+    (owner,) = links_used(links, nfs, file)
     (other,) = set(links) - {owner}
     assert_spills_when_full(owner, other, nfs, file)
 
@@ -128,7 +133,7 @@ def test_affinity_leaves_a_node_that_is_full(lab):
 def test_a_hedge_stays_with_an_owner_that_is_well(lab, nas, width):
     nas.put("/data/file", b"content")
     nodes = [lab.bundle(width), lab.bundle(width)]
-    nfs = affine(lab, *("+".join(map(str, node.links)) for node in nodes)).mount()
+    nfs = start_with_affinity(lab, *("+".join(map(str, node.links)) for node in nodes)).mount()
     file = nfs.find("file")
     holds = [node.replies.hold(p.READ) for node in nodes]
     read = nfs.start(p.READ, handle=file, count=100)
@@ -154,13 +159,13 @@ def test_the_longest_rule_names_the_owner(lab, nas, cache, routing):
         rule("/data/w", servers=c, cache="no" if cache == "yes" else "yes"),
     ).mount()
     for path, owner in owners.items():
-        assert takers(links, nfs, nfs.find(path)) == {owner}, path
-        folder = nfs.inside(path.removesuffix("/f"))
-        assert takers(links, nfs, folder.create("new")) == {owner}, path
+        assert links_used(links, nfs, nfs.find(path)) == {owner}, path
+        directory = nfs.inside(path.removesuffix("/f"))
+        assert links_used(links, nfs, directory.create("new")) == {owner}, path
 
 
 @each_cache
-def test_files_that_come_from_a_listing_or_a_mount_of_the_folder_have_its_owner(lab, nas, cache):
+def test_files_that_come_from_a_listing_or_a_mount_of_the_directory_have_its_owner(lab, nas, cache):
     links = lab.links(3)
     nas.put("/data/x/y/f", b"")
     proxy = lab.proxy(
@@ -168,8 +173,8 @@ def test_files_that_come_from_a_listing_or_a_mount_of_the_folder_have_its_owner(
         rule("/data/x", servers=links[1]),
     )
     nfs = proxy.mount("/data/x")
-    folder = nfs.entries(nfs.root)["y"].handle
-    assert takers(links, nfs, nfs.entries(folder)["f"].handle) == {links[1]}
+    directory = nfs.entries(nfs.root)["y"].handle
+    assert links_used(links, nfs, nfs.entries(directory)["f"].handle) == {links[1]}
 
 
 @each_cache
@@ -182,7 +187,11 @@ def test_an_inner_rule_without_servers_has_all(lab, nas, cache):
         rule("/data/x", servers=links[0]),
         rule("/data/x/y"),
     ).mount()
-    assert takers(links, nfs, nfs.find("x/y/f")) == takers(links, nfs, nfs.find("f")) == {*links}
+    assert (
+        links_used(links, nfs, nfs.find("x/y/f"))
+        == links_used(links, nfs, nfs.find("f"))
+        == {*links}
+    )
 
 
 @pytest.mark.parametrize(
@@ -207,11 +216,11 @@ def test_ways_to_name_owners(lab, nas, owners, expected):
     for link in links:
         proxy.wait_for(link, "up")
     nfs = proxy.mount()
-    assert takers(links, nfs, nfs.find("x/f"), 12) == {links[n] for n in expected}
+    assert links_used(links, nfs, nfs.find("x/f"), 12) == {links[n] for n in expected}
 
 
 @pytest.fixture
-def ruled(lab, nas):
+def with_owner_rule(lab, nas):
     """A daemon, the owner of /data/x, and another node."""
     owner, other = lab.links(2)
     nas.put("/data/x/f", b"")
@@ -219,20 +228,20 @@ def ruled(lab, nas):
     return lab.proxy(conf, rule("/data/x", servers=owner)), owner, other
 
 
-def test_a_rule_gives_way_while_its_owner_is_down(ruled):
-    proxy, owner, other = ruled
+def test_a_rule_gives_way_while_its_owner_is_down(with_owner_rule):
+    proxy, owner, other = with_owner_rule
     nfs = proxy.mount()
     file = nfs.find("x/f")
     owner.refuse()
     proxy.wait_for(owner, "down")
-    assert takers([owner, other], nfs, file) == {other}
+    assert links_used([owner, other], nfs, file) == {other}
     assert [node["up"] for node in proxy.view()["nodes"]] == [True, False]
     owner.listen()
-    wait_until(lambda: takers([owner, other], nfs, file) == {owner}, "the calls to come back")
+    wait_until(lambda: links_used([owner, other], nfs, file) == {owner}, "the calls to come back")
 
 
-def test_a_rule_gives_way_while_its_owner_is_full(ruled):
-    proxy, owner, other = ruled
+def test_a_rule_gives_way_while_its_owner_is_full(with_owner_rule):
+    proxy, owner, other = with_owner_rule
     nfs = proxy.mount()
     assert_spills_when_full(owner, other, nfs, nfs.find("x/f"))
 

@@ -27,7 +27,7 @@ def without(names, result):
     return result
 
 
-def plant(nas, top):
+def make_tree(nas, top):
     nas.put(f"{top}/file", b"hello, world")
     nas.put(f"{top}/full/inner")
     nas.path(f"{top}/empty").mkdir()
@@ -102,7 +102,7 @@ def contents(top):
 
 @pytest.mark.parametrize("procedure, status, args", QUERIES)
 def test_query(lab, nas, nfs, procedure, status, args):
-    plant(nas, "/data/tree")
+    make_tree(nas, "/data/tree")
     theirs = call_in(lab.direct(), "tree", procedure, args)
     ours = call_in(nfs, "tree", procedure, args)
     assert ours.status == Status[status]
@@ -114,8 +114,8 @@ def test_query(lab, nas, nfs, procedure, status, args):
 
 @pytest.mark.parametrize("procedure, status, args", CHANGES)
 def test_change(lab, nas, nfs, procedure, status, args):
-    plant(nas, "/data/theirs")
-    plant(nas, "/data/ours")
+    make_tree(nas, "/data/theirs")
+    make_tree(nas, "/data/ours")
     theirs = call_in(lab.direct(), "theirs", procedure, args)
     ours = call_in(nfs, "ours", procedure, args)
     assert ours.status == Status[status]
@@ -201,7 +201,7 @@ def test_a_read_of_4_gib_gets_a_short_answer(nas, nfs, rng):
 
 
 def test_read_only_lets_no_change_through(lab, nas, link):
-    plant(nas, "/data/tree")
+    make_tree(nas, "/data/tree")
     before = contents(nas.path("/data"))
     nfs = lab.proxy(export("/data", link, read_only="yes")).mount()
     for procedure, status, args in (change.values for change in CHANGES):

@@ -42,10 +42,10 @@ def exports_of(proxy):
 @contextlib.contextmanager
 def repeating(*jobs):
     """Each job runs over and over during the block, and once more after it."""
-    over = threading.Event()
+    done = threading.Event()
 
     def repeat(job):
-        while not over.is_set():
+        while not done.is_set():
             job()
         job()
 
@@ -54,7 +54,7 @@ def repeating(*jobs):
         try:
             yield
         finally:
-            over.set()
+            done.set()
         for job in running:
             job.result()
 
@@ -148,12 +148,12 @@ def test_a_link_that_is_connecting_to_mountd(lab, link, proxy):
 
 
 def test_a_server_of_another_nas_gets_no_calls(lab, link, proxy, nfs):
-    stranger = lab.link(lab.other_nas)
-    reload(proxy, export("/data", link, stranger, routing="round-robin"))
-    proxy.wait_for(stranger, "rejected")
+    wrong_nas = lab.link(lab.other_nas)
+    reload(proxy, export("/data", link, wrong_nas, routing="round-robin"))
+    proxy.wait_for(wrong_nas, "rejected")
     for number in range(4):
         nfs.create(f"file{number}")
-    assert stranger.count(p.CREATE) == 0
+    assert wrong_nas.count(p.CREATE) == 0
 
 
 def test_an_export_comes_goes_and_comes_back(lab, nas, link, proxy, nfs):
@@ -164,20 +164,20 @@ def test_an_export_comes_goes_and_comes_back(lab, nas, link, proxy, nfs):
 
     reload(proxy, *both)
     proxy.wait_all_up()
-    guest = proxy.mount("/other")
-    theirs = guest.find("theirs")
-    assert guest.read(theirs) == b"theirs"
+    other_mount = proxy.mount("/other")
+    theirs = other_mount.find("theirs")
+    assert other_mount.read(theirs) == b"theirs"
 
     reload(proxy, export("/data", link))
     assert exports_of(proxy) == ["/data"]
-    assert guest.call(p.GETATTR, handle=theirs).status == Status.STALE
+    assert other_mount.call(p.GETATTR, handle=theirs).status == Status.STALE
     with pytest.raises(client.NfsError):
         proxy.mount("/other")
 
     reload(proxy, *both)
-    assert guest.read(theirs) == b"theirs"
+    assert other_mount.read(theirs) == b"theirs"
     proxy.restart()
-    assert proxy.resume(guest).read(theirs) == b"theirs"
+    assert proxy.resume(other_mount).read(theirs) == b"theirs"
     assert proxy.resume(nfs).attrs(ours).size == 0
 
 

@@ -30,7 +30,7 @@ def disk(lab):
     return lab.disk()
 
 
-def start(lab, link, disk, wrapper=(), threads=1):
+def start_proxy(lab, link, disk, wrapper=(), threads=1):
     daemon = lab.daemon(export("/data", link), ONLY_DISK, cache(disk), threads=threads)
     daemon.start([*NO_LEAK_CHECK, *wrapper])
     daemon.wait_all_up()
@@ -48,7 +48,7 @@ def none_free(daemon):
 
 
 def test_a_disk_read_that_gets_no_thread_is_a_miss(lab, link, disk, dataset, meter):
-    daemon = start(lab, link, disk, UNPRIVILEGED)
+    daemon = start_proxy(lab, link, disk, UNPRIVILEGED)
     succeed(daemon, "warm", SETS)
     nfs = daemon.mount()
     with no_more_threads(daemon):
@@ -58,7 +58,7 @@ def test_a_disk_read_that_gets_no_thread_is_a_miss(lab, link, disk, dataset, met
 
 
 def test_commands_and_a_stop_need_no_new_thread(lab, link, disk, dataset):
-    daemon = start(lab, link, disk, UNPRIVILEGED)
+    daemon = start_proxy(lab, link, disk, UNPRIVILEGED)
     with no_more_threads(daemon):
         daemon.configure(export("/data", link) + export("/more", link) + ONLY_DISK + cache(disk))
         for command in (["reload"], ["warm", SETS], ["refresh", SETS], ["drop", SETS]):
@@ -68,7 +68,7 @@ def test_commands_and_a_stop_need_no_new_thread(lab, link, disk, dataset):
 
 
 def test_a_disk_read_that_gets_no_descriptor_is_a_miss(lab, nas, link, disk, dataset, meter):
-    daemon = start(lab, link, disk)
+    daemon = start_proxy(lab, link, disk)
     succeed(daemon, "warm", SETS)
     unseen = Dataset(nas, "sets/b", 16)
     nfs = daemon.mount()
@@ -98,7 +98,7 @@ def test_a_worker_without_a_connection_waits_and_holds_no_other_up(lab, link):
 
 
 def test_status_answers_and_commands_say_what_is_lacking(lab, link, disk, dataset, meter):
-    daemon = start(lab, link, disk)
+    daemon = start_proxy(lab, link, disk)
     nfs = daemon.mount()
     nfs.attrs(nfs.root)
     with none_free(daemon):
@@ -125,7 +125,7 @@ def test_a_reload_that_adds_exports_is_whole_or_refused(lab, link):
 
 
 def test_a_stop_without_descriptors_is_clean_and_commits(lab, nas, link, disk, dataset):
-    daemon = start(lab, link, disk)
+    daemon = start_proxy(lab, link, disk)
     nfs = daemon.mount()
     dataset.read(nfs)
     file = nfs.create("unsynced")
@@ -144,11 +144,11 @@ def test_readers_and_writers_outlast_a_limit_that_comes_and_goes(lab, nas, disk,
     links = lab.bundle()
     dataset = Dataset(nas, "sets/a", 16)
     daemon = lab.proxy(export("/data", links), FOREVER, cache(disk, block_memory="1M"), threads=2)
-    over = threading.Event()
+    done = threading.Event()
 
     def work(nfs, name):
         file, content = nfs.create(name), name.encode() * (MIB // 8)
-        while not over.is_set():
+        while not done.is_set():
             dataset.read(nfs)
             nfs.write(file, 0, content)
             nfs.commit(file)
@@ -163,7 +163,7 @@ def test_readers_and_writers_outlast_a_limit_that_comes_and_goes(lab, nas, disk,
                     rng.choice(links.links).reset()
                     outlast(0.05)
         finally:
-            over.set()
+            done.set()
         for job in jobs:
             job.result()
     daemon.wait_all_up()

@@ -55,7 +55,7 @@ NAMES_AFTER = {
     "rename": {"folder", "new"},
     **dict.fromkeys(["chmod", "guarded_chmod", "write"], {"file", "folder"}),
 }
-CLAIMS = ["mkdir", "guarded", "exclusive", "symlink", "mknod", "link"]
+CREATIONS = ["mkdir", "guarded", "exclusive", "symlink", "mknod", "link"]
 
 each_loss = pytest.mark.parametrize("lost", ["calls", "replies"])
 
@@ -114,7 +114,7 @@ def test_a_link_dies_under_a_mutation(proxy, links, nfs, data, mutation, lost):
 
 
 @each_loss
-@pytest.mark.parametrize("mutation", [*CLAIMS, "remove", "rmdir", "rename", "guarded_chmod"])
+@pytest.mark.parametrize("mutation", [*CREATIONS, "remove", "rmdir", "rename", "guarded_chmod"])
 def test_the_daemon_is_killed_under_a_mutation(proxy, links, nfs, data, mutation, lost):
     pending, _ = start_and_lose(links, nfs, mutation, lost)
     proxy.kill()
@@ -137,15 +137,15 @@ def test_the_daemon_is_killed_before_its_answer_arrives(proxy, links, nfs, data,
     assert links.count(procedure) == 1
 
 
-@pytest.mark.parametrize("mutation", CLAIMS)
+@pytest.mark.parametrize("mutation", CREATIONS)
 def test_another_host_takes_the_name_first(lab, links, nfs, mutation):
     pending, link = start_and_lose(links, nfs, mutation, "calls")
-    rival = lab.proxy(export("/data", lab.link())).mount()  # whose objects have marks too
+    other_host = lab.proxy(export("/data", lab.link())).mount()  # whose objects have marks too
     procedure, arguments = MUTATIONS["mkdir" if mutation == "mkdir" else "guarded"]
-    theirs = rival.ok(procedure, **arguments(rival)).handle
+    theirs = other_host.ok(procedure, **arguments(other_host)).handle
     link.refuse()
     assert pending.outcome() == "EXIST"
-    assert rival.find("new") == theirs
+    assert other_host.find("new") == theirs
 
 
 def test_another_host_makes_a_symbolic_link_to_elsewhere_first(links, nfs, data):
@@ -198,7 +198,7 @@ def test_another_host_trips_the_guard_of_a_setattr(links, nfs, data):
     assert (data / "file").stat().st_mode & 0o777 == 0o640
 
 
-def test_without_evidence_the_retry_speaks_and_the_log_says_so(proxy, links, nfs, data):
+def test_without_evidence_the_retrys_result_is_returned_and_logged(proxy, links, nfs, data):
     pending, link = start_and_lose(links, nfs, "guarded", "replies")
     (data / "new").touch()
     link.refuse()

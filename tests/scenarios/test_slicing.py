@@ -24,7 +24,7 @@ def links(lab):
     return lab.bundle(4)
 
 
-def start(lab, *servers, **settings):
+def start_proxy(lab, *servers, **settings):
     """A link's speed is first measured by its first slice, so until then all count as equal."""
     settings = dict(cache="no", link_timeout="30s", write_fence="100ms") | settings
     return lab.proxy(export("/data", *servers, **settings), threads=2)
@@ -32,7 +32,7 @@ def start(lab, *servers, **settings):
 
 @pytest.fixture
 def proxy(lab, links):
-    return start(lab, links)
+    return start_proxy(lab, links)
 
 
 @pytest.fixture
@@ -128,12 +128,12 @@ def test_slices_of_an_unaligned_call_meet_where_pages_do(nas, links, nfs, data, 
     for procedure in (p.WRITE, p.READ):
         slices = ranges(links, procedure)
         assert len(slices) > 1 and sum(count for _, count in slices) == size
-        assert all(start % 4096 == 0 for start, _ in slices[1:])
+        assert all(start_proxy % 4096 == 0 for start_proxy, _ in slices[1:])
 
 
 @pytest.mark.parametrize("slicing, size", [("no", SIZE), ("yes", (1 << 17) - 1)])
 def test_calls_that_stay_whole(lab, links, data, slicing, size):
-    nfs = start(lab, links, slicing=slicing).mount()
+    nfs = start_proxy(lab, links, slicing=slicing).mount()
     nfs.write(allocate(nfs, size), 0, data[:size])
     assert read(nfs, 0, size).data == data[:size]
     assert ranges(links, p.WRITE) == ranges(links, p.READ) == [(0, size)]
@@ -153,7 +153,7 @@ def test_nothing_is_sliced_while_the_links_are_busy(links, nfs, data):
 
 def test_under_affinity_slices_stay_on_the_owner(lab, data):
     a, b, c, d = lab.links(4)
-    nfs = start(lab, f"{a}+{b}", f"{c}+{d}", routing="affinity").mount()
+    nfs = start_proxy(lab, f"{a}+{b}", f"{c}+{d}", routing="affinity").mount()
     nfs.write(allocate(nfs), 0, data)
     assert [link.count(p.WRITE) for link in (a, b, c, d)] in ([1, 1, 0, 0], [0, 0, 1, 1])
 
@@ -200,7 +200,7 @@ def test_a_write_counts_up_to_the_slice_that_failed(nas, links, nfs, data, offse
 @each_place
 def test_the_caches_know_that_a_failed_write_changed_the_file(lab, links, stored, data, offset):
     nas_quirks.age_files(links)
-    nfs = start(lab, links, cache="yes", ttl="1d").mount()
+    nfs = start_proxy(lab, links, cache="yes", ttl="1d").mount()
     file = nfs.find("file")
     assert nfs.read(file, 1 << 16) == data
     # Unlike the reads above, these writes are the first in their lane, and so are cut in four.
@@ -303,7 +303,7 @@ def test_a_write_is_as_stable_as_its_least_stable_slice(links, nfs, data, offset
 
 def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
     links = Bundle([lab.link(), lab.link(lab.second_node)])
-    nfs = start(lab, links).mount()
+    nfs = start_proxy(lab, links).mount()
     file = allocate(nfs)
     assert nfs.write(file, 0, data).verifier == nfs.commit(file)
     assert [(link.count(p.WRITE), link.count(p.COMMIT)) for link in links.links] == [(1, 1)] * 2
@@ -314,7 +314,7 @@ def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
 def test_a_node_restarts_between_slices(lab, data, held):
     """The later slice reveals the loss of the earlier, which alone is written again."""
     links = lab.bundle(2)
-    proxy = start(lab, "+".join(map(str, links.links)))
+    proxy = start_proxy(lab, "+".join(map(str, links.links)))
     nfs = proxy.mount()
     file = allocate(nfs)
     hold = links.replies.hold(at(p.WRITE, held))

@@ -24,16 +24,16 @@ class Systemd:
     def start(self, *environment):
         self.daemon.start(["env", f"NOTIFY_SOCKET={self.listener.getsockname()}", *environment])
 
-    def notice(self, patience=PATIENCE):
-        self.listener.settimeout(patience)
+    def receive(self, timeout=PATIENCE):
+        self.listener.settimeout(timeout)
         with contextlib.suppress(TimeoutError):
             return self.listener.recv(4096).decode()
 
-    def hear(self, text):
+    def wait_for(self, text):
         """Returns the notices before the one with this text."""
-        notices = []
-        wait_until(lambda: notices.append(self.notice()) or text in (notices[-1] or ""), text)
-        return notices[:-1]
+        messages = []
+        wait_until(lambda: messages.append(self.receive()) or text in (messages[-1] or ""), text)
+        return messages[:-1]
 
 
 @pytest.fixture
@@ -63,40 +63,40 @@ def one_worker_frozen(daemon):
 
 def test_it_says_when_it_serves_and_when_it_stops(systemd):
     systemd.start()
-    systemd.hear("READY=1")
+    systemd.wait_for("READY=1")
     systemd.daemon.wait_all_up()
     systemd.daemon.mount().create("file")
     systemd.daemon.stop()
-    assert "WATCHDOG=1" not in systemd.hear("STOPPING=1")
+    assert "WATCHDOG=1" not in systemd.wait_for("STOPPING=1")
 
 
 def test_a_nas_that_is_away_keeps_it_neither_from_being_ready_nor_alive(systemd, links):
     for link in links.links:
         link.refuse()
     systemd.start("WATCHDOG_USEC=1000000")
-    assert systemd.hear("READY=1")[-1].endswith("exports with a link up: 0 of 1")
+    assert systemd.wait_for("READY=1")[-1].endswith("exports with a link up: 0 of 1")
     for _ in range(3):
-        systemd.hear("WATCHDOG=1")
+        systemd.wait_for("WATCHDOG=1")
     for link in links.links:
         link.listen()
-    systemd.hear("exports with a link up: 1 of 1")
+    systemd.wait_for("exports with a link up: 1 of 1")
 
 
-def test_the_watchdog_is_fed_without_descriptors(systemd):
+def test_the_watchdog_is_pinged_without_descriptors(systemd):
     systemd.start("WATCHDOG_USEC=1000000")
-    systemd.hear("READY=1")
+    systemd.wait_for("READY=1")
     with descriptor_limit(systemd.daemon, 0):
-        while systemd.notice(patience=0.01):
+        while systemd.receive(timeout=0.01):
             continue
         for _ in range(3):
-            systemd.hear("WATCHDOG=1")
+            systemd.wait_for("WATCHDOG=1")
 
 
 @pytest.mark.slow
-def test_the_watchdog_is_not_fed_while_a_worker_is_stuck(systemd):
+def test_the_watchdog_is_not_pinged_while_a_worker_is_stuck(systemd):
     systemd.start("WATCHDOG_USEC=1000000")
-    systemd.hear("WATCHDOG=1")
+    systemd.wait_for("WATCHDOG=1")
     with one_worker_frozen(systemd.daemon):
-        wait_until(lambda: systemd.notice(patience=1.5) is None, "the feeding to end")
+        wait_until(lambda: systemd.receive(timeout=1.5) is None, "the feeding to end")
         assert systemd.daemon.status()["exports"], "the main thread still runs"
-    systemd.hear("WATCHDOG=1")
+    systemd.wait_for("WATCHDOG=1")

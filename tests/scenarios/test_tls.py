@@ -32,8 +32,8 @@ def other_ca(tmp_path):
     return Authority(tmp_path, "other")
 
 
-def secure(ca, *links, **demands):
-    context = server_context(ca.issue(",".join(f"IP:{link}" for link in links)), **demands)
+def enable_tls(ca, *links, **options):
+    context = server_context(ca.issue(",".join(f"IP:{link}" for link in links)), **options)
     for link in links:
         link.tls = context
     return links
@@ -60,7 +60,7 @@ def nfs_calls(link):
 
 
 def test_bytes_and_credentials_pass_under_tls(lab, nas, ca, link, rng):
-    proxy = lab.proxy(conf(ca, *secure(ca, link)))
+    proxy = lab.proxy(conf(ca, *enable_tls(ca, link)))
     nfs = proxy.mount()
     file = nfs.create("file", 0o666)
     pieces = [rng.randbytes(size) for size in (1, 15359, 15360, 16385, 70002, MIB - 1, MIB, MIB)]
@@ -90,7 +90,7 @@ def test_bytes_and_credentials_pass_under_tls(lab, nas, ca, link, rng):
 
 
 def test_acls_of_the_greatest_size_pass_under_tls(lab, ca, link):
-    nfs = lab.proxy(conf(ca, *secure(ca, link))).mount()
+    nfs = lab.proxy(conf(ca, *enable_tls(ca, link))).mount()
     entries = [{"type": p.ACL_USER, "id": uid, "permissions": 4} for uid in range(4096)]
     acl = {"count": len(entries), "entries": entries}
     link.calls.alter(lambda args: setattr(args, "handle", b"stale"), p.SETACL)
@@ -111,10 +111,10 @@ def test_the_certificate_is_for_tls_name_or_else_the_server(
 ):
     namespaces.set_hosts({"nas.test": [link.address]})
     link.tls = server_context(ca.issue(names, purposes))
-    greetings = set()
-    link.tls.sni_callback = lambda sock, greeting, context: greetings.add(greeting)
+    server_names = set()
+    link.tls.sni_callback = lambda sock, server_name, context: server_names.add(server_name)
     assert lab.proxy(conf(ca, server, tls_name=name)).mount().create("file")
-    assert greetings == {"nas.test" if names.startswith("DNS") else None}
+    assert server_names == {"nas.test" if names.startswith("DNS") else None}
 
 
 def old_tls(ca):
@@ -123,36 +123,36 @@ def old_tls(ca):
     return context
 
 
-def showing(names="DNS:a.nas.test", purposes="", days=1, **demands):
-    return lambda ca: server_context(ca.issue(names, purposes, days), **demands)
+def context_with(names="DNS:a.nas.test", purposes="", days=1, **options):
+    return lambda ca: server_context(ca.issue(names, purposes, days), **options)
 
 
 REFUSALS = {
-    "wrong name": (showing("DNS:b.test"), "is for b.test, not for a.nas.test; check tls_name"),
-    "address alone": (showing("IP:127.0.0.11"), "is for 127.0.0.11, not for a.nas.test"),
-    "wildcard": (showing("DNS:*.nas.test"), "allows no wildcards"),
-    "expired": (showing(days=0), "certificate has expired"),
-    "unknown CA": (lambda ca: showing()(Authority(ca.cert.parent, "other")), "not in tls_ca"),
-    "wrong purpose": (showing(purposes="clientAuth," + RPC_TLS_SERVER + "1"), "purpose"),
-    "no ALPN": (showing(alpn="h2"), 'does not agree to ALPN "sunrpc"'),
+    "wrong name": (context_with("DNS:b.test"), "is for b.test, not for a.nas.test; check tls_name"),
+    "address alone": (context_with("IP:127.0.0.11"), "is for 127.0.0.11, not for a.nas.test"),
+    "wildcard": (context_with("DNS:*.nas.test"), "allows no wildcards"),
+    "expired": (context_with(days=0), "certificate has expired"),
+    "unknown CA": (lambda ca: context_with()(Authority(ca.cert.parent, "other")), "not in tls_ca"),
+    "wrong purpose": (context_with(purposes="clientAuth," + RPC_TLS_SERVER + "1"), "purpose"),
+    "no ALPN": (context_with(alpn="h2"), 'does not agree to ALPN "sunrpc"'),
     "TLS 1.2": (old_tls, "does not speak TLS 1.3"),
-    "wants a certificate": (lambda ca: showing(clients=ca)(ca), "wants a client certificate"),
+    "wants a certificate": (lambda ca: context_with(clients=ca)(ca), "wants a client certificate"),
 }
 
 
 @pytest.mark.parametrize("case", REFUSALS)
-def test_a_refusal_rejects_the_link_until_it_is_mended(lab, ca, link, case):
+def test_a_failed_handshake_rejects_the_link_until_it_is_fixed(lab, ca, link, case):
     make, reason = REFUSALS[case]
     link.tls = make(ca)
     proxy = started(lab, conf(ca, link, tls_name="a.nas.test"))
     proxy.wait_for(link, "rejected", f"^TLS: .*{reason}")
     assert not nfs_calls(link)
-    link.tls = showing()(ca)
+    link.tls = context_with()(ca)
     proxy.wait_for(link, "up")
 
 
 def test_a_nas_without_alpn_is_taken_once_that_is_optional(lab, ca, other_ca, link):
-    secure(ca, link, alpn=None)
+    enable_tls(ca, link, alpn=None)
     proxy = started(lab, conf(ca, link))
     proxy.wait_for(link, "rejected", "ALPN .* set tls_alpn = optional$")
     assert reload(proxy, conf(other_ca, link, tls_alpn="optional")).returncode == 0
@@ -189,7 +189,7 @@ def test_a_nas_without_tls_gets_nothing_but_starttls(lab, ca, link):
 )
 def test_only_the_token_starts_a_handshake(lab, ca, link, change, state, reason):
     link.before_consent = lambda sock, reply: change(reply)
-    proxy = started(lab, conf(ca, *secure(ca, link)))
+    proxy = started(lab, conf(ca, *enable_tls(ca, link)))
     proxy.wait_for(link, state, reason)
     assert bool(link.clients) == (state == "up")
 
@@ -209,16 +209,16 @@ def fall_silent(sock, reply):
 
 @pytest.mark.parametrize("fault", [break_off, fall_silent])
 def test_a_handshake_that_the_network_ends_is_no_refusal(lab, ca, link, fault):
-    sound, link.before_consent = link.before_consent, fault
-    proxy = started(lab, conf(ca, *secure(ca, link), link_timeout="300ms"))
+    original, link.before_consent = link.before_consent, fault
+    proxy = started(lab, conf(ca, *enable_tls(ca, link), link_timeout="300ms"))
     proxy.wait_for(link, "down", "in the TLS handshake")
-    link.before_consent = sound
+    link.before_consent = original
     proxy.wait_for(link, "up")
     assert "rejected" not in proxy.log
 
 
 def test_a_call_behind_a_stalled_handshake_was_never_sent(lab, ca):
-    a, b = secure(ca, *lab.links(2))
+    a, b = enable_tls(ca, *lab.links(2))
     settings = {"routing": "round-robin", "link_timeout": "500ms", "write_fence": "1h"}
     nfs = lab.proxy(conf(ca, a, b, **settings)).mount()
     file = nfs.create("file")
@@ -229,30 +229,30 @@ def test_a_call_behind_a_stalled_handshake_was_never_sent(lab, ca):
 
 
 def test_a_certificate_that_expires_under_a_running_daemon_rejects_the_link(lab, ca, link):
-    proxy = lab.proxy(conf(ca, *secure(ca, link)))
+    proxy = lab.proxy(conf(ca, *enable_tls(ca, link)))
     nfs = proxy.mount()
     file = nfs.create("file")
-    sound, link.tls = link.tls, server_context(ca.issue(f"IP:{link}", days=0))
+    original, link.tls = link.tls, server_context(ca.issue(f"IP:{link}", days=0))
     write = nfs.start_write(file, 0, bytes(20000))  # on a connection of its own
     proxy.wait_for(link, "rejected", "expired")
-    link.tls = sound
+    link.tls = original
     succeeded(write)
     assert link.count(p.WRITE) == 1
 
 
 @pytest.mark.threaded
 def test_reload_reads_the_certificates_again(lab, ca, other_ca, link, tmp_path):
-    def show(identity):
+    def install(identity):
         own.write_text(identity.cert.read_text() + identity.key.read_text())
 
-    def shown():
+    def client_names():
         return {client["subjectAltName"][0][1] for client in link.clients}
 
     own, trusted = tmp_path / "own.pem", shutil.copy(ca.cert, tmp_path / "trusted.pem")
-    show(other_ca.issue("DNS:stranger.test"))
-    proxy = started(lab, conf(ca, *secure(ca, link, clients=ca), tls_ca=trusted, tls_cert=own))
+    install(other_ca.issue("DNS:stranger.test"))
+    proxy = started(lab, conf(ca, *enable_tls(ca, link, clients=ca), tls_ca=trusted, tls_cert=own))
     proxy.wait_for(link, "rejected", "refuses this host .*unknown ca.*check tls_cert")
-    show(ca.issue("DNS:first.test"))
+    install(ca.issue("DNS:first.test"))
     assert reload(proxy).returncode == 0
     proxy.wait_for(link, "up")
     nfs = proxy.mount()
@@ -263,15 +263,15 @@ def test_reload_reads_the_certificates_again(lab, ca, other_ca, link, tmp_path):
     assert refused.returncode != 0
     assert f"tls_cert: {own} holds no usable certificate" in refused.stdout + refused.stderr
     nfs.write(file, 0, bytes(20000))
-    assert shown() == {"first.test"}
+    assert client_names() == {"first.test"}
 
     old, link.clients = len(link.clients), []
     earlier = len(proxy.log)
-    show(ca.issue("DNS:second.test"))
+    install(ca.issue("DNS:second.test"))
     assert reload(proxy).returncode == 0
     wait_until(lambda: link.closures == old, "the old connections to close")
     nfs.write(file, 0, bytes(20000))
-    assert shown() == {"second.test"}
+    assert client_names() == {"second.test"}
     assert f"{link} is" not in proxy.log[earlier:]
 
     shutil.copy(other_ca.cert, trusted)
@@ -287,7 +287,7 @@ def test_reload_turns_tls_on_and_off(lab, ca, link):
     nfs = proxy.mount()
     file = nfs.create("file")
     for text, tls in (conf(ca, link), True), (plain, False):
-        link.tls = secure(ca, link)[0].tls if tls else None
+        link.tls = enable_tls(ca, link)[0].tls if tls else None
         old = list(link.peers)
         assert json.loads(reload(proxy, text).stdout)["needs_restart"] == []
         nfs.attrs(file)
@@ -296,7 +296,7 @@ def test_reload_turns_tls_on_and_off(lab, ca, link):
 
 
 def test_reload_keeps_each_export_under_its_own_certificates(lab, ca, other_ca):
-    (a,), (b,) = secure(ca, lab.link()), secure(other_ca, lab.link())
+    (a,), (b,) = enable_tls(ca, lab.link()), enable_tls(other_ca, lab.link())
     first = conf(ca, a)
     second = export("/second", b, path="/data", tls="yes", tls_ca=other_ca.cert)
     proxy = lab.proxy(first)
@@ -311,7 +311,7 @@ def test_reload_keeps_each_export_under_its_own_certificates(lab, ca, other_ca):
 @pytest.mark.threaded
 @pytest.mark.parametrize("fault", ["cut", "reset"])
 def test_reads_and_writes_move_off_a_dying_link(lab, nas, ca, rng, fault):
-    a, b = secure(ca, *lab.links(2))
+    a, b = enable_tls(ca, *lab.links(2))
     settings = {"routing": "round-robin", "link_timeout": "1s", "write_fence": "100ms"}
     proxy = lab.proxy(conf(ca, a, b, **settings), threads=2)
     nfs, size = proxy.mount(), 1 << 16
@@ -362,11 +362,11 @@ def test_pem_files_may_come_from_windows(lab, ca, other_ca, link, tmp_path, enco
     own = ca.issue("DNS:host.test")
     files = {"tls_ca": join("cas", other_ca.cert, ca.cert)}
     files["tls_cert"] = join("own", own.cert, own.key)
-    assert lab.proxy(conf(ca, *secure(ca, link, clients=ca), **files)).mount().create("file")
+    assert lab.proxy(conf(ca, *enable_tls(ca, link, clients=ca), **files)).mount().create("file")
 
 
 def test_the_doctor_explains_a_refusal(lab, ca, other_ca, link):
-    proxy = started(lab, conf(other_ca, *secure(ca, link)))
+    proxy = started(lab, conf(other_ca, *enable_tls(ca, link)))
     proxy.wait_for(link, "rejected")
     assert "mend the export's tls settings" in proxy.run("nfsplus", "doctor", "--json").stdout
 

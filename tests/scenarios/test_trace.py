@@ -29,7 +29,7 @@ def files(nas, link):
     age_files(link)
 
 
-class Listener:
+class Tracer:
     def __init__(self, proxy, *arguments, out):
         words = [programs.path_of("nfsplus"), "-c", proxy.conf_file, *arguments]
         self.process = subprocess.Popen(words, stdout=out, stderr=subprocess.PIPE, text=True)
@@ -50,20 +50,20 @@ class Listener:
 
 
 @contextlib.contextmanager
-def listening(proxy, *arguments, unread=False, code=0):
+def tracing(proxy, *arguments, unread=False, code=0):
     """What it has printed is there after the block. If `unread`, nothing is read before."""
     with tempfile.TemporaryFile("w+") as file:
-        listener = Listener(proxy, *arguments, out=subprocess.PIPE if unread else file)
+        tracer = Tracer(proxy, *arguments, out=subprocess.PIPE if unread else file)
         try:
-            assert "Ctrl-C" in listener.process.stderr.readline()
-            yield listener
-            listener.end(code)
+            assert "Ctrl-C" in tracer.process.stderr.readline()
+            yield tracer
+            tracer.end(code)
         finally:
-            listener.process.kill()
-            listener.process.communicate()
+            tracer.process.kill()
+            tracer.process.communicate()
         if not unread:
             file.seek(0)
-            listener.text = file.read()
+            tracer.text = file.read()
 
 
 def read(nfs, handle):
@@ -74,7 +74,7 @@ def test_each_call_says_where_it_was_answered_and_why(lab, link):
     proxy = lab.proxy(export("/data", link), FOREVER, rule("/data/off", cache="no"))
     nfs = proxy.mount()
     one, live, off = (nfs.find(path) for path in ("sets/a/one", "live/file", "off/file"))
-    with listening(proxy, "trace", "--json") as trace:
+    with tracing(proxy, "trace", "--json") as trace:
         read(nfs, one)
         read(nfs, one)
         nfs.attrs(one)
@@ -103,7 +103,7 @@ def test_the_misses_of_a_file_that_changes(lab, link, nas):
     direct.write(direct.find("sets/a/one"), 5, b"longer", p.FILE_SYNC)
     assert proxy.run("nfsplus", "refresh", "localhost:/data/sets/a").returncode == 0
     assert proxy.run("nfsplus", "drop", "localhost:/data/sets/ab").returncode == 0
-    with listening(proxy, "trace", "--json") as trace:
+    with tracing(proxy, "trace", "--json") as trace:
         nfs.attrs(unseen)
         nfs.attrs(one)
         read(nfs, one)
@@ -127,7 +127,7 @@ def test_read_ahead_is_no_hit_and_a_refusal_shows(lab, link, nas):
     proxy = lab.proxy(export("/data", link, read_only="yes"), FOREVER)
     nfs = proxy.mount()
     shard = nfs.find("sets/shard")
-    with listening(proxy, "trace", "--json") as trace, listening(proxy, "profile") as table:
+    with tracing(proxy, "trace", "--json") as trace, tracing(proxy, "profile") as table:
         nfs.read(shard)
         nfs.call(p.REMOVE, dir=nfs.root, name="x")
     assert ("read-ahead",) in trace.calls("source")
@@ -141,8 +141,8 @@ def test_a_hit_on_a_disk_and_a_fault_of_it(lab, link, nas, tmp_path):
     proxy = lab.proxy(export("/data", link), on_disk, blocks.cache(tmp_path))
     blocks.wait_loaded(proxy)
     dataset.read(proxy.mount())
-    nfs = blocks.come_back(proxy)
-    with listening(proxy, "trace", "--json") as trace:
+    nfs = blocks.restart_and_mount(proxy)
+    with tracing(proxy, "trace", "--json") as trace:
         dataset.read(nfs)
         for segment in blocks.segments(tmp_path):
             segment.write_bytes(bytes(segment.stat().st_size))
@@ -157,7 +157,7 @@ def test_paths_follow_lookups_listings_and_renames_without_a_cache(lab, link):
     proxy = lab.proxy(export("/data", link, cache="no"), threads=2)
     nfs, other = proxy.mount(), proxy.mount()
     earlier = nfs.find("live/file")
-    with listening(proxy, "trace", "--json") as trace:
+    with tracing(proxy, "trace", "--json") as trace:
         sets = nfs.find("sets")
         two = nfs.entries(nfs.lookup(sets, "a").handle)["two"].handle
         read(other, two)
@@ -181,15 +181,15 @@ def test_filters_and_the_profile(lab, link):
     large = nfs.create("large")
     nfs.write(large, 1 << 20, b"x")
     with (
-        listening(proxy, "trace", "--json", "--path=localhost:/data/sets/a") as folder,
-        listening(proxy, "trace", "--json", "--path=localhost:/data/sets/a/two") as file,
-        listening(proxy, "trace", "--json", "--user=4002") as user,
-        listening(proxy, "profile", "--json") as profile,
-        listening(proxy, "profile") as table,
+        tracing(proxy, "trace", "--json", "--path=localhost:/data/sets/a") as directory,
+        tracing(proxy, "trace", "--json", "--path=localhost:/data/sets/a/two") as file,
+        tracing(proxy, "trace", "--json", "--user=4002") as user,
+        tracing(proxy, "profile", "--json") as profile,
+        tracing(proxy, "profile") as table,
     ):
         for who, handle in [(ADA, one)] * 3 + [(ADA, two), (BOB, beside)] + [(rpc.ROOT, large)] * 5:
             read(nfs.acting_as(who), handle)
-    assert folder.calls("path") == [("/data/sets/a/one",)] * 3 + [("/data/sets/a/two",)]
+    assert directory.calls("path") == [("/data/sets/a/one",)] * 3 + [("/data/sets/a/two",)]
     assert file.calls("path") == [("/data/sets/a/two",)]
     assert user.calls("path") == [("/data/sets/ab/one",)]
 
@@ -211,9 +211,9 @@ def test_odd_names_stay_text_and_slow_calls_are_logged_rarely(lab, link, nas):
     path = f"/data/sets/{ODD_TEXT}/{ODD_TEXT}"
     nfs = proxy.mount()
     with (
-        listening(proxy, "trace") as text,
-        listening(proxy, "trace", "--json", f"--path=localhost:/data/sets/{ODD_NAME}") as lines,
-        listening(proxy, "profile") as table,
+        tracing(proxy, "trace") as text,
+        tracing(proxy, "trace", "--json", f"--path=localhost:/data/sets/{ODD_NAME}") as lines,
+        tracing(proxy, "profile") as table,
     ):
         handle = nfs.find(f"sets/{ODD_NAME}/{ODD_NAME}")
         nfs.attrs(handle)
@@ -245,7 +245,7 @@ def test_a_reader_that_stalls_loses_calls_and_is_told_how_many(lab, link, nas):
     proxy = lab.proxy(export("/data", link), FOREVER)
     nfs = proxy.mount()
     handle = nfs.find(deep)
-    with listening(proxy, "trace", "--json", unread=True) as trace:
+    with tracing(proxy, "trace", "--json", unread=True) as trace:
         for _ in range(1000):
             nfs.attrs(handle)
     dropped = sum(line.get("dropped", 0) for line in trace.lines())
@@ -256,9 +256,9 @@ def test_a_reader_that_stalls_loses_calls_and_is_told_how_many(lab, link, nas):
 def test_the_ways_to_end(proxy, nfs):
     done = proxy.run("nfsplus", "profile", "--json", "--timeout=50ms")
     assert (done.returncode, json.loads(done.stdout)["seconds"]) == (0, 0.05)
-    with contextlib.suppress(InterruptedError), listening(proxy, "trace"):
+    with contextlib.suppress(InterruptedError), tracing(proxy, "trace"):
         raise InterruptedError  # which kills it
-    with listening(proxy, "profile", code=3) as profile:
+    with tracing(proxy, "profile", code=3) as profile:
         nfs.attrs(nfs.root)
         proxy.stop()
     assert profile.text.startswith("1 call in") and "is stopping" in profile.errors

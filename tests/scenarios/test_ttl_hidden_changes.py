@@ -4,7 +4,7 @@ import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.caching import FOREVER, cost, for_free, populate, settle
+from harness.caching import FOREVER, nas_calls, no_nas_calls, populate, wait_until_cacheable
 from harness.client import NfsError
 from harness.conf import export, rule
 from harness.nas_quirks import Clock, age_files, stop_clock
@@ -21,7 +21,7 @@ def test_a_replaced_files_handle_is_stale_past_dir_ttl(lab, nas, link, meter, re
     proxy = lab.proxy(export("/data", link), SHORT_DIR_TTL)
     nfs = proxy.mount().inside("sets")
     file = nfs.find("file")
-    with for_free(link):
+    with no_nas_calls(link):
         nfs.attrs(file)
     nas.put("/data/sets/part", b"new").rename(path)
     outlast(0.5)
@@ -43,7 +43,7 @@ def test_a_second_replacement_within_one_tick_is_seen(lab, nas, link):
     nfs.names(nfs.find("later"))
     directory, file = nfs.find("sets"), nfs.find("sets/file")
     outlast(0.5)
-    clock.await_new_tick()
+    clock.wait_for_new_tick()
     nas.put("/data/sets/other")
     nfs.attrs(directory), nfs.attrs(file)
     nas.put("/data/sets/part", b"new").rename(path)
@@ -58,7 +58,7 @@ def test_one_check_of_a_directory_renews_all_its_files(lab, nas, link, meter):
         entry.handle for name, entry in nfs.entries(nfs.find("sets")).items() if name.isdigit()
     ]
     outlast(2)
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         for pending in [nfs.start(p.GETATTR, handle=file) for file in files]:
             assert pending.outcome() == "OK"
     assert calls == ["GETATTR"]
@@ -96,7 +96,7 @@ def test_names_that_change_behind_the_same_times_show(lab, nas, link, remedy):
     stop_clock(link)
     proxy = lab.proxy(export("/data", link, ttl="1d" if remedy == "refresh" else "2s"))
     nfs = proxy.mount().inside("sets")
-    settle(nfs, nfs.root)
+    wait_until_cacheable(nfs, nfs.root)
     nfs.attrs(nfs.root)
     assert (nfs.names(nfs.root), nfs.lookup(nfs.root, "new").status) == (["old"], p.Status.NOENT)
     nas.path("/data/sets/old").rename(nas.path("/data/sets/new"))
@@ -130,7 +130,7 @@ def partly_listed(lab, verifying_nas, request):
     nfs = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever")).mount()
     nfs = nfs.inside(request.node.name)
     next(nfs.pages(p.READDIRPLUS, nfs.root, 32768))
-    with for_free(link):
+    with no_nas_calls(link):
         next(nfs.pages(p.READDIRPLUS, nfs.root, 32768))
     return nfs, names
 

@@ -88,7 +88,7 @@ def test_a_commit_that_fails_on_one_node_fails_and_loses_nothing(nas, a, nfs, bl
     assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
 
-def test_a_commit_of_a_range_leaves_the_rest_owed(a, b, nfs, blocks):
+def test_a_commit_of_a_range_leaves_the_rest_uncommitted(a, b, nfs, blocks):
     file = nfs.create("file")
     write_unstable(nfs, file, blocks)
     nfs.ok(p.COMMIT, handle=file, offset=0, count=BLOCK)
@@ -97,7 +97,7 @@ def test_a_commit_of_a_range_leaves_the_rest_owed(a, b, nfs, blocks):
         assert (0, 0) in [(call.args.offset, call.args.count) for call in link.seen(p.COMMIT)]
 
 
-def test_a_write_during_a_commit_is_owed_to_the_next(a, b, nfs, blocks):
+def test_a_write_during_a_commit_is_covered_by_the_next(a, b, nfs, blocks):
     file = nfs.create("file")
     write_unstable(nfs, file, blocks)
     holds = [link.replies.hold(p.COMMIT) for link in (a, b)]

@@ -31,13 +31,13 @@ def files(nas, link, rng):
     return contents
 
 
-def start(lab, link, **cache):
+def start_proxy(lab, link, **cache):
     return lab.proxy(export("/data", link), FOREVER, section("cache", **cache))
 
 
 @pytest.fixture
 def proxy(lab, link, files, tmp_path):
-    return start(lab, link, dirs=tmp_path / "cache", min_free="1M")
+    return start_proxy(lab, link, dirs=tmp_path / "cache", min_free="1M")
 
 
 def command(proxy, *arguments):
@@ -108,7 +108,7 @@ def test_the_blocks_of_one_file_are_in_flight_together(proxy, link):
 def test_what_cannot_fit_is_refused_before_it_is_fetched(lab, nas, link, files):
     with nas.put("/data/sets/b/huge").open("wb") as huge:
         huge.truncate(29 * M)
-    proxy = start(lab, link, block_memory="32M")
+    proxy = start_proxy(lab, link, block_memory="32M")
     held = link.replies.hold(p.READ)
     assert command(proxy, "warm", "--pin=a", "--background", A)[0] == 0
     code, summary = command(proxy, "warm", "--pin=b", "--background", B)
@@ -124,7 +124,7 @@ def test_a_warm_up_evicts_what_is_not_pinned(lab, nas, link, files):
     for name in "cd":
         with nas.put(f"/data/sets/{name}").open("wb") as file:
             file.truncate(18 * M)
-    proxy = start(lab, link, block_memory="32M")
+    proxy = start_proxy(lab, link, block_memory="32M")
     assert command(proxy, "warm", "--pin", A)[0] == 0
     for name in "cd":
         assert command(proxy, "warm", f"{SETS}/{name}")[0] == 0
@@ -191,7 +191,7 @@ def test_a_pin_belongs_to_whoever_made_it(proxy):
     assert share(proxy, A) == 0 and not datasets(proxy)
 
 
-def test_drop_of_a_file_and_of_a_folder_that_is_gone(proxy, nas, files):
+def test_drop_of_a_file_and_of_a_directory_that_is_gone(proxy, nas, files):
     assert command(proxy, "warm", SETS)[0] == 0
     shutil.rmtree(nas.path("/data/sets/a"))
     for path, left in [(A, len(files["b/x"])), (B + "/x", 0)]:
@@ -210,7 +210,7 @@ def test_unreadable_files_are_left_out(proxy, nas, files):
 
 def test_a_file_that_was_just_written_is_waited_for(lab, nas, link):
     nas.put("/data/sets/new", b"new")
-    proxy = start(lab, link)
+    proxy = start_proxy(lab, link)
     code, summary = command(proxy, "warm", SETS)
     assert (code, summary["loaded_bytes"], summary["changing"]) == (0, 3, 0)
 
@@ -250,7 +250,7 @@ def test_a_slot_that_is_used_again_starts_empty(proxy):
 
 def test_warmed_data_goes_back_into_memory_after_a_restart(proxy, files):
     assert command(proxy, "warm", SETS)[0] == 0
-    nfs = blocks.come_back(proxy)
+    nfs = blocks.restart_and_mount(proxy)
     size = sum(map(len, files.values()))
     wait_until(lambda: blocks.stats(proxy)["memory_bytes"] > size, "the data to be in memory")
     from_disk = blocks.disk_total(proxy, "read_bytes")

@@ -3,7 +3,7 @@
 import json
 import os
 
-from harness.blocks import MIB, Dataset, cache, come_back, stats, wait_for_disk
+from harness.blocks import MIB, Dataset, cache, restart_and_mount, stats, wait_for_disk
 from harness.conf import export, rule
 from harness.wait import wait_until
 
@@ -56,7 +56,7 @@ def test_a_full_disk_gives_pinned_data_up_last(lab, nas, link, meter):
     proxy.stop()
     space = os.statvfs(disk)
     (disk / "other").write_bytes(bytes(space.f_bavail * space.f_frsize))
-    come_back(proxy)
+    restart_and_mount(proxy)
     wait_until(lambda: stats(proxy)["disk_bytes"] < 11 * MIB, "min_free to be free")
     assert share(proxy, A) == 1
 
@@ -68,7 +68,7 @@ def test_a_lower_disk_size_keeps_what_is_pinned(lab, nas, link, meter):
     succeed(proxy, "warm", B)
     succeed(proxy, "warm", "--pin=x", A)
     proxy.configure(export("/data", link) + cache(disk, disk_size="8M"))
-    come_back(proxy)
+    restart_and_mount(proxy)
     wait_until(lambda: stats(proxy)["disk_bytes"] <= 8 * MIB, "the cache to shrink")
     assert share(proxy, A) == 1
     assert "pinned data" not in proxy.log

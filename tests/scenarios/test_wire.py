@@ -5,13 +5,13 @@ import contextlib
 from harness import nas_quirks, rpc, sockets
 from harness import protocol as p
 from harness.acls import acl
-from harness.caching import FOREVER, for_free
+from harness.caching import FOREVER, no_nas_calls
 from harness.conf import export
 from harness.connection import Connection
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
 from harness.wait import wait_until
 
-HERE = "127.0.0.1"
+LOCALHOST = "127.0.0.1"
 CONTENT = bytes(range(251)) * 401  # more than a packet, and in need of padding
 MODE = {"mode": 0o640}
 
@@ -70,7 +70,7 @@ def use_every_file_procedure(lab, link, proxy, path, cached):
     handles = {name: nfs.find(name) for name in (".", "file", "link")}
     assert list(outcomes(nfs, QUERIES * 2, handles.get)) == ["OK"]
     if cached:
-        with for_free(link):
+        with no_nas_calls(link):
             assert list(outcomes(nfs, QUERIES, handles.get)) == ["OK"]
     assert list(outcomes(nfs, NEVER_CACHED, nfs.find)) == ["OK"]
 
@@ -99,8 +99,11 @@ def test_nfs_mount_and_nfsacl(lab, link, capture):
     wait_until(lambda: link.count(p.NULL) > 2, "an export's second probe")
 
     decoding = capture.decode()
-    assert decoding.faults == []
-    assert missing(decoding, of_programs(*p.FILE_PROGRAMS, p.MOUNT_PROGRAM), HERE, proxy.port) == []
+    assert decoding.malformed == []
+    assert (
+        missing(decoding, of_programs(*p.FILE_PROGRAMS, p.MOUNT_PROGRAM), LOCALHOST, proxy.port)
+        == []
+    )
     sent = of_programs(*p.FILE_PROGRAMS) - {p.ACL_NULL} | {p.MNT, p.GETPORT}
     assert missing(decoding, sent, link.address) == []
 
@@ -112,25 +115,25 @@ def test_nlm(lab, nas, capture):
     proxy = lab.proxy(export("/data", link, **EXPORT_PORTS), locks="nas", lock_port=LOCK_PORT)
     ours, theirs = (
         lab.enter_context(contextlib.closing(Connection(sock)))
-        for sock in (sockets.connect(HERE, LOCK_PORT), nas.connect(p.NLM_PORT, "another host"))
+        for sock in (sockets.connect(LOCALHOST, LOCK_PORT), nas.connect(p.NLM_PORT, "another host"))
     )
     here, there = Owner(ours, proxy.mount().find("file")), Owner(theirs, lab.direct().find("file"))
     ours.call(p.NLM_NULL)
     assert here.finds_free() and there.lock() == "GRANTED" and not here.finds_free()
     assert (here.lock(), here.lock(wait=True), here.cancel()) == ("DENIED", "BLOCKED", "GRANTED")
     assert (here.lock(wait=True), there.unlock()) == ("BLOCKED", "GRANTED")
-    wait_until(lambda: lockd.has_woken(here), "the callback")
+    wait_until(lambda: lockd.has_granted(here), "the callback")
     assert here.unlock() == "GRANTED"
-    stranger = Owner(ours, b"of no export")
-    assert stranger.lock() == "STALE"
-    assert stranger.start(p.NLM_GRANTED).outcome() == "DENIED"
-    stranger.start(p.NLM_GRANTED_MSG).result()
+    unknown_file = Owner(ours, b"of no export")
+    assert unknown_file.lock() == "STALE"
+    assert unknown_file.start(p.NLM_GRANTED).outcome() == "DENIED"
+    unknown_file.start(p.NLM_GRANTED_MSG).result()
 
     decoding = capture.decode()
-    assert decoding.faults == []
-    assert missing(decoding, of_programs(p.NLM_PROGRAM), HERE, LOCK_PORT) == []
+    assert decoding.malformed == []
+    assert missing(decoding, of_programs(p.NLM_PROGRAM), LOCALHOST, LOCK_PORT) == []
     assert missing(decoding, [p.NLM_NULL, p.NLM_TEST, p.NLM_LOCK, p.NLM_UNLOCK], link.address) == []
-    assert missing(decoding, [p.NLM_GRANTED], HERE, lockd.port) == []
+    assert missing(decoding, [p.NLM_GRANTED], LOCALHOST, lockd.port) == []
 
 
 def test_the_check_notices_what_is_short_long_or_unanswered(capture, link, proxy, nfs):
@@ -145,7 +148,10 @@ def test_the_check_notices_what_is_short_long_or_unanswered(capture, link, proxy
     decoding = capture.decode()
     held.lift()
     unanswered.result()
-    short, long = decoding.faults
+    short, long = decoding.malformed
     assert short.startswith(f"{link}: V3 FSSTAT Reply") and "Malformed" in short
     assert long.startswith(f"{link}: V3 PATHCONF Reply")
-    assert missing(decoding, [p.FSSTAT, p.FSINFO, p.READ], HERE, proxy.port) == ["FSINFO", "READ"]
+    assert missing(decoding, [p.FSSTAT, p.FSINFO, p.READ], LOCALHOST, proxy.port) == [
+        "FSINFO",
+        "READ",
+    ]

@@ -14,7 +14,7 @@ USERS = [rpc.ROOT, rpc.user(1001, 1001), rpc.user(1002, 1002), rpc.user(1002, 10
 NAMES = list("abcde")
 FILLERS = [f"filler-{number:02}" for number in range(14)]  # so that a listing takes several pages
 MODES = [0o777, 0o777, 0o777, 0o775, 0o755, 0o750, 0o711, 0o744, 0o700, 0o600]
-FOLDERS = ["sets", "sets/a", "sets/live", "work", "work/a"]
+DIRECTORIES = ["sets", "sets/a", "sets/live", "work", "work/a"]
 FILE_SIZE = 20000
 
 
@@ -33,20 +33,20 @@ class Call:
         return f"{self.procedure.name} by {self.who.user.uid}{self.who.user.groups} {args}"
 
 
-def plant(top: Path, rng: random.Random) -> None:
-    for folder in [top, *(top / name for name in FOLDERS)]:
-        folder.mkdir()
-        (folder / "b").write_bytes(rng.randbytes(FILE_SIZE))
-        (folder / "b").chmod(rng.choice(MODES))
-        (folder / "c").symlink_to(f"from-{folder.name}")
-        for name in FILLERS if folder.name in ("sets", "work") else []:
-            (folder / name).touch()
-        for path in folder, folder / "b":
+def make_tree(top: Path, rng: random.Random) -> None:
+    for directory in [top, *(top / name for name in DIRECTORIES)]:
+        directory.mkdir()
+        (directory / "b").write_bytes(rng.randbytes(FILE_SIZE))
+        (directory / "b").chmod(rng.choice(MODES))
+        (directory / "c").symlink_to(f"from-{directory.name}")
+        for name in FILLERS if directory.name in ("sets", "work") else []:
+            (directory / name).touch()
+        for path in directory, directory / "b":
             os.chown(path, rng.choice(OWNERS), rng.choice(OWNERS))
-        folder.chmod(0o777)
+        directory.chmod(0o777)
 
 
-class Dealer:
+class CallGenerator:
     """Draws calls on the objects that it has been told of."""
 
     def __init__(self, rng: random.Random) -> None:
@@ -57,7 +57,7 @@ class Dealer:
         fitting = [handle for handle, attrs in self.objects.items() if attrs.type in types]
         return self.rng.choice(fitting or list(self.objects))
 
-    def question(self, handle: bytes | None = None) -> Call:
+    def query(self, handle: bytes | None = None) -> Call:
         rng = self.rng
         handle = handle or self.pick(rng.choice([p.DIRECTORY, p.REGULAR, p.SYMBOLIC_LINK]))
         choices: list[tuple[p.Procedure, dict[str, Any]]] = [

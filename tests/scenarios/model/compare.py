@@ -7,10 +7,10 @@ from harness import protocol as p
 from harness.xdr import Fields
 
 # Reading moves the first, and write-back the second. The others may be the proxy's own.
-UNSTEADY = {"atime", "used", "fsid", "cookie", "verifier"}
+IGNORED_FIELDS = {"atime", "used", "fsid", "cookie", "verifier"}
 
 
-class Lens:
+class ReplyComparator:
     """Translates between what the NAS says and what the proxy shows of it."""
 
     def __init__(self, nas_root: bytes, proxy_root: bytes, age: int) -> None:
@@ -23,7 +23,7 @@ class Lens:
 
     def difference(self, ours: Any, theirs: Any, field: str = "result") -> str | None:
         """Attributes are optional in every reply that may lack them, so only those given count."""
-        if field in UNSTEADY or (field.endswith("attrs") and None in (ours, theirs)):
+        if field in IGNORED_FIELDS or (field.endswith("attrs") and None in (ours, theirs)):
             return None
         if field == "entries":
             ours, theirs = (sorted(side, key=attrgetter("name")) for side in (ours, theirs))
@@ -43,7 +43,7 @@ class Lens:
         else:
             theirs = self._handle(theirs) if field == "handle" and theirs else theirs
             return None if ours == theirs else f"{ours!r:.80}, but the NAS says {theirs!r:.80}"
-        return "; ".join(f"{name}: {fault}" for name, fault in parts if fault) or None
+        return "; ".join(f"{name}: {text}" for name, text in parts if text) or None
 
     def _handle(self, handle: bytes) -> bytes:
         return self._before + handle + self._after

@@ -15,7 +15,7 @@ from harness.client import Client, succeeded
 from harness.connection import Pending
 from harness.daemon import Daemon
 
-FOLDERS = ["memory", "disk", "any"]
+DIRECTORIES = ["memory", "disk", "any"]
 SIZES = [3000, 110 * KIB, MIB, 3 * MIB + 777]
 USERS = [rpc.ROOT, rpc.user(1001, 1001)]
 CONNECTIONS = 3
@@ -23,19 +23,19 @@ CONNECTIONS = 3
 Span = tuple[int, int]
 
 
-def plant_files(top: Path, rng: random.Random) -> None:
-    for folder in FOLDERS:
-        (top / folder).mkdir(parents=True)
+def make_files(top: Path, rng: random.Random) -> None:
+    for directory in DIRECTORIES:
+        (top / directory).mkdir(parents=True)
         for size in SIZES:
-            (top / folder / str(size)).write_bytes(rng.randbytes(size))
-            (top / folder / str(size)).chmod(0o666)
+            (top / directory / str(size)).write_bytes(rng.randbytes(size))
+            (top / directory / str(size)).chmod(0o666)
 
 
 class DataRun:
     def __init__(self, proxy: Daemon, top: Path, seed: int) -> None:
-        """`top` is a planted folder of /data."""
+        """`top` is a planted directory of /data."""
         self.history: deque[str] = deque(maxlen=120)
-        self.tally: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
         self._proxy = proxy
         self._top = top
         self._rng = random.Random(seed)
@@ -47,14 +47,14 @@ class DataRun:
             path: self._mounts[0].find(str(path.relative_to(self._top.parent)))
             for path in sorted(self._top.glob("*/*"))
         }
-        self._counts = self._count()
+        self._last_stats = self._read_stats()
 
     def round(self) -> None:
         rng = self._rng
         path = rng.choice(list(self._files))
         spans = self._spans(path)
         self._check(path, spans)
-        self._note_hits()
+        self._count_hits()
         if rng.random() < 0.5:
             return
         racing = [self._read(path, span) for span in self._spans(path)]
@@ -66,14 +66,14 @@ class DataRun:
         for read in racing:
             succeeded(read)
         self._check(path, spans + self._spans(path))
-        self._counts = self._count()
+        self._last_stats = self._read_stats()
 
     def check_all(self) -> None:
         for path in self._files:
             self._check(path, [(offset, MIB) for offset in range(0, path.stat().st_size + 1, MIB)])
-            self._note_hits()
+            self._count_hits()
 
-    def _anyone(self) -> Client:
+    def _random_client(self) -> Client:
         return self._rng.choice(self._mounts).acting_as(self._rng.choice(USERS))
 
     def _offset(self, path: Path) -> int:
@@ -92,20 +92,22 @@ class DataRun:
         return [(self._offset(path), count) for count in counts]
 
     def _read(self, path: Path, span: Span) -> Pending:
-        return self._anyone().start(p.READ, handle=self._files[path], offset=span[0], count=span[1])
+        return self._random_client().start(
+            p.READ, handle=self._files[path], offset=span[0], count=span[1]
+        )
 
     def _change(self, path: Path, near: Span) -> Pending:
         rng, file, usual = self._rng, self._files[path], int(path.name)
         if rng.random() < 0.3:
             size = rng.choice([self._offset(path), usual, rng.randint(usual // 2, usual + 9000)])
             self.history.append(f"truncate {path} to {size}")
-            self.tally["truncates"] += 1
-            return self._anyone().start(p.SETATTR, handle=file, attrs={"size": size})
+            self.counts["truncates"] += 1
+            return self._random_client().start(p.SETATTR, handle=file, attrs={"size": size})
         offset = min(near[0] + rng.randrange(near[1]), usual + 9000)
         data = rng.randbytes(rng.choice([1, 5000, 70_000]))
         self.history.append(f"write {path} {offset}+{len(data)}")
-        self.tally["writes"] += 1
-        return self._anyone().start_write(file, offset, data)
+        self.counts["writes"] += 1
+        return self._random_client().start_write(file, offset, data)
 
     def _check(self, path: Path, spans: list[Span]) -> None:
         content = path.read_bytes()
@@ -118,12 +120,12 @@ class DataRun:
             assert result.eof == (offset + count >= len(content)), f"{what}: eof is {result.eof}"
             assert not result.attrs or result.attrs.size == len(content), f"{what}: another size"
 
-    def _count(self) -> tuple[int, int]:
+    def _read_stats(self) -> tuple[int, int]:
         counted = stats(self._proxy)
         return counted["hit_bytes"], sum(disk["read_bytes"] for disk in counted["disks"])
 
-    def _note_hits(self) -> None:
+    def _count_hits(self) -> None:
         """Credits the disks with the hits since the last count, if any of them was read."""
-        (hit_before, read_before), self._counts = self._counts, self._count()
-        tier = "disk" if self._counts[1] > read_before else "memory"
-        self.tally[f"bytes from {tier}"] += self._counts[0] - hit_before
+        (hit_before, read_before), self._last_stats = self._last_stats, self._read_stats()
+        tier = "disk" if self._last_stats[1] > read_before else "memory"
+        self.counts[f"bytes from {tier}"] += self._last_stats[0] - hit_before

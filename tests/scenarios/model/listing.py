@@ -6,7 +6,7 @@ from typing import Any
 from .calls import FILLERS, Call
 
 
-class Reader:
+class PagedListing:
     def __init__(self, call: Call, fileid: int, names: set[str]) -> None:
         self.call = call  # for the next page
         self.fileid = fileid
@@ -15,12 +15,12 @@ class Reader:
         self._ever = names | {".", ".."}
         self._listed: Counter[str] = Counter()
 
-    def note(self, names: set[str], touched: set[str]) -> None:
+    def update_directory(self, names: set[str], touched: set[str]) -> None:
         """The directory now has `names`, and those in `touched` may have come or gone meanwhile."""
         self._always &= names - touched
         self._ever |= names
 
-    def take(self, page: Any) -> None:
+    def add_page(self, page: Any) -> None:
         self.pages += 1
         self._listed.update(entry.name for entry in page.entries)
         assert self._listed.keys() <= self._ever, f"{self.call} lists what was not there"

@@ -21,14 +21,14 @@ from harness.daemon import Daemon
 from harness.relay import Bundle
 from harness.rules import Message, Onward
 
-from .compare import Lens
-from .calls import FOLDERS, USERS, Call, Dealer
-from .listing import Reader
+from .compare import ReplyComparator
+from .calls import DIRECTORIES, USERS, Call, CallGenerator
+from .listing import PagedListing
 
 CHANGES = [p.SETATTR] * 4 + [p.WRITE, p.CREATE, p.RENAME] * 3 + [p.REMOVE, p.LINK] * 2
 CHANGES += [p.MKDIR, p.SYMLINK, p.MKNOD, p.RMDIR]
 CONNECTIONS = 4
-READERS = 3
+LISTINGS = 3
 
 
 def shuffle_traffic(links: Bundle, seed: int) -> None:
@@ -46,26 +46,28 @@ def shuffle_traffic(links: Bundle, seed: int) -> None:
 
 class Run:
     def __init__(self, proxy: Daemon, direct: Client, top: Path, age: int, seed: int) -> None:
-        """`top` is a planted folder in the export that `direct` has mounted."""
+        """`top` is a planted directory in the export that `direct` has mounted."""
         self.history: deque[str] = deque(maxlen=120)
-        self.tally: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
         self._proxy = proxy
         self._direct = direct
         self._top = top
         self._rng = random.Random(seed)
-        self._dealer = Dealer(self._rng)
-        self._lens = Lens(direct.root, proxy.mount(f"/{top.parent.name}").root, age)
-        self._readers: list[Reader] = []
+        self._generator = CallGenerator(self._rng)
+        self._comparator = ReplyComparator(
+            direct.root, proxy.mount(f"/{top.parent.name}").root, age
+        )
+        self._listings: list[PagedListing] = []
         self.connect()
-        for folder in [top.name, *(f"{top.name}/{name}" for name in FOLDERS)]:
-            for path in folder, f"{folder}/b", f"{folder}/c":
+        for directory in [top.name, *(f"{top.name}/{name}" for name in DIRECTORIES)]:
+            for path in directory, f"{directory}/b", f"{directory}/c":
                 handle = direct.find(path)
-                self._dealer.objects[handle] = direct.attrs(handle)
+                self._generator.objects[handle] = direct.attrs(handle)
 
     def connect(self) -> None:
         self._connections = [self._proxy.connect() for _ in range(CONNECTIONS)]
 
-    def look_around(self) -> None:
+    def walk_tree(self) -> None:
         """Walks down from the root, as a client must, which shows the cache where things are."""
         nfs = self._proxy.mount(f"/{self._top.parent.name}")
         for path, _, _ in os.walk(self._top):
@@ -73,52 +75,52 @@ class Run:
                 nfs.names(nfs.find(os.path.relpath(path, self._top.parent)))
 
     def round(self) -> None:
-        rng, dealer = self._rng, self._dealer
-        changes = [dealer.change(rng.choice(CHANGES)) for _ in range(rng.choice([1, 1, 2, 4]))]
-        questions = [question for change in changes for question in self._about(change)]
-        self._check(rng.sample(questions, len(questions) // 2))
+        rng, generator = self._rng, self._generator
+        changes = [generator.change(rng.choice(CHANGES)) for _ in range(rng.choice([1, 1, 2, 4]))]
+        queries = [query for change in changes for query in self._queries_about(change)]
+        self._check(rng.sample(queries, len(queries) // 2))
 
-        race = rng.sample(changes + questions, len(changes) + len(questions))
+        race = rng.sample(changes + queries, len(changes) + len(queries))
         racing = [(call, self._start(call)) for call in race]
         for call, pending in racing:
             if call in changes:
                 self.history.append(f"{call}: {pending.outcome()}")
-                self.tally[f"{call.procedure.name} {pending.outcome()}"] += 1
-        self._check(questions)
+                self.counts[f"{call.procedure.name} {pending.outcome()}"] += 1
+        self._check(queries)
         for _, pending in racing:
             pending.result()
-        self._check(questions + [dealer.question() for _ in range(6)])
-        self._read_on(changes)
+        self._check(queries + [generator.query() for _ in range(6)])
+        self._continue_listings(changes)
 
-    def _about(self, change: Call) -> list[Call]:
+    def _queries_about(self, change: Call) -> list[Call]:
         """Questions whose answers the change may alter."""
-        handles, questions = change.handles, []
-        for folder, name in ("dir", "name"), ("to_dir", "to_name"):
+        handles, queries = change.handles, []
+        for directory, name in ("dir", "name"), ("to_dir", "to_name"):
             if name in change.args:
-                args = {"dir": change.args[folder], "name": change.args[name]}
-                questions.append(Call(p.LOOKUP, self._rng.choice(USERS), args))
+                args = {"dir": change.args[directory], "name": change.args[name]}
+                queries.append(Call(p.LOOKUP, self._rng.choice(USERS), args))
                 if (found := self._direct.call(p.LOOKUP, **args)).status == p.Status.OK:
                     handles.append(found.handle)
-        return questions + [self._dealer.question(handle) for handle in handles * 2]
+        return queries + [self._generator.query(handle) for handle in handles * 2]
 
     def _start(self, call: Call) -> Pending:
-        args = self._lens.arguments(call.args)
+        args = self._comparator.arguments(call.args)
         return self._rng.choice(self._connections).start(call.procedure, who=call.who, **args)
 
     def _ask_nas(self, call: Call) -> Pending:
         return self._direct.acting_as(call.who).start(call.procedure, **call.args)
 
-    def _check(self, questions: list[Call]) -> None:
-        asked = [(call, self._start(call), self._ask_nas(call)) for call in questions]
+    def _check(self, queries: list[Call]) -> None:
+        asked = [(call, self._start(call), self._ask_nas(call)) for call in queries]
         for call, ours, theirs in asked:
             answer = theirs.result()
             self.history.append(f"  {call}: {answer.status.name}")
-            self.tally[f"{call.procedure.name} {answer.status.name}"] += 1
-            fault = self._lens.difference(ours.result(), answer)
-            assert not fault or self._is_orphan(call), f"{call}: {fault}"
-            self._learn(call, answer)
+            self.counts[f"{call.procedure.name} {answer.status.name}"] += 1
+            difference = self._comparator.difference(ours.result(), answer)
+            assert not difference or self._is_removed(call), f"{call}: {difference}"
+            self._track_objects(call, answer)
 
-    def _is_orphan(self, call: Call) -> bool:
+    def _is_removed(self, call: Call) -> bool:
         """Ganesha answers for a removed file as long as it has it open, and then calls it stale."""
         results = [
             self._start(Call(p.GETATTR, call.who, {"handle": call.handles[0]})).result(),
@@ -126,8 +128,8 @@ class Run:
         ]
         return all(r.status == p.Status.STALE or r.attrs.nlink == 0 for r in results)
 
-    def _learn(self, call: Call, answer: Any) -> None:
-        objects, handle = self._dealer.objects, call.handles[0]
+    def _track_objects(self, call: Call, answer: Any) -> None:
+        objects, handle = self._generator.objects, call.handles[0]
         if answer.status == p.Status.STALE:
             objects.pop(handle, None)
         elif answer.status == p.Status.OK and answer.attrs:
@@ -136,34 +138,38 @@ class Run:
             elif call.args["name"] != "..":
                 objects[answer.handle] = answer.attrs
 
-    def _read_on(self, changes: list[Call]) -> None:
+    def _continue_listings(self, changes: list[Call]) -> None:
         touched = {change.args.get(field) for change in changes for field in ("name", "to_name")}
-        folders = {
+        directories = {
             os.stat(path).st_ino: {*inner, *files} for path, inner, files in os.walk(self._top)
         }
-        for reader in self._readers:
-            reader.note(folders.get(reader.fileid, set()), {name for name in touched if name})
-        if len(self._readers) < READERS:
-            self._add_reader(folders)
-        for reader in list(self._readers):
-            first = Call(reader.call.procedure, reader.call.who, reader.call.args | {"cookie": 0})
-            page, expected = self._start(reader.call).result(), self._ask_nas(first).result()
-            self.history.append(f"  {reader.call}: {page.status.name}")
-            assert page.status == expected.status or self._is_orphan(first), str(reader.call)
+        for listing in self._listings:
+            listing.update_directory(
+                directories.get(listing.fileid, set()), {name for name in touched if name}
+            )
+        if len(self._listings) < LISTINGS:
+            self._add_listing(directories)
+        for listing in list(self._listings):
+            first = Call(
+                listing.call.procedure, listing.call.who, listing.call.args | {"cookie": 0}
+            )
+            page, expected = self._start(listing.call).result(), self._ask_nas(first).result()
+            self.history.append(f"  {listing.call}: {page.status.name}")
+            assert page.status == expected.status or self._is_removed(first), str(listing.call)
             if page.status == p.Status.OK:
-                reader.take(page)
-                self.tally["paged listing"] += page.eof and reader.pages > 1
+                listing.add_page(page)
+                self.counts["paged listing"] += page.eof and listing.pages > 1
             if page.status != p.Status.OK or page.eof:
-                self._readers.remove(reader)
+                self._listings.remove(listing)
 
-    def _add_reader(self, folders: dict[int, set[str]]) -> None:
-        objects = self._dealer.objects
+    def _add_listing(self, directories: dict[int, set[str]]) -> None:
+        objects = self._generator.objects
         handles = [handle for handle, attrs in objects.items() if attrs.type == p.DIRECTORY]
-        sizes = [len(folders.get(objects[handle].fileid, ())) + 1 for handle in handles]
+        sizes = [len(directories.get(objects[handle].fileid, ())) + 1 for handle in handles]
         (handle,) = self._rng.choices(handles, sizes)
         procedure, limits = self._rng.choice(
             [(p.READDIR, {"maxcount": 400}), (p.READDIRPLUS, {"dircount": 900, "maxcount": 900})]
         )
         call = Call(procedure, self._rng.choice(USERS), {"dir": handle, **limits})
         fileid = objects[handle].fileid
-        self._readers.append(Reader(call, fileid, folders.get(fileid, set())))
+        self._listings.append(PagedListing(call, fileid, directories.get(fileid, set())))

@@ -12,7 +12,7 @@ from harness.wait import outlast, wait_until
 
 
 @pytest.mark.parametrize("catches_up", [True, False])
-def test_a_listing_whose_witness_stays_away(lab, catches_up):
+def test_a_listing_while_the_node_that_made_the_change_stays_down(lab, catches_up):
     links = [lab.link(node) for node in lab.caching_nodes]
     name = f"directory{os.getpid()}-{catches_up}"
     links[0].node.path(f"/data/{name}").mkdir()
