@@ -1,4 +1,4 @@
-"""ACLs in their form on the wire, and the calls that carry them."""
+"""Builds NFSACL lists, and the GETACL and SETACL calls that carry them."""
 
 from . import protocol as p
 from .client import Client
@@ -7,7 +7,7 @@ from .xdr import Fields
 
 
 def acl(named: int = 1) -> Fields:
-    """As Linux sends it, with so many named users."""
+    """Returns an ACL as Linux sends it, with `named` entries for named users."""
     entries = [(p.ACL_OWNER, 0), *((p.ACL_USER, 1000 + n) for n in range(named))]
     entries += [(p.ACL_OWNING_GROUP, 0), (p.ACL_MASK, 0), (p.ACL_OTHER, 0)]
     listed = [Fields(type=kind, id=number, permissions=5) for kind, number in entries]

@@ -1,4 +1,4 @@
-"""A certificate authority for tests, by the openssl command."""
+"""A certificate authority for tests, which runs the openssl command."""
 
 import itertools
 import subprocess
@@ -28,7 +28,10 @@ class Authority:
         openssl("req", "-x509", *_NEW_KEY, "-subj", f"/CN={name}", *files)
 
     def issue(self, names: str, purposes: str = "", days: int = 1) -> Identity:
-        """`names` is as in "DNS:nas.test,IP:127.0.0.11". With 0 days, it has expired."""
+        """Signs a certificate for `names`, such as "DNS:nas.test,IP:127.0.0.11".
+
+        With `days=0` the certificate has already expired.
+        """
         home = Path(tempfile.mkdtemp(dir=self._home))
         identity, request = Identity(home / "cert.pem", home / "key.pem"), home / "request"
         options = ["-subj", "/O=test", "-addext", f"subjectAltName={names}"]

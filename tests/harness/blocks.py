@@ -1,4 +1,4 @@
-"""What the scenarios of the block cache share: files to read, what that costs, and the status."""
+"""Helpers for the block cache's scenarios: datasets, a counter of NAS reads, and cache status."""
 
 import contextlib
 import random
@@ -18,19 +18,19 @@ from .rules import Message
 from .wait import wait_until
 
 KIB, MIB = 1 << 10, 1 << 20
-INDEX_ENTRY = struct.Struct(">24xI36x")  # all but the size of its data is skipped
-TRANSIENT_BUFFER_TTL = 2.0  # seconds for which data that found no room may still be served
+INDEX_ENTRY = struct.Struct(">24xI36x")  # unpacks only the size of the entry's data
+TRANSIENT_BUFFER_TTL = 2.0  # seconds for which data that was not admitted may still be served
 
 
 def cache(*dirs: object, **settings: object) -> str:
-    """A [cache] section that does not depend on how full this machine's disk is."""
+    """Returns a [cache] section that does not depend on how full this machine's disk is."""
     if dirs:
         settings = {"dirs": ", ".join(map(str, dirs)), "min_free": 0, **settings}
     return section("cache", **settings)
 
 
 class Meter:
-    """Counts the bytes of data that the NAS sends."""
+    """Counts the bytes of file data in the READ replies on a link."""
 
     def __init__(self, link: Relay | Bundle) -> None:
         self._counts: list[int] = []
@@ -42,7 +42,7 @@ class Meter:
         return sum(self._counts)
 
     def take(self) -> int:
-        """Since the last time."""
+        """Returns the bytes counted since the previous take()."""
         before, self._taken = self._taken, self.total
         return self._taken - before
 
@@ -51,7 +51,7 @@ class Meter:
 
 
 class Dataset:
-    """Files of one size, in a directory of /data."""
+    """Creates `count` files of random bytes in a directory of /data."""
 
     def __init__(self, nas: Ganesha, directory: str, count: int, size: int = 64 * KIB) -> None:
         self._directory = directory
@@ -65,7 +65,7 @@ class Dataset:
         return self._rng.sample(list(self.files), len(self.files))
 
     def read(self, nfs: Client, names: Iterable[str] | None = None, at_once: int = 4) -> None:
-        """Opens, reads and checks files: by default all, in a new order."""
+        """Looks up, reads and verifies the files in `names`, or else all in a new random order."""
         directory = nfs.find(self._directory)
         queue = self.shuffled() if names is None else list(names)
         for first in range(0, len(queue), at_once):
@@ -80,7 +80,7 @@ class Dataset:
                 assert right, f"wrong bytes in {self._directory}/{name}"
 
     def hit_rate(self, nfs: Client, meter: Meter) -> float:
-        """Of one more epoch."""
+        """Reads all files once, and returns the share of bytes that did not come from the NAS."""
         meter.take()
         self.read(nfs)
         return 1 - meter.take() / self.bytes
@@ -108,7 +108,7 @@ def wait_loaded(proxy: Daemon) -> None:
 
 
 def indexed_bytes(disk: Path) -> int:
-    """The size of the data that the disk's index files list, without padding or checksums."""
+    """Returns the bytes of data that the index files list, without padding or checksums."""
     total = 0
     for index in disk.glob("blocks/*.index"):
         with contextlib.suppress(FileNotFoundError):
@@ -119,13 +119,13 @@ def indexed_bytes(disk: Path) -> int:
 
 
 def wait_written(proxy: Daemon, count: int) -> None:
-    """Until that many bytes of data are on the daemon's disks, and would outlast a kill."""
+    """Waits until `count` bytes are indexed on the cache disks, and so would survive a kill."""
     disks = [Path(disk["path"]) for disk in stats(proxy)["disks"]]
     wait_until(lambda: sum(map(indexed_bytes, disks)) >= count, f"{count} bytes on disk")
 
 
 def restart_and_mount(proxy: Daemon) -> Client:
-    """Stops the daemon if it runs, and returns a new mount once the disks have been loaded."""
+    """Restarts the daemon, waits until its cache disks are loaded, and returns a new mount."""
     proxy.restart()
     proxy.wait_all_up()
     wait_loaded(proxy)
@@ -133,12 +133,12 @@ def restart_and_mount(proxy: Daemon) -> Client:
 
 
 def segments(disk: Path, suffix: str = ".data") -> list[Path]:
-    """Those that hold anything."""
+    """Returns the segment files that are not empty."""
     return sorted(path for path in disk.glob(f"blocks/*{suffix}") if path.stat().st_size)
 
 
 def allocated(disk: Path) -> int:
-    """As du counts it."""
+    """Returns the space that the files below `disk` take, as du counts it."""
     total = 0
     for path in disk.rglob("*"):
         try:

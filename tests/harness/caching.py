@@ -1,4 +1,4 @@
-"""What the scenarios of the metadata cache share: a dataset, a job's epoch, and its cost."""
+"""Helpers for the metadata cache's scenarios: rules, a tree walk, and counting calls to the NAS."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ ONE_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
 
 
 def populate(directory: Path, count: int, width: int = 1) -> list[str]:
-    """Makes empty files with numbers for names, and returns those, sorted."""
+    """Creates empty files with numbers for names, and returns the names in sorted order."""
     directory.mkdir(parents=True, exist_ok=True)
     names = sorted(f"{number:0{width}}" for number in range(count))
     for name in names:
@@ -27,7 +27,7 @@ def populate(directory: Path, count: int, width: int = 1) -> list[str]:
 
 
 def epoch(nfs: Client, directory: bytes) -> dict[str, Any]:
-    """Lists a tree, and looks up and opens all in it. Returns what was seen."""
+    """Lists a tree and opens every file in it, as one pass of a job does. Returns the results."""
     seen: dict[str, Any] = {}
     for name in nfs.names(directory):
         found = nfs.ok(p.LOOKUP, dir=directory, name=name)
@@ -43,7 +43,7 @@ def epoch(nfs: Client, directory: bytes) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def nas_calls(link: Relay) -> Iterator[list[str]]:
-    """Once the block has ended, the list names the NFS calls that it took, without probes."""
+    """Yields a list that, after the block, names the NFS calls sent over `link`, except probes."""
     calls: list[str] = []
     first = len(link.log)
     yield calls
@@ -62,13 +62,13 @@ def no_nas_calls(link: Relay) -> Iterator[None]:
 
 
 def wait_until_cacheable(nfs: Client, *handles: bytes) -> None:
-    """Shows the daemon these versions, and waits until it may keep what it reads of them."""
+    """Has the daemon see these files, and waits until they are old enough for it to cache."""
     coarse = [nfs.attrs(handle).ctime.nanoseconds == 0 for handle in handles]
     outlast(2.1 if any(coarse) else 1.1)
 
 
 def wait_for_clock_tick(path: Path) -> None:
-    """Waits until the next change to a file or directory will give it other times."""
+    """Waits until the next change to `path` would give it a different ctime."""
     clock_realtime_coarse = 5
     changed = path.stat().st_ctime_ns
     wait_until(lambda: time.clock_gettime_ns(clock_realtime_coarse) > changed, "the clock")

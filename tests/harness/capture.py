@@ -1,4 +1,4 @@
-"""The packets on the test's own loopback interface, and what tshark makes of them."""
+"""Captures the packets on the test's loopback interface, and decodes them with tshark."""
 
 import contextlib
 import socket
@@ -13,7 +13,7 @@ _ETH_P_ALL, _SO_RCVBUFFORCE, _SOL_PACKET, _PACKET_STATISTICS = 3, 33, 263, 6
 _LARGEST = 1 << 18
 _PCAP_HEADER = struct.pack("IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, _LARGEST, 1)
 
-# Our ports are those of other protocols, so all is taken for RPC.
+# tshark assigns our ports to other protocols, so tell it to decode every port as RPC.
 _TSHARK = "tshark -n -r - -d tcp.port==1-65535,rpc -d udp.port==1-65535,rpc -T fields".split()
 _FIELDS = """ip.src tcp.srcport udp.srcport ip.dst tcp.dstport udp.dstport rpc.msgtyp rpc.program
     rpc.procedure _ws.malformed data.len _ws.col.Info""".split()
@@ -30,7 +30,7 @@ class Decoded:
 class Decoding:
     def __init__(self, pcap: bytes) -> None:
         self.messages: set[Decoded] = set()
-        self.malformed: list[str] = []  # packets that are malformed, or have bytes left over
+        self.malformed: list[str] = []  # also packets with bytes left over
         command = _TSHARK + [f"-e{field}" for field in _FIELDS]
         done = subprocess.run(command, input=pcap, capture_output=True, timeout=PATIENCE)
         assert done.returncode == 0, done.stderr.decode()
@@ -38,7 +38,7 @@ class Decoding:
             self._add(dict(zip(_FIELDS, line.split("\t"), strict=True)))
 
     def exchanged(self, procedure: Procedure, address: str, port: int | None = None) -> bool:
-        """Whether that server got such a call, and sent a reply to one."""
+        """Returns whether that server both received a call of `procedure` and replied to one."""
         return {False, True} == {
             message.is_reply
             for message in self.messages
@@ -57,7 +57,7 @@ class Decoding:
 
 
 class Capture:
-    """The kernel queues a packet here as it is sent, so unlike dumpcap this needs no waiting."""
+    """A packet socket. The kernel queues packets as they are sent, so a test need not wait."""
 
     def __init__(self) -> None:
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_RAW | socket.SOCK_NONBLOCK)
@@ -69,7 +69,9 @@ class Capture:
         with contextlib.suppress(BlockingIOError):
             while True:
                 packet, (_, _, kind, _, _) = self._socket.recvfrom(_LARGEST)
-                if kind == socket.PACKET_OUTGOING:  # each is seen again as it arrives
+                if (
+                    kind == socket.PACKET_OUTGOING
+                ):  # loopback shows each packet a second time, incoming
                     pcap += [struct.pack("IIII", len(pcap), 0, len(packet), len(packet)), packet]
         statistics = self._socket.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
         assert struct.unpack("II", statistics)[1] == 0, "the capture has lost packets"

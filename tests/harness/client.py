@@ -1,4 +1,4 @@
-"""A mounted export: any NFS call by name, and the everyday sequences of them."""
+"""An NFS client for one mounted export, with helpers for common sequences of calls."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -18,7 +18,7 @@ class NfsError(Exception):
 
 
 def succeeded(pending: Pending) -> Any:
-    """The result of a call. Raises NfsError unless its status is OK."""
+    """Returns the result of a call. Raises NfsError unless its status is OK."""
     result = pending.result()
     if result.status != p.Status.OK:
         raise NfsError(pending.call.procedure, result.status)
@@ -31,7 +31,7 @@ def mount(connection: Connection, path: str) -> bytes:
 
 
 class Client:
-    """Only start(), call() and lookup() let an NFS error pass. All else raises NfsError."""
+    """start(), call() and lookup() return NFS errors. The other methods raise NfsError."""
 
     def __init__(self, connection: Connection, root: bytes, who: Credential = ROOT) -> None:
         self.connection = connection
@@ -39,7 +39,7 @@ class Client:
         self.who = who
 
     def acting_as(self, who: Credential) -> "Client":
-        """Another user of the same connection."""
+        """Returns a client that sends another credential over the same connection."""
         return Client(self.connection, self.root, who)
 
     def start(self, procedure: p.Procedure, **args: Any) -> Pending:
@@ -58,11 +58,11 @@ class Client:
         return handle
 
     def lookup(self, directory: bytes, name: str) -> Any:
-        """The result, whatever its status."""
+        """Returns the result of a LOOKUP, whatever its status."""
         return self.call(p.LOOKUP, dir=directory, name=name)
 
     def inside(self, path: str) -> "Client":
-        """The same user, with a directory as the root."""
+        """Returns a client for the same user, whose root is the directory at `path`."""
         return Client(self.connection, self.find(path), self.who)
 
     def attrs(self, handle: bytes) -> Any:
@@ -74,7 +74,7 @@ class Client:
         return handle
 
     def read(self, handle: bytes, size: int = MAX_TRANSFER) -> bytes:
-        """The whole file, in READs of `size` bytes."""
+        """Reads the whole file, in READs of `size` bytes."""
         content = bytearray()
         while True:
             result = self.ok(p.READ, handle=handle, offset=len(content), count=size)
@@ -101,7 +101,7 @@ class Client:
         return verifier
 
     def pages(self, procedure: p.Procedure, directory: bytes, maxcount: int) -> Iterator[Fields]:
-        """The results of READDIR or READDIRPLUS, up to the first with eof."""
+        """Yields the results of READDIR or READDIRPLUS, up to the first with eof."""
         args: dict[str, Any] = {"dir": directory, "maxcount": maxcount}
         if procedure == p.READDIRPLUS:
             args["dircount"] = maxcount
@@ -114,7 +114,7 @@ class Client:
             args.update(cookie=page.entries[-1].cookie, verifier=page.verifier)
 
     def entries(self, directory: bytes) -> dict[str, Fields]:
-        """By name, what READDIRPLUS lists."""
+        """Returns the entries that READDIRPLUS lists, by name."""
         pages = self.pages(p.READDIRPLUS, directory, 32768)
         return {entry.name: entry for page in pages for entry in page.entries}
 

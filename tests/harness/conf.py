@@ -1,4 +1,4 @@
-"""Writing the text of a conf file."""
+"""Builds the sections of a conf file."""
 
 
 def section(header: str, **settings: object) -> str:
@@ -6,7 +6,7 @@ def section(header: str, **settings: object) -> str:
 
 
 def export(name: str, *servers: object, **settings: object) -> str:
-    """A server is a relay, or any text that `servers` takes."""
+    """Returns an [export] section. Each server is a Relay, or any text that `servers` accepts."""
     return section(f"export {name}", servers=", ".join(map(str, servers)), **settings)
 
 

@@ -1,4 +1,4 @@
-"""The calling side of one RPC connection, with any number of calls in flight."""
+"""The client side of one RPC connection, with any number of calls in flight."""
 
 import contextlib
 import itertools
@@ -41,7 +41,7 @@ class Pending:
         return self.call.procedure.result.unpack(self.body())
 
     def outcome(self) -> str:
-        """The name of the NFS status or of the RPC error, or "closed"."""
+        """Returns the name of the NFS status or of the RPC error, or "closed"."""
         try:
             return str(self.result().status.name)
         except rpc.RpcError as error:
@@ -58,7 +58,7 @@ class Connection:
         self._is_stream = sock.type == socket.SOCK_STREAM
         self._lock = threading.Lock()
         self._waiting: defaultdict[int, deque[Pending]] = defaultdict(deque)
-        # Not settimeout(), which would also end the reader of an idle connection.
+        # settimeout() would also time out the reader thread of an idle connection.
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(PATIENCE), 0))
         self._reader = threading.Thread(target=self._read_replies, daemon=True)
         self._reader.start()
@@ -73,7 +73,7 @@ class Connection:
         rpc_version: int = 2,
         **args: Any,
     ) -> Pending:
-        """Expects the reply to a call, and leaves sending it to the caller."""
+        """Registers a call so that its reply is matched. The caller sends the bytes."""
         xid = next(_xids) if xid is None else xid
         body = procedure.arguments.pack(args) if body is None else body
         pending = Pending(rpc.Call(xid, procedure, who, body, rpc_version))
@@ -90,7 +90,7 @@ class Connection:
         return pending
 
     def repeat(self, call: rpc.Call) -> Pending:
-        """Sends a call again, XID and all, as a client does that has had no reply."""
+        """Retransmits a call with the same XID, as a client does after a timeout."""
         return self.start(call.procedure, who=call.credential, xid=call.xid, body=call.body)
 
     def call(self, procedure: Procedure, **args: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A link that keeps failing."""
+"""Makes a link fail repeatedly, to trigger the daemon's flap damping."""
 
 import re
 import time
@@ -9,7 +9,10 @@ from .wait import wait_until
 
 
 def flap_until_held_down(proxy: Daemon, link: Relay, at_least: int = 0) -> tuple[float, int]:
-    """Returns a time before the hold began, and the hold's length."""
+    """Resets the link until it is held down for `at_least` seconds.
+
+    Returns a time from before the hold-down began, and the hold-down's length in seconds.
+    """
     before, length = time.monotonic(), 0
 
     def flap() -> bool:

@@ -1,6 +1,6 @@
-"""A disk that stalls or fails on demand: a FUSE file system over a directory, with no page cache.
+"""A disk that stalls or fails on demand: a FUSE passthrough file system with no page cache.
 
-It speaks version 7.31 of the protocol in <linux/fuse.h>, as far as a cache directory needs it.
+It implements as much of version 7.31 of <linux/fuse.h> as a cache directory needs.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ def _name(body: bytes, offset: int = 0) -> str:
 
 
 class _Passthrough:
-    """Answers requests from a directory. A node is a descriptor, and so outlives its name."""
+    """Serves a directory. Each FUSE node is an O_PATH descriptor, so it survives an unlink."""
 
     def __init__(self, directory: Path) -> None:
         self._nodes = {_ROOT: os.open(directory, os.O_PATH)}
@@ -136,7 +136,7 @@ class _Passthrough:
 
 
 class FaultyDisk:
-    """Faults strike reads, writes and syncs of the files whose names end in `suffix`."""
+    """stall() and fail() affect reads, writes and syncs. `faulted_requests` counts those."""
 
     def __init__(self, home: Path) -> None:
         self.path, backing = home / "mount", home / "backing"
@@ -162,8 +162,8 @@ class FaultyDisk:
     def fail(self, error: int, reads: bool = True) -> None:
         self._fault = (_READ, _WRITE, _FSYNC) if reads else (_WRITE,), "", error
 
-    def mend(self) -> None:
-        """Also carries out what has stalled."""
+    def repair(self) -> None:
+        """Ends the fault, and carries out the requests that have stalled."""
         with self._lock:
             self._fault = (), "", None
             for unique, request in self._held.items():
@@ -191,7 +191,7 @@ class FaultyDisk:
     def _dispatch(self, unique: int, opcode: int, node: int, body: bytes) -> None:
         opcodes, suffix, error = self._fault
         if opcode == _INTERRUPT:
-            # Or a process could not end while one of its threads waits here.
+            # Without this, a process could not exit while one of its threads is stalled here.
             (victim,) = struct.unpack_from("<Q", body)
             if self._held.pop(victim, None):
                 self._reply(victim, errno.EINTR)

@@ -1,6 +1,6 @@
 """One node of a NAS: an NFS-Ganesha process and its rpcbind, in namespaces of their own.
 
-No route leads there. The only way in is connect(), which makes its socket inside.
+The namespace has no route to the outside. connect() reaches it by creating its socket inside.
 """
 
 import itertools
@@ -47,9 +47,9 @@ _peers = itertools.count(1)
 class Ganesha:
     """Exports each directory of `storage` that EXPORTS names. Nodes of one NAS share `storage`.
 
-    With `nfsacl` it serves that program, though Debian's build stores no ACL. Its attribute and
+    With `nfsacl` it serves NFSACL, though Debian's build stores no ACL. Its attribute and
     directory caches are off unless `caches` is set, as tests and other nodes change the files
-    behind its back.
+    directly on disk.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Ganesha:
         self._preload = home / "stale_handles.so"
         self._lock = threading.Lock()
         self._service: Service | None = None
-        # Even with Enable_NFSACL off it answers, so the program has to go by another number.
+        # Ganesha answers even with Enable_NFSACL off, so give the program another number.
         acl_program = ACL_PROGRAM if nfsacl else ACL_PROGRAM + 1
         conf = _CONF.format(
             nfs_port=NFS_PORT, mount_port=MOUNT_PORT, nlm_port=NLM_PORT, acl_program=acl_program
@@ -91,7 +91,7 @@ class Ganesha:
         access: str = "RW",
         squash: str = "No_Root_Squash",
     ) -> str:
-        """An export for serve(), mounted as /`name`. Its `number` is a part of all its handles."""
+        """Returns an export for serve(), mounted as /`name`. `number` is part of its handles."""
         where = self.path(path or name)
         return _EXPORT.format(
             number=number,
@@ -103,7 +103,7 @@ class Ganesha:
         )
 
     def serve(self, *exports: str) -> None:
-        """Starts anew with only these exports. Not for a node that other tests share."""
+        """Restarts with only these exports. Do not use it on a node that other tests share."""
         self._exports = "".join(exports)
         self.restart()
 
@@ -116,7 +116,7 @@ class Ganesha:
         return file
 
     def path(self, path: str) -> Path:
-        """Where the NAS keeps a path, such as /data/a/b."""
+        """Returns the local path at which the NAS stores a path such as /data/a/b."""
         return self.storage / path.lstrip("/")
 
     def wipe(self) -> None:
@@ -129,7 +129,7 @@ class Ganesha:
                     entry.unlink()
 
     def start(self, grace: bool = False) -> None:
-        """Does nothing if it runs. With `grace`, it grants only reclaims for the first seconds."""
+        """Starts it unless it is running. With `grace`, it begins in NLM's grace period."""
         with self._lock:
             if self._service:
                 return
@@ -160,14 +160,14 @@ class Ganesha:
                 self._network.close()
 
     def restart(self) -> None:
-        """It comes back with another write verifier."""
+        """Kills and starts the server, which changes its write verifier."""
         self.kill()
         self.start()
 
     def connect(self, port: int, link: str = "") -> socket.socket:
-        """Each connection has a new source address, and so an empty duplicate request cache.
+        """Connects from a new source address, so the server's duplicate request cache is empty.
 
-        But locks belong to an address, so to NLM each link has one.
+        NLM connections use one fixed address for each `link`, because locks belong to an address.
         """
         network, host = (2, zlib.crc32(link.encode())) if port == NLM_PORT else (1, next(_peers))
         with self._lock:

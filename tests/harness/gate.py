@@ -1,10 +1,10 @@
-"""The server's side of RPC-with-TLS (RFC 9289) by Python's ssl, for a NAS that has none.
+"""A TLS terminator: the server side of RPC-with-TLS (RFC 9289), for a NAS that lacks it.
 
-A relay uses it. As a program it stands alone, and leaves its CA in DIR/ca.pem:
+Relay uses its functions. It also runs as a program, which writes its CA to DIR/ca.pem:
 
     python3 -m harness.gate DIR NAS ADDRESS...
 
-On each address, port 22049 leads under TLS to the NAS's NFS, and 22048 in plain text to its MOUNT.
+On each address, port 22049 forwards TLS to the NAS's NFS port, and 22048 plain text to its mountd.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from .authority import Authority, Identity
 from .protocol import MOUNT_PORT, NFS_PORT
 from .xdr import U32
 
-# What follows the XID in the call and in its reply, section 4.1.
+# The bytes after the XID in the STARTTLS probe and in its reply (RFC 9289, section 4.1).
 _PROBE = b"".join(map(U32.pack, (0, 2, 100003, 3, 0, 7, 0, 0, 0)))
 _STARTTLS_REPLY = b"".join(map(U32.pack, (1, 0, 0, 8))) + b"STARTTLS" + U32.pack(0)
 
@@ -36,7 +36,7 @@ class PlainText(Exception):
 def server_context(
     identity: Identity, clients: Authority | None = None, alpn: str | None = "sunrpc"
 ) -> ssl.SSLContext:
-    """With `clients`, it wants a certificate from that authority."""
+    """With `clients`, the context requires a client certificate signed by that authority."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(identity.cert, identity.key)
     if alpn:
@@ -49,7 +49,7 @@ def server_context(
 
 
 def await_probe(sock: socket.socket) -> bytes:
-    """Returns the reply that consents to it."""
+    """Reads the STARTTLS probe, and returns the reply that accepts it for the caller to send."""
     with sock.makefile("rb") as stream:
         call = rpc.read_record(stream)
     if call[4:] != _PROBE:
@@ -58,12 +58,12 @@ def await_probe(sock: socket.socket) -> bytes:
 
 
 def shake_hands(sock: socket.socket, context: ssl.SSLContext) -> ssl.SSLSocket:
-    """`sock` stays open beside the result."""
+    """Does the TLS handshake on a duplicate of `sock`, which stays open."""
     return context.wrap_socket(sock.dup(), server_side=True, suppress_ragged_eofs=False)
 
 
 class _Flow:
-    """One way of a connection."""
+    """One direction of a connection."""
 
     def __init__(self, source: socket.socket, sink: socket.socket) -> None:
         self.source, self.sink = source, sink
@@ -71,7 +71,7 @@ class _Flow:
         self.pending = self._buffer[:0]
 
     def _fill(self) -> None:
-        """ssl gives a record at a time. An error after some bytes comes again at the next call."""
+        """Reads what is available. An error after some bytes is raised again by the next call."""
         size = 0
         try:
             while size < _CHUNK:
@@ -84,7 +84,7 @@ class _Flow:
         self.pending = self._buffer[:size]
 
     def advance(self) -> bool:
-        """Returns whether it got anywhere."""
+        """Moves some bytes from source to sink, and returns whether it made progress."""
         try:
             if not self.pending:
                 self._fill()
@@ -124,7 +124,7 @@ def main(directory: str, nas: str, *addresses: str) -> None:
     while True:
         for listener in select.select(listeners, [], [])[0]:
             arguments = listener.accept()[0], nas, *routes[listener.getsockname()[1]]
-            # Threads would spend their time on the interpreter's lock.
+            # Fork, because threads would contend for the interpreter lock.
             if os.fork() == 0:
                 return _serve(*arguments)
             arguments[0].close()

@@ -1,4 +1,4 @@
-"""Rendering the chart of scripts/kubernetes."""
+"""Renders the Helm chart in scripts/kubernetes."""
 
 import json
 import subprocess
@@ -13,7 +13,7 @@ KUBERNETES = Path(__file__).resolve().parents[2] / "scripts/kubernetes"
 
 
 class HelmError(Exception):
-    """Helm's words."""
+    """Helm failed. The message is its output."""
 
 
 class Helm:
@@ -40,7 +40,7 @@ class Helm:
         return self._run("lint", "--strict", values=values)
 
     def render(self, **values: object) -> dict[str, Any]:
-        """The objects of the release nfsplus in the namespace storage, by KIND/NAME."""
+        """Returns the objects of the release nfsplus in the namespace storage, by KIND/NAME."""
         text = self._run("template", "nfsplus", values=values)
         objects = [each for each in yaml.safe_load_all(text) if each]
         return {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}

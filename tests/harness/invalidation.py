@@ -1,4 +1,4 @@
-"""What the scenarios of invalidation share: nodes that trust everything forever, and their news."""
+"""A host for the invalidation scenarios. It caches forever, so only invalidations show changes."""
 
 from typing import Any
 
@@ -13,15 +13,16 @@ STREAM, RECHECK_KEY = "nfsplus:{data}:news", "nfsplus:{data}:turn"
 
 
 class Peer:
-    """A daemon with its own link to the NAS, and its own user in Redis that has a password.
+    """A daemon with its own link to the NAS and, if Redis has a password, its own Redis user.
 
-    Its canary is a file changed behind its back, and so shows only by a check of everything.
+    set_canary() changes a file directly on the NAS. The daemon sees that change only after a full
+    invalidation, which is what has_rechecked() detects.
     """
 
     def __init__(self, lab: Lab, redis: Redis, *sections: str, **settings: object) -> None:
         self.link = lab.link()
         self._redis, self._user = redis, f"node-{self.link}"
-        # Alone in its directory, as misses on its neighbours would have that listed.
+        # The canary is alone in its directory, as misses on other names would cause a listing.
         self._canary_path = f"own/cage-{self.link}/canary"
         self._canary = lab.nas.put(f"/data/{self._canary_path}")
         self._marker = lab.nas.put(f"/data/own/beacon-{self.link}")
@@ -73,7 +74,7 @@ class Peer:
         wait_until(lambda: self.size(path) == size, f"{self.link} to see {size} bytes in {path}")
 
     def wait_for_changes_from(self, other: "Peer") -> None:
-        """Waits until it has taken in all that the other has done so far."""
+        """Waits until this host has applied every change that `other` has made so far."""
         marker = f"own/{other._marker.name}"
         self.size(marker)
         other.append(marker)

@@ -26,7 +26,7 @@ _ETC = "alternatives hosts ld.so.cache netconfig nsswitch.conf protocols resolv.
 
 
 def _image() -> dict[str, Path]:
-    """What the Dockerfile's last stage has, by its path in the container."""
+    """Returns the files of the Dockerfile's last stage, by their path in the container."""
     files = {f"/etc/{name}": Path("/etc", name) for name in _ETC.split()}
     for name in "nfsplusd", "nfsplus", "nfsplus-status":
         files[f"/opt/{name}"] = programs.path_of(name)
@@ -39,7 +39,7 @@ def _image() -> dict[str, Path]:
 
 
 def _project(directory: Path, files: dict[str, str], mode: int) -> None:
-    """Behind symbolic links, so that all files change at once."""
+    """Writes the files behind a symbolic link, as a kubelet does, so that all change at once."""
     version = Path(tempfile.mkdtemp(prefix="..", dir=directory))
     version.chmod(0o755)
     for name, text in files.items():
@@ -52,7 +52,7 @@ def _project(directory: Path, files: dict[str, str], mode: int) -> None:
 
 
 class Node:
-    """`root` stands for the node's /. `secrets` has the files of each Secret."""
+    """A Kubernetes node whose / is `root`. `secrets` holds the files of each Secret."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -60,7 +60,7 @@ class Node:
         self.pods: list[Pod] = []
 
     def path(self, path: str) -> Path:
-        """/run itself is the scenario's own, where its rpcbind listens."""
+        """Maps a hostPath to a local path. /run stays the test's own, where rpcbind listens."""
         return Path(path) if path == "/run" else self.root / path.lstrip("/")
 
     def run(self, objects: dict[str, Any], name: str) -> "Pod":
@@ -88,7 +88,7 @@ class Pod:
         return self.containers[name]
 
     def sync(self, objects: dict[str, Any]) -> None:
-        """Makes its volumes, or brings them up to date."""
+        """Creates the pod's volumes, or updates their contents."""
         for volume in self.spec["volumes"]:
             directory = self.home / volume["name"]
             if "hostPath" in volume:
@@ -122,7 +122,7 @@ class Pod:
             self.containers[spec["name"]] = Container(self, spec)
 
     def delete(self) -> None:
-        """Every container must end by itself on SIGTERM, and with status 0."""
+        """Sends SIGTERM to every container, and asserts that each exits with status 0."""
         for container in self.containers.values():
             container.terminate()
         for container in self.containers.values():
@@ -200,7 +200,7 @@ class Container:
         )
 
     def passes(self, probe: str) -> bool:
-        """`probe` is startup, liveness or readiness."""
+        """Returns whether the startup, liveness or readiness probe passes."""
         assert self._process.poll() is None, f"{self.spec['name']} has ended:\n{self.log}"
         action = self.spec[f"{probe}Probe"]
         if "exec" in action:

@@ -1,4 +1,4 @@
-"""Programs that take locks, as the kernel speaks for them, and a stand-in for its lockd."""
+"""An NLM client that sends the calls of the kernel's client, and a fake of the kernel's lockd."""
 
 import contextlib
 import itertools
@@ -12,9 +12,9 @@ from .connection import Connection, Pending
 from .namespaces import run
 from .rpcbind import Rpcbind
 
-LOCK_PORT = 395  # the daemon's
+LOCK_PORT = 395  # the daemon's lock_port
 
-# Not rpcbind's, which is the client host's own.
+# Port 111 is left out, because the client host's own rpcbind listens there.
 LINK_PORTS = {port: port for port in (p.NFS_PORT, p.MOUNT_PORT, p.NLM_PORT)}
 EXPORT_PORTS = {"port": p.NFS_PORT, "mount_port": p.MOUNT_PORT, "lock_port": p.NLM_PORT}
 
@@ -22,7 +22,7 @@ _svids = itertools.count(1)
 
 
 class Owner:
-    """One program's locks on one file. A length of 0 means to the end."""
+    """One process's locks on one file. A length of 0 means up to the end of the file."""
 
     def __init__(
         self, connection: Connection, handle: bytes, who: rpc.Credential = rpc.ROOT
@@ -63,10 +63,10 @@ class Owner:
 
 
 class Lockd:
-    """Registers as Linux's does when it starts, and takes the callbacks."""
+    """Registers with rpcbind as Linux's lockd does, and records NLM_GRANTED callbacks."""
 
     def __init__(self, rpcbind: Rpcbind) -> None:
-        self.granted: list[Any] = []  # the locks
+        self.granted: list[Any] = []  # the lock of each callback
         self.answer = p.LockStatus.GRANTED
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]

@@ -1,4 +1,4 @@
-"""Rules that make Ganesha look like another kind of NAS."""
+"""Relay rules that make Ganesha behave like other NASes: other clocks, handles, errors or speed."""
 
 import bisect
 import threading
@@ -12,11 +12,11 @@ from .relay import Relay
 from .rules import Match, Message, Onward, Rule
 from .xdr import Fields
 
-_KERNEL_TICK = 0.02  # seconds; the times of files lag the clock by less
+_KERNEL_TICK = 0.02  # seconds; file times lag the real clock by less than this
 
 
 def set_verifier(relay: Relay, verifier: bytes) -> Rule:
-    """Gives the node this write verifier. Doing so again looks like a restart."""
+    """Replaces the node's write verifier. A change of verifier looks like a restart."""
     return relay.replies.alter(
         lambda result: setattr(result, "verifier", verifier),
         lambda call: call.procedure in (p.WRITE, p.COMMIT),
@@ -24,9 +24,9 @@ def set_verifier(relay: Relay, verifier: bytes) -> Rule:
 
 
 def age_files(relay: Relay, seconds: int = 7 * 86400) -> None:
-    """Moves every mtime and ctime into the past, so that by its atime nothing looks just made.
+    """Moves every mtime and ctime into the past, so that files look old enough to cache at once.
 
-    That lasts until the daemon sees a change happen, which shows it that the clock is behind.
+    The effect ends when the daemon sees a file change, as it then learns that the clock is behind.
     """
 
     def shift(attrs: Any) -> None:
@@ -37,22 +37,22 @@ def age_files(relay: Relay, seconds: int = 7 * 86400) -> None:
 
 
 def stop_clock(relay: Relay) -> None:
-    """Gives everything the times of this second: a tick without end."""
+    """Gives every file the same mtime and ctime from now on, so that no change shows in them."""
     tick = Fields(seconds=int(time.time()), nanoseconds=0)
     _alter_times(relay, lambda attrs: vars(attrs).update(ctime=tick, mtime=tick))
 
 
 def stop_ctimes(relay: Relay) -> None:
-    """Gives everything the ctime of an hour ago, and leaves the mtimes to move."""
+    """Gives every file the ctime of an hour ago, and leaves the mtimes unchanged."""
     then = Fields(seconds=int(time.time()) - 3600, nanoseconds=0)
     _alter_times(relay, lambda attrs: setattr(attrs, "ctime", then))
 
 
 class Clock:
-    """Gives the NAS a clock of its own. Times that it has stamped stay when it is stepped."""
+    """Simulates an offset or coarse clock on the NAS. step() does not alter earlier timestamps."""
 
     def __init__(self, relay: Relay, ahead: int = 0, tick: int = 0, atimes: bool = True) -> None:
-        """Both are in seconds. With a tick, times are multiples of it, and FSINFO says so."""
+        """`ahead` and `tick` are seconds. Times are multiples of `tick`, which FSINFO reports."""
         self._tick = tick
         self._atimes = atimes
         self._steps = [(0, ahead)]
@@ -87,7 +87,7 @@ class Clock:
 
 
 def fail(relay: Relay, match: Match, status: p.Status, times: int | None = None) -> Rule:
-    """Answers the calls with an error. The NAS does not see them."""
+    """Answers matching calls with an NFS error, without passing them to the NAS."""
 
     def answer(message: Message, onward: Onward) -> None:
         body = message.call.procedure.result.pack({"status": status})
@@ -97,12 +97,12 @@ def fail(relay: Relay, match: Match, status: p.Status, times: int | None = None)
 
 
 def mount_only(relay: Relay, *paths: str, status: p.Status = p.Status.ACCES) -> Rule:
-    """A mountd that refuses all other paths, subdirectories too."""
+    """Makes mountd refuse every path but `paths`, even their subdirectories."""
     return fail(relay, lambda call: call.procedure == p.MNT and call.args.path not in paths, status)
 
 
 def throttle(relay: Relay, rate: int) -> Rule:
-    """Passes READ replies one after another, at so many bytes a second."""
+    """Limits READ replies to `rate` bytes a second, in order."""
     free_at = 0.0
 
     def queue(message: Message, onward: Onward) -> None:
@@ -115,7 +115,7 @@ def throttle(relay: Relay, rate: int) -> Rule:
 
 
 def pad_handles(relay: Relay, size: int) -> None:
-    """Makes every handle `size` bytes long. The last byte tells how many are the real one's."""
+    """Pads every handle to `size` bytes. The last byte holds the length of the real handle."""
 
     def pad(handle: bytes) -> bytes:
         assert len(handle) < size
@@ -131,9 +131,9 @@ def pad_handles(relay: Relay, size: int) -> None:
 
 
 def fix_identities(relay: Relay, objects: list[tuple[bytes, int]]) -> None:
-    """Makes the NAS look the same on every machine and day.
+    """Makes handles, file ids and times the same on every machine and in every run.
 
-    `objects` has the handle and file id of each that the daemon will meet, in a fixed order.
+    `objects` lists the handle and file id of every object that the daemon will see, in fixed order.
     """
     shown = {real: b"object %2d" % number for number, (real, _) in enumerate(objects)}
     real = {fixed: handle for handle, fixed in shown.items()}
@@ -149,7 +149,7 @@ def fix_identities(relay: Relay, objects: list[tuple[bytes, int]]) -> None:
         _map_handles(result, shown.__getitem__)
         for fields in result.walk():
             if hasattr(fields, "fileid"):
-                fields.fileid = numbers.get(fields.fileid, 1)  # or the root's parent
+                fields.fileid = numbers.get(fields.fileid, 1)  # 1 is for the root's parent
 
     relay.calls.alter(lambda args: _map_handles(args, real.__getitem__), _has_handles)
     relay.replies.alter(fix, _has_handles)
@@ -170,7 +170,7 @@ def fill_pages(relay: Relay) -> None:
 
 
 def _alter_times(relay: Relay, change: Callable[[Any], object]) -> None:
-    """Unlike Rules.alter(), this also reaches the attributes that come with an error."""
+    """Applies `change` to the attributes in all replies, even the errors that alter() skips."""
 
     def edit(message: Message) -> None:
         codec = message.call.procedure.result

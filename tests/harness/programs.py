@@ -1,4 +1,4 @@
-"""Finding and running the programs under test."""
+"""Finds and runs the programs under test."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 def path_of(program: str) -> Path:
     path = Path(os.environ.get("NFSPLUS_BUILD", ""), program).resolve()
     if not path.is_file():
-        raise FileNotFoundError(f"{path} does not exist; set NFSPLUS_BUILD to the build folder")
+        raise FileNotFoundError(f"{path} does not exist; set NFSPLUS_BUILD to the build directory")
     return path
 
 
@@ -28,7 +28,7 @@ def check_for_reports(program: str, output: str) -> None:
 
 
 def run(program: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-    """Runs it to its end. Any exit status will do, but no signal and no sanitizer report."""
+    """Runs a program. Accepts any exit status, but fails on a signal or a sanitizer report."""
     command = [path_of(program), *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
     check_for_reports(program, done.stderr)

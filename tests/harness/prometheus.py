@@ -1,4 +1,4 @@
-"""Asking the daemon for its pages, and reading its metrics."""
+"""Fetches the daemon's HTTP pages, and parses its metrics."""
 
 import contextlib
 import http.client
@@ -47,6 +47,6 @@ class Scrape:
                 self.samples.append((series.partition("{")[0], labels, float(value)))
 
     def value(self, name: str, **labels: str) -> float:
-        """Of the only series that has these labels."""
+        """Returns the value of the only series with this name and these labels."""
         (value,) = (v for n, has, v in self.samples if n == name and labels.items() <= has.items())
         return value

@@ -1,6 +1,6 @@
-"""Real engines for [cluster], standalone or Cluster, on loopback in the lab's network namespace.
+"""Real Redis servers for [cluster], standalone or Redis Cluster, in the lab's network namespace.
 
-NFSPLUS_ENGINE names the program, which is redis-server unless told.
+NFSPLUS_ENGINE names the server program, such as valkey-server. The default is redis-server.
 """
 
 import contextlib
@@ -34,7 +34,7 @@ class RedisError(Exception):
 def _read_reply(stream: BinaryIO) -> Any:
     line = stream.readline()
     if not line:
-        raise ConnectionResetError("the engine closed the connection")
+        raise ConnectionResetError("Redis closed the connection")
     kind, rest = line[:1], line[1:-2]
     if kind == b"-":
         raise RedisError(rest.decode())
@@ -61,9 +61,9 @@ def private_file(path: Path, text: str) -> Path:
 
 
 class Node:
-    """One server. It keeps no data over a restart, but a Cluster's node keeps its place."""
+    """One Redis server. A restart loses its data, but keeps its Redis Cluster configuration."""
 
-    def __init__(self, redis: "Engine", settings: dict[str, object]) -> None:
+    def __init__(self, redis: "Redis", settings: dict[str, object]) -> None:
         self.host, self.port = "127.0.0.1", next(_ports)
         self._redis = redis
         self._home = redis.home / str(self.port)
@@ -89,7 +89,7 @@ class Node:
             self._process = subprocess.Popen(command, cwd=self._home, stdout=log, stderr=log)
 
     def start(self) -> None:
-        """Returns once it answers."""
+        """Starts the server if needed, and waits until it answers PING."""
         if not self._process:
             self.launch()
         wait_until(self._answers, f"{self} to answer")
@@ -112,7 +112,7 @@ class Node:
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
-        """Within the block, its connections stay open and it says nothing."""
+        """Stops the server with SIGSTOP during the block, so its connections stay open."""
         assert self._process
         self._process.send_signal(signal.SIGSTOP)
         try:
@@ -122,7 +122,7 @@ class Node:
                 self._process.send_signal(signal.SIGCONT)
 
     def run(self, *words: object) -> Any:
-        """Strings come back as bytes, and an error is raised as a Refusal."""
+        """Runs one command. Strings are returned as bytes, and an error raises RedisError."""
         return self.run_all([words])[0]
 
     def run_all(self, commands: Iterable[Sequence[object]]) -> list[Any]:
@@ -158,17 +158,19 @@ class Node:
         return self.running and self.info("replication")["role"] == "master"
 
     def slots(self) -> list[int]:
-        """Those that it says are its own."""
+        """Returns the hash slots that this node says it owns."""
         own = self.id.encode()
         ranges = [found for found in self.run("CLUSTER", "SLOTS") if found[2][2] == own]
         return [slot for first, last, *_ in ranges for slot in range(first, last + 1)]
 
 
 class Redis:
-    """With `primaries`, it is a Cluster. Further settings are the server's, as in maxmemory="8mb".
+    """A standalone Redis, or a Redis Cluster if `primaries` is set.
 
-    With `user`, the proxies log in as one that has the rights in `acl`. With `tls`, the nodes'
-    certificate is for those names, as in "IP:127.0.0.1", and they ask the proxies for one.
+    Other keyword arguments are settings of the server, such as maxmemory="8mb".
+
+    With `user`, the daemons log in as a user with the rights in `acl`. With `tls`, the nodes'
+    certificate is for those names, as in "IP:127.0.0.1", and they require a client certificate.
     """
 
     def __init__(
@@ -207,7 +209,7 @@ class Redis:
 
         count = max(primaries, 1)
         self.nodes = [Node(self, common) for _ in range(2 * count if replicas else count)]
-        self.replicas = dict(zip(self.nodes, self.nodes[count:]))  # as they began, by primary
+        self.replicas = dict(zip(self.nodes, self.nodes[count:]))  # the initial ones, by primary
         lab.callback(self.kill)
         for node in self.nodes:
             node.launch()
@@ -235,7 +237,7 @@ class Redis:
             replica.run("REPLICAOF", primary.host, primary.port)
 
     def wait_until_consistent(self) -> None:
-        """Until the running nodes agree on who has each slot, and the replicas are in step."""
+        """Waits until the running nodes agree on the slot map, and the replicas are connected."""
 
         def is_consistent() -> bool:
             nodes = [node for node in self.nodes if node.running]
@@ -250,7 +252,7 @@ class Redis:
                 for state in states
             )
 
-        wait_until(is_consistent, "the engine to be whole")
+        wait_until(is_consistent, "the Redis nodes to agree")
 
     def start(self) -> None:
         for node in self.nodes:
@@ -261,7 +263,7 @@ class Redis:
             node.kill()
 
     def conf(self, **settings: object) -> str:
-        """The [cluster] section, the same for any number of daemons. None leaves a key out."""
+        """Returns the [cluster] section for any daemon. A value of None leaves its key out."""
         defaults: dict[str, object] = {"servers": ", ".join(map(str, self.nodes))}
         defaults["key_file"] = self.key_file
         if self.password:
@@ -291,11 +293,11 @@ class Redis:
         return [key for node in self.primaries for key in node.run("KEYS", pattern)]
 
     def used_slots(self, node: Node) -> set[int]:
-        """Those in which it has keys."""
+        """Returns the hash slots in which `node` has keys."""
         return set(node.run_all(("CLUSTER", "KEYSLOT", key) for key in node.run("KEYS", "*")))
 
     def fail_over(self, replica: Node) -> None:
-        """Promotes it at once, whether or not its primary lives."""
+        """Promotes `replica` at once, whether or not its primary is running."""
         if self.clustered:
             replica.run("CLUSTER", "FAILOVER", "TAKEOVER")
         else:
@@ -325,13 +327,13 @@ class Redis:
 
 
 def wait_for_redis(daemon: Any, state: str = "up") -> None:
-    wait_until(lambda: daemon.status()["cluster"]["state"] == state, f"the engine to be {state}")
+    wait_until(lambda: daemon.status()["cluster"]["state"] == state, f"Redis to be {state}")
 
 
 def start_hosts(
     lab: Lab, redis: Redis, count: int, *sections: str, **settings: object
 ) -> list[Any]:
-    """Running daemons that share Redis and its key file. `settings` are those of [proxy]."""
+    """Starts daemons that share Redis and its key file. `settings` are those of [proxy]."""
     daemons = [lab.proxy(redis.conf(), *sections, **settings) for _ in range(count)]
     for daemon in daemons:
         wait_for_redis(daemon)

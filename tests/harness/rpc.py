@@ -36,9 +36,9 @@ class Credential:
 
     @property
     def user(self) -> Fields:
-        """The machine, uid, gid and groups of an AUTH_SYS credential."""
+        """Returns the machine, uid, gid and groups of an AUTH_SYS credential."""
         fields: Fields = _AUTH_SYS.unpack(self.body)
-        del fields.stamp  # arbitrary, and no part of who is asking
+        del fields.stamp  # it is arbitrary, and does not identify the caller
         return fields
 
 
@@ -103,7 +103,7 @@ def pack_reply(xid: int, body: bytes, error: str = "") -> bytes:
 
 
 def reply_body(message: bytes) -> bytes:
-    """The packed result in a reply. Raises RpcError if it holds none."""
+    """Returns the packed result in a reply. Raises RpcError if it holds none."""
     reader = Reader(message)
     _, direction, denied = (U32.read(reader) for _ in range(3))
     if direction != _REPLY:
@@ -119,7 +119,7 @@ def reply_body(message: bytes) -> bytes:
 
 
 def record(message: bytes, fragment_size: int | None = None) -> bytes:
-    """A message as it goes over TCP."""
+    """Adds TCP record marks to a message."""
     step = fragment_size or len(message) or 1
     fragments = []
     for start in range(0, len(message) or 1, step):
@@ -130,7 +130,7 @@ def record(message: bytes, fragment_size: int | None = None) -> bytes:
 
 
 def read_record(stream: BufferedIOBase) -> bytes:
-    """The next message. Raises EOFError when the stream ends."""
+    """Returns the next message. Raises EOFError when the stream ends."""
     fragments = []
     while len(header := stream.read(4)) == 4:
         last, size = divmod(U32.unpack(header), LAST_FRAGMENT)

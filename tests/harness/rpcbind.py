@@ -15,7 +15,7 @@ _SET = Procedure("SET", PORTMAP_PROGRAM, 2, 1, GETPORT.arguments, BOOL)
 
 
 class Rpcbind:
-    """It takes port 111 of every address, so relays beside it must leave that port alone."""
+    """It listens on port 111 of every address, so relays in the same test must not."""
 
     def __init__(self) -> None:
         Path("/run/rpcbind").mkdir(exist_ok=True)
@@ -31,7 +31,7 @@ class Rpcbind:
         return True
 
     def port_of(self, program: int, version: int = 3, protocol: int = socket.IPPROTO_TCP) -> int:
-        """0 if nothing is registered."""
+        """Returns the registered port, or 0 if there is none."""
         return int(
             self._connection.call(GETPORT, program=program, version=version, protocol=protocol)
         )

@@ -1,4 +1,4 @@
-"""What a relay does to the messages that go one way, and to which of them."""
+"""Rules with which a relay holds, drops, delays or edits the messages in one direction."""
 
 import dataclasses
 import threading
@@ -16,7 +16,7 @@ class Message:
 
     call: rpc.Call
     data: bytes
-    send: Callable[[bytes], None]  # raw bytes, onward
+    send: Callable[[bytes], None]  # sends raw bytes to the message's destination
     send_back: Callable[[bytes], None]
     is_reply: bool = False
     fragment_size: int | None = None
@@ -35,7 +35,7 @@ class Message:
             self.data = dataclasses.replace(call, body=procedure.arguments.pack(call.args)).pack()
 
 
-# Every message, those of one procedure, or those whose call passes a test.
+# Selects all messages (None), those of one procedure, or those whose call passes a predicate.
 Match = Procedure | Callable[[rpc.Call], object] | None
 Onward = Callable[[], None]
 Action = Callable[[Message, Onward], None]
@@ -48,13 +48,13 @@ def matches(match: Match, call: rpc.Call) -> bool:
 
 
 class Rule:
-    """Acts on matching messages until it has met `times` of them, or is lifted."""
+    """Acts on matching messages until it has matched `times` of them, or lift() is called."""
 
     def __init__(self, match: Match, times: int | None, action: Action | None) -> None:
         self.met: list[rpc.Call] = []
         self._match = match
         self._times = times
-        self._action = action  # None holds
+        self._action = action  # None holds the messages until lift()
         self._held: list[Onward] = []
         self._lifted = False
         self._lock = threading.Lock()
@@ -63,7 +63,7 @@ class Rule:
         wait_until(lambda: len(self.met) >= count, f"{count} of {self._match} to reach the relay")
 
     def lift(self, reverse: bool = False) -> None:
-        """Ends the rule, and sends on whatever it holds."""
+        """Ends the rule, and forwards the messages that it holds."""
         with self._lock:
             self._lifted = True
             held, self._held = self._held, []
@@ -85,7 +85,7 @@ class Rule:
 
 
 class Rules:
-    """A message meets the rules in the order in which they were made."""
+    """The rules of one direction. They apply in the order in which they were added."""
 
     def __init__(self) -> None:
         self._rules: list[Rule] = []
@@ -115,13 +115,13 @@ class Rules:
     def alter(
         self, change: Callable[[Any], object], match: Match = None, times: int | None = None
     ) -> Rule:
-        """See Message.edit()."""
+        """Lets `change` modify the decoded arguments or result; see Message.edit()."""
         return self.touch(lambda message: message.edit(change), match, times)
 
     def mangle(
         self, change: Callable[[bytes], bytes], match: Match = None, times: int | None = None
     ) -> Rule:
-        """Sends the raw bytes that `change` makes of the message, and adds no record mark."""
+        """Replaces the message with the raw bytes that `change` returns, record mark included."""
         return self.add(lambda message, onward: message.send(change(message.data)), match, times)
 
     def touch(

@@ -1,4 +1,4 @@
-"""A server process that ends, with all its children, when told to or when the test process does."""
+"""A server process that is killed, with all its children, on request or when the tests exit."""
 
 import contextlib
 import ctypes
@@ -8,12 +8,12 @@ import subprocess
 
 _PR_SET_CHILD_SUBREAPER = 36
 
-# Put before a command that neither forks nor changes its user.
+# A prefix for a command that neither forks nor changes its user.
 DIES_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
 
 
 class Service:
-    """The command is the first process of a PID namespace, and has its own view of the mounts."""
+    """Runs a command as PID 1 of a new PID namespace, in a new mount namespace."""
 
     def __init__(self, *command: str) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that kill() can wait
@@ -24,7 +24,7 @@ class Service:
         return self._process.poll() is None
 
     def kill(self) -> None:
-        """Returns once nothing of it is left."""
+        """Kills the process and its children, and waits for them."""
         group = self._process.pid
         with contextlib.suppress(ProcessLookupError):
             os.killpg(group, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""Making and ending sockets the way the harness needs them."""
+"""Opens sockets from reserved ports, and aborts them."""
 
 import contextlib
 import errno

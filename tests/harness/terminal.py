@@ -8,7 +8,7 @@ from .wait import wait_until
 
 
 class Terminal:
-    """The program gets `line`. The test types into `keys`."""
+    """`line` is the slave side, for the program. `keys` is the master side, for the test."""
 
     def __init__(self, lab: contextlib.ExitStack) -> None:
         self.keys, self.line = os.openpty()

@@ -22,7 +22,7 @@ TOOLS = "cc ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare f
 
 
 def pytest_configure():
-    """A shell's `&` has SIGINT ignored, and the programs under test would inherit that."""
+    """Restores SIGINT. A shell's `&` ignores it, and programs under test would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
@@ -76,7 +76,7 @@ def nfs(proxy):
 
 @pytest.fixture
 def meter(link):
-    """Counts the data that comes over `link`, whose files look old enough to be cached at once."""
+    """Counts the data read over `link`, and makes its files look old enough to cache at once."""
     age_files(link)
     return Meter(link)
 

@@ -26,7 +26,7 @@ def answer_with(link, procedure, status):
 
 
 class Outage:
-    """An export whose NAS is away and whose part of `buffers` is full, beside one that works."""
+    """An export whose NAS is down and whose share of `buffers` is full, and one that works."""
 
     def __init__(self, lab):
         self.link = lab.link(lab.other_nas)
@@ -152,7 +152,7 @@ def test_lasting_jukebox_from_the_nas_is_waited_out(link, nfs):
     busy = [answer_with(link, procedure, p.Status.JUKEBOX) for procedure in (p.GETACL, p.SETACL)]
     calls = get_acl(nfs, nfs.root), set_acl(nfs, file)
 
-    # Any other call gets the ninth JUKEBOX.
+    # For any other procedure, the daemon passes the ninth JUKEBOX on to the client.
     wait_until(lambda: min(len(rule.met) for rule in busy) >= 9, "nine attempts")
     for rule in busy:
         rule.lift()

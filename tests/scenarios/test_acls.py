@@ -1,4 +1,4 @@
-"""NFSACL. Ganesha stores no ACL, so what they mean is left to the kernel's tests against nfsd."""
+"""NFSACL. Ganesha stores no ACL, so enforcement is tested in tests/kernel, against nfsd."""
 
 import pytest
 
@@ -20,7 +20,7 @@ def answer_with(link, match, body=b"", error="", times=None):
 
 
 def list_long(nfs):
-    """The calls of `ls -l`, and their answers."""
+    """Sends the calls of `ls -l`, and returns the outcome of each file's GETACL."""
     seen = {}
     for name in nfs.names(nfs.root):
         found = nfs.ok(p.LOOKUP, dir=nfs.root, name=name)
@@ -31,14 +31,14 @@ def list_long(nfs):
 
 @pytest.fixture
 def cached(lab, nas, link):
-    populate(nas.path("/data/sets/folder"), 0)
+    populate(nas.path("/data/sets/directory"), 0)
     nas.put("/data/sets/file")
     return lab.proxy(export("/data", link), FOREVER).mount().inside("sets")
 
 
 @pytest.fixture(scope="module")
 def plain_nas(servers, tmp_path_factory):
-    """A real NAS that does not serve the program."""
+    """A real NAS that does not serve NFSACL."""
     home = tmp_path_factory.mktemp("plain")
     node = Ganesha(home, home, nfsacl=False)
     populate(node.path("/data/sets"), 100)
@@ -60,7 +60,7 @@ def test_getacl_is_the_nass_own_in_our_file_system(lab, link, nfs, mask):
 
 @pytest.mark.parametrize("named", [0, 250, 1020])
 def test_lists_go_both_ways_whole_and_come_from_the_cache(link, cached, named):
-    directory = cached.find("folder")
+    directory = cached.find("directory")
     answer_with(link, p.SETACL, p.SETACL.result.pack({}))
     succeeded(set_acl(cached, directory, named))
     (call,) = link.seen(p.SETACL)
@@ -132,7 +132,7 @@ def test_our_own_change_drops_acls_and_access_results(link, cached, change):
 
     nas_quirks.stop_clock(link)
     cached = cached.acting_as(rpc.user(0, 0, [1]))
-    directory = cached.find("folder")
+    directory = cached.find("directory")
     fsid = cached.attrs(directory).fsid
     look()
     with no_nas_calls(link):
@@ -171,9 +171,9 @@ def test_a_hit_needs_the_nass_answer_to_that_user(link, cached):
 
 def test_a_file_system_without_acls_says_so_once(link, cached):
     answer_with(link, p.GETACL, U32.pack(p.Status.NOTSUPP))
-    assert list_long(cached) == {"file": "NOTSUPP", "folder": "NOTSUPP"}
+    assert list_long(cached) == {"file": "NOTSUPP", "directory": "NOTSUPP"}
     with no_nas_calls(link):
-        assert list_long(cached) == {"file": "NOTSUPP", "folder": "NOTSUPP"}
+        assert list_long(cached) == {"file": "NOTSUPP", "directory": "NOTSUPP"}
 
 
 def test_a_nas_without_the_program_says_so_for_its_own_export(lab, link, plain_nas):

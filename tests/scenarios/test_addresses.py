@@ -1,4 +1,4 @@
-"""Every form of `servers` and `local` makes the links that it says."""
+"""Every form of `servers` and `local` creates the expected links."""
 
 import contextlib
 import socket
@@ -12,7 +12,7 @@ from harness.wait import wait_until
 
 
 def pairs_in_use(proxy, links):
-    """The (local, server) address pairs over which a user's calls go."""
+    """Returns the (local, server) address pairs that carry a user's calls."""
     nfs = proxy.mount()
     for _ in range(32):
         nfs.ok(p.FSSTAT, handle=nfs.root)

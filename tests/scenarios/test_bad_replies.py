@@ -1,4 +1,4 @@
-"""A NAS that talks nonsense costs a retry or an error, never a crash or a wrong byte."""
+"""A malformed reply from the NAS causes a retry or an error, never a crash or a wrong byte."""
 
 import pytest
 
@@ -99,7 +99,7 @@ def test_replies_without_attributes_pass_as_they_are(link, nfs, file):
     link.replies.alter(lambda result: setattr(result, "attrs", None), p.READ)
     link.replies.alter(lambda result: vars(result).update(handle=None, attrs=None), p.MKDIR)
     assert nfs.read(file) == CONTENT
-    assert nfs.ok(p.MKDIR, dir=nfs.root, name="folder").handle is None
+    assert nfs.ok(p.MKDIR, dir=nfs.root, name="directory").handle is None
 
 
 @pytest.mark.parametrize("status", [Status.NOSPC, Status.DQUOT, Status.STALE, Status.IO])

@@ -1,4 +1,4 @@
-"""Cached data never outlives a change, whoever makes it and however the replies cross."""
+"""No stale data is served after a change, whoever makes it and in whatever order replies come."""
 
 import pytest
 
@@ -22,7 +22,7 @@ def append(nfs, file):
 
 
 def truncate(nfs, file):
-    """And back to the old size, so that only the times can tell."""
+    """Truncates and extends to the old size, so that only the times show the change."""
     for size in 100, SIZE:
         nfs.ok(p.SETATTR, handle=file, attrs={"size": size})
 
@@ -100,7 +100,7 @@ def test_a_write_while_the_index_loads_is_not_forgotten(lab, link, path, faulty_
     proxy.start()
     nfs = proxy.mount()
     overwrite(nfs, nfs.find("sets/file"))
-    faulty_disk.mend()
+    faulty_disk.repair()
     wait_loaded(proxy)
     assert is_current(nfs, path)
 

@@ -20,7 +20,7 @@ def dataset(nas):
 
 
 def start_proxy(lab, link, *disks, **settings):
-    """With nothing kept in memory, so that every hit needs a disk."""
+    """Starts a daemon that keeps no data in memory, so that every hit needs a disk."""
     only_disk = rule("/data/sets", tier="disk")
     proxy = lab.proxy(export("/data", link), only_disk, cache(*disks), **settings)
     wait_loaded(proxy)
@@ -68,7 +68,7 @@ def cut_short(path):
 
 
 def lose_pages(path):
-    """What a power failure leaves of a file whose size had reached the disk before its data."""
+    """Simulates a power failure after the file's size reached the disk, but not its data."""
     size = path.stat().st_size
     cut_short(path)
     os.truncate(path, size)
@@ -79,7 +79,7 @@ def scramble(path):
 
 
 def swap_halves(path):
-    """Sound data, in the wrong place."""
+    """Leaves valid data at the wrong offsets."""
     content = path.read_bytes()
     middle = len(content) // 8192 * 4096
     path.write_bytes(content[middle:] + content[:middle])
@@ -135,7 +135,7 @@ def test_a_kill_in_the_middle_of_a_fill(lab, link, meter, dataset, faulty_disk):
     dataset.read(nfs, names[16:])
     wait_until(lambda: faulty_disk.faulted_requests, "a write to stall")
     proxy.kill()
-    faulty_disk.mend()
+    faulty_disk.repair()
     assert dataset.hit_rate(restart_and_mount(proxy), meter) == 0.5
 
 
@@ -190,7 +190,7 @@ def test_writes_begin_to_fail(lab, nas, link, meter, dataset, faulty_disk, error
     assert state in proxy.run("nfsplus-status").stdout
     assert str(faulty_disk) in proxy.log
     dataset.read(nfs)
-    faulty_disk.mend()
+    faulty_disk.repair()
     read_until(proxy, more, faulty_disk, "up")
     wait_for_hits(more, nfs, meter)
 
@@ -207,7 +207,7 @@ def test_a_failing_disk_leaves_the_others_at_work(lab, nas, link, meter, faulty_
     assert disk_stats(proxy, healthy)["state"] == "up"
     assert dataset.hit_rate(nfs, meter) > 0.2
     assert [more.hit_rate(nfs, meter) for _ in range(2)] == [0, 1]
-    faulty_disk.mend()
+    faulty_disk.repair()
     wait_for_disk(proxy, faulty_disk, "up")
     wait_for_hits(dataset, nfs, meter)
 
@@ -238,7 +238,7 @@ def test_reads_stall(lab, link, meter, dataset, faulty_disk):
     nfs.write(nfs.find("sets/a/00000"), 0, b"new")
     dataset.files["00000"] = b"new" + dataset.files["00000"][3:]
     dataset.read(nfs)
-    faulty_disk.mend()
+    faulty_disk.repair()
     read_until(proxy, dataset, faulty_disk, "up")
     wait_for_hits(dataset, nfs, meter)
 
@@ -252,7 +252,7 @@ def test_writes_stall_and_memory_stays_bounded(lab, nas, link, meter, faulty_dis
     dataset.read(proxy.mount())
     assert stats(proxy)["memory_bytes"] <= 8 * MIB
     wait_for_disk(proxy, faulty_disk, "stalled")
-    faulty_disk.mend()
+    faulty_disk.repair()
     wait_for_hits(dataset, proxy.mount(), meter)
 
 
@@ -270,5 +270,5 @@ def test_the_daemon_stops_while_its_disk_stalls(lab, nas, link, meter, faulty_di
         (dataset if stalled == "a read" else more).read(nfs)
     wait_until(lambda: faulty_disk.faulted_requests, f"{stalled} to stall")
     proxy.stop()
-    faulty_disk.mend()
+    faulty_disk.repair()
     dataset.read(restart_and_mount(proxy))

@@ -1,4 +1,4 @@
-"""The disk tier in good health: restarts, its directory, and the room that it takes."""
+"""The disk tier without faults: restarts, its directory, and the space that it takes."""
 
 import os
 import stat
@@ -179,9 +179,7 @@ def test_rewritten_files_do_not_use_up_the_disk(lab, nas, link, meter, rng):
         right = nfs.read(file) == content
         assert right and allocated(disk) <= 16 * MIB
         kept.read(nfs, [name])
-    wait_until_cacheable(
-        nfs, file
-    )  # and with it the dataset, which our writes have shown to be new
+    wait_until_cacheable(nfs, file)  # also for `kept`, which our writes have shown to be new
     kept.read(nfs)
     assert kept.hit_rate(restart_and_mount(proxy), meter) == 1
 
@@ -197,7 +195,7 @@ def test_calls_are_served_while_the_index_loads(lab, link, meter, dataset, fault
     nfs, names = proxy.mount(), list(dataset.files)
     dataset.read(nfs, names[:8])
     assert disk_stats(proxy, faulty_disk)["state"] in ("loading", "stalled")
-    faulty_disk.mend()
+    faulty_disk.repair()
     wait_for_disk(proxy, faulty_disk, "up")
     assert dataset.hit_rate(nfs, meter) == 1
 

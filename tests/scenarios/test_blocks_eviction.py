@@ -1,4 +1,4 @@
-"""Who keeps the room when there is not enough: shuffled epochs, scans, and several jobs."""
+"""What the block cache evicts when it is full: shuffled epochs, scans, and several jobs."""
 
 import time
 
@@ -10,7 +10,7 @@ from harness.wait import outlast
 
 CACHE_SIZE = 16 * MIB
 FILE_SIZE = 110_000
-FILES = CACHE_SIZE // FILE_SIZE  # that would fill the cache
+FILES = CACHE_SIZE // FILE_SIZE  # this many files fill the cache
 
 
 @pytest.fixture(params=["memory", "disk"])
@@ -57,7 +57,7 @@ def test_a_new_dataset_takes_the_place_of_the_old(nas, meter, nfs):
     began = time.monotonic()
     for _ in range(2):
         old.read(nfs)
-    # Idleness goes by the clock, so the new job must not be the faster for a lull on this machine.
+    # Eviction measures idle time in seconds, so keep the new job's epochs as long as the old's.
     epoch, rates = (time.monotonic() - began) / 2, []
     for _ in range(5):
         began = time.monotonic()

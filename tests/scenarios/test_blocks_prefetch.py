@@ -1,4 +1,4 @@
-"""`prefetch = yes` fetches the rest of a directory, for as long as that looks right."""
+"""`prefetch = yes` fetches the rest of a directory, for as long as clients keep reading from it."""
 
 import os
 
@@ -30,7 +30,7 @@ def test_the_rest_is_fetched_once_in_the_readers_name(lab, nas, link, meter):
     proxy = start_proxy(lab, link, threads=2)
     nfs = proxy.mount().acting_as(USER)
     dataset.read(nfs, dataset.shuffled()[:24], at_once=1)
-    wait_until(lambda: stats(proxy)["files"] == 80, "the rest of the folder")
+    wait_until(lambda: stats(proxy)["files"] == 80, "the rest of the directory")
     assert stats(proxy)["prefetched_bytes"] >= 56 * FILE_SIZE
     dataset.read(nfs)
     assert meter.total == dataset.bytes

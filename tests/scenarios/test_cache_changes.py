@@ -14,7 +14,7 @@ from harness.nas_quirks import age_files, stop_clock
 
 @pytest.fixture
 def proxy(lab, nas, link):
-    for path in "a/file", "a/other", "a/folder/inner", "b/file":
+    for path in "a/file", "a/other", "a/directory/inner", "b/file":
         nas.put(f"/data/sets/{path}", path.encode())
     nas.path("/data/sets/a/empty").mkdir()
     return lab.proxy(export("/data", link, link_timeout="30s"), FOREVER)
@@ -47,8 +47,8 @@ CHANGES = [
     lambda nfs: nfs.ok(p.REMOVE, dir=nfs.find("a"), name="new"),
     lambda nfs: rename(nfs, "a/other", "a/file"),
     lambda nfs: rename(nfs, "a/file", "b/file"),
-    lambda nfs: rename(nfs, "a/folder", "a/empty"),
-    lambda nfs: rename(nfs, "a/empty", "b/folder"),
+    lambda nfs: rename(nfs, "a/directory", "a/empty"),
+    lambda nfs: rename(nfs, "a/empty", "b/directory"),
     lambda nfs: nfs.ok(p.RMDIR, dir=nfs.find("a"), name="made"),
     lambda nfs: rename(nfs, "b/file", "b/.nfs0001"),  # how Linux unlinks an open file
     lambda nfs: nfs.ok(p.REMOVE, dir=nfs.find("b"), name=".nfs0001"),
@@ -56,7 +56,7 @@ CHANGES = [
 
 
 def view(nfs):
-    names = "new made link fifo alias file other folder empty .nfs0001".split()
+    names = "new made link fifo alias file other directory empty .nfs0001".split()
     found = [nfs.lookup(nfs.find(directory), name).status for directory in "ab" for name in names]
     return found, epoch(nfs, nfs.root)
 
@@ -73,10 +73,10 @@ def test_every_change_shows_at_once(lab, link, proxy, trust):
 
 
 def test_a_moved_directory_has_its_new_parent(nfs):
-    directory = nfs.find("a/folder")
+    directory = nfs.find("a/directory")
     assert nfs.lookup(directory, "..").handle == nfs.find("a")
     nfs.names(directory)
-    rename(nfs, "a/folder", "b/folder")
+    rename(nfs, "a/directory", "b/directory")
     assert nfs.lookup(directory, "..").handle == nfs.find("b")
     assert nfs.entries(directory)[".."].fileid == nfs.attrs(nfs.find("b")).fileid
 

@@ -1,4 +1,4 @@
-"""When another host's change shows, under each setting and in each place."""
+"""When another host's change becomes visible, under each setting and each rule."""
 
 import os
 
@@ -137,18 +137,18 @@ def test_a_handle_of_unknown_path_gets_the_strictest_rule(lab, link, file):
     assert is_trusted(link, nfs, nfs.find("sets/file"))
 
 
-@pytest.mark.parametrize("moved", ["folder", "folder/below", "folder/below/file"])
+@pytest.mark.parametrize("moved", ["directory", "directory/below", "directory/below/file"])
 def test_a_rename_takes_the_rule_of_its_new_path(lab, nas, link, moved):
-    nas.put("/data/sets/folder/below/file")
+    nas.put("/data/sets/directory/below/file")
     nfs = start_proxy(lab, link, FOREVER)
-    handle = nfs.find("sets/folder/below/file")
+    handle = nfs.find("sets/directory/below/file")
     directory, name = os.path.split(f"sets/{moved}")
     home = nfs.find(directory)
     assert is_trusted(link, nfs, handle)
     nfs.ok(p.RENAME, dir=home, name=name, to_dir=nfs.root, to_name="out")
     assert not is_trusted(link, nfs, handle)
     nfs.ok(p.RENAME, dir=nfs.root, name="out", to_dir=home, to_name=name)
-    assert is_trusted(link, nfs, nfs.find("sets/folder/below/file"))
+    assert is_trusted(link, nfs, nfs.find("sets/directory/below/file"))
 
 
 @pytest.mark.parametrize("ours", [True, False], ids=["ours", "another host's"])

@@ -1,4 +1,4 @@
-"""What the metadata cache keeps, how it fills, and what the NAS is spared."""
+"""What the metadata cache keeps, how it fills, and which calls to the NAS it saves."""
 
 import time
 
@@ -139,7 +139,7 @@ def test_equal_misses_become_one_call(lab, link, threads, name, status):
     with nas_calls(link) as calls:
         pending = [reader.start(p.LOOKUP, dir=nfs.root, name=name) for reader in readers * 3]
         for reader in readers:
-            reader.attrs(nfs.root)  # by its reply, the calls before it have been read
+            reader.attrs(nfs.root)  # its reply shows that the daemon has read the LOOKUPs
         held.wait()
         held.lift()
         assert {call.outcome() for call in pending} == {status}

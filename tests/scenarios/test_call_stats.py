@@ -41,7 +41,7 @@ def test_a_read_that_waited_for_another_is_no_hit(lab, nas, link, meter):
     hold = link.replies.hold(p.READ)
     reads = [nfs.start(p.READ, handle=file, count=5) for _ in range(3)]
     hold.wait(1)
-    nfs.ok(p.FSSTAT, handle=file)  # so the three have been taken in
+    nfs.ok(p.FSSTAT, handle=file)  # its reply shows that the daemon has read the three READs
     hold.lift()
     assert [succeeded(read).data for read in reads] == [b"hello"] * 3
     assert meter.total == 5

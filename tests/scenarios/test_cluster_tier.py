@@ -1,4 +1,4 @@
-"""What one host has read from the NAS, the others get from Redis."""
+"""The shared tier: data that one host has read from the NAS, the others get from Redis."""
 
 import hashlib
 import hmac
@@ -31,7 +31,7 @@ def shared(link, name="fleet"):
 
 
 def start_caught_up_hosts(lab, redis, count, *sections, **settings):
-    """On a busy machine, they do not take Redis for gone."""
+    """Starts daemons with a long Redis timeout, so that a busy machine does not trip it."""
     conf = redis.conf(timeout="10s")
     proxies = [lab.proxy(conf, *sections, **settings) for _ in range(count)]
     for proxy in proxies:
@@ -45,16 +45,16 @@ def cluster_stat(proxy, name):
 
 
 def wait_for_subscriber(proxy):
-    """A host checks everything as it catches up, and a read that this overtakes is not stored."""
+    """A host invalidates everything as it catches up, and does not store reads that overlap."""
 
     def following():
         return all(entry["state"] == "following" for entry in cluster_stat(proxy, "invalidation"))
 
-    wait_until(following, "the host to follow the news")
+    wait_until(following, "the host to follow the invalidations")
 
 
 def wait_stored(redis, count):
-    """A claim is one byte long."""
+    """Waits until Redis has `count` values. Claims, which are one byte long, do not count."""
 
     def stored():
         keys = [(node, node.run("KEYS", DATA)) for node in redis.primaries]
@@ -222,7 +222,7 @@ def test_a_file_that_has_just_changed_is_not_stored(lab, nas, redis, link):
 
 
 def test_format_1_of_a_key_and_a_value(lab, nas, redis, pair):
-    """Worked out from doc/cluster.md. GCM encrypts in counter mode, from 2."""
+    """Follows doc/formats.md. GCM encrypts in counter mode, from 2."""
     nas.put("/data/file", b"in plain words")
     nfs = pair[0].mount()
     attrs = nfs.attrs(nfs.find("file"))

@@ -1,4 +1,4 @@
-"""Nodes with caches of their own never make a host miss its own write, and are noticed."""
+"""A host sees its own writes even if the NAS's nodes cache incoherently, and detects such nodes."""
 
 import itertools
 import os
@@ -18,7 +18,7 @@ from harness.relay import Bundle
 from harness.rpc import user
 from harness.wait import outlast
 
-TICK = 0.011  # longer than one of the file system's clock
+TICK = 0.011  # seconds; longer than one tick of the file system's clock
 READ_ACCESS = 1
 
 
@@ -60,7 +60,7 @@ class Site:
         return [link.count(procedure) for link in self.links]
 
     def carrier(self, procedure, action):
-        """The link that carries the action's one call of the procedure."""
+        """Runs `action`, and returns the link that carried its one call of `procedure`."""
         before = self.counts(procedure)
         action()
         (link,) = (x for x, count in zip(self.links, before) if x.count(procedure) > count)
@@ -91,7 +91,7 @@ def exists(nfs, directory, name):
 
 
 def rounds(site):
-    """Counts from 1 until the nodes are noticed. `adaptive` may favour one of them for a while."""
+    """Counts from 1 until incoherence is detected. `adaptive` may favour one node for a while."""
     for number in range(1, 200):
         yield number
         if number % 8 == 0 and site.status["incoherent"]:
@@ -398,7 +398,7 @@ def test_a_directory_whose_node_is_lost(uncached):
 
 
 def change_at_random(nfs, seed, steps):
-    """Checks every step against a model. It has two directories to itself."""
+    """Makes random changes in two new directories, and checks every step against a model."""
     rng = random.Random(seed)
     directories = [nfs.ok(p.MKDIR, dir=nfs.root, name=f"{seed}-{n}").handle for n in range(2)]
     places = list(itertools.product(directories, "abc"))

@@ -44,7 +44,7 @@ def as_nobody(proxy, *arguments, groups="--clear-groups"):
 
 
 def request(proxy, **fields):
-    """Returns the lines of the reply, as a file whose closing ends the connection."""
+    """Sends a request, and returns the reply as a file. Closing it ends the connection."""
     with socket.socket(socket.AF_UNIX) as control:
         control.settimeout(PATIENCE)
         control.connect(str(proxy.home / "control.sock"))
@@ -170,7 +170,7 @@ def test_a_timeout_cancels_the_task(proxy, link):
     held = link.replies.hold(p.READDIRPLUS)
     assert command(proxy, *WARM, "--timeout", "1s", SETS)[0] == 5
     held.wait()
-    proxy.status()  # by its reply, the daemon has seen the client go
+    proxy.status()  # its reply shows that the daemon has seen the client disconnect
     held.lift()
     assert command(proxy, "refresh", SETS)[0] == 0
     assert link.count(p.READDIRPLUS) == 1

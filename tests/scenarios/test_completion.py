@@ -1,4 +1,4 @@
-"""Bash's completion, which must go on understanding each program's --help."""
+"""Bash completion, which parses each program's --help and must keep up with it."""
 
 import re
 import subprocess

@@ -1,4 +1,4 @@
-"""Nothing leads out of an export. Here it is a directory, so the NAS itself would let us out."""
+"""No call escapes an export. The export is a subdirectory, so the NAS itself would allow that."""
 
 import pytest
 
@@ -10,7 +10,7 @@ from harness.protocol import Status
 @pytest.fixture
 def proxy(lab, nas, link):
     nas.put("/data/secret/file")
-    nas.put("/data/public/folder/file")
+    nas.put("/data/public/directory/file")
     return lab.proxy(export("/data", link, path="/data/public"), export("/more", link))
 
 
@@ -23,8 +23,8 @@ def test_dot_dot_of_the_root_is_the_root(lab, nfs):
 
 
 def test_climbing_stops_at_the_root(nfs):
-    assert nfs.find("folder/..") == nfs.root
-    assert nfs.find("folder/../../..") == nfs.root
+    assert nfs.find("directory/..") == nfs.root
+    assert nfs.find("directory/../../..") == nfs.root
     assert nfs.find("./..") == nfs.root
 
 
@@ -50,21 +50,23 @@ def test_creating_dot_dot_gives_no_handle_of_the_parent(lab, link, nfs):
     assert result.status != Status.OK
 
 
-@pytest.mark.parametrize("name", ["../secret", "folder/file", "folder/", "..\0", "folder\0x"])
+@pytest.mark.parametrize(
+    "name", ["../secret", "directory/file", "directory/", "..\0", "directory\0x"]
+)
 def test_a_name_with_a_slash_or_nul_never_reaches_the_nas(link, nfs, name):
-    file = nfs.find("folder/file")
+    file = nfs.find("directory/file")
     link.log.clear()
     procedures = (p.LOOKUP, p.CREATE, p.MKDIR, p.SYMLINK, p.REMOVE, p.RMDIR)
     calls = [nfs.start(procedure, dir=nfs.root, name=name) for procedure in procedures]
     calls.append(nfs.start(p.LINK, handle=file, dir=nfs.root, name=name))
-    for old, new in [(name, "new"), ("folder", name)]:
+    for old, new in [(name, "new"), ("directory", name)]:
         calls.append(nfs.start(p.RENAME, dir=nfs.root, name=old, to_dir=nfs.root, to_name=new))
     assert not {call.outcome() for call in calls} & {"OK", "closed"}
     assert not link.seen(lambda call: hasattr(call.args, "name"))
 
 
 @pytest.mark.parametrize(
-    "path", ["..", "../secret", "folder/../../secret", "up", "up/secret", "abs"]
+    "path", ["..", "../secret", "directory/../../secret", "up", "up/secret", "abs"]
 )
 def test_no_mount_outside(nas, proxy, nfs, path):
     nas.path("/data/public/up").symlink_to("..")
@@ -75,7 +77,7 @@ def test_no_mount_outside(nas, proxy, nfs, path):
 
 def test_no_rename_or_link_between_exports(proxy, link, nfs):
     more = proxy.mount("/more")
-    renamed = nfs.call(p.RENAME, dir=nfs.root, name="folder", to_dir=more.root, to_name="new")
-    linked = nfs.call(p.LINK, handle=nfs.find("folder/file"), dir=more.root, name="new")
+    renamed = nfs.call(p.RENAME, dir=nfs.root, name="directory", to_dir=more.root, to_name="new")
+    linked = nfs.call(p.LINK, handle=nfs.find("directory/file"), dir=more.root, name="new")
     assert (renamed.status, linked.status) == (Status.XDEV, Status.XDEV)
     assert link.count(p.RENAME) == link.count(p.LINK) == 0

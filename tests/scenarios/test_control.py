@@ -1,4 +1,4 @@
-"""The control socket, which any user may open: its abuse, and the names that it gives away."""
+"""The control socket, which any user may open: bad requests, floods, and leaks of file names."""
 
 import contextlib
 import json
@@ -20,7 +20,7 @@ COMMANDS = "status view warm refresh drop measure enrol load unpin datasets".spl
 
 @pytest.fixture
 def connect_many(lab, proxy):
-    """A change of user waits for every thread, which is slow on a busy machine."""
+    """Opens many connections at once, as seteuid() waits for every thread and can be slow."""
 
     def connect_many(uid, count):
         controls = [lab.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(count)]
@@ -53,7 +53,7 @@ def line_of(**fields):
 
 
 def outcome(control, request=b""):
-    """Sends what the daemon takes of it, and returns the first line that is not progress."""
+    """Sends as much as the daemon accepts, and returns the first line that is not progress."""
     with control, control.makefile("rb") as lines:
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):
             control.sendall(request)
@@ -150,11 +150,11 @@ def test_a_flood_of_connections_evicts_only_those_of_the_same_user(
 
 def test_no_reply_names_what_its_user_may_not_list(proxy, connect, nas):
     for directory, mode in ("closed", 0o700), ("blind", 0o711):
-        nas.put(f"/data/sets/{directory}/secret-folder/secret-file", b"data")
+        nas.put(f"/data/sets/{directory}/secret-directory/secret-file", b"data")
         nas.put(f"/data/sets/{directory}/secret-file", b"data")
         nas.path(f"/data/sets/{directory}/secret-file").chmod(0o600)
         nas.path(f"/data/sets/{directory}").chmod(mode)
-    for path in "", "/closed/secret-folder", "/blind/secret-folder":
+    for path in "", "/closed/secret-directory", "/blind/secret-directory":
         done = proxy.run("nfsplus", "warm", "--pin=job", f"localhost:/data/sets{path}")
         assert done.returncode == 0, done.stderr
     assert "secret" in str(outcome(connect(), line_of(command="datasets")))
@@ -175,9 +175,10 @@ def test_no_reply_names_what_its_user_may_not_list(proxy, connect, nas):
         assert "root" in ask(command)["error"]
     assert "root" in ask("datasets", user={"uid": 0, "gid": 0, "groups": []})["error"]
 
-    # Nor may a guess be confirmed where the user may not even search.
+    # In a directory that the user may not search, a right and a wrong guess get the same reply.
     for command in "warm", "measure", "refresh", "drop", "unpin":
         right, wrong = (
-            ask(command, paths=below(f"sets/closed/{name}")) for name in ("secret-folder", "other")
+            ask(command, paths=below(f"sets/closed/{name}"))
+            for name in ("secret-directory", "other")
         )
         assert right == wrong, command

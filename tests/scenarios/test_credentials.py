@@ -1,4 +1,4 @@
-"""The NAS decides who may, and only the kernel is believed about who is asking."""
+"""The NAS decides access, and credentials are trusted only from a reserved port."""
 
 import os
 
@@ -82,7 +82,7 @@ def test_an_export_whose_root_is_closed_to_root_serves_its_owner(lab, nas, link)
 def test_a_high_source_port_is_not_trusted(proxy, link, nfs, address):
     unprivileged = proxy.connect(address, reserved=False)
     with pytest.raises(rpc.RpcError, match="AUTH_TOOWEAK"):
-        unprivileged.call(p.MKDIR, dir=nfs.root, name="folder")
+        unprivileged.call(p.MKDIR, dir=nfs.root, name="directory")
     with pytest.raises(rpc.RpcError, match="AUTH_TOOWEAK"):
         unprivileged.call(p.GETATTR, handle=nfs.root)
     assert link.count(p.MKDIR) == 0

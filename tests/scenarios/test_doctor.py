@@ -1,4 +1,4 @@
-"""nfsplus doctor, on real interfaces, routes and file systems. A unit test has its judgements."""
+"""nfsplus doctor, on real interfaces, routes and file systems. Its checks have a unit test."""
 
 import contextlib
 import json

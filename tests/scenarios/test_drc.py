@@ -1,4 +1,4 @@
-"""A mutation that the client sends again is carried out once, and answered as the first."""
+"""The duplicate request cache: a retransmitted mutation runs once, and gets the first reply."""
 
 import pytest
 
@@ -22,7 +22,7 @@ def mutation(request, nfs):
     return (
         request.param,
         {
-            p.MKDIR: dict(dir=nfs.root, name="folder"),
+            p.MKDIR: dict(dir=nfs.root, name="directory"),
             p.REMOVE: dict(dir=nfs.root, name="file"),
             p.WRITE: dict(handle=file, count=3, data=b"old"),
         }[request.param],
@@ -30,7 +30,7 @@ def mutation(request, nfs):
 
 
 def deliver_copy(connection, call):
-    """Returns once the daemon has read it."""
+    """Retransmits `call`, and waits until the daemon has read the copy."""
     copy = connection.repeat(call)
     connection.call(p.NULL)
     return copy
@@ -77,7 +77,7 @@ def test_the_client_reconnects_while_it_waits(proxy, link, nfs, mutation):
 def test_copies_race_each_other(proxy, link, nfs):
     others = [proxy.connect() for _ in range(3)]
     for n in range(50):
-        first = nfs.start(p.MKDIR, dir=nfs.root, name=f"folder{n}")
+        first = nfs.start(p.MKDIR, dir=nfs.root, name=f"directory{n}")
         copies = [connection.repeat(first.call) for connection in others]
         assert {pending.outcome() for pending in [first, *copies]} == {"OK"}
     assert link.count(p.MKDIR) == 50

@@ -1,4 +1,4 @@
-"""A dead link costs a wait, and nothing else."""
+"""A dead link delays calls, but never fails them."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def refuse(link):
     return link.listen
 
 
-# Each of these breaks a link, and returns the function that mends it.
+# Each of these breaks a link, and returns the function that restores it.
 each_fault = pytest.mark.parametrize("fault", [cut, silence, refuse])
 
 
@@ -34,7 +34,7 @@ def conf(*links, routing="round-robin"):
 
 @pytest.fixture
 def content(nas, rng):
-    """That of /data/file."""
+    """Creates /data/file, and returns its content."""
     return nas.put("/data/file", rng.randbytes(16 * BLOCK)).read_bytes()
 
 
@@ -129,7 +129,7 @@ def test_calls_wait_out_the_loss_of_the_only_link(lab, link, content, fault):
     restore = fault(link)
     reads = start_reads(nfs, file)
     proxy.wait_for(link, "down")
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
     nfs.call(p.NULL)
     assert not any(pending.done for pending in [*reads, mkdir])
     restore()
@@ -154,7 +154,7 @@ def test_changes_that_were_never_sent_take_another_link(lab):
     proxy = lab.proxy(conf(a, b))
     nfs = proxy.mount()
     a.cut()  # before there is a connection that could carry them
-    names = [f"folder{n}" for n in range(8)]
+    names = [f"directory{n}" for n in range(8)]
     for mkdir in [nfs.start(p.MKDIR, dir=nfs.root, name=name) for name in names]:
         succeeded(mkdir)
     assert (a.count(p.MKDIR), b.count(p.MKDIR)) == (0, 8)
@@ -195,10 +195,10 @@ def test_calls_that_a_live_nas_drops_are_sent_again(nas, proxy, link, nfs, conte
     link.calls.drop(p.READ, times=1)
     link.calls.drop(p.MKDIR, times=1)
     read = nfs.start(p.READ, handle=file, offset=0, count=BLOCK)
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
     wait_until(lambda: read.done and mkdir.done, "both replies", patience=90)
     assert succeeded(read).data == content[:BLOCK]
-    assert succeeded(mkdir) and nas.path("/data/folder").is_dir()
+    assert succeeded(mkdir) and nas.path("/data/directory").is_dir()
     assert "left a call unanswered" in proxy.log
     # The retry takes the same connection and XID, so the NAS's duplicate request cache can tell.
     first, retry = (seen for seen in link.log if seen.call.procedure == p.MKDIR)

@@ -100,7 +100,7 @@ def rmdir(nfs, name="directory"):
 
 
 class Stall:
-    """The node that gets the next matching call stops, and carries out its queue as it thaws."""
+    """Stalls the node that gets the next matching call. resume() has it run its queued calls."""
 
     def __init__(self, links, match=is_mutation):
         self._links = links
@@ -118,7 +118,7 @@ class Stall:
 
 
 def abandon(links, nfs, mutation):
-    """Returns once the mutation has been answered over the other link."""
+    """Stalls a mutation on one link, and returns once its retry on another has succeeded."""
     stall = Stall(links)
     pending = mutation(nfs)
     stall.begin()
@@ -127,7 +127,7 @@ def abandon(links, nfs, mutation):
 
 
 def lose(links, nfs, mutation):
-    """The call is lost with its connection, and retried. Returns that link."""
+    """Loses a mutation with its connection, waits for the retry, and returns the first link."""
     loss = links.calls.drop(is_mutation, times=1)
     pending = mutation(nfs)
     link = links.carrier(loss)
@@ -236,7 +236,7 @@ def create_exclusive(nfs, verifier=b"\1\2\3\4\5\6\7\x08"):
     return nfs.start(p.CREATE, dir=nfs.root, name="new", how=how)
 
 
-# A creation, and what another host does under the same name that must not be taken for it.
+# A creation, and another host's call for the same name that must not be mistaken for it.
 CREATIONS = {
     "open": (lambda nfs: open_for_writing(nfs, "new"), lambda nfs: rename(nfs, "draft", "new")),
     "exclusive": (create_exclusive, lambda nfs: create_exclusive(nfs, b"\7\7\7\7\7\7\7\7")),
@@ -318,7 +318,7 @@ def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, na
 
 @pytest.mark.threaded
 def test_a_held_removal_does_not_hit_what_takes_the_name_later(nas, proxy, links, nfs):
-    """The user kills the program that hangs, which the daemon never hears of, and goes on."""
+    """The user kills the hanging program and goes on. The daemon is not told of that."""
     stall = abandon(links, nfs, lambda nfs: open_for_writing(nfs, "final"))
     wait_until_held(proxy, nfs.start(p.REMOVE, dir=nfs.root, name="final"))
     pending = rename(proxy.resume(nfs))

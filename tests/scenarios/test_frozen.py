@@ -1,4 +1,4 @@
-"""What a release has stored opens whole: its conf file, state, cache disk and file handles.
+"""The daemon reads everything that a release stored: conf file, state, cache disk and handles.
 
 Each directory in frozen/ was left by one version, and is never changed. FREEZE=NAME adds one.
 """
@@ -85,7 +85,7 @@ def start_proxy(lab, conf):
 
 
 def describe(nfs, handles):
-    """What a client that holds these handles sees."""
+    """Returns what a client that holds these handles sees."""
     seen = {}
     for name, handle in handles.items():
         attrs = nfs.attrs(handle)

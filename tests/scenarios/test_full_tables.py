@@ -1,4 +1,4 @@
-"""A table that is full makes room for what comes next."""
+"""A full table evicts old entries to admit new ones."""
 
 import json
 import os
@@ -58,7 +58,7 @@ def test_the_mount_list_has_the_latest_paths(nas, proxy):
 
 
 def fill_export_files(proxy, count):
-    """Adds those of exports that have left the conf file more recently than any real one."""
+    """Adds state files of removed exports, up to `count`, all newer than the real ones."""
     directory = proxy.state_dir / "exports"
     entries = [json.loads(path.read_text()) for path in directory.glob("*.json")]
     for path in directory.glob("*.json"):

@@ -1,4 +1,4 @@
-"""The harness's own faults must be real, or the scenarios that lean on them prove nothing."""
+"""Tests that the harness's injected faults work, since the other scenarios rely on them."""
 
 import contextlib
 import socket

@@ -1,4 +1,4 @@
-"""An address that leads to another NAS is found out, and gets no call of a user's."""
+"""An address that leads to another NAS is detected, and gets no user's calls."""
 
 import pytest
 

@@ -65,7 +65,7 @@ def assert_mounts(proxy):
 
 
 def assert_waits_for(proxy, nfs, link, wrong_nas):
-    """Calls take no answer from the stranger, and go on when `link` is back."""
+    """Asserts that calls avoid `wrong_nas`, and complete once `link` is back."""
     proxy.wait_for(wrong_nas, "rejected")
     lookup = nfs.start(p.LOOKUP, dir=nfs.root, name="file")
     outlast(2 * LINK_TIMEOUT + 0.3)
@@ -104,7 +104,7 @@ def test_old_handles_that_still_work_stay_inside_the_export(lab, nas):
     link = lab.link()
     proxy = lab.proxy(data_export(link, path="/data/public"))
     old = proxy.mount()
-    link.node = node  # for new connections alone, so that only a MNT can show the change
+    link.node = node  # affects only new connections, so only a MNT can show the change
     new = proxy.mount()
     link.reset()
     assert new.root != old.root and new.read(new.find("file")) == b"text"

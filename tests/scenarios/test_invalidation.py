@@ -1,4 +1,4 @@
-"""A change through one node shows on the others, which trust everything forever."""
+"""A change made through one host shows on the others, although they cache forever."""
 
 import shutil
 import subprocess
@@ -40,7 +40,7 @@ def rename(nfs, source, target):
 
 
 def changes(nfs):
-    """Each is made in a directory of its own, with a/file, a/old, a/empty/, a/tree/leaf and b/."""
+    """Returns changes for a directory with a/file, a/old, a/empty/, a/tree/leaf and b/."""
     truncating = {"mode": p.UNCHECKED, "attrs": {"size": 0}}
 
     def a():
@@ -63,7 +63,7 @@ def changes(nfs):
 
 
 def describe(nfs):
-    """b/twin is another name of a/old, so it shows what becomes of what that name led to."""
+    """Returns the tree's state. b/twin is a hard link to a/old, and so shows that inode's fate."""
     return epoch(nfs, nfs.root), nfs.lookup(nfs.find("a"), "new").status
 
 
@@ -92,7 +92,7 @@ def test_every_kind_of_change_shows(lab, nas, redis, reader, cache):
 
 
 def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
-    """The writer sees other times than the reader, and so other keys: the tier is kept out."""
+    """The two hosts see different times, and so different keys. Thus the shared tier is denied."""
     nas.put("/data/file", b"old")
     reader.allow("-get")
     stop_clock(reader.link)

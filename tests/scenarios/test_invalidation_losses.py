@@ -1,4 +1,4 @@
-"""Catching up on the news, and checking everything where some may have been lost."""
+"""Hosts catch up on invalidations, and revalidate everything if some may have been lost."""
 
 from pathlib import Path
 
@@ -35,7 +35,7 @@ def reader(lab, redis):
 
 def wait_until_published(node):
     wait_until(
-        lambda: not node.status["backlog"] and not node.status["owes_recheck"], "the news to go"
+        lambda: not node.status["backlog"] and not node.status["owes_recheck"], "the backlog to go"
     )
 
 
@@ -77,7 +77,7 @@ def test_a_restart_without_redis_checks_everything(redis, reader):
     reader.daemon.stop()
     redis.kill()
     reader.start()
-    wait_until(lambda: reader.status["rechecks"] == 1, "it to stop waiting for the engine")
+    wait_until(lambda: reader.status["rechecks"] == 1, "it to stop waiting for Redis")
     assert reader.has_rechecked()
     with no_nas_calls(reader.link):
         reader.has_rechecked()
@@ -179,7 +179,7 @@ def test_format_1_is_read_and_what_is_not_has_everything_checked(redis, reader):
 
 @pytest.mark.parametrize("witness", ["writer", "bystander"])
 def test_a_failover_that_loses_entries_has_all_hosts_check_everything(lab, nas, witness):
-    """The reader's own place in the stream survives, so another node must tell it."""
+    """The reader's own offset in the stream survives, so another host must report the loss."""
     nas.put("/data/file")
     redis = Redis(lab, primaries=3, replicas=True, password="secret")
     writer, reader = Peer(lab, redis), Peer(lab, redis)

@@ -16,7 +16,7 @@ from harness.wait import wait_until
 
 SLOW, OTHER = rpc.user(1001, 100), rpc.user(1002, 200)
 
-# One large call is paid for in 16 s, which no test waits for.
+# At this rate a 1 MiB call delays the next by 16 s, which no test waits for.
 VERY_SLOW_LIMIT = section("limit slow", uid=1001, rate="64K")
 
 
@@ -62,7 +62,7 @@ def test_a_throttled_writer_does_not_block_the_connection(lab, nas, link, rng):
 
     writes = [slow.start_write(file, n * MIB, block) for n in range(16)]
     other.write(file, 20 * MIB, block)
-    assert slow.attrs(file).size == 21 * MIB  # its own small calls pass its bulk
+    assert slow.attrs(file).size == 21 * MIB  # the user's small calls overtake its large ones
     assert succeeded(writes[0]).count == MIB
     assert (limit(proxy)["waiting"], limit(proxy)["jukeboxes"]) == (1, 14)
     wait_until(lambda: proxy.status()["buffers"]["used"] < 3 * MIB, "the refused to be freed")
@@ -94,7 +94,7 @@ def test_the_writes_of_a_closed_connection_go_before_a_later_one(lab, nas, link)
     nfs, slow = proxy.mount(), proxy.mount().acting_as(SLOW)
     file = nfs.create("file", 0o666)
     slow.write(file, MIB, bytes(MIB))
-    slow.start_write(file, 0, b"aaaa")  # only the second is in the later one's way
+    slow.start_write(file, 0, b"aaaa")  # only the next WRITE overlaps the later "cccc"
     slow.start_write(file, 2, b"bbbb")
     slow.start_write(file, 8, b"apart")
     wait_until(lambda: limit(proxy)["waiting"] == 3, "the writes to wait")
@@ -232,7 +232,7 @@ def test_weights_order_the_calls_that_wait_for_a_link(lab, nas, link):
     wait_until(lambda: counts("calls", "waiting") == [32, 31], "the rest to queue")
     assert sum(counts("waiting")) > 40
 
-    # However many go at a time, the light user has no more than its part until the other is done.
+    # However many are sent at a time, the light user gets only its share until the other is done.
     for _ in reads:
         sent = counts("calls")
         assert sent[0] == 32 or sent[1] <= sent[0] / 3 + 3

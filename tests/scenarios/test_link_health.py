@@ -1,4 +1,4 @@
-"""A bad link is noticed and avoided. A slow NAS is not taken for one."""
+"""A bad link is detected and avoided. A slow NAS is not mistaken for a bad link."""
 
 import itertools
 import re
@@ -24,7 +24,7 @@ def start_proxy(lab, *links, link_timeout="1s"):
 
 @pytest.fixture(autouse=True)
 def content(nas, rng):
-    """That of /data/file."""
+    """Creates /data/file, and returns its content."""
     return nas.put("/data/file", rng.randbytes(BLOCK)).read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""By default a lock excludes other hosts, whatever fails meanwhile."""
+"""By default a lock excludes other hosts, even across failures of links, the NAS or the daemon."""
 
 import contextlib
 import json
@@ -100,7 +100,7 @@ def test_locks_work_while_descriptors_have_run_out(hosts):
     assert here.finds_free()
     with descriptor_limit(hosts.proxy, 0):
         assert here.lock() == "GRANTED"
-        outlast(1.2)  # for the next look at rpcbind
+        outlast(1.2)  # until the daemon has polled rpcbind again
         assert not there.finds_free()
         assert here.unlock() == "GRANTED"
         assert there.finds_free()
@@ -298,7 +298,7 @@ def test_locks_and_waiters_outlast_the_daemon(hosts, end):
     here, waiter, there = hosts.here(), hosts.here(), hosts.there()
     assert (here.lock(0, 10), there.lock(20, 10)) == ("GRANTED", "GRANTED")
     assert waiter.lock(20, 10, wait=True) == "BLOCKED"
-    assert waiter.finds_free(40, 1)  # behind which its wait has been saved
+    assert waiter.finds_free(40, 1)  # this reply comes after the waiter has been saved
     getattr(hosts.proxy, end)()
     assert not there.finds_free(0, 10)
     hosts.restart(here)

@@ -1,4 +1,4 @@
-"""The daemon stays within its memory, and runs without the protection that it cannot get."""
+"""The daemon stays within its memory, and runs even without the capabilities to protect it."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from harness.wait import wait_until
 
 MIB = 1 << 20
 
-# Shows the command, and nothing else, a cgroup tree with a limit at its top.
+# Runs the command with a private, fake cgroup tree that has a memory limit at its root.
 IN_CGROUP = """
 mount -n -t tmpfs cgroup /sys/fs/cgroup && mkdir /sys/fs/cgroup/memory &&
 echo $0 | tee /sys/fs/cgroup/memory.max >/sys/fs/cgroup/memory/memory.limit_in_bytes && exec "$@"

@@ -38,7 +38,7 @@ def promtool(*arguments, text=None):
 
 @pytest.fixture
 def proxy(lab, link):
-    """It has something of all that there are metrics for."""
+    """A daemon with every feature that has metrics turned on."""
     limit = section("limit host", rate="1G", iops=100000)
     shared = export("/data", link, cluster_name="fleet"), Redis(lab).conf()
     proxy = lab.proxy(*shared, cache(lab.disk()), limit, metrics=ADDRESS)
@@ -100,7 +100,7 @@ def test_every_metric_has_a_value_and_is_in_the_manual(proxy):
         f"| `{name}` | {family.type} | {', '.join(family.labels)} | {family.help} |"
         for name, family in scrape.families.items()
     ]
-    manual = (TOP / "doc/monitoring.md").read_text()
+    manual = (TOP / "doc/metrics.md").read_text()
     assert re.findall(r"^\| `(?:nfsplus|process)_.*", manual, re.MULTILINE) == rows
 
 
@@ -131,7 +131,7 @@ def test_every_alert_passes_its_case_and_is_in_the_manual():
 
 
 def query(expression):
-    """The values. There are none while Prometheus starts."""
+    """Returns the values of a PromQL expression, or none while Prometheus starts."""
     try:
         status, text = get(f"/api/v1/query?query={urllib.parse.quote(expression)}", PROMETHEUS)
     except ConnectionRefusedError:

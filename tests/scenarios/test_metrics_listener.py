@@ -28,7 +28,7 @@ def connect(lab):
 
 
 def rest_of(client):
-    """All that comes until the daemon ends the connection."""
+    """Returns all that is received until the daemon closes the connection."""
     received = b""
     with contextlib.suppress(ConnectionError):
         while data := client.recv(65536):
@@ -141,7 +141,7 @@ def one_worker_frozen(proxy):
 
 
 def test_a_trickling_client_is_dropped_and_a_stuck_worker_is_noticed(lab, link):
-    """Each takes 10 s, which they share."""
+    """Both timeouts are 10 s, so one test waits for both."""
     proxy = lab.proxy(export("/data", link), metrics=ADDRESS, threads=2)
     client = connect(lab)
 

@@ -31,7 +31,7 @@ class Setting:
     age: int = 0  # of every file, so that a finite ttl trusts it and its names are kept
     restarts: int = 0
     cache_full: bool = False
-    min_hits_per_round: int = 8  # at the least
+    min_hits_per_round: int = 8  # a lower bound
 
 
 SETTINGS = {
@@ -54,7 +54,7 @@ def metadata(proxy):
 
 
 def fill_cache(proxy, nas):
-    """Fills the cache, so that what the run uses comes and goes."""
+    """Fills the cache, so that the run's entries keep being evicted."""
     populate(nas.path("/data/top-heavy"), 3600, width=100)
     nfs = proxy.mount()
     nfs.names(nfs.find("top-heavy"))
@@ -126,7 +126,7 @@ def test_the_data_is_that_of_the_nas(lab, nas, name):
     run = DataRun(proxy, top, seed)
 
     try:
-        if name == "frozen times":  # then only time shows that a version has settled
+        if name == "frozen times":  # files then become cacheable only by waiting
             run.check_all()
             outlast(2.1)
         for restarts in range(2):

@@ -25,15 +25,15 @@ def output_of(*command):
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 @pytest.mark.parametrize("udp", [False, True], ids=["tcp", "udp"])
 def test_mount_and_unmount(nas, proxy, nfs, address, udp):
-    nas.put("/data/folder/file")
+    nas.put("/data/directory/file")
     connection = proxy.connect(address, udp=udp)
     result = connection.call(p.MNT, path="/data")
     assert result.handle == nfs.root
     assert rpc.AUTH_SYS in result.flavors
-    assert mount(connection, "/data/folder") == nfs.find("folder")
+    assert mount(connection, "/data/directory") == nfs.find("directory")
     connection.call(p.UMNT, path="/data")
     connection.call(p.UMNTALL)
-    assert nfs.names(nfs.root) == ["folder"]
+    assert nfs.names(nfs.root) == ["directory"]
 
 
 def test_paths_below_an_export(lab, nas, proxy, nfs):
@@ -122,12 +122,12 @@ def data(lab):
 
 
 def test_stock_tools_find_us_through_rpcbind(lab, nas, data):
-    nas.put("/data/folder/file.txt")
+    nas.put("/data/directory/file.txt")
     lab.rpcbind()
     lab.proxy(data)
     assert "/data" in output_of("showmount", "-e", "localhost").split()
-    assert "folder" in output_of("nfs-ls", "nfs://127.0.0.1/data").split()
-    assert "file.txt" in output_of("nfs-ls", "nfs://127.0.0.1/data/folder").split()
+    assert "directory" in output_of("nfs-ls", "nfs://127.0.0.1/data").split()
+    assert "file.txt" in output_of("nfs-ls", "nfs://127.0.0.1/data/directory").split()
 
 
 def test_registration_lasts_as_long_as_the_daemon(lab, data):

@@ -34,7 +34,7 @@ def run(proxy, *arguments):
 
 @pytest.fixture
 def nested(lab, nas):
-    """A link to a NAS that exports two more paths in /data/sets. Other files hide below `child`."""
+    """A link to a NAS with two more exports in /data/sets. The one at `child` hides a file."""
     nas.put("/data/sets/child/hidden")
     nas.put("/data/sets/frozen/file", b"gold")
     nas.put("/more/inner/sample", b"sample")
@@ -207,7 +207,7 @@ def test_a_nas_that_mounts_no_subdirectories(lab, nested, status):
     assert proxy.mount("/data/sets").root == proxy.mount().find("sets")
     inner = proxy.mount("/data/sets/child/inner")
     assert inner.names(inner.root) == ["sample"]
-    # The NAS lists this export and refuses it, so no LOOKUP leads round that.
+    # The NAS lists this export and refuses it, so the daemon must not reach it by LOOKUP.
     assert status_of_mount(proxy, "/data/sets/frozen") == status
     assert status_of_mount(proxy, "/data/sets/child/hidden") == Status.NOENT
 

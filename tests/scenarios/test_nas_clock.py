@@ -1,4 +1,4 @@
-"""What is cached, and when, rests on the NAS's clock, however far that is from this host's."""
+"""When a file may be cached depends on the NAS's clock, however far that is from this host's."""
 
 import os
 
@@ -35,7 +35,7 @@ def test_a_second_write_within_one_tick_is_seen(lab, nas, link, ahead):
 
 
 def test_a_long_tick_is_taken_from_fsinfo(lab, nas, link):
-    """No client asks for it here, as after a restart of the daemon under a live mount."""
+    """No client sends FSINFO here, as after a restart of the daemon under a live mount."""
     clock = Clock(link, tick=3)
     assert second_write_is_seen(nas, lab.proxy(export("/data", link)).mount(), clock, pause=2.2)
 

@@ -83,7 +83,7 @@ def test_a_check_from_before_a_read_does_not_count_for_it(nas, link, meter, nfs)
     held.wait()
     overwrite(path, b"new")
     late = nfs.start(p.READ, handle=file, count=3)
-    nfs.ok(p.FSSTAT, handle=nfs.root)  # by its reply, the call before it has been taken in
+    nfs.ok(p.FSSTAT, handle=nfs.root)  # its reply shows that the daemon has read the READ
     held.lift()
     succeeded(early)
     assert succeeded(late).data == b"new"

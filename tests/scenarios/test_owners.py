@@ -15,12 +15,12 @@ each_cache = pytest.mark.parametrize("cache", ["yes", "no"])
 
 
 def is_clients_write(call):
-    """The daemon's own, of data that a dead node held, are stable."""
+    """Leaves out the WRITEs that the daemon replays after a node dies, which are stable."""
     return call.procedure == p.WRITE and call.args.stable == p.UNSTABLE
 
 
 def links_used(links, nfs, file, writes=4):
-    """The links that carry some WRITEs, which are neither cached nor hedged."""
+    """Sends WRITEs, which are neither cached nor hedged, and returns the links that they took."""
     before = [link.count(is_clients_write) for link in links]
     for _ in range(writes):
         nfs.write(file, 0, b"x")
@@ -49,7 +49,7 @@ def assert_spills_when_full(owner, other, nfs, file):
 
 @pytest.fixture
 def names(nas):
-    """So many that no node of three is left without a file."""
+    """Enough files that each of three nodes owns at least one."""
     return populate(nas.path("/data"), 48)
 
 
@@ -91,7 +91,7 @@ def test_affinity_is_the_same_on_two_hosts_that_list_the_servers_differently(lab
 
 
 def test_affinity_forgets_an_address_that_has_left_its_node(lab, names):
-    """Only one of a node's addresses gives it its name, so each has its turn to leave."""
+    """A node is identified by one of its addresses, so the test removes each in turn."""
     a, b, c = links = lab.links(3)
     for stays in (a, b):
         old, new = start_with_affinity(lab, f"{a}+{b}", c), start_with_affinity(lab, stays, c)

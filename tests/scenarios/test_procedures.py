@@ -12,14 +12,14 @@ from harness.protocol import Status
 
 MIB = 1 << 20
 
-# Ours by design, or moving with whatever else uses the disk.
+# The daemon replaces these fields, or they change with other activity on the disk.
 INCOMPARABLE = {"handle", "fsid", "verifier", "atime", "fbytes", "abytes", "ffiles", "afiles"}
 # These differ between two trees that were made alike.
 PER_TREE = {"fileid", "mtime", "ctime", "used"}
 
 
 def without(names, result):
-    """The result, with those fields reduced to whether they are there."""
+    """Returns a copy of the result in which the fields in `names` show only their presence."""
     result = copy.deepcopy(result)
     for fields in result.walk():
         for name in names & vars(fields).keys():

@@ -1,4 +1,4 @@
-"""The daemon gets into Redis, follows it, does without it, and says which it is."""
+"""The daemon logs in to Redis, follows its topology, works without it, and reports its state."""
 
 import contextlib
 import itertools
@@ -20,10 +20,10 @@ from harness.prometheus import ADDRESS, Scrape, get
 from harness.redis import SLOTS, Redis, private_file, wait_for_redis
 from harness.wait import PATIENCE, wait_until
 
-MANUAL = Path(__file__).parents[2] / "doc/cluster-setup.md"
+MANUAL = Path(__file__).parents[2] / "doc/redis.md"
 DATA = "nfsplus:data:*"
 LOCAL_CERT_NAMES = "IP:127.0.0.1"
-LONG_TIMEOUT = "10s"  # a timeout that no load on this machine runs into
+LONG_TIMEOUT = "10s"  # long enough for a heavily loaded machine
 
 
 class Host:
@@ -62,10 +62,10 @@ class Host:
         return dataset.hit_rate(self.nfs, self._meter)
 
     def wait_until_shared(self, dataset):
-        """Reads it until all of it comes from Redis."""
+        """Reads the dataset until all of it comes from Redis."""
 
         hits = self.cluster["hits"]
-        wait_until(lambda: self.hit_rate(dataset) == 1, "the engine to serve all of a dataset")
+        wait_until(lambda: self.hit_rate(dataset) == 1, "Redis to serve all of a dataset")
         assert self.cluster["hits"] >= hits + len(dataset.files)
 
     def assert_works(self):
@@ -73,7 +73,7 @@ class Host:
         self.wait_until_shared(self.dataset())
 
     def wait_for(self, state, reason):
-        """Until a node is in that state. Reads must work all the while."""
+        """Waits until a Redis node is in `state`. Reads must work meanwhile."""
 
         def reached():
             self.dataset(1).read(self.nfs)
@@ -86,7 +86,7 @@ class Host:
         return doctor(self.daemon, check)
 
     def assert_reported(self, state, reason, level="problem"):
-        """That the only node is out of use, wherever an admin may look."""
+        """Asserts that status, metrics, doctor and the log all report the only node as unusable."""
         self.wait_for(state, reason)
         assert self.cluster["state"] == "down"
         wait_until(lambda: re.search(reason, self.warnings), "a warning")
@@ -218,8 +218,8 @@ def test_the_error_is_quoted_when_redis_refuses_commands(lab, start_host, fault,
 
 @pytest.mark.threaded
 def test_a_cluster_works_under_tls_with_a_password(lab, start_host):
-    redis = Redis(lab, primaries=2, tls="DNS:engine.test", password="secret")
-    host = start_host(redis, servers=redis.nodes[0], tls_name="engine.test")
+    redis = Redis(lab, primaries=2, tls="DNS:redis.test", password="secret")
+    host = start_host(redis, servers=redis.nodes[0], tls_name="redis.test")
     wait_for_redis(host.daemon)
     host.wait_until_shared(Dataset(lab.nas, "large", 6, MIB))
     assert host.cluster["tls"] and len(host.slots()) == 2
@@ -238,7 +238,7 @@ def test_tls_that_does_not_check_out_is_not_used(lab, start_host, mistake, reaso
     redis = Redis(lab, tls=LOCAL_CERT_NAMES)
     settings = {
         "another address": {"tls_name": "127.0.0.2"},
-        "another name": {"tls_name": "engine.test"},
+        "another name": {"tls_name": "redis.test"},
         "another CA": {"tls_ca": Authority(redis.home, "other").cert},
         "no certificate": {"tls_cert": None, "tls_key": None},
     }[mistake]
@@ -297,7 +297,7 @@ def test_redis_is_down_when_its_packets_are_lost(lab, start_host):
     host = start_host(redis, timeout="100ms")
     wait_for_redis(host.daemon)
     chain = "chain in { type filter hook input priority 0; tcp dport %d drop; }"
-    namespaces.run("nft", "table inet engine { %s; }" % (chain % redis.nodes[0].port))
+    namespaces.run("nft", "table inet redis { %s; }" % (chain % redis.nodes[0].port))
     host.assert_reported("down", "cannot connect within 0.1 s")
 
 
@@ -349,10 +349,10 @@ def test_a_server_that_is_not_redis_is_not_used(lab, start_host, reply, state, r
 
 
 def test_a_name_is_used_once_it_resolves_at_whichever_address_works(lab, start_host):
-    redis = Redis(lab, tls="DNS:engine.test")
-    host = start_host(redis, servers=f"engine.test:{redis.nodes[0].port}")
-    host.wait_for("down", "cannot resolve engine.test")
-    namespaces.set_hosts({"engine.test": ["127.0.0.3", "::1"]})
+    redis = Redis(lab, tls="DNS:redis.test")
+    host = start_host(redis, servers=f"redis.test:{redis.nodes[0].port}")
+    host.wait_for("down", "cannot resolve redis.test")
+    namespaces.set_hosts({"redis.test": ["127.0.0.3", "::1"]})
     host.assert_works()
 
 

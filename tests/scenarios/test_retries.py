@@ -30,7 +30,7 @@ def create(mode, **how):
     return p.CREATE, lambda nfs: new(nfs, how={"mode": mode, **how})
 
 
-# A procedure, and what makes its arguments.
+# A procedure, and a function that returns its arguments.
 MUTATIONS = {
     "mkdir": (p.MKDIR, lambda nfs: new(nfs, attrs={"mode": 0o755})),
     "guarded": create(p.GUARDED, attrs={"mode": 0o644}),
@@ -40,7 +40,7 @@ MUTATIONS = {
     "mknod": (p.MKNOD, lambda nfs: new(nfs, what={"type": p.FIFO, "attrs": {"mode": 0o644}})),
     "link": (p.LINK, lambda nfs: new(nfs, handle=nfs.find("file"))),
     "remove": (p.REMOVE, lambda nfs: dict(dir=nfs.root, name="file")),
-    "rmdir": (p.RMDIR, lambda nfs: dict(dir=nfs.root, name="folder")),
+    "rmdir": (p.RMDIR, lambda nfs: dict(dir=nfs.root, name="directory")),
     "rename": (
         p.RENAME,
         lambda nfs: dict(dir=nfs.root, name="file", to_dir=nfs.root, to_name="new"),
@@ -50,10 +50,10 @@ MUTATIONS = {
     "write": (p.WRITE, lambda nfs: dict(handle=nfs.find("file"), count=3, data=b"new")),
 }
 NAMES_AFTER = {
-    "remove": {"folder"},
+    "remove": {"directory"},
     "rmdir": {"file"},
-    "rename": {"folder", "new"},
-    **dict.fromkeys(["chmod", "guarded_chmod", "write"], {"file", "folder"}),
+    "rename": {"directory", "new"},
+    **dict.fromkeys(["chmod", "guarded_chmod", "write"], {"file", "directory"}),
 }
 CREATIONS = ["mkdir", "guarded", "exclusive", "symlink", "mknod", "link"]
 
@@ -63,7 +63,7 @@ each_loss = pytest.mark.parametrize("lost", ["calls", "replies"])
 @pytest.fixture
 def data(nas):
     nas.put("/data/file", b"old")
-    nas.path("/data/folder").mkdir()
+    nas.path("/data/directory").mkdir()
     return nas.path("/data")
 
 
@@ -87,7 +87,7 @@ def start_and_lose(links, nfs, mutation, lost):
 def assert_done(nfs, data, mutation, pending):
     result = succeeded(pending)
     names = {entry.name for entry in data.iterdir()}
-    assert names == NAMES_AFTER.get(mutation, {"file", "folder", "new"})
+    assert names == NAMES_AFTER.get(mutation, {"file", "directory", "new"})
     if hasattr(result, "handle"):
         assert result.handle == nfs.find("new")
     if pending.call.procedure == p.SETATTR:
@@ -140,7 +140,7 @@ def test_the_daemon_is_killed_before_its_answer_arrives(proxy, links, nfs, data,
 @pytest.mark.parametrize("mutation", CREATIONS)
 def test_another_host_takes_the_name_first(lab, links, nfs, mutation):
     pending, link = start_and_lose(links, nfs, mutation, "calls")
-    other_host = lab.proxy(export("/data", lab.link())).mount()  # whose objects have marks too
+    other_host = lab.proxy(export("/data", lab.link())).mount()  # it tags its new objects too
     procedure, arguments = MUTATIONS["mkdir" if mutation == "mkdir" else "guarded"]
     theirs = other_host.ok(procedure, **arguments(other_host)).handle
     link.refuse()

@@ -16,7 +16,7 @@ ROUTINGS = ["adaptive", "round-robin"]
 
 @pytest.fixture
 def content(nas, rng):
-    """That of /data/file."""
+    """Creates /data/file, and returns its content."""
     return nas.put("/data/file", rng.randbytes(BLOCK)).read_bytes()
 
 

@@ -1,4 +1,4 @@
-"""Adaptive routing infers each directory's owner from times, and `--view` shows what it holds."""
+"""Adaptive routing infers each directory's owner from latencies, and `--view` shows the result."""
 
 import json
 
@@ -18,7 +18,7 @@ class OwningNodes:
     """Three nodes, each of which is slow to answer about a directory that it does not own."""
 
     def __init__(self, lab, owners, *rules, cache="no"):
-        """`owners` has an index into the links for each directory, or None if all are as slow."""
+        """`owners` maps each directory to a link's index, or to None if all are equally slow."""
         self.links = lab.links(3)
         self.owners = dict(owners)
         for directory in owners:

@@ -1,4 +1,4 @@
-"""Records cut up in every way, and calls that make no sense."""
+"""RPC records in every kind of fragmentation, and malformed calls."""
 
 import pytest
 
@@ -38,7 +38,7 @@ def test_a_call_a_byte_at_a_time(lab, link):
     getattr_ = nfs.connection.prepare(p.GETATTR, handle=nfs.root)
     for byte in rpc.record(getattr_.call.pack(), fragment_size=30):
         nfs.connection.send(bytes([byte]))
-        other.call(p.NULL)  # the daemon's loop has turned, so it has read the byte on its own
+        other.call(p.NULL)  # the event loop has run, so the daemon has read this byte alone
     assert getattr_.outcome() == "OK"
 
 

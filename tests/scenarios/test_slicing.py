@@ -57,7 +57,7 @@ def at(procedure, offset):
 
 
 def ranges(links, procedure):
-    """A hedge repeats one."""
+    """Returns the distinct (offset, count) ranges, since a hedge repeats a range."""
     return sorted({(call.args.offset, call.args.count) for call in links.seen(procedure)})
 
 
@@ -203,7 +203,7 @@ def test_the_caches_know_that_a_failed_write_changed_the_file(lab, links, stored
     nfs = start_proxy(lab, links, cache="yes", ttl="1d").mount()
     file = nfs.find("file")
     assert nfs.read(file, 1 << 16) == data
-    # Unlike the reads above, these writes are the first in their lane, and so are cut in four.
+    # Unlike the reads above, these writes are the first of their I/O class, and so are cut in four.
     failure = fail_at(links, p.WRITE, offset, p.Status.IO)
     nfs.start_write(file, 0, bytes(SIZE)).result()
     assert failure.met and stored.read_bytes() != data

@@ -79,7 +79,7 @@ def test_a_conf_file_as_people_save_it(lab):
     daemon.wait_for(a, "up")
     daemon.wait_for(b, "up")
     nfs = daemon.mount("/data")
-    assert nfs.call(p.MKDIR, dir=nfs.root, name="folder").status == p.Status.ROFS
+    assert nfs.call(p.MKDIR, dir=nfs.root, name="directory").status == p.Status.ROFS
 
 
 def test_a_line_of_5000_characters(lab):

@@ -29,7 +29,7 @@ def test_calls_in_flight_are_answered(proxy, links, nfs):
 
 def test_a_call_in_flight_still_fails_over(proxy, links, nfs):
     loss = links.replies.drop(p.MKDIR, times=1)
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
     link = links.carrier(loss)
     with proxy.stopping():
         link.refuse()
@@ -38,7 +38,7 @@ def test_a_call_in_flight_still_fails_over(proxy, links, nfs):
 
 def test_a_call_that_the_nas_does_not_answer_is_left_to_the_next_run(proxy, links, nfs):
     loss = links.replies.drop(p.MKDIR, times=1)
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
     loss.wait()
     proxy.stop()
     assert mkdir.outcome() == "closed"

@@ -1,4 +1,4 @@
-"""What the daemon tells systemd, with a socket of our own in its place."""
+"""The daemon's sd_notify messages, received on a socket that stands in for systemd."""
 
 import contextlib
 import ctypes
@@ -30,7 +30,7 @@ class Systemd:
             return self.listener.recv(4096).decode()
 
     def wait_for(self, text):
-        """Returns the notices before the one with this text."""
+        """Waits for a message that contains `text`, and returns the earlier messages."""
         messages = []
         wait_until(lambda: messages.append(self.receive()) or text in (messages[-1] or ""), text)
         return messages[:-1]
@@ -97,6 +97,6 @@ def test_the_watchdog_is_not_pinged_while_a_worker_is_stuck(systemd):
     systemd.start("WATCHDOG_USEC=1000000")
     systemd.wait_for("WATCHDOG=1")
     with one_worker_frozen(systemd.daemon):
-        wait_until(lambda: systemd.receive(timeout=1.5) is None, "the feeding to end")
+        wait_until(lambda: systemd.receive(timeout=1.5) is None, "the pings to end")
         assert systemd.daemon.status()["exports"], "the main thread still runs"
     systemd.wait_for("WATCHDOG=1")

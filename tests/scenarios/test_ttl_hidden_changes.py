@@ -1,4 +1,4 @@
-"""Under a ttl, what changes without showing in the times of the object that is asked about."""
+"""Changes under a ttl that do not show in the times of the object that the client asks about."""
 
 import pytest
 
@@ -114,7 +114,7 @@ def test_names_that_change_behind_the_same_times_show(lab, nas, link, remedy):
 
 @pytest.fixture(scope="module")
 def verifying_nas(servers, tmp_path_factory):
-    """It refuses a cookie once its directory has changed."""
+    """A NAS that refuses a cookie once its directory has changed."""
     home = tmp_path_factory.mktemp("verifying")
     node = Ganesha(home, home, export_options="UseCookieVerifier = true;")
     node.start()

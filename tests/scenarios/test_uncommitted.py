@@ -30,7 +30,7 @@ def proxy(lab, a, b):
 
 
 def write_through(link, nfs, file):
-    """Writes until the link has had a part of it. Returns the verifiers."""
+    """Writes until a WRITE has gone over `link`, and returns the verifiers."""
     earlier, verifiers = link.count(p.WRITE), set()
     wait_until(
         lambda: verifiers.add(nfs.write(file, 0, b"data").verifier)
@@ -182,7 +182,7 @@ def test_data_that_the_client_leaves_uncommitted_is_committed_and_freed(proxy, a
 
 
 def test_a_handle_that_is_stale_only_for_a_moment_loses_nothing(lab, link):
-    """A NAS says so while it starts, if it serves before its disk is mounted."""
+    """A NAS returns STALE while it starts, if it serves before its disk is mounted."""
     proxy = lab.proxy(export("/data", link), buffers="8M")
     nfs = proxy.mount()
     file = nfs.create("file")

@@ -38,7 +38,7 @@ def write_unstable(nfs, file, blocks):
 
 
 def lose_uncommitted(nas, link):
-    """Does to the file what a power cut of the link's node would."""
+    """Zeroes the data written over `link`, as a power cut of its node would."""
     assert link.count(p.WRITE) > 0
     with nas.path("/data/file").open("r+b") as file:
         for call in link.seen(p.WRITE):

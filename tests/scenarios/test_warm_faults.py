@@ -44,7 +44,7 @@ def test_a_warm_up_does_not_count_on_a_stalled_disk(lab, nas, link, meter, fault
     assert share(proxy, A) < 1
     succeed(proxy, "warm", A)
     assert share(proxy, A) == 1
-    faulty_disk.mend()
+    faulty_disk.repair()
 
 
 def test_a_full_disk_gives_pinned_data_up_last(lab, nas, link, meter):

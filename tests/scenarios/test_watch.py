@@ -1,4 +1,4 @@
-"""nfsplus-status --watch, in a pipe and on a terminal. A unit test has its figures and layout."""
+"""nfsplus-status --watch, in a pipe and on a terminal. Its rates and layout have a unit test."""
 
 import contextlib
 import json

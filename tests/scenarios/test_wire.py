@@ -1,4 +1,4 @@
-"""tshark, which shares no code with the daemon or the harness, reads all that the daemon says."""
+"""tshark, which shares no code with the daemon or the harness, decodes the daemon's packets."""
 
 import contextlib
 
@@ -55,7 +55,7 @@ def missing(decoding, procedures, *server):
 
 
 def outcomes(nfs, calls, find):
-    """The outcome of each call, with the handles that `find` gives."""
+    """Makes the calls with the handles that `find` returns, and groups them by outcome."""
     found = {}
     for procedure, args in calls:
         handles = {key: find(path) for key, path in args.items() if key in p.HANDLE_FIELDS}

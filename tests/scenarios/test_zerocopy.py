@@ -1,4 +1,4 @@
-"""Cached pages are lent to the client's socket, and stay right however late it reads them."""
+"""Cached pages are spliced into the client's socket, and stay intact however late it reads them."""
 
 import os
 import socket
@@ -12,7 +12,7 @@ from harness.wait import PATIENCE, wait_until
 
 
 def test_a_slow_reader_while_the_cache_is_dropped_and_refilled(lab, nas, link, meter, monkeypatch):
-    # Either allocator then overwrites what is freed, as its next owner would.
+    # Have both glibc and ASan overwrite freed memory, as its next user would.
     monkeypatch.setenv("MALLOC_PERTURB_", "85")
     options = os.environ.get("ASAN_OPTIONS", "")
     monkeypatch.setenv("ASAN_OPTIONS", f"{options}:max_free_fill_size={2 * MIB}")

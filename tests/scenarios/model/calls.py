@@ -1,4 +1,4 @@
-"""The tree that a run starts from, and the calls that are drawn on it, in the NAS's handles."""
+"""The initial tree of a run, and a generator of random calls on it, with the NAS's handles."""
 
 import os
 import random
@@ -47,7 +47,7 @@ def make_tree(top: Path, rng: random.Random) -> None:
 
 
 class CallGenerator:
-    """Draws calls on the objects that it has been told of."""
+    """Generates random calls on the objects in `objects`."""
 
     def __init__(self, rng: random.Random) -> None:
         self.rng = rng

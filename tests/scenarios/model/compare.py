@@ -1,4 +1,4 @@
-"""What it takes for an answer through the proxy to be the NAS's."""
+"""Compares a reply from the daemon with the NAS's reply to the same call."""
 
 from operator import attrgetter
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 from harness import protocol as p
 from harness.xdr import Fields
 
-# Reading moves the first, and write-back the second. The others may be the proxy's own.
+# Reads change atime, and write-back changes `used`. The daemon may replace the other fields.
 IGNORED_FIELDS = {"atime", "used", "fsid", "cookie", "verifier"}
 
 
 class ReplyComparator:
-    """Translates between what the NAS says and what the proxy shows of it."""
+    """Converts the NAS's handles and times to those that the daemon returns."""
 
     def __init__(self, nas_root: bytes, proxy_root: bytes, age: int) -> None:
         self._before, found, self._after = proxy_root.partition(nas_root)
@@ -22,7 +22,7 @@ class ReplyComparator:
         return {k: self._handle(v) if k in p.HANDLE_FIELDS else v for k, v in args.items()}
 
     def difference(self, ours: Any, theirs: Any, field: str = "result") -> str | None:
-        """Attributes are optional in every reply that may lack them, so only those given count."""
+        """Describes how the replies differ, or returns None. Absent attributes match any."""
         if field in IGNORED_FIELDS or (field.endswith("attrs") and None in (ours, theirs)):
             return None
         if field == "entries":

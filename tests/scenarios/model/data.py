@@ -1,7 +1,7 @@
 """A run on the data of a few large files, checked against the NAS's own disk.
 
-In a round, reads race with changes to one file. Those may get old bytes or new, and are there to
-mislead the cache. Reads that start once the changes have been acknowledged must get the new.
+In each round, reads race with changes to one file. They may get old or new bytes, and serve to
+tempt the cache to keep old ones. Reads that start after the changes' replies must get new bytes.
 """
 
 import random
@@ -33,7 +33,7 @@ def make_files(top: Path, rng: random.Random) -> None:
 
 class DataRun:
     def __init__(self, proxy: Daemon, top: Path, seed: int) -> None:
-        """`top` is a planted directory of /data."""
+        """`top` is a directory of /data that make_files() has filled."""
         self.history: deque[str] = deque(maxlen=120)
         self.counts: Counter[str] = Counter()
         self._proxy = proxy
@@ -77,7 +77,7 @@ class DataRun:
         return self._rng.choice(self._mounts).acting_as(self._rng.choice(USERS))
 
     def _offset(self, path: Path) -> int:
-        """Often at the edge of a page, a block or the file."""
+        """Returns a random offset, often at the edge of a page, a block or the file."""
         rng, size = self._rng, path.stat().st_size
         anywhere = rng.randint(0, size)
         edge = rng.choice([0, anywhere, anywhere // 4096 * 4096, anywhere // MIB * MIB, size])
@@ -125,7 +125,7 @@ class DataRun:
         return counted["hit_bytes"], sum(disk["read_bytes"] for disk in counted["disks"])
 
     def _count_hits(self) -> None:
-        """Credits the disks with the hits since the last count, if any of them was read."""
+        """Counts the hits since the last call as disk hits if a disk was read, or else memory."""
         (hit_before, read_before), self._last_stats = self._last_stats, self._read_stats()
         tier = "disk" if self._last_stats[1] > read_before else "memory"
         self.counts[f"bytes from {tier}"] += self._last_stats[0] - hit_before

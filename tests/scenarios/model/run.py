@@ -1,8 +1,8 @@
-"""A run goes in rounds.
+"""A run of random metadata calls, in rounds.
 
-Changes race with each other, and with questions about what they change. The answers to those could
-be from before or after, and are there to mislead the cache. Once the changes have been acknowledged
-there is only one right answer, so the questions are asked again and checked: first while late
+Changes race with each other, and with queries about what they change. Those queries may see either
+state, and serve to tempt the cache to keep the old one. Once the changes have been acknowledged
+there is only one right answer, so the queries are asked again and checked: first while late
 replies are still on their way, and then after those have come.
 """
 
@@ -46,7 +46,7 @@ def shuffle_traffic(links: Bundle, seed: int) -> None:
 
 class Run:
     def __init__(self, proxy: Daemon, direct: Client, top: Path, age: int, seed: int) -> None:
-        """`top` is a planted directory in the export that `direct` has mounted."""
+        """`top` is a directory that make_tree() has filled, in the export that `direct` mounts."""
         self.history: deque[str] = deque(maxlen=120)
         self.counts: Counter[str] = Counter()
         self._proxy = proxy
@@ -68,7 +68,7 @@ class Run:
         self._connections = [self._proxy.connect() for _ in range(CONNECTIONS)]
 
     def walk_tree(self) -> None:
-        """Walks down from the root, as a client must, which shows the cache where things are."""
+        """Walks down from the root, as a client must, so that the cache learns the paths."""
         nfs = self._proxy.mount(f"/{self._top.parent.name}")
         for path, _, _ in os.walk(self._top):
             with contextlib.suppress(NfsError):
@@ -93,7 +93,7 @@ class Run:
         self._continue_listings(changes)
 
     def _queries_about(self, change: Call) -> list[Call]:
-        """Questions whose answers the change may alter."""
+        """Returns queries whose answers the change may alter."""
         handles, queries = change.handles, []
         for directory, name in ("dir", "name"), ("to_dir", "to_name"):
             if name in change.args:
