@@ -3,10 +3,12 @@
 The namespace has no route to the outside. connect() reaches it by creating its socket inside.
 """
 
+import functools
 import itertools
 import shutil
 import socket
 import subprocess
+import tempfile
 import threading
 import zlib
 from pathlib import Path
@@ -44,6 +46,17 @@ _epochs = itertools.count(1)  # the write verifier, which would otherwise be the
 _peers = itertools.count(1)
 
 
+@functools.cache
+def _stale_handles_library() -> bytes:
+    """Compiles stale_handles.c, once for all nodes."""
+    source = Path(__file__).with_name("stale_handles.c")
+    with tempfile.NamedTemporaryFile() as library:
+        subprocess.check_call(
+            ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", library.name]
+        )
+        return Path(library.name).read_bytes()
+
+
 class Ganesha:
     """Exports each directory of `storage` that EXPORTS names. Nodes of one NAS share `storage`.
 
@@ -78,10 +91,7 @@ class Ganesha:
             (storage / name).mkdir(exist_ok=True)
             self._exports += self.export(number, name, squash=squash)
         self._settings = conf
-        source = Path(__file__).with_name("stale_handles.c")
-        subprocess.check_call(
-            ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", self._preload]
-        )
+        self._preload.write_bytes(_stale_handles_library())
 
     def export(
         self,

@@ -1,5 +1,6 @@
 """ONC RPC messages, credentials and record marking (RFC 5531)."""
 
+import struct
 from dataclasses import dataclass
 from functools import cached_property
 from io import BufferedIOBase
@@ -9,7 +10,7 @@ from .protocol import PROCEDURES, Procedure
 from .xdr import OPAQUE, STRING, U32, Array, Fields, Reader, Struct, XdrError
 
 LAST_FRAGMENT = 1 << 31
-AUTH_NONE, AUTH_SYS = 0, 1
+AUTH_NONE, AUTH_SYS, AUTH_KRB5 = 0, 1, 390003
 
 _CALL, _REPLY = 0, 1
 _ACCEPT_ERRORS = ("", "PROG_UNAVAIL", "PROG_MISMATCH", "PROC_UNAVAIL", "GARBAGE_ARGS", "SYSTEM_ERR")
@@ -17,16 +18,12 @@ _AUTH_ERRORS = ("OK", "BADCRED", "REJECTEDCRED", "BADVERF", "REJECTEDVERF", "TOO
 
 _AUTH = Struct(flavor=U32, body=OPAQUE)
 _AUTH_SYS = Struct(stamp=U32, machine=STRING, uid=U32, gid=U32, groups=Array(U32))
-_CALL_HEADER = Struct(
-    xid=U32,
-    direction=U32,
-    rpc_version=U32,
-    program=U32,
-    version=U32,
-    number=U32,
-    credential=_AUTH,
-    verifier=_AUTH,
-)
+_NO_AUTH = _AUTH.pack(None)
+# XID, direction, RPC version, program, version, procedure and the credential's flavor.
+_CALL_HEADER = struct.Struct(">7I")
+# XID, direction, MSG_ACCEPTED, an empty verifier and accept_stat.
+_ACCEPTED_HEADER = struct.Struct(">2I12xI")
+_SUCCESS = _ACCEPTED_HEADER.pack(0, _REPLY, 0)[4:]  # without the XID
 
 
 @dataclass(frozen=True)
@@ -73,24 +70,20 @@ class Call:
         return self.procedure.arguments.unpack(self.body)
 
     def pack(self) -> bytes:
-        header = Fields(
-            xid=self.xid,
-            direction=_CALL,
-            rpc_version=self.rpc_version,
-            program=self.procedure.program,
-            version=self.procedure.version,
-            number=self.procedure.number,
-            credential=vars(self.credential),
-        )
-        return _CALL_HEADER.pack(header) + self.body
+        procedure, credential = self.procedure, self.credential
+        key = procedure.program, procedure.version, procedure.number
+        header = _CALL_HEADER.pack(self.xid, _CALL, self.rpc_version, *key, credential.flavor)
+        return b"".join([header, OPAQUE.pack(credential.body), _NO_AUTH, self.body])
 
     @staticmethod
     def unpack(message: bytes) -> "Call":
         reader = Reader(message)
-        header = _CALL_HEADER.read(reader)
-        key = header.program, header.version, header.number
+        xid, _, _, program, version, number, flavor = reader.integers(_CALL_HEADER)
+        credential = Credential(flavor, OPAQUE.read(reader))
+        _AUTH.read(reader)  # the verifier
+        key = program, version, number
         procedure = PROCEDURES.get(key) or Procedure(str(key), *key)
-        return Call(header.xid, procedure, Credential(**vars(header.credential)), reader.rest())
+        return Call(xid, procedure, credential, reader.rest())
 
 
 def xid_of(message: bytes) -> int:
@@ -98,12 +91,13 @@ def xid_of(message: bytes) -> int:
 
 
 def pack_reply(xid: int, body: bytes, error: str = "") -> bytes:
-    accepted = U32.pack(0) + _AUTH.pack(None) + U32.pack(_ACCEPT_ERRORS.index(error))
-    return U32.pack(xid) + U32.pack(_REPLY) + accepted + body
+    return _ACCEPTED_HEADER.pack(xid, _REPLY, _ACCEPT_ERRORS.index(error)) + body
 
 
 def reply_body(message: bytes) -> bytes:
     """Returns the packed result in a reply. Raises RpcError if it holds none."""
+    if message.startswith(_SUCCESS, 4):
+        return message[_ACCEPTED_HEADER.size :]
     reader = Reader(message)
     _, direction, denied = (U32.read(reader) for _ in range(3))
     if direction != _REPLY:
@@ -120,10 +114,11 @@ def reply_body(message: bytes) -> bytes:
 
 def record(message: bytes, fragment_size: int | None = None) -> bytes:
     """Adds TCP record marks to a message."""
-    step = fragment_size or len(message) or 1
+    if not fragment_size:
+        return U32.pack(LAST_FRAGMENT | len(message)) + message
     fragments = []
-    for start in range(0, len(message) or 1, step):
-        end = min(start + step, len(message))
+    for start in range(0, len(message) or 1, fragment_size):
+        end = min(start + fragment_size, len(message))
         last = LAST_FRAGMENT if end == len(message) else 0
         fragments += [U32.pack(last | end - start), message[start:end]]
     return b"".join(fragments)
@@ -133,7 +128,7 @@ def read_record(stream: BufferedIOBase) -> bytes:
     """Returns the next message. Raises EOFError when the stream ends."""
     fragments = []
     while len(header := stream.read(4)) == 4:
-        last, size = divmod(U32.unpack(header), LAST_FRAGMENT)
+        last, size = divmod(int.from_bytes(header, "big"), LAST_FRAGMENT)
         fragments.append(stream.read(size))
         if len(fragments[-1]) < size:
             break

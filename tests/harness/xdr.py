@@ -4,6 +4,8 @@ Packing checks no maximum, so that tests can send what a real client would not, 
 is left out packs as zero, empty or absent. Unpacking is strict.
 """
 
+import itertools
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
@@ -22,9 +24,12 @@ class Fields(SimpleNamespace):
         """Yields this value and every struct within it."""
         yield self
         for value in vars(self).values():
-            for item in value if isinstance(value, list) else [value]:
-                if isinstance(item, Fields):
-                    yield from item.walk()
+            if isinstance(value, Fields):
+                yield from value.walk()
+            elif isinstance(value, list):
+                for item in value:
+                    if isinstance(item, Fields):
+                        yield from item.walk()
 
 
 class Reader:
@@ -37,7 +42,15 @@ class Reader:
         if end > len(self._data):
             raise XdrError(f"{size} bytes wanted at offset {start} of {len(self._data)}")
         self._at = end
-        return self._data[start:end][:size]
+        return self._data[start : start + size]
+
+    def integers(self, layout: struct.Struct) -> tuple[int, ...]:
+        try:
+            values = layout.unpack_from(self._data, self._at)
+        except struct.error as error:
+            raise XdrError(error) from None
+        self._at += layout.size
+        return values
 
     def rest(self) -> bytes:
         start, self._at = self._at, len(self._data)
@@ -63,19 +76,21 @@ class Type(ABC):
 
 class Unsigned(Type):
     def __init__(self, size: int, names: type[IntEnum] | None = None) -> None:
-        self._size = size
-        self._names = names
+        self.code = {4: "I", 8: "Q"}[size]  # in the format strings of the struct module
+        self.names = names
+        self._layout = struct.Struct(f">{self.code}")
 
     def pack(self, value: int | None) -> bytes:
-        return int(value or 0).to_bytes(self._size, "big")
+        return self._layout.pack(value or 0)
 
     def read(self, reader: Reader) -> int:
-        value = int.from_bytes(reader.take(self._size), "big")
-        return self._names(value) if self._names else value
+        (value,) = reader.integers(self._layout)
+        return self.names(value) if self.names else value
 
 
 U32 = BOOL = Unsigned(4)
 U64 = Unsigned(8)
+_FALSE, _TRUE = BOOL.pack(False), BOOL.pack(True)
 
 
 class Fixed(Type):
@@ -95,7 +110,7 @@ class Opaque(Type):
 
     def pack(self, value: bytes | None) -> bytes:
         value = value or b""
-        return U32.pack(len(value)) + value + bytes(-len(value) % 4)
+        return b"".join([U32.pack(len(value)), value, bytes(-len(value) % 4)])
 
     def read(self, reader: Reader) -> bytes:
         size = U32.read(reader)
@@ -123,7 +138,7 @@ class Maybe(Type):
         self._item = item
 
     def pack(self, value: Any) -> bytes:
-        return BOOL.pack(False) if value is None else BOOL.pack(True) + self._item.pack(value)
+        return _FALSE if value is None else _TRUE + self._item.pack(value)
 
     def read(self, reader: Reader) -> Any:
         return self._item.read(reader) if BOOL.read(reader) else None
@@ -158,8 +173,8 @@ class Chain(Type):
         self._item = item
 
     def pack(self, value: list[Any] | None) -> bytes:
-        links = (BOOL.pack(True) + self._item.pack(item) for item in value or [])
-        return b"".join(links) + BOOL.pack(False)
+        links = (_TRUE + self._item.pack(item) for item in value or [])
+        return b"".join(links) + _FALSE
 
     def read(self, reader: Reader) -> list[Any]:
         items = []
@@ -168,22 +183,50 @@ class Chain(Type):
         return items
 
 
-def _mapping(value: Fields | Mapping[str, Any] | None) -> dict[str, Any]:
-    return dict(vars(value) if isinstance(value, Fields) else value or {})
+def _mapping(value: Fields | Mapping[str, Any] | None) -> Mapping[str, Any]:
+    return vars(value) if isinstance(value, Fields) else value or {}
 
 
 class Struct(Type):
+    """Converts each run of integer fields in one step, as the scenarios spend much time here."""
+
     def __init__(self, **fields: Type) -> None:
-        self._fields = fields
+        self._names = frozenset(fields)
+        self._steps: list[tuple[list[str], struct.Struct | Type]] = []
+        codes = {
+            name: kind.code
+            for name, kind in fields.items()
+            if isinstance(kind, Unsigned) and not kind.names
+        }
+        for are_integers, run in itertools.groupby(fields, codes.__contains__):
+            names = list(run)
+            if are_integers:
+                layout = struct.Struct(">" + "".join(codes[name] for name in names))
+                self._steps.append((names, layout))
+            else:
+                self._steps += [([name], fields[name]) for name in names]
 
     def pack(self, value: Fields | Mapping[str, Any] | None) -> bytes:
         given = _mapping(value)
-        if unknown := given.keys() - self._fields.keys():
-            raise XdrError(f"no field {unknown} among {list(self._fields)}")
-        return b"".join(kind.pack(given.get(name)) for name, kind in self._fields.items())
+        if not self._names.issuperset(given):
+            raise XdrError(f"no field {given.keys() - self._names} among {sorted(self._names)}")
+        parts = []
+        for names, kind in self._steps:
+            if isinstance(kind, struct.Struct):
+                parts.append(kind.pack(*[given.get(name) or 0 for name in names]))
+            else:
+                parts.append(kind.pack(given.get(names[0])))
+        return b"".join(parts)
 
     def read(self, reader: Reader) -> Fields:
-        return Fields(**{name: kind.read(reader) for name, kind in self._fields.items()})
+        value = Fields()
+        fields = vars(value)
+        for names, kind in self._steps:
+            if isinstance(kind, struct.Struct):
+                fields.update(zip(names, reader.integers(kind)))
+            else:
+                fields[names[0]] = kind.read(reader)
+        return value
 
 
 VOID = Struct()
@@ -199,7 +242,7 @@ class Union(Type):
         self._other = other
 
     def pack(self, value: Fields | Mapping[str, Any] | None) -> bytes:
-        given = _mapping(value)
+        given = dict(_mapping(value))
         tag = given.pop(self._tag, 0)
         return self._kind.pack(tag) + self._arms.get(tag, self._other).pack(given)
 

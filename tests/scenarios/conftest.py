@@ -4,6 +4,8 @@
 """
 
 import contextlib
+import ctypes
+import gc
 import os
 import random
 import shutil
@@ -24,6 +26,18 @@ TOOLS = "cc ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare f
 def pytest_configure():
     """Restores SIGINT. A shell's `&` ignores it, and programs under test would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """Saves CPU time, of which the relays would spend much on memory management."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # Otherwise glibc maps, faults in and unmaps the pages of every large READ or WRITE.
+    m_trim_threshold, m_mmap_threshold, m_arena_max = -1, -3, -8
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(m_trim_threshold, 256 << 20)
+    mallopt(m_mmap_threshold, 32 << 20)
+    mallopt(m_arena_max, 1)
 
 
 def cannot_run(reason):
