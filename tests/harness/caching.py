@@ -13,7 +13,8 @@ from .conf import rule
 from .relay import Relay
 from .wait import outlast, wait_until
 
-FOREVER = rule("/data/sets", ttl="forever", dir_ttl="forever")
+TTLS_FOREVER = {"ttl": "forever", "dir_ttl": "forever"}
+FOREVER = rule("/data/sets", **TTLS_FOREVER)
 ONE_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
 
 

@@ -73,6 +73,13 @@ class Client:
         handle: bytes = self.ok(p.CREATE, dir=self.root, name=name, how=how).handle
         return handle
 
+    def rename(self, old: str, new: str) -> None:
+        """Both paths must have a directory part."""
+        (source, name), (target, to_name) = old.rsplit("/", 1), new.rsplit("/", 1)
+        self.ok(
+            p.RENAME, dir=self.find(source), name=name, to_dir=self.find(target), to_name=to_name
+        )
+
     def read(self, handle: bytes, size: int = MAX_TRANSFER) -> bytes:
         """Reads the whole file, in READs of `size` bytes."""
         content = bytearray()

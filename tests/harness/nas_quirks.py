@@ -86,6 +86,17 @@ class Clock:
             args.attrs.atime.time.seconds -= self._steps[-1][1]
 
 
+def answer_with(
+    relay: Relay, match: Match, body: bytes = b"", error: str = "", times: int | None = None
+) -> Rule:
+    """Answers matching calls with a packed result or an RPC error, in place of the NAS."""
+
+    def answer(message: Message, onward: Onward) -> None:
+        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body, error)))
+
+    return relay.calls.add(answer, match, times)
+
+
 def fail(relay: Relay, match: Match, status: p.Status, times: int | None = None) -> Rule:
     """Answers matching calls with an NFS error, without passing them to the NAS."""
 

@@ -23,6 +23,7 @@ from .wait import PATIENCE, wait_until
 
 PROGRAM = os.environ.get("NFSPLUS_ENGINE", "redis-server")
 SLOTS = 16384
+DATA_KEYS = "nfsplus:data:*"  # matches the keys of the shared tier's chunks
 
 _ports = itertools.cycle(range(7001, 8000))
 

@@ -1,6 +1,7 @@
-"""Limits on the descriptors and threads of a running daemon."""
+"""Takes resources away from a running daemon: descriptors, new threads, or a worker."""
 
 import contextlib
+import ctypes
 import itertools
 import os
 import resource
@@ -14,6 +15,9 @@ from .daemon import Daemon
 _AS_OTHER_USER = ["setpriv", "--reuid=61234", "--regid=61234", "--clear-groups"]
 _CAPABILITIES = "+net_bind_service,+dac_override"
 UNPRIVILEGED = [*_AS_OTHER_USER, f"--inh-caps={_CAPABILITIES}", f"--ambient-caps={_CAPABILITIES}"]
+
+_PTRACE_DETACH, _PTRACE_SEIZE, _PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+_WALL = 0x40000000  # waitpid() also waits for threads
 
 
 def lowest_free_descriptor(daemon: Daemon) -> int:
@@ -43,6 +47,21 @@ def no_more_threads(daemon: Daemon) -> Iterator[None]:
         yield
     finally:
         subprocess.run([*command, f"--nproc={soft}:"], capture_output=True)
+
+
+@contextlib.contextmanager
+def one_worker_frozen(daemon: Daemon) -> Iterator[None]:
+    """Stops one worker thread with ptrace during the block."""
+    threads = Path(f"/proc/{daemon.pid}/task").iterdir()
+    worker = next(int(path.name) for path in threads if "worker" in (path / "comm").read_text())
+    ptrace = ctypes.CDLL(None).ptrace
+    assert ptrace(_PTRACE_SEIZE, worker, None, None) == 0
+    try:
+        assert ptrace(_PTRACE_INTERRUPT, worker, None, None) == 0
+        os.waitpid(worker, _WALL)
+        yield
+    finally:
+        ptrace(_PTRACE_DETACH, worker, None, None)
 
 
 def cpu_seconds(daemon: Daemon) -> float:

@@ -78,6 +78,23 @@ def link(lab):
 
 
 @pytest.fixture
+def links(lab):
+    """Two links to one node that share their rules."""
+    return lab.bundle()
+
+
+@pytest.fixture
+def a(lab):
+    """With `b`, a link to each of two nodes of one NAS."""
+    return lab.link(lab.second_node)
+
+
+@pytest.fixture
+def b(lab):
+    return lab.link()
+
+
+@pytest.fixture
 def proxy(lab, link):
     """A daemon that exports /data over `link`."""
     return lab.proxy(export("/data", link))

@@ -9,20 +9,16 @@ from harness import rpc
 from harness.acls import get_acl, set_acl
 from harness.blocks import MIB
 from harness.conf import export, section
+from harness.nas_quirks import answer_with
 from harness.wait import wait_until
 from harness.xdr import U32
 
 SLOW, OTHER = rpc.user(1001, 100), rpc.user(1002, 200)
 
 
-def answer_with(link, procedure, status):
+def answer_with_status(link, procedure, status):
     """Answers in place of the NAS, with no attributes."""
-
-    def answer(message, onward):
-        body = U32.pack(status) + U32.pack(0)
-        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
-
-    return link.calls.add(answer, procedure)
+    return answer_with(link, procedure, U32.pack(status) + U32.pack(0))
 
 
 class Outage:
@@ -30,7 +26,7 @@ class Outage:
 
     def __init__(self, lab):
         self.link = lab.link(lab.other_nas)
-        answer_with(self.link, p.SETACL, p.Status.OK)  # Ganesha stores no ACL
+        answer_with_status(self.link, p.SETACL, p.Status.OK)  # Ganesha stores no ACL
         confs = export("/dead", self.link, path="/data", cache="no"), export("/data", lab.link())
         self.proxy = lab.proxy(*confs, buffers="8M", threads=1)
         self.nfs = self.proxy.mount()
@@ -108,7 +104,7 @@ def test_a_stop_leaves_waiting_calls_to_the_next_run(outage):
 
 @pytest.mark.parametrize("cache", ["no", "yes"])
 def test_a_limit_delays_acl_calls_and_holds_up_no_other_user(lab, nas, link, cache):
-    answer_with(link, p.SETACL, p.Status.OK)
+    answer_with_status(link, p.SETACL, p.Status.OK)
     for n in range(300):
         nas.put(f"/data/file{n}")
 
@@ -149,12 +145,14 @@ def test_every_getacl_that_overflows_a_limits_queue_is_answered(lab, link):
 @pytest.mark.slow
 def test_lasting_jukebox_from_the_nas_is_waited_out(link, nfs):
     file = nfs.create("file")
-    busy = [answer_with(link, procedure, p.Status.JUKEBOX) for procedure in (p.GETACL, p.SETACL)]
+    busy = [
+        answer_with_status(link, procedure, p.Status.JUKEBOX) for procedure in (p.GETACL, p.SETACL)
+    ]
     calls = get_acl(nfs, nfs.root), set_acl(nfs, file)
 
     # For any other procedure, the daemon passes the ninth JUKEBOX on to the client.
     wait_until(lambda: min(len(rule.met) for rule in busy) >= 9, "nine attempts")
     for rule in busy:
         rule.lift()
-    answer_with(link, p.SETACL, p.Status.OK)
+    answer_with_status(link, p.SETACL, p.Status.OK)
     assert [call.outcome() for call in calls] == ["OK", "OK"]

@@ -9,14 +9,8 @@ from harness.caching import FOREVER, nas_calls, no_nas_calls, wait_for_clock_tic
 from harness.client import succeeded
 from harness.conf import export
 from harness.ganesha import Ganesha
+from harness.nas_quirks import answer_with
 from harness.xdr import U32, Fields
-
-
-def answer_with(link, match, body=b"", error="", times=None):
-    def answer(message, onward):
-        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body, error)))
-
-    return link.calls.add(answer, match, times)
 
 
 def list_long(nfs):

@@ -155,13 +155,9 @@ def test_read_ahead_has_several_blocks_in_flight(lab, nas, link, meter):
 
 
 def test_a_failed_read_ahead_does_not_fail_the_reader(lab, nas, link, meter, nfs, rng):
-    def refuse(message, onward):
-        body = p.READ.result.pack({"status": Status.IO})
-        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
-
     content = rng.randbytes(4 * MIB)
     nas.put("/data/file", content)
-    ahead = link.calls.add(refuse, lambda c: c.procedure == p.READ and c.args.count > 128 * KIB)
+    ahead = fail(link, lambda c: c.procedure == p.READ and c.args.count > 128 * KIB, Status.IO)
     assert nfs.read(nfs.find("file"), 128 * KIB) == content
     assert ahead.met
 

@@ -4,12 +4,11 @@ import pytest
 
 from harness import protocol as p
 from harness import rpc, sockets
+from harness.blocks import MIB
 from harness.client import succeeded
 from harness.conf import export
 from harness.protocol import Status
 from harness.wait import wait_until
-
-MIB = 1 << 20
 
 
 def test_a_backlog_that_moves_is_slowed_not_refused(lab, nas, link, rng):

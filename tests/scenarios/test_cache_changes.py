@@ -25,13 +25,6 @@ def nfs(proxy):
     return proxy.mount().inside("sets")
 
 
-def rename(nfs, old, new):
-    (directory, name), (to_directory, to_name) = os.path.split(old), os.path.split(new)
-    nfs.ok(
-        p.RENAME, dir=nfs.find(directory), name=name, to_dir=nfs.find(to_directory), to_name=to_name
-    )
-
-
 CHANGES = [
     lambda nfs: nfs.inside("a").create("new"),
     lambda nfs: nfs.write(nfs.find("a/new"), 10, b"bytes"),
@@ -43,14 +36,14 @@ CHANGES = [
     lambda nfs: nfs.ok(p.SYMLINK, dir=nfs.find("a"), name="link", target="file"),
     lambda nfs: nfs.ok(p.MKNOD, dir=nfs.find("a"), name="fifo", what={"type": p.FIFO}),
     lambda nfs: nfs.ok(p.LINK, handle=nfs.find("a/new"), dir=nfs.find("b"), name="alias"),
-    lambda nfs: rename(nfs, "a/new", "b/alias"),
+    lambda nfs: nfs.rename("a/new", "b/alias"),
     lambda nfs: nfs.ok(p.REMOVE, dir=nfs.find("a"), name="new"),
-    lambda nfs: rename(nfs, "a/other", "a/file"),
-    lambda nfs: rename(nfs, "a/file", "b/file"),
-    lambda nfs: rename(nfs, "a/directory", "a/empty"),
-    lambda nfs: rename(nfs, "a/empty", "b/directory"),
+    lambda nfs: nfs.rename("a/other", "a/file"),
+    lambda nfs: nfs.rename("a/file", "b/file"),
+    lambda nfs: nfs.rename("a/directory", "a/empty"),
+    lambda nfs: nfs.rename("a/empty", "b/directory"),
     lambda nfs: nfs.ok(p.RMDIR, dir=nfs.find("a"), name="made"),
-    lambda nfs: rename(nfs, "b/file", "b/.nfs0001"),  # how Linux unlinks an open file
+    lambda nfs: nfs.rename("b/file", "b/.nfs0001"),  # how Linux unlinks an open file
     lambda nfs: nfs.ok(p.REMOVE, dir=nfs.find("b"), name=".nfs0001"),
 ]
 
@@ -76,7 +69,7 @@ def test_a_moved_directory_has_its_new_parent(nfs):
     directory = nfs.find("a/directory")
     assert nfs.lookup(directory, "..").handle == nfs.find("a")
     nfs.names(directory)
-    rename(nfs, "a/directory", "b/directory")
+    nfs.rename("a/directory", "b/directory")
     assert nfs.lookup(directory, "..").handle == nfs.find("b")
     assert nfs.entries(directory)[".."].fileid == nfs.attrs(nfs.find("b")).fileid
 

@@ -2,27 +2,25 @@
 
 import hashlib
 import hmac
-import json
-import shutil
 import struct
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import programs, rpc
+from harness import rpc
 from harness import protocol as p
 from harness.blocks import KIB, MIB, Dataset, Meter, cache
 from harness.client import NfsError
 from harness.caching import wait_until_cacheable
+from harness.commands import command
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
-from harness.redis import Redis, start_hosts, private_file, wait_for_redis
+from harness.redis import DATA_KEYS, Redis, private_file, start_hosts, wait_for_redis
 from harness.wait import outlast, wait_until
 from harness.xdr import Fields
 
 CHUNK = 159744
-DATA = "nfsplus:data:*"
 NO_MEMORY = cache(block_memory="1M")
 
 
@@ -57,7 +55,7 @@ def wait_stored(redis, count):
     """Waits until Redis has `count` values. Claims, which are one byte long, do not count."""
 
     def stored():
-        keys = [(node, node.run("KEYS", DATA)) for node in redis.primaries]
+        keys = [(node, node.run("KEYS", DATA_KEYS)) for node in redis.primaries]
         return [size for node, found in keys for size in node.run_all(("STRLEN", k) for k in found)]
 
     wait_until(lambda: sum(size > 1 for size in stored()) >= count, f"{count} values")
@@ -125,7 +123,7 @@ def test_small_random_reads_pass_the_tier_by(nas, redis, pair, meter):
     nas.put("/data/file", bytes(4 * MIB))
     nfs = pair[0].mount()
     nfs.ok(p.READ, handle=nfs.find("file"), offset=3 * MIB, count=4096)
-    assert (meter.total, redis.keys(DATA)) == (4096, [])
+    assert (meter.total, redis.keys(DATA_KEYS)) == (4096, [])
 
 
 def test_the_nas_still_decides_who_may_read(nas, redis, pair):
@@ -160,7 +158,7 @@ def test_a_write_that_leaves_the_times_alone_removes_its_chunks(
     wait_stored(redis, 8)
     content[MIB - 1 : MIB + 2] = b"new"
     proxies[writer].resume(nfs).write(file, MIB - 1, b"new", p.FILE_SYNC)
-    assert len(redis.keys(DATA)) == 6
+    assert len(redis.keys(DATA_KEYS)) == 6
     assert read(proxies[writer], "file") == read(proxies[2], "file") == content
 
 
@@ -200,7 +198,7 @@ def test_a_write_that_leaves_the_times_alone_is_noticed_by_any_host(
     assert reader.read(file) == b"old"
     wait_stored(redis, 1)
     nfs.write(file, 0, b"new", p.FILE_SYNC)
-    assert redis.keys(DATA) == []
+    assert redis.keys(DATA_KEYS) == []
 
 
 def test_storing_goes_on_after_replies_without_attributes(lab, nas, redis, link, meter):
@@ -218,7 +216,7 @@ def test_a_file_that_has_just_changed_is_not_stored(lab, nas, redis, link):
     nas.put("/data/file", b"young")
     (proxy,) = start_caught_up_hosts(lab, redis, 1, shared(link))
     assert read(proxy, "file") == b"young"
-    assert (cluster_stat(proxy, "stored_bytes"), redis.keys(DATA)) == (0, [])
+    assert (cluster_stat(proxy, "stored_bytes"), redis.keys(DATA_KEYS)) == (0, [])
 
 
 def test_format_1_of_a_key_and_a_value(lab, nas, redis, pair):
@@ -234,9 +232,9 @@ def test_format_1_of_a_key_and_a_value(lab, nas, redis, pair):
     digest = hmac.digest(secret, b"fleet\0data\0" + subject, hashlib.sha512)
     value = redis.run("GET", f"nfsplus:data:{{{digest[32:48].hex()}}}:0")
     assert value[0] == 1 and b"plain" not in value
-    command = ["openssl", "aes-256-ctr", "-K", digest[:32].hex()]
-    command += ["-iv", value[1:13].hex() + "00000002"]
-    assert subprocess.check_output(command, input=value[13:-16]) == b"in plain words"
+    decrypt = ["openssl", "aes-256-ctr", "-K", digest[:32].hex()]
+    decrypt += ["-iv", value[1:13].hex() + "00000002"]
+    assert subprocess.check_output(decrypt, input=value[13:-16]) == b"in plain words"
 
 
 @pytest.mark.parametrize(
@@ -247,13 +245,13 @@ def test_a_forged_value_is_a_miss_and_is_replaced(nas, redis, pair, meter, forge
     nas.put("/data/other", b"wrong")
     read(pair[0], "file")
     wait_stored(redis, 1)
-    (key,) = redis.keys(DATA)
+    (key,) = redis.keys(DATA_KEYS)
     read(pair[0], "other")
     wait_stored(redis, 2)
     value = redis.run("GET", key)
     forged = {
         "a flipped bit": value[:14] + bytes([value[14] ^ 1]) + value[15:],
-        "another file's": redis.run("GET", *set(redis.keys(DATA)) - {key}),
+        "another file's": redis.run("GET", *set(redis.keys(DATA_KEYS)) - {key}),
         "cut short": value[:-1],
         "a later format": b"\2" + value[1:],
     }[forgery]
@@ -339,7 +337,7 @@ def test_an_epoch_goes_on_while_a_node_is_killed_and_slots_are_moved(lab, nas, l
     run_epoch(dataset, mounts)
     wait_stored(redis, 150)
     source, target, victim = redis.nodes
-    slots = {source.run("CLUSTER", "KEYSLOT", key) for key in source.run("KEYS", DATA)}
+    slots = {source.run("CLUSTER", "KEYSLOT", key) for key in source.run("KEYS", DATA_KEYS)}
     with redis.moving(slots, source, target):
         assert dataset.hit_rate(mounts[0], meter) > 0.9
     assert dataset.hit_rate(mounts[1], meter) > 0.9
@@ -405,8 +403,7 @@ def test_a_new_dataset_replaces_an_idle_one_and_no_other_programs_keys(lab, nas,
 
 
 def warm(proxy, *options):
-    done = proxy.run("nfsplus", "--json", "warm", "--cluster", *options, "localhost:/data/set")
-    return done.returncode, json.loads(done.stdout)
+    return command(proxy, "warm", "--cluster", *options, "localhost:/data/set")
 
 
 def test_hosts_share_the_work_of_warming_the_tier(lab, nas, link, meter, rng):
@@ -464,10 +461,7 @@ def test_a_warm_up_says_why_it_cannot_use_the_tier(lab, nas, redis, link, pair):
         code, report = warm(proxy)
         assert code == 1 and cause in report["messages"][-1]
 
-    program = shutil.copy(programs.path_of("nfsplus"), pair[0].home)
-    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", program]
-    command = [*nobody, "-c", pair[0].conf_file, "warm", "--cluster", "localhost:/data/set"]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = pair[0].run_as_nobody("nfsplus", "warm", "--cluster", "localhost:/data/set")
     assert done.returncode == 1 and "only root" in done.stderr
 
     redis.kill()

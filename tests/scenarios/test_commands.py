@@ -11,6 +11,8 @@ import pytest
 
 from harness import programs, rpc
 from harness import protocol as p
+from harness.caching import FOREVER
+from harness.commands import command
 from harness.conf import export, section
 from harness.terminal import Terminal
 from harness.wait import PATIENCE, wait_until
@@ -21,19 +23,13 @@ NOBODY = 65534
 
 
 def start_proxy(lab, link, *more):
-    rule = section("rule sets", path="/data/sets", ttl="forever", dir_ttl="forever")
-    return lab.proxy(export("/data", link), rule, *more)
+    return lab.proxy(export("/data", link), FOREVER, *more)
 
 
 @pytest.fixture
 def proxy(lab, nas, link):
     nas.put("/data/sets/a/file", b"old")
     return start_proxy(lab, link)
-
-
-def command(proxy, *arguments):
-    done = proxy.run("nfsplus", "--json", *arguments)
-    return done.returncode, json.loads(done.stdout)
 
 
 def as_nobody(proxy, *arguments, groups="--clear-groups"):

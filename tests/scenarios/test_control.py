@@ -9,7 +9,8 @@ import socket
 import pytest
 
 from harness import protocol as p
-from harness.conf import export, rule
+from harness.caching import FOREVER
+from harness.conf import export
 from harness.wait import PATIENCE, wait_until
 
 ROOT, ALICE, EVE = 0, 1001, 1002
@@ -45,7 +46,7 @@ def connect(connect_many):
 
 @pytest.fixture
 def proxy(lab, link):
-    return lab.proxy(export("/data", link), rule("/data/sets", ttl="forever", dir_ttl="forever"))
+    return lab.proxy(export("/data", link), FOREVER)
 
 
 def line_of(**fields):

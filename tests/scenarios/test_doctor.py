@@ -3,17 +3,14 @@
 import contextlib
 import json
 import os
-import shutil
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import namespaces, programs
+from harness import namespaces
 from harness.conf import export, section
 from harness.namespaces import NetworkNamespace, run
-from harness.wait import PATIENCE
 
 SERVER, FIRST, SECOND = "198.18.0.9", "198.18.0.1", "198.18.0.2"
 LEVELS = ["ok", "skipped", "note", "warning", "problem"]
@@ -145,10 +142,7 @@ def test_a_running_daemon_as_an_ordinary_user(lab):
     daemon.wait_for(b, "down", reason="refused")
     sysctl("ip_unprivileged_port_start", 80)
 
-    command = [shutil.copy(programs.path_of("nfsplus"), daemon.home), "-c", daemon.conf_file]
-    nobody = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
-    words = [*command, "doctor", "--json"]
-    report = Report(subprocess.run(words, capture_output=True, timeout=PATIENCE, **nobody))
+    report = Report(daemon.run_as_nobody("nfsplus", "doctor", "--json"))
     assert report.levels("daemon") == report.levels("link", a.address) == ["ok"]
     assert report.text("link", b.address).startswith("problem: it is down")
     assert "without CAP_IPC_LOCK" in report.text("capabilities")

@@ -7,7 +7,6 @@ from harness import protocol as p
 from harness.conf import export
 
 REASON = "handle|fsid|file id|identity|another|differ"
-KRB5 = 390003
 
 
 def assert_only_the_nas_is_used(lab, proxy, *wrong_links):
@@ -72,9 +71,9 @@ def test_a_refused_mount_is_shown_and_tried_again(lab, link):
     assert proxy.mount().root
 
 
-@pytest.mark.parametrize("usable", [[], [KRB5, rpc.AUTH_SYS], [rpc.AUTH_NONE]], ids=str)
+@pytest.mark.parametrize("usable", [[], [rpc.AUTH_KRB5, rpc.AUTH_SYS], [rpc.AUTH_NONE]], ids=str)
 def test_an_export_that_wants_kerberos_is_rejected_until_it_takes_auth_sys(lab, link, usable):
-    offer = {"flavors": [KRB5]}
+    offer = {"flavors": [rpc.AUTH_KRB5]}
     link.replies.alter(lambda result: vars(result).update(offer), p.MNT)
     proxy = start_proxy(lab, link)
     proxy.wait_for(link, "rejected", reason="sec=sys")

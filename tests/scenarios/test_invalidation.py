@@ -5,13 +5,13 @@ import subprocess
 
 import pytest
 
-from harness import programs, rpc
+from harness import programs
 from harness import protocol as p
 from harness.acls import acl
 from harness.caching import nas_calls, epoch, no_nas_calls, populate, wait_until_cacheable
 from harness.client import NfsError, succeeded
 from harness.conf import export, rule, section
-from harness.nas_quirks import age_files, stop_clock
+from harness.nas_quirks import age_files, answer_with, stop_clock
 from harness.invalidation import STREAM, Peer
 from harness.redis import Redis
 from harness.wait import PATIENCE, wait_until
@@ -34,11 +34,6 @@ def reader(lab, redis):
     return Peer(lab, redis)
 
 
-def rename(nfs, source, target):
-    (dir, name), (to_dir, to_name) = (path.rsplit("/", 1) for path in (source, target))
-    nfs.ok(p.RENAME, dir=nfs.find(dir), name=name, to_dir=nfs.find(to_dir), to_name=to_name)
-
-
 def changes(nfs):
     """Returns changes for a directory with a/file, a/old, a/empty/, a/tree/leaf and b/."""
     truncating = {"mode": p.UNCHECKED, "attrs": {"size": 0}}
@@ -57,8 +52,8 @@ def changes(nfs):
         lambda: nfs.ok(p.REMOVE, dir=a(), name="old"),
         lambda: nfs.ok(p.RMDIR, dir=a(), name="empty"),
         lambda: nfs.ok(p.LINK, handle=nfs.find("a/file"), dir=a(), name="new"),
-        lambda: rename(nfs, "a/file", "a/old"),
-        lambda: rename(nfs, "a/tree", "b/tree"),
+        lambda: nfs.rename("a/file", "a/old"),
+        lambda: nfs.rename("a/tree", "b/tree"),
     ]
 
 
@@ -111,10 +106,7 @@ def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
     reader.wait_for_changes_from(writer)
     assert look() == b"new"
 
-    done = p.SETACL.result.pack({})
-    writer.link.calls.add(
-        lambda call, _: call.send_back(rpc.record(rpc.pack_reply(call.call.xid, done))), p.SETACL
-    )
+    answer_with(writer.link, p.SETACL, p.SETACL.result.pack({}))
     writer.nfs.ok(p.SETACL, handle=writer.nfs.find("file"), mask=1, access=acl(), default=acl())
     reader.wait_for_changes_from(writer)
     with nas_calls(reader.link) as calls:
@@ -126,7 +118,7 @@ def test_all_below_a_renamed_directory_is_checked(nas, writer, reader):
     leaf = nas.put("/data/a/tree/deep/leaf")
     handle = reader.nfs.find("a/tree/deep/leaf")
     leaf.write_bytes(b"edited")
-    rename(writer.nfs, "a/tree", "a/moved")
+    writer.nfs.rename("a/tree", "a/moved")
     reader.wait_for_changes_from(writer)
     assert reader.nfs.attrs(handle).size == 6
 
@@ -176,7 +168,7 @@ def test_a_checkpoint_is_a_few_entries_and_invalidates_nothing_else(nas, redis, 
     for _ in range(10):
         for pending in [out.start_write(file, offset, b"x") for offset in range(100)]:
             succeeded(pending)
-    rename(writer.nfs, "out/step", "out/done")
+    writer.nfs.rename("out/step", "out/done")
     assert writer.nfs.call(p.MKDIR, dir=writer.nfs.find("sets"), name="0").status == p.Status.EXIST
     reader.wait_for_changes_from(writer)
     assert redis.run("XLEN", STREAM) < 100

@@ -3,10 +3,10 @@
 import pytest
 
 from harness import protocol as p
+from harness.blocks import MIB
 from harness.conf import export
 from harness.wait import wait_until
 
-MIB = 1 << 20
 
 # Runs the command with a private, fake cgroup tree that has a memory limit at its root.
 IN_CGROUP = """

@@ -1,21 +1,17 @@
 """The HTTP listener: where it listens, /livez and /readyz, and clients that misbehave."""
 
 import contextlib
-import ctypes
-import os
 import select
 import socket
-from pathlib import Path
 
 import pytest
 
 from harness.conf import export
 from harness.prometheus import ADDRESS, PORT, Scrape, get
+from harness.resources import one_worker_frozen
 from harness.wait import PATIENCE, wait_until
 
 OK = (200, "ok\n")
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
-WAIT_FOR_THREADS = 0x40000000
 
 
 @pytest.fixture
@@ -123,21 +119,6 @@ def test_finished_clients_evict_no_idle_client(lab, proxy):
     assert {get("/livez") for _ in range(40)} == {OK}
     idle.sendall(b"GET /livez HTTP/1.1\r\n\r\n")
     assert rest_of(idle).endswith(b"ok\n")
-
-
-@contextlib.contextmanager
-def one_worker_frozen(proxy):
-    """As a debugger does it."""
-    threads = Path(f"/proc/{proxy.pid}/task").iterdir()
-    worker = next(int(path.name) for path in threads if "worker" in (path / "comm").read_text())
-    ptrace = ctypes.CDLL(None).ptrace
-    assert ptrace(PTRACE_SEIZE, worker, None, None) == 0
-    try:
-        assert ptrace(PTRACE_INTERRUPT, worker, None, None) == 0
-        os.waitpid(worker, WAIT_FOR_THREADS)
-        yield
-    finally:
-        ptrace(PTRACE_DETACH, worker, None, None)
 
 
 def test_a_trickling_client_is_dropped_and_a_stuck_worker_is_noticed(lab, link):

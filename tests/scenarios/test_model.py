@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pytest
 
 from harness.blocks import MIB, cache, restart_and_mount, stats, wait_loaded
-from harness.caching import populate
+from harness.caching import TTLS_FOREVER, populate
 from harness.conf import export, rule, section
 from harness.nas_quirks import age_files, stop_clock
 from harness.wait import outlast, wait_until
@@ -21,7 +21,6 @@ from model.run import Run, shuffle_traffic
 SEED = int(os.environ.get("MODEL_SEED", 1))
 ROUNDS = int(os.environ.get("MODEL_ROUNDS", 40))
 WEEK = 7 * 86400
-FOREVER = {"ttl": "forever", "dir_ttl": "forever"}
 
 
 @dataclass
@@ -37,15 +36,15 @@ class Setting:
 SETTINGS = {
     "ttl 0": Setting({}, age=WEEK, min_hits_per_round=0),
     "finite": Setting({"": {"ttl": "1d", "dir_ttl": "1s"}}, age=WEEK),
-    "forever": Setting({"": FOREVER}),
-    "squashed": Setting({"": FOREVER}, export="/squashed"),
+    "forever": Setting({"": TTLS_FOREVER}),
+    "squashed": Setting({"": TTLS_FOREVER}, export="/squashed"),
     "rules": Setting(
-        {"/sets": FOREVER, "/sets/live": {"cache": "no"}, "/work/a": {"ttl": "1h"}},
+        {"/sets": TTLS_FOREVER, "/sets/live": {"cache": "no"}, "/work/a": {"ttl": "1h"}},
         age=WEEK,
         min_hits_per_round=3,
     ),
-    "1M": Setting({"": FOREVER}, cache_full=True),
-    "restarts": Setting({"": FOREVER}, restarts=3),
+    "1M": Setting({"": TTLS_FOREVER}, cache_full=True),
+    "restarts": Setting({"": TTLS_FOREVER}, restarts=3),
 }
 
 
@@ -78,7 +77,7 @@ def test_the_answers_are_those_of_the_nas(lab, nas, name):
     conf = [export(setting.export, links, routing="round-robin", link_timeout="30s")]
     conf += [rule(f"{setting.export}/top{path}", **keys) for path, keys in setting.rules.items()]
     if setting.cache_full:
-        conf += [rule("/data/top-heavy", **FOREVER), section("cache", metadata_memory="1M")]
+        conf += [rule("/data/top-heavy", **TTLS_FOREVER), section("cache", metadata_memory="1M")]
     if setting.age:
         age_files(links.links[0], setting.age)
     proxy = lab.proxy(*conf, threads=3)
@@ -116,7 +115,7 @@ def test_the_data_is_that_of_the_nas(lab, nas, name):
     if name == "frozen times":
         stop_clock(links.links[0])
     age_files(links.links[0])
-    trust = {} if name == "ttl 0" else FOREVER
+    trust = {} if name == "ttl 0" else TTLS_FOREVER
     conf = [export("/data", links, routing="round-robin", link_timeout="30s", **trust)]
     conf += [rule(f"/data/top/{tier}", tier=tier) for tier in ("memory", "disk")]
     conf += [cache(lab.disk(), lab.disk(), block_memory="6M", disk_size="16M")]

@@ -1,21 +1,18 @@
 """The NAS's mountd decides what a path mounts."""
 
-import json
 import os
 
 import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.caching import nas_calls, no_nas_calls
+from harness.caching import TTLS_FOREVER, nas_calls, no_nas_calls
 from harness.client import NfsError, succeeded
+from harness.commands import command_ok
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, fail, mount_only
 from harness.protocol import Status
 from harness.wait import outlast, wait_until
-
-KRB5 = 390003
-FOREVER = {"ttl": "forever", "dir_ttl": "forever"}
 
 
 def mnt_of(path):
@@ -24,12 +21,6 @@ def mnt_of(path):
 
 def status_of_mount(proxy, path):
     return proxy.connect().call(p.MNT, path=path).status
-
-
-def run(proxy, *arguments):
-    done = proxy.run("nfsplus", "--json", *arguments)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)
 
 
 @pytest.fixture
@@ -63,7 +54,7 @@ def test_a_nested_export_is_mounted_and_not_the_directory_below_it(lab, nas, nes
 
 
 def test_a_read_only_export_shares_no_permission_with_its_parent(lab, nested):
-    proxy = lab.proxy(export("/data", nested, **FOREVER))
+    proxy = lab.proxy(export("/data", nested, **TTLS_FOREVER))
     writable, frozen = proxy.mount().inside("sets/frozen"), proxy.mount("/data/sets/frozen")
     direct = lab.direct("/data/sets/frozen", nested.node)
 
@@ -83,7 +74,7 @@ def test_a_read_only_export_shares_no_permission_with_its_parent(lab, nested):
 
 @pytest.mark.parametrize("restart", ["never", "stop", "kill"])
 def test_a_nested_export_has_the_rules_of_its_path(lab, nested, restart):
-    proxy = lab.proxy(export("/data", nested), rule("/data/sets/child/inner", **FOREVER))
+    proxy = lab.proxy(export("/data", nested), rule("/data/sets/child/inner", **TTLS_FOREVER))
     child = proxy.mount("/data/sets/child")
     if restart != "never":
         (saved,) = proxy.state_dir.glob("exports/*.json")
@@ -113,31 +104,31 @@ def test_a_nested_export_goes_to_the_servers_of_its_rule(lab, nested, cache):
 
 @pytest.mark.parametrize("command", ["refresh", "drop"])
 def test_commands_reach_a_nested_export_from_above_and_within(lab, nas, nested, command):
-    proxy = lab.proxy(export("/data", nested, **FOREVER))
+    proxy = lab.proxy(export("/data", nested, **TTLS_FOREVER))
     child = proxy.mount("/data/sets/child")
     sample = child.find("inner/sample")
     for size, path in enumerate(["", "/sets", "/sets/child", "/sets/child/inner/sample"]):
         nas.put("/more/inner/sample", bytes(size))
         assert child.attrs(sample).size != size
-        run(proxy, command, f"localhost:/data{path}")
+        command_ok(proxy, command, f"localhost:/data{path}")
         assert child.attrs(child.find("inner/sample")).size == size
-    run(proxy, command, "localhost:/data/sets/frozen")
+    command_ok(proxy, command, "localhost:/data/sets/frozen")
     with no_nas_calls(nested):
         child.attrs(sample)
 
 
 def test_a_refresh_covers_both_handles_of_a_directory(lab, nas, nested):
-    proxy = lab.proxy(export("/data", nested, **FOREVER))
+    proxy = lab.proxy(export("/data", nested, **TTLS_FOREVER))
     mounts = [proxy.mount().inside("sets/frozen"), proxy.mount("/data/sets/frozen")]
     assert [nfs.read(nfs.find("file")) for nfs in mounts] == [b"gold"] * 2
     nas.put("/data/sets/frozen/file", b"silver")
-    run(proxy, "refresh", "localhost:/data/sets/frozen")
+    command_ok(proxy, "refresh", "localhost:/data/sets/frozen")
     assert [nfs.read(nfs.find("file")) for nfs in mounts] == [b"silver"] * 2
 
 
 def test_warming_a_nested_export_before_it_is_mounted(lab, nested):
-    proxy = lab.proxy(export("/data", nested, **FOREVER))
-    run(proxy, "warm", "localhost:/data/sets/child/inner")
+    proxy = lab.proxy(export("/data", nested, **TTLS_FOREVER))
+    command_ok(proxy, "warm", "localhost:/data/sets/child/inner")
     inner = proxy.mount("/data/sets/child/inner")
     with no_nas_calls(nested):
         assert inner.read(inner.find("sample")) == b"sample"
@@ -148,9 +139,9 @@ def test_warming_a_nested_export_whose_identity_has_changed(lab, nested):
     proxy.mount("/data/sets/child")
     node = nested.node
     node.serve(node.export(1, "data"), node.export(12, "data/sets/child", path="more"))
-    proxy.restart(export("/data", nested, **FOREVER))
+    proxy.restart(export("/data", nested, **TTLS_FOREVER))
     proxy.wait_all_up()
-    run(proxy, "warm", "localhost:/data/sets/child")
+    command_ok(proxy, "warm", "localhost:/data/sets/child")
     child = proxy.mount("/data/sets/child")
     with no_nas_calls(nested):
         assert child.read(child.find("inner/sample")) == b"sample"
@@ -161,11 +152,11 @@ def test_a_directory_that_the_squashed_root_may_not_reach(lab, nas, link):
     nas.path("/squashed/private").chmod(0o700)
     os.chown(nas.path("/squashed/private"), 1001, 1001)
     age_files(link)
-    proxy = lab.proxy(export("/squashed", link), rule("/squashed/private/open", **FOREVER))
+    proxy = lab.proxy(export("/squashed", link), rule("/squashed/private/open", **TTLS_FOREVER))
     direct = lab.direct("/squashed/private/open")
     nfs = proxy.mount("/squashed/private/open")
     assert nfs.attrs(nfs.root).fileid == direct.attrs(direct.root).fileid
-    run(proxy, "warm", "localhost:/squashed/private/open")
+    command_ok(proxy, "warm", "localhost:/squashed/private/open")
     with no_nas_calls(link):
         assert nfs.read(nfs.find("file")) == b"text"
 
@@ -221,7 +212,9 @@ def test_without_an_export_list_a_refusal_stands(nas, link, proxy):
 
 def test_a_path_that_wants_kerberos_is_refused(nas, link, proxy):
     nas.put("/data/directory/file")
-    link.replies.alter(lambda result: setattr(result, "flavors", [KRB5]), mnt_of("/data/directory"))
+    link.replies.alter(
+        lambda result: setattr(result, "flavors", [rpc.AUTH_KRB5]), mnt_of("/data/directory")
+    )
     assert status_of_mount(proxy, "/data/directory") == Status.ACCES
 
 
@@ -275,7 +268,9 @@ def test_mountd_restarts_on_another_port(lab):
 def test_in_an_outage_only_what_is_cached_for_ever_is_mounted_again(lab, nas, link):
     for name in ("sets/old", "sets/new", "sets/refused", "live"):
         nas.put(f"/data/{name}/file")
-    proxy = lab.proxy(export("/data", link, link_timeout="200ms"), rule("/data/sets", **FOREVER))
+    proxy = lab.proxy(
+        export("/data", link, link_timeout="200ms"), rule("/data/sets", **TTLS_FOREVER)
+    )
     roots = {
         name: proxy.mount(f"/data/{name}").root for name in ("sets/old", "sets/refused", "live")
     }

@@ -7,10 +7,10 @@ import pytest
 
 from harness import nas_quirks
 from harness import protocol as p
+from harness.blocks import MIB
 from harness.conf import export
 from harness.protocol import Status
 
-MIB = 1 << 20
 
 # The daemon replaces these fields, or they change with other activity on the disk.
 INCOMPARABLE = {"handle", "fsid", "verifier", "atime", "fbytes", "abytes", "ffiles", "afiles"}

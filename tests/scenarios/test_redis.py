@@ -17,11 +17,10 @@ from harness.authority import Authority
 from harness.blocks import MIB, Dataset
 from harness.conf import export, section
 from harness.prometheus import ADDRESS, Scrape, get
-from harness.redis import SLOTS, Redis, private_file, wait_for_redis
+from harness.redis import DATA_KEYS, SLOTS, Redis, private_file, wait_for_redis
 from harness.wait import PATIENCE, wait_until
 
 MANUAL = Path(__file__).parents[2] / "doc/redis.md"
-DATA = "nfsplus:data:*"
 LOCAL_CERT_NAMES = "IP:127.0.0.1"
 LONG_TIMEOUT = "10s"  # long enough for a heavily loaded machine
 
@@ -137,7 +136,7 @@ def test_the_manuals_user_has_all_the_rights_that_are_needed(lab, start_host):
     host = start_host(redis)
     dataset = host.dataset(12)
     host.wait_until_shared(dataset)
-    source, target = sorted(redis.nodes, key=lambda node: -len(node.run("KEYS", DATA)))
+    source, target = sorted(redis.nodes, key=lambda node: -len(node.run("KEYS", DATA_KEYS)))
     with redis.moving(redis.used_slots(source), source, target):
         host.wait_until_shared(dataset)
         host.dataset()
@@ -375,7 +374,7 @@ def test_slots_that_move_are_followed(lab, start_host, announces):
     dataset = host.dataset(32)
     host.wait_until_shared(dataset)
     assert (host.cluster["mode"], host.cluster["redirects"]) == ("cluster", 0)
-    moved, slots = len(source.run("KEYS", DATA)), redis.used_slots(source)
+    moved, slots = len(source.run("KEYS", DATA_KEYS)), redis.used_slots(source)
     with redis.moving(slots, source, target):
         host.wait_until_shared(dataset)
         assert host.cluster["redirects"] >= moved > 0
@@ -392,8 +391,8 @@ def test_a_cluster_of_three_goes_on_without_a_node_and_then_with_its_replica(lab
     host = start_host(redis, servers=victim)
     dataset = host.dataset(48)
     host.wait_until_shared(dataset)
-    lost = len(victim.run("KEYS", DATA))
-    wait_until(lambda: len(replica.run("KEYS", DATA)) == lost, "the replica to have it all")
+    lost = len(victim.run("KEYS", DATA_KEYS))
+    wait_until(lambda: len(replica.run("KEYS", DATA_KEYS)) == lost, "the replica to have it all")
     victim.kill()
     host.wait_for("down", "")
     assert host.cluster["state"] == "degraded" and f"{victim} is down" in host.warnings
@@ -427,7 +426,7 @@ def test_a_reload_takes_a_new_key_and_holds_back_new_servers(lab, start_host):
     redis.key_file.write_text("AB" * 32 + "\r\n")
     assert "servers" in host.reload(servers="127.0.0.1:1").stdout
     host.wait_until_shared(dataset)
-    assert len(redis.keys(DATA)) == 2 * len(dataset.files)
+    assert len(redis.keys(DATA_KEYS)) == 2 * len(dataset.files)
 
 
 def test_joining_and_leaving_the_cluster_wait_for_a_restart(lab, link, start_host):

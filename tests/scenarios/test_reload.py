@@ -5,15 +5,13 @@ import contextlib
 import json
 import os
 import random
-import shutil
 import signal
 import socket
-import subprocess
 import threading
 
 import pytest
 
-from harness import client, programs, rpc
+from harness import client, rpc
 from harness import protocol as p
 from harness.blocks import KIB, MIB, Dataset, cache, stats, wait_loaded, wait_written
 from harness.conf import export, rule, section
@@ -325,9 +323,7 @@ def test_what_needs_a_restart_is_named_and_the_rest_applied(lab, link, proxy):
 
 @pytest.mark.parametrize("command", [["reload"], ["drain", "::1"], ["resume", "::1"]])
 def test_only_root_changes_the_daemon(proxy, command):
-    become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    ours = [shutil.copy(programs.path_of("nfsplus"), proxy.home), "-c", proxy.conf_file, *command]
-    done = subprocess.run([*become, *ours], capture_output=True, text=True)
+    done = proxy.run_as_nobody("nfsplus", *command)
     assert done.returncode == 1 and "only root" in done.stderr
 
 

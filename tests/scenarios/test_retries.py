@@ -68,11 +68,6 @@ def data(nas):
 
 
 @pytest.fixture
-def links(lab):
-    return lab.bundle()
-
-
-@pytest.fixture
 def proxy(lab, links, data):
     return lab.proxy(export("/data", links, link_timeout="30s", write_fence="100ms"))
 

@@ -6,7 +6,6 @@ import pytest
 
 from harness import nas_quirks
 from harness import protocol as p
-from harness import rpc
 from harness.client import succeeded
 from harness.conf import export
 from harness.relay import Bundle
@@ -180,11 +179,7 @@ def test_a_slice_that_writes_nothing_ends_the_count(links, nfs, data, offset):
 
 
 def fail_at(links, procedure, offset, status, times=None):
-    def answer(message, onward):
-        body = procedure.result.pack({"status": status})
-        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
-
-    return links.calls.add(answer, at(procedure, offset), times)
+    return nas_quirks.fail(links, at(procedure, offset), status, times)
 
 
 @each_place

@@ -1,15 +1,12 @@
 """nfsplus-status: its table, its JSON and its exit codes."""
 
 import json
-import shutil
-import subprocess
 
 import pytest
 
-from harness import programs
 from harness import protocol as p
 from harness.conf import export
-from harness.wait import PATIENCE, wait_until
+from harness.wait import wait_until
 
 COLUMNS = "SERVER LOCAL STATE RTT READ WRITE CALLS/S QUEUE SINCE".split()
 FIELDS = "server local state reason since_s rtt_ms in_flight calls errors bytes_read bytes_written"
@@ -85,8 +82,6 @@ def test_counters_add_up_over_all_threads(lab, link):
 
 
 def test_any_user_may_ask(proxy):
-    program = shutil.copy(programs.path_of("nfsplus-status"), proxy.home)
-    command = [program, "-c", proxy.conf_file, "--json"]
-    nobody = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
-    output = subprocess.check_output(command, timeout=PATIENCE, **nobody)
-    assert json.loads(output)["exports"][0]["name"] == "/data"
+    done = proxy.run_as_nobody("nfsplus-status", "--json")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["exports"][0]["name"] == "/data"

@@ -7,11 +7,6 @@ from harness.conf import export
 
 
 @pytest.fixture
-def links(lab):
-    return lab.bundle()
-
-
-@pytest.fixture
 def proxy(lab, links):
     return lab.proxy(export("/data", links, link_timeout="30s", write_fence="100ms"), threads=2)
 

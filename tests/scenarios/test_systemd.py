@@ -1,19 +1,13 @@
 """The daemon's sd_notify messages, received on a socket that stands in for systemd."""
 
 import contextlib
-import ctypes
-import os
 import socket
-from pathlib import Path
 
 import pytest
 
 from harness.conf import export
-from harness.resources import descriptor_limit
+from harness.resources import descriptor_limit, one_worker_frozen
 from harness.wait import PATIENCE, wait_until
-
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
-WAIT_ALL = 0x40000000
 
 
 class Systemd:
@@ -37,28 +31,9 @@ class Systemd:
 
 
 @pytest.fixture
-def links(lab):
-    return lab.bundle()
-
-
-@pytest.fixture
 def systemd(lab, links):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         yield Systemd(lab.daemon(export("/data", links), threads=2), listener)
-
-
-@contextlib.contextmanager
-def one_worker_frozen(daemon):
-    tasks = Path(f"/proc/{daemon.pid}/task").iterdir()
-    worker = next(int(task.name) for task in tasks if "work" in (task / "comm").read_text())
-    ptrace = ctypes.CDLL(None).ptrace
-    assert ptrace(PTRACE_SEIZE, worker, None, None) == 0
-    assert ptrace(PTRACE_INTERRUPT, worker, None, None) == 0
-    os.waitpid(worker, WAIT_ALL)
-    try:
-        yield
-    finally:
-        ptrace(PTRACE_DETACH, worker, None, None)
 
 
 def test_it_says_when_it_serves_and_when_it_stops(systemd):

@@ -13,12 +13,12 @@ import pytest
 from harness import namespaces, rpc
 from harness import protocol as p
 from harness.authority import Authority, openssl
+from harness.blocks import MIB
 from harness.client import NfsError, succeeded
 from harness.conf import export
 from harness.gate import server_context
 from harness.wait import PATIENCE, wait_until
 
-MIB = 1 << 20
 RPC_TLS_SERVER = "1.3.6.1.5.5.7.3.34"
 
 

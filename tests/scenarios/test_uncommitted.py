@@ -7,21 +7,10 @@ import pytest
 from harness import nas_quirks
 from harness import protocol as p
 from harness import rpc
+from harness.blocks import MIB
 from harness.client import succeeded
 from harness.conf import export
 from harness.wait import wait_until
-
-MIB = 1 << 20
-
-
-@pytest.fixture
-def a(lab):
-    return lab.link(lab.second_node)
-
-
-@pytest.fixture
-def b(lab):
-    return lab.link()
 
 
 @pytest.fixture

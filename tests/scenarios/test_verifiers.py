@@ -12,16 +12,6 @@ BLOCK = 1 << 16
 
 
 @pytest.fixture
-def a(lab):
-    return lab.link(lab.second_node)
-
-
-@pytest.fixture
-def b(lab):
-    return lab.link()
-
-
-@pytest.fixture
 def proxy(lab, a, b):
     return lab.proxy(export("/data", a, b, routing="round-robin", link_timeout="1s"), threads=4)
 

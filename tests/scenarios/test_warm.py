@@ -11,20 +11,20 @@ import pytest
 
 from harness import blocks, nas_quirks, programs, rpc
 from harness import protocol as p
+from harness.blocks import MIB
 from harness.caching import FOREVER
+from harness.commands import command
 from harness.conf import export, section
 from harness.wait import PATIENCE, wait_until
 
 SETS = "localhost:/data/sets"
 A, B = SETS + "/a", SETS + "/b"
-NOBODY = 65534
-M = 1 << 20
 
 
 @pytest.fixture
 def files(nas, link, rng):
     nas_quirks.age_files(link)
-    sizes = {"a/empty": 0, "a/small": 100, "a/deep/block": M, "a/shard": 3 * M + 5, "b/x": 5000}
+    sizes = {"a/empty": 0, "a/small": 100, "a/deep/block": MIB, "a/shard": 3 * MIB + 5, "b/x": 5000}
     contents = {name: rng.randbytes(size) for name, size in sizes.items()}
     for name, content in contents.items():
         nas.put(f"/data/sets/{name}", content)
@@ -40,16 +40,8 @@ def proxy(lab, link, files, tmp_path):
     return start_proxy(lab, link, dirs=tmp_path / "cache", min_free="1M")
 
 
-def command(proxy, *arguments):
-    done = proxy.run("nfsplus", "--json", *arguments)
-    return done.returncode, json.loads(done.stdout)
-
-
 def as_nobody(proxy, *arguments):
-    program = shutil.copy(programs.path_of("nfsplus"), proxy.home)
-    become = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-    words = [*become, program, "-c", proxy.conf_file, "--json", *arguments]
-    done = subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE)
+    done = proxy.run_as_nobody("nfsplus", "--json", *arguments)
     return done.returncode, json.loads(done.stdout)
 
 
@@ -61,7 +53,7 @@ def tags(proxy):
     return [pin["tag"] for dataset in datasets(proxy).values() for pin in dataset["pins"]]
 
 
-def share(proxy, path):
+def cached_share(proxy, path):
     return command(proxy, "warm", "--check", path)[1]["cached_share"]
 
 
@@ -102,18 +94,18 @@ def test_the_blocks_of_one_file_are_in_flight_together(proxy, link):
     assert datasets(proxy)["/data/sets/a/shard"]["loading"]
     held.lift()
     proxy.wait_for_log("warm-up of /data/sets/a/shard for uid 0 is done")
-    assert share(proxy, A + "/shard") == 1
+    assert cached_share(proxy, A + "/shard") == 1
 
 
 def test_what_cannot_fit_is_refused_before_it_is_fetched(lab, nas, link, files):
     with nas.put("/data/sets/b/huge").open("wb") as huge:
-        huge.truncate(29 * M)
+        huge.truncate(29 * MIB)
     proxy = start_proxy(lab, link, block_memory="32M")
     held = link.replies.hold(p.READ)
     assert command(proxy, "warm", "--pin=a", "--background", A)[0] == 0
     code, summary = command(proxy, "warm", "--pin=b", "--background", B)
     assert (code, summary["misfit"]["setting"]) == (4, "block_memory")
-    assert summary["misfit"]["pinned_bytes"] >= 4 * M and "29M" in summary["messages"][0]
+    assert summary["misfit"]["pinned_bytes"] >= 4 * MIB and "29M" in summary["messages"][0]
     held.lift()
     proxy.wait_for_log("is done")
     assert list(datasets(proxy)) == ["/data/sets/a"]
@@ -123,12 +115,17 @@ def test_what_cannot_fit_is_refused_before_it_is_fetched(lab, nas, link, files):
 def test_a_warm_up_evicts_what_is_not_pinned(lab, nas, link, files):
     for name in "cd":
         with nas.put(f"/data/sets/{name}").open("wb") as file:
-            file.truncate(18 * M)
+            file.truncate(18 * MIB)
     proxy = start_proxy(lab, link, block_memory="32M")
     assert command(proxy, "warm", "--pin", A)[0] == 0
     for name in "cd":
         assert command(proxy, "warm", f"{SETS}/{name}")[0] == 0
-    assert share(proxy, A) == share(proxy, SETS + "/d") == 1 > share(proxy, SETS + "/c")
+    assert (
+        cached_share(proxy, A)
+        == cached_share(proxy, SETS + "/d")
+        == 1
+        > cached_share(proxy, SETS + "/c")
+    )
 
 
 def test_a_prolog_and_an_epilog_on_a_squashed_export(lab, nas, link):
@@ -186,9 +183,9 @@ def test_a_pin_belongs_to_whoever_made_it(proxy):
     assert as_nobody(proxy, "warm", "--pin=own", B)[0] == 0
     code, summary = as_nobody(proxy, "drop", SETS)
     assert code == 0 and "others have pinned" in summary["messages"][0]
-    assert (share(proxy, A), share(proxy, B), tags(proxy)) == (1, 0, ["roots"])
+    assert (cached_share(proxy, A), cached_share(proxy, B), tags(proxy)) == (1, 0, ["roots"])
     assert command(proxy, "drop", SETS)[0] == 0
-    assert share(proxy, A) == 0 and not datasets(proxy)
+    assert cached_share(proxy, A) == 0 and not datasets(proxy)
 
 
 def test_drop_of_a_file_and_of_a_directory_that_is_gone(proxy, nas, files):
@@ -244,7 +241,7 @@ def test_a_slot_that_is_used_again_starts_empty(proxy):
     assert aside.read_text() == "{" and aside.name in proxy.log
     assert command(proxy, "warm", "--pin", B)[0] == 0
     assert as_nobody(proxy, "drop", A)[0] == 0
-    assert share(proxy, A) == 0
+    assert cached_share(proxy, A) == 0
     assert (proxy.state_dir / "datasets.json").stat().st_mode & 0o777 == 0o600
 
 
