@@ -93,6 +93,7 @@ def test_a_local_address_that_appears_late(lab):
     proxy.wait_for(link, "up")
 
 
+@pytest.mark.threaded
 def test_a_host_name_that_resolves_late(lab, link):
     proxy = lab.daemon(export("/data", "nas.test"))
     proxy.start()

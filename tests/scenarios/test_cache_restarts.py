@@ -112,6 +112,7 @@ def test_a_damaged_file_means_a_cold_cache_and_one_line(lab, nas, proxy, nfs, na
     assert "starts cold" in line and f"{saved}:" in line
 
 
+@pytest.mark.threaded
 def test_a_change_made_while_it_is_saving_is_not_forgotten(lab, link, proxy, nfs):
     file, directory = nfs.find("file"), nfs.find("a")
     held = link.calls.hold(lambda call: call.procedure in (p.WRITE, p.MKDIR))

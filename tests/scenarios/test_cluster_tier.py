@@ -431,6 +431,7 @@ def test_hosts_share_the_work_of_warming_the_tier(lab, nas, link, meter, rng):
     assert read(proxies[2], "set/shard") == shard and meter.take() == 0
 
 
+@pytest.mark.threaded
 def test_a_warm_up_in_the_background_fills_the_tier(nas, redis, pair):
     Dataset(nas, "set", 10)
     code, report = warm(pair[0], "--background")

@@ -162,6 +162,7 @@ def test_a_tree_that_does_not_fit(lab, nas, link):
     assert any("metadata_memory" in warning for warning in status["warnings"])
 
 
+@pytest.mark.threaded
 def test_a_timeout_cancels_the_task(proxy, link):
     held = link.replies.hold(p.READDIRPLUS)
     assert command(proxy, *WARM, "--timeout", "1s", SETS)[0] == 5
@@ -172,6 +173,7 @@ def test_a_timeout_cancels_the_task(proxy, link):
     assert link.count(p.READDIRPLUS) == 1
 
 
+@pytest.mark.threaded
 def test_tasks_are_bounded_and_end_with_the_daemon(proxy, link):
     link.replies.hold(p.READDIRPLUS)
     with contextlib.ExitStack() as stack:

@@ -127,6 +127,7 @@ def test_idle_and_dripping_clients_are_disconnected_but_a_command_is_not(connect
     assert outcome(running)["result"]["notes"] == []
 
 
+@pytest.mark.threaded
 def test_a_flood_of_connections_evicts_only_those_of_the_same_user(
     proxy, connect, connect_many, nas, link
 ):

@@ -150,6 +150,7 @@ def test_the_cache_goes_stale_with_the_old_root_and_serves_the_new(lab, link, ch
         assert new.attrs(new.find("file")).size == 4
 
 
+@pytest.mark.threaded
 def test_node_by_node(lab, changed):
     a, b = lab.links(2)
     proxy = lab.proxy(data_export(a, b, routing="round-robin"))

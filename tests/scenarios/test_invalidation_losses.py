@@ -83,6 +83,7 @@ def test_a_restart_without_redis_checks_everything(redis, reader):
         reader.has_rechecked()
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("loss", [("XTRIM", STREAM, "MAXLEN", 1), ("DEL", STREAM)])
 def test_a_gap_has_the_host_check_everything(redis, writer, reader, loss):
     reader.allow("-xrange")

@@ -107,6 +107,7 @@ def test_locks_work_while_descriptors_have_run_out(hosts):
     assert "rpcbind is not running" not in hosts.proxy.log
 
 
+@pytest.mark.threaded
 @pytest.mark.parametrize("release", ["unlock", "downgrade"])
 def test_a_lock_stays_while_an_abandoned_write_may_still_land(not_started, release):
     hosts = not_started.start(routing="round-robin")
@@ -175,6 +176,7 @@ def test_a_lock_goes_out_with_its_callers_credential(hosts):
     assert (lock.args.lock.caller, lock.args.state) == ("node7", 3)
 
 
+@pytest.mark.threaded
 def test_a_waiter_is_woken_when_the_lock_is_free(hosts):
     here, there = hosts.here(), hosts.there()
     assert there.lock() == "GRANTED"
@@ -644,6 +646,7 @@ def test_an_nfs_server_that_starts_later_gets_the_entry(hosts):
     assert hosts.listed_port() == hosts.lockd.port
 
 
+@pytest.mark.threaded
 def test_locks_are_served_once_rpcbind_runs(lab):
     link = lab.link(ports=LINK_PORTS)
     proxy = lab.proxy(export("/data", link, **EXPORT_PORTS), lock_port=LOCK_PORT)

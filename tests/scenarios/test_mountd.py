@@ -290,6 +290,7 @@ def test_in_an_outage_only_what_is_cached_for_ever_is_mounted_again(lab, nas, li
     assert all(succeeded(mounting).handle for mounting in waiting)
 
 
+@pytest.mark.threaded
 def test_stopping_while_mounts_wait(link, proxy):
     silence = link.calls.hold(p.MNT)
     connection = proxy.connect()

@@ -347,6 +347,7 @@ def test_a_server_that_is_not_redis_is_not_used(lab, start_host, reply, state, r
     start_host(redis, servers="127.0.0.1").wait_for(state, reason)
 
 
+@pytest.mark.threaded
 def test_a_name_is_used_once_it_resolves_at_whichever_address_works(lab, start_host):
     redis = Redis(lab, tls="DNS:redis.test")
     host = start_host(redis, servers=f"redis.test:{redis.nodes[0].port}")

@@ -1,18 +1,17 @@
 """A changed conf file takes effect in place, whole or not at all, and no call fails for it."""
 
 import concurrent.futures
-import contextlib
 import json
 import os
 import random
 import signal
 import socket
-import threading
 
 import pytest
 
 from harness import client, rpc
 from harness import protocol as p
+from harness.background import repeating
 from harness.blocks import KIB, MIB, Dataset, cache, stats, wait_loaded, wait_written
 from harness.conf import export, rule, section
 from harness.prometheus import ADDRESS, get
@@ -35,26 +34,6 @@ def servers_of(proxy):
 
 def exports_of(proxy):
     return [entry["name"] for entry in proxy.status()["exports"]]
-
-
-@contextlib.contextmanager
-def repeating(*jobs):
-    """Each job runs over and over during the block, and once more after it."""
-    done = threading.Event()
-
-    def repeat(job):
-        while not done.is_set():
-            job()
-        job()
-
-    with concurrent.futures.ThreadPoolExecutor(len(jobs)) as pool:
-        running = [pool.submit(repeat, job) for job in jobs]
-        try:
-            yield
-        finally:
-            done.set()
-        for job in running:
-            job.result()
 
 
 @pytest.mark.threaded

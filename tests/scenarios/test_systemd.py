@@ -45,6 +45,7 @@ def test_it_says_when_it_serves_and_when_it_stops(systemd):
     assert "WATCHDOG=1" not in systemd.wait_for("STOPPING=1")
 
 
+@pytest.mark.threaded
 def test_a_nas_that_is_away_keeps_it_neither_from_being_ready_nor_alive(systemd, links):
     for link in links.links:
         link.refuse()

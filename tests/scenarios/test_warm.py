@@ -57,6 +57,7 @@ def cached_share(proxy, path):
     return command(proxy, "warm", "--check", path)[1]["cached_share"]
 
 
+@pytest.mark.threaded
 def test_data_and_pins_outlast_a_kill_right_after(proxy, link, files):
     size = sum(map(len, files.values()))
     code, summary = command(proxy, "warm", "--pin=job-1", SETS)
@@ -245,6 +246,7 @@ def test_a_slot_that_is_used_again_starts_empty(proxy):
     assert (proxy.state_dir / "datasets.json").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.threaded
 def test_warmed_data_goes_back_into_memory_after_a_restart(proxy, files):
     assert command(proxy, "warm", SETS)[0] == 0
     nfs = blocks.restart_and_mount(proxy)
