@@ -1,26 +1,31 @@
 # shellcheck shell=bash
-# Counts and drops what passes between the guest and the NAS.
+# Counts and drops the packets between the guest and the NAS. This uses the legacy iptables, because
+# Debian's User-Mode Linux has no nftables for IPv4.
 
-# metadata_calls COMMAND...: prints how many packets to the NAS begin with a call of NFS or NFSACL
-# other than NULL and READ. The program's number is 16 bytes into a record, and the procedure's 24.
-metadata_calls() {
-	nft 'flush ruleset; table ip lab { chain leave {
-		type filter hook output priority 0
-		tcp dport 2049 @ih,128,32 { 100003, 100227 } @ih,192,32 != 0 @ih,192,32 != 6 counter
-	}; }'
-	"$@"
-	nft list ruleset | sed -n 's/.*counter packets \([0-9]*\).*/\1/p'
-	nft flush ruleset
+# In a u32 match, "$payload@N" is the 32-bit word at byte N of the TCP payload.
+payload='0>>22&0x3C@12>>26&0x3C'
+
+# count_calls PROGRAMS PROCEDURES COMMAND...: runs the command, and prints how many packets to the
+# NAS begin with a call of one of these programs and procedures. Both are lists such as "1:5,7".
+# The program's number is at byte 16 of an RPC record, and the procedure's is at byte 24.
+count_calls() {
+	iptables-legacy -A OUTPUT -p tcp --dport 2049 -m u32 --u32 "$payload@16=$1&&$payload@24=$2"
+	"${@:3}"
+	iptables-legacy -nvxL OUTPUT 1 | awk '{ print $1 }'
+	iptables-legacy -F OUTPUT
 }
 
-forget() { echo 3 >/proc/sys/vm/drop_caches; }
+# metadata_calls COMMAND...: counts the calls of NFS and NFSACL other than NULL and READ.
+metadata_calls() { count_calls 100003,100227 1:5,7:0xFFFFFFFF "$@"; }
 
-# filter RULE...: replaces the rules for packets that arrive from the NAS.
-filter() {
-	nft "flush ruleset; table ip lab { chain arrive {
-		type filter hook input priority 0; $(printf '%s\n' "$@")
-	}; }"
-}
+# read_calls COMMAND...
+read_calls() { count_calls 100003 6 "$@"; }
 
-# The bytes that each rule has counted, a line each.
-counted() { nft list ruleset | sed -n 's/.*counter packets [0-9]* bytes \([0-9]*\).*/\1/p'; }
+drop_caches() { echo 3 >/proc/sys/vm/drop_caches; }
+
+# filter_input [RULE...]: replaces the rules for arriving packets. A rule is a string of iptables
+# options. Without "-j DROP" it only counts.
+filter_input() { printf '%s\n' '*filter' "${@/#/-A INPUT }" COMMIT | iptables-legacy-restore; }
+
+# Prints the number of bytes that each rule of filter_input has matched, one on each line.
+matched_bytes() { iptables-legacy -nvxL INPUT | awk 'NR > 2 { print $2 }'; }

@@ -1,7 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # The metadata cache under a kernel that forgets, and the commands by a path under the mount.
 # UML
-# QEMU=second_epoch_sends_no_metadata_call warm_by_a_path_under_the_mount
 
 . tests/kernel/lib/calls.sh
 
@@ -25,9 +24,9 @@ mount_proxy() {
 
 # Of the working directory, as the way there is outside the rule and so is checked at the NAS.
 epoch() {
-	forget
+	drop_caches
 	ls -lR >/run/listing
-	forget
+	drop_caches
 	cat ./*/* link >/run/contents
 }
 
@@ -63,12 +62,12 @@ test_refresh_by_a_path_under_the_mount() {
 	epoch
 	echo longer >/mnt/direct/refreshed/a/1
 	touch /mnt/direct/refreshed/b/new
-	forget
+	drop_caches
 	same 2 "$(stat -c %s a/1)"
 	same 'b/n*' "$(echo b/n*)"
 
 	nfsplus -c "$conf" refresh a/1 /mnt/train/refreshed/b
-	forget
+	drop_caches
 	same 7 "$(stat -c %s a/1)"
 	same b/new "$(echo b/n*)"
 }

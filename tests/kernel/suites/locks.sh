@@ -1,8 +1,10 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # Locks, against Ganesha and against Linux's nfsd at 198.19.4.2 and .3.
+# The cases for QEMU have the daemon reset the kernel's connections to lockd. That needs
+# CONFIG_INET_DIAG_DESTROY, which User-Mode Linux lacks.
 # UML
 # QEMU=two_hosts_lose_no_update_on_ganesha two_hosts_lose_no_update_on_nfsd
-# QEMU=one_of_two_hosts_downloads_with_default_settings beside_a_direct_mount
+# QEMU=beside_a_direct_mount
 # QEMU=locks_local_serves_a_mount_that_sends_lock_calls
 # QEMU=locks_are_served_once_rpcbind_runs_and_after_it_restarts
 
@@ -94,10 +96,7 @@ nlm_port() { rpcinfo -p | awk -v v="$1" '$1 == 100021 && $2 == v && $3 == "tcp" 
 has_strayed() { ss -Htn "dport = :$(nlm_port 3)" | grep -q .; }
 
 # The second host shares the first's address, which a NAS must not take for one owner.
-masquerade() {
-	nft 'table ip other { chain leave {
-		type nat hook postrouting priority 100; ip saddr 198.19.9.2 masquerade; }; }'
-}
+masquerade() { iptables-legacy -t nat -A POSTROUTING -s 198.19.9.2 -j MASQUERADE; }
 
 # two_hosts_count FIRST-SERVER SECOND-SERVER
 two_hosts_count() {
@@ -112,9 +111,9 @@ two_hosts_count() {
 	here=$!
 	all_go_on
 
-	nft "table ip cut { chain arrive { type filter hook input priority 0; ip saddr $1 drop; }; }"
+	filter_input "-s $1 -j DROP"
 	eventually grep -q "$1 is down" "$log"
-	nft delete table ip cut
+	filter_input
 	all_go_on
 	kill_daemon
 	start_daemon
@@ -129,7 +128,7 @@ two_hosts_count() {
 	done
 	same 0 "$(status --json | jq .nas_locks.lost)"
 	note "counted to $(counts flock) under flock and $(counts fcntl) under fcntl"
-	nft flush ruleset
+	iptables-legacy -t nat -F
 }
 
 # ON_DEMAND=two_hosts_lose_no_update_on_ganesha
@@ -185,7 +184,7 @@ test_one_of_two_hosts_downloads_with_default_settings() {
 	mount_direct
 	same '1 download, 1000000 bytes' \
 		"$(wc -l </mnt/downloads) download, $(stat -c %s /mnt/direct/hub/blob) bytes"
-	nft flush ruleset
+	iptables-legacy -t nat -F
 }
 
 lockd_is_listed() { [[ $(nlm_port 4) == "$(nlm_port 3)" ]]; }

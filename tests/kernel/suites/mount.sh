@@ -2,8 +2,6 @@
 # The bare mount command, locks, the links, restarts under a live mount, and files of the daemon's
 # own on that mount.
 # UML
-# QEMU=every_link_carries_traffic_and_status_shows_it link_cut_in_mid_read
-# QEMU=reload_and_drain_under_a_writer
 
 . tests/kernel/lib/calls.sh
 
@@ -86,10 +84,10 @@ test_every_link_carries_traffic_and_status_shows_it() {
 	dd if=/run/noise of=/mnt/train/spread bs=4M conv=fsync status=none
 	cmp /run/noise /mnt/direct/spread
 
-	filter 'ip saddr 198.18.'{1..4}'.2 counter'
+	filter_input '-s 198.18.'{1..4}.2
 	read_uncached /mnt/train/spread | cmp /run/noise -
-	counted
-	same 4 "$(counted | awk '$1 > 2^20' | wc -l)"
+	matched_bytes
+	same 4 "$(matched_bytes | awk '$1 > 2^20' | wc -l)"
 	status --json | tee /dev/stderr | jq -e '.exports[0].links |
 		length == 4 and all(.state == "up" and .bytes_read > 0 and .bytes_written > 0)'
 	same 4 "$(status | grep -cE '^198\.18\.[1-4]\.2 .* up ')"
@@ -104,14 +102,14 @@ test_link_cut_in_mid_read() {
 
 	read_uncached /mnt/train/cut | {
 		dd bs=1M count=5 iflag=fullblock status=none
-		filter 'ip saddr 198.18.2.2 counter drop'
+		filter_input '-s 198.18.2.2 -j DROP'
 		cat
 	} | cmp /run/noise -
-	(($(counted) > 0))
+	(($(matched_bytes) > 0))
 	eventually exits 1 status
 	same 198.18.2.2 "$(jq -r '.exports[0].links[] | select(.state != "up").server' <(status --json))"
 
-	filter
+	filter_input
 	eventually exits 0 status
 }
 
@@ -123,14 +121,14 @@ test_reload_and_drain_under_a_writer() {
 	{
 		dd bs=1M count=4 iflag=fullblock status=none
 		nfsplus -c "$conf" drain 198.18.1.2 --timeout 1m >&2
-		filter 'ip saddr 198.18.1.2 counter drop'
+		filter_input '-s 198.18.1.2 -j DROP'
 		dd bs=1M count=4 iflag=fullblock status=none
 		printf '%s\n' '[export /data]' 'servers = 198.18.1.2, 198.18.3.2' >"$conf"
 		nfsplus -c "$conf" reload >&2
 		cat
 	} </run/noise | dd of=/mnt/train/moved bs=1M iflag=fullblock conv=fsync status=none
 	status
-	filter
+	filter_input
 	cmp /run/noise /mnt/direct/moved
 	nfsplus -c "$conf" resume 198.18.1.2
 	eventually exits 0 status

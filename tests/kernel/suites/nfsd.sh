@@ -1,7 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # Linux's own nfsd as the NAS. Two of them run in the guest, in namespaces of their own.
 # UML
-# QEMU=cached_acls_cost_the_nas_nothing
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/compare.sh
@@ -69,7 +68,7 @@ test_acls_and_an_export_without() {
 }
 
 list_acls() {
-	forget
+	drop_caches
 	{ ls -lR && getfacl -Rn .; } >"$1"
 }
 
@@ -99,6 +98,6 @@ test_cached_acls_cost_the_nas_nothing() {
 
 	setfacl -m u:1003:r /mnt/direct/opened/plain/1
 	nfsplus -c "$conf" refresh plain
-	forget
+	drop_caches
 	getfacl -n plain/1 | grep -x user:1003:r--
 }

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $daemon and $log
 # A client that is short of memory.
 # GUEST_MB=256
+# UML
 
 # ASan would otherwise hold on to 256 MiB that the daemon has freed.
 export ASAN_OPTIONS=${ASAN_OPTIONS:-}:quarantine_size_mb=1:detect_stack_use_after_return=0

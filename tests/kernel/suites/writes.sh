@@ -3,7 +3,6 @@
 # The suite long_faults has the stalls of minutes and the large files.
 # TWO_NODES
 # UML
-# QEMU=another_clients_enospc_leaves_no_trace
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/faults.sh
@@ -78,7 +77,9 @@ test_appends_show_another_host_no_hole() {
 # count_write_replies: counts those that are UNSTABLE, and then the others. From nfsd, their record
 # has 136 bytes, and ends with the stability and the verifier.
 count_write_replies() {
-	filter 'tcp sport 2049 ip saddr 198.19.1.2 @ih,0,32 0x80000088 @ih,1024,32 '{==,!=}' 0 counter'
+	local reply="-s 198.19.1.2 -p tcp --sport 2049 -m u32 --u32 $payload@0=0x80000088"
+
+	filter_input "$reply&&$payload@128="{0,1:0xFFFFFFFF}
 }
 
 # Linux's nfsd changes its write verifier whenever a write fails, whoever sent it.
@@ -123,8 +124,8 @@ test_another_clients_enospc_leaves_no_trace() {
 	before=$(</sys/class/net/nas1/statistics/tx_bytes)
 	dd if=/mnt/noise of=/mnt/train/after bs=1M conv=fsync status=none
 	percent=$((($(</sys/class/net/nas1/statistics/tx_bytes) - before) * 100 / (3 << 20)))
-	read -r unstable stable < <(counted | xargs)
-	filter
+	read -r unstable stable < <(matched_bytes | xargs)
+	filter_input
 	cmp /mnt/noise /mnt/disk/after
 	note "afterwards, $percent% of a file was sent; bytes of WRITE replies:" \
 		"$unstable UNSTABLE, $stable stable"
