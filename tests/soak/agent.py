@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from . import Failure
-from .crew import FINISH, REST, WORK, Crew
-from .daemon import Daemon
+from .pool import FINISH, REST, WORK, Crew
+from .control import Daemon
 
 MOUNT = Path("/mnt")
 

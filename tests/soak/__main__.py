@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from .lab import TOP
-from .tally import Tally
-from .trial import KINDS, run_trial
+from .stats import Tally
+from .run import KINDS, run_trial
 
 
 def duration(text: str) -> float:

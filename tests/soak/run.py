@@ -16,11 +16,11 @@ from typing import Any, Callable, Optional
 from . import Failure
 from .everything import Everything
 from .faults import OPENING, Faults
-from .footprint import LEAST_SECONDS, Footprints
+from .usage import LEAST_SECONDS, Footprints
 from .guest import GUEST, PATIENCE, Guest
 from .lab import TOP, Lab
 from .nas import Nas, Nfsd, TwoNodes
-from .tally import Tally
+from .stats import Tally
 from .tree import check_tree
 
 STEPS_BETWEEN_FAULTS = 5
