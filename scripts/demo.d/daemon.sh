@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# Starts and stops the demo's daemon, with the nfsplus.conf of the current folder.
+# Starts and stops the demo's daemon, with the nfsplus.conf of the current directory.
 
 daemon=
 
 all_links_up() { nfsplus-status -c nfsplus.conf >/dev/null 2>&1; }
 
-await_links() {
+wait_for_links() {
 	local deadline=$((SECONDS + 30))
 
 	until all_links_up; do
@@ -18,11 +18,11 @@ await_links() {
 	done
 }
 
-# start_daemon WRAPPER...: in a session of its own, so that Ctrl-C leaves the order to us.
+# start_daemon WRAPPER...: in a session of its own, so that Ctrl-C does not stop it before umount.
 start_daemon() {
 	setsid "$@" nfsplusd -c nfsplus.conf </dev/null >nfsplusd.log 2>&1 &
 	daemon=$!
-	await_links
+	wait_for_links
 }
 
 stop_daemon() {

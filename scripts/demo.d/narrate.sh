@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# How the demo speaks.
+# Prints the demo's headings, text and commands.
 
 bold='' plain=''
 if [[ -t 1 && -z ${NO_COLOR:-} ]]; then
