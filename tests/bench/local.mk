@@ -8,8 +8,8 @@ tests_bench_loadgen_SOURCES = \
 	tests/bench/load/client.h \
 	tests/bench/load/connection.c \
 	tests/bench/load/connection.h \
-	tests/bench/load/folder.c \
-	tests/bench/load/folder.h \
+	tests/bench/load/local_dataset.c \
+	tests/bench/load/local_dataset.h \
 	tests/bench/load/histogram.c \
 	tests/bench/load/histogram.h \
 	tests/bench/load/job.c \

@@ -22,7 +22,7 @@ accelerator_advance(struct accelerator *accelerator, int64_t now)
 void
 accelerator_deliver(struct accelerator *accelerator, uint64_t samples, int64_t now)
 {
-	/* Time that it spent starved cannot be made up for. */
+	/* An idle accelerator cannot make up for lost time, so its next step starts now. */
 	if (accelerator_advance(accelerator, now) == NEVER)
 		accelerator->free_at = now;
 	accelerator->samples += samples;

@@ -1,7 +1,7 @@
 /*
- * A simulated accelerator, and the queue of samples in front of it. It takes a whole batch
- * whenever it is free and one is ready. It has no clock of its own, and a late call costs it no
- * time as long as the queue held a batch.
+ * A simulated accelerator, and the queue of samples in front of it. It takes a whole batch whenever
+ * it is free and one is ready. The caller passes in the time. A late call loses no time as long as
+ * the queue held a batch.
  */
 #ifndef LOAD_ACCELERATOR_H
 #define LOAD_ACCELERATOR_H
@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 struct accelerator {
-	/* Set by whoever makes it. */
+	/* The creator sets these. */
 	uint64_t batch; /* samples */
 	uint64_t queue; /* batches */
 	int64_t step;   /* the time that a batch takes */
@@ -28,7 +28,10 @@ int64_t accelerator_advance(struct accelerator *accelerator, int64_t now);
 
 bool accelerator_has_room(const struct accelerator *accelerator);
 
-/* The share of the time from its first step to `end` that it worked, as MLPerf Storage counts. */
+/*
+ * Returns the share of the time from its first step to `end` in which it worked. This is how MLPerf
+ * Storage defines utilization.
+ */
 double accelerator_use(const struct accelerator *accelerator, int64_t end);
 
 #endif

@@ -9,7 +9,7 @@
 struct rank {
 	struct options options;
 	struct mount mount;
-	char draft[REQUEST_NAME_MAX + 1], final[REQUEST_NAME_MAX + 1];
+	char temp_name[REQUEST_NAME_MAX + 1], final_name[REQUEST_NAME_MAX + 1];
 };
 
 static void
@@ -46,27 +46,28 @@ name_rank(struct rank *rank, const struct mount *mount, unsigned number)
 {
 	const char *stem = mount->options->file;
 
-	if (snprintf(rank->final, sizeof(rank->final), "%s.%u", stem, number) > REQUEST_NAME_MAX ||
-	    snprintf(rank->draft, sizeof(rank->draft), "%s.%u.new", stem, number) >
+	if (snprintf(rank->final_name, sizeof(rank->final_name), "%s.%u", stem, number) >
+		    REQUEST_NAME_MAX ||
+	    snprintf(rank->temp_name, sizeof(rank->temp_name), "%s.%u.new", stem, number) >
 		    REQUEST_NAME_MAX)
 		errx(EXIT_FAILURE, "--file is too long to add a rank's number to");
 	rank->options = *mount->options;
-	rank->options.file = rank->options.first_name = rank->draft;
+	rank->options.file = rank->options.first_name = rank->temp_name;
 	rank->options.verify = false;
 	rank->mount = (struct mount){ &rank->options, mount->client, mount->root };
 }
 
 static void
-publish(struct rank *rank, struct job *writing)
+rename_to_final(struct rank *rank, struct job *writing)
 {
 	struct request request = { .procedure = PROC_RENAME,
 				   .handle = &rank->mount.root,
-				   .name = rank->draft,
-				   .new_name = rank->final };
+				   .name = rank->temp_name,
+				   .new_name = rank->final_name };
 
 	client_call(rank->mount.client, request, STATUS_OK);
 	writing->calls++;
-	rank->options.file = rank->final;
+	rank->options.file = rank->final_name;
 	rank->options.verify = writing->mount->options->verify;
 }
 
@@ -85,7 +86,7 @@ checkpoint_run(struct mount *mount, struct job *writing, struct job *reading)
 		name_rank(&ranks[i], mount, i);
 	run_ranks(ranks, writing);
 	for (unsigned i = 0; i < count; i++)
-		publish(&ranks[i], writing);
+		rename_to_final(&ranks[i], writing);
 	writing->elapsed = clock_now() - start;
 
 	run_ranks(ranks, reading);

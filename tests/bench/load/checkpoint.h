@@ -4,7 +4,10 @@
 
 #include "job.h"
 
-/* Each job gets the sum of all ranks. The writing's time includes making and renaming the files. */
+/*
+ * `writing` and `reading` get the sums of all ranks. The time of `writing` includes creating and
+ * renaming the files.
+ */
 void checkpoint_run(struct mount *mount, struct job *writing, struct job *reading);
 
 #endif

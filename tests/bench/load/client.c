@@ -9,14 +9,17 @@
 
 #include "connection.h"
 
-#define REDIAL_DELAY_MS 20
+#define RECONNECT_DELAY_MS 20
 
-/* A power of two, with room for the streams of all jobs. */
-#define SLOTS ((size_t)4 * MAX_DEPTH)
+/*
+ * The size of the table of calls in flight. It is a power of two, with room for the streams of all
+ * jobs.
+ */
+#define XID_TABLE_SIZE ((size_t)4 * MAX_DEPTH)
 
 TAILQ_HEAD(call_queue, call);
 
-struct lane {
+struct client_conn {
 	struct connection connection;
 	struct call_queue
 		unsent; /* encoded only as the socket drains, so a flood costs no memory */
@@ -26,11 +29,11 @@ struct lane {
 struct client {
 	const struct options *options;
 	unsigned port;
-	unsigned lane_count;
-	struct lane lanes[MAX_CONNECTIONS];
+	unsigned conn_count;
+	struct client_conn conns[MAX_CONNECTIONS];
 	struct pollfd polled[MAX_CONNECTIONS];
 
-	struct call *sent[SLOTS]; /* by the low bits of the XID */
+	struct call *sent[XID_TABLE_SIZE]; /* by the low bits of the XID */
 	struct call_queue delayed;
 	uint32_t next_xid;
 	size_t unfinished;
@@ -38,8 +41,8 @@ struct client {
 	uint64_t jukeboxes;
 	uint64_t reconnects;
 
-	struct call awaited; /* by client_call() */
-	struct reply awaited_reply;
+	struct call sync_call; /* by client_call() */
+	struct reply sync_reply;
 };
 
 int64_t
@@ -52,11 +55,11 @@ clock_now(void)
 }
 
 static bool
-open_lane(const struct client *client, struct lane *lane)
+open_conn(const struct client *client, struct client_conn *conn)
 {
 	const struct options *options = client->options;
 
-	return connection_open(&lane->connection, options->server, client->port,
+	return connection_open(&conn->connection, options->server, client->port,
 			       !options->any_port);
 }
 
@@ -69,17 +72,17 @@ client_open(const struct options *options, unsigned port, unsigned connections)
 		err(EXIT_FAILURE, "client");
 	client->options = options;
 	client->port = port;
-	client->lane_count = connections;
+	client->conn_count = connections;
 	/* Runs share source ports, so equal XIDs would hit the server's duplicate cache. */
 	client->next_xid = (uint32_t)clock_now();
 	TAILQ_INIT(&client->delayed);
 	for (unsigned i = 0; i < connections; i++) {
-		struct lane *lane = &client->lanes[i];
+		struct client_conn *conn = &client->conns[i];
 
-		if (!open_lane(client, lane))
+		if (!open_conn(client, conn))
 			err(EXIT_FAILURE, "cannot connect to %s port %u", options->server, port);
-		TAILQ_INIT(&lane->unsent);
-		TAILQ_INIT(&lane->unanswered);
+		TAILQ_INIT(&conn->unsent);
+		TAILQ_INIT(&conn->unanswered);
 	}
 	return client;
 }
@@ -87,27 +90,27 @@ client_open(const struct options *options, unsigned port, unsigned connections)
 void
 client_close(struct client *client)
 {
-	for (unsigned i = 0; i < client->lane_count; i++)
-		connection_close(&client->lanes[i].connection);
+	for (unsigned i = 0; i < client->conn_count; i++)
+		connection_close(&client->conns[i].connection);
 	free(client);
 }
 
-static struct lane *
-lane_of(struct client *client, const struct call *call)
+static struct client_conn *
+conn_of(struct client *client, const struct call *call)
 {
-	return &client->lanes[call->lane % client->lane_count];
+	return &client->conns[call->conn_index % client->conn_count];
 }
 
 static void
 enqueue(struct client *client, struct call *call)
 {
-	TAILQ_INSERT_TAIL(&lane_of(client, call)->unsent, call, entry);
+	TAILQ_INSERT_TAIL(&conn_of(client, call)->unsent, call, entry);
 }
 
 void
 client_submit(struct client *client, struct call *call)
 {
-	assert(client->unfinished < SLOTS);
+	assert(client->unfinished < XID_TABLE_SIZE);
 	if (client->unfinished++ == 0)
 		client->last_progress = clock_now();
 	enqueue(client, call);
@@ -118,69 +121,69 @@ assign_xid(struct client *client, struct call *call)
 {
 	do
 		call->xid = client->next_xid++;
-	while (client->sent[call->xid % SLOTS] != NULL);
-	client->sent[call->xid % SLOTS] = call;
+	while (client->sent[call->xid % XID_TABLE_SIZE] != NULL);
+	client->sent[call->xid % XID_TABLE_SIZE] = call;
 	call->has_xid = true;
 }
 
 static void
-fill_batch(struct client *client, struct lane *lane)
+fill_batch(struct client *client, struct client_conn *conn)
 {
 	struct call *call;
 
-	while ((call = TAILQ_FIRST(&lane->unsent)) != NULL) {
+	while ((call = TAILQ_FIRST(&conn->unsent)) != NULL) {
 		const struct options *user = call->user != NULL ? call->user : client->options;
 		const struct credential credential = { user->uid, user->gid };
 		uint8_t *record =
-			connection_reserve(&lane->connection, request_room(&call->request));
+			connection_reserve(&conn->connection, request_room(&call->request));
 
 		if (record == NULL)
 			return;
-		TAILQ_REMOVE(&lane->unsent, call, entry);
-		TAILQ_INSERT_TAIL(&lane->unanswered, call, entry);
+		TAILQ_REMOVE(&conn->unsent, call, entry);
+		TAILQ_INSERT_TAIL(&conn->unanswered, call, entry);
 		if (!call->has_xid)
 			assign_xid(client, call);
-		connection_commit(&lane->connection,
+		connection_commit(&conn->connection,
 				  request_encode(&call->request, call->xid, &credential, record));
 	}
 }
 
 /* Returns whether more remains to be sent. */
 static bool
-send_batch(struct client *client, struct lane *lane)
+send_batch(struct client *client, struct client_conn *conn)
 {
-	fill_batch(client, lane);
-	return !connection_flush(&lane->connection) || !TAILQ_EMPTY(&lane->unsent);
+	fill_batch(client, conn);
+	return !connection_flush(&conn->connection) || !TAILQ_EMPTY(&conn->unsent);
 }
 
 static void
 handle_record(struct client *client, const uint8_t *record, size_t size, int64_t now)
 {
 	uint32_t xid = reply_xid(record, size);
-	struct call *call = client->sent[xid % SLOTS];
+	struct call *call = client->sent[xid % XID_TABLE_SIZE];
 	const struct request *request;
-	const char *fault;
+	const char *errmsg;
 	struct reply reply;
 
 	if (call == NULL || call->xid != xid)
 		errx(EXIT_FAILURE, "a reply has XID %#x, which no call in flight has", xid);
-	client->sent[xid % SLOTS] = NULL;
+	client->sent[xid % XID_TABLE_SIZE] = NULL;
 	call->has_xid = false;
-	TAILQ_REMOVE(&lane_of(client, call)->unanswered, call, entry);
+	TAILQ_REMOVE(&conn_of(client, call)->unanswered, call, entry);
 	request = &call->request;
 
-	fault = reply_decode(request->procedure, record, size, &reply);
-	if (fault == NULL && reply.status == STATUS_JUKEBOX) {
+	errmsg = reply_decode(request->procedure, record, size, &reply);
+	if (errmsg == NULL && reply.status == STATUS_JUKEBOX) {
 		client->jukeboxes++;
 		call->retry_at = now + client->options->jukebox_delay;
 		TAILQ_INSERT_TAIL(&client->delayed, call, entry);
 		return;
 	}
-	if (fault == NULL && reply.status != STATUS_OK && reply.status != call->tolerated)
-		fault = status_name(request->procedure, reply.status);
-	if (fault != NULL)
+	if (errmsg == NULL && reply.status != STATUS_OK && reply.status != call->tolerated)
+		errmsg = status_name(request->procedure, reply.status);
+	if (errmsg != NULL)
 		errx(EXIT_FAILURE, "%s %s: %s", procedure_name(request->procedure), request->name,
-		     fault);
+		     errmsg);
 
 	client->last_progress = now;
 	call->done(call->owner, &reply);
@@ -188,17 +191,17 @@ handle_record(struct client *client, const uint8_t *record, size_t size, int64_t
 }
 
 static void
-receive_batch(struct client *client, struct lane *lane, int64_t now)
+receive_batch(struct client *client, struct client_conn *conn, int64_t now)
 {
 	const uint8_t *record;
 	size_t size;
 
-	connection_receive(&lane->connection);
-	while ((record = connection_next_record(&lane->connection, &size)) != NULL)
+	connection_receive(&conn->connection);
+	while ((record = connection_next_record(&conn->connection, &size)) != NULL)
 		handle_record(client, record, size, now);
 }
 
-/* Returns when the next one is due. */
+/* Queues the calls whose JUKEBOX delay is over. Returns when the next one is due. */
 static int64_t
 release_delayed(struct client *client, int64_t now)
 {
@@ -220,32 +223,33 @@ wait_for_sockets(struct client *client, int64_t delay)
 
 	if (delay > 0)
 		timeout = (struct timespec){ .tv_sec = delay / SECOND, .tv_nsec = delay % SECOND };
-	if (ppoll(client->polled, client->lane_count, &timeout, NULL) < 0 && errno != EINTR)
+	if (ppoll(client->polled, client->conn_count, &timeout, NULL) < 0 && errno != EINTR)
 		err(EXIT_FAILURE, "poll");
 }
 
 /*
- * As Linux does, sends what had no reply again, in its order and with its XIDs. Linux may pause
- * for seconds between attempts to connect; we do not, so the wait that we measure is the server's.
+ * Reconnects, and sends the unanswered calls again in their order and with their XIDs, as Linux
+ * does. Linux may pause for seconds between attempts to connect. We do not, so that the measured
+ * wait is the server's.
  */
 static void
-reconnect(struct client *client, struct lane *lane)
+reconnect(struct client *client, struct client_conn *conn)
 {
 	const struct options *options = client->options;
-	int64_t give_up = clock_now() + options->timeout;
+	int64_t deadline = clock_now() + options->timeout;
 
 	if (!options->reconnect)
 		errx(EXIT_FAILURE, "the connection broke: %s; --reconnect would go on",
-		     lane->connection.broken);
-	connection_close(&lane->connection);
-	while (!open_lane(client, lane)) {
-		if (clock_now() >= give_up)
+		     conn->connection.broken);
+	connection_close(&conn->connection);
+	while (!open_conn(client, conn)) {
+		if (clock_now() >= deadline)
 			err(EXIT_FAILURE, "cannot connect to %s port %u again", options->server,
 			    client->port);
-		poll(NULL, 0, REDIAL_DELAY_MS);
+		poll(NULL, 0, RECONNECT_DELAY_MS);
 	}
-	TAILQ_CONCAT(&lane->unanswered, &lane->unsent, entry);
-	TAILQ_CONCAT(&lane->unsent, &lane->unanswered, entry);
+	TAILQ_CONCAT(&conn->unanswered, &conn->unsent, entry);
+	TAILQ_CONCAT(&conn->unsent, &conn->unanswered, entry);
 	client->reconnects++;
 }
 
@@ -253,52 +257,52 @@ void
 client_poll(struct client *client, int64_t wake)
 {
 	int64_t now = clock_now();
-	int64_t give_up = client->last_progress + client->options->timeout;
+	int64_t deadline = client->last_progress + client->options->timeout;
 
 	wake = earlier(wake, release_delayed(client, now));
 	if (!client_is_idle(client)) {
-		if (now >= give_up)
+		if (now >= deadline)
 			errx(EXIT_FAILURE, "no call has finished for %g s",
 			     (double)client->options->timeout / SECOND);
-		wake = earlier(wake, give_up);
+		wake = earlier(wake, deadline);
 	}
-	for (unsigned i = 0; i < client->lane_count; i++) {
-		struct lane *lane = &client->lanes[i];
+	for (unsigned i = 0; i < client->conn_count; i++) {
+		struct client_conn *conn = &client->conns[i];
 
-		if (lane->connection.broken != NULL && !client->options->until_closed)
-			reconnect(client, lane);
-		client->polled[i].fd = lane->connection.fd;
-		client->polled[i].events = send_batch(client, lane) ? POLLIN | POLLOUT : POLLIN;
+		if (conn->connection.broken != NULL && !client->options->until_closed)
+			reconnect(client, conn);
+		client->polled[i].fd = conn->connection.fd;
+		client->polled[i].events = send_batch(client, conn) ? POLLIN | POLLOUT : POLLIN;
 	}
 
 	wait_for_sockets(client, wake - now);
 	now = clock_now();
-	for (unsigned i = 0; i < client->lane_count; i++)
+	for (unsigned i = 0; i < client->conn_count; i++)
 		if (client->polled[i].revents & ~POLLOUT)
-			receive_batch(client, &client->lanes[i], now);
+			receive_batch(client, &client->conns[i], now);
 }
 
 static void
-keep_reply(void *owner, const struct reply *reply)
+save_sync_reply(void *owner, const struct reply *reply)
 {
 	struct client *client = owner;
 
-	client->awaited_reply = *reply;
+	client->sync_reply = *reply;
 }
 
 struct reply
 client_call(struct client *client, struct request request, uint32_t tolerated)
 {
-	client->awaited = (struct call){
-		.request = request, .tolerated = tolerated, .done = keep_reply, .owner = client
+	client->sync_call = (struct call){
+		.request = request, .tolerated = tolerated, .done = save_sync_reply, .owner = client
 	};
-	client_submit(client, &client->awaited);
+	client_submit(client, &client->sync_call);
 	while (!client_is_idle(client)) {
 		if (client_is_closed(client))
 			errx(EXIT_FAILURE, "the connection broke before the work began");
 		client_poll(client, NEVER);
 	}
-	return client->awaited_reply;
+	return client->sync_reply;
 }
 
 bool
@@ -310,8 +314,8 @@ client_is_idle(const struct client *client)
 bool
 client_is_closed(const struct client *client)
 {
-	for (unsigned i = 0; client->options->until_closed && i < client->lane_count; i++)
-		if (client->lanes[i].connection.broken != NULL)
+	for (unsigned i = 0; client->options->until_closed && i < client->conn_count; i++)
+		if (client->conns[i].connection.broken != NULL)
 			return true;
 	return false;
 }

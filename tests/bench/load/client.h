@@ -1,7 +1,7 @@
 /*
- * Calls in flight over one or more connections to one port: it queues them, matches the replies,
- * and sends again what got JUKEBOX or, with --reconnect, lost its connection. One thread. An error
- * that a call does not tolerate ends the program with a message.
+ * An RPC client with one or more connections to one port. It queues calls and matches their
+ * replies. It sends a call again after JUKEBOX and, with --reconnect, after a lost connection. Only
+ * one thread may use it. An error that a call does not tolerate ends the program with a message.
  */
 #ifndef LOAD_CLIENT_H
 #define LOAD_CLIENT_H
@@ -13,13 +13,13 @@
 
 struct call {
 	struct request request;
-	uint32_t tolerated; /* a status that reaches `done` as well as STATUS_OK */
-	unsigned lane;      /* picks the connection, modulo their number */
+	uint32_t tolerated;  /* a status that reaches `done` as well as STATUS_OK */
+	unsigned conn_index; /* picks the connection, modulo their number */
 	void (*done)(void *owner, const struct reply *reply);
 	void *owner;
 	const struct options *user; /* whose uid and gid it has; NULL for the client's */
 
-	/* The client's own. */
+	/* Only client.c uses these. */
 	uint32_t xid;
 	bool has_xid; /* from its first send to its reply */
 	int64_t retry_at;
@@ -28,7 +28,7 @@ struct call {
 
 struct client;
 
-/* Nanoseconds on the monotonic clock. */
+/* Returns the monotonic clock, in nanoseconds. */
 int64_t clock_now(void);
 
 struct client *client_open(const struct options *options, unsigned port, unsigned connections);
@@ -45,13 +45,16 @@ struct reply client_call(struct client *client, struct request request, uint32_t
 
 bool client_is_idle(const struct client *client);
 
-/* With --until-closed: whether that has happened. Calls in flight then never finish. */
+/*
+ * Returns whether the server has closed a connection under --until-closed. Calls in flight then
+ * never finish.
+ */
 bool client_is_closed(const struct client *client);
 
-/* How many replies were JUKEBOX so far. */
+/* Returns how many replies were JUKEBOX so far. */
 uint64_t client_jukeboxes(const struct client *client);
 
-/* How many broken connections were replaced so far. */
+/* Returns how many broken connections were replaced so far. */
 uint64_t client_reconnects(const struct client *client);
 
 #endif

@@ -47,7 +47,7 @@ bind_reserved(int fd, int family)
 }
 
 static int
-dial(const struct addrinfo *address, bool reserved_port)
+connect_to(const struct addrinfo *address, bool reserved_port)
 {
 	/* Closing with a reset leaves no TIME_WAIT, in which short runs would use up the ports. */
 	const struct linger reset = { .l_onoff = 1 };
@@ -84,7 +84,7 @@ connection_open(struct connection *connection, const char *server, unsigned port
 		errx(EXIT_FAILURE, "%s: %s", server, gai_strerror(error));
 	*connection = (struct connection){ .fd = -1 };
 	for (struct addrinfo *next = found; next && connection->fd < 0; next = next->ai_next)
-		connection->fd = dial(next, reserved_port);
+		connection->fd = connect_to(next, reserved_port);
 	cause = errno;
 	freeaddrinfo(found);
 	errno = cause;
@@ -177,11 +177,12 @@ checked_size(size_t size)
 }
 
 /*
- * What we read beyond a record has to be moved to the front later. So a large record is read only
- * up to the next one's mark, and bulk data is never copied.
+ * Returns how many bytes to read next. Bytes beyond the current record must be moved to the front
+ * of the buffer later. So a large record is read only up to the next record mark, and bulk data is
+ * never copied.
  */
 static size_t
-worth_reading(const struct connection *connection)
+next_read_size(const struct connection *connection)
 {
 	if (connection->in_end >= MARK) {
 		size_t size = checked_size(mark_at(connection->in) & ~LAST_FRAGMENT);
@@ -202,7 +203,7 @@ connection_receive(struct connection *connection)
 		memmove(connection->in, connection->in + connection->in_start, connection->in_end);
 		connection->in_start = 0;
 	}
-	got = recv(connection->fd, connection->in + connection->in_end, worth_reading(connection),
+	got = recv(connection->fd, connection->in + connection->in_end, next_read_size(connection),
 		   MSG_DONTWAIT);
 	if (got == 0)
 		connection->broken = "the server closed it";

@@ -31,7 +31,10 @@ int connection_listen(const char *host, uint16_t port);
 void connection_adopt(struct connection *connection, int fd);
 void connection_close(struct connection *connection);
 
-/* Where to write up to `room` bytes, or NULL if the batch is full and must be flushed first. */
+/*
+ * Returns where to write up to `room` bytes, or NULL if the batch is full and must be flushed
+ * first.
+ */
 uint8_t *connection_reserve(struct connection *connection, size_t room);
 void connection_commit(struct connection *connection, size_t size);
 

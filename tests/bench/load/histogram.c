@@ -12,7 +12,7 @@ bucket_of(uint64_t value)
 }
 
 static uint64_t
-top_of(unsigned bucket)
+bucket_max(unsigned bucket)
 {
 	unsigned shift;
 
@@ -50,5 +50,5 @@ histogram_percentile(const struct histogram *histogram, unsigned percent)
 
 	while (seen < rank)
 		seen += histogram->buckets[++bucket];
-	return top_of(bucket) < histogram->max ? top_of(bucket) : histogram->max;
+	return bucket_max(bucket) < histogram->max ? bucket_max(bucket) : histogram->max;
 }

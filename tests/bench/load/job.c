@@ -16,7 +16,7 @@ jobs_end_early(int signal_number)
 }
 
 static void
-take_reply(void *owner, const struct reply *reply)
+handle_reply(void *owner, const struct reply *reply)
 {
 	struct stream *stream = owner;
 
@@ -53,9 +53,10 @@ set_up(struct job *job)
 		struct stream *stream = &job->streams[i];
 
 		stream->job = job;
-		stream->call = (struct call){
-			.lane = i, .done = take_reply, .owner = stream, .user = job->mount->options
-		};
+		stream->call = (struct call){ .conn_index = i,
+					      .done = handle_reply,
+					      .owner = stream,
+					      .user = job->mount->options };
 		SLIST_INSERT_HEAD(&job->idle, stream, entry);
 	}
 	job->work->prepare(job);
@@ -76,15 +77,15 @@ reached_limits(const struct job *jobs, size_t count)
 	return reached_limit(jobs);
 }
 
-/* Gives work to the idle streams. Returns when it wants to be called again, replies aside. */
+/* Starts an operation on each idle stream. Returns when to call it again if no reply comes. */
 static int64_t
-feed(struct job *job, int64_t now, bool stopping)
+start_operations(struct job *job, int64_t now, bool stopping)
 {
 	const struct work *work = job->work;
 	struct stream *stream;
 
 	while ((stream = SLIST_FIRST(&job->idle)) != NULL) {
-		if (work->repair == NULL || !work->repair(stream)) {
+		if (work->redo_lost == NULL || !work->redo_lost(stream)) {
 			if (stopping || reached_limit(job))
 				break;
 			if (job->next_start > now)
@@ -96,12 +97,15 @@ feed(struct job *job, int64_t now, bool stopping)
 		SLIST_REMOVE_HEAD(&job->idle, entry);
 		job->busy++;
 	}
-	if (work->settle != NULL)
-		work->settle(job, (stopping || reached_limit(job)) && job->busy == 0);
+	if (work->send_commit != NULL)
+		work->send_commit(job, (stopping || reached_limit(job)) && job->busy == 0);
 	return NEVER;
 }
 
-/* Or a server that stalls and then hangs up would seem never to have paused. */
+/*
+ * Records the latency of operations that never finished. Otherwise a server that stalls and then
+ * closes the connection would seem never to have paused.
+ */
 static void
 count_unfinished(struct job *job)
 {
@@ -137,7 +141,7 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 			}
 			if (job->work->tick != NULL)
 				wake = earlier(wake, job->work->tick(job, now));
-			wake = earlier(wake, feed(job, now, stopping));
+			wake = earlier(wake, start_operations(job, now, stopping));
 		}
 		if (closed || (stopping && client_is_idle(client) && wake == NEVER))
 			break;
@@ -151,6 +155,6 @@ jobs_run(struct job *jobs, size_t count, int64_t duration)
 		free(jobs[i].streams);
 	}
 	for (size_t i = 0; i < count; i++)
-		if (jobs[i].work->conclude != NULL)
-			jobs[i].work->conclude(&jobs[i]);
+		if (jobs[i].work->finish != NULL)
+			jobs[i].work->finish(&jobs[i]);
 }

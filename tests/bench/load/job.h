@@ -1,6 +1,6 @@
 /*
- * A job keeps one work going and measures it. It has `depth` streams. Each carries out one
- * operation at a time, which is one call or a chain of them.
+ * A job runs one workload (struct work) and measures it. It has `depth` streams. Each carries out
+ * one operation at a time, which is one call or a chain of calls.
  */
 #ifndef LOAD_JOB_H
 #define LOAD_JOB_H
@@ -25,14 +25,14 @@ struct stream {
 	int64_t started; /* 0 while it is idle */
 	SLIST_ENTRY(stream) entry;
 
-	/* For the work to use. */
+	/* The workload may use these. */
 	struct handle file;
 	char name[24];
 	uint64_t end;
 };
 
 struct job {
-	/* Set by whoever makes the job. */
+	/* The creator of the job sets these. */
 	const struct work *work;
 	struct mount *mount;
 	unsigned depth;
@@ -40,13 +40,13 @@ struct job {
 	uint64_t limit;   /* operations to start; 0 to go by the time */
 	int64_t interval; /* between their starts; 0 to start each as soon as a stream is free */
 
-	/* The work's. */
+	/* The workload sets these. */
 	struct handle target; /* what --file names */
 	uint64_t target_size;
 	uint64_t key;
 	void *state;
 
-	/* Results. */
+	/* These are the results. */
 	uint64_t bytes;
 	uint64_t calls;
 	uint64_t rewrites;
@@ -59,7 +59,7 @@ struct job {
 	int64_t steady_elapsed;
 	struct histogram latency; /* of operations */
 
-	/* The job's own. */
+	/* Only job.c uses these. */
 	struct stream *streams;
 	SLIST_HEAD(, stream) idle;
 	unsigned busy;
@@ -79,7 +79,7 @@ void jobs_end_early(int signal_number);
 /* Sends the stream's request, and hands the reply to `step`. */
 void stream_call(struct stream *stream, stream_step *step);
 
-/* Ends the operation. It has the shape of a step, to end a chain. */
+/* Ends the operation. It is a stream_step, so that it can be the last step of a chain. */
 stream_step stream_finish;
 
 #endif

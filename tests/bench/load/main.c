@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "checkpoint.h"
-#include "folder.h"
+#include "local_dataset.h"
 #include "report.h"
 #include "work.h"
 
@@ -24,7 +24,7 @@ mount_export(const struct options *options)
 }
 
 static bool
-goes_once(const struct work *work)
+makes_one_pass(const struct work *work)
 {
 	return work == &work_make || work == &work_remove || work == &work_list ||
 	       work == &work_train;
@@ -43,7 +43,7 @@ main_job(struct mount *mount)
 		.interval = options->rate > 0 ? SECOND / (int64_t)options->rate : 0,
 	};
 
-	if (goes_once(job.work) && options->files > 0) {
+	if (makes_one_pass(job.work) && options->files > 0) {
 		job.limit = options->files;
 	} else if (job.work == &work_make) {
 		job.work = &work_write;
@@ -53,8 +53,9 @@ main_job(struct mount *mount)
 }
 
 /*
- * It goes by the clock and has streams to spare. If it waited for each reply, it would take few
- * samples just when the server is slow, and the percentiles would flatter it.
+ * Returns the job for --beside. It starts operations at a fixed rate and has spare streams. If it
+ * waited for each reply, it would take few samples just when the server is slow, and its
+ * percentiles would be too low.
  */
 static struct job
 beside_job(struct mount *mount)
@@ -92,7 +93,7 @@ measure(struct mount *mount)
 	const struct work *work = work_find(options->work);
 	uint64_t earlier_jukeboxes;
 
-	if (options->warm_up > 0 && !goes_once(work) && options->ranks == 0) {
+	if (options->warm_up > 0 && !makes_one_pass(work) && options->ranks == 0) {
 		warm_up.limit = 0;
 		jobs_run(&warm_up, 1, options->warm_up);
 		report.warm_up = &warm_up;
@@ -125,7 +126,7 @@ main(int argc, char **argv)
 
 	options_parse(&options, argc, argv);
 	if (options.into != NULL) {
-		folder_make(&options);
+		local_dataset_create(&options);
 		return EXIT_SUCCESS;
 	}
 	sigaction(SIGUSR1, &end_early, NULL);

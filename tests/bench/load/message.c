@@ -72,7 +72,7 @@ put_write(uint8_t *at, const struct request *request)
 	return put_padding(at + request->count, request->count);
 }
 
-/* A sattr3 that leaves the owner, group, size and both times unset. */
+/* Writes a sattr3 that leaves the owner, group, size and both times unset. */
 static uint8_t *
 put_mode(uint8_t *at, uint32_t mode)
 {
@@ -236,7 +236,7 @@ request_room(const struct request *request)
 	       (request->procedure == PROC_WRITE ? request->count : 2 * REQUEST_NAME_MAX);
 }
 
-/* RFC 5531 appendix A. */
+/* Writes an AUTH_SYS credential and an empty verifier (RFC 5531 appendix A). */
 static uint8_t *
 put_credential(uint8_t *at, const struct credential *credential)
 {

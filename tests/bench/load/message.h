@@ -1,4 +1,7 @@
-/* The few calls of NFSv3 and MOUNT v3 (RFC 1813) that we make, and their replies, as bytes. */
+/*
+ * Encodes the few calls of NFSv3 and MOUNT v3 (RFC 1813) that loadgen makes, and decodes their
+ * replies.
+ */
 #ifndef LOAD_MESSAGE_H
 #define LOAD_MESSAGE_H
 
@@ -39,7 +42,7 @@ struct request {
 	enum procedure procedure;
 	const struct handle *handle;
 	const char *name;     /* for READ and WRITE, only to name the file in a message */
-	const char *new_name; /* in the same folder */
+	const char *new_name; /* in the same directory */
 	uint64_t offset;      /* or a listing's cookie */
 	uint64_t verifier;    /* of that cookie */
 	uint32_t count;
@@ -52,7 +55,7 @@ struct reply {
 	struct handle handle; /* its size is 0 if the server sent none */
 	bool has_size;
 	uint64_t size;
-	uint32_t count;      /* of bytes, or of a page's names but for "." and ".." */
+	uint32_t count;      /* of bytes, or of a page's names other than "." and ".." */
 	uint64_t cookie;     /* of a page's last entry */
 	const uint8_t *data; /* points into the record */
 	bool eof;
@@ -68,7 +71,7 @@ struct credential {
 const char *procedure_name(enum procedure procedure);
 const char *status_name(enum procedure procedure, uint32_t status);
 
-/* The most that request_encode() writes. */
+/* Returns the most bytes that request_encode() writes. */
 size_t request_room(const struct request *request);
 
 /* Writes a whole record, with its mark, and returns its size. */

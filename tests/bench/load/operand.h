@@ -1,4 +1,4 @@
-/* The command lines of the small servers, which take no options. */
+/* Parses the arguments of synthnas, clusternas, delay and workers, which take no options. */
 #ifndef LOAD_OPERAND_H
 #define LOAD_OPERAND_H
 

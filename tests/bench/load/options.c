@@ -32,14 +32,14 @@ static const char *const placeholders[] = {
 
 #define FIELD(name) offsetof(struct options, name)
 
-static const struct row {
+static const struct option_spec {
 	const char *name;
 	enum kind kind;
 	size_t field;
 	uint64_t min, max;
-	const char *preset;
+	const char *default_value;
 	const char *help;
-} rows[] = {
+} option_specs[] = {
 	{ "server", TEXT, FIELD(server), 0, 0, "127.0.0.1", "address of the NFS server" },
 	{ "port", NUMBER, FIELD(port), 1, UINT16_MAX, "2049", "its NFS port" },
 	{ "mount-port", NUMBER, FIELD(mount_port), 1, UINT16_MAX, NULL,
@@ -57,15 +57,15 @@ static const struct row {
 	{ "until-closed", FLAG, FIELD(until_closed), 0, 0, NULL,
 	  "end when the server closes a connection" },
 	{ "work", TEXT, FIELD(work), 0, 0, "read", "one of the works below" },
-	{ "file", TEXT, FIELD(file), 0, 0, "loadgen", "the file, or the folder of --files" },
+	{ "file", TEXT, FIELD(file), 0, 0, "loadgen", "the file, or the directory of --files" },
 	{ "files", NUMBER, FIELD(files), 1, UINT32_MAX, NULL, "files in it, named 0, 1, ..." },
-	{ "folders", NUMBER, FIELD(folders), 1, UINT16_MAX, "1", "folders in it, for scatter" },
+	{ "folders", NUMBER, FIELD(dirs), 1, UINT16_MAX, "1", "directories in it, for scatter" },
 	{ "ranks", NUMBER, FIELD(ranks), 1, MAX_DEPTH, NULL,
 	  "write so many files, rename them, read them back" },
 	{ "digits", NUMBER, FIELD(digits), 1, 20, "1", "pad their names with zeros to so many" },
 	{ "file-size", SIZE, FIELD(file_size), 1, HUGE_SIZE, NULL,
 	  "size to make, to wrap writes at, or to expect" },
-	{ "into", TEXT, FIELD(into), 0, 0, NULL, "make in this local folder, not over NFS" },
+	{ "into", TEXT, FIELD(into), 0, 0, NULL, "make in this local directory, not over NFS" },
 	{ "size", SIZE, FIELD(size), 1, CONNECTION_MAX_DATA, "1M", "bytes in a READ or WRITE" },
 	{ "depth", NUMBER, FIELD(depth), 1, MAX_DEPTH, "16", "operations in flight" },
 	{ "rate", NUMBER, FIELD(rate), 1, 1000000, NULL, "start at most so many a second" },
@@ -93,7 +93,7 @@ static const struct row {
 	{ "json", FLAG, FIELD(json), 0, 0, NULL, "report in JSON" },
 };
 
-#define ROW_COUNT (sizeof(rows) / sizeof(rows[0]))
+#define OPTION_COUNT (sizeof(option_specs) / sizeof(option_specs[0]))
 
 static void
 print_help(void)
@@ -102,11 +102,12 @@ print_help(void)
 	     "Loads an NFSv3 server, and reports rate and latency. The time measured includes\n"
 	     "waiting for the last replies. Sizes take K, M and G, in powers of 1024.\n"
 	     "Latency counts from before a call's first send. SIGUSR1 ends --time early.\n");
-	for (const struct row *row = rows; row < rows + ROW_COUNT; row++) {
-		printf("  --%s %-*s %s", row->name, 18 - (int)strlen(row->name),
-		       placeholders[row->kind], row->help);
-		if (row->preset != NULL)
-			printf(" (%s)", row->preset);
+	for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
+	     spec++) {
+		printf("  --%s %-*s %s", spec->name, 18 - (int)strlen(spec->name),
+		       placeholders[spec->kind], spec->help);
+		if (spec->default_value != NULL)
+			printf(" (%s)", spec->default_value);
 		putchar('\n');
 	}
 	puts("\nWorks:");
@@ -116,7 +117,7 @@ print_help(void)
 }
 
 static uint64_t
-parse_number(const struct row *row, const char *text)
+parse_number(const struct option_spec *spec, const char *text)
 {
 	static const char units[] = "KMG";
 	const char *unit;
@@ -126,49 +127,49 @@ parse_number(const struct row *row, const char *text)
 
 	errno = 0;
 	value = strtoull(text, &end, 10);
-	if (row->kind == SIZE && *end && (unit = strchr(units, toupper((unsigned char)*end)))) {
+	if (spec->kind == SIZE && *end && (unit = strchr(units, toupper((unsigned char)*end)))) {
 		shift = 10 * (unsigned)(unit - units + 1);
 		end++;
 	}
-	if (!isdigit((unsigned char)*text) || *end || errno || value > row->max >> shift ||
-	    value << shift < row->min)
+	if (!isdigit((unsigned char)*text) || *end || errno || value > spec->max >> shift ||
+	    value << shift < spec->min)
 		errx(EXIT_USAGE,
 		     "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not \"%s\"",
-		     row->name, row->min, row->max, text);
+		     spec->name, spec->min, spec->max, text);
 	return value << shift;
 }
 
 static int64_t
-parse_time(const struct row *row, const char *text)
+parse_time(const struct option_spec *spec, const char *text)
 {
 	char *end;
 	double seconds = strtod(text, &end);
 
 	if (end == text || *end || !(seconds >= 0 && seconds <= MAX_SECONDS))
-		errx(EXIT_USAGE, "--%s takes a number of seconds, not \"%s\"", row->name, text);
+		errx(EXIT_USAGE, "--%s takes a number of seconds, not \"%s\"", spec->name, text);
 	return (int64_t)(seconds * SECOND);
 }
 
 static void
-set(struct options *options, const struct row *row, const char *text)
+set(struct options *options, const struct option_spec *spec, const char *text)
 {
-	void *field = (char *)options + row->field;
+	void *field = (char *)options + spec->field;
 
-	switch (row->kind) {
+	switch (spec->kind) {
 	case FLAG:
 		*(bool *)field = true;
 		break;
 	case TEXT:
 		if (*text == '\0' || strlen(text) > REQUEST_NAME_MAX)
-			errx(EXIT_USAGE, "--%s takes 1 to %d bytes", row->name, REQUEST_NAME_MAX);
+			errx(EXIT_USAGE, "--%s takes 1 to %d bytes", spec->name, REQUEST_NAME_MAX);
 		*(const char **)field = text;
 		break;
 	case NUMBER:
 	case SIZE:
-		*(uint64_t *)field = parse_number(row, text);
+		*(uint64_t *)field = parse_number(spec, text);
 		break;
 	case TIME:
-		*(int64_t *)field = parse_time(row, text);
+		*(int64_t *)field = parse_time(spec, text);
 		break;
 	}
 }
@@ -196,7 +197,7 @@ check(const struct options *options)
 		errx(EXIT_USAGE,
 		     "--until-closed goes with neither --reconnect nor a work that writes");
 	if (strchr(options->file, '/') != NULL)
-		errx(EXIT_USAGE, "--file takes a plain name; put its folder in --export");
+		errx(EXIT_USAGE, "--file takes a plain name; put its directory in --export");
 	if (options->files > 0 &&
 	    (work == &work_read || work == &work_random || work == &work_write))
 		errx(EXIT_USAGE, "the work \"%s\" is on one file, so it takes no --files",
@@ -221,17 +222,17 @@ check(const struct options *options)
 void
 options_parse(struct options *options, int argc, char **argv)
 {
-	struct option known[ROW_COUNT + 2] = { [ROW_COUNT] = { .name = "help", .val = 'h' } };
+	struct option known[OPTION_COUNT + 2] = { [OPTION_COUNT] = { .name = "help", .val = 'h' } };
 	int found, index = 0;
 
 	*options = (struct options){ .uid = getuid(), .gid = getgid() };
-	for (size_t i = 0; i < ROW_COUNT; i++) {
-		known[i].name = rows[i].name;
-		known[i].has_arg = rows[i].kind == FLAG ? no_argument : required_argument;
+	for (size_t i = 0; i < OPTION_COUNT; i++) {
+		known[i].name = option_specs[i].name;
+		known[i].has_arg = option_specs[i].kind == FLAG ? no_argument : required_argument;
 		/* Distinct values make getopt refuse an ambiguous abbreviation. */
 		known[i].val = UINT8_MAX + (int)i;
-		if (rows[i].preset != NULL)
-			set(options, &rows[i], rows[i].preset);
+		if (option_specs[i].default_value != NULL)
+			set(options, &option_specs[i], option_specs[i].default_value);
 	}
 	while ((found = getopt_long(argc, argv, "h", known, &index)) != -1) {
 		if (found == '?')
@@ -240,7 +241,7 @@ options_parse(struct options *options, int argc, char **argv)
 			print_help();
 			exit(EXIT_SUCCESS);
 		}
-		set(options, &rows[index], optarg);
+		set(options, &option_specs[index], optarg);
 	}
 	if (optind < argc)
 		errx(EXIT_USAGE, "unexpected argument \"%s\"", argv[optind]);

@@ -18,7 +18,7 @@ earlier(int64_t a, int64_t b)
 	return a < b ? a : b;
 }
 
-/* options.c says what each means. */
+/* The table in options.c describes each field. */
 struct options {
 	const char *server;
 	uint64_t port;
@@ -35,9 +35,9 @@ struct options {
 
 	const char *work;
 	const char *file;
-	const char *first_name; /* of a file that has been renamed; its bytes go by that */
+	const char *first_name; /* a renamed file's first name, on which its pattern depends */
 	uint64_t files;
-	uint64_t folders;
+	uint64_t dirs;
 	uint64_t ranks;
 	uint64_t digits;
 	uint64_t file_size;

@@ -6,7 +6,7 @@
 
 #define WORD sizeof(uint64_t)
 
-/* Odd, so that no two words of a file are equal and a misplaced block cannot pass. */
+/* STEP is odd, so no two words of a file are equal and a misplaced block cannot pass. */
 #define STEP UINT64_C(0x9e3779b97f4a7c15)
 
 static uint64_t

@@ -1,11 +1,14 @@
-/* What every byte of a test file should be: a cheap function of the file and the offset. */
+/*
+ * The expected contents of a test file. Each byte is a cheap function of the file's name and the
+ * offset.
+ */
 #ifndef LOAD_PATTERN_H
 #define LOAD_PATTERN_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Stands for a file. `name` is its last path component. */
+/* Returns the key that selects a file's pattern. `name` is the last component of its path. */
 uint64_t pattern_key(const char *name);
 
 void pattern_fill(uint64_t key, uint64_t offset, uint8_t *bytes, size_t size);

@@ -84,7 +84,10 @@ job_to_json(const struct job *job)
 	set_count(object, "calls", job->calls);
 	set_count(object, "rewrites", job->rewrites);
 	set_real(object, "mb_per_s", per_second(job, job->bytes) / 1e6);
-	/* Without the wait for the last replies. A write is worth nothing until that is over. */
+	/*
+	 * The steady rate leaves out the wait for the last replies. Writes have none, as they count
+	 * only once they are committed.
+	 */
 	if (!job->work->writes)
 		set_real(object, "steady_mb_per_s",
 			 (double)job->steady_bytes / (double)job->steady_elapsed * SECOND / 1e6);

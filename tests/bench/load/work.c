@@ -47,7 +47,7 @@ work_block_count(const struct job *job)
 }
 
 void
-work_aim_at_block(struct stream *stream, uint64_t block)
+work_set_block(struct stream *stream, uint64_t block)
 {
 	const struct job *job = stream->job;
 	uint64_t offset = block * job->size;
@@ -91,16 +91,16 @@ work_name_file(struct stream *stream, enum procedure procedure, uint64_t number)
 }
 
 void
-work_take_lookup(struct stream *stream, const struct reply *reply, stream_step *take_size)
+work_handle_lookup(struct stream *stream, const struct reply *reply, stream_step *handle_size)
 {
 	stream->file = reply->handle;
 	stream->call.request.handle = &stream->file;
 	if (reply->has_size) {
-		take_size(stream, reply);
+		handle_size(stream, reply);
 		return;
 	}
 	stream->call.request.procedure = PROC_GETATTR;
-	stream_call(stream, take_size);
+	stream_call(stream, handle_size);
 }
 
 uint32_t
@@ -139,7 +139,7 @@ check_data(const struct request *request, const struct reply *reply)
 }
 
 void
-work_take_data(struct stream *stream, struct request *request, const struct reply *reply)
+work_handle_data(struct stream *stream, struct request *request, const struct reply *reply)
 {
 	if (reply->eof && request->offset + reply->count < stream->end)
 		errx(EXIT_FAILURE, "READ %s: early end of file at offset %" PRIu64, request->name,
@@ -151,9 +151,9 @@ work_take_data(struct stream *stream, struct request *request, const struct repl
 }
 
 static void
-take_data(struct stream *stream, const struct reply *reply)
+handle_data(struct stream *stream, const struct reply *reply)
 {
-	work_take_data(stream, &stream->call.request, reply);
+	work_handle_data(stream, &stream->call.request, reply);
 	if (stream->call.request.offset == stream->end)
 		stream_finish(stream, reply);
 	else
@@ -165,5 +165,5 @@ work_read_to_end(struct stream *stream)
 {
 	stream->call.request.procedure = PROC_READ;
 	stream->call.request.count = work_next_count(stream);
-	stream_call(stream, take_data);
+	stream_call(stream, handle_data);
 }

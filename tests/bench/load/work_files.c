@@ -1,8 +1,8 @@
-/* Whole small files, each with the calls that Linux makes to open and read a cold one. */
+/* Reads whole small files, with the calls that Linux makes to open and read an uncached one. */
 #include "work.h"
 
 static void
-take_access(struct stream *stream, const struct reply *reply)
+handle_access(struct stream *stream, const struct reply *reply)
 {
 	if (stream->end == 0)
 		stream_finish(stream, reply);
@@ -11,25 +11,25 @@ take_access(struct stream *stream, const struct reply *reply)
 }
 
 static void
-take_size(struct stream *stream, const struct reply *reply)
+handle_size(struct stream *stream, const struct reply *reply)
 {
 	work_expect_size(stream->job, stream->name, reply->size);
 	stream->end = reply->size;
 	stream->call.request.procedure = PROC_ACCESS;
-	stream_call(stream, take_access);
+	stream_call(stream, handle_access);
 }
 
 static void
-take_lookup(struct stream *stream, const struct reply *reply)
+handle_lookup(struct stream *stream, const struct reply *reply)
 {
-	work_take_lookup(stream, reply, take_size);
+	work_handle_lookup(stream, reply, handle_size);
 }
 
 static void
 start(struct stream *stream, uint64_t index)
 {
 	work_name_file(stream, PROC_LOOKUP, index % stream->job->mount->options->files);
-	stream_call(stream, take_lookup);
+	stream_call(stream, handle_lookup);
 }
 
 const struct work work_files = {

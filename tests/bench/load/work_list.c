@@ -1,4 +1,4 @@
-/* What `ls -l` asks of a server when the kernel keeps nothing from the listing. */
+/* Makes the calls of `ls -l` under a kernel that keeps no attributes from the listing. */
 #include <err.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -34,26 +34,26 @@ list(struct job *job)
 }
 
 static void
-take_attributes(struct stream *stream, const struct reply *reply)
+handle_attributes(struct stream *stream, const struct reply *reply)
 {
 	work_expect_size(stream->job, stream->name, reply->size);
 	stream_finish(stream, reply);
 }
 
 static void
-take_handle(struct stream *stream, const struct reply *reply)
+handle_lookup(struct stream *stream, const struct reply *reply)
 {
 	stream->file = reply->handle;
 	stream->call.request.procedure = PROC_GETATTR;
 	stream->call.request.handle = &stream->file;
-	stream_call(stream, take_attributes);
+	stream_call(stream, handle_attributes);
 }
 
 static void
 start_stat(struct stream *stream, uint64_t index)
 {
 	work_name_file(stream, PROC_LOOKUP, index);
-	stream_call(stream, take_handle);
+	stream_call(stream, handle_lookup);
 }
 
 const struct work work_list = {

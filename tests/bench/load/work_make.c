@@ -1,17 +1,20 @@
-/* Makes a folder of files over NFS, a file to each operation. One big file is work_write's job. */
+/*
+ * Creates a directory of files over NFS, one file in each operation. work_write creates a single
+ * large file.
+ */
 #include "work.h"
 
-static stream_step take_write;
+static stream_step handle_write;
 
 static void
 write_to_end(struct stream *stream)
 {
 	stream->call.request.count = work_next_count(stream);
-	stream_call(stream, take_write);
+	stream_call(stream, handle_write);
 }
 
 static void
-take_write(struct stream *stream, const struct reply *reply)
+handle_write(struct stream *stream, const struct reply *reply)
 {
 	stream->job->bytes += reply->count;
 	if (work_advance(stream, reply))
@@ -21,14 +24,14 @@ take_write(struct stream *stream, const struct reply *reply)
 }
 
 static void
-take_handle(struct stream *stream, const struct reply *reply)
+handle_lookup(struct stream *stream, const struct reply *reply)
 {
 	struct request *request = &stream->call.request;
 
 	/* CREATE need not return the handle. */
 	if (reply->handle.size == 0 && request->procedure == PROC_CREATE) {
 		request->procedure = PROC_LOOKUP;
-		stream_call(stream, take_handle);
+		stream_call(stream, handle_lookup);
 		return;
 	}
 	stream->file = reply->handle;
@@ -40,12 +43,12 @@ take_handle(struct stream *stream, const struct reply *reply)
 }
 
 static void
-take_remove(struct stream *stream, const struct reply *reply)
+handle_remove(struct stream *stream, const struct reply *reply)
 {
 	(void)reply;
 	stream->call.tolerated = STATUS_OK;
 	stream->call.request.procedure = PROC_CREATE;
-	stream_call(stream, take_handle);
+	stream_call(stream, handle_lookup);
 }
 
 static void
@@ -53,7 +56,7 @@ start(struct stream *stream, uint64_t index)
 {
 	work_name_file(stream, PROC_REMOVE, index);
 	stream->call.tolerated = STATUS_NOENT;
-	stream_call(stream, take_remove);
+	stream_call(stream, handle_remove);
 }
 
 static void
@@ -69,7 +72,7 @@ prepare(struct job *job)
 }
 
 static void
-conclude(struct job *job)
+finish(struct job *job)
 {
 	struct job reader = {
 		.work = &work_files,
@@ -89,5 +92,5 @@ const struct work work_make = {
 	.writes = true,
 	.prepare = prepare,
 	.start = start,
-	.conclude = conclude,
+	.finish = finish,
 };

@@ -1,4 +1,4 @@
-/* The smallest calls, which show the cost of a call as such. */
+/* Workloads of the smallest calls, which show the fixed cost of a call. */
 #include <err.h>
 #include <stdlib.h>
 
@@ -34,7 +34,7 @@ find_files(struct job *job)
 }
 
 static void
-forget_files(struct job *job)
+free_handles(struct job *job)
 {
 	free(job->state);
 }
@@ -75,7 +75,7 @@ const struct work work_getattr = {
 	.help = "GETATTR of --file, or of its --files at random",
 	.prepare = find_files,
 	.start = start_getattr,
-	.conclude = forget_files,
+	.finish = free_handles,
 };
 
 const struct work work_lookup = {

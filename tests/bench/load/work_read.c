@@ -18,14 +18,14 @@ prepare(struct job *job)
 static void
 start_in_order(struct stream *stream, uint64_t index)
 {
-	work_aim_at_block(stream, index % work_block_count(stream->job));
+	work_set_block(stream, index % work_block_count(stream->job));
 	work_read_to_end(stream);
 }
 
 static void
 start_at_random(struct stream *stream, uint64_t index)
 {
-	work_aim_at_block(stream, work_random_below(index, work_block_count(stream->job)));
+	work_set_block(stream, work_random_below(index, work_block_count(stream->job)));
 	work_read_to_end(stream);
 }
 

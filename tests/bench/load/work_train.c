@@ -24,14 +24,14 @@ struct loader {
 	struct stream *stream;
 	void (*resume)(struct loader *loader); /* set while it waits for room in the queue */
 	struct part parts[WINDOW];
-	uint64_t asked, consumed; /* parts of the file */
+	uint64_t requested, consumed; /* parts of the file */
 };
 
 struct epoch {
 	struct accelerator accelerator;
 	uint32_t *order;
 	struct loader *loaders; /* one for each stream */
-	unsigned next_lane;
+	unsigned calls_sent;
 };
 
 static struct loader *
@@ -44,16 +44,16 @@ loader_of(const struct stream *stream)
 
 /* With nconnect, Linux gives each call to the next connection. */
 static unsigned
-next_lane(const struct job *job)
+next_conn_index(const struct job *job)
 {
 	struct epoch *epoch = job->state;
 
-	return epoch->next_lane++;
+	return epoch->calls_sent++;
 }
 
-/* Where part number `index` begins, or the file ends. */
+/* Returns the offset of part number `index`, or the end of the file if that comes first. */
 static uint64_t
-boundary(const struct stream *stream, uint64_t index)
+part_offset(const struct stream *stream, uint64_t index)
 {
 	uint64_t offset = index * (stream->job->size < READ_AHEAD ? stream->job->size : READ_AHEAD);
 
@@ -83,7 +83,7 @@ send_part(struct part *part)
 	const struct job *job = part->loader->stream->job;
 
 	part->call.request.count = (uint32_t)(part->end - part->call.request.offset);
-	part->call.lane = next_lane(job);
+	part->call.conn_index = next_conn_index(job);
 	part->in_flight = true;
 	client_submit(job->mount->client, &part->call);
 }
@@ -93,30 +93,30 @@ fill_window(struct loader *loader)
 {
 	const struct stream *stream = loader->stream;
 
-	while (loader->asked < loader->consumed + WINDOW &&
-	       boundary(stream, loader->asked) < stream->end) {
-		struct part *part = &loader->parts[loader->asked % WINDOW];
+	while (loader->requested < loader->consumed + WINDOW &&
+	       part_offset(stream, loader->requested) < stream->end) {
+		struct part *part = &loader->parts[loader->requested % WINDOW];
 
 		part->call.request = stream->call.request;
 		part->call.request.procedure = PROC_READ;
-		part->call.request.offset = boundary(stream, loader->asked);
-		part->end = boundary(stream, ++loader->asked);
+		part->call.request.offset = part_offset(stream, loader->requested);
+		part->end = part_offset(stream, ++loader->requested);
 		send_part(part);
 	}
 }
 
-/* Takes the parts that have come, in their order. */
+/* Consumes the parts that have arrived, in order, and asks for more. */
 static void
-read_on(struct loader *loader)
+consume_parts(struct loader *loader)
 {
 	struct stream *stream = loader->stream;
 	struct epoch *epoch = stream->job->state;
 	uint64_t offset;
 
-	while ((offset = boundary(stream, loader->consumed)) < stream->end) {
+	while ((offset = part_offset(stream, loader->consumed)) < stream->end) {
 		const struct part *part = &loader->parts[loader->consumed % WINDOW];
 
-		if (must_wait(loader, read_on))
+		if (must_wait(loader, consume_parts))
 			return;
 		fill_window(loader);
 		if (part->in_flight)
@@ -131,42 +131,42 @@ read_on(struct loader *loader)
 }
 
 static void
-take_part(void *owner, const struct reply *reply)
+handle_part(void *owner, const struct reply *reply)
 {
 	struct part *part = owner;
 	struct stream *stream = part->loader->stream;
 
 	stream->job->calls++;
-	work_take_data(stream, &part->call.request, reply);
+	work_handle_data(stream, &part->call.request, reply);
 	if (part->call.request.offset < part->end) {
 		send_part(part);
 		return;
 	}
 	part->in_flight = false;
-	read_on(part->loader);
+	consume_parts(part->loader);
 }
 
 static void
-take_access(struct stream *stream, const struct reply *reply)
+handle_access(struct stream *stream, const struct reply *reply)
 {
 	(void)reply;
-	read_on(loader_of(stream));
+	consume_parts(loader_of(stream));
 }
 
 static void
-take_size(struct stream *stream, const struct reply *reply)
+handle_size(struct stream *stream, const struct reply *reply)
 {
 	work_expect_size(stream->job, stream->name, reply->size);
 	stream->end = reply->size;
 	stream->call.request.procedure = PROC_ACCESS;
-	stream->call.lane = next_lane(stream->job);
-	stream_call(stream, take_access);
+	stream->call.conn_index = next_conn_index(stream->job);
+	stream_call(stream, handle_access);
 }
 
 static void
-take_lookup(struct stream *stream, const struct reply *reply)
+handle_lookup(struct stream *stream, const struct reply *reply)
 {
-	work_take_lookup(stream, reply, take_size);
+	work_handle_lookup(stream, reply, handle_size);
 }
 
 static void
@@ -174,9 +174,9 @@ open_file(struct loader *loader)
 {
 	if (must_wait(loader, open_file))
 		return;
-	loader->asked = loader->consumed = 0;
-	loader->stream->call.lane = next_lane(loader->stream->job);
-	stream_call(loader->stream, take_lookup);
+	loader->requested = loader->consumed = 0;
+	loader->stream->call.conn_index = next_conn_index(loader->stream->job);
+	stream_call(loader->stream, handle_lookup);
 }
 
 static void
@@ -200,7 +200,7 @@ tick(struct job *job, int64_t now)
 	return accelerator_advance(&epoch->accelerator, now);
 }
 
-/* Fisher and Yates, from the inside out. */
+/* This is the inside-out form of the Fisher-Yates shuffle. */
 static void
 shuffle(uint32_t *order, uint64_t count, uint64_t seed)
 {
@@ -232,13 +232,13 @@ prepare(struct job *job)
 		loader->stream = &job->streams[i];
 		for (struct part *part = loader->parts; part < loader->parts + WINDOW; part++)
 			*part = (struct part){ .loader = loader,
-					       .call = { .done = take_part, .owner = part } };
+					       .call = { .done = handle_part, .owner = part } };
 	}
 	work_find_target(job);
 }
 
 static void
-conclude(struct job *job)
+finish(struct job *job)
 {
 	struct epoch *epoch = job->state;
 
@@ -255,5 +255,5 @@ const struct work work_train = {
 	.prepare = prepare,
 	.start = start,
 	.tick = tick,
-	.conclude = conclude,
+	.finish = finish,
 };

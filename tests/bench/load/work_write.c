@@ -10,7 +10,7 @@
 
 #define DEFAULT_FILE_SIZE (UINT64_C(1) << 30)
 
-/* A server whose verifier never holds still would keep us writing for ever. */
+/* Without this limit, a server whose verifier keeps changing would keep us writing forever. */
 #define MAX_FAILED_COMMITS 100
 
 struct extent {
@@ -45,18 +45,18 @@ push(struct extents *list, struct extent extent)
 	list->items[list->count++] = extent;
 }
 
-static stream_step take_write;
+static stream_step handle_write;
 
 static void
 write_to_end(struct stream *stream)
 {
 	stream->call.request.procedure = PROC_WRITE;
 	stream->call.request.count = work_next_count(stream);
-	stream_call(stream, take_write);
+	stream_call(stream, handle_write);
 }
 
 static void
-take_write(struct stream *stream, const struct reply *reply)
+handle_write(struct stream *stream, const struct reply *reply)
 {
 	struct writer *writer = stream->job->state;
 	uint64_t offset = stream->call.request.offset;
@@ -73,7 +73,7 @@ take_write(struct stream *stream, const struct reply *reply)
 }
 
 static void
-take_commit(void *owner, const struct reply *reply)
+handle_commit(void *owner, const struct reply *reply)
 {
 	struct job *job = owner;
 	struct writer *writer = job->state;
@@ -95,7 +95,7 @@ take_commit(void *owner, const struct reply *reply)
 		     writer->commit.request.name, MAX_FAILED_COMMITS);
 }
 
-/* The file is made anew, or bytes from an earlier run could pass for ours. */
+/* Removes and creates the file, so that bytes from an earlier run cannot pass --verify. */
 static void
 prepare(struct job *job)
 {
@@ -124,7 +124,7 @@ prepare(struct job *job)
 
 	writer->commit = (struct call){
 		.request = { .procedure = PROC_COMMIT, .handle = &job->target, .name = name },
-		.done = take_commit,
+		.done = handle_commit,
 		.owner = job,
 	};
 }
@@ -132,14 +132,14 @@ prepare(struct job *job)
 static void
 start(struct stream *stream, uint64_t index)
 {
-	work_aim_at_block(stream, index % work_block_count(stream->job));
-	/* Counted here, so that what has to be written twice counts once. */
+	work_set_block(stream, index % work_block_count(stream->job));
+	/* The bytes are counted here, so that those that must be written twice count once. */
 	stream->job->bytes += stream->end - stream->call.request.offset;
 	write_to_end(stream);
 }
 
 static bool
-repair(struct stream *stream)
+redo_lost(struct stream *stream)
 {
 	struct writer *writer = stream->job->state;
 	struct extent extent;
@@ -147,7 +147,7 @@ repair(struct stream *stream)
 	if (writer->lost.count == 0)
 		return false;
 	extent = writer->lost.items[--writer->lost.count];
-	work_aim_at_block(stream, extent.offset / stream->job->size);
+	work_set_block(stream, extent.offset / stream->job->size);
 	stream->call.request.offset = extent.offset;
 	stream->end = extent.end;
 	stream->job->rewrites++;
@@ -156,7 +156,7 @@ repair(struct stream *stream)
 }
 
 static void
-settle(struct job *job, bool last)
+send_commit(struct job *job, bool last)
 {
 	struct writer *writer = job->state;
 	struct extents spare = writer->committing;
@@ -189,7 +189,7 @@ read_back(const struct job *job)
 }
 
 static void
-conclude(struct job *job)
+finish(struct job *job)
 {
 	struct writer *writer = job->state;
 
@@ -207,7 +207,7 @@ const struct work work_write = {
 	.writes = true,
 	.prepare = prepare,
 	.start = start,
-	.repair = repair,
-	.settle = settle,
-	.conclude = conclude,
+	.redo_lost = redo_lost,
+	.send_commit = send_commit,
+	.finish = finish,
 };

@@ -1,6 +1,11 @@
 /*
- * delay, a TCP relay that lengthens the round trip, for kernels without netem. It holds all data
+ * delay is a TCP relay that lengthens the round trip, for kernels without netem. It holds all data
  * back for the same time and limits no rate. Each direction of a connection has a thread.
+ *
+ * The benchmark cannot use tests/harness/relay.py for this. That relay parses and logs every call
+ * under Python's global lock, so its own CPU time and jitter would be measured with the delay. This
+ * one must keep a delay of a millisecond or less at hundreds of MB/s, on the cores that the daemon
+ * uses too.
  */
 #include <err.h>
 #include <errno.h>
@@ -53,7 +58,7 @@ clock_now(void)
 
 /* Returns false once the source has ended. */
 static bool
-take_in(struct direction *direction)
+receive_chunk(struct direction *direction)
 {
 	struct chunk *chunk = STAILQ_FIRST(&direction->spare);
 	ssize_t got;
@@ -72,7 +77,7 @@ take_in(struct direction *direction)
 
 /* Passes on the oldest chunk. Returns false if that was the end, or the sink has gone. */
 static bool
-let_out(struct direction *direction)
+send_oldest_chunk(struct direction *direction)
 {
 	struct chunk *chunk = STAILQ_FIRST(&direction->held);
 
@@ -94,7 +99,7 @@ free_chunks(struct chunks *chunks)
 
 /* Ends the other direction too when it is done, as RPC has no use for half a connection. */
 static void *
-carry(void *argument)
+relay_direction(void *argument)
 {
 	struct direction *direction = argument;
 	bool open = true;
@@ -109,8 +114,8 @@ carry(void *argument)
 		struct timespec timeout = { .tv_sec = wait / SECOND, .tv_nsec = wait % SECOND };
 
 		if (wait > 0 && ppoll(&polled, 1, &timeout, NULL) > 0)
-			open = take_in(direction);
-		if (wait <= 0 && !let_out(direction))
+			open = receive_chunk(direction);
+		if (wait <= 0 && !send_oldest_chunk(direction))
 			break;
 	}
 	shutdown(direction->source, SHUT_RDWR);
@@ -134,9 +139,9 @@ static void *
 serve(void *argument)
 {
 	struct relay *relay = argument;
-	pthread_t other = start_thread(carry, &relay->replies);
+	pthread_t other = start_thread(relay_direction, &relay->replies);
 
-	carry(&relay->calls);
+	relay_direction(&relay->calls);
 	pthread_join(other, NULL);
 	close(relay->calls.source);
 	connection_close(&relay->server);
@@ -145,7 +150,7 @@ serve(void *argument)
 }
 
 static void
-admit(int client, const char *address, unsigned target, int64_t delay)
+start_relay(int client, const char *address, unsigned target, int64_t delay)
 {
 	struct relay *relay = calloc(1, sizeof(*relay));
 
@@ -166,7 +171,7 @@ admit(int client, const char *address, unsigned target, int64_t delay)
 int
 main(int argc, char **argv)
 {
-	struct pollfd door = { .events = POLLIN };
+	struct pollfd listener = { .events = POLLIN };
 	unsigned target;
 	int64_t round_trip;
 
@@ -180,7 +185,7 @@ main(int argc, char **argv)
 	}
 	target = (unsigned)operand_number(argv[3], UINT16_MAX);
 	round_trip = (int64_t)operand_number(argv[4], 10000000) * 1000;
-	door.fd = connection_listen(argv[1], (uint16_t)operand_number(argv[2], UINT16_MAX));
+	listener.fd = connection_listen(argv[1], (uint16_t)operand_number(argv[2], UINT16_MAX));
 	/* By default a timer may be 50 microseconds late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
 	puts("listening");
@@ -188,7 +193,7 @@ main(int argc, char **argv)
 	for (;;) {
 		int client;
 
-		if (poll(&door, 1, -1) > 0 && (client = accept(door.fd, NULL, NULL)) >= 0)
-			admit(client, argv[1], target, round_trip / 2);
+		if (poll(&listener, 1, -1) > 0 && (client = accept(listener.fd, NULL, NULL)) >= 0)
+			start_relay(client, argv[1], target, round_trip / 2);
 	}
 }

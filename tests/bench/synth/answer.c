@@ -15,10 +15,10 @@
 
 #define LAST_FRAGMENT UINT32_C(0x80000000)
 #define EXPORT "/data"
-#define LONG_AGO 1600000000
+#define BASE_TIME 1600000000
 #define ENTRY_ROOM 256 /* for an entry, and the end of the list */
 
-struct question {
+struct nfs_call {
 	const struct shape *shape;
 	struct node node; /* of the handle that the arguments begin with */
 	struct reader *in;
@@ -37,15 +37,15 @@ put_handle(uint8_t *at, struct node node)
 static uint8_t *
 put_attributes(uint8_t *at, const struct shape *shape, struct node node)
 {
-	bool folder = node_is_folder(node);
+	bool is_dir = node_is_dir(node);
 	uint64_t id = node_id(node), size = node_size(shape, node);
 
-	at = put32(put32(at, folder ? NF3DIR : NF3REG), folder ? 0755 : 0644);
-	at = put32(put32(put32(at, folder ? 2 : 1), 0), 0); /* links, owner, group */
+	at = put32(put32(at, is_dir ? NF3DIR : NF3REG), is_dir ? 0755 : 0644);
+	at = put32(put32(put32(at, is_dir ? 2 : 1), 0), 0); /* links, owner, group */
 	at = put64(put64(at, size), roundup(size, 4096));
 	at = put64(put64(put64(at, 0), 1), id); /* device, file system */
 	for (uint64_t which = 0; which < 3; which++)
-		at = put32(put32(at, (uint32_t)(LONG_AGO + id % 1000000 + which)),
+		at = put32(put32(at, (uint32_t)(BASE_TIME + id % 1000000 + which)),
 			   (uint32_t)((id + which) * 7919 % 1000000000));
 	return at;
 }
@@ -56,125 +56,128 @@ put_post_op(uint8_t *at, const struct shape *shape, struct node node)
 	return put_attributes(put32(at, true), shape, node);
 }
 
-/* Most replies begin so, and most failures are no more. */
+/*
+ * Writes a status and post-op attributes. Most replies begin with these, and most failures have
+ * nothing more.
+ */
 static uint8_t *
-put_status(uint8_t *at, nfsstat3 status, const struct question *question)
+put_status(uint8_t *at, nfsstat3 status, const struct nfs_call *call)
 {
-	return put_post_op(put32(at, status), question->shape, question->node);
+	return put_post_op(put32(at, status), call->shape, call->node);
 }
 
 static uint8_t *
-answer_getattr(uint8_t *at, const struct question *question)
+answer_getattr(uint8_t *at, const struct nfs_call *call)
 {
-	return put_attributes(put32(at, NFS3_OK), question->shape, question->node);
+	return put_attributes(put32(at, NFS3_OK), call->shape, call->node);
 }
 
 static uint8_t *
-answer_lookup(uint8_t *at, const struct question *question)
+answer_lookup(uint8_t *at, const struct nfs_call *call)
 {
-	uint32_t size = get32(question->in);
-	const char *name = (const char *)get_bytes(question->in, size);
+	uint32_t size = get32(call->in);
+	const char *name = (const char *)get_bytes(call->in, size);
 	struct node found;
 
-	if (!node_is_folder(question->node))
-		return put_status(at, NFS3ERR_NOTDIR, question);
-	if (name == NULL || !tree_find(question->shape, question->node, name, size, &found))
-		return put_status(at, NFS3ERR_NOENT, question);
+	if (!node_is_dir(call->node))
+		return put_status(at, NFS3ERR_NOTDIR, call);
+	if (name == NULL || !tree_find(call->shape, call->node, name, size, &found))
+		return put_status(at, NFS3ERR_NOENT, call);
 	at = put_handle(put32(at, NFS3_OK), found);
-	at = put_post_op(at, question->shape, found);
-	return put_post_op(at, question->shape, question->node);
+	at = put_post_op(at, call->shape, found);
+	return put_post_op(at, call->shape, call->node);
 }
 
 static uint8_t *
-answer_access(uint8_t *at, const struct question *question)
+answer_access(uint8_t *at, const struct nfs_call *call)
 {
-	uint32_t allowed = ACCESS3_READ | (node_is_folder(question->node) ? ACCESS3_LOOKUP : 0);
+	uint32_t allowed = ACCESS3_READ | (node_is_dir(call->node) ? ACCESS3_LOOKUP : 0);
 
-	return put32(put_status(at, NFS3_OK, question), get32(question->in) & allowed);
+	return put32(put_status(at, NFS3_OK, call), get32(call->in) & allowed);
 }
 
 /* Every file is all zeros. */
 static uint8_t *
-answer_read(uint8_t *at, const struct question *question)
+answer_read(uint8_t *at, const struct nfs_call *call)
 {
-	uint64_t offset = get64(question->in), size = node_size(question->shape, question->node);
+	uint64_t offset = get64(call->in), size = node_size(call->shape, call->node);
 	uint32_t left = offset < size ? (uint32_t)(size - offset) : 0;
-	uint32_t asked = get32(question->in), count = MIN(MIN(asked, left), ANSWER_MAX_DATA);
+	uint32_t asked = get32(call->in), count = MIN(MIN(asked, left), ANSWER_MAX_DATA);
 
-	if (node_is_folder(question->node))
-		return put_status(at, NFS3ERR_ISDIR, question);
-	at = put32(put32(put_status(at, NFS3_OK, question), count), count == left);
-	if (!question->in->bad)
-		*question->zeros = padded(count);
+	if (node_is_dir(call->node))
+		return put_status(at, NFS3ERR_ISDIR, call);
+	at = put32(put32(put_status(at, NFS3_OK, call), count), count == left);
+	if (!call->in->bad)
+		*call->zeros = padded(count);
 	return put32(at, count);
 }
 
 /* "." and ".." come first. An entry's cookie is the position of the next. */
 static uint8_t *
-put_entry(uint8_t *at, const struct question *question, uint64_t position, bool plus)
+put_entry(uint8_t *at, const struct nfs_call *call, uint64_t position, bool plus)
 {
 	char name[NODE_NAME_MAX] = "..";
 	size_t size = position + 1;
-	struct node node = question->node;
+	struct node node = call->node;
 
 	if (position == 1) {
-		node = tree_parent(question->shape, node);
+		node = tree_parent(call->shape, node);
 	} else if (position > 1) {
-		node = tree_child(question->shape, node, position - 2);
+		node = tree_child(call->shape, node, position - 2);
 		size = node_name(node, name);
 	}
 	at = put64(put32(at, true), node_id(node));
 	at = put64(put_opaque(at, name, size), position + 1);
-	return plus ? put_handle(put32(put_post_op(at, question->shape, node), true), node) : at;
+	return plus ? put_handle(put32(put_post_op(at, call->shape, node), true), node) : at;
 }
 
 static uint8_t *
-put_page(uint8_t *start, const struct question *question, bool plus)
+put_page(uint8_t *start, const struct nfs_call *call, bool plus)
 {
-	uint64_t first = get64(question->in), position = first;
-	uint64_t end = tree_child_count(question->shape, question->node) + 2;
+	uint64_t first = get64(call->in), position = first;
+	uint64_t end = tree_child_count(call->shape, call->node) + 2;
 	uint32_t room;
 	uint8_t *at;
 
-	get64(question->in); /* the verifier */
+	get64(call->in); /* the verifier */
 	if (plus)
-		get32(question->in); /* dircount, which is only a hint */
-	room = get32(question->in);
+		get32(call->in); /* dircount, which is only a hint */
+	room = get32(call->in);
 	room = MIN(room, ANSWER_MAX_DATA);
-	if (!node_is_folder(question->node))
-		return put_status(start, NFS3ERR_NOTDIR, question);
+	if (!node_is_dir(call->node))
+		return put_status(start, NFS3ERR_NOTDIR, call);
 
-	at = put64(put_status(start, NFS3_OK, question), 0);
+	at = put64(put_status(start, NFS3_OK, call), 0);
 	while (position < end && (size_t)(at - start) + ENTRY_ROOM <= room)
-		at = put_entry(at, question, position++, plus);
+		at = put_entry(at, call, position++, plus);
 	if (position == first && position < end)
-		return put_status(start, NFS3ERR_TOOSMALL, question);
+		return put_status(start, NFS3ERR_TOOSMALL, call);
 	return put32(put32(at, false), position >= end);
 }
 
 static uint8_t *
-answer_readdir(uint8_t *at, const struct question *question)
+answer_readdir(uint8_t *at, const struct nfs_call *call)
 {
-	return put_page(at, question, false);
+	return put_page(at, call, false);
 }
 
 static uint8_t *
-answer_readdirplus(uint8_t *at, const struct question *question)
+answer_readdirplus(uint8_t *at, const struct nfs_call *call)
 {
-	return put_page(at, question, true);
+	return put_page(at, call, true);
 }
 
 static uint8_t *
-answer_fsinfo(uint8_t *at, const struct question *question)
+answer_fsinfo(uint8_t *at, const struct nfs_call *call)
 {
-	at = put_status(at, NFS3_OK, question);
+	at = put_status(at, NFS3_OK, call);
 	for (int direction = 0; direction < 2; direction++)
 		at = put32(put32(put32(at, ANSWER_MAX_DATA), ANSWER_MAX_DATA), 4096);
 	at = put64(put32(at, ANSWER_MAX_DATA), INT64_MAX); /* a listing's page, a file */
 	return put32(put32(put32(at, 0), 1), FSF3_HOMOGENEOUS);
 }
 
-static uint8_t *(*const procedures[NFS3_COMMIT + 1])(uint8_t *, const struct question *) = {
+static uint8_t *(*const procedures[NFS3_COMMIT + 1])(uint8_t *, const struct nfs_call *) = {
 	[NFS3_GETATTR] = answer_getattr, [NFS3_LOOKUP] = answer_lookup,
 	[NFS3_ACCESS] = answer_access,   [NFS3_READ] = answer_read,
 	[NFS3_READDIR] = answer_readdir, [NFS3_READDIRPLUS] = answer_readdirplus,
@@ -185,13 +188,13 @@ static uint8_t *
 answer_nfs(uint8_t *at, const struct shape *shape, uint32_t procedure, struct reader *in,
 	   struct answer *reply)
 {
-	struct question question = { .shape = shape, .in = in, .zeros = &reply->zeros };
+	struct nfs_call call = { .shape = shape, .in = in, .zeros = &reply->zeros };
 	uint32_t size = get32(in);
 	const uint8_t *handle = get_bytes(in, size);
 
-	if (handle != NULL && node_from_handle(shape, handle, size, &question.node)) {
-		reply->node = question.node;
-		return procedures[procedure](at, &question);
+	if (handle != NULL && node_from_handle(shape, handle, size, &call.node)) {
+		reply->node = call.node;
+		return procedures[procedure](at, &call);
 	}
 	at = put32(at, NFS3ERR_STALE);
 	return procedure == NFS3_GETATTR ? at : put32(at, false);
@@ -209,7 +212,10 @@ answer_mnt(uint8_t *at, struct reader *in)
 	return put32(put32(at, 1), AUTH_UNIX);
 }
 
-/* From the call's program, and from the reply's accept_stat. Every caller is believed. */
+/*
+ * Reads the call from its program number on, and writes the reply from its accept_stat on.
+ * Credentials are not checked.
+ */
 static uint8_t *
 dispatch(uint8_t *at, const struct shape *shape, struct reader *in, struct answer *reply)
 {

@@ -1,4 +1,7 @@
-/* The synthetic NAS's replies: MNT, and what of NFSv3 (RFC 1813) it takes to list and to read. */
+/*
+ * Builds the synthetic NAS's replies to MNT, and to those NFSv3 calls (RFC 1813) that are needed to
+ * list and read files.
+ */
 #ifndef SYNTH_ANSWER_H
 #define SYNTH_ANSWER_H
 
@@ -13,7 +16,7 @@ struct answer {
 	struct node node; /* that the call was about, or else the root */
 };
 
-/* Writes a record, with its mark. */
+/* Writes the reply to `call` into `record`, with its record mark. */
 struct answer answer(const struct shape *shape, const uint8_t *call, size_t size, uint8_t *record);
 
 #endif

@@ -5,14 +5,16 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-/* Small enough to stay in the processor's cache, so large data repeats it. */
-#define CANNED_SIZE ((size_t)64 * 1024)
-#define REPLY_PIECES (1 + ANSWER_MAX_DATA / CANNED_SIZE)
+/*
+ * The buffer of zeros is small enough to stay in the CPU's cache. A large READ sends it repeatedly.
+ */
+#define ZEROS_SIZE ((size_t)64 * 1024)
+#define REPLY_PIECES (1 + ANSWER_MAX_DATA / ZEROS_SIZE)
 
-/* The client can begin on one batch while the next is made. */
+/* With this limit, the client can begin on one batch while the next is made. */
 #define BATCH_BYTES ((size_t)256 * 1024)
 
-static uint8_t canned[CANNED_SIZE];
+static uint8_t zero_bytes[ZEROS_SIZE];
 
 uint8_t *
 batch_reserve(const struct batch *batch, struct connection *client)
@@ -39,8 +41,8 @@ batch_commit(struct batch *batch, struct connection *client, struct answer reply
 	append(batch, (struct iovec){ client->out + client->out_end, reply.size });
 	connection_commit(client, reply.size);
 	batch->bytes += reply.size + reply.zeros;
-	for (size_t done = 0; done < reply.zeros; done += CANNED_SIZE)
-		append(batch, (struct iovec){ canned, MIN(reply.zeros - done, CANNED_SIZE) });
+	for (size_t done = 0; done < reply.zeros; done += ZEROS_SIZE)
+		append(batch, (struct iovec){ zero_bytes, MIN(reply.zeros - done, ZEROS_SIZE) });
 }
 
 bool

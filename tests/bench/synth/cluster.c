@@ -1,6 +1,6 @@
 /*
- * clusternas, the synthetic NAS as a scale-out one. Each address is a node, each folder of the tree
- * has one owner, and any other node answers for that folder and its files later.
+ * clusternas is the synthetic NAS as a scale-out NAS. Each address is a node, and each directory of
+ * the tree has one owner. Any other node delays its replies about that directory and its files.
  */
 #include <err.h>
 #include <inttypes.h>
@@ -38,14 +38,14 @@ STAILQ_HEAD(replies, reply);
 struct client {
 	struct connection connection;
 	unsigned node;
-	struct replies prompt, late;
+	struct replies immediate, delayed;
 };
 
 struct cluster {
 	struct shape shape;
-	int64_t detour;
+	int64_t non_owner_delay;
 	unsigned nodes, moves;
-	uint64_t at_owner, elsewhere; /* calls about what has an owner */
+	uint64_t at_owner, elsewhere; /* counts of calls about files that have an owner */
 
 	unsigned count;
 	struct client *clients[MAX_CLIENTS];
@@ -62,7 +62,7 @@ clock_now(void)
 }
 
 static void
-admit(struct cluster *cluster, unsigned node)
+accept_client(struct cluster *cluster, unsigned node)
 {
 	int fd = accept(cluster->polled[node].fd, NULL, NULL);
 	struct client *client;
@@ -73,18 +73,18 @@ admit(struct cluster *cluster, unsigned node)
 		errx(EXIT_FAILURE, "no room for more than %u connections", cluster->count);
 	connection_adopt(&client->connection, fd);
 	client->node = node;
-	STAILQ_INIT(&client->prompt);
-	STAILQ_INIT(&client->late);
+	STAILQ_INIT(&client->immediate);
+	STAILQ_INIT(&client->delayed);
 	cluster->clients[cluster->count++] = client;
 }
 
 static void
-dismiss(struct cluster *cluster, unsigned index)
+close_client(struct cluster *cluster, unsigned index)
 {
 	struct client *client = cluster->clients[index];
 
-	STAILQ_CONCAT(&client->prompt, &client->late);
-	for (struct reply *reply = STAILQ_FIRST(&client->prompt), *next; reply; reply = next) {
+	STAILQ_CONCAT(&client->immediate, &client->delayed);
+	for (struct reply *reply = STAILQ_FIRST(&client->immediate), *next; reply; reply = next) {
 		next = STAILQ_NEXT(reply, entry);
 		free(reply);
 	}
@@ -95,22 +95,22 @@ dismiss(struct cluster *cluster, unsigned index)
 
 /* Counts the call, and returns whether it came to the wrong node. */
 static bool
-judge(struct cluster *cluster, const struct client *client, struct node about)
+count_call(struct cluster *cluster, const struct client *client, struct node about)
 {
-	bool strayed;
+	bool at_wrong_node;
 
 	if (about.kind == NODE_FILE)
 		about = tree_parent(&cluster->shape, about);
-	if (about.kind != NODE_FOLDER)
+	if (about.kind != NODE_DIR)
 		return false;
-	strayed = (about.number + cluster->moves) % cluster->nodes != client->node;
-	cluster->elsewhere += strayed;
-	cluster->at_owner += !strayed;
-	return strayed;
+	at_wrong_node = (about.number + cluster->moves) % cluster->nodes != client->node;
+	cluster->elsewhere += at_wrong_node;
+	cluster->at_owner += !at_wrong_node;
+	return at_wrong_node;
 }
 
 static void
-take_calls(struct cluster *cluster, struct client *client)
+receive_calls(struct cluster *cluster, struct client *client)
 {
 	static uint8_t record[ANSWER_ROOM];
 	const uint8_t *call;
@@ -118,29 +118,29 @@ take_calls(struct cluster *cluster, struct client *client)
 
 	connection_receive(&client->connection);
 	while ((call = connection_next_record(&client->connection, &size)) != NULL) {
-		struct answer made = answer(&cluster->shape, call, size, record);
+		struct answer header = answer(&cluster->shape, call, size, record);
 		struct reply *reply;
 
-		if (made.size == 0) {
+		if (header.size == 0) {
 			client->connection.broken = "it sent something other than a call";
 			return;
 		}
-		if ((reply = calloc(1, sizeof(*reply) + made.size + made.zeros)) == NULL)
+		if ((reply = calloc(1, sizeof(*reply) + header.size + header.zeros)) == NULL)
 			err(EXIT_FAILURE, "replies");
-		reply->size = made.size + made.zeros;
-		memcpy(reply->bytes, record, made.size);
-		if (judge(cluster, client, made.node)) {
-			reply->due = clock_now() + cluster->detour;
-			STAILQ_INSERT_TAIL(&client->late, reply, entry);
+		reply->size = header.size + header.zeros;
+		memcpy(reply->bytes, record, header.size);
+		if (count_call(cluster, client, header.node)) {
+			reply->due = clock_now() + cluster->non_owner_delay;
+			STAILQ_INSERT_TAIL(&client->delayed, reply, entry);
 		} else {
-			STAILQ_INSERT_TAIL(&client->prompt, reply, entry);
+			STAILQ_INSERT_TAIL(&client->immediate, reply, entry);
 		}
 	}
 }
 
 /* Moves the replies that are due into the batch. Returns when the next one is. */
 static int64_t
-release(struct connection *connection, struct replies *replies, int64_t now)
+queue_due_replies(struct connection *connection, struct replies *replies, int64_t now)
 {
 	struct reply *reply;
 
@@ -161,16 +161,16 @@ release(struct connection *connection, struct replies *replies, int64_t now)
 static int64_t
 send_replies(struct client *client, struct pollfd *polled, int64_t now)
 {
-	int64_t late = release(&client->connection, &client->late, now);
-	int64_t prompt = release(&client->connection, &client->prompt, now);
+	int64_t delayed = queue_due_replies(&client->connection, &client->delayed, now);
+	int64_t immediate = queue_due_replies(&client->connection, &client->immediate, now);
 	bool flushed = connection_flush(&client->connection);
 
 	*polled = (struct pollfd){ client->connection.fd, flushed ? POLLIN : POLLOUT, 0 };
-	return flushed ? earlier(late, prompt) : NEVER;
+	return flushed ? earlier(delayed, immediate) : NEVER;
 }
 
 static void
-obey(struct cluster *cluster, int fd)
+handle_signal(struct cluster *cluster, int fd)
 {
 	struct signalfd_siginfo signal;
 
@@ -185,7 +185,7 @@ obey(struct cluster *cluster, int fd)
 }
 
 static void
-turn(struct cluster *cluster)
+poll_once(struct cluster *cluster)
 {
 	struct pollfd *signals = &cluster->polled[cluster->nodes], *clients = signals + 1;
 	int64_t now = clock_now(), wake = now + SECOND, wait;
@@ -199,15 +199,15 @@ turn(struct cluster *cluster)
 		return;
 	for (unsigned i = cluster->count; i-- > 0;) {
 		if (clients[i].revents & ~POLLOUT)
-			take_calls(cluster, cluster->clients[i]);
+			receive_calls(cluster, cluster->clients[i]);
 		if (cluster->clients[i]->connection.broken != NULL)
-			dismiss(cluster, i);
+			close_client(cluster, i);
 	}
 	for (unsigned node = 0; node < cluster->nodes; node++)
 		if (cluster->polled[node].revents & POLLIN)
-			admit(cluster, node);
+			accept_client(cluster, node);
 	if (signals->revents & POLLIN)
-		obey(cluster, signals->fd);
+		handle_signal(cluster, signals->fd);
 }
 
 static int
@@ -231,19 +231,19 @@ main(int argc, char **argv)
 	uint16_t port;
 
 	if (argc <= FIRST_ADDRESS || argc > FIRST_ADDRESS + MAX_NODES) {
-		fputs("Usage: clusternas PORT FOLDERS FILES BYTES MICROSECONDS ADDRESS...\n"
-		      "Serves what synthnas does. The addresses own the folders of /data/tree in\n"
-		      "turn, and a call to another than the owner takes MICROSECONDS more.\n"
+		fputs("Usage: clusternas PORT DIRS FILES BYTES MICROSECONDS ADDRESS...\n"
+		      "Serves what synthnas does. The addresses own the directories of\n"
+		      "/data/tree in turn. A call to a non-owner takes MICROSECONDS more.\n"
 		      "SIGUSR1 prints how many calls have reached their owner, and how many not.\n"
-		      "SIGUSR2 gives each folder to the next address.\n",
+		      "SIGUSR2 gives each directory to the next address.\n",
 		      stderr);
 		return EXIT_USAGE;
 	}
 	port = (uint16_t)operand_number(argv[1], UINT16_MAX);
-	cluster.shape.folders = operand_number(argv[2], MAX_COUNT);
+	cluster.shape.dirs = operand_number(argv[2], MAX_COUNT);
 	cluster.shape.files = operand_number(argv[3], MAX_COUNT);
 	cluster.shape.file_size = operand_number(argv[4], ANSWER_MAX_DATA);
-	cluster.detour = (int64_t)operand_number(argv[5], 10000000) * 1000;
+	cluster.non_owner_delay = (int64_t)operand_number(argv[5], 10000000) * 1000;
 	for (int i = FIRST_ADDRESS; i < argc; i++)
 		cluster.polled[cluster.nodes++] =
 			(struct pollfd){ connection_listen(argv[i], port), POLLIN, 0 };
@@ -253,5 +253,5 @@ main(int argc, char **argv)
 	puts("listening");
 	fflush(stdout);
 	for (;;)
-		turn(&cluster);
+		poll_once(&cluster);
 }

@@ -1,6 +1,7 @@
 /*
- * synthnas, a read-only NFSv3 server of any number of made-up files. One thread answers all the
- * calls that one read brings with one write, so it is also the benchmark's ceiling.
+ * synthnas is a read-only NFSv3 server with any number of synthetic files. Its one thread answers
+ * all the calls from one recv() with one sendmsg(), so the benchmark also uses it as the ceiling
+ * for hits.
  */
 #include <err.h>
 #include <errno.h>
@@ -27,7 +28,7 @@ struct server {
 };
 
 static void
-admit(struct server *server)
+accept_client(struct server *server)
 {
 	int fd = accept(server->listener, NULL, NULL);
 
@@ -40,7 +41,7 @@ admit(struct server *server)
 }
 
 static void
-dismiss(struct server *server, unsigned index)
+close_client(struct server *server, unsigned index)
 {
 	connection_close(&server->clients[index]);
 	free(server->batches[index]);
@@ -86,27 +87,28 @@ serve(const struct shape *shape, struct connection *client, struct batch *batch,
 }
 
 static void
-turn(struct server *server)
+poll_once(struct server *server)
 {
-	struct pollfd *door = &server->polled[server->count];
-	bool knocked;
+	struct pollfd *listener = &server->polled[server->count];
+	bool has_new_client;
 
-	*door = (struct pollfd){ server->listener, server->count < MAX_CLIENTS ? POLLIN : 0, 0 };
+	*listener =
+		(struct pollfd){ server->listener, server->count < MAX_CLIENTS ? POLLIN : 0, 0 };
 	if (poll(server->polled, server->count + 1, -1) < 0) {
 		if (errno != EINTR)
 			err(EXIT_FAILURE, "poll");
 		return;
 	}
-	knocked = door->revents & POLLIN;
+	has_new_client = listener->revents & POLLIN;
 	for (unsigned i = server->count; i-- > 0;) {
 		if (server->polled[i].revents != 0)
 			serve(&server->shape, &server->clients[i], server->batches[i],
 			      &server->polled[i]);
 		if (server->clients[i].broken != NULL)
-			dismiss(server, i);
+			close_client(server, i);
 	}
-	if (knocked)
-		admit(server);
+	if (has_new_client)
+		accept_client(server);
 }
 
 int
@@ -115,14 +117,14 @@ main(int argc, char **argv)
 	static struct server server;
 
 	if (argc != 5 && argc != 6) {
-		fputs("Usage: synthnas ADDRESS PORT FOLDERS FILES [BYTES]\n"
-		      "Serves NFSv3 and MOUNT on one TCP port. /data/tree has FOLDERS folders of\n"
+		fputs("Usage: synthnas ADDRESS PORT DIRS FILES [BYTES]\n"
+		      "Serves NFSv3 and MOUNT on one TCP port. /data/tree has DIRS directories of\n"
 		      "FILES files each, and /data/steady has 1,000 files. A file has BYTES bytes\n"
 		      "(110000), but /data/big has 256 MiB.\n",
 		      stderr);
 		return EXIT_USAGE;
 	}
-	server.shape.folders = operand_number(argv[3], MAX_COUNT);
+	server.shape.dirs = operand_number(argv[3], MAX_COUNT);
 	server.shape.files = operand_number(argv[4], MAX_COUNT);
 	server.shape.file_size =
 		argc == 6 ? operand_number(argv[5], ANSWER_MAX_DATA) : DEFAULT_FILE_SIZE;
@@ -130,5 +132,5 @@ main(int argc, char **argv)
 	puts("listening");
 	fflush(stdout);
 	for (;;)
-		turn(&server);
+		poll_once(&server);
 }

@@ -7,11 +7,11 @@
 
 #define STEADY_FILES 1000
 #define KIND_BITS 3
-#define FOLDER_SIZE 4096
+#define DIR_SIZE 4096
 #define BIG_SIZE (UINT64_C(256) << 20)
 
 bool
-node_is_folder(struct node node)
+node_is_dir(struct node node)
 {
 	return node.kind < NODE_STEADY_FILE;
 }
@@ -25,8 +25,8 @@ node_id(struct node node)
 uint64_t
 node_size(const struct shape *shape, struct node node)
 {
-	if (node_is_folder(node))
-		return FOLDER_SIZE;
+	if (node_is_dir(node))
+		return DIR_SIZE;
 	return node.kind == NODE_BIG ? BIG_SIZE : shape->file_size;
 }
 
@@ -46,7 +46,10 @@ node_name(struct node node, char name[NODE_NAME_MAX])
 	return NODE_NAME_MAX;
 }
 
-/* The id, and then noise, so that a cache gains nothing from bytes that handles share. */
+/*
+ * A handle is the id followed by hashes of it, so that a cache cannot gain from bytes that handles
+ * share.
+ */
 void
 node_to_handle(struct node node, uint8_t handle[NODE_HANDLE_SIZE])
 {
@@ -59,7 +62,7 @@ node_to_handle(struct node node, uint8_t handle[NODE_HANDLE_SIZE])
 }
 
 static uint64_t
-population(const struct shape *shape, enum node_kind kind)
+node_count(const struct shape *shape, enum node_kind kind)
 {
 	switch (kind) {
 	case NODE_ROOT:
@@ -67,12 +70,12 @@ population(const struct shape *shape, enum node_kind kind)
 	case NODE_TREE:
 	case NODE_BIG:
 		return 1;
-	case NODE_FOLDER:
-		return shape->folders;
+	case NODE_DIR:
+		return shape->dirs;
 	case NODE_STEADY_FILE:
 		return STEADY_FILES;
 	case NODE_FILE:
-		return shape->folders * shape->files;
+		return shape->dirs * shape->files;
 	}
 	return 0;
 }
@@ -87,7 +90,7 @@ node_from_handle(const struct shape *shape, const uint8_t *handle, size_t size, 
 	*node = (struct node){ bits & ((1U << KIND_BITS) - 1), bits >> KIND_BITS };
 	node_to_handle(*node, expected);
 	return size == sizeof(expected) && memcmp(handle, expected, size) == 0 &&
-	       node->number < population(shape, node->kind);
+	       node->number < node_count(shape, node->kind);
 }
 
 struct node
@@ -95,10 +98,10 @@ tree_parent(const struct shape *shape, struct node node)
 {
 	switch (node.kind) {
 	case NODE_FILE:
-		return (struct node){ NODE_FOLDER, node.number / shape->files };
+		return (struct node){ NODE_DIR, node.number / shape->files };
 	case NODE_STEADY_FILE:
 		return (struct node){ NODE_STEADY, 0 };
-	case NODE_FOLDER:
+	case NODE_DIR:
 		return (struct node){ NODE_TREE, 0 };
 	default:
 		return (struct node){ NODE_ROOT, 0 };
@@ -106,16 +109,16 @@ tree_parent(const struct shape *shape, struct node node)
 }
 
 uint64_t
-tree_child_count(const struct shape *shape, struct node folder)
+tree_child_count(const struct shape *shape, struct node dir)
 {
-	switch (folder.kind) {
+	switch (dir.kind) {
 	case NODE_ROOT:
 		return 3;
 	case NODE_STEADY:
 		return STEADY_FILES;
 	case NODE_TREE:
-		return shape->folders;
-	case NODE_FOLDER:
+		return shape->dirs;
+	case NODE_DIR:
 		return shape->files;
 	default:
 		return 0;
@@ -123,50 +126,50 @@ tree_child_count(const struct shape *shape, struct node folder)
 }
 
 struct node
-tree_child(const struct shape *shape, struct node folder, uint64_t index)
+tree_child(const struct shape *shape, struct node dir, uint64_t index)
 {
 	static const enum node_kind top[] = { NODE_STEADY, NODE_TREE, NODE_BIG };
 
-	switch (folder.kind) {
+	switch (dir.kind) {
 	case NODE_ROOT:
 		return (struct node){ top[index], 0 };
 	case NODE_STEADY:
 		return (struct node){ NODE_STEADY_FILE, index };
 	case NODE_TREE:
-		return (struct node){ NODE_FOLDER, index };
+		return (struct node){ NODE_DIR, index };
 	default:
-		return (struct node){ NODE_FILE, folder.number * shape->files + index };
+		return (struct node){ NODE_FILE, dir.number * shape->files + index };
 	}
 }
 
-/* The index of the only child that could have this name. */
+/* Returns the index of the only child that could have this name. */
 static uint64_t
-guess_index(const struct shape *shape, struct node folder, const char *name, size_t size)
+index_of_name(const struct shape *shape, struct node dir, const char *name, size_t size)
 {
 	uint64_t number = 0;
 
-	if (folder.kind == NODE_ROOT && size > 0 && name[0] == 'b')
+	if (dir.kind == NODE_ROOT && size > 0 && name[0] == 'b')
 		return 2;
-	if (folder.kind == NODE_ROOT)
+	if (dir.kind == NODE_ROOT)
 		return size > 0 && name[0] == 't';
 	for (size_t i = 0; i < size; i++)
 		number = number * 10 + (uint64_t)(name[i] - '0');
-	return number - tree_child(shape, folder, 0).number;
+	return number - tree_child(shape, dir, 0).number;
 }
 
 bool
-tree_find(const struct shape *shape, struct node folder, const char *name, size_t size,
+tree_find(const struct shape *shape, struct node dir, const char *name, size_t size,
 	  struct node *found)
 {
-	uint64_t index = guess_index(shape, folder, name, size);
+	uint64_t index = index_of_name(shape, dir, name, size);
 	char real[NODE_NAME_MAX];
 
 	if ((size == 1 || size == 2) && memcmp(name, "..", size) == 0) {
-		*found = size == 1 ? folder : tree_parent(shape, folder);
+		*found = size == 1 ? dir : tree_parent(shape, dir);
 		return true;
 	}
-	if (index >= tree_child_count(shape, folder))
+	if (index >= tree_child_count(shape, dir))
 		return false;
-	*found = tree_child(shape, folder, index);
+	*found = tree_child(shape, dir, index);
 	return node_name(*found, real) == size && memcmp(name, real, size) == 0;
 }

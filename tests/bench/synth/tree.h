@@ -1,11 +1,12 @@
 /*
- * The synthetic NAS's files. All about one is computed from its number, so they take no memory.
+ * The synthetic NAS's files. Everything about a file is computed from its number, so they take no
+ * memory.
  *
- *     big                 one file of 256 MiB
- *     steady/FILE         1,000 files, to keep asking for while something else is measured
- *     tree/FOLDER/FILE    as many as the shape says
+ *   big              one file of 256 MiB
+ *   steady/FILE      1,000 files, to keep asking for while something else is measured
+ *   tree/DIR/FILE    as many as struct shape says
  *
- * Names are numbers of 20 digits. Those of files count on from one folder to the next.
+ * Names are numbers of 20 digits. The files' numbers continue from one directory to the next.
  */
 #ifndef SYNTH_TREE_H
 #define SYNTH_TREE_H
@@ -18,7 +19,7 @@
 #define NODE_HANDLE_SIZE 32
 
 struct shape {
-	uint64_t folders;
+	uint64_t dirs;
 	uint64_t files; /* in each */
 	uint64_t file_size;
 };
@@ -27,7 +28,7 @@ enum node_kind {
 	NODE_ROOT,
 	NODE_STEADY,
 	NODE_TREE,
-	NODE_FOLDER,
+	NODE_DIR,
 	NODE_STEADY_FILE,
 	NODE_FILE,
 	NODE_BIG,
@@ -38,7 +39,7 @@ struct node {
 	uint64_t number; /* among those of its kind */
 };
 
-bool node_is_folder(struct node node);
+bool node_is_dir(struct node node);
 uint64_t node_id(struct node node);
 uint64_t node_size(const struct shape *shape, struct node node);
 
@@ -50,9 +51,9 @@ bool node_from_handle(const struct shape *shape, const uint8_t *handle, size_t s
 		      struct node *node);
 
 struct node tree_parent(const struct shape *shape, struct node node);
-uint64_t tree_child_count(const struct shape *shape, struct node folder);
-struct node tree_child(const struct shape *shape, struct node folder, uint64_t index);
-bool tree_find(const struct shape *shape, struct node folder, const char *name, size_t size,
+uint64_t tree_child_count(const struct shape *shape, struct node dir);
+struct node tree_child(const struct shape *shape, struct node dir, uint64_t index);
+bool tree_find(const struct shape *shape, struct node dir, const char *name, size_t size,
 	       struct node *found);
 
 #endif

@@ -1,4 +1,4 @@
-#include "folder.h"
+#include "local_dataset.h"
 
 #include <err.h>
 #include <errno.h>
@@ -31,21 +31,21 @@ make_file(const char *name, uint64_t size)
 }
 
 static void
-enter(const char *folder)
+enter_dir(const char *dir)
 {
-	if ((mkdir(folder, 0755) < 0 && errno != EEXIST) || chdir(folder) < 0)
-		err(EXIT_FAILURE, "cannot use the folder %s", folder);
+	if ((mkdir(dir, 0755) < 0 && errno != EEXIST) || chdir(dir) < 0)
+		err(EXIT_FAILURE, "cannot use the directory %s", dir);
 }
 
 void
-folder_make(const struct options *options)
+local_dataset_create(const struct options *options)
 {
-	enter(options->into);
+	enter_dir(options->into);
 	if (options->files == 0) {
 		make_file(options->file, options->file_size);
 		return;
 	}
-	enter(options->file);
+	enter_dir(options->file);
 	for (uint64_t number = 0; number < options->files; number++) {
 		char name[24];
 
