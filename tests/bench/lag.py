@@ -1,6 +1,6 @@
 """lag.py WRITER-PORT READER-PORT COUNT: times changes through one daemon until another shows them.
 
-They come after pauses of any length, so some have to wait for the one before to be published.
+The pauses between them are random, so some must wait until the previous one is published.
 """
 
 import json
@@ -14,7 +14,7 @@ from collections.abc import Callable
 from harness import client, sockets
 from harness import protocol as p
 from harness.connection import Connection
-from harness.wait import PATIENCE
+from harness.wait import wait_until
 
 
 def mount(port: int) -> client.Client:
@@ -23,15 +23,12 @@ def mount(port: int) -> client.Client:
 
 
 def milliseconds(change: Callable[[], object], look: Callable[[], object]) -> float:
-    """From before the change is sent."""
+    """Returns the time from sending the change until `look` gives another result."""
     before = look()
     time.sleep(random.uniform(0, 0.4))
     start = time.monotonic()
     change()
-    while look() == before:
-        if time.monotonic() - start > PATIENCE:
-            sys.exit("a change does not show")
-        time.sleep(0.002)
+    wait_until(lambda: look() != before, "a change to show", interval=0.002)
     return 1000 * (time.monotonic() - start)
 
 

@@ -25,11 +25,11 @@ def test_a_ratio_is_to_the_least_of_its_bases_and_needs_them_all() -> None:
     assert figure.of([round_ | {"memory": {"rate": 20.0}}], "nfsplus") == 0.5
 
 
-@pytest.mark.parametrize("target, reach", [(">= 2", 2), ("<= 2", 0.5)])
-def test_a_longer_bar_is_better_whichever_way_the_target_points(target: str, reach: float) -> None:
+@pytest.mark.parametrize("target, score", [(">= 2", 2), ("<= 2", 0.5)])
+def test_a_longer_bar_is_better_whichever_way_the_target_points(target: str, score: float) -> None:
     figure = {"label": "x", "values": {"nfsplus": 4}, "target": target, "bound": 2}
     case = {"name": "read", "figures": [figure | {"charted": True, "verdict": "met"}]}
-    assert [bar.reach for bar in chart.bars([case])] == [reach]
+    assert [bar.score for bar in chart.bars([case])] == [score]
 
 
 def test_one_round_is_enough_to_break_a_ceiling() -> None:
@@ -43,6 +43,6 @@ def test_a_ratio_with_no_direct_run_is_not_met() -> None:
 
 
 def test_a_link_that_did_not_come_back_misses_its_target() -> None:
-    figure = Figure("mend to data", "rate", at_most(5), summary=max)
+    figure = Figure("return to use", "rate", at_most(5), summary=max)
     assert figure.verdict(rounds((0, 5))) == "met"
     assert figure.verdict(rounds((0, 1), (0, math.inf))) == "missed"

@@ -1,4 +1,8 @@
-"""One nfsplusd, over all its restarts: its conf file, state, log and status."""
+"""One nfsplusd over all its restarts, with its conf file, state, log and status.
+
+The scenarios, the soak, the differential test and the benchmark all use this class. It runs the
+programs of the build directory that the environment variable NFSPLUS_BUILD names.
+"""
 
 import contextlib
 import json
@@ -8,79 +12,113 @@ import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from . import client, programs, sockets
 from .conf import section
 from .connection import Connection
+from .errors import Failure
+from .process import Command, output_of
 from .service import DIES_WITH_US
-from .wait import PATIENCE, wait_until
+from .wait import WAIT_TIMEOUT, wait_until
+
+DEFAULT_PORT = 294
 
 
 class Daemon:
-    def __init__(self, port: int, exports: str, **settings: object) -> None:
-        """`settings` are those of [proxy]."""
+    def __init__(
+        self,
+        exports: str,
+        settings: Mapping[str, object] | None = None,
+        *,
+        port: int = DEFAULT_PORT,
+        home: Path | None = None,
+        wrapper: Command = (),
+        timeout: float = WAIT_TIMEOUT,
+    ) -> None:
+        """Writes the conf file: `settings` are those of [proxy], and `exports` is all the rest.
+
+        `home` gets the daemon's files, and is by default a new directory in /run. `wrapper` goes
+        before the command at each start, and must end in an exec. `timeout` limits the waits for
+        a start, an exit and a status.
+        """
         self.port = port
-        self.home = Path(tempfile.mkdtemp(dir="/run"))  # short enough for a socket's path
+        self.home = home or Path(tempfile.mkdtemp(dir="/run"))  # short enough for a socket's path
         self.home.chmod(0o755)
         self.conf_file = self.home / "nfsplus.conf"
         self.state_dir = self.home / "state"
+        self.log_file = self.home / "nfsplusd.log"
+        self.log_file.touch()
         self.connections: list[Connection] = []
-        self._log_file = self.home / "log"
-        self._log_file.touch()
+        self._wrapper = wrapper
+        self._timeout = timeout
+        self._log_length_at_start = 0
         self._process: subprocess.Popen[bytes] | None = None
         self._settings: dict[str, object] = {
             "port": port,
             "control": self.home / "control.sock",
             "state_dir": self.state_dir,
+            **(settings or {}),
         }
-        self.configure(exports, **settings)
+        self.configure(exports)
 
     def configure(self, exports: str, **settings: object) -> None:
+        """Rewrites the conf file. Earlier settings of [proxy] stay unless they are given again."""
         self._settings.update(settings)
         self.conf_file.write_text(section("proxy", **self._settings) + exports)
 
     @property
     def log(self) -> str:
-        return self._log_file.read_text(errors="replace")
+        return self.log_file.read_text(errors="replace")
+
+    @property
+    def log_since_start(self) -> str:
+        return self.log[self._log_length_at_start :]
+
+    @property
+    def is_started(self) -> bool:
+        """Whether start() was called since the last stop. The process may have crashed since."""
+        return self._process is not None
 
     @property
     def pid(self) -> int:
         assert self._process, "nfsplusd is not running"
         return self._process.pid
 
-    def start(self, wrapper: Sequence[str] = ()) -> None:
-        """Returns once it serves. Its links may still be down. A `wrapper` must end in an exec."""
+    def start(self, wrapper: Command = ()) -> None:
+        """Returns once it listens. Its links may still be down. `wrapper` is for this start."""
         assert not self._process, "nfsplusd is running"
-        earlier = self.log.count("listening on")
-        command = [*DIES_WITH_US, str(programs.path_of("nfsplusd")), "-c", str(self.conf_file)]
-        with self._log_file.open("ab") as log:
-            self._process = subprocess.Popen([*wrapper, *command], stdout=log, stderr=log)
-        wait_until(
-            lambda: self._is_alive() and self.log.count("listening on") > earlier,
-            "nfsplusd to listen",
-        )
+        self._log_length_at_start = len(self.log)
+        command = [*self._wrapper, *wrapper, *DIES_WITH_US, *self.command("nfsplusd")]
+        with self.log_file.open("ab") as log:
+            self._process = subprocess.Popen(command, stdout=log, stderr=log)
 
-    def stop(self) -> None:
-        with self._ending(signal.SIGTERM, expected=0):
+        def is_listening() -> bool:
+            self.check_running()
+            return "listening on" in self.log_since_start
+
+        wait_until(is_listening, "nfsplusd to listen", self._timeout, interval=0.03)
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
+        """Fails unless the daemon was still running, and exits as it should on that signal."""
+        with self._exiting(how):
             pass
+
+    def kill(self) -> None:
+        self.stop(signal.SIGKILL)
 
     @contextlib.contextmanager
     def stopping(self) -> Iterator[None]:
-        """The block runs between SIGTERM and the exit."""
+        """Runs the block between SIGTERM and the exit."""
         earlier = self.log.count("stopping")
-        with self._ending(signal.SIGTERM, expected=0):
+        with self._exiting(signal.SIGTERM):
             wait_until(lambda: self.log.count("stopping") > earlier, "nfsplusd to take SIGTERM")
             yield
 
-    def kill(self) -> None:
-        with self._ending(signal.SIGKILL, expected=-signal.SIGKILL):
-            pass
-
     def restart(self, exports: str | None = None) -> None:
-        """Stops it if it runs, and starts it with the same state."""
+        """Stops the daemon if it runs, and starts it with the same state."""
         if self._process:
             self.stop()
         if exports is not None:
@@ -88,6 +126,7 @@ class Daemon:
         self.start()
 
     def close(self) -> None:
+        """Ends a scenario's daemon: stops it, prints its log for pytest, and removes its files."""
         try:
             for connection in self.connections:
                 connection.close()
@@ -98,25 +137,33 @@ class Daemon:
             print(f"--- log of nfsplusd on port {self.port}\n{self.log}")
             shutil.rmtree(self.home)
 
-    def _is_alive(self) -> bool:
+    def check_running(self) -> None:
         assert self._process, "nfsplusd is not running"
-        status = self._process.poll()
-        assert status is None, f"nfsplusd has exited with status {status}:\n{self.log}"
-        return True
+        if (status := self._process.poll()) is not None:
+            raise Failure(f"nfsplusd has exited with status {status}:\n{self.log}")
 
     @contextlib.contextmanager
-    def _ending(self, how: signal.Signals, expected: int) -> Iterator[None]:
-        assert self._process and self._is_alive()
-        process, self._process = self._process, None
+    def _exiting(self, how: signal.Signals) -> Iterator[None]:
+        assert self._process, "nfsplusd is not running"
+        process = self._process
+        try:
+            self.check_running()
+        finally:
+            self._process = None
         process.send_signal(how)
         try:
             yield
-            status = process.wait(PATIENCE)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(self._timeout)
         finally:
+            status = process.poll()
             process.kill()
             process.wait()
         programs.check_for_reports("nfsplusd", self.log)
-        assert status == expected, f"nfsplusd exited with {status} on {how.name}:\n{self.log}"
+        if status is None:
+            raise Failure(f"nfsplusd still ran {self._timeout:g} s after {how.name}:\n{self.log}")
+        if status != (-how if how == signal.SIGKILL else 0):
+            raise Failure(f"nfsplusd exited with {status} on {how.name}:\n{self.log}")
 
     def connect(
         self, address: str = "127.0.0.1", reserved: bool = True, udp: bool = False
@@ -129,38 +176,58 @@ class Daemon:
         return client.Client(connection, client.mount(connection, path))
 
     def resume(self, old: client.Client) -> client.Client:
-        """The same mount over a new connection, as the kernel goes on after a restart."""
+        """Continues a mount over a new connection, as the kernel does after a restart."""
         return client.Client(self.connect(), old.root, old.who)
 
+    def command(self, program: str, *arguments: str) -> Command:
+        """Returns the command line for one of our programs, with this daemon's conf file."""
+        return [programs.path_of(program), "-c", self.conf_file, *arguments]
+
     def run(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-        """Runs one of our programs with this daemon's conf file."""
+        """Runs one of our programs with this daemon's conf file, whatever its exit status."""
         return programs.run(program, "-c", self.conf_file, *arguments)
 
     def run_as_nobody(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-        """The same without root. It runs a copy, as the build may be closed to other users."""
+        """Like run(), without root. It runs a copy, as the build may be closed to other users."""
         copy = shutil.copy(programs.path_of(program), self.home)
         become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
         command = [*become, copy, "-c", self.conf_file, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        return subprocess.run(command, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
+
+    def nfsplus(self, *arguments: str) -> str:
+        """Runs `nfsplus`, which must succeed, with no time limit. Returns its output."""
+        return output_of(self.command("nfsplus", *arguments))
 
     def status(self) -> Any:
-        """What `nfsplus-status --json` prints. Waits ask too often to start that each time."""
-        self._is_alive()
+        """Returns what `nfsplus-status --json` prints, without the cost of starting a program."""
+        self.check_running()
         with socket.socket(socket.AF_UNIX) as control:
-            control.settimeout(PATIENCE)
+            control.settimeout(self._timeout)
             control.connect(str(self._settings["control"]))
             control.sendall(b'{"command": "status"}\n')
             return json.loads(control.makefile("rb").readline())
 
+    def cache_stats(self, cache: str) -> Any:
+        """Returns the status of the cache "blocks" or "metadata"."""
+        return self.status()["cache"][cache]
+
+    def nas_calls(self) -> int:
+        """Returns how many calls it has sent to the NAS since it started, apart from probes."""
+        return sum(link["calls"] for link in self.links())
+
+    def nas_bytes(self) -> int:
+        """Returns how many bytes it has read from the NAS since it started."""
+        return sum(link["bytes_read"] for link in self.links())
+
     def view(self) -> Any:
-        """That of the only export."""
+        """Returns what `nfsplus-status --view` reports for the only export."""
         done = self.run("nfsplus-status", "--view", "--json")
         assert done.returncode == 0, done.stderr
         (export,) = json.loads(done.stdout)["exports"]
         return export
 
     def links(self, export: str | None = None) -> list[Any]:
-        """The status of one export's links, or of all."""
+        """Returns the status of one export's links, or of all."""
         exports = [e for e in self.status()["exports"] if export in (None, e["name"])]
         return [link for e in exports for link in e["links"]]
 
@@ -190,4 +257,4 @@ class Daemon:
             states = [{link["state"] for link in e["links"]} for e in self.status()["exports"]]
             return all(state == {"up"} for state in states)
 
-        wait_until(reached, "all links to be up")
+        wait_until(reached, "all links to be up", interval=0.03)

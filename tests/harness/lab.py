@@ -1,4 +1,4 @@
-"""Everything that one test starts, in a network namespace of its own, and the cleaning up."""
+"""Starts what one scenario needs in a network namespace of its own, and cleans up after it."""
 
 import contextlib
 import itertools
@@ -7,11 +7,11 @@ from pathlib import Path
 
 from . import client, namespaces
 from .connection import Connection
-from .daemon import Daemon
+from .daemon import DEFAULT_PORT, Daemon
 from .fuse import FaultyDisk
 from .ganesha import Ganesha
 from .protocol import MOUNT_PORT, NFS_PORT
-from .relay import USUAL_PORTS, Bundle, Relay
+from .relay import USUAL_PORTS, RelayGroup, Relay
 from .rpcbind import Rpcbind
 
 
@@ -46,13 +46,13 @@ class Lab(contextlib.ExitStack):
         super().__init__()
         self._servers = servers
         self._hosts = itertools.count(11)
-        self._ports = itertools.count(294)
+        self._ports = itertools.count(DEFAULT_PORT)
         network = namespaces.NetworkNamespace()
         self.callback(network.close)
         self.enter_context(network.entered())
         self.callback(servers.wipe)
         self.callback(namespaces.set_hosts, {})
-        # Whatever the order of their making, daemons end before the servers that they talk to.
+        # This stack is closed after all daemons, so they stop before the servers that they use.
         self._services = self.enter_context(contextlib.ExitStack())
 
     @property
@@ -62,12 +62,12 @@ class Lab(contextlib.ExitStack):
 
     @property
     def second_node(self) -> Ganesha:
-        """Another process, with the same files and handles but its own write verifier."""
+        """A second node of `nas`, with the same files and handles but its own write verifier."""
         return self._servers.node("nas", 2)
 
     @property
     def other_nas(self) -> Ganesha:
-        """The same export paths, with other files."""
+        """Another NAS, with the same export paths and other files."""
         return self._servers.node("other", 1)
 
     @property
@@ -76,7 +76,7 @@ class Lab(contextlib.ExitStack):
         return [self._servers.node("caching", number, caches=True) for number in (1, 2)]
 
     def own_node(self) -> Ganesha:
-        """A node with the files of `nas`, whose exports a test may change. It is not started."""
+        """Returns a stopped node with the files of `nas`, whose exports a test may change."""
         node = Ganesha(self.disk(), self.nas.storage)
         self._services.callback(node.kill)
         return node
@@ -87,7 +87,7 @@ class Lab(contextlib.ExitStack):
         address: str | None = None,
         ports: dict[int, int] = USUAL_PORTS,
     ) -> Relay:
-        """Addresses count up from 127.0.0.11."""
+        """Starts a relay to a node. By default, the addresses count up from 127.0.0.11."""
         relay = Relay(address or f"127.0.0.{next(self._hosts)}", node or self.nas, ports)
         self._services.callback(_close_relay, relay)
         return relay
@@ -95,14 +95,14 @@ class Lab(contextlib.ExitStack):
     def links(self, count: int) -> list[Relay]:
         return [self.link() for _ in range(count)]
 
-    def bundle(self, count: int = 2) -> Bundle:
-        return Bundle(self.links(count))
+    def link_group(self, count: int = 2) -> RelayGroup:
+        return RelayGroup(self.links(count))
 
     def rpcbind(self) -> Rpcbind:
         return self._services.enter_context(contextlib.closing(Rpcbind()))
 
     def disk(self, size: str | None = None) -> Path:
-        """An empty folder for a cache. With a size, such as 8m, it is a file system of its own."""
+        """Makes an empty directory. With a size, such as 8m, it is a file system of its own."""
         home = tempfile.TemporaryDirectory(prefix="disk-", dir=self._servers.home)
         path = Path(self._services.enter_context(home))
         path.chmod(0o755)
@@ -115,20 +115,20 @@ class Lab(contextlib.ExitStack):
         return self._services.enter_context(contextlib.closing(FaultyDisk(self.disk())))
 
     def daemon(self, *exports: str, **settings: object) -> Daemon:
-        """A daemon that has not been started. `settings` are those of [proxy]."""
-        daemon = Daemon(next(self._ports), "".join(exports), **settings)
+        """Returns a daemon that has not been started. `settings` are those of [proxy]."""
+        daemon = Daemon("".join(exports), settings, port=next(self._ports))
         self.callback(daemon.close)
         return daemon
 
     def proxy(self, *exports: str, **settings: object) -> Daemon:
-        """A running daemon with all its links up."""
+        """Returns a running daemon with all its links up."""
         daemon = self.daemon(*exports, **settings)
         daemon.start()
         daemon.wait_all_up()
         return daemon
 
     def direct(self, path: str = "/data", node: Ganesha | None = None) -> client.Client:
-        """A mount with neither daemon nor relay in the way."""
+        """Mounts a node directly, with no daemon and no relay."""
         node = node or self.nas
         with contextlib.closing(Connection(node.connect(MOUNT_PORT))) as connection:
             root = client.mount(connection, path)

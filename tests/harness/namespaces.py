@@ -1,4 +1,4 @@
-"""Keeping tests apart from the machine and from each other.
+"""Namespaces and mounts, which keep tests apart from the machine and from each other.
 
 Namespaces belong to a thread. The threads and processes that it starts later inherit them.
 """
@@ -12,18 +12,19 @@ from pathlib import Path
 
 _CLONE_NEWNS = 0x00020000
 _CLONE_NEWNET = 0x40000000
-_MNT_FORCE, _MNT_DETACH = 1, 2
-_OWN_NETWORK = "/proc/thread-self/ns/net"
-_OWN_ETC = {
+MNT_FORCE, MNT_DETACH = 1, 2
+_THREAD_NETWORK = "/proc/thread-self/ns/net"
+_PRIVATE_ETC = {
     "hosts": "127.0.0.1 localhost\n::1 localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\nservices: files\nrpc: files\n",
     "resolv.conf": "nameserver 127.0.0.1\n",
 }
 
-_libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _check(result: int, what: str) -> None:
+def check_errno(result: int, what: str) -> None:
+    """Raises OSError if a call through `libc` has failed."""
     if result != 0:
         raise OSError(ctypes.get_errno(), f"{what}: {os.strerror(ctypes.get_errno())}")
 
@@ -32,57 +33,68 @@ def run(*command: str) -> None:
     subprocess.run(command, check=True)
 
 
-def isolate() -> None:
-    """Leaves the machine's network, /run and name service for good. Needs CAP_SYS_ADMIN."""
-    _check(_libc.unshare(_CLONE_NEWNS | _CLONE_NEWNET), "unshare")
+def make_mounts_private() -> None:
+    check_errno(libc.unshare(_CLONE_NEWNS), "unshare")
     run("mount", "--make-rprivate", "/")
+
+
+def isolate() -> None:
+    """Gives this thread a network, a /run and a name service of its own. Needs CAP_SYS_ADMIN."""
+    make_mounts_private()
+    check_errno(libc.unshare(_CLONE_NEWNET), "unshare")
     run("mount", "-n", "-t", "tmpfs", "-o", "mode=755", "run", "/run")
-    for name, text in _OWN_ETC.items():
-        ours, theirs = Path("/run", name), Path("/etc", name)
-        ours.write_text(text)
-        if theirs.exists():
-            run("mount", "-n", "--bind", str(ours), str(theirs))
+    for name, text in _PRIVATE_ETC.items():
+        private, public = Path("/run", name), Path("/etc", name)
+        private.write_text(text)
+        if public.exists():
+            run("mount", "-n", "--bind", str(private), str(public))
     set_hosts({})
 
 
-def mount(kind: str, path: Path, options: str) -> None:
-    _check(_libc.mount(b"test", bytes(path), kind.encode(), 0, options.encode()), f"mount {kind}")
+def mount(kind: str, path: Path | str, options: str = "", source: str = "test") -> None:
+    names = source.encode(), os.fsencode(path), kind.encode()
+    check_errno(libc.mount(*names, ctypes.c_ulong(0), options.encode()), f"mount {kind}")
 
 
-def unmount(path: Path) -> None:
-    """Even if it is in use."""
-    _check(_libc.umount2(bytes(path), _MNT_FORCE | _MNT_DETACH), "umount")
+def unmount(path: Path | str, flags: int = MNT_FORCE | MNT_DETACH) -> None:
+    """With the default flags, it succeeds even if the mount is in use."""
+    check_errno(libc.umount2(os.fsencode(path), flags), "umount")
 
 
 def set_hosts(hosts: dict[str, list[str]]) -> None:
     """Gives each name these addresses, and forgets all other names but localhost."""
     lines = [f"{address} {name}\n" for name, addresses in hosts.items() for address in addresses]
-    Path("/run/hosts").write_text(_OWN_ETC["hosts"] + "".join(lines))
+    Path("/run/hosts").write_text(_PRIVATE_ETC["hosts"] + "".join(lines))
 
 
 @contextlib.contextmanager
-def _coming_back() -> Iterator[None]:
-    with open(_OWN_NETWORK, "rb") as home:
+def _restoring_network() -> Iterator[None]:
+    with open(_THREAD_NETWORK, "rb") as home:
         try:
             yield
         finally:
-            _check(_libc.setns(home.fileno(), _CLONE_NEWNET), "setns")
+            check_errno(libc.setns(home.fileno(), _CLONE_NEWNET), "setns")
 
 
 class NetworkNamespace:
-    """A network of nothing but a loopback interface."""
+    """A new network namespace, which has only a loopback interface."""
 
     def __init__(self) -> None:
-        with _coming_back():
-            _check(_libc.unshare(_CLONE_NEWNET), "unshare")
-            self._file = open(_OWN_NETWORK, "rb")
+        with _restoring_network():
+            check_errno(libc.unshare(_CLONE_NEWNET), "unshare")
+            self._file = open(_THREAD_NETWORK, "rb")
             run("ip", "link", "set", "lo", "up")
+        self.path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}"  # for `ip link ... netns`
+
+    def enter(self) -> None:
+        """Moves this thread into the namespace, where it stays."""
+        check_errno(libc.setns(self._file.fileno(), _CLONE_NEWNET), "setns")
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
         """Sockets, threads and processes made in this block stay in the namespace."""
-        with _coming_back():
-            _check(_libc.setns(self._file.fileno(), _CLONE_NEWNET), "setns")
+        with _restoring_network():
+            self.enter()
             yield
 
     def close(self) -> None:

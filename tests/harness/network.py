@@ -5,7 +5,7 @@ import subprocess
 from .namespaces import run
 
 _FIELDS = {"to": "daddr", "from": "saddr"}
-DIRECTIONS = list(_FIELDS)  # of a packet, with respect to an address
+DIRECTIONS = list(_FIELDS)  # whether a packet goes to an address or comes from it
 
 
 def add_address(address: str) -> None:
@@ -43,11 +43,12 @@ def pass_only_small(address: str, direction: str) -> None:
     _drop(address, [direction], "meta length > 1000")
 
 
-def mend(address: str) -> None:
+def uncut(address: str) -> None:
+    """Ends all packet loss that was set up for the address."""
     run("nft", f"delete table {_table(address)}")
 
 
 def bytes_queued_for(address: str) -> int:
-    """What TCP has yet to deliver to an IPv4 address, from closed sockets too."""
+    """Returns what TCP has yet to deliver to an IPv4 address, from closed sockets too."""
     listing = subprocess.check_output(["ss", "-Htn", "dst", address], text=True)
     return sum(int(line.split()[2]) for line in listing.splitlines())

@@ -1,4 +1,7 @@
-"""One server address of a NAS: it passes calls to a node, logs them, and misbehaves on demand."""
+"""A TCP relay that is one server address of a NAS.
+
+It passes calls to a node, logs them, and holds, drops or changes them as its rules say.
+"""
 
 import contextlib
 import functools
@@ -30,7 +33,7 @@ class Peer:
 
 
 @dataclass(frozen=True)
-class Seen:
+class LoggedCall:
     call: rpc.Call
     peer: Peer
     time: float
@@ -39,17 +42,19 @@ class Seen:
 class Relay:
     def __init__(self, address: str, node: Ganesha, ports: dict[int, int] = USUAL_PORTS) -> None:
         self.address = address
-        self.node = node  # changing it floats the address, for new connections
+        self.node = node  # if a test changes it, new connections go to the new node
         self.calls = Rules()
         self.replies = Rules()
-        self.log: list[Seen] = []  # every call, before any rule has met it
+        self.log: list[LoggedCall] = []  # every call, before any rule is applied to it
         self.peers: list[Peer] = []
         self.errors: list[Exception] = []  # from the relay's threads; the lab raises them
-        self.hangs_up = False  # on each new connection, at once
+        self.hangs_up = False  # whether it closes each new connection at once
         self.tls: ssl.SSLContext | None = None  # with it, new NFS connections must ask for TLS
-        self.before_consent: Callable[[socket.socket, bytes], bytes] = lambda sock, reply: reply
+        self.edit_starttls_reply: Callable[
+            [socket.socket, bytes], bytes
+        ] = lambda sock, reply: reply
         self.clients: list[object] = []  # the certificate of each TLS connection, or None
-        self.closures = 0  # of TLS connections, by an alert or from this side
+        self.tls_closures = 0  # TLS connections ended by an alert or by the relay
         self._ports = ports
         self._listeners: list[tuple[socket.socket, threading.Thread]] = []
         self._sockets: list[socket.socket] = []
@@ -66,7 +71,7 @@ class Relay:
         return len(self.seen(match))
 
     def times(self, match: Match = None) -> list[float]:
-        """When the calls came, by time.monotonic()."""
+        """Returns when the calls came, by time.monotonic()."""
         return [seen.time for seen in list(self.log) if matches(match, seen.call)]
 
     def go_silent(self) -> Rule:
@@ -77,15 +82,15 @@ class Relay:
         """Drops all packets, as a dead switch does."""
         network.cut(self.address)
 
-    def mend(self) -> None:
-        network.mend(self.address)
+    def uncut(self) -> None:
+        network.uncut(self.address)
 
     def reset(self) -> None:
         """Resets the connections that are open now."""
-        doomed = [self._sockets.pop() for _ in range(len(self._sockets))]
-        for sock in doomed:
+        closing = [self._sockets.pop() for _ in range(len(self._sockets))]
+        for sock in closing:
             sockets.abort(sock)
-        wait_until(lambda: all(sock.fileno() < 0 for sock in doomed), "the relay to hang up")
+        wait_until(lambda: all(sock.fileno() < 0 for sock in closing), "the relay to hang up")
 
     def refuse(self) -> None:
         """Resets all connections, and refuses new ones until listen()."""
@@ -108,7 +113,7 @@ class Relay:
             try:
                 work()
             except (EOFError, OSError):
-                pass  # how every connection and listener ends
+                pass  # Every connection and listener ends with one of these.
             except Exception as error:
                 self.errors.append(error)
 
@@ -136,12 +141,12 @@ class Relay:
             port = self._ports[peer.server_port]
             back = stack.enter_context(self.node.connect(port, self.address))
             stack.callback(sockets.abort, back)
-            splice = _Splice(self, peer, front, back)
-            self._spawn(splice.pass_replies)
-            splice.pass_calls()
+            pair = _ConnectionPair(self, peer, front, back)
+            self._spawn(pair.pass_replies)
+            pair.pass_calls()
 
     def _decrypted(self, front: socket.socket, context: ssl.SSLContext) -> socket.socket:
-        front.sendall(self.before_consent(front, gate.await_probe(front)))
+        front.sendall(self.edit_starttls_reply(front, gate.await_probe(front)))
         secure = gate.shake_hands(front, context)
         self.clients.append(secure.getpeercert())
         near, far = socket.socketpair()
@@ -151,13 +156,13 @@ class Relay:
                 try:
                     gate.pump(secure, far)
                 except EOFError:
-                    self.closures += 1
+                    self.tls_closures += 1
 
         self._spawn(pump)
         return near
 
 
-class Bundle:
+class RelayGroup:
     """Links with one set of rules, for when it does not matter which of them a call takes."""
 
     def __init__(self, links: list[Relay]) -> None:
@@ -171,7 +176,7 @@ class Bundle:
         return ", ".join(map(str, self.links))
 
     def seen(self, match: Match = None) -> list[rpc.Call]:
-        """In the order of their arrival, on whichever link."""
+        """Returns the calls of all links, in the order of their arrival."""
         log = sorted((seen for link in self.links for seen in list(link.log)), key=lambda s: s.time)
         return [seen.call for seen in log if matches(match, seen.call)]
 
@@ -181,14 +186,14 @@ class Bundle:
     def times(self, match: Match = None) -> list[float]:
         return sorted(when for link in self.links for when in link.times(match))
 
-    def carrier(self, rule: Rule) -> Relay:
-        """Waits for the rule to meet a message, and returns the link on which it did."""
+    def link_that_carried(self, rule: Rule) -> Relay:
+        """Waits for the rule to match a message, and returns the link on which it did."""
         rule.wait()
         (link,) = (link for link in self.links if link.seen(lambda call: call is rule.met[0]))
         return link
 
 
-class _Splice:
+class _ConnectionPair:
     """A connection from the daemon, joined to one to the node. A thread reads each."""
 
     def __init__(self, relay: Relay, peer: Peer, front: socket.socket, back: socket.socket) -> None:
@@ -206,7 +211,7 @@ class _Splice:
                 data = rpc.read_record(stream)
                 call = rpc.Call.unpack(data)
                 self._in_flight[call.xid] = call
-                self._relay.log.append(Seen(call, self._peer, time.monotonic()))
+                self._relay.log.append(LoggedCall(call, self._peer, time.monotonic()))
                 self._relay.calls.forward(Message(call, data, self._to_back, self._to_front))
 
     def pass_replies(self) -> None:
@@ -222,7 +227,7 @@ class _Splice:
 
 
 def _sender(sock: socket.socket) -> Callable[[bytes], None]:
-    """A function that any thread may call, even once the connection has gone."""
+    """Returns a send function that any thread may call, even after the connection has closed."""
     lock = threading.Lock()
 
     def send(data: bytes) -> None:

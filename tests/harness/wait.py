@@ -1,21 +1,33 @@
-"""Waiting for a condition. A test waits for a fixed time only to see that nothing happens."""
+"""Polling for a condition. A test sleeps for a fixed time only to see that nothing happens."""
 
 import time
 from collections.abc import Callable
 
-PATIENCE = 30.0  # seconds; only a failing test ever waits this long
+from .errors import WaitTimeout
+
+WAIT_TIMEOUT = 30.0  # seconds; only a failing test ever waits this long
 
 
-def wait_until(condition: Callable[[], object], what: str, patience: float = PATIENCE) -> None:
-    deadline = time.monotonic() + patience
+def becomes_true(condition: Callable[[], object], timeout: float, interval: float = 0.1) -> bool:
+    """Polls for up to `timeout` seconds. The pauses start short and grow to `interval`."""
+    deadline = time.monotonic() + timeout
     pause = 0.002
     while not condition():
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {patience:g} s for {what}")
+            return False
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.1)
+        pause = min(pause * 1.5, interval)
+    return True
 
 
-def outlast(seconds: float) -> None:
-    """Gives a timer of the daemon the time to go off, for a test that it then does no harm."""
+def wait_until(
+    condition: Callable[[], object], what: str, timeout: float = WAIT_TIMEOUT, interval: float = 0.1
+) -> None:
+    """Like becomes_true(), but raises WaitTimeout. `what` completes the words "waited for"."""
+    if not becomes_true(condition, timeout, interval):
+        raise WaitTimeout(f"waited {timeout:g} s for {what}")
+
+
+def sleep_past(seconds: float) -> None:
+    """Sleeps until a timer of the daemon has expired, for a test that the timer does no harm."""
     time.sleep(seconds)

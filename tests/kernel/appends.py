@@ -1,9 +1,9 @@
-"""appends.py FILE WITNESS CONTROL
+"""appends.py FILE OTHER_VIEW CONTROL
 
 Appends 512 KiB at a time to the new FILE and syncs it, until the file CONTROL/stop appears.
-Meanwhile it follows WITNESS, the same file through another mount, as "tail -f" does, and fails if
-it reads other bytes there. For each append, it adds a byte to CONTROL/appends.saved. In the end it
-prints what the NAS must hold, as lab_server.py lists it.
+Meanwhile it follows OTHER_VIEW, the same file through another mount, as "tail -f" does, and fails
+if it reads other bytes there. For each append, it adds a byte to CONTROL/appends.saved. In the end
+it prints what the NAS must hold, as lab_server.py lists it.
 """
 
 import itertools
@@ -17,22 +17,22 @@ from pathlib import Path
 SIZE = 512 << 10
 
 
-def follow(witness: int) -> bytes:
+def follow(other_view: int) -> bytes:
     seen = b""
     while len(seen) < SIZE:
         time.sleep(0.02)
-        seen += os.read(witness, SIZE)
+        seen += os.read(other_view, SIZE)
     return seen
 
 
-def main(path: Path, witness_path: Path, control: Path) -> None:
+def main(path: Path, other_view_path: Path, control: Path) -> None:
     file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
-    witness = os.open(witness_path, os.O_RDONLY)
+    other_view = os.open(other_view_path, os.O_RDONLY)
     checksum = 0
     with ThreadPoolExecutor(1) as pool, open(control / "appends.saved", "ab", 0) as saved:
         for count in itertools.count(1):
             piece = b"%7d\n" % count * (SIZE // 8)
-            reader = pool.submit(follow, witness)
+            reader = pool.submit(follow, other_view)
             assert os.write(file, piece) == SIZE
             os.fsync(file)
             seen = reader.result()

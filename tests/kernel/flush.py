@@ -34,11 +34,11 @@ def fsync(path: Path, descriptor: int, content: bytearray) -> None:
 
 def main(directory: Path, mebibytes: int, ready: Path, names: list[str]) -> None:
     actions = {action.__name__: action for action in (truncate, overwrite, fsync)}
-    noise = os.urandom(MIB)
+    random_data = os.urandom(MIB)
     files = {}
     for name in names:
         # No two mebibytes are alike.
-        content = bytearray().join(noise[n:] + noise[:n] for n in range(mebibytes))
+        content = bytearray().join(random_data[n:] + random_data[:n] for n in range(mebibytes))
         descriptor = os.open(directory / name, os.O_WRONLY | os.O_CREAT, 0o644)
         assert os.write(descriptor, content) == len(content)
         files[name] = (directory / name, descriptor, content)

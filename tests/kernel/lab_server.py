@@ -1,4 +1,4 @@
-"""Lets a guest bring about the lab's faults, and see the NAS's disk without NFS.
+"""Lets a guest inject the lab's faults, and see the NAS's disk without NFS.
 
 It runs on the lab's client host, which only the guest and the NAS can reach. A connection sends one
 line: the arguments of netlab, or "tree DIRECTORY". The answer's last line is "ok" or "failed".
@@ -23,7 +23,7 @@ def describe(path: Path) -> str:
 
 
 def tree(directory: str) -> str:
-    """Has a line for each name below that directory of the export, as writers.py prints them."""
+    """Returns a line for each name below a directory of the export, as writers.py prints them."""
     top = Path(os.environ["LAB_DIR"], "export", directory)
     return "".join(f"{path.relative_to(top)} {describe(path)}\n" for path in top.rglob("*"))
 

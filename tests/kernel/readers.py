@@ -1,6 +1,6 @@
 """readers.py mmap|loader
 
-Makes data in the current folder, and reads it as training jobs do. Any wrong byte is an error.
+Makes data in the current directory, and reads it as training jobs do. Any wrong byte is an error.
 """
 
 import hashlib
@@ -20,25 +20,25 @@ def content(name: str, size: int) -> bytes:
     return hashlib.shake_128(name.encode()).digest(size)
 
 
-def forget() -> None:
+def drop_caches() -> None:
     os.sync()
     Path("/proc/sys/vm/drop_caches").write_text("3")
 
 
 def read_mapped() -> None:
-    """Slices of a file, in no order. Between the passes it is changed through a mapping."""
-    dice = random.Random(1)
+    """Reads random parts of a mapped file, and changes it through the mapping between passes."""
+    rng = random.Random(1)
     expected = bytearray(content("tokens", 6_000_003))
     Path("tokens").write_bytes(expected)
-    for turn in range(4):
-        forget()
+    for round_ in range(4):
+        drop_caches()
         with open("tokens", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapping:
             for _ in range(200):
-                start = dice.randrange(len(expected))
-                end = start + dice.randrange(70_000)
+                start = rng.randrange(len(expected))
+                end = start + rng.randrange(70_000)
                 assert mapping[start:end] == expected[start:end], f"wrong bytes from {start}"
-            if turn % 2:
-                start = dice.randrange(len(expected) - 9000)
+            if round_ % 2:
+                start = rng.randrange(len(expected) - 9000)
                 mapping[start : start + 9000] = expected[start : start + 9000] = bytes(9000)
                 mapping.flush()
     print(hashlib.sha1(expected).hexdigest())
@@ -55,13 +55,13 @@ def load(path: str) -> int:
 
 
 def run_loader() -> None:
-    """Folders of classes, listed anew and shuffled for each epoch."""
+    """Reads a directory for each class, and lists and shuffles the files again for each epoch."""
     for number in range(SAMPLES):
         path = Path(f"class{number % 5}/{number}.jpg")
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(sample(str(path)))
     for epoch in range(EPOCHS):
-        forget()
+        drop_caches()
         paths = sorted(map(str, Path().glob("*/*.jpg")))
         assert len(paths) == SAMPLES
         random.Random(epoch).shuffle(paths)

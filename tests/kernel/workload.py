@@ -1,8 +1,8 @@
-"""workload.py TOPIC FOLDER WITNESS
+"""workload.py TOPIC DIRECTORY OTHER_VIEW
 
-Works on files in the new FOLDER and prints each result, for comparison with another mount's.
-Then prints the tree as seen at WITNESS, the same folder through a direct mount. Each step also
-states its outcome, so that two mounts cannot agree by failing alike.
+Works on files in the new DIRECTORY and prints each result, for comparison with another mount's.
+Then prints the tree as seen at OTHER_VIEW, the same directory through a direct mount. Each step
+also states its outcome, so that two mounts cannot agree by failing alike.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ def write(path: str, content: bytes = b"", mode: int = 0o644) -> None:
 
 
 def read(path: str) -> bytes:
-    """From the server, not from the page cache."""
+    """Reads from the server, not from the page cache."""
     with open(path, "rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return file.read()
@@ -76,26 +76,26 @@ def user(uid: int, groups: Sequence[int] = ()) -> Iterator[None]:
 
 
 def data() -> None:
-    noise = random.Random(1).randbytes(5 * MIB + 3)
-    for size in (0, 1, 5, 4095, 4096, 4097, MIB - 1, MIB + 1, len(noise)):
-        write(f"size{size}", noise[:size])
-        holds(f"size{size}", noise[:size])
+    random_data = random.Random(1).randbytes(5 * MIB + 3)
+    for size in (0, 1, 5, 4095, 4096, 4097, MIB - 1, MIB + 1, len(random_data)):
+        write(f"size{size}", random_data[:size])
+        holds(f"size{size}", random_data[:size])
 
     fd = os.open("direct", os.O_RDWR | os.O_CREAT | os.O_DIRECT, 0o644)
     aligned = mmap.mmap(-1, 4 * MIB)
-    aligned.write(noise[: 4 * MIB])
+    aligned.write(random_data[: 4 * MIB])
     assert os.pwrite(fd, aligned, 0) == 4 * MIB
     assert os.pwrite(fd, b"odd", 4099) == 3
-    assert os.pread(fd, 5 * MIB, 0) == noise[:4099] + b"odd" + noise[4102 : 4 * MIB]
+    assert os.pread(fd, 5 * MIB, 0) == random_data[:4099] + b"odd" + random_data[4102 : 4 * MIB]
     assert os.pread(fd, 1, 4 * MIB) == b""
     os.close(fd)
 
     fd = os.open("appended", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
     for piece in range(10):
-        os.write(fd, noise[piece * 70000 : (piece + 1) * 70000])
+        os.write(fd, random_data[piece * 70000 : (piece + 1) * 70000])
         os.fsync(fd)
     os.close(fd)
-    holds("appended", noise[:700000])
+    holds("appended", random_data[:700000])
 
     fd = os.open("sparse", os.O_RDWR | os.O_CREAT | os.O_DIRECT | os.O_SYNC, 0o644)
     os.pwrite(fd, b"beyond 32 bits", 5 << 30)
@@ -103,14 +103,14 @@ def data() -> None:
     assert os.pread(fd, 100, 1 << 30) == bytes(100)
     os.close(fd)
 
-    write("truncated", noise[:10000])
+    write("truncated", random_data[:10000])
     succeeds(os.truncate, "truncated", 100)
     succeeds(os.truncate, "truncated", 5000)
-    holds("truncated", noise[:100] + bytes(4900))
+    holds("truncated", random_data[:100] + bytes(4900))
 
     with open("truncated", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         mapped[4090:4100] = b"0123456789"
-    holds("truncated", noise[:100] + bytes(3990) + b"0123456789" + bytes(900))
+    holds("truncated", random_data[:100] + bytes(3990) + b"0123456789" + bytes(900))
 
 
 def names() -> None:
@@ -168,7 +168,7 @@ def listings() -> None:
                 removed.append(entry.name)
     assert len(removed) == 250
     assert sorted(os.listdir()) == sorted(made.difference(removed))
-    # The order of a listing, and so what is left, differs from one folder to the next.
+    # The order of a listing, and so what is left, differs from one directory to the next.
     for name in removed:
         os.mknod(name)
 
@@ -217,7 +217,7 @@ def users() -> None:
 
 
 def tool(*words: str, status: int | None = 0) -> str:
-    """Prints a program's words, but for the times and sizes of `ls -l`."""
+    """Runs a program and prints its output, without the times and sizes of `ls -l`."""
     done = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     text = done.stdout
     if words[0] == "ls":
@@ -235,20 +235,25 @@ def has_mode(path: str, mode: int) -> None:
     assert stat.S_IMODE(os.stat(path).st_mode) == mode, describe(path)
 
 
-def make_under_umask(folder: str) -> None:
+def make_under_umask(directory: str) -> None:
     os.umask(0o077)
-    write(f"{folder}/file", b"x", 0o666)
-    os.close(os.open(f"{folder}/exclusive", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
-    os.mkdir(f"{folder}/folder")
-    os.mkfifo(f"{folder}/fifo")
+    write(f"{directory}/file", b"x", 0o666)
+    os.close(os.open(f"{directory}/exclusive", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666))
+    os.mkdir(f"{directory}/directory")
+    os.mkfifo(f"{directory}/fifo")
     os.umask(0)
 
 
-def umask_applies(folder: str) -> None:
-    os.mkdir(folder)
-    make_under_umask(folder)
-    for name, mode in (("file", 0o600), ("exclusive", 0o600), ("folder", 0o700), ("fifo", 0o600)):
-        has_mode(f"{folder}/{name}", mode)
+def umask_applies(directory: str) -> None:
+    os.mkdir(directory)
+    make_under_umask(directory)
+    for name, mode in (
+        ("file", 0o600),
+        ("exclusive", 0o600),
+        ("directory", 0o700),
+        ("fifo", 0o600),
+    ):
+        has_mode(f"{directory}/{name}", mode)
 
 
 def named_users() -> None:
@@ -285,12 +290,12 @@ def acls() -> None:
     make_under_umask("shared")
     has_mode("shared/file", 0o660)
     assert "user:1001:rwx" in acl_of("shared/exclusive")
-    assert "default:user:1001:rwx" in acl_of("shared/folder")
+    assert "default:user:1001:rwx" in acl_of("shared/directory")
     with user(1001):
-        write("shared/folder/theirs")
+        write("shared/directory/theirs")
     assert tool("ls", "-l", "shared").count("+") == 4
     tool("cp", "-a", "shared", "copy")
-    for name in ("", "/file", "/folder"):
+    for name in ("", "/file", "/directory"):
         assert acl_of("copy" + name) == acl_of("shared" + name)
     tool("setfacl", "-k", "shared")
     umask_applies("shared/later")
@@ -314,14 +319,14 @@ def no_acls() -> None:
     has_mode("copy/file", 0o600)
 
 
-def hollow_acls() -> None:
+def unstored_acls() -> None:
     """For a NAS that serves NFSACL and stores no ACL. Ganesha 4.3 fails these changes with EIO."""
     umask_applies("plain")
     assert "+" not in tool("ls", "-l", "plain")
     tool("setfacl", "-m", "u:1001:r", "plain/file", status=None)
-    tool("setfacl", "-m", "u:1001:r,d:u:1001:r", "plain/folder", status=None)
+    tool("setfacl", "-m", "u:1001:r,d:u:1001:r", "plain/directory", status=None)
     assert acl_of("plain/file")[0] == "user::rw-"
-    assert acl_of("plain/folder")[0] == "user::rwx"
+    assert acl_of("plain/directory")[0] == "user::rwx"
     tool("cp", "-a", "plain/file", "copy", status=None)
     holds("copy", b"x")
 
@@ -332,26 +337,26 @@ def stored_acls(path: str) -> list[int]:
 
 def print_tree(top: str, with_acls: bool) -> None:
     os.chdir(top)
-    for folder, folders, files in os.walk("."):
-        folders.sort()
-        for name in sorted(folders + files):
+    for directory, directories, files in os.walk("."):
+        directories.sort()
+        for name in sorted(directories + files):
             # An unlinked file that was open goes away in the background.
             if not name.startswith(".nfs"):
-                path = os.path.join(folder, name)
+                path = os.path.join(directory, name)
                 print(ascii(path), describe(path), *(stored_acls(path) if with_acls else ()))
 
 
-def main(topic: str, folder: str, witness: str) -> None:
-    runs = (data, names, attributes, listings, errors, users, acls, no_acls, hollow_acls)
+def main(topic: str, directory: str, other_view: str) -> None:
+    runs = (data, names, attributes, listings, errors, users, acls, no_acls, unstored_acls)
     topics = {run.__name__: run for run in runs}
     os.umask(0)
-    os.mkdir(folder, 0o755)
-    os.chdir(folder)
+    os.mkdir(directory, 0o755)
+    os.chdir(directory)
     topics[topic]()
     with open("/proc/sys/vm/drop_caches", "w", encoding="ascii") as control:
         control.write("2")
-    print_tree(folder, "acls" in topic)
-    print_tree(witness, "acls" in topic)
+    print_tree(directory, "acls" in topic)
+    print_tree(other_view, "acls" in topic)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,6 @@
 """The soak test: files are checked against a model while links, the NAS and the daemon fail.
 
-On the host, `trial` builds a `lab` and a `nas`, boots a `guest` and deals out `faults`. In that
-guest, `agent` runs the `daemon` and the `crew`, in which each process is a `worker`.
+On the host, run.py starts a NAS (nas.py), boots the client's guest (guest.py) and injects faults
+(faults.py). In that guest, agent.py mounts the export and starts a pool of processes (pool.py),
+each of which changes and verifies its own files (worker.py). control.py runs the daemon.
 """
-
-
-class Failure(Exception):
-    """What fails a run."""

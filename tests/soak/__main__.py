@@ -5,12 +5,16 @@ the run."""
 import argparse
 import random
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
-from .lab import TOP
-from .stats import Tally
-from .run import KINDS, run_trial
+from harness import namespaces
+from harness.netlab import NETLAB, TOP
+
+from .guest import DEFAULT_GUEST, QEMU
+from .run import KINDS, run_against
+from .stats import Stats
 
 
 def duration(text: str) -> float:
@@ -24,7 +28,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def folder(text: str) -> Path:
+def directory(text: str) -> Path:
     return Path(text).resolve()
 
 
@@ -36,7 +40,7 @@ def parse_options() -> argparse.Namespace:
     length("--faults", type=positive, metavar="N", help="this many faults, shared likewise")
     add("--seed", type=int, default=random.randrange(10**6), help="for work and faults (random)")
     add("--nas", choices=[*KINDS, "all"], default="all", help="all takes them in turn (all)")
-    add("--build", type=folder, default=TOP / "build/soak", metavar="DIR", help="use this build")
+    add("--build", type=directory, default=TOP / "build/soak", metavar="DIR", help="use this build")
     add(
         "--conf",
         action="append",
@@ -45,7 +49,12 @@ def parse_options() -> argparse.Namespace:
         help="one more line for the conf file, which ends in the export's section; repeatable",
     )
     add("--pace", type=duration, default="7s", help="time for each fault; the rest is idle (7s)")
-    add("--logs", type=folder, metavar="DIR", help="where soak-NAS.log goes (the build's folder)")
+    add(
+        "--logs",
+        type=directory,
+        metavar="DIR",
+        help="where soak-NAS.log goes (the build directory)",
+    )
     options = parser.parse_args()
     if not (options.build / "nfsplusd").is_file():
         parser.error(f"there is no nfsplusd in {options.build}")
@@ -59,13 +68,18 @@ def main() -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     kinds = list(KINDS) if options.nas == "all" else [options.nas]
+    # Downloads come first, as isolate() leaves the machine's network.
+    for command in ([NETLAB, "prepare"], [QEMU, "--prepare"], [DEFAULT_GUEST, "--prepare"]):
+        if subprocess.call(list(map(str, command))) != 0:
+            return 2
+    namespaces.isolate()
     print(f"Seed {options.seed}; logs in {options.logs}", flush=True)
-    total = Tally()
+    total = Stats()
     for index, kind in enumerate(kinds):
         count = options.faults and len(range(index, options.faults, len(kinds)))
-        tally = run_trial(kind, options.time / len(kinds), count, options)
-        print(tally.describe(kind), flush=True)
-        total.add(tally)
+        stats = run_against(kind, options.time / len(kinds), count, options)
+        print(stats.describe(kind), flush=True)
+        total.add(stats)
     if len(kinds) > 1:
         print(total.describe("all"))
     return 1 if total.errors else 0

@@ -1,68 +1,68 @@
-"""agent FOLDER SEED
+"""agent HOME SEED [HOST]
 
-In the client's guest: runs the programs and the conf files in FOLDER, mounts, starts the crew, and
-then answers each line from the host with a line of JSON.
+Runs in the client's guest. It mounts the export, starts the workers, and then answers each command
+from the serial line with a line of JSON. With HOST, the daemon runs at that address. Without it,
+the agent runs the daemon too.
 """
 
 import json
 import os
-import signal
+import shutil
 import subprocess
 import sys
 import tty
 from pathlib import Path
 from typing import Any
 
-from . import Failure
-from .pool import FINISH, REST, WORK, Crew
-from .control import Daemon
+from .pool import FINISH, REST, WORK, WorkerPool
 
 MOUNT = Path("/mnt")
+WORKER_MODES = {"work": WORK, "rest": REST, "finish": FINISH}
 
 
-def mount(daemon: Daemon) -> None:
-    drop_in = Path("/etc/nfsmount.conf.d/nfsplus.conf")
-    drop_in.parent.mkdir(exist_ok=True)
-    drop_in.write_bytes(daemon.command("mount-config"))
+def mount(home: Path) -> None:
+    drop_ins = Path("/etc/nfsmount.conf.d")
+    drop_ins.mkdir(exist_ok=True)
+    shutil.copy(home / "drop-in.conf", drop_ins / "nfsplus.conf")
     subprocess.run(["mount", "-t", "nfs", "localhost:/data", MOUNT], check=True)
 
 
-def obey(command: str, daemon: Daemon, crew: Crew) -> dict[str, Any]:
+def handle(command: str, pool: WorkerPool) -> dict[str, Any]:
+    """Returns the workers' part of the report. A command for the daemon only gets that."""
     if command == "unmount":
-        status = daemon.status()
         subprocess.run(["umount", MOUNT], check=True)
-        daemon.stop(signal.SIGTERM)
-        return {**crew.report(), "tree": crew.tree, "status": status}
-    if command in ("SIGKILL", "SIGTERM"):
-        daemon.stop(signal.Signals[command])
-        daemon.start()
-    elif command == "reload":
-        daemon.reload()
     elif command in ("syncs on", "syncs off"):
-        crew.keep_synced(command == "syncs on")
-    elif command != "report":
-        crew.order({"work": WORK, "rest": REST, "finish": FINISH}[command])
-    daemon.check()
-    return {**crew.report(), "footprint": daemon.footprint()}
+        pool.keep_synced(command == "syncs on")
+    elif command in WORKER_MODES:
+        pool.set_mode(WORKER_MODES[command])
+    return {**pool.report(), "tree": pool.tree}
 
 
-def main(folder: Path, seed: str) -> None:
+def main(home: Path, seed: str, host: str | None = None) -> None:
     if " job=" not in Path("/proc/cmdline").read_text():
         sys.exit("Run this through scripts/soak.")
-    host = os.open("/dev/ttyS2", os.O_RDWR | os.O_NOCTTY)
-    tty.setraw(host)
-    daemon = Daemon(folder)
-    daemon.start()
-    mount(daemon)
-    crew = Crew(MOUNT, seed)
-    os.write(host, b"ready\n")
-    for line in open(host, encoding="ascii"):
-        try:
-            answer = obey(line.strip(), daemon, crew)
-        except Failure as failure:
-            answer = {"failure": str(failure)}
-        os.write(host, json.dumps(answer).encode() + b"\n")
+    line = os.open("/dev/ttyS2", os.O_RDWR | os.O_NOCTTY)
+    tty.setraw(line)
+    control = None
+    if host:
+        # The drop-in's options apply to the server named localhost.
+        Path("/etc/hosts").write_text(f"{host} localhost\n")
+    else:
+        from .control import DaemonControl  # Imports are slow in a guest.
+
+        control = DaemonControl(home)
+        control.daemon.start()
+    mount(home)
+    pool = WorkerPool(MOUNT, seed)
+    with open(line, encoding="ascii") as commands, open(os.dup(line), "w") as replies:
+        print("ready", file=replies, flush=True)
+        for command in map(str.strip, commands):
+            try:
+                reply = handle(command, pool) | (control.handle(command) if control else {})
+            except AssertionError as failure:
+                reply = {"failure": str(failure), "log": control.new_log() if control else ""}
+            print(json.dumps(reply), file=replies, flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    main(Path(sys.argv[1]), *sys.argv[2:])

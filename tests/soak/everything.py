@@ -1,26 +1,21 @@
-"""The trial in which every feature is on at once."""
+"""The run in which every feature is on at once."""
 
 import random
 import secrets
-import subprocess
 import time
 from typing import Any, Callable
 
-from . import Failure
-from .lab import LINKS, TOP
-from .nas import Nas
+from harness.netlab import CLIENT_HOST, TOP, server_address
+from harness.wait import wait_until
 
-ADDRESSES = [f"198.18.{link}.2" for link in LINKS]
-ENGINE = "198.19.0.1"  # the client host, as the guest sees it
+from .nas import LINKS, Nas
+
+ADDRESSES = [server_address(link) for link in LINKS]
 
 CONF = """
-[proxy]
-locks = nas
-threads = 2
-metrics = 127.0.0.1:9294
 [cluster]
-servers = {engine}
-key_file = {folder}/key
+servers = {redis}
+key_file = {home}/key
 timeout = 1s
 [limit host]
 rate = {rate}
@@ -36,51 +31,52 @@ disk_size = 4M
 servers = {servers}
 port = 22049
 tls = yes
-tls_ca = {folder}/ca.pem
+tls_ca = {home}/ca.pem
 cluster_name = soak
 ttl = {ttl}
 prefetch = yes
 """
-TURNS = (
+# Reloads alternate between these.
+VARIANTS = (
     {"rate": "4M", "iops": 2000, "block_memory": "2M", "ttl": "1h"},
     {"rate": "16M", "iops": 200, "block_memory": "3M", "ttl": "0"},
 )
 
 
 class Everything(Nas):
-    """NFS-Ganesha behind a TLS gate, and Redis. After the opening, one daemon runs to the end, so
-    that what it leaks can show."""
+    """NFS-Ganesha behind a TLS terminator, and Redis. After FIRST_FAULTS, one daemon runs to
+    the end, so that a leak can show."""
 
-    daemon_faults = ["reload", "reload", "engine crash"]
+    daemon_faults = ["reload", "reload", "Redis crash"]
+    settings = {"locks": "nas", "threads": 2, "metrics": "127.0.0.1:9294"}
+    needs_daemon_in_guest = True  # The kernel finds the daemon's lock service by its own rpcbind.
     services = ["rpcbind", "mkdir -p /var/lib/nfs/sm /var/lib/nfs/sm.bak", "rpc.statd --no-notify"]
 
     def start(self) -> None:
         super().start()
-        key = self._lab.folder / "key"
+        key = self._lab.home / "key"
         key.touch(0o600)
         key.write_text(secrets.token_hex(32))
-        gate = ["env", f"PYTHONPATH={TOP}/tests", "/usr/bin/python3", "-Bm", "harness.gate"]
-        self._gate = self._lab.spawn(
-            "nas", *gate, self._lab.folder, ADDRESSES[0], *ADDRESSES, stdout=subprocess.PIPE
-        )
-        if not (self._gate.stdout and self._gate.stdout.readline()):
-            raise Failure("the TLS gate did not start")
-        self._start_engine()
+        python = ["env", f"PYTHONPATH={TOP}/tests", "/usr/bin/python3", "-Bm", "harness.gate"]
+        log = self._lab.home / "tls.log"
+        self._lab.spawn([*python, self._lab.home, ADDRESSES[0], *ADDRESSES], log, on_nas=True)
+        wait_until(lambda: "listening" in log.read_text(), "the TLS terminator to listen")
+        self._start_redis()
 
     def confs(self) -> list[str]:
-        common = {"engine": ENGINE, "folder": self._lab.folder, "servers": "+".join(ADDRESSES)}
-        return [CONF.format(**common, **turn) for turn in TURNS]
+        common = {"redis": CLIENT_HOST, "home": self._lab.home, "servers": "+".join(ADDRESSES)}
+        return [CONF.format(**common, **variant) for variant in VARIANTS]
 
     def crashes(self) -> dict[str, Callable[[random.Random], None]]:
-        return {**super().crashes(), "engine crash": self._crash_engine}
+        return {**super().crashes(), "Redis crash": self._crash_redis}
 
-    def _crash_engine(self, dice: random.Random) -> None:
-        self._engine.kill()
-        self._engine.wait()
-        time.sleep(dice.uniform(0, 2))
-        self._start_engine()
+    def _crash_redis(self, rng: random.Random) -> None:
+        self._redis.kill()
+        self._redis.wait()
+        time.sleep(rng.uniform(0, 2))
+        self._start_redis()
 
-    def uses(self, status: Any) -> dict[str, int]:
+    def feature_counts(self, status: Any) -> dict[str, int]:
         cluster, blocks = status["cluster"], status["cache"]["blocks"]
         return {
             "locks taken": status["nas_locks"]["taken"],
@@ -90,7 +86,7 @@ class Everything(Nas):
             "ms under a limit": int(1000 * sum(limit["delayed_s"] for limit in status["limits"])),
         }
 
-    def _start_engine(self) -> None:
-        """Its namespace has no way in but the guest's."""
+    def _start_redis(self) -> None:
+        """It needs no protected mode, as only the guest can reach its namespace."""
         options = "--protected-mode no --loglevel warning --maxmemory 64mb --save".split()
-        self._engine = self._lab.spawn("run", "redis-server", *options, "")
+        self._redis = self._lab.spawn(["redis-server", *options, ""], self._log.file)

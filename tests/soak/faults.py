@@ -4,17 +4,19 @@ import contextlib
 import random
 import time
 from collections import Counter
-from typing import Callable, Iterator, Optional
+from typing import Callable, Iterator
 
-from .lab import LINKS, Lab
-from .nas import Nas
+from harness.netlab import Netlab
+
+from .log import Log
+from .nas import LINKS, Nas
 
 # Every run has these, however short it is. None of them is long, or has a second fault within it.
-OPENING = ["link cut", "link paused", "node stopped", "NAS crash", "kill -9"]
-# To these come the NAS's `daemon_faults`.
-DECK = ["link cut", "link cut", "replies lost", "replies lost", "three links cut", "all links cut"]
-DECK += ["link paused", "link paused", "node stopped", "node stopped", "NAS crash"]
-# What is done to how many links, and what undoes it.
+FIRST_FAULTS = ["link cut", "link paused", "node stopped", "NAS crash", "kill -9"]
+# Then these and the NAS's `daemon_faults` are shuffled and run, again and again.
+LATER_FAULTS = 2 * ["link cut"] + 2 * ["replies lost"] + ["three links cut", "all links cut"]
+LATER_FAULTS += ["link paused", "link paused", "node stopped", "node stopped", "NAS crash"]
+# Each has a netlab command, the number of links that get it, and the command that undoes it.
 LINK_FAULTS = {
     "link cut": ("cut", 1, "mend"),
     "replies lost": ("mute", 2, "mend"),
@@ -26,46 +28,48 @@ LINK_FAULTS = {
 STALLS = ["link paused", "node stopped"]
 SIGNALS = {"kill -9": "SIGKILL", "SIGTERM": "SIGTERM"}
 
-# In seconds: less than link_timeout or more.
+# This range of seconds has lengths both below and above link_timeout.
 SHORT = (0.2, 4)
 # The ranges that a stall's length is drawn from, with their weights.
 STALL_LENGTHS = {SHORT: 75, (7, 15): 20, (30, 60): 5}
 
 
 class Faults:
-    """`tell` sends a command to the agent. `keep_synced` turns the workers' extra syncs on or off,
-    and returns when they all know."""
+    """`send` sends a command to the daemon. `keep_synced` turns the workers' extra syncs on or off,
+    and returns when all have applied that."""
 
     def __init__(
         self,
         seed: str,
-        lab: Lab,
+        lab: Netlab,
+        log: Log,
         nas: Nas,
-        tell: Callable[[str], None],
+        send: Callable[[str], None],
         keep_synced: Callable[[bool], None],
         counts: Counter[str],
     ) -> None:
-        self._dice = random.Random(seed)
+        self._rng = random.Random(seed)
         self._lab = lab
+        self._log = log
         self._nas = nas
-        self._tell = tell
+        self._send = send
         self._keep_synced = keep_synced
         self._counts = counts
-        self._kinds = self._deal()
-        self._last: list[Optional[str]] = []
+        self._kinds = self._sequence()
+        self._last: list[str | None] = []
 
-    def strike(self, room: float) -> None:
-        """Brings about the next fault, and mends it. If there is `room` for two, a second one may
-        happen meanwhile."""
+    def inject_next(self, remaining: float) -> None:
+        """Injects the next fault, and undoes it. If two or more faults are `remaining`, a second
+        one may happen meanwhile."""
         kind, second = next(self._kinds), None
-        lasts = kind in LINK_FAULTS or kind in STALLS
-        opening = self._counts.total() < len(OPENING)
-        if lasts and not opening and self._dice.random() < 0.25 and room >= 2:
-            second = self._dice.choice(["NAS crash", *self._nas.daemon_faults])
+        is_outage = kind in LINK_FAULTS or kind in STALLS
+        is_first = self._counts.total() < len(FIRST_FAULTS)
+        if is_outage and not is_first and self._rng.random() < 0.25 and remaining >= 2:
+            second = self._rng.choice(["NAS crash", *self._nas.daemon_faults])
 
         # The daemon's copy of uncommitted data ends with it. If the NAS's copy is lost or out of
         # reach as well, the kernel must see a new write verifier, as on a direct mount whose NAS
-        # restarts. Only then do the workers keep clear of the kernel's own faults.
+        # restarts. Only then do the workers sync to avoid the kernel's own bugs.
         both = {kind, second, *self._last}
         needs_syncs = second in SIGNALS or ("NAS crash" in both and not both.isdisjoint(SIGNALS))
         self._last = [kind, second]
@@ -75,45 +79,45 @@ class Faults:
                 # The two faults follow each other, so it is enough to sync once between them.
                 self._keep_synced(False)
 
-        time.sleep(self._dice.uniform(0, 0.5))
-        with self._noted(kind):
-            if lasts:
+        time.sleep(self._rng.uniform(0, 0.5))
+        with self._recorded(kind):
+            if is_outage:
                 with self._outage(kind):
-                    time.sleep(self._length(kind in STALLS and not opening))
+                    time.sleep(self._length(kind in STALLS and not is_first))
                     if second:
-                        with self._noted(second):
+                        with self._recorded(second):
                             self._interrupt(second)
             else:
                 self._interrupt(kind)
         if second in SIGNALS:
             self._keep_synced(False)
 
-    def _deal(self) -> Iterator[str]:
-        yield from self._dice.sample(OPENING, len(OPENING))
-        deck = DECK + self._nas.daemon_faults
+    def _sequence(self) -> Iterator[str]:
+        yield from self._rng.sample(FIRST_FAULTS, len(FIRST_FAULTS))
+        kinds = LATER_FAULTS + self._nas.daemon_faults
         while True:
-            yield from self._dice.sample(deck, len(deck))
+            yield from self._rng.sample(kinds, len(kinds))
 
     def _length(self, may_be_long: bool) -> float:
-        (bounds,) = self._dice.choices(list(STALL_LENGTHS), list(STALL_LENGTHS.values()))
-        return self._dice.uniform(*(bounds if may_be_long else SHORT))
+        (bounds,) = self._rng.choices(list(STALL_LENGTHS), list(STALL_LENGTHS.values()))
+        return self._rng.uniform(*(bounds if may_be_long else SHORT))
 
     @contextlib.contextmanager
-    def _noted(self, kind: str) -> Iterator[None]:
+    def _recorded(self, kind: str) -> Iterator[None]:
         self._counts[kind] += 1
-        self._lab.note(kind)
+        self._log.note(kind)
         yield
-        self._lab.note(f"the end of: {kind}")
+        self._log.note(f"the end of: {kind}")
 
     @contextlib.contextmanager
     def _outage(self, kind: str) -> Iterator[None]:
         if kind == "node stopped":
-            with self._nas.stopped(self._dice):
+            with self._nas.stopped(self._rng):
                 yield
             return
         how, count, undo = LINK_FAULTS[kind]
-        links = self._dice.sample(LINKS, count)
-        self._lab.note(f"{how} {links}")
+        links = self._rng.sample(LINKS, count)
+        self._log.note(f"{how} {links}")
         for link in links:
             self._lab.netlab(how, link)
         yield
@@ -122,6 +126,6 @@ class Faults:
 
     def _interrupt(self, kind: str) -> None:
         if crash := self._nas.crashes().get(kind):
-            crash(self._dice)
+            crash(self._rng)
         else:
-            self._tell(SIGNALS.get(kind, kind))
+            self._send(SIGNALS.get(kind, kind))

@@ -4,59 +4,63 @@ import contextlib
 import os
 import signal
 import socket
-import subprocess
 from pathlib import Path
+from typing import IO
 
-from . import Failure
-from .lab import NETLAB, TOP, Lab
+from harness.errors import Failure
+from harness.netlab import TOP, Netlab
 
-GUEST = TOP / "scripts/lab/guest"
-PATIENCE = 180
+from .control import TIMEOUT
+
+QEMU = TOP / "scripts/lab/guest"
+# User-Mode Linux takes a fraction of QEMU's CPU time.
+DEFAULT_GUEST = QEMU if os.environ.get("KERNEL_GUEST") == "qemu" else TOP / "scripts/lab/uml-guest"
 
 
 class Guest:
-    def __init__(self, lab: Lab, side: str, script: Path, **settings: str) -> None:
-        """Begins to boot. The side is netlab's "run" or "nas"."""
-        self._pid_file = lab.folder / f"{side}.pid"
-        address = lab.folder / f"{side}.socket"
+    def __init__(
+        self, lab: Netlab, log: IO[bytes], command: list[Path], on_nas: bool, **settings: object
+    ) -> None:
+        """Begins to boot. `command` is QEMU or DEFAULT_GUEST, and then the script to run in it.
+        `settings` are environment variables for that command."""
+        side = "nas" if on_nas else "client"
+        self._pid_file = lab.home / f"{side}.pid"
+        address = lab.home / f"{side}.socket"
         address.unlink(missing_ok=True)
+        settings.update(GUEST_SOCKET=address, GUEST_PIDFILE=self._pid_file, GUEST_TIMEOUT=0)
+        variables = (f"{name}={value}" for name, value in settings.items())
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(address))
             listener.listen()
-            listener.settimeout(PATIENCE)
-            settings.update(GUEST_SOCKET=str(address), GUEST_PIDFILE=str(self._pid_file))
-            self._process = subprocess.Popen(
-                [NETLAB, side, GUEST, script],
-                env={**lab.environment, **settings, "GUEST_TIMEOUT": "0"},
-                cwd=TOP,
-                stdout=lab.log,
-                stderr=lab.log,
-            )
+            listener.settimeout(TIMEOUT)
+            self._process = lab.spawn(["env", "-C", TOP, *variables, *command], log, on_nas)
             self._line, _ = listener.accept()
-        self._line.settimeout(PATIENCE)
-        self._answers = self._line.makefile()
+        self._line.settimeout(TIMEOUT)
+        self._replies = self._line.makefile()
 
-    def listen(self) -> str:
+    def read_line(self) -> str:
         try:
-            answer = self._answers.readline()
+            reply = self._replies.readline()
         except TimeoutError:
-            raise Failure(f"a guest has been silent for {PATIENCE} s") from None
-        if not answer:
+            raise Failure(f"a guest has been silent for {TIMEOUT} s") from None
+        if not reply:
             raise Failure("a guest has ended")
-        return answer
+        return reply
 
-    def ask(self, question: str) -> str:
-        self._line.sendall(f"{question}\n".encode())
-        return self.listen()
+    def ask(self, command: str) -> str:
+        self._line.sendall(f"{command}\n".encode())
+        return self.read_line()
 
     def send_signal(self, number: signal.Signals) -> None:
-        """Sends it to QEMU."""
+        """Signals QEMU, or the kernel of User-Mode Linux."""
         os.kill(int(self._pid_file.read_text()), number)
 
     def cut_power(self) -> None:
         if self._process.poll() is None:
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                self.send_signal(signal.SIGKILL)
+                pid = int(self._pid_file.read_text())
+                # User-Mode Linux leads a group of processes, all of which must end.
+                os.kill(-pid if os.getpgid(pid) == pid else pid, signal.SIGKILL)
         self._process.wait()
-        self._answers.close()
+        self._replies.close()
         self._line.close()

@@ -1,18 +1,21 @@
-"""The kinds of NAS."""
+"""The kinds of NAS, with the conf file and the faults of each."""
 
 import contextlib
 import random
 import signal
 from pathlib import Path
-from typing import Any, Callable, Iterator, Optional
+from typing import Any, Callable, Iterator
 
-from .guest import Guest
-from .lab import TOP, Lab
+from harness.netlab import TOP, Netlab
+from harness.process import output_of
 
-# The caches are smaller than what the workers read. Their folder is the guest's own.
+from .guest import DEFAULT_GUEST, Guest
+from .log import Log
+
+LINKS = [1, 2, 3, 4]
+
+# The caches are smaller than what the workers read. /run is private to the run.
 CONF = """
-[proxy]
-locks = local
 [cache]
 block_memory = 4M
 dirs = /run/cache
@@ -28,36 +31,39 @@ class Nas:
     nodes = 1
     servers = "198.18.1.2, 198.18.2.2, 198.18.3.2, 198.18.4.2"
     daemon_faults = ["kill -9", "kill -9", "SIGTERM"]
+    settings: dict[str, object] = {"locks": "local"}  # of [proxy]
+    needs_daemon_in_guest = False
     services: list[str] = []  # commands for the client's guest
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Netlab, log: Log) -> None:
         self._lab = lab
+        self._log = log
 
     def start(self) -> None:
-        self._lab.netlab("up", 4, self.nodes)
+        self._lab.netlab("up", len(LINKS), self.nodes)
 
     def confs(self) -> list[str]:
-        """For the daemon, in turn. Each ends in the export's section."""
+        """Returns the sections after [proxy], once for each reload. The export's is the last."""
         return [CONF.format(servers=self.servers)]
 
-    def await_ready(self) -> None:
+    def wait_ready(self) -> None:
         pass
 
     def crashes(self) -> dict[str, Callable[[random.Random], None]]:
         return {"NAS crash": self.crash}
 
-    def uses(self, status: Any) -> dict[str, int]:
-        """From the daemon's last status, counts that a long run must have moved."""
+    def feature_counts(self, status: Any) -> dict[str, int]:
+        """Picks the counters of the daemon's last status that a long run must have raised."""
         return {}
 
-    def crash(self, dice: random.Random) -> None:
-        self._lab.netlab("crash", dice.randint(1, self.nodes))
+    def crash(self, rng: random.Random) -> None:
+        self._lab.netlab("crash", rng.randint(1, self.nodes))
 
     @contextlib.contextmanager
-    def stopped(self, dice: random.Random) -> Iterator[None]:
-        """One node gets SIGSTOP meanwhile. Its TCP goes on taking calls."""
-        node = dice.randint(1, self.nodes)
-        self._lab.note(f"stop {node}")
+    def stopped(self, rng: random.Random) -> Iterator[None]:
+        """Stops one node with SIGSTOP during the block. Its TCP goes on taking calls."""
+        node = rng.randint(1, self.nodes)
+        self._log.note(f"stop {node}")
         self._lab.netlab("stop", node)
         yield
         self._lab.netlab("cont", node)
@@ -66,7 +72,7 @@ class Nas:
         pass
 
     def disk(self) -> Path:
-        """The export's files, reached without NFS."""
+        """Returns the export's files, reached without NFS."""
         return self._lab.export
 
 
@@ -79,27 +85,27 @@ class Nfsd(Nas):
     """Linux's nfsd in a guest of its own. A crash is a power cut, and loses uncommitted data."""
 
     nodes = 0
-    _guest: Optional[Guest] = None
+    _guest: Guest | None = None
 
     def start(self) -> None:
         super().start()
         forward = """table ip nas { chain arrive {
             type nat hook prerouting priority -100; iifname "link*" dnat to 198.19.0.2; }; }"""
         self._lab.netlab("nas", "nft", forward)
-        self._lab.run("mkfs.ext4", "-q", "-b", 4096, "-I", 256, self._image(), "512M")
+        output_of(["mkfs.ext4", "-q", "-b", "4096", "-I", "256", self._image(), "512M"])
         self._boot()
 
-    def await_ready(self) -> None:
+    def wait_ready(self) -> None:
         assert self._guest
-        self._guest.listen()
+        self._guest.read_line()
 
-    def crash(self, dice: random.Random) -> None:
+    def crash(self, rng: random.Random) -> None:
         self.stop()
         self._boot()
-        self.await_ready()
+        self.wait_ready()
 
     @contextlib.contextmanager
-    def stopped(self, dice: random.Random) -> Iterator[None]:
+    def stopped(self, rng: random.Random) -> Iterator[None]:
         """The whole guest stops, with its TCP, and packets wait in its network device."""
         assert self._guest
         self._guest.send_signal(signal.SIGSTOP)
@@ -112,15 +118,17 @@ class Nfsd(Nas):
             self._guest = None
 
     def disk(self) -> Path:
-        """What survives one more power cut."""
+        """Cuts the power once more, and returns the files that survive."""
         self.stop()
-        self._lab.run("e2fsck", "-p", "-E", "journal_only", self._image())
-        self._lab.run("debugfs", "-R", f"rdump / {self._lab.export}", self._image())
+        output_of(["e2fsck", "-p", "-E", "journal_only", self._image()])
+        output_of(["debugfs", "-R", f"rdump / {self._lab.export}", self._image()])
         return self._lab.export
 
     def _image(self) -> Path:
-        return self._lab.folder / "disk"
+        return self._lab.home / "disk"
 
     def _boot(self) -> None:
-        script = TOP / "tests/soak/nfsd.sh"
-        self._guest = Guest(self._lab, "nas", script, GUEST_DISK=str(self._image()), GUEST_MB="512")
+        command = [DEFAULT_GUEST, TOP / "tests/soak/nfsd.sh"]
+        self._guest = Guest(
+            self._lab, self._log.file, command, on_nas=True, GUEST_DISK=self._image(), GUEST_MB=512
+        )

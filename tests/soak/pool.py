@@ -1,4 +1,4 @@
-"""The workers' processes, and their counts."""
+"""Runs each worker in a process of its own, and collects their counters and results."""
 
 import json
 import mmap
@@ -8,24 +8,25 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from . import Failure
+from harness.errors import Failure
+
 from .tree import Tree
 from .worker import Worker
 
 WORKERS = 4
 STEPS, BYTES_VERIFIED, LONGEST_MS, KEEPS_SYNCED = range(4)
 WORK, REST, FINISH = range(3)
-OUTCOMES = Path("/run/soak")
+RESULTS = Path("/run/soak")
 
 
 def shared_numbers(count: int) -> memoryview:
     return memoryview(mmap.mmap(-1, 8 * count)).cast("q")
 
 
-class Crew:
+class WorkerPool:
     def __init__(self, mount: Path, seed: str) -> None:
-        OUTCOMES.mkdir()
-        self._order = shared_numbers(1)
+        RESULTS.mkdir()
+        self._mode = shared_numbers(1)
         self._keep_synced = shared_numbers(1)
         self._counts = [shared_numbers(4) for _ in range(WORKERS)]
         self._running: dict[str, int] = {}
@@ -34,17 +35,17 @@ class Crew:
             name = f"worker{number}"
             self._running[name] = os.fork()
             if self._running[name] == 0:
-                self._live(mount / name, Worker(f"{seed} {name}"), counts)
+                self._run_worker(mount / name, Worker(f"{seed} {name}"), counts)
 
-    def order(self, order: int) -> None:
-        self._order[0] = order
+    def set_mode(self, mode: int) -> None:
+        self._mode[0] = mode
 
     def keep_synced(self, wanted: bool) -> None:
-        """Each worker follows before its next step."""
+        """Each worker applies this before its next step."""
         self._keep_synced[0] = wanted
 
     def report(self) -> dict[str, Any]:
-        """Fails if a worker has."""
+        """Returns the counters. Raises Failure if a worker has failed."""
         for name, process in list(self._running.items()):
             ended, status = os.waitpid(process, os.WNOHANG)
             if ended:
@@ -59,34 +60,34 @@ class Crew:
         }
 
     def _collect(self, name: str, status: int) -> None:
-        outcome = OUTCOMES / name
+        result = RESULTS / name
         if status != 0:
-            raise Failure(f"{name}: {outcome.read_text() if outcome.exists() else 'killed'}")
-        for file, fingerprint in json.loads(outcome.read_text()).items():
+            raise Failure(f"{name}: {result.read_text() if result.exists() else 'killed'}")
+        for file, fingerprint in json.loads(result.read_text()).items():
             self.tree[f"{name}/{file}"] = fingerprint
 
-    def _live(self, folder: Path, worker: Worker, counts: memoryview) -> None:
+    def _run_worker(self, directory: Path, worker: Worker, counts: memoryview) -> None:
         status = 1
         try:
-            folder.mkdir()
-            os.chdir(folder)
+            directory.mkdir()
+            os.chdir(directory)
             self._work(worker, counts)
-            (OUTCOMES / folder.name).write_text(json.dumps(worker.finish()))
+            (RESULTS / directory.name).write_text(json.dumps(worker.finish()))
             counts[BYTES_VERIFIED] = worker.bytes_verified
             status = 0
         except Exception as error:
-            print(f"The last steps of {folder.name}:", *worker.history, sep="\n  ", flush=True)
+            print(f"The last steps of {directory.name}:", *worker.history, sep="\n  ", flush=True)
             traceback.print_exc()
-            (OUTCOMES / folder.name).write_text(f"{error}, in {worker.history[-1:]}")
+            (RESULTS / directory.name).write_text(f"{error}, in {worker.history[-1:]}")
         finally:
             os._exit(status)
 
     def _work(self, worker: Worker, counts: memoryview) -> None:
-        while self._order[0] != FINISH:
+        while self._mode[0] != FINISH:
             if worker.keeps_synced != self._keep_synced[0]:
                 worker.keep_synced(not worker.keeps_synced)
                 counts[KEEPS_SYNCED] = worker.keeps_synced
-            if self._order[0] == REST:
+            if self._mode[0] == REST:
                 time.sleep(0.1)
                 continue
             start = time.monotonic()

@@ -1,20 +1,20 @@
-"""The figures of a run."""
+"""The counts of a run, and the summary that is printed from them."""
 
 from collections import Counter
 from dataclasses import dataclass, field
 
 
 @dataclass
-class Tally:
+class Stats:
     seconds: float = 0
     faults: Counter[str] = field(default_factory=Counter)
     operations: int = 0
     bytes_verified: int = 0
     longest_stall: float = 0
-    remarks: list[str] = field(default_factory=list)
+    extra_lines: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "Stats") -> None:
         self.seconds += other.seconds
         self.faults += other.faults
         self.operations += other.operations
@@ -30,7 +30,7 @@ class Tally:
             f"operations      {self.operations:,}",
             f"bytes verified  {self.bytes_verified:,}",
             f"longest stall   {self.longest_stall:.1f} s",
-            *self.remarks,
+            *self.extra_lines,
             f"errors          {len(self.errors)}",
         ]
         return "\n  ".join(lines + self.errors)

@@ -1,9 +1,10 @@
-"""What a folder holds, in a form that is small enough to leave the guest."""
+"""The names and checksums of files, with which the NAS's disk is checked at the end."""
 
 import hashlib
 from pathlib import Path
 
-from . import Failure
+from harness.errors import Failure
+
 
 Tree = dict[str, str]
 
@@ -13,7 +14,7 @@ def fingerprint(content: bytes) -> str:
 
 
 def check_tree(top: Path, expected: Tree) -> None:
-    """Fails unless there is just that in the workers' folders."""
+    """Fails unless the workers' directories hold exactly the expected files."""
     found = {
         str(path.relative_to(top)): fingerprint(path.read_bytes()) if path.is_file() else "no file"
         for path in top.glob("worker*/*")

@@ -1,4 +1,4 @@
-"""One process's work on the files of its own folder, and its model of them."""
+"""One process's work on the files of its own directory, and its model of them."""
 
 import fcntl
 import hashlib
@@ -6,7 +6,8 @@ import os
 import random
 from typing import Callable
 
-from . import Failure
+from harness.errors import Failure
+
 from .tree import Tree, fingerprint
 
 NAMES = [f"file{number}" for number in range(6)]
@@ -16,7 +17,7 @@ LARGEST_WRITE = 3 << 19
 LARGEST_OFFSET = 2 << 20
 
 
-def difference(expected: bytes, found: bytes) -> str:
+def describe_difference(expected: bytes, found: bytes) -> str:
     wrong = [at for at, (one, other) in enumerate(zip(expected, found)) if one != other]
     text = f"{len(found)} bytes where {len(expected)} are expected"
     if wrong:
@@ -26,11 +27,11 @@ def difference(expected: bytes, found: bytes) -> str:
 
 
 class Worker:
-    """Works in the current folder. Files stay open, with dirty pages, from step to step."""
+    """Works in the current directory. Files stay open, with dirty pages, from step to step."""
 
     def __init__(self, seed: str) -> None:
         self._random = random.Random(seed)
-        self._noise = hashlib.shake_128(seed.encode()).digest(2 * LARGEST_WRITE)
+        self._random_bytes = hashlib.shake_128(seed.encode()).digest(2 * LARGEST_WRITE)
         self._model: dict[str, bytearray] = {}
         self._open: dict[str, int] = {}
         self.history: list[str] = []
@@ -83,10 +84,10 @@ class Worker:
     def _bytes(self) -> bytes:
         size = self._random.randint(1, self._random.choice([5000, 200_000, LARGEST_WRITE]))
         start = self._random.randrange(LARGEST_WRITE)
-        return self._noise[start : start + size]
+        return self._random_bytes[start : start + size]
 
     def _offset(self, name: str) -> int:
-        """Now and then beyond the end, which leaves a hole."""
+        """Returns an offset that is sometimes beyond the end, which leaves a hole."""
         return self._random.randint(0, min(len(self._model[name]) + 20_000, LARGEST_OFFSET))
 
     def _descriptor(self, name: str) -> int:
@@ -122,7 +123,7 @@ class Worker:
         self._write(self._descriptor(name), self._model[name], self._offset(name))
 
     def _overwrite_directly(self, name: str) -> None:
-        """Twice in one place, so that a late copy of the first write shows."""
+        """Writes twice to one place, so that a late copy of the first write shows."""
         offset = self._offset(name)
         descriptor = self._open_directly(name, os.O_WRONLY)
         self._write(descriptor, self._model[name], offset)
@@ -144,8 +145,8 @@ class Worker:
         if name in self._open:
             os.close(self._open.pop(name))
 
-    def _retire(self, name: str) -> None:
-        """No file goes away unverified."""
+    def _verify_and_forget(self, name: str) -> None:
+        """Verifies a file that is about to be removed or replaced, and drops its model."""
         if name in self._model:
             self._close(name)
             self._verify(name)
@@ -154,14 +155,14 @@ class Worker:
     def _rename(self, name: str) -> None:
         target = self._random.choice([other for other in NAMES if other != name])
         self.history[-1] += f" {target}"
-        self._retire(target)
+        self._verify_and_forget(target)
         os.rename(name, target)
         self._model[target] = self._model.pop(name)
         if name in self._open:
             self._open[target] = self._open.pop(name)
 
     def _remove(self, name: str) -> None:
-        self._retire(name)
+        self._verify_and_forget(name)
         os.unlink(name)
 
     def _checkpoint(self, name: str) -> None:
@@ -171,24 +172,24 @@ class Worker:
         self._write(descriptor, content, len(content))
         os.fsync(descriptor)
         os.close(descriptor)
-        self._retire(name)
+        self._verify_and_forget(name)
         os.rename("partial", name)
         self._model[name] = content
 
     def _make_names(self, name: str) -> None:
         """Each of these calls gives an error if it is carried out twice, or not at all."""
-        os.mkdir("folder")
-        os.link(name, "folder/hard")
-        os.symlink(name, "folder/soft")
-        os.mkfifo("folder/fifo")
-        os.rename("folder", "moved")
+        os.mkdir("directory")
+        os.link(name, "directory/hard")
+        os.symlink(name, "directory/soft")
+        os.mkfifo("directory/fifo")
+        os.rename("directory", "moved")
         for entry in ("hard", "soft", "fifo"):
             os.unlink(f"moved/{entry}")
         os.rmdir("moved")
         # The kernel renames a file that is removed while a call still refers to it.
         listed = sorted(entry for entry in os.listdir() if not entry.startswith(".nfs"))
         if listed != sorted(self._model):
-            raise Failure(f"the folder lists {listed}, not {sorted(self._model)}")
+            raise Failure(f"the directory lists {listed}, not {sorted(self._model)}")
 
     def _read_sample(self, _: str) -> None:
         """The other files change too often to get into the daemon's block cache."""
@@ -211,5 +212,5 @@ class Worker:
         found = os.pread(descriptor, len(expected) + 4096, 0)
         os.close(descriptor)
         if found != expected:
-            raise Failure(f"wrong bytes in {name}: {difference(expected, found)}")
+            raise Failure(f"wrong bytes in {name}: {describe_difference(expected, found)}")
         self.bytes_verified += len(found)

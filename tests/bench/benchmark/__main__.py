@@ -9,19 +9,22 @@ import sys
 import time
 from pathlib import Path
 
+from harness.errors import Failure
+from harness.netlab import TOP
+
 from . import chart, machine, report, saved
 from .cases import CASES, ROUTE_NAMES, Case
-from .lab import TOP, Failure, lab_up
+from .datasets import lab_up
 from .routes import PROXY
 from .runner import DEFAULT_ROUNDS, DEFAULT_SECONDS, Plan, Result, run_case
 
 _DESCRIPTION = """
 Measures a direct connection, HAProxy and nfsplusd against one NAS, over one client connection
-(haproxy-16: over 16). Hits are held against the ceiling, one thread that answers in batches with
-canned bytes, and against fio. A figure is the median of its rounds, but memory and the waits around
+(haproxy-16: over 16). Hits are compared with the ceiling, one thread that answers in batches with
+fixed bytes, and with fio. A figure is the median of its rounds, but memory and the waits around
 a cut are their maximum, as are pauses. A ratio is taken within each round. The cases that cut a
 link or fill a cache, remove, listing, checkpoint and owners ignore --time. The block cache takes a
-new file only once it has seen it unchanged for 2 s, so "listed" data sets are listed that long
+new file only once it has seen it unchanged for 2 s, so "listed" datasets are listed that long
 before the clock starts, which reads none of their data. Exits 1 if a target is missed, and 2 if a
 case could not be measured.
 """
@@ -36,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--time", type=float, default=DEFAULT_SECONDS, help="seconds of each run (%(default)s)")
     every_route = ",".join(ROUTE_NAMES)
     add("--routes", default=every_route, metavar="LIST", help="routes to measure (%(default)s)")
-    add("--build", type=Path, metavar="DIR", help="measure this build folder, as it is")
+    add("--build", type=Path, metavar="DIR", help="measure this build directory, as it is")
     add("--verify", action="store_true", help="check the bytes in all cases, at a cost in CPU")
     add("--perf", type=Path, metavar="FILE", help="perf-record nfsplusd in one round of one case")
     add("--json", action="store_true", help="print JSON, and the table on standard error")
@@ -68,7 +71,7 @@ def _select(args: argparse.Namespace) -> tuple[Plan, list[Case]]:
 def _check_ready(build: Path, plan: Plan) -> None:
     if os.geteuid() != 0:
         raise Failure("the lab needs root, to make network namespaces")
-    daemon = ["nfsplusd", "nfsplus", "nfsplus-status"] if PROXY.name in plan.routes else []
+    daemon = ["nfsplusd", "nfsplus"] if PROXY.name in plan.routes else []
     tools = ["loadgen", "synthnas", "clusternas", "delay", "workers"]
     for program in [*(f"tests/bench/{tool}" for tool in tools), *daemon]:
         if not (build / program).is_file():
@@ -89,6 +92,7 @@ def _benchmark(args: argparse.Namespace) -> int:
     plan, cases = _select(args)
     build = (args.build or TOP / "build/bench").resolve()
     _check_ready(build, plan)
+    os.environ["NFSPLUS_BUILD"] = str(build)
 
     def say(text: str) -> None:
         print(text, file=sys.stderr if args.json else sys.stdout, flush=True)
@@ -104,8 +108,8 @@ def _benchmark(args: argparse.Namespace) -> int:
             # Neither a failure nor a profiled run takes the place of an earlier result.
             if results[-1].failure or plan.perf:
                 continue
-            sitting = {"machine": description, "seconds": plan.seconds}
-            gathered[case.name] = report.result_json(results[-1]) | sitting
+            conditions = {"machine": description, "seconds": plan.seconds}
+            gathered[case.name] = report.result_json(results[-1]) | conditions
             if args.results:
                 saved.store(args.results, gathered)
     say(f"\n{report.summary_text(results)} Took {time.monotonic() - start:.0f} s.")
@@ -121,7 +125,7 @@ def _benchmark(args: argparse.Namespace) -> int:
 
 
 def _exit_on_signals() -> None:
-    """The first unwinds the stack, which cleans up. Later ones must not cut that short."""
+    """The first signal unwinds the stack, which cleans up. Later ones must not interrupt that."""
     endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
     def unwind(number: int, frame: object) -> None:

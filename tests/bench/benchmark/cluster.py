@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .lab import Command, Failure, Lab, server_address
-from .process import PATIENCE, happens, service
+from harness.netlab import server_address
+from harness.process import Command
+from harness.wait import wait_until
+
+from .datasets import BenchLab
 from .synthetic import PORT, Tree
 
 
@@ -18,11 +21,10 @@ class Cluster:
     log: Path
 
     def counts(self) -> tuple[int, int]:
-        """How many calls have reached their owner so far, and how many another node."""
+        """Returns how many calls have reached their file's owner, and how many another node."""
         lines = self.log.read_text().count("\n")
         os.kill(self.pid, signal.SIGUSR1)
-        if not happens(lambda: self.log.read_text().count("\n") > lines, PATIENCE):
-            raise Failure("the NAS does not tell its counts")
+        wait_until(lambda: self.log.read_text().count("\n") > lines, "the NAS's counts")
         at_owner, elsewhere = self.log.read_text().splitlines()[-1].split()
         return int(at_owner), int(elsewhere)
 
@@ -32,11 +34,11 @@ class Cluster:
 
 @contextlib.contextmanager
 def cluster_nas(
-    lab: Lab, tree: Tree, nodes: int, detour_ms: float, folder: Path
+    lab: BenchLab, tree: Tree, nodes: int, detour_ms: float, directory: Path
 ) -> Iterator[Cluster]:
-    numbers = (PORT, tree.folders, tree.files_each, tree.file_size, round(1000 * detour_ms))
+    numbers = (PORT, tree.directories, tree.files_each, tree.file_size, round(1000 * detour_ms))
     addresses = map(server_address, range(1, nodes + 1))
     command: Command = [lab.build / "tests/bench/clusternas", *map(str, numbers), *addresses]
-    log = folder / "clusternas.log"
-    with service(lab, command, log, lambda: "listening" in log.read_text(), on_nas=True) as pid:
+    log = directory / "clusternas.log"
+    with lab.service(command, log, on_nas=True) as pid:
         yield Cluster(pid, log)

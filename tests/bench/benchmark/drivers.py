@@ -1,4 +1,4 @@
-"""What happens during one run of a case over one route, and the numbers that come of it."""
+"""What happens during one run of a case over one route, and the numbers that it yields."""
 
 import json
 import tempfile
@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from harness.errors import Failure
+from harness.process import Command, cpu_seconds, memory_mb, output_of
+
 from .cluster import Cluster
-from .lab import Command, Dataset, Failure, Lab, output_of
-from .process import cpu_seconds, memory_mb
+from .datasets import BenchLab, Dataset
 from .routes import Endpoint
 
 WARM_UP = 0.2  # seconds; lets TCP windows open, and the proxy learn its links' speeds
@@ -21,12 +23,12 @@ Sample = dict[str, float]
 
 @dataclass(frozen=True)
 class Run:
-    lab: Lab
+    lab: BenchLab
     route: str
     endpoint: Endpoint
     connections: int
     seconds: float
-    arguments: list[str]  # for loadgen: the data set, and whether to verify
+    arguments: list[str]  # for loadgen: the dataset, and whether to verify
     cluster: Cluster | None = None
 
 
@@ -67,7 +69,7 @@ def bytes_moved(sample: Sample) -> float:
 
 
 def load(arguments: str) -> Driver:
-    """One loadgen run, and what it cost the process in the middle."""
+    """Runs loadgen once, and measures the CPU time and memory of the proxy, if there is one."""
 
     def drive(run: Run) -> Sample:
         pid = run.endpoint.pid
@@ -88,12 +90,12 @@ def load(arguments: str) -> Driver:
 
 
 def removals(files: int) -> Driver:
-    """Each run empties a folder of its own, of which the NAS has cached nothing."""
+    """Each run empties a directory of its own, of which the NAS has cached nothing."""
 
     def drive(run: Run) -> Sample:
-        folder = Dataset(f"remove-{uuid.uuid4().hex}", "1", files)
-        run.lab.provide(folder)
-        return loadgen(run, " ".join(["--work remove --depth 1", *folder.arguments()]))
+        directory = Dataset(f"remove-{uuid.uuid4().hex}", "1", files)
+        run.lab.provide(directory)
+        return loadgen(run, " ".join(["--work remove --depth 1", *directory.arguments()]))
 
     return drive
 
@@ -112,13 +114,13 @@ def checkpoint(ranks: int, file_size: str) -> Driver:
 
 
 def two_workers(run: Run) -> Sample:
-    with tempfile.TemporaryDirectory(dir=run.lab.home) as folder:
+    with tempfile.TemporaryDirectory(dir=run.lab.home) as directory:
         program = run.lab.build / "tests/bench/workers"
-        return sample_of(output_of([program, folder, "2", str(round(1000 * run.seconds))]))
+        return sample_of(output_of([program, directory, "2", str(round(1000 * run.seconds))]))
 
 
 def idle(run: Run) -> Sample:
     if run.endpoint.pid is None:
-        raise Failure("this route has no process to weigh")
+        raise Failure("this route has no process to measure")
     time.sleep(run.seconds)
     return {"rss_mb": memory_mb(run.endpoint.pid, "VmRSS")}

@@ -1,14 +1,16 @@
-"""Shuffled epochs over a data set, and what each costs the NAS and the cache's disks."""
+"""Shuffled epochs over a dataset, and what each costs the NAS and the cache's disks."""
 
 import time
 from dataclasses import dataclass
 
-from .daemon import Daemon
-from .drivers import Run, Sample, loadgen
-from .lab import Dataset, Failure
-from .process import disk_bytes
+from harness.daemon import Daemon
+from harness.errors import Failure
+from harness.process import disk_bytes
 
-# With no accelerator to wait for, and as many connections as the drop-in's nconnect.
+from .datasets import Dataset
+from .drivers import Run, Sample, loadgen
+
+# These loaders wait for no accelerator. The connections are as many as the drop-in's nconnect.
 LOADERS = "--depth 16 --connections 4"
 
 _SETTLE_SECONDS = 2.1  # by then every version that the cache has seen has settled
@@ -31,25 +33,29 @@ class Model:
         )
 
 
+def warm(daemon: Daemon, path: str, *options: str) -> None:
+    daemon.nfsplus("warm", *options, f"localhost:{path}")
+
+
 def daemon_of(run: Run) -> Daemon:
     if run.endpoint.daemon is None:
         raise Failure("this route has no cache")
     return run.endpoint.daemon
 
 
-def named(name: str, sample: Sample) -> Sample:
+def prefixed(name: str, sample: Sample) -> Sample:
     return {f"{name}.{key}": value for key, value in sample.items()}
 
 
-def over(run: Run, dataset: Dataset, arguments: str) -> Sample:
+def loadgen_on(run: Run, dataset: Dataset, arguments: str) -> Sample:
     return loadgen(run, " ".join([*dataset.arguments(), arguments]))
 
 
-def introduce(run: Run, *datasets: Dataset) -> None:
-    """Lists new data sets, so that the cache treats them as old ones. It reads no data."""
+def list_and_settle(run: Run, *datasets: Dataset) -> None:
+    """Lists new datasets, so that the cache treats them as old ones. It reads no data."""
     for dataset in datasets:
         run.lab.provide(dataset)
-        over(run, dataset, "--work list" if dataset.files else "--work getattr --count 1")
+        loadgen_on(run, dataset, "--work list" if dataset.files else "--work getattr --count 1")
     if run.endpoint.daemon:
         time.sleep(_SETTLE_SECONDS)
 
@@ -63,10 +69,10 @@ def _costs(daemon: Daemon) -> Sample:
 
 
 def epoch(run: Run, dataset: Dataset, number: int, loaders: str = LOADERS) -> Sample:
-    """Costs are in percent of the bytes read. Hits go by the links, not by the cache's word."""
+    """Costs are in percent of the bytes read. Hits are derived from the links' counters."""
     daemon = run.endpoint.daemon
     before = _costs(daemon) if daemon else {}
-    sample = over(run, dataset, f"--work train --verify --seed {number} {loaders}")
+    sample = loadgen_on(run, dataset, f"--work train --verify --seed {number} {loaders}")
     if daemon:
         for key, total in _costs(daemon).items():
             sample[f"{key}_percent"] = 100 * (total - before[key]) / sample["bytes"]

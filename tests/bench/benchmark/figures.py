@@ -1,4 +1,4 @@
-"""How samples become figures, and figures verdicts. Nothing here runs anything."""
+"""Computes figures from samples, and compares them with their targets. Nothing here does I/O."""
 
 import statistics
 from collections.abc import Callable, Sequence

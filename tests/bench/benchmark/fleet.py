@@ -11,24 +11,27 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .daemon import Daemon
-from .drivers import Driver, Run, Sample
-from .epochs import daemon_of, epoch, introduce, named, over
-from .lab import Dataset, Failure, Lab
-from .process import PATIENCE, cpu_seconds, happens, stop
-from .routes import LOOPBACK, PROXY, PROXY_PORT, Conf, Setting
+from harness.daemon import DEFAULT_PORT, Daemon
+from harness.errors import Failure
+from harness.process import cpu_seconds, stop
+from harness.wait import wait_until
 
-ENGINE_PORTS = (7001, 7002, 7003)
+from .datasets import BenchLab, Dataset
+from .drivers import Driver, Run, Sample
+from .epochs import daemon_of, epoch, list_and_settle, loadgen_on, prefixed
+from .routes import LOOPBACK, PROXY, Conf, RouteSetup
+
+REDIS_PORTS = (7001, 7002, 7003)
 EPOCHS = 3
 LINKS = 4
-ALONE = "no-tier"  # the route on which the daemons have no [cluster]
+NO_TIER = "no-tier"  # the route on which the daemons have no [cluster]
 
 _SLOTS_MOVED = 100
 
 
 @dataclass(frozen=True)
-class Engine:
-    lab: Lab
+class RedisCluster:
+    lab: BenchLab
     nodes: list[subprocess.Popen[bytes]]
 
     def ask(self, port: int, *words: str) -> str:
@@ -39,73 +42,74 @@ class Engine:
             return text in self.ask(port, *words)
         return False
 
-    def await_all(self, text: str, *words: str) -> None:
-        if not happens(lambda: all(self.answers(p, text, *words) for p in ENGINE_PORTS), PATIENCE):
-            raise Failure(f"the engine does not say {text}")
+    def wait_for_all(self, text: str, *words: str) -> None:
+        wait_until(
+            lambda: all(self.answers(p, text, *words) for p in REDIS_PORTS), f"Redis's {text}"
+        )
 
     def cpu_seconds(self) -> float:
         return sum(cpu_seconds(node.pid) for node in self.nodes)
 
     def used_bytes(self) -> int:
-        reports = (self.ask(port, "INFO", "memory") for port in ENGINE_PORTS)
+        reports = (self.ask(port, "INFO", "memory") for port in REDIS_PORTS)
         return sum(int(report.split("used_memory:")[1].split()[0]) for report in reports)
 
     def move_slots(self) -> None:
-        source, target = (self.ask(port, "CLUSTER", "MYID") for port in ENGINE_PORTS[:2])
+        source, target = (self.ask(port, "CLUSTER", "MYID") for port in REDIS_PORTS[:2])
         options = f"--cluster-from {source} --cluster-to {target} --cluster-slots {_SLOTS_MOVED}"
-        first = ENGINE_PORTS[0]
+        first = REDIS_PORTS[0]
         self.ask(first, *f"--cluster reshard {LOOPBACK}:{first} {options} --cluster-yes".split())
 
 
 @contextlib.contextmanager
-def _engine(lab: Lab, folder: Path, memory: int) -> Iterator[Engine]:
+def _redis_cluster(lab: BenchLab, directory: Path, memory: int) -> Iterator[RedisCluster]:
     with contextlib.ExitStack() as stack:
-        engine = Engine(lab, [])
-        for port in ENGINE_PORTS:
+        redis = RedisCluster(lab, [])
+        for port in REDIS_PORTS:
             command = (
-                f"redis-server --port {port} --bind {LOOPBACK} --dir {folder} "
+                f"redis-server --port {port} --bind {LOOPBACK} --dir {directory} "
                 f"--cluster-enabled yes --cluster-config-file {port}.conf "
                 "--cluster-require-full-coverage no "
-                f"--maxmemory {memory // len(ENGINE_PORTS)} --maxmemory-policy allkeys-lru --save"
+                f"--maxmemory {memory // len(REDIS_PORTS)} --maxmemory-policy allkeys-lru --save"
             )
-            engine.nodes.append(lab.spawn([*command.split(), ""], folder / f"{port}.log"))
-            stack.callback(stop, engine.nodes[-1])
-        engine.await_all("PONG", "PING")
-        nodes = [f"{LOOPBACK}:{port}" for port in ENGINE_PORTS]
-        engine.ask(ENGINE_PORTS[0], "--cluster", "create", *nodes, "--cluster-yes")
-        engine.await_all("cluster_state:ok", "CLUSTER", "INFO")
-        yield engine
+            redis.nodes.append(lab.spawn([*command.split(), ""], directory / f"{port}.log"))
+            stack.callback(stop, redis.nodes[-1])
+        redis.wait_for_all("PONG", "PING")
+        nodes = [f"{LOOPBACK}:{port}" for port in REDIS_PORTS]
+        redis.ask(REDIS_PORTS[0], "--cluster", "create", *nodes, "--cluster-yes")
+        redis.wait_for_all("cluster_state:ok", "CLUSTER", "INFO")
+        yield redis
 
 
-def _conf(folder: Path, shared: bool, block_memory: str) -> Conf:
+def _conf(directory: Path, shared: bool, block_memory: str) -> Conf:
     export = {"cache": "yes", "read_only": "yes", "ttl": "forever", "dir_ttl": "forever"}
     conf = {"export /data": export, "cache": {"block_memory": block_memory}}
     if shared:
-        key = folder / "key"
+        key = directory / "key"
         key.touch(0o600)
         key.write_text(secrets.token_hex(32))
         export["cluster_name"] = "bench"
-        servers = ", ".join(f"{LOOPBACK}:{port}" for port in ENGINE_PORTS)
+        servers = ", ".join(f"{LOOPBACK}:{port}" for port in REDIS_PORTS)
         conf["cluster"] = {"servers": servers, "key_file": str(key)}
     return conf
 
 
 @contextlib.contextmanager
 def fleet(
-    run: Run, count: int, block_memory: str = "1G", engine_memory: int = 2**31
-) -> Iterator[tuple[Engine, list[Run]]]:
-    """Gives a run for each daemon."""
+    run: Run, count: int, block_memory: str = "1G", redis_memory: int = 2**31
+) -> Iterator[tuple[RedisCluster, list[Run]]]:
+    """Starts Redis and `count` daemons. Yields Redis, and a Run for each daemon."""
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=run.lab.home)))
-        engine = stack.enter_context(_engine(run.lab, folder, engine_memory))
-        conf = _conf(folder, run.route != ALONE, block_memory)
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=run.lab.home)))
+        redis = stack.enter_context(_redis_cluster(run.lab, directory, redis_memory))
+        conf = _conf(directory, run.route != NO_TIER, block_memory)
         hosts = []
         for number in range(count):
-            home = folder / f"host{number}"
+            home = directory / f"host{number}"
             home.mkdir()
-            setting = Setting(run.lab, home, LINKS, conf, proxy_port=PROXY_PORT + number)
-            hosts.append(replace(run, endpoint=stack.enter_context(PROXY.start(setting))))
-        yield engine, hosts
+            setup = RouteSetup(run.lab, home, LINKS, conf, proxy_port=DEFAULT_PORT + number)
+            hosts.append(replace(run, endpoint=stack.enter_context(PROXY.start(setup))))
+        yield redis, hosts
 
 
 def _daemons(hosts: Sequence[Run]) -> list[Daemon]:
@@ -116,37 +120,39 @@ def _from_nas(hosts: Sequence[Run]) -> int:
     return sum(daemon.nas_bytes() for daemon in _daemons(hosts))
 
 
-def _introduce(hosts: Sequence[Run], *datasets: Dataset) -> None:
+def _list_and_settle(hosts: Sequence[Run], *datasets: Dataset) -> None:
     for dataset in datasets:
         hosts[0].lab.provide(dataset)
     with ThreadPoolExecutor(len(hosts)) as pool:
-        list(pool.map(lambda host: introduce(host, *datasets), hosts))
+        list(pool.map(lambda host: list_and_settle(host, *datasets), hosts))
 
 
-def _deal(hosts: Sequence[Run], parts: Sequence[Dataset], number: int) -> float:
-    """One epoch. Returns its longest read, in ms."""
+def _shared_epoch(hosts: Sequence[Run], parts: Sequence[Dataset], number: int) -> float:
+    """Shuffles the parts among the hosts and reads them. Returns the longest read, in ms."""
     order = random.Random(number).sample(list(parts), len(parts))
 
     def read_share(index: int) -> float:
         work = f"--work train --verify --seed {number} --depth 4"
-        return max(over(hosts[index], part, work)["max_ms"] for part in order[index :: len(hosts)])
+        return max(
+            loadgen_on(hosts[index], part, work)["max_ms"] for part in order[index :: len(hosts)]
+        )
 
     with ThreadPoolExecutor(len(hosts)) as pool:
         return max(pool.map(read_share, range(len(hosts))))
 
 
-def dealt_epochs(count: int, parts: Sequence[Dataset]) -> Driver:
+def shared_epochs(count: int, parts: Sequence[Dataset]) -> Driver:
     def drive(run: Run) -> Sample:
         with fleet(run, count) as (_, hosts):
-            _introduce(hosts, *parts)
+            _list_and_settle(hosts, *parts)
             for number in range(EPOCHS):
-                _deal(hosts, parts, number)
+                _shared_epoch(hosts, parts, number)
             return {"nas_times": _from_nas(hosts) / sum(part.size for part in parts)}
 
     return drive
 
 
-def herd(count: int, checkpoint: Dataset) -> Driver:
+def simultaneous_reads(count: int, checkpoint: Dataset) -> Driver:
     """No daemon has seen the file before."""
 
     def drive(run: Run) -> Sample:
@@ -155,7 +161,7 @@ def herd(count: int, checkpoint: Dataset) -> Driver:
             f"--work read --size 1M --depth 4 --verify --warm-up 0 --count {checkpoint.size >> 20}"
         )
         with fleet(run, count) as (_, hosts), ThreadPoolExecutor(count) as pool:
-            samples = list(pool.map(lambda host: over(host, checkpoint, work), hosts))
+            samples = list(pool.map(lambda host: loadgen_on(host, checkpoint, work), hosts))
             return {
                 "nas_times": _from_nas(hosts) / checkpoint.size,
                 "seconds": max(sample["seconds"] for sample in samples),
@@ -167,20 +173,20 @@ def herd(count: int, checkpoint: Dataset) -> Driver:
 def faults(count: int, parts: Sequence[Dataset]) -> Driver:
     """Epochs go on until the faults are over. loadgen fails on an error or a wrong byte."""
 
-    def break_things(engine: Engine) -> None:
-        engine.move_slots()
-        engine.nodes[-1].kill()
+    def inject_faults(redis: RedisCluster) -> None:
+        redis.move_slots()
+        redis.nodes[-1].kill()
         time.sleep(2)
 
     def drive(run: Run) -> Sample:
-        with fleet(run, count, "1M") as (engine, hosts), ThreadPoolExecutor() as pool:
-            _introduce(hosts, *parts)
-            _deal(hosts, parts, 0)
-            trouble = pool.submit(break_things, engine)
+        with fleet(run, count, "1M") as (redis, hosts), ThreadPoolExecutor() as pool:
+            _list_and_settle(hosts, *parts)
+            _shared_epoch(hosts, parts, 0)
+            injection = pool.submit(inject_faults, redis)
             longest: list[float] = []
-            while not trouble.done():
-                longest.append(_deal(hosts, parts, len(longest) + 1))
-            trouble.result()
+            while not injection.done():
+                longest.append(_shared_epoch(hosts, parts, len(longest) + 1))
+            injection.result()
             return {"max_ms": max(longest)}
 
     return drive
@@ -189,30 +195,30 @@ def faults(count: int, parts: Sequence[Dataset]) -> Driver:
 def costs(dataset: Dataset) -> Driver:
     """One daemon, with next to no cache of its own, fills the tier and then reads from it."""
 
-    def measured(engine: Engine, host: Run, number: int) -> Sample:
+    def measured(redis: RedisCluster, host: Run, number: int) -> Sample:
         pid = daemon_of(host).pid
-        before = cpu_seconds(pid), engine.cpu_seconds()
+        before = cpu_seconds(pid), redis.cpu_seconds()
         sample = epoch(host, dataset, number)
         gigabytes = sample["bytes"] / 1e9
         sample["cpu_s_per_gb"] = (cpu_seconds(pid) - before[0]) / gigabytes
-        sample["engine_s_per_gb"] = (engine.cpu_seconds() - before[1]) / gigabytes
+        sample["engine_s_per_gb"] = (redis.cpu_seconds() - before[1]) / gigabytes
         return sample
 
     def drive(run: Run) -> Sample:
-        with fleet(run, 1, "1M") as (engine, (host,)):
-            introduce(host, dataset)
-            empty = engine.used_bytes()
-            sample = named("fill", measured(engine, host, 0))
-            sample["memory_times"] = (engine.used_bytes() - empty) / dataset.size
-            return sample | named("hit", measured(engine, host, 1))
+        with fleet(run, 1, "1M") as (redis, (host,)):
+            list_and_settle(host, dataset)
+            empty = redis.used_bytes()
+            sample = prefixed("fill", measured(redis, host, 0))
+            sample["memory_times"] = (redis.used_bytes() - empty) / dataset.size
+            return sample | prefixed("hit", measured(redis, host, 1))
 
     return drive
 
 
-def half(dataset: Dataset) -> Driver:
+def half_capacity(dataset: Dataset) -> Driver:
     def drive(run: Run) -> Sample:
         with fleet(run, 1, "1M", dataset.size // 2) as (_, (host,)):
-            introduce(host, dataset)
+            list_and_settle(host, dataset)
             return [epoch(host, dataset, number) for number in range(EPOCHS)][-1]
 
     return drive

@@ -1,13 +1,15 @@
-"""The drivers that measure hits, and the limits that they are held against."""
+"""The drivers that measure hits, and the limits that they are compared with."""
 
 import json
 import math
 
-from .daemon import Daemon
+from harness.daemon import Daemon
+from harness.errors import Failure
+from harness.process import disk_bytes, output_of
+
+from .datasets import Dataset
 from .drivers import WARM_UP, Driver, Run, Sample, bytes_moved, load, loadgen
-from .epochs import introduce
-from .lab import Dataset, Failure, output_of
-from .process import disk_bytes
+from .epochs import list_and_settle, warm
 from .routes import FIO
 
 _PAGE = 4096
@@ -15,8 +17,8 @@ _PAGE = 4096
 
 def _fill(run: Run, daemon: Daemon, dataset: Dataset) -> None:
     """Checks the cache's bytes here, as that would slow the client in the measurement."""
-    introduce(run, dataset)
-    daemon.warm(dataset.path)
+    list_and_settle(run, dataset)
+    warm(daemon, dataset.path)
     once = f"files --count {dataset.files}" if dataset.files else "read --count 256"
     loadgen(run, f"--work {once} --warm-up 0 --verify")
 
@@ -62,7 +64,7 @@ def attribute_hits(arguments: str) -> Driver:
 
 
 def _fio(run: Run, dataset: Dataset, depth: int) -> Sample:
-    """Direct reads of a file's size, at random, from one file where the cache's folder would be."""
+    """Has fio make random direct reads of a dataset file's size, on the cache's file system."""
     block = _PAGE * math.ceil(dataset.size / dataset.files / _PAGE)
     options = (
         f"--name=hits --rw=randread --bs={block} --size={block * dataset.files} --direct=1 "

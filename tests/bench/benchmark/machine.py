@@ -6,7 +6,8 @@ import re
 import subprocess
 from pathlib import Path
 
-from .lab import TOP, Command
+from harness.netlab import TOP
+from harness.process import Command
 
 
 def _find(pattern: str, text: str) -> str:
@@ -14,7 +15,7 @@ def _find(pattern: str, text: str) -> str:
     return match[1] if match else "unknown"
 
 
-def _ask(command: Command, pattern: str = r"(.+)") -> str:
+def _output_matching(command: Command, pattern: str = r"(.+)") -> str:
     try:
         return _find(pattern, subprocess.run(command, capture_output=True, text=True).stdout)
     except OSError:
@@ -32,11 +33,11 @@ def describe(build: Path) -> dict[str, str]:
         "memory": f"{memory / 2**30:.0f} GiB",
         "load average": f"{os.getloadavg()[0]:.2f} at the start",
         "kernel": f"{platform.system()} {platform.release()}",
-        "nfsplusd": _ask([build / "nfsplusd", "--version"]),
-        "checkout": _ask(["git", "-C", TOP, "describe", "--always", "--dirty"]),
-        "compiler": _ask([*_find(r"^CC = (.*)", makefile).split(), "--version"]),
+        "nfsplusd": _output_matching([build / "nfsplusd", "--version"]),
+        "checkout": _output_matching(["git", "-C", TOP, "describe", "--always", "--dirty"]),
+        "compiler": _output_matching([*_find(r"^CC = (.*)", makefile).split(), "--version"]),
         "CFLAGS": _find(r"^CFLAGS = (.*)", makefile),
-        "libnfs": _ask(["pkg-config", "--modversion", "libnfs"]),
-        "NFS-Ganesha": _ask(["ganesha.nfsd", "-v"], r"= V?(\S+)"),
-        "HAProxy": _ask(["haproxy", "-v"], r"version (\S+)"),
+        "libnfs": _output_matching(["pkg-config", "--modversion", "libnfs"]),
+        "NFS-Ganesha": _output_matching(["ganesha.nfsd", "-v"], r"= V?(\S+)"),
+        "HAProxy": _output_matching(["haproxy", "-v"], r"version (\S+)"),
     }

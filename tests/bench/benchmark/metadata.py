@@ -5,10 +5,13 @@ import signal
 import time
 from collections.abc import Iterator
 
-from .daemon import Daemon
+from harness.daemon import Daemon
+from harness.errors import Failure
+from harness.process import STOP_TIMEOUT, memory_mb, stop
+from harness.wait import becomes_true, wait_until
+
 from .drivers import Driver, Run, Sample, loadgen, loadgen_command, sample_of
-from .lab import Failure
-from .process import STOP_PATIENCE, happens, memory_mb, stop
+from .epochs import daemon_of, warm
 from .synthetic import STEADY, STEADY_ARGUMENTS, STEADY_FILES, TREE, Tree
 
 STEADY_RATE = 1000  # calls a second
@@ -19,7 +22,7 @@ _STREAM = (
     "--until-closed --warm-up 0 --time 100000"
 )
 _QUIET_SECONDS = 2
-_LOAD_PATIENCE = 300  # seconds
+_LOAD_TIMEOUT = 300  # seconds
 
 
 def first_listing(run: Run) -> Sample:
@@ -30,7 +33,7 @@ def first_listing(run: Run) -> Sample:
 
 
 def cached(work: str) -> Driver:
-    """The same calls on every route, after a listing that warms whatever caches it has."""
+    """Makes the same calls on every route, after a listing that warms whatever caches it has."""
 
     def drive(run: Run) -> Sample:
         daemon = run.endpoint.daemon
@@ -50,10 +53,12 @@ def steady_stream(
 ) -> Iterator[None]:
     """Keeps cached calls going through the block, and adds their numbers under `name`."""
     log = run.lab.home / "loadgen.log"
-    under_way = daemon.metadata()["hits"] + STEADY_RATE // 20
+    under_way = daemon.cache_stats("metadata")["hits"] + STEADY_RATE // 20
     stream = run.lab.spawn(loadgen_command(run, work), log)
     try:
-        if not happens(lambda: daemon.metadata()["hits"] >= under_way, STOP_PATIENCE):
+        if not becomes_true(
+            lambda: daemon.cache_stats("metadata")["hits"] >= under_way, STOP_TIMEOUT
+        ):
             raise Failure(f"the cache answers none of the steady calls\n{log.read_text()}")
         yield
     finally:
@@ -70,9 +75,9 @@ def _timed(key: str, sample: Sample) -> Iterator[None]:
     sample[key] = time.monotonic() - start
 
 
-def _weigh(daemon: Daemon, tree: Tree, name: str) -> Sample:
+def _measure_memory(daemon: Daemon, tree: Tree, name: str) -> Sample:
     """All of the daemon's memory counts. A cache that had dropped files would look small."""
-    counters = daemon.metadata()
+    counters = daemon.cache_stats("metadata")
     if counters["files"] < tree.files + STEADY_FILES:
         raise Failure(f"once {name}, the cache holds {counters['files']} of {tree.files} files")
     return {
@@ -82,42 +87,40 @@ def _weigh(daemon: Daemon, tree: Tree, name: str) -> Sample:
     }
 
 
-def reload(daemon: Daemon) -> None:
+def start_and_load(daemon: Daemon) -> None:
     """Starts the daemon, and waits for it to load the metadata that it saved."""
 
-    def has_ended() -> bool:
-        log = daemon.log.read_text(errors="replace")
+    def has_finished_loading() -> bool:
+        log = daemon.log_since_start
         return "cache is loaded" in log or "cache starts cold" in log
 
     daemon.start()
-    if not happens(has_ended, _LOAD_PATIENCE):
-        raise Failure("the saved cache was not loaded")
+    daemon.wait_all_up()
+    wait_until(has_finished_loading, "the saved cache to be loaded", _LOAD_TIMEOUT, interval=0.03)
 
 
 def life_cycle(tree: Tree) -> Driver:
     """Fills the cache with the synthetic NAS's tree, stops the daemon and starts it again."""
 
     def drive(run: Run) -> Sample:
-        daemon = run.endpoint.daemon
-        if daemon is None:
-            raise Failure("this route has no cache to fill")
+        daemon = daemon_of(run)
         sample: Sample = {}
-        daemon.warm(STEADY, "--metadata-only")
+        warm(daemon, STEADY, "--metadata-only")
 
-        # The pauses that the machine itself causes, to hold the others against.
+        # This measures the pauses that the machine itself causes, for comparison.
         before = daemon.nas_calls()
         with steady_stream(run, daemon, "quiet", sample):
             time.sleep(_QUIET_SECONDS)
         sample["quiet.nas_calls"] = daemon.nas_calls() - before
 
         with steady_stream(run, daemon, "growing", sample), _timed("warm_s", sample):
-            daemon.warm(TREE, "--metadata-only")
-        sample |= _weigh(daemon, tree, "filled")
+            warm(daemon, TREE, "--metadata-only")
+        sample |= _measure_memory(daemon, tree, "filled")
 
         with steady_stream(run, daemon, "saving", sample), _timed("stop_s", sample):
             daemon.stop()
         with _timed("reload_s", sample):
-            reload(daemon)
-        return sample | _weigh(daemon, tree, "reloaded")
+            start_and_load(daemon)
+        return sample | _measure_memory(daemon, tree, "reloaded")
 
     return drive

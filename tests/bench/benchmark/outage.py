@@ -1,4 +1,4 @@
-"""The drivers that silence a busy link under load."""
+"""The drivers that cut a busy link under load."""
 
 import math
 import signal
@@ -6,47 +6,49 @@ import subprocess
 import time
 from collections.abc import Callable
 
-from .drivers import Driver, Run, Sample, loadgen_command, sample_of
-from .lab import Failure, Lab
-from .process import PATIENCE, happens, stop
+from harness.errors import Failure
+from harness.process import stop
+from harness.wait import becomes_true, wait_until
 
-CUT_SECONDS = 4  # longer than any wait that a target allows, or the mending would meet it
+from .datasets import BenchLab
+from .drivers import Driver, Run, Sample, loadgen_command, sample_of
+
+CUT_SECONDS = 4  # longer than any wait that a target allows, or the end of the cut would meet it
 WATCH_SECONDS = 6  # likewise longer than the target for a link's return
 
-_SURVEY_SECONDS = 0.4
-_DATA = 2**20  # bytes; probes, checks and TCP's retransmissions stay far below it
+_OBSERVE_SECONDS = 0.4
+_BUSY_BYTES = 2**20  # bytes; probes, checks and TCP's retransmissions stay far below it
 _LOADGEN_SECONDS = 120  # only a bound: a signal ends the load
 
 
-def _carried(lab: Lab, before: dict[int, int]) -> dict[int, int]:
-    """The links that have carried data since, and how much."""
+def _carried(lab: BenchLab, before: dict[int, int]) -> dict[int, int]:
+    """Returns the links that have carried data since `before`, and how much."""
     moved = {link: total - before[link] for link, total in lab.traffic().items()}
-    return {link: amount for link, amount in moved.items() if amount >= _DATA}
+    return {link: amount for link, amount in moved.items() if amount >= _BUSY_BYTES}
 
 
-def _busy_links(lab: Lab) -> dict[int, int]:
+def _busy_links(lab: BenchLab) -> dict[int, int]:
     """Waits for the load to begin, and then sees where it goes."""
     at_start = lab.traffic()
-    if not happens(lambda: bool(_carried(lab, at_start)), PATIENCE):
-        raise Failure("the load did not begin")
+    wait_until(lambda: _carried(lab, at_start), "the load to begin", interval=0.03)
     before = lab.traffic()
-    time.sleep(_SURVEY_SECONDS)
+    time.sleep(_OBSERVE_SECONDS)
     if not (busy := _carried(lab, before)):
         raise Failure("no link is busy, so a cut would show nothing")
     return busy
 
 
-def _cut_and_mend(lab: Lab, await_return: bool) -> Sample:
+def _cut_and_restore(lab: BenchLab, wait_for_return: bool) -> Sample:
     busy = _busy_links(lab)
     link = max(busy, key=lambda number: busy[number])
-    with lab.silenced(link):
+    with lab.link_cut(link):
         time.sleep(CUT_SECONDS)
-        # The clock starts before the mending does, so the figure errs on the long side.
-        before, mended = lab.traffic(), time.monotonic()
+        # The clock starts before the cut ends, so the figure errs on the long side.
+        before, restored = lab.traffic(), time.monotonic()
     sample: Sample = {"cut_link": link, "busy_links": len(busy)}
-    if await_return:
-        returned = happens(lambda: link in _carried(lab, before), WATCH_SECONDS)
-        sample["return_s"] = time.monotonic() - mended if returned else math.inf
+    if wait_for_return:
+        returned = becomes_true(lambda: link in _carried(lab, before), WATCH_SECONDS, interval=0.03)
+        sample["return_s"] = time.monotonic() - restored if returned else math.inf
     return sample
 
 
@@ -74,12 +76,12 @@ def _beside_load(
     return sample_of(log.read_text()) | sample
 
 
-def outage(arguments: str, await_return: bool = False) -> Driver:
-    """The load goes on until the link is mended, or with `await_return` until it is used again."""
+def outage(arguments: str, wait_for_return: bool = False) -> Driver:
+    """The load goes on until the cut ends, or with `wait_for_return` until the link is used."""
 
     def drive(run: Run) -> Sample:
         def act(loadgen: subprocess.Popen[bytes]) -> Sample:
-            sample = _cut_and_mend(run.lab, await_return)
+            sample = _cut_and_restore(run.lab, wait_for_return)
             loadgen.send_signal(signal.SIGUSR1)
             _finish(loadgen)
             return sample
@@ -93,17 +95,17 @@ def cut_checkpoint(file_mib: int, cut_mib: int, arguments: str) -> Driver:
     """Writes of 1 MiB. The link stays silent until the file is committed."""
 
     def drive(run: Run) -> Sample:
-        before = run.lab.sent()
+        before = run.lab.bytes_sent()
 
         def act(loadgen: subprocess.Popen[bytes]) -> Sample:
-            if not happens(lambda: run.lab.sent() - before >= cut_mib * 2**20, PATIENCE):
-                raise Failure("the load did not get far enough")
-            with run.lab.silenced(1):
-                cut_at = run.lab.sent() - before
+            goal = before + cut_mib * 2**20
+            wait_until(lambda: run.lab.bytes_sent() >= goal, "the point of the cut", interval=0.03)
+            with run.lab.link_cut(1):
+                cut_at = run.lab.bytes_sent() - before
                 if loadgen.poll() is not None:
                     raise Failure("the file was written before the cut")
                 _finish(loadgen)
-                sent = run.lab.sent() - before
+                sent = run.lab.bytes_sent() - before
             return {"cut_at_mib": cut_at / 2**20, "sent_per_byte": sent / (file_mib * 2**20)}
 
         return _beside_load(run, f"--count {file_mib} {arguments}", act)

@@ -4,11 +4,13 @@ import math
 import signal
 import time
 
+from harness.errors import Failure
+from harness.process import stop
+from harness.wait import WAIT_TIMEOUT, becomes_true
+
 from .cluster import Cluster
 from .drivers import Driver, Run, Sample, loadgen_command, sample_of
-from .epochs import named
-from .lab import Failure
-from .process import PATIENCE, happens, stop
+from .epochs import prefixed
 from .synthetic import Tree
 
 WATCH_SECONDS = 10
@@ -32,7 +34,7 @@ def _watch(cluster: Cluster) -> Sample:
 def scattered_reads(tree: Tree, move: bool) -> Driver:
     """The clock starts with the first call. The rate is that of the whole run, learning and all."""
     arguments = (
-        f"--work scatter --file tree --folders {tree.folders} --files {tree.files_each} "
+        f"--work scatter --file tree --folders {tree.directories} --files {tree.files_each} "
         f"--digits 20 --file-size {tree.file_size} --size 4K --depth 4 --warm-up 0 --time 1000"
     )
 
@@ -43,12 +45,12 @@ def scattered_reads(tree: Tree, move: bool) -> Driver:
         command = [word for word in loadgen_command(run, arguments) if word != "--verify"]
         reader = run.lab.spawn(command, log)
         try:
-            if not happens(lambda: sum(cluster.counts()) > 0, PATIENCE):
+            if not becomes_true(lambda: sum(cluster.counts()) > 0, WAIT_TIMEOUT):
                 raise Failure(f"no call reaches the NAS\n{log.read_text()}")
             sample = _watch(cluster)
             if move:
                 cluster.move_owners()
-                sample |= named("moved", _watch(cluster))
+                sample |= prefixed("moved", _watch(cluster))
         finally:
             stop(reader, signal.SIGUSR1)
         if reader.returncode != 0:

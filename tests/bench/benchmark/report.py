@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping, Sequence
 
 from .cases import Case
+from .datasets import Links
 from .figures import Figure
-from .lab import Links
 from .routes import PROXY
 from .runner import Result
 

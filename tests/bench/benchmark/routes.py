@@ -7,28 +7,32 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.conf import section
+from harness.daemon import DEFAULT_PORT, Daemon
+from harness.errors import Failure
+from harness.netlab import local_address, server_address
+from harness.process import STOP_TIMEOUT, with_log_tail
+from harness.protocol import MOUNT_PORT, NFS_PORT
+
 from . import synthetic
-from .daemon import Daemon
-from .lab import MOUNT_PORT, NFS_PORT, Lab, local_address, server_address
-from .process import service
+from .datasets import BenchLab
 
 LOOPBACK = "127.0.0.1"
-PROXY_PORT = 294
 
 Conf = Mapping[str, Mapping[str, str]]  # sections of nfsplus.conf
-CACHE_DIR = "<cache>"  # in a Conf, stands for an empty folder on a disk
+CACHE_DIR = "<cache>"  # in a Conf, stands for an empty directory on a disk
 
 
 @dataclass(frozen=True)
-class Setting:
+class RouteSetup:
     """What a route is started with."""
 
-    lab: Lab
-    folder: Path  # empty, and removed after the run
+    lab: BenchLab
+    directory: Path  # empty, and removed after the run
     link_count: int
     conf: Conf
     nfs_port: int = NFS_PORT  # the NAS's
-    proxy_port: int = PROXY_PORT
+    proxy_port: int = DEFAULT_PORT
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,16 @@ class Endpoint:
 @dataclass(frozen=True)
 class Route:
     name: str
-    start: Callable[[Setting], contextlib.AbstractContextManager[Endpoint]]
+    start: Callable[[RouteSetup], contextlib.AbstractContextManager[Endpoint]]
     connections: int = 1
 
 
 @contextlib.contextmanager
-def _direct(setting: Setting) -> Iterator[Endpoint]:
-    yield Endpoint(server_address(1), setting.nfs_port, MOUNT_PORT)
+def _direct(setup: RouteSetup) -> Iterator[Endpoint]:
+    yield Endpoint(server_address(1), setup.nfs_port, MOUNT_PORT)
 
 
-# HAProxy at its best, splicing. Its first connection takes link 1, as the direct route does.
+# HAProxy splices, which is its fastest mode. Its first connection takes link 1, as DIRECT does.
 _HAPROXY_CONF = """
 global
     maxconn 256
@@ -95,71 +99,75 @@ def _haproxy_answers(control: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _haproxy(setting: Setting, checks: str = "") -> Iterator[Endpoint]:
-    conf, control = setting.folder / "haproxy.cfg", setting.folder / "control.sock"
+def _haproxy(setup: RouteSetup, checks: str = "") -> Iterator[Endpoint]:
+    conf, control = setup.directory / "haproxy.cfg", setup.directory / "control.sock"
     conf.write_text(
         _HAPROXY_CONF.format(control=control)
-        + _haproxy_listener(setting.nfs_port, setting.link_count, "700-899", checks)
+        + _haproxy_listener(setup.nfs_port, setup.link_count, "700-899", checks)
         + _haproxy_listener(MOUNT_PORT, 1, "680-699")
     )
     command = ["haproxy", "-db", "-f", str(conf)]
-    log = setting.folder / "haproxy.log"
-    with service(setting.lab, command, log, lambda: _haproxy_answers(control)) as pid:
-        yield Endpoint(LOOPBACK, setting.nfs_port, MOUNT_PORT, pid)
+    log = setup.directory / "haproxy.log"
+    with setup.lab.service(command, log, is_ready=lambda: _haproxy_answers(control)) as pid:
+        yield Endpoint(LOOPBACK, setup.nfs_port, MOUNT_PORT, pid)
 
 
-def _proxy_conf(setting: Setting) -> str:
-    servers = ", ".join(server_address(n) for n in range(1, setting.link_count + 1))
-    sections = {
-        "export /data": {"servers": servers, "cache": "no"},
-        "proxy": {
-            "port": str(setting.proxy_port),
-            "rpcbind": "no",
-            "control": str(setting.folder / "control.sock"),
-            "state_dir": str(setting.folder / "state"),
-        },
-    }
-    if setting.nfs_port != NFS_PORT:
-        sections["export /data"] |= {"port": str(setting.nfs_port), "mount_port": str(MOUNT_PORT)}
-    for name, keys in setting.conf.items():
+def _proxy_sections(setup: RouteSetup) -> dict[str, dict[str, str]]:
+    servers = ", ".join(server_address(n) for n in range(1, setup.link_count + 1))
+    sections = {"export /data": {"servers": servers, "cache": "no"}, "proxy": {"rpcbind": "no"}}
+    if setup.nfs_port != NFS_PORT:
+        sections["export /data"] |= {"port": str(setup.nfs_port), "mount_port": str(MOUNT_PORT)}
+    for name, keys in setup.conf.items():
         sections.setdefault(name, {}).update(keys)
-    return "".join(
-        f"[{name}]\n" + "".join(f"{key} = {value}\n" for key, value in keys.items())
-        for name, keys in sections.items()
-    )
+    return sections
 
 
 @contextlib.contextmanager
-def _proxy(setting: Setting) -> Iterator[Endpoint]:
-    conf, cache = setting.folder / "nfsplus.conf", setting.folder / "cache"
+def _proxy(setup: RouteSetup) -> Iterator[Endpoint]:
+    cache = setup.directory / "cache"
     cache.mkdir(mode=0o700)
-    conf.write_text(_proxy_conf(setting).replace(CACHE_DIR, str(cache)))
-    daemon = Daemon(setting.lab, conf)
-    with daemon.running:
+    sections = _proxy_sections(setup)
+    settings = sections.pop("proxy")
+    text = "".join(section(name, **keys) for name, keys in sections.items())
+    daemon = Daemon(
+        text.replace(CACHE_DIR, str(cache)),
+        settings,
+        port=setup.proxy_port,
+        home=setup.directory,
+        wrapper=setup.lab.command("run"),
+        timeout=STOP_TIMEOUT,
+    )
+    try:
         daemon.start()
-        yield Endpoint(LOOPBACK, setting.proxy_port, setting.proxy_port, daemon.pid, daemon)
+        daemon.wait_all_up()
+        yield Endpoint(LOOPBACK, daemon.port, daemon.port, daemon.pid, daemon)
+    except Failure as failure:
+        raise with_log_tail(failure, daemon.log_file) from None
+    finally:
+        if daemon.is_started:
+            daemon.stop()
 
 
 @contextlib.contextmanager
-def _ceiling(setting: Setting) -> Iterator[Endpoint]:
-    """One thread that answers in batches with canned bytes, where the daemon would be."""
-    command = synthetic.synthnas_command(setting.lab, LOOPBACK, synthetic.Tree(1, 1))
-    log = setting.folder / "ceiling.log"
-    with service(setting.lab, command, log, lambda: "listening" in log.read_text()) as pid:
+def _ceiling(setup: RouteSetup) -> Iterator[Endpoint]:
+    """Runs synthnas in the daemon's place: one thread that answers in batches with fixed bytes."""
+    command = synthetic.synthnas_command(setup.lab, LOOPBACK, synthetic.Tree(1, 1))
+    log = setup.directory / "ceiling.log"
+    with setup.lab.service(command, log) as pid:
         yield Endpoint(LOOPBACK, synthetic.PORT, synthetic.PORT, pid)
 
 
-def no_server(setting: Setting) -> contextlib.AbstractContextManager[Endpoint]:
-    """For a driver that runs a program of its own."""
+def no_server(setup: RouteSetup) -> contextlib.AbstractContextManager[Endpoint]:
+    """Starts nothing. This is for a driver that runs a program of its own."""
     return contextlib.nullcontext(Endpoint("", 0, 0))
 
 
 def proxy_with(name: str, changes: Conf) -> Route:
-    """nfsplusd, with other values for some of the case's settings."""
+    """Returns a route through nfsplusd with other values for some of the case's settings."""
 
-    def start(setting: Setting) -> contextlib.AbstractContextManager[Endpoint]:
-        merged = {key: {**setting.conf.get(key, {}), **changes[key]} for key in changes}
-        return _proxy(replace(setting, conf={**setting.conf, **merged}))
+    def start(setup: RouteSetup) -> contextlib.AbstractContextManager[Endpoint]:
+        merged = {key: {**setup.conf.get(key, {}), **changes[key]} for key in changes}
+        return _proxy(replace(setup, conf={**setup.conf, **merged}))
 
     return Route(name, start)
 
@@ -174,7 +182,7 @@ FIO = Route("fio", no_server)
 
 ROUTES = (DIRECT, HAPROXY, HAPROXY_16, PROXY)
 
-# Only where a link fails: elsewhere, a check lost on a full link would cost HAProxy its sessions.
+# Only the cases with a failing link use checks, as one lost on a full link would end sessions.
 _checking_haproxy = functools.partial(_haproxy, checks=_HAPROXY_CHECKS)
 FAILOVER_ROUTES = (
     DIRECT,

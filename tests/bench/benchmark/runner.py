@@ -1,18 +1,24 @@
 """Runs a case: every route once a round, in an order that changes from round to round."""
 
 import contextlib
+import signal
+import subprocess
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.errors import Failure
+from harness.process import stop
+from harness.protocol import NFS_PORT
+
 from .cases import Case
 from .cluster import cluster_nas
-from .distance import distant_nas
+from .datasets import BenchLab
+from .delay import delayed_nas
 from .drivers import Run, Sample
 from .figures import Round
-from .lab import NFS_PORT, Failure, Lab
-from .process import profiled
-from .routes import PROXY, Route, Setting
+from .routes import PROXY, Route, RouteSetup
 from .synthetic import synthetic_nas
 
 DEFAULT_ROUNDS = 3
@@ -39,33 +45,45 @@ class Result:
     failure: str | None = None
 
 
-def _run_once(lab: Lab, plan: Plan, case: Case, route: Route) -> Sample:
+@contextlib.contextmanager
+def _profiled(pid: int, output: Path) -> Iterator[None]:
+    perf = subprocess.Popen(["perf", "record", "--quiet", "-g", "-p", str(pid), "-o", output])
+    try:
+        yield
+        # perf exits with 0 if the process has ended.
+        if perf.poll():
+            raise Failure(f"perf ended early, with status {perf.returncode}")
+    finally:
+        stop(perf, signal.SIGINT)
+
+
+def _run_once(lab: BenchLab, plan: Plan, case: Case, route: Route) -> Sample:
     arguments = case.dataset.arguments() if case.dataset else []
     if plan.verify:
         arguments.append("--verify")
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=lab.home)))
+        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=lab.home)))
         cluster = None
         if case.tree and case.detour_ms:
-            nas = cluster_nas(lab, case.tree, len(case.links), case.detour_ms, folder)
+            nas = cluster_nas(lab, case.tree, len(case.links), case.detour_ms, directory)
             cluster = stack.enter_context(nas)
         elif case.tree:
-            stack.enter_context(synthetic_nas(lab, case.tree, folder))
+            stack.enter_context(synthetic_nas(lab, case.tree, directory))
         port = NFS_PORT
         if case.round_trip_ms:
             port = stack.enter_context(
-                distant_nas(lab, len(case.links), case.round_trip_ms, folder)
+                delayed_nas(lab, len(case.links), case.round_trip_ms, directory)
             )
-        setting = Setting(lab, folder, len(case.links), case.conf, port)
-        endpoint = stack.enter_context(route.start(setting))
+        setup = RouteSetup(lab, directory, len(case.links), case.conf, port)
+        endpoint = stack.enter_context(route.start(setup))
         if plan.perf and route.name == PROXY.name and endpoint.pid:
-            stack.enter_context(profiled(endpoint.pid, plan.perf))
+            stack.enter_context(_profiled(endpoint.pid, plan.perf))
         run = Run(lab, route.name, endpoint, route.connections, plan.seconds, arguments, cluster)
         sample = case.drive(run)
     return sample
 
 
-def run_case(lab: Lab, plan: Plan, case: Case) -> Result:
+def run_case(lab: BenchLab, plan: Plan, case: Case) -> Result:
     routes = plan.routes_of(case)
     result = Result(case, [route.name for route in routes])
     lab.shape(case.links)

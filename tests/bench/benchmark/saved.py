@@ -1,10 +1,11 @@
-"""A JSON file that gathers the results of several sittings, the latest of each case."""
+"""A JSON file that gathers the results of several runs, and keeps the latest of each case."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from .lab import Failure
+from harness.errors import Failure
+
 
 Saved = dict[str, dict[str, Any]]  # by the name of the case
 

@@ -4,8 +4,10 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from .lab import Command, Lab, server_address
-from .process import service
+from harness.netlab import server_address
+from harness.process import Command
+
+from .datasets import BenchLab
 
 PORT = 12049  # for NFS and MOUNT, beside the real NAS
 TREE = "/data/tree"
@@ -16,22 +18,24 @@ STEADY_ARGUMENTS = f"--file steady --files {STEADY_FILES} --digits 20"  # for lo
 
 @dataclass(frozen=True)
 class Tree:
-    folders: int
+    directories: int
     files_each: int
     file_size: int = 110000
 
     @property
     def files(self) -> int:
-        return self.folders * self.files_each
+        return self.directories * self.files_each
 
 
-def synthnas_command(lab: Lab, address: str, tree: Tree) -> Command:
-    numbers = map(str, (PORT, tree.folders, tree.files_each, tree.file_size))
+def synthnas_command(lab: BenchLab, address: str, tree: Tree) -> Command:
+    numbers = map(str, (PORT, tree.directories, tree.files_each, tree.file_size))
     return [lab.build / "tests/bench/synthnas", address, *numbers]
 
 
-def synthetic_nas(lab: Lab, tree: Tree, folder: Path) -> contextlib.AbstractContextManager[int]:
+def synthetic_nas(
+    lab: BenchLab, tree: Tree, directory: Path
+) -> contextlib.AbstractContextManager[int]:
     """It listens on the first link only."""
     command = synthnas_command(lab, server_address(1), tree)
-    log = folder / "synthnas.log"
-    return service(lab, command, log, lambda: "listening" in log.read_text(), on_nas=True)
+    log = directory / "synthnas.log"
+    return lab.service(command, log, on_nas=True)

@@ -21,7 +21,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--replay", type=Path)
     parser.add_argument("--shorten", type=float, default=0)
     parser.add_argument("--keep-going", action="store_true")
-    parser.add_argument("--patience", type=float, default=90)
+    parser.add_argument("--patience", dest="timeout", type=float, default=90)
     return parser.parse_args()
 
 
@@ -93,17 +93,17 @@ def main() -> int:
         }
 
     start, done, failures = time.monotonic(), 0, 0
-    comparison = Comparison(options.nas, not options.direct, options.patience)
+    comparison = Comparison(options.nas, not options.direct, options.timeout)
     try:
         for name, operations in rounds.items():
             outcome = comparison.run(operations)
             done += len(outcome.history)
             if outcome.difference:
                 failures += 1
-                log = "" if options.direct else comparison.daemon.log()
-                before = comparison.counts.copy(), comparison.daemon.counts.copy()
+                log = comparison.daemon.log if comparison.daemon else ""
+                before = comparison.counts.copy(), comparison.cache_counts.copy()
                 outcome = _shorten(comparison, outcome, options.shorten)
-                comparison.counts, comparison.daemon.counts = before
+                comparison.counts, comparison.cache_counts = before
                 tested = "direct too" if options.direct else "NFS+"
                 _report(f"{options.nas}, {name}", outcome, log, tested)
                 if not options.keep_going:
@@ -115,12 +115,10 @@ def main() -> int:
         f"# {options.nas}: {done} operations in {time.monotonic() - start:.0f} s,"
         f" {failures} differences"
     )
-    for counts in comparison.counts, comparison.daemon.counts:
+    for counts in comparison.counts, comparison.cache_counts:
         if counts:
             print("#   " + ", ".join(f"{name} {count}" for name, count in sorted(counts.items())))
-    if not (
-        failures or options.direct or options.replay or comparison.daemon.counts["blocks hits"]
-    ):
+    if not (failures or options.direct or options.replay or comparison.cache_counts["blocks hits"]):
         print("# FAILED: the block cache had no hit, so this run shows nothing about it")
         return 1
     return 1 if failures else 0

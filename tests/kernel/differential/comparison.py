@@ -13,13 +13,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from . import daemon, nas, system, tree
+from harness import conf, namespaces
+from harness.daemon import Daemon
+from harness.errors import Failure
+from harness.namespaces import NetworkNamespace
+from harness.process import output_of
+from harness.wait import becomes_true
+
+from . import nas, system, tree
 from .mounts import CHANGING_VERBS, Mount, Server, Undefined, error_name
 from .operations import MOUNTS, Operation
 
 # These are the drop-in's options that mounts.py does not give to every mount.
 _THROUGH_DAEMON = "port=294,mountport=294,nconnect=4"
 _DIRECT = "port=2049"
+_EXPORT = "/data"
 
 
 class Difference(Exception):
@@ -61,35 +69,43 @@ class _Watchdog(threading.Thread):
                     with contextlib.suppress(OSError):
                         descriptor = os.open(point, os.O_PATH)
                         with contextlib.suppress(OSError):
-                            system.unmount(point, system.MNT_FORCE)
+                            namespaces.unmount(point, namespaces.MNT_FORCE)
                         os.close(descriptor)
 
 
-def _make_hosts() -> tuple[system.Network, list[system.Network]]:
+def _configure(network: NetworkNamespace, *ip_commands: str) -> None:
+    network.enter()
+    output_of(["ip", "-batch", "-"], stdin="".join(f"{line}\n" for line in ip_commands))
+
+
+def _make_hosts() -> tuple[NetworkNamespace, list[NetworkNamespace]]:
     """Host N finds the NAS at 198.19.N.2 and .3."""
-    system.make_mounts_private()
+    namespaces.make_mounts_private()
     for directory in "/run", "/srv", "/mnt":
-        system.mount("scratch", directory, "tmpfs")
-    system.run("modprobe", "-a", "nfsv3", "veth")
-    server, hosts = system.Network(), [system.Network(), system.Network()]
+        namespaces.mount("tmpfs", directory)
+    output_of(["modprobe", "-a", "nfsv3", "veth"])
+    server, hosts = NetworkNamespace(), [NetworkNamespace(), NetworkNamespace()]
     for n, host in enumerate(hosts, 1):
-        server.configure(
+        _configure(
+            server,
             f"link add host{n} type veth peer name eth0 netns {host.path}",
             f"address add 198.19.{n}.2/24 dev host{n}",
             f"address add 198.19.{n}.3/24 dev host{n}",
             f"link set host{n} up",
         )
-        host.configure(f"address add 198.19.{n}.1/24 dev eth0", "link set eth0 up")
+        _configure(host, f"address add 198.19.{n}.1/24 dev eth0", "link set eth0 up")
     return server, hosts
 
 
 class Comparison:
-    def __init__(self, kind: str, through_daemon: bool, patience: float) -> None:
+    def __init__(self, kind: str, through_daemon: bool, timeout: float) -> None:
         server, hosts = _make_hosts()
         os.umask(0)
         os.setgroups([tree.TEAM])
         self.nas = nas.KINDS[kind](server)
-        self.daemon = daemon.Daemon(hosts[0], "198.19.1.2-3", nas.TOPS[1])
+        self.daemon: Daemon | None = None  # that of the latest round
+        self.cache_counts: collections.Counter[str] = collections.Counter()
+        self._first_host = hosts[0]
         self.counts: collections.Counter[str] = collections.Counter()
         self._through_daemon = through_daemon
         self._pairs: dict[str, list[Mount]] = {name: [] for name in MOUNTS}
@@ -97,21 +113,23 @@ class Comparison:
             mounts: list[Mount] = []
             for name in MOUNTS:
                 n = 1 if name.startswith("host1") else 2
-                way = Server(hosts[n - 1], f"198.19.{n}.2", str(top), _DIRECT, str(top))
+                route = Server(hosts[n - 1], f"198.19.{n}.2", str(top), _DIRECT, str(top))
                 if through_daemon and number == 1 and n == 1:
-                    way = Server(hosts[0], "127.0.0.1", daemon.EXPORT, _THROUGH_DAEMON, str(top))
-                self._pairs[name].append(Mount(f"/mnt/{number}/{name}", way, mounts))
+                    route = Server(hosts[0], "127.0.0.1", _EXPORT, _THROUGH_DAEMON, str(top))
+                self._pairs[name].append(Mount(f"/mnt/{number}/{name}", route, mounts))
         self._mounts = [mount for pair in self._pairs.values() for mount in pair]
-        self._watchdog = _Watchdog([mount.point for mount in self._mounts], patience)
+        self._watchdog = _Watchdog([mount.point for mount in self._mounts], timeout)
         self._mounted_under: dict[str, nas.Settings] = {}
         self._last_change = 0
-        self._have_looked: set[str] = set()
+        self._may_have_cached: set[str] = set()
 
     def run(self, operations: list[Operation]) -> Outcome:
         """A round begins with new trees, a new daemon and nothing mounted."""
         self.nas.begin_round()
         if self._through_daemon:
-            self.daemon.begin_round()
+            export = conf.export(_EXPORT, "198.19.1.2-3", path=nas.TOPS[1])
+            self.daemon = Daemon(export, timeout=60)
+            self._start_daemon()
         history: list[tuple[Operation, str]] = []
         try:
             for operation in operations:
@@ -127,7 +145,8 @@ class Comparison:
             return Outcome(history, difference)
         finally:
             self._unmount_all()
-            self.daemon.stop(signal.SIGKILL)
+            with contextlib.suppress(Difference):
+                self._stop_daemon(signal.SIGKILL)
         return Outcome(history, None)
 
     def _unmount_all(self) -> None:
@@ -136,9 +155,25 @@ class Comparison:
                 mount.unmount()
                 mount.path = "."
 
+    def _start_daemon(self) -> None:
+        assert self.daemon
+        self._first_host.enter()
+        self.daemon.start()
+
     def _stop_daemon(self, how: signal.Signals) -> None:
-        if complaint := self.daemon.stop(how):
-            raise Difference("the daemon's end", "ok", complaint)
+        """Also adds the daemon's hits and misses to `cache_counts`."""
+        if not (self.daemon and self.daemon.is_started):
+            return
+        # A daemon that has crashed or hangs gives no status, and stop() then reports that.
+        with contextlib.suppress(Failure, OSError, ValueError):
+            caches = self.daemon.status()["cache"]
+            for cache in "blocks", "metadata":
+                for name in "hits", "misses":
+                    self.cache_counts[f"{cache} {name}"] += caches[cache][name]
+        try:
+            self.daemon.stop(how)
+        except AssertionError as failure:
+            raise Difference("the daemon's end", "ok", str(failure).partition(":\n")[0]) from None
 
     def do_wait(self, seconds: str) -> None:
         time.sleep(float(seconds))
@@ -149,7 +184,7 @@ class Comparison:
     def do_restart(self, how: str) -> None:
         if self._through_daemon:
             self._stop_daemon(signal.Signals[f"SIG{how}"])
-            self.daemon.start()
+            self._start_daemon()
 
     def do_set(self, name: str, value: str) -> None:
         self.nas.change(self.nas.settings._replace(**{name: int(value)}))
@@ -188,15 +223,15 @@ class Comparison:
                 return result
         result = self._compare(user, name, verb, arguments)
         if not (verb == "pread" and file and file.direct):
-            self._have_looked.add(name)
+            self._may_have_cached.add(name)
         return result
 
     def _compare(self, user: str, name: str, verb: str, arguments: tuple[str, ...]) -> str:
         changes = verb in CHANGING_VERBS
-        if changes and self._have_looked - {name}:
+        if changes and self._may_have_cached - {name}:
             # No client can notice a change that leaves the times as it has cached them.
-            system.wait_until(lambda: system.file_clock() > self._last_change, 1)
-            self._have_looked.clear()
+            becomes_true(lambda: system.file_clock() > self._last_change, 1, interval=0.003)
+            self._may_have_cached.clear()
         if verb == "mount":
             self._mounted_under[name] = self.nas.settings
         direct, tested = (self._result(user, mount, verb, arguments) for mount in self._pairs[name])

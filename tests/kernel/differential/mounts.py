@@ -17,6 +17,10 @@ import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from harness import namespaces
+from harness.namespaces import NetworkNamespace
+from harness.wait import becomes_true
+
 from . import system, tree
 
 CHANGING_VERBS = set(
@@ -42,7 +46,7 @@ class Undefined(Exception):
 class Server(NamedTuple):
     """Where a host finds the tree."""
 
-    network: system.Network
+    network: NetworkNamespace
     address: str
     path: str
     options: str
@@ -54,7 +58,7 @@ class _OpenFile:
     descriptor: int
     inode: int
     direct: bool
-    # Another mount may have changed it, so a buffered read may rightly give old pages.
+    # Another mount may have changed it, so a buffered read may correctly return old pages.
     outdated: bool = False
 
 
@@ -80,7 +84,7 @@ def _read(descriptor: int, offset: int, length: int) -> str:
 
 
 def _write(descriptor: int, offset: str, length: str, salt: str) -> str:
-    return f"{os.pwrite(descriptor, tree.noise(int(salt), int(length)), int(offset))} bytes"
+    return f"{os.pwrite(descriptor, tree.random_data(int(salt), int(length)), int(offset))} bytes"
 
 
 class Mount:
@@ -97,7 +101,7 @@ class Mount:
         self._root = 0
         all_mounts.append(self)
 
-    def _changes(self, inodes: set[int], permissions: bool = False) -> None:
+    def _mark_changed(self, inodes: set[int], permissions: bool = False) -> None:
         for mount in self._all:
             if mount is not self:
                 mount._stale |= inodes
@@ -113,23 +117,23 @@ class Mount:
     def _find(self, path: str, follow: bool = True, opening: bool = False) -> _Found:
         """Walks the path as the kernel is about to, and revalidates what is stale on the way."""
         remaining = [name for name in path.split("/") if name != "."]
-        trail, links = [(self.point, self._root)], 0
+        walked, links = [(self.point, self._root)], 0
         if remaining or not opening:
-            self._refresh(*trail[0])
+            self._refresh(*walked[0])
         while remaining:
             name = remaining.pop(0)
             if name == "..":
-                trail.pop()
-                if not trail:
+                walked.pop()
+                if not walked:
                     raise Undefined  # A symbolic link leads out of the mount.
                 continue
-            here = f"{trail[-1][0]}/{name}"
+            here = f"{walked[-1][0]}/{name}"
             try:
                 found = os.lstat(here)
             except FileNotFoundError:
                 if remaining:
                     raise
-                return _Found(f"{self.point}/{path}", set(), {trail[-1][1]})
+                return _Found(f"{self.point}/{path}", set(), {walked[-1][1]})
             if stat.S_ISLNK(found.st_mode) and (remaining or follow):
                 links += 1
                 if links > _MAX_SYMLINKS:
@@ -140,24 +144,26 @@ class Mount:
                 self._directories.add(found.st_ino)
             if remaining or not opening:
                 self._refresh(here, found.st_ino)
-            trail.append((here, found.st_ino))
-        return _Found(f"{self.point}/{path}", {trail[-1][1]}, {inode for _, inode in trail[-2:-1]})
+            walked.append((here, found.st_ino))
+        return _Found(
+            f"{self.point}/{path}", {walked[-1][1]}, {inode for _, inode in walked[-2:-1]}
+        )
 
     def _to_change(self, path: str, permissions: bool = False) -> str:
         found = self._find(path)
-        self._changes(found.inodes, permissions)
+        self._mark_changed(found.inodes, permissions)
         return found.path
 
     def _name_to_change(self, path: str) -> str:
         found = self._find(path, follow=False)
-        self._changes(found.inodes | found.parent)
+        self._mark_changed(found.inodes | found.parent)
         return found.path
 
     @contextlib.contextmanager
     def _opened(self, path: str, flags: int) -> Iterator[int]:
         found = self._find(path, follow=not flags & os.O_EXCL, opening=True)
         if flags & os.O_WRONLY:
-            self._changes(found.inodes or found.parent)
+            self._mark_changed(found.inodes or found.parent)
         descriptor = os.open(found.path, flags, 0o666)
         try:
             yield descriptor
@@ -165,12 +171,12 @@ class Mount:
             os.close(descriptor)
 
     def unmount(self) -> None:
-        for slot in list(self.files):
+        for key in list(self.files):
             with contextlib.suppress(OSError):
-                self.do_close(slot)
+                self.do_close(key)
         if self.mounted:
             self.mounted = False
-            system.unmount(self.point, system.MNT_DETACH)
+            namespaces.unmount(self.point, namespaces.MNT_DETACH)
 
     def do_mount(self, path: str) -> None:
         self.unmount()
@@ -180,11 +186,11 @@ class Mount:
         network.enter()
         source = f"{address}:{top}" if path == "." else f"{address}:{top}/{path}"
         common = f"addr={address},vers=3,proto=tcp,mountproto=tcp,nolock,nosharecache"
-        system.mount(source, self.point, "nfs", f"{common},{options}")
+        namespaces.mount("nfs", self.point, f"{common},{options}", source)
         try:
             self._root = os.lstat(self.point).st_ino
         except OSError:
-            system.unmount(self.point, system.MNT_DETACH)
+            namespaces.unmount(self.point, namespaces.MNT_DETACH)
             raise
         self._directories = {self._root}
         self.mounted = True
@@ -267,30 +273,30 @@ class Mount:
     def do_rmdir(self, path: str) -> None:
         os.rmdir(self._name_to_change(path))
 
-    def do_open(self, slot: str, path: str, how: str, access: str) -> None:
-        if slot in self.files:
-            self.do_close(slot)
+    def do_open(self, key: str, path: str, how: str, access: str) -> None:
+        if key in self.files:
+            self.do_close(key)
         found = self._find(path, opening=True)
         descriptor = os.open(found.path, _OPEN_FLAGS[how] | (os.O_RDWR if access == "rw" else 0))
-        self.files[slot] = _OpenFile(descriptor, found.inodes.pop(), how == "direct")
+        self.files[key] = _OpenFile(descriptor, found.inodes.pop(), how == "direct")
 
-    def _open_file(self, slot: str) -> _OpenFile:
+    def _open_file(self, key: str) -> _OpenFile:
         """The NAS serves a file that another host has removed until it has closed that itself."""
-        file, disks = self.files[slot], (self.server.disk, f"{self.server.disk}/child")
+        file, disks = self.files[key], (self.server.disk, f"{self.server.disk}/child")
         if file.direct and file.outdated:
             file.outdated = False
             with system.as_user(0):
-                system.wait_until(
+                becomes_true(
                     lambda: not any(system.is_removed_but_open(d, file.inode) for d in disks), 5
                 )
         return file
 
-    def do_pread(self, slot: str, offset: str, length: str) -> str:
-        return _read(self._open_file(slot).descriptor, int(offset), int(length))
+    def do_pread(self, key: str, offset: str, length: str) -> str:
+        return _read(self._open_file(key).descriptor, int(offset), int(length))
 
-    def do_pwrite(self, slot: str, offset: str, length: str, salt: str) -> str:
-        file = self._open_file(slot)
-        self._changes({file.inode})
+    def do_pwrite(self, key: str, offset: str, length: str, salt: str) -> str:
+        file = self._open_file(key)
+        self._mark_changed({file.inode})
         result = _write(file.descriptor, offset, length, salt)
         os.fsync(file.descriptor)
         return result
@@ -300,18 +306,18 @@ class Mount:
             ours = file.read().partition(f" mounted on {self.point} ")[2]
         return ours.partition("REMOVE: ")[2].split()[0]
 
-    def do_close(self, slot: str) -> None:
+    def do_close(self, key: str) -> None:
         """The last close of a file that was removed while open sends a REMOVE, without waiting."""
 
         def name(file: _OpenFile) -> str:
             return os.readlink(f"/proc/self/fd/{file.descriptor}")
 
-        file = self.files.pop(slot)
+        file = self.files.pop(key)
         if "/.nfs" not in name(file) or name(file) in map(name, self.files.values()):
             os.close(file.descriptor)
             return
-        self._changes({file.inode} | self._directories)
+        self._mark_changed({file.inode} | self._directories)
         before = self._removals()
         os.close(file.descriptor)
         # It sends none if it knows that the file is gone.
-        system.wait_until(lambda: self._removals() != before, 3)
+        becomes_true(lambda: self._removals() != before, 3)

@@ -7,7 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from . import system, tree
+from harness import namespaces
+from harness.namespaces import NetworkNamespace
+from harness.process import output_of
+from harness.wait import becomes_true, wait_until
+
+from . import tree
 
 TOPS = Path("/srv/0/data"), Path("/srv/1/data")
 
@@ -44,16 +49,16 @@ def _exports(settings: Settings) -> Iterator[Export]:
 
 
 class Nas(abc.ABC):
-    def __init__(self, network: system.Network) -> None:
+    def __init__(self, network: NetworkNamespace) -> None:
         self.settings = Settings()
-        system.run("modprobe", "brd", "rd_nr=8", "rd_size=131072")
+        output_of(["modprobe", "brd", "rd_nr=8", "rd_size=131072"])
         for number, path in enumerate([*TOPS, *(top / "child" for top in TOPS)]):
             path.mkdir(parents=True)
-            system.run("mkfs.ext4", "-qF", "-b", "4096", "-I", "256", f"/dev/ram{number}")
-            system.mount(f"/dev/ram{number}", str(path), "ext4")
+            output_of(["mkfs.ext4", "-qF", "-b", "4096", "-I", "256", f"/dev/ram{number}"])
+            namespaces.mount("ext4", path, source=f"/dev/ram{number}")
         for name in "passwd", "group", "exports":
             Path("/srv", name).touch()
-            system.run("mount", "--bind", f"/srv/{name}", f"/etc/{name}")
+            output_of(["mount", "--bind", f"/srv/{name}", f"/etc/{name}"])
         users = {**tree.USERS, "_rpc": 100, "nobody": 65534}
         Path("/etc/passwd").write_text(
             "".join(f"{name}:x:{uid}:{uid}::/:/bin/sh\n" for name, uid in users.items())
@@ -66,10 +71,7 @@ class Nas(abc.ABC):
             exec rpcbind -f"""
         self._rpcbind = subprocess.Popen(["unshare", "--mount", "sh", "-ec", script])
         self._inside = "nsenter", "--mount", "--net", "--target", str(self._rpcbind.pid)
-        if not system.wait_until(
-            Path(f"/proc/{self._rpcbind.pid}/root/run/rpcbind.sock").exists, 60
-        ):
-            raise RuntimeError("rpcbind has not started")
+        wait_until(Path(f"/proc/{self._rpcbind.pid}/root/run/rpcbind.sock").exists, "rpcbind", 60)
 
     def begin_round(self) -> None:
         self.stop()
@@ -94,11 +96,11 @@ class Nas(abc.ABC):
 class Nfsd(Nas):
     """It looks up each user's groups itself."""
 
-    def __init__(self, network: system.Network) -> None:
+    def __init__(self, network: NetworkNamespace) -> None:
         super().__init__(network)
-        system.run("modprobe", "nfsd")
-        system.run(*self._inside, "mount", "-t", "nfsd", "nfsd", "/proc/fs/nfsd")
-        system.run(*self._inside, "rpc.mountd", "--no-nfs-version", "4", "--manage-gids")
+        output_of(["modprobe", "nfsd"])
+        output_of([*self._inside, "mount", "-t", "nfsd", "nfsd", "/proc/fs/nfsd"])
+        output_of([*self._inside, "rpc.mountd", "--no-nfs-version", "4", "--manage-gids"])
 
     def change(self, settings: Settings) -> None:
         self.settings = settings
@@ -112,18 +114,18 @@ class Nfsd(Nas):
                 for export in _exports(settings)
             )
         )
-        system.run(*self._inside, "exportfs", "-r")
+        output_of([*self._inside, "exportfs", "-r"])
 
     def _start(self) -> None:
         self.change(self.settings)
-        system.run(*self._inside, "rpc.nfsd", "--no-nfs-version", "4", "4")
+        output_of([*self._inside, "rpc.nfsd", "--no-nfs-version", "4", "4"])
 
     def stop(self) -> None:
-        system.run(*self._inside, "rpc.nfsd", "0")
+        output_of([*self._inside, "rpc.nfsd", "0"])
 
 
 class Ganesha(Nas):
-    """It believes the groups that a call names. Its handles hold the export's id, for the fsid."""
+    """It trusts the groups that a call names. Its handles hold the export's id, for the fsid."""
 
     _CONF, _LOG = Path("/srv/ganesha.conf"), Path("/srv/ganesha.log")
     _server: subprocess.Popen[bytes] | None = None
@@ -135,8 +137,8 @@ class Ganesha(Nas):
             LOG { COMPONENTS { CONFIG = INFO; } }\n"""
         # Ganesha 4.3 goes on using a file system that it has freed with its last export, and then
         # answers XDEV or crashes. So each has an export that is never withdrawn.
-        lasting = [top / path / tree.UNUSED for top in TOPS for path in (".", "child")]
-        for export in sorted(exports) + [Export(p, n, 1, 1) for n, p in enumerate(lasting, 1)]:
+        permanent = [top / path / tree.UNUSED for top in TOPS for path in (".", "child")]
+        for export in sorted(exports) + [Export(p, n, 1, 1) for n, p in enumerate(permanent, 1)]:
             text += f"""EXPORT {{ Export_Id = {export.fsid}; Filesystem_Id = {export.fsid}.0;
                 Path = {export.path}; Access_Type = {'RO' if export.read_only else 'RW'};
                 Squash = {'' if export.root_squash else 'No_'}Root_Squash; Protocols = 3;
@@ -145,7 +147,7 @@ class Ganesha(Nas):
         self._LOG.write_text("")
 
     def _wait_for(self, words: str) -> None:
-        if not system.wait_until(lambda: words in self._LOG.read_text(), 60):
+        if not becomes_true(lambda: words in self._LOG.read_text(), 60):
             raise RuntimeError(f'Ganesha has not logged "{words}":\n{self._LOG.read_text()}')
 
     def _reload(self, exports: set[Export]) -> None:

@@ -51,7 +51,7 @@ class _Generator:
         return self.random.random() < probability
 
     def later(self, line: str, most: int = 40) -> None:
-        """Undoes a restriction after a while, or most operations would come to fail."""
+        """Undoes a restriction after a while, as otherwise most operations would fail."""
         self.postponed.append((self.count + self.random.randint(3, most), line))
 
     def actor(self, mount: str = "") -> str:

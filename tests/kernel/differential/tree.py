@@ -38,11 +38,11 @@ MOUNT_PATHS = (
 UNUSED = "unused"  # No operation names this directory.
 
 MAX_WRITE = 4 << 20
-_NOISE = memoryview(random.Random(0).randbytes(MAX_WRITE + 65536))
+_RANDOM_DATA = memoryview(random.Random(0).randbytes(MAX_WRITE + 65536))
 
 
-def noise(salt: int, length: int) -> memoryview:
-    return _NOISE[salt : salt + length]
+def random_data(salt: int, length: int) -> memoryview:
+    return _RANDOM_DATA[salt : salt + length]
 
 
 def without_silly_name(name: str) -> str:
@@ -54,7 +54,7 @@ def _make(path: Path, mode: int, owner: str = "ann", size: int | None = None) ->
     if size is None:
         path.mkdir(exist_ok=True)
     else:
-        path.write_bytes(noise(size % 65536, size))
+        path.write_bytes(random_data(size % 65536, size))
     os.chown(path, USERS[owner], TEAM)
     path.chmod(mode)
 
@@ -108,7 +108,7 @@ def describe_attributes(found: os.stat_result) -> str:
 
 
 def describe(top: Path) -> set[str]:
-    """Has a line for all that is on the NAS's disk, read without NFS."""
+    """Returns a line for each name that is on the NAS's disk, read without NFS."""
     lines = set()
     for path in top.rglob("*"):
         found = path.lstat()

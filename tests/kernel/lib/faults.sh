@@ -47,7 +47,7 @@ links_are_up() { status --json | jq -e 'all(.exports[0].links[]; .state == "up")
 
 has_no_fence() { status --json | jq -e '.exports[0].fences == 0' >/dev/null; }
 
-# Gives the NAS time to carry out the calls that it has got late. Every fence must end too.
+# Gives the NAS time to carry out the calls that it received late. Every fence must end too.
 settle() {
 	eventually links_are_up
 	sleep 1
@@ -87,8 +87,8 @@ checkpoints_go_on() {
 	for file in "${!goal[@]}"; do eventually has_saved "$file" "${goal[$file]}"; done
 }
 
-# finish_writers MEND...: a writer that is not held up ends before the fault does, so that it cannot
-# write over the damage. The others must end afterwards.
+# finish_writers UNDO...: stops the writers, and runs "lab UNDO...". A writer that is not blocked
+# ends before the fault does, so that it cannot overwrite any damage. The others must end afterwards.
 finish_writers() {
 	local writer
 
@@ -99,7 +99,7 @@ finish_writers() {
 	settle
 }
 
-# On two of the links 2 to 4. The changes of one name keep to one node, so it is not known which.
+# Pauses two of the links 2 to 4. All changes of one name go to one node, so any link may carry them.
 pause_a_remove_and_a_rename() {
 	local links=,2,3,4 paused
 
@@ -138,20 +138,20 @@ kill_node() {
 	nas_holds "$control"/*.tree
 }
 
-sent() { read -r sent </sys/class/net/eth0/statistics/tx_bytes; }
+read_sent() { read -r sent </sys/class/net/eth0/statistics/tx_bytes; }
 
 # start_flush MEBIBYTES PERCENT ACTION...: see flush.py. Returns when that share has been sent.
 start_flush() {
 	local goal
 
-	sent
+	read_sent
 	sent_before=$sent
 	goal=$((sent + ($1 << 20) * ($# - 2) * $2 / 100))
 	"${python[@]}" tests/kernel/flush.py "$here" "$1" "$control/ready" "${@:3}" >"$control/tree" &
 	flusher=$!
-	while sent && ((sent < goal)); do
+	while read_sent && ((sent < goal)); do
 		kill -0 "$flusher"
-		sleep 0.05
+		pause 0.05
 	done
 	[[ -e $control/ready ]] || fail "the kernel has flushed too early"
 }
@@ -184,7 +184,7 @@ cut_during_fsync() {
 	start_flush "$1" 71 fsync
 	lab cut 2
 	wait "$flusher"
-	sent
+	read_sent
 	percent=$(((sent - sent_before) * 100 / ($1 << 20)))
 	note "$percent% of a file of $1 MiB was sent"
 	nas_holds "$control/tree"

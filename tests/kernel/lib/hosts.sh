@@ -18,7 +18,7 @@ start_host() {
 		ip link set eth0 up
 		ip addr add 198.19.$1.2/24 dev eth0
 		ip addr add 198.19.$1.3/24 dev eth0
-		for folder in /run /var/lib/nfs; do mount -t tmpfs nas \$folder; done
+		for directory in /run /var/lib/nfs; do mount -t tmpfs nas \$directory; done
 		mount /dev/ram$1 /data
 		mkdir /run/rpcbind
 		rpcbind
@@ -26,7 +26,7 @@ start_host() {
 	NAS
 }
 
-# start_nas N [INODE-SIZE]: exports /data with fsid 7. It believes the groups that a call names,
+# start_nas N [INODE-SIZE]: exports /data with fsid 7. It trusts the groups that a call names,
 # unless MOUNTD_OPTIONS has --manage-gids.
 start_nas() {
 	start_host "$@" <<-NAS

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # A host whose locks are on the NAS.
 
-# on_nas N SCRIPT: without our /run, or it would register with our rpcbind.
+# on_nas N SCRIPT: runs it with its own /run, so that it does not register with our rpcbind.
 on_nas() {
 	ip netns exec "nas$1" sh -ec "mount -t tmpfs run /run; mount -t nfsd nfsd /proc/fs/nfsd; $2"
 }
@@ -9,8 +9,8 @@ on_nas() {
 # end_grace N
 end_grace() { on_nas "$1" 'echo Y >/proc/fs/lockd/nlm_end_grace'; }
 
-# mount_with_locks LINE...: what a host does to mount /mnt/train, with these lines in its conf file.
-# With $local_name, the host gives /data that name, and so has other file handles.
+# mount_with_locks LINE...: starts the daemon and mounts /mnt/train, with these lines in the conf
+# file. With $local_name, the host gives /data that name, and so has other file handles.
 mount_with_locks() {
 	printf '%s\n' "$@" >"$conf"
 	[[ -z ${local_name:-} ]] || sed -i "s,^path = /data/,path = $local_name/,

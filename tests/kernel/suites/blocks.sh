@@ -36,7 +36,7 @@ test_later_epochs_send_no_read() {
 	((first > 0))
 	same 0 "$(read_calls checksums)"
 
-	# A busy machine can make the disk seem stalled, and the NAS then rightly stands in.
+	# A busy machine can make the disk seem stalled, and reads then correctly go to the NAS.
 	for _ in 1 2 3; do
 		cd /
 		stop_daemon

@@ -1,18 +1,18 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
-# The metadata cache under a kernel that forgets, and the commands by a path under the mount.
+# The metadata cache under a kernel whose own caches are dropped, and commands on mounted paths.
 # UML
 
 . tests/kernel/lib/calls.sh
 
-# dataset NAME: 4 folders of 25 files and a symbolic link, under a rule that trusts them forever.
+# dataset NAME: makes 4 directories of 25 files and a symbolic link, with ttl = forever.
 dataset() {
-	local folder file
+	local directory file
 
 	configure '[rule dataset]' "path = /data/$1" 'ttl = forever' 'dir_ttl = forever'
 	mount_direct
 	mkdir -p "/mnt/direct/$1/"{a,b,c,d}
-	for folder in "/mnt/direct/$1/"*; do
-		for file in {1..25}; do echo "$file" >"$folder/$file"; done
+	for directory in "/mnt/direct/$1/"*; do
+		for file in {1..25}; do echo "$file" >"$directory/$file"; done
 	done
 	ln -s a/1 "/mnt/direct/$1/link"
 }
@@ -22,7 +22,7 @@ mount_proxy() {
 	mount -t nfs localhost:/data /mnt/train
 }
 
-# Of the working directory, as the way there is outside the rule and so is checked at the NAS.
+# Reads the working directory. The path to it is outside the rule, and would be checked at the NAS.
 epoch() {
 	drop_caches
 	ls -lR >/run/listing
@@ -54,7 +54,7 @@ test_second_epoch_sends_no_metadata_call() {
 	same 0 "$second"
 }
 
-# A READ or an FSSTAT would reach the NAS, and bring the news early.
+# A READ or an FSSTAT would reach the NAS, and reveal the change early.
 test_refresh_by_a_path_under_the_mount() {
 	dataset refreshed
 	mount_proxy

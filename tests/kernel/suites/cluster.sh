@@ -1,15 +1,15 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
-# Two daemons that trust everything forever, around one engine. The second's mount is /mnt/other.
+# Two daemons with ttl = forever that share one Redis. The second's mount is /mnt/other.
 # UML
 
 other_conf=/run/other.conf
 
 other_status() { nfsplus-status -c "$other_conf" "$@"; }
 
-follows() { [[ $("$1" --json | jq -r '.cluster.invalidation[0].state') == following ]]; }
+is_following() { [[ $("$1" --json | jq -r '.cluster.invalidation[0].state') == following ]]; }
 
 start_both() {
-	redis-server --bind 127.0.0.1 --save '' --dir /run >/run/engine.log &
+	redis-server --bind 127.0.0.1 --save '' --dir /run >/run/redis.log &
 	(umask 077 && openssl rand -hex 32 >/run/cluster.key)
 	# An emulated CPU would miss the usual deadline.
 	configure 'ttl = forever' 'dir_ttl = forever' 'cluster_name = data' \
@@ -20,14 +20,14 @@ start_both() {
 	nfsplusd -c "$other_conf" &
 	other=$!
 	mount_both
-	eventually follows status
-	eventually follows other_status
+	eventually is_following status
+	eventually is_following other_status
 	mount -t nfs -o port=394,mountport=394,actimeo=1 localhost:/data /mnt/other
 }
 
-holds() { [[ $(cat "$1" 2>&1) == "$2" ]]; }
+file_is() { [[ $(cat "$1" 2>&1) == "$2" ]]; }
 
-lists() { [[ $(echo *) == "$1" ]]; }
+directory_lists() { [[ $(echo *) == "$1" ]]; }
 
 test_two_hosts_share_data_and_changes() {
 	local other here=/mnt/train/fleet
@@ -50,17 +50,17 @@ test_two_hosts_share_data_and_changes() {
 	same 'old old old old' "$(cat written renamed removed edited | xargs)"
 	echo behind >/mnt/direct/fleet/edited
 	echo new >"$here/written"
-	eventually holds written new
+	eventually file_is written new
 	sleep 1.1 # the kernel's own timeout
-	holds edited old
+	file_is edited old
 	nfsplus -c "$conf" refresh --cluster "$here/edited"
-	eventually holds edited behind
+	eventually file_is edited behind
 
 	mv "$here/renamed" "$here/moved"
-	eventually lists 'edited moved removed shard written'
-	holds moved old
+	eventually directory_lists 'edited moved removed shard written'
+	file_is moved old
 	rm "$here/removed"
-	eventually lists 'edited moved shard written'
+	eventually directory_lists 'edited moved shard written'
 	eventually test ! -e removed -a ! -e renamed
 
 	cd /

@@ -34,7 +34,7 @@ append_and_stat() {
 	done
 }
 
-# The kernel forgets its names, so that each step asks the NAS.
+# The kernel's cached names are dropped, so that each step asks the NAS.
 change_names() {
 	local round
 

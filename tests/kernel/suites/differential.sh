@@ -6,8 +6,8 @@
 
 # compare_on NAS SEED
 compare_on() {
-	cd tests/kernel || return
-	/usr/bin/python3 -BSm differential --nas "$1" --seed "$2" --operations 800 >&3
+	NFSPLUS_BUILD=$(dirname "$(command -v nfsplusd)") PYTHONPATH=tests:tests/kernel \
+		/usr/bin/python3 -BSm differential --nas "$1" --seed "$2" --operations 800 >&3
 }
 
 test_nfsd() {

@@ -8,7 +8,7 @@
 nas=198.19.7.2
 writable=rw,no_root_squash,no_subtree_check
 
-# on_nas <SCRIPT: it has `share PATH OPTIONS` and `unshare_path PATH`.
+# on_nas <SCRIPT: runs it on the NAS, where it can call `share PATH OPTIONS` and `unshare_path PATH`.
 on_nas() {
 	nsenter -t "$(pgrep -nx rpc.mountd)" -n -m bash -e 5>&- 6>&- <<-NAS
 		share() { exportfs -i -o "\$2" "198.19.7.0/24:\$1"; }
@@ -31,7 +31,7 @@ end() {
 	ip netns del nas7
 }
 
-# outcome COMMAND...: its output and errors, without the paths in them.
+# outcome COMMAND...: prints its output and errors, without the paths in them.
 outcome() {
 	{ timeout -s KILL 30 "$@" 2>&1 || (($? != 137)) || echo "it hangs, in process $BASHPID"; } |
 		sed 's,.*: ,,; s, while mounting.*,,'

@@ -23,7 +23,7 @@ begin() {
 	mount_both 198.19.5.2
 }
 
-# remount [OPTIONS]: the kernel forgets all that it has cached.
+# remount [OPTIONS]: makes the kernel drop all that it has cached.
 remount() {
 	umount /mnt/train /mnt/direct
 	mount -t nfs -o "nolock${1:+,$1}" localhost:/data /mnt/train
@@ -244,8 +244,8 @@ test_no_old_bytes_from_a_nas_whose_clock_is_ahead() {
 	no_old_bytes ahead 1200
 }
 
-# new_times_are_the_nases NAME: those of a new directory and file lie between two of the NAS's own.
-new_times_are_the_nases() {
+# new_times_come_from_the_nas NAME: the times of new entries lie between two of the NAS's own.
+new_times_come_from_the_nas() {
 	local time first last
 
 	mkdir "/mnt/direct/$1"
@@ -264,10 +264,10 @@ test_new_files_get_the_nases_time() {
 	step_clock -1200
 	configure
 	mount_both
-	new_times_are_the_nases host_behind
+	new_times_come_from_the_nas host_behind
 	step_clock 2400
-	new_times_are_the_nases host_stepped_ahead
+	new_times_come_from_the_nas host_stepped_ahead
 	stop_daemon
 	start_daemon
-	new_times_are_the_nases host_ahead
+	new_times_come_from_the_nas host_ahead
 }

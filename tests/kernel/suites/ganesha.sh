@@ -12,5 +12,5 @@ compare() {
 }
 
 test_acls() {
-	compare hollow_acls
+	compare unstored_acls
 }

@@ -28,14 +28,14 @@ set_up() {
 	echo 1 >/proc/sys/net/ipv4/ip_forward
 }
 
-# boot SERVERS: under this ttl, only a lock makes the host look at a file again.
+# mount_locked_export SERVERS: under this ttl, only a lock makes the host look at a file again.
 boot() {
 	mount_with_locks '[export /data]' "servers = $1" \
 		'[rule locked]' 'path = /data/locked' 'ttl = forever'
 	mkdir -p /mnt/train/locked
 }
 
-# count NAME: with each kind of lock, until /mnt/stop appears.
+# count NAME: counts with each kind of lock, until /mnt/stop appears.
 count() {
 	local kind counters=()
 
@@ -47,7 +47,7 @@ count() {
 	wait "${counters[0]}" && wait "${counters[1]}"
 }
 
-# become_second_host: in namespaces of its own.
+# become_second_host: run it in namespaces of its own.
 become_second_host() {
 	set -e
 	# The hosts share a kernel, which gives a grant to the waiters of every namespace that have its
@@ -62,7 +62,7 @@ become_second_host() {
 	start_rpcbind
 }
 
-# on_second_host FUNCTION [ARGUMENT...]: one that mounts /mnt/train there.
+# on_second_host FUNCTION [ARGUMENT...]: the function must mount /mnt/train there.
 on_second_host() {
 	ip netns exec other bash -c '. tests/kernel/lib/case.sh; . tests/kernel/suites/locks.sh
 		become_second_host; "$@"; umount /mnt/train; stop_daemon' second-host "$@"
@@ -70,14 +70,14 @@ on_second_host() {
 
 # count_there SERVERS
 count_there() {
-	boot "$1"
+	mount_locked_export "$1"
 	count there
 }
 
 counts() { cat /mnt/{here,there}."$1" 2>/dev/null | wc -l; }
 
-# all_go_on: each of the four counters gets the lock a few times more.
-all_go_on() {
+# all_make_progress: each of the four counters gets the lock a few times more.
+all_make_progress() {
 	local file
 	local -A goal
 
@@ -92,8 +92,8 @@ has_lines() { (($(wc -l <"$1") >= $2)); }
 
 nlm_port() { rpcinfo -p | awk -v v="$1" '$1 == 100021 && $2 == v && $3 == "tcp" { print $4 }'; }
 
-# Whether the kernel has taken its locks to its own lockd, as it does while the daemon is away.
-has_strayed() { ss -Htn "dport = :$(nlm_port 3)" | grep -q .; }
+# The kernel sends its lock calls to its own lockd while the daemon is not running.
+is_connected_to_lockd() { ss -Htn "dport = :$(nlm_port 3)" | grep -q .; }
 
 # The second host shares the first's address, which a NAS must not take for one owner.
 masquerade() { iptables-legacy -t nat -A POSTROUTING -s 198.19.9.2 -j MASQUERADE; }
@@ -102,22 +102,22 @@ masquerade() { iptables-legacy -t nat -A POSTROUTING -s 198.19.9.2 -j MASQUERADE
 two_hosts_count() {
 	local here there kind
 
-	boot "$1+$2"
+	mount_locked_export "$1+$2"
 	masquerade
 	printf '%8d' 0 | tee /mnt/train/locked/{flock,fcntl} >/dev/null
 	on_second_host count_there "$1+$2" &
 	there=$!
 	count here &
 	here=$!
-	all_go_on
+	all_make_progress
 
 	filter_input "-s $1 -j DROP"
 	eventually grep -q "$1 is down" "$log"
 	filter_input
-	all_go_on
+	all_make_progress
 	kill_daemon
 	start_daemon
-	all_go_on
+	all_make_progress
 
 	touch /mnt/stop
 	wait "$here"
@@ -142,9 +142,10 @@ test_two_hosts_lose_no_update_on_nfsd() {
 
 is_held() { exits 75 flock --nonblock --conflict-exit-code 75 "$1" true; }
 
-figure_is() { [[ $(status --json | jq ".nas_locks.$1") == "$2" ]]; }
+lock_stat_is() { [[ $(status --json | jq ".nas_locks.$1") == "$2" ]]; }
 
-# download COMMAND...: as a model hub's client does. The command runs after the first tenth.
+# download COMMAND...: locks and downloads as a model hub's client does. The command runs after the
+# first tenth of the file.
 download() {
 	(
 		flock 4
@@ -169,7 +170,7 @@ download_there() {
 	wait "$downloader"
 }
 
-waits_or_downloads() { has_lines /mnt/downloads 2 || figure_is waiting 1; }
+waits_or_downloads() { has_lines /mnt/downloads 2 || lock_stat_is waiting 1; }
 
 test_one_of_two_hosts_downloads_with_default_settings() {
 	local there
@@ -193,7 +194,7 @@ lockd_is_listed() { [[ $(nlm_port 4) == "$(nlm_port 3)" ]]; }
 test_beside_a_direct_mount() {
 	local waiter
 
-	boot 198.19.4.2
+	mount_locked_export 198.19.4.2
 	mount -t nfs -o vers=3 198.19.4.2:/data /mnt/direct
 	same 295 "$(nlm_port 4)"
 
@@ -201,10 +202,10 @@ test_beside_a_direct_mount() {
 	flock 4
 	is_held /mnt/train/beside
 	exits 75 flock --timeout 1 --conflict-exit-code 75 /mnt/train/beside true 4>&-
-	figure_is waiting 0
+	lock_stat_is waiting 0
 	flock --timeout 20 /mnt/train/beside true 4>&- &
 	waiter=$!
-	eventually figure_is waiting 1
+	eventually lock_stat_is waiting 1
 	exec 4>&-
 	wait "$waiter"
 
@@ -221,7 +222,7 @@ test_beside_a_direct_mount() {
 	eventually lockd_is_listed
 	flock 4 &
 	waiter=$!
-	eventually has_strayed
+	eventually is_connected_to_lockd
 	start_daemon 4>&-
 	wait "$waiter"
 	is_held /mnt/direct/beside
@@ -229,17 +230,17 @@ test_beside_a_direct_mount() {
 }
 
 test_a_lock_is_reclaimed_after_nfsd_restarts() {
-	boot 198.19.4.2
+	mount_locked_export 198.19.4.2
 	mount -t nfs -o vers=3 198.19.4.2:/data /mnt/direct
 	exec 4>/mnt/train/reclaimed
 	flock 4
 	on_nas 4 'rpc.nfsd 0; rpc.nfsd --no-nfs-version 4 4'
-	eventually figure_is reclaimed 1
+	eventually lock_stat_is reclaimed 1
 	end_grace 4
 	is_held /mnt/direct/reclaimed
 	exec 4>&-
 	flock --nonblock /mnt/direct/reclaimed true
-	figure_is lost 0
+	lock_stat_is lost 0
 }
 
 warns() { status --json | jq -r '.warnings[]' | grep -q "$1" && grep -q "$1" "$log"; }
@@ -255,7 +256,7 @@ locks_exclude() {
 	flock --timeout 30 "${2:-$1}" true
 }
 
-# locks_reach_the_nas FOLDER: one of 198.19.4.2.
+# locks_reach_the_nas DIRECTORY: it must be a mount of 198.19.4.2.
 locks_reach_the_nas() {
 	mountpoint -q /mnt/direct || mount -t nfs -o vers=3 198.19.4.2:/data /mnt/direct
 	locks_exclude "$1/reached" /mnt/direct/reached
@@ -263,14 +264,14 @@ locks_reach_the_nas() {
 
 has_nolock() { findmnt --noheadings --output OPTIONS "$1" | grep -qw nolock; }
 
-# lock_fails ERROR: on /mnt/train, where a wait would end in status 137.
+# lock_fails ERROR: a lock on /mnt/train fails with that error. A hang would end in status 137.
 lock_fails() {
 	local status=0
 
-	timeout -s KILL 30 flock /mnt/train/failing true 2>/run/said || status=$?
-	cat /run/said
+	timeout -s KILL 30 flock /mnt/train/failing true 2>/run/message || status=$?
+	cat /run/message
 	((status != 0 && status != 137))
-	grep -q "$1" /run/said
+	grep -q "$1" /run/message
 }
 
 nolock_works() {
@@ -311,7 +312,7 @@ test_locks_local_needs_no_other_drop_in_and_no_rpcbind() {
 test_locks_local_serves_a_mount_that_sends_lock_calls() {
 	local waiter
 
-	boot 198.19.4.2
+	mount_locked_export 198.19.4.2
 	exits 1 has_nolock /mnt/train
 	stop_daemon
 	lockd_is_listed
@@ -331,7 +332,7 @@ test_locks_local_serves_a_mount_that_sends_lock_calls() {
 	wait "$waiter"
 	has_no_warning
 
-	# The kernel asks about a conflict only when two programs race, so speak for it.
+	# The kernel asks about a conflict only when two programs race, so make those calls directly.
 	PYTHONPATH=tests /usr/bin/python3 -BS - <<-'PYTHON'
 		from harness import client, sockets
 		from harness.connection import Connection
@@ -346,15 +347,15 @@ test_locks_local_serves_a_mount_that_sends_lock_calls() {
 		assert second.lock(wait=True) == "BLOCKED"
 		assert second.cancel() == first.unlock() == second.lock() == second.unlock() == "GRANTED"
 	PYTHON
-	figure_is taken 0
+	lock_stat_is taken 0
 }
 
 test_locks_are_served_once_rpcbind_runs_and_after_it_restarts() {
 	stop_rpcbind
 	printf '%s\n' '[export /data]' 'servers = 198.19.4.2' >"$conf"
 	start_daemon
-	exits 32 mount -t nfs localhost:/data /mnt/train 2>/run/said
-	grep "use '-o nolock' to keep locks local, or start statd" /run/said
+	exits 32 mount -t nfs localhost:/data /mnt/train 2>/run/message
+	grep "use '-o nolock' to keep locks local, or start statd" /run/message
 	eventually warns 'rpcbind is not running.*start rpcbind'
 	nolock_works
 	umount /mnt/other
@@ -386,8 +387,8 @@ test_with_rpcbind_no_a_lock_fails_and_the_log_says_why() {
 	lock_fails 'No locks available'
 	grep 'locks fail with ENOLCK: with rpcbind = no.*locks = local or use nolock' "$log"
 	warns 'with rpcbind = no'
-	nfsplus -c "$conf" doctor >/run/said || same 2 $?
-	grep 'problem  *locks  */mnt/train: its locks fail' /run/said
+	nfsplus -c "$conf" doctor >/run/message || same 2 $?
+	grep 'problem  *locks  */mnt/train: its locks fail' /run/message
 	nolock_works
 }
 

@@ -31,7 +31,7 @@ test_bare_mount_through_rpcbind() {
 	nfs-ls nfs://localhost/data | grep ' rpcbind.out$'
 }
 
-test_folder_below_the_export() {
+test_directory_below_the_export() {
 	configure
 	start_daemon
 	mount_direct
@@ -80,12 +80,12 @@ test_fcntl_lock_excludes_only_its_range() {
 test_every_link_carries_traffic_and_status_shows_it() {
 	configure
 	mount_both
-	random_file /run/noise 32
-	dd if=/run/noise of=/mnt/train/spread bs=4M conv=fsync status=none
-	cmp /run/noise /mnt/direct/spread
+	random_file /run/random_data 32
+	dd if=/run/random_data of=/mnt/train/spread bs=4M conv=fsync status=none
+	cmp /run/random_data /mnt/direct/spread
 
 	filter_input '-s 198.18.'{1..4}.2
-	read_uncached /mnt/train/spread | cmp /run/noise -
+	read_uncached /mnt/train/spread | cmp /run/random_data -
 	matched_bytes
 	same 4 "$(matched_bytes | awk '$1 > 2^20' | wc -l)"
 	status --json | tee /dev/stderr | jq -e '.exports[0].links |
@@ -97,14 +97,14 @@ test_link_cut_in_mid_read() {
 	# Round-robin is sure to send a read down the dead link.
 	configure 'routing = round-robin'
 	mount_both
-	random_file /run/noise 24
-	cp /run/noise /mnt/direct/cut
+	random_file /run/random_data 24
+	cp /run/random_data /mnt/direct/cut
 
 	read_uncached /mnt/train/cut | {
 		dd bs=1M count=5 iflag=fullblock status=none
 		filter_input '-s 198.18.2.2 -j DROP'
 		cat
-	} | cmp /run/noise -
+	} | cmp /run/random_data -
 	(($(matched_bytes) > 0))
 	eventually exits 1 status
 	same 198.18.2.2 "$(jq -r '.exports[0].links[] | select(.state != "up").server' <(status --json))"
@@ -116,7 +116,7 @@ test_link_cut_in_mid_read() {
 test_reload_and_drain_under_a_writer() {
 	configure 'routing = round-robin'
 	mount_both
-	random_file /run/noise 16
+	random_file /run/random_data 16
 
 	{
 		dd bs=1M count=4 iflag=fullblock status=none
@@ -126,17 +126,17 @@ test_reload_and_drain_under_a_writer() {
 		printf '%s\n' '[export /data]' 'servers = 198.18.1.2, 198.18.3.2' >"$conf"
 		nfsplus -c "$conf" reload >&2
 		cat
-	} </run/noise | dd of=/mnt/train/moved bs=1M iflag=fullblock conv=fsync status=none
+	} </run/random_data | dd of=/mnt/train/moved bs=1M iflag=fullblock conv=fsync status=none
 	status
 	filter_input
-	cmp /run/noise /mnt/direct/moved
+	cmp /run/random_data /mnt/direct/moved
 	nfsplus -c "$conf" resume 198.18.1.2
 	eventually exits 0 status
 
 	printf '%s\n' '[export /other]' 'servers = 198.18.1.2' >"$conf"
 	exits 1 nfsplus -c "$conf" reload 2>/run/refusal
 	grep -q 'mounted on /mnt/train' /run/refusal
-	read_uncached /mnt/train/moved | cmp /run/noise -
+	read_uncached /mnt/train/moved | cmp /run/random_data -
 }
 
 # restart_under_open_files STOP: at a moment when one file has dirty pages, and another has
@@ -147,17 +147,17 @@ restart_under_open_files() {
 	configure
 	mount_both
 	echo before >"/mnt/direct/$1.held"
-	random_file /run/noise 4
+	random_file /run/random_data 4
 	exec 3<"/mnt/train/$1.held"
 	mkfifo "/run/$1.pipe"
 	# One process holds the file, as every close of it would flush it.
 	dd if="/run/$1.pipe" of="/mnt/train/$1.dirty" bs=1M status=none &
 	writer=$!
 	exec 4>"/run/$1.pipe"
-	head -c 2M /run/noise >&4
+	head -c 2M /run/random_data >&4
 
 	slow_down 12mbit
-	dd if=/run/noise of="/mnt/train/$1.flying" bs=4M oflag=direct status=none 4>&- &
+	dd if=/run/random_data of="/mnt/train/$1.in_flight" bs=4M oflag=direct status=none 4>&- &
 	flusher=$!
 	eventually has_sent 100000
 	same 0 "$(stat -c %s "/mnt/direct/$1.dirty")"
@@ -167,14 +167,14 @@ restart_under_open_files() {
 	full_speed
 	start_daemon 3<&- 4>&-
 
-	tail -c 2M /run/noise >&4
+	tail -c 2M /run/random_data >&4
 	exec 4>&-
 	wait "$writer"
 	wait "$flusher"
 	same before "$(cat <&3)"
 	exec 3<&-
-	cmp /run/noise "/mnt/direct/$1.dirty"
-	cmp /run/noise "/mnt/direct/$1.flying"
+	cmp /run/random_data "/mnt/direct/$1.dirty"
+	cmp /run/random_data "/mnt/direct/$1.in_flight"
 }
 
 test_sigkill_with_open_files_and_dirty_pages() {
@@ -192,7 +192,7 @@ refused() {
 	grep -F "$1 = $2 is on a mount of nfsplusd itself" /run/refusal
 }
 
-refused_by_any_way() {
+all_paths_are_refused() {
 	refused state_dir /mnt/train/state
 	refused control /mnt/train/control.sock
 	refused state_dir /mnt/absolute/state
@@ -202,16 +202,16 @@ refused_by_any_way() {
 	refused dirs /mnt/relative/blocks cache
 }
 
-test_folders_on_its_own_mount_are_refused() {
+test_directories_on_its_own_mount_are_refused() {
 	configure
 	mount_both
 	ln -s /mnt/train/absent /mnt/absolute
 	ln -s absolute /mnt/relative
 	ln -s ../train /mnt/other/upward
 	ln -s ../../mnt/train /mnt/above
-	refused_by_any_way
+	all_paths_are_refused
 	stop_daemon
-	refused_by_any_way
+	all_paths_are_refused
 
 	configure '[proxy]' 'state_dir = /mnt/train-state'
 	start_daemon
@@ -237,13 +237,13 @@ test_log_on_its_own_mount_is_refused_in_syslog() {
 test_one_direct_write_uses_every_link() {
 	configure
 	mount_both
-	random_file /mnt/sliced 1
+	random_file /mnt/striped 1
 	# An append goes whole, so that no other host sees a hole.
-	truncate -s 1M /mnt/train/sliced
-	dd if=/mnt/sliced of=/mnt/train/sliced oflag=direct conv=notrunc bs=1M status=none
+	truncate -s 1M /mnt/train/striped
+	dd if=/mnt/striped of=/mnt/train/striped oflag=direct conv=notrunc bs=1M status=none
 	same 4 "$(status --json | grep -c '"bytes_written": 262144\b')"
-	cmp /mnt/sliced /mnt/direct/sliced
-	read_uncached /mnt/train/sliced | cmp /mnt/sliced
+	cmp /mnt/striped /mnt/direct/striped
+	read_uncached /mnt/train/striped | cmp /mnt/striped
 }
 
 test_doctor_reads_mounts_whose_daemon_is_gone() {

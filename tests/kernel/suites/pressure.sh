@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $daemon and $log
 # A client that is short of memory.
-# GUEST_MB=256
+# GUEST_MB=224
 # UML
 
 # ASan would otherwise hold on to 256 MiB that the daemon has freed.
@@ -37,13 +37,13 @@ test_writing_more_than_the_ram() {
 	configure
 	mount_both
 	grep 'buffers is lowered' "$log"
-	random_file /run/noise 1
+	random_file /run/random_data 1
 	/usr/bin/python3 -IS - "$size" <<-'PYTHON'
 		import os, sys
 
-		noise = open("/run/noise", "rb").read()
+		random_data = open("/run/random_data", "rb").read()
 		# No two mebibytes are alike.
-		blocks = lambda: (noise[n:] + noise[:n] for n in range(int(sys.argv[1])))
+		blocks = lambda: (random_data[n:] + random_data[:n] for n in range(int(sys.argv[1])))
 		with open("/mnt/train/large", "wb") as file:
 		    file.writelines(blocks())
 		nas = os.open("/mnt/direct/large", os.O_RDONLY | os.O_DIRECT)

@@ -11,7 +11,7 @@ set_up() {
 	end_grace 5
 }
 
-# run_program NAME FOLDER
+# run_program NAME DIRECTORY
 run_program() {
 	echo "In $2:" >&2
 	mkdir "$2"
@@ -20,7 +20,7 @@ run_program() {
 
 # compare_on NAME FIRST-SERVER SECOND-SERVER: then sees that the NAS holds the same for each.
 compare_on() {
-	local side folder=/mnt/direct
+	local side top=/mnt/direct
 
 	mount_with_locks '[export /data]' "servers = $2+$3" \
 		'[rule work]' 'path = /data/work' 'ttl = 1h' 'prefetch = yes' \
@@ -30,8 +30,8 @@ compare_on() {
 	run_program "$1" "/mnt/direct/work/$1.direct" >/run/direct.txt
 	run_program "$1" "/mnt/train/work/$1.proxied" >/run/proxied.txt
 	for side in direct proxied; do
-		(cd "$folder/work/$1.$side" && "$OLDPWD/tests/kernel/programs" tree) >>"/run/$side.txt"
-		rm -rf "$folder/work/$1.$side"
+		(cd "$top/work/$1.$side" && "$OLDPWD/tests/kernel/programs" tree) >>"/run/$side.txt"
+		rm -rf "$top/work/$1.$side"
 	done
 	diff -u /run/direct.txt /run/proxied.txt
 	note "$(wc -l </run/direct.txt) lines agree"

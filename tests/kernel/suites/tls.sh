@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# RPC-with-TLS for a kernel that has none. The guest itself runs the gate in front of the NAS.
+# RPC-with-TLS for a kernel that has none. The guest runs the TLS terminator itself.
 # UML
 
 test_a_mount_reads_and_writes_under_tls() {
-	local home=/run/gate
+	local home=/run/tls
 
 	rm -rf $home && mkdir $home
 	PYTHONPATH=tests python3 -B -m harness.gate $home 198.18.1.2 127.0.0.11 127.0.0.12 >$home/log &

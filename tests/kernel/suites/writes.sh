@@ -90,13 +90,13 @@ test_another_clients_enospc_leaves_no_trace() {
 	mount /dev/ram1 /mnt/disk
 	# What is left is reserved for root.
 	tune2fs -m 50 /dev/ram1
-	fallocate -l 64M /mnt/disk/ballast
+	fallocate -l 64M /mnt/disk/filler
 	install -m 666 /dev/null /mnt/disk/theirs
 	printf '%s\n' '[export /data]' 'servers = 198.19.1.2' >"$conf"
 	start_daemon
 	mount -t nfs -o nolock localhost:/data /mnt/train
 	mount_direct 198.19.1.3
-	random_file /mnt/noise 3
+	random_file /mnt/random_data 3
 
 	"${python[@]}" - <<-'PYTHON' &
 		import errno, os, time
@@ -114,19 +114,19 @@ test_another_clients_enospc_leaves_no_trace() {
 	PYTHON
 	other=$!
 	while kill -0 "$other" 2>/dev/null; do
-		dd if=/mnt/noise of=/mnt/train/during bs=1M conv=fsync status=none
-		cmp /mnt/noise /mnt/disk/during
+		dd if=/mnt/random_data of=/mnt/train/during bs=1M conv=fsync status=none
+		cmp /mnt/random_data /mnt/disk/during
 	done
 	wait "$other"
 
 	sleep 2
 	count_write_replies
 	before=$(</sys/class/net/nas1/statistics/tx_bytes)
-	dd if=/mnt/noise of=/mnt/train/after bs=1M conv=fsync status=none
+	dd if=/mnt/random_data of=/mnt/train/after bs=1M conv=fsync status=none
 	percent=$((($(</sys/class/net/nas1/statistics/tx_bytes) - before) * 100 / (3 << 20)))
 	read -r unstable stable < <(matched_bytes | xargs)
 	filter_input
-	cmp /mnt/noise /mnt/disk/after
+	cmp /mnt/random_data /mnt/disk/after
 	note "afterwards, $percent% of a file was sent; bytes of WRITE replies:" \
 		"$unstable UNSTABLE, $stable stable"
 	((unstable > 0 && stable == 0 && percent <= 110))

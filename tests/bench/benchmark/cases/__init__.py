@@ -1,10 +1,34 @@
 """What is measured, and the targets. To add a case, add a row to its subject's CASES."""
 
-from . import blocks, fleet, freshness, limits, links, metadata, news, owners, pauses, shares, tls
+from . import (
+    blocks,
+    fleet,
+    freshness,
+    limits,
+    links,
+    metadata,
+    invalidation,
+    owners,
+    pauses,
+    shares,
+    tls,
+)
 from .common import Case
 
 __all__ = ["CASES", "ROUTE_NAMES", "Case"]
 
-_SUBJECTS = (links, tls, metadata, blocks, freshness, limits, owners, shares, fleet, news, pauses)
+_SUBJECTS = (
+    links,
+    tls,
+    metadata,
+    blocks,
+    freshness,
+    limits,
+    owners,
+    shares,
+    fleet,
+    invalidation,
+    pauses,
+)
 CASES: tuple[Case, ...] = tuple(case for subject in _SUBJECTS for case in subject.CASES)
 ROUTE_NAMES = tuple(dict.fromkeys(route.name for case in CASES for route in case.routes))

@@ -1,15 +1,15 @@
 """The cases of the block cache. Every byte that loadgen reads is verified."""
 
 from .. import blocks, synthetic
+from ..datasets import Dataset
 from ..drivers import load
 from ..epochs import Model
 from ..figures import Figure, at_least, at_most, under
-from ..lab import Dataset
 from ..routes import CACHE_DIR, DIRECT, PROXY, Conf
 from ..synthetic import Tree
 from .common import (
     BIG,
-    BYTES_A_FILE,
+    BYTES_PER_FILE,
     FOUR,
     RATE,
     SMALL,
@@ -23,10 +23,10 @@ from .common import (
 BOTH = (DIRECT, PROXY)
 MIB = 2**20
 
-# Alike, but for their places and their bytes.
+# These differ only in their paths and their bytes.
 IMAGES = Dataset("first", "110000", files=3000, parent="images", digits=5)
 SIBLING = Dataset("second", "110000", files=3000, parent="images", digits=6)
-STRANGER = Dataset("third", "110000", files=3000, parent="photos", digits=7)
+UNRELATED = Dataset("third", "110000", files=3000, parent="photos", digits=7)
 
 SHARDS = Dataset("shards", "143000000", files=4)
 TINY = Dataset("tiny", "3000", files=8000)
@@ -41,7 +41,7 @@ HALF = str(IMAGES.size // 2)
 
 
 def conf(export: dict[str, str] | None = None, **cache: str) -> dict[str, dict[str, str]]:
-    """The data sets are new, and a finite ttl trusts a file for no longer than it has been so."""
+    """The datasets are new, and a finite ttl trusts a file only as long as it was unchanged."""
     usual = {"cache": "yes", "read_only": "yes", "ttl": "forever", "dir_ttl": "forever"}
     disks = {"dirs": CACHE_DIR, "min_free": "1%"} if "disk_size" in cache else {}
     return {"export /data": usual | (export or {}), "cache": {"block_memory": "1G"} | disks | cache}
@@ -93,7 +93,7 @@ def replacement_case(name: str, place: str, new: Dataset) -> Case:
             for number in range(1, blocks.MAX_EPOCHS + 1)
         ),
     )
-    title = f"a data set {place} replaces one, both listed, with memory for half of one"
+    title = f"a dataset {place} replaces one, both listed, with memory for half of one"
     drive = blocks.replacement(IMAGES, new, HIT_PERCENT)
     return Case(name, title, FOUR, IMAGES, drive, figures, (PROXY,), conf(block_memory=HALF), 2)
 
@@ -108,7 +108,7 @@ def warm_case(name: str, what: str, dataset: Dataset) -> Case:
     return Case(name, title, FOUR, None, blocks.warming(dataset, BIG), figures, BOTH, conf())
 
 
-# Small, so that they leave no slack in which other memory could hide.
+# The caches are small, so that other memory cannot hide in what they leave unused.
 METADATA_MIB = 16
 BUFFERS_MIB = 32
 
@@ -137,7 +137,7 @@ def churn_case(tier: str, block_mib: int, **cache: str) -> Case:
         blocks.churn(CHURNED, CHURN_MIB * MIB),
         (
             peak("peak RSS, MB", "peak_rss_mb", block_mib + METADATA_MIB),
-            # Or a cache that took nothing in would pass.
+            # Without this, a cache that stored nothing would pass.
             Figure("times filled", "turnover", at_least(3), summary=min),
         ),
         (PROXY,),
@@ -148,7 +148,7 @@ def churn_case(tier: str, block_mib: int, **cache: str) -> Case:
 
 def index_case(name: str, tree: Tree, block_mib: int) -> Case:
     ports = {"port": str(synthetic.PORT), "mount_port": str(synthetic.PORT)}
-    metadata_mib = tree.files * BYTES_A_FILE // MIB  # warm fails if the tree is evicted
+    metadata_mib = tree.files * BYTES_PER_FILE // MIB  # warm fails if the tree is evicted
     return Case(
         name,
         f"warm {tree.files:,} synthetic files of {tree.file_size:,} bytes to disk, and restart",
@@ -188,14 +188,14 @@ CASES = (
     half_case("memory", conf(block_memory=HALF)),
     half_case(
         "disk",
-        # Memory would add to the half.
+        # Data cached in memory would add to the half that the disk holds.
         conf(block_memory="64M", disk_size=HALF)
         | {"rule images": {"path": IMAGES.path, "tier": "disk"}},
         Figure("disk writes, % of reads", "disk_write_percent", under(5)),
         Figure("  in epoch 1", "fill_write_percent"),
     ),
-    replacement_case("replace-sibling", "in a sibling folder", SIBLING),
-    replacement_case("replace-other", "under another top folder", STRANGER),
+    replacement_case("replace-sibling", "in a sibling directory", SIBLING),
+    replacement_case("replace-other", "under another top directory", UNRELATED),
     Case(
         "cold-reader",
         "one reader of a cold file, 128 KiB at a time",

@@ -1,10 +1,10 @@
-"""What a case is, and the links, data sets and figures that several subjects use."""
+"""What a case is, and the links, datasets and figures that several subjects use."""
 
 from dataclasses import dataclass, field
 
+from ..datasets import Dataset, Links
 from ..drivers import Driver
 from ..figures import Figure, Target
-from ..lab import Dataset, Links
 from ..routes import ROUTES, Conf, Route
 from ..synthetic import Tree
 
@@ -35,7 +35,7 @@ UNSHAPED: Links = (None,) * 4
 BIG = Dataset("big", "256M")
 SMALL = Dataset("small", "110000", files=2000)
 
-BYTES_A_FILE = 300  # the most that the metadata cache may take
+BYTES_PER_FILE = 300  # the most that the metadata cache may take
 
 RATE = Figure("MB/s", "mb_per_s")
 # On uneven links, a short run's RATE mostly shows the wait for the slow link's last replies.

@@ -1,8 +1,8 @@
 """What it costs to be as fresh as a direct mount, with the caches at their default settings."""
 
 from .. import blocks, hits
+from ..datasets import Dataset
 from ..figures import Figure, at_least, at_most
-from ..lab import Dataset
 from ..routes import PROXY, proxy_with
 from .common import BIG, FOUR, RATE, UNSHAPED, Case
 from .limits import CPU_A_CALL
@@ -36,7 +36,7 @@ CASES = (
         FOUR,
         None,
         blocks.just_written(FRESH, seconds_ago=5),
-        (Figure("NAS bytes, x the data set", "nas_ratio", at_most(1.05), summary=max),),
+        (Figure("NAS bytes, x the dataset", "nas_ratio", at_most(1.05), summary=max),),
         (PROXY,),
         DEFAULTS,
     ),

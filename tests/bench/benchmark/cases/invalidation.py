@@ -1,6 +1,6 @@
 """The case of invalidation."""
 
-from .. import news
+from .. import invalidation
 from ..figures import Figure, under
 from .common import FOUR, Case
 from .fleet import WITH
@@ -13,7 +13,7 @@ CASES = (
         f"{CHANGES} changes through one daemon show at another, with ttl = forever",
         FOUR,
         None,
-        news.delays(CHANGES),
+        invalidation.delays(CHANGES),
         (
             Figure("median delay, ms", "p50_ms"),
             Figure("longest, ms", "max_ms", under(1000), summary=max),

@@ -1,9 +1,9 @@
 """How near the proxy comes to the machine's limits. Links are unshaped."""
 
 from .. import hits, synthetic
+from ..datasets import Dataset
 from ..drivers import Driver, load, two_workers
 from ..figures import Figure, at_least, at_most
-from ..lab import Dataset
 from ..routes import CEILING, DIRECT, FIO, HAPROXY, PROXY, Route, no_server, proxy_with
 from .blocks import IMAGES, conf
 from .common import BIG, RATE, UNSHAPED, Case, cpu, speedup
@@ -76,7 +76,7 @@ CASES = (
             Figure(
                 "of fio or memory", FILES.key, at_least(0.8), True, bases=(FIO.name, MEMORY.name)
             ),
-            # Or hits in memory would pass for the disk's.
+            # Without this, hits in memory could be taken for hits on the disk.
             Figure("% from the disk", "disk_read_percent", at_least(95), summary=min),
             cpu(),
             CPU_A_CALL,

@@ -166,7 +166,7 @@ CASES = (
         f"1 MiB reads, a busy link silent for {CUT_SECONDS} s, then watched for {WATCH_SECONDS} s",
         FOUR,
         BIG,
-        outage("--work read --size 1M --depth 16 --verify", await_return=True),
+        outage("--work read --size 1M --depth 16 --verify", wait_for_return=True),
         (
             Figure("longest read, ms", "max_ms", at_most(120), summary=max),
             Figure("mend to data, s", "return_s", at_most(5), summary=max),

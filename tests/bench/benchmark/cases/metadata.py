@@ -1,12 +1,12 @@
 """The cases of the metadata cache. None reads a file's data."""
 
 from .. import synthetic
+from ..datasets import Dataset
 from ..figures import Figure, at_least, at_most
-from ..lab import Dataset
 from ..metadata import cached, first_listing, life_cycle
 from ..routes import DIRECT, PROXY
 from ..synthetic import Tree
-from .common import BYTES_A_FILE, P99, UNSHAPED, Case
+from .common import BYTES_PER_FILE, P99, UNSHAPED, Case
 
 MANY = Dataset("many", "1", files=10000)
 
@@ -23,7 +23,7 @@ def cached_case(work: str) -> Case:
         Figure("calls/s", "operations_per_s"),
         Figure("x direct", "operations_per_s", at_least(10), relative=True),
         P99,
-        # A few are loadgen's own way to the folder, which no rule covers.
+        # A few calls are loadgen's lookups of the directory, which no rule covers.
         Figure("NAS calls meanwhile", "nas_calls", summary=max),
     )
     title = f"cached {work.upper()} of {MANY.files:,} files at random, 64 in flight"
@@ -31,10 +31,10 @@ def cached_case(work: str) -> Case:
 
 
 LIFE_CYCLE_FIGURES = (
-    Figure("RSS a file, bytes", "filled.rss_per_file", at_most(BYTES_A_FILE), summary=max),
+    Figure("RSS a file, bytes", "filled.rss_per_file", at_most(BYTES_PER_FILE), summary=max),
     Figure("  at its peak", "filled.peak_per_file", summary=max),
     Figure("  by the cache's count", "filled.counted_per_file", summary=max),
-    Figure("  once reloaded", "reloaded.rss_per_file", at_most(BYTES_A_FILE), summary=max),
+    Figure("  once reloaded", "reloaded.rss_per_file", at_most(BYTES_PER_FILE), summary=max),
     Figure("pause at rest, ms", "quiet.max_ms", summary=max),
     Figure("  NAS calls meanwhile", "quiet.nas_calls", summary=max),
     Figure("pause growing, ms", "growing.max_ms", at_most(50), summary=max),
@@ -52,12 +52,12 @@ def life_cycle_case(name: str, tree: Tree, slow: bool = False) -> Case:
         "export /data": {"cache": "yes", "port": port, "mount_port": port},
         "rule tree": {"path": synthetic.TREE, **ttls},
         "rule steady": {"path": synthetic.STEADY, **ttls},
-        # Ample, or it would be the limit that met the target.
-        "cache": {"metadata_memory": f"{2 * BYTES_A_FILE * tree.files // 2**20}M"},
+        # The limit is ample, so that it is not eviction that meets the target.
+        "cache": {"metadata_memory": f"{2 * BYTES_PER_FILE * tree.files // 2**20}M"},
     }
     return Case(
         name,
-        f"warm, stop and reload {tree.files:,} synthetic files, {tree.files_each:,} to a folder",
+        f"warm, stop and reload {tree.files:,} synthetic files, {tree.files_each:,} to a directory",
         UNSHAPED[:1],
         None,
         life_cycle(tree),

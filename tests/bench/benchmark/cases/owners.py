@@ -7,7 +7,7 @@ from ..routes import PROXY, Route, proxy_with
 from ..synthetic import Tree
 from .common import UNSHAPED, Case
 
-TREE = Tree(folders=8, files_each=16, file_size=2**20)
+TREE = Tree(directories=8, files_each=16, file_size=2**20)
 DETOUR_MS = 2
 ROUND_ROBIN = proxy_with("round-robin", {"export /data": {"routing": "round-robin"}})
 READS = Figure("reads/s", "operations_per_s")
@@ -26,8 +26,9 @@ def owner_case(name: str, move: bool, routes: tuple[Route, ...], *figures: Figur
     port = str(synthetic.PORT)
     return Case(
         name,
-        f"random 4 KiB reads, 4 in flight, in {TREE.folders} folders on 4 nodes, {DETOUR_MS} ms "
-        "more at a non-owner" + (", after every folder has changed owner" if move else ""),
+        f"random 4 KiB reads, 4 in flight, in {TREE.directories} directories on 4 nodes, "
+        f"{DETOUR_MS} ms more at a non-owner"
+        + (", after every directory has changed owner" if move else ""),
         UNSHAPED,
         None,
         scattered_reads(TREE, move),

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..figures import Figure, at_most
-from ..pauses import BYSTANDERS, HUGE_FOLDER, huge_file, huge_tree
+from ..pauses import HUGE_DIRECTORY, OTHER_FILES, huge_file, huge_tree
 from ..routes import PROXY
 from ..synthetic import Tree
 from .common import UNSHAPED, Case
@@ -32,7 +32,7 @@ CASES = (
         "huge-file",
         "a cached file of 100 GB, with 2 GiB of it in memory, changes or goes",
         UNSHAPED,
-        BYSTANDERS,
+        OTHER_FILES,
         huge_file,
         (
             AT_REST,
@@ -44,8 +44,8 @@ CASES = (
         routes=(PROXY,),
         conf={
             "export /data": {"cache": "yes"},
-            "rule bystanders": {"path": BYSTANDERS.path, "ttl": "forever", "dir_ttl": "forever"},
-            "rule huge": {"path": f"/data/{HUGE_FOLDER}", "ttl": "0"},
+            "rule bystanders": {"path": OTHER_FILES.path, "ttl": "forever", "dir_ttl": "forever"},
+            "rule huge": {"path": f"/data/{HUGE_DIRECTORY}", "ttl": "0"},
             "cache": {"block_memory": "3G"},
         },
         rounds=1,

@@ -43,7 +43,7 @@ def _beside_a_throttled_writer(run: Run) -> Sample:
 
 
 def _without_limits(name: str) -> Route:
-    return Route(name, lambda setting: PROXY.start(replace(setting, conf={})))
+    return Route(name, lambda setup: PROXY.start(replace(setup, conf={})))
 
 
 def _share(label: str, key: str) -> Figure:

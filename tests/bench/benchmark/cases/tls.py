@@ -1,25 +1,25 @@
-"""RPC-with-TLS, to the gate of tests/harness in front of the NAS. The direct route is plain."""
+"""RPC-with-TLS, to the harness's TLS terminator in front of the NAS. The direct route is plain."""
 
 import contextlib
 import sys
 from collections.abc import Iterator
 
+from harness.netlab import TOP, server_address
+
 from ..drivers import load
 from ..figures import at_least
-from ..lab import TOP, server_address
-from ..process import service
-from ..routes import DIRECT, LOOPBACK, PROXY, Endpoint, Route, Setting, proxy_with
+from ..routes import DIRECT, LOOPBACK, PROXY, Endpoint, Route, RouteSetup, proxy_with
 from .common import BIG, FOUR, P99, RATE, Case, cpu, speedup
 
 
 @contextlib.contextmanager
-def _under_tls(setting: Setting) -> Iterator[Endpoint]:
-    folder, log = setting.folder, setting.folder / "gate.log"
-    gate = ["env", f"PYTHONPATH={TOP}/tests", sys.executable, "-B", "-m", "harness.gate"]
-    gate += [str(folder), LOOPBACK, *map(server_address, range(1, setting.link_count + 1))]
-    keys = {"tls": "yes", "tls_ca": f"{folder}/ca.pem", "port": "22049", "mount_port": "22048"}
-    with service(setting.lab, gate, log, lambda: "listening" in log.read_text(), on_nas=True):
-        with proxy_with(PROXY.name, {"export /data": keys}).start(setting) as endpoint:
+def _under_tls(setup: RouteSetup) -> Iterator[Endpoint]:
+    directory, log = setup.directory, setup.directory / "tls.log"
+    command = ["env", f"PYTHONPATH={TOP}/tests", sys.executable, "-B", "-m", "harness.gate"]
+    command += [str(directory), LOOPBACK, *map(server_address, range(1, setup.link_count + 1))]
+    keys = {"tls": "yes", "tls_ca": f"{directory}/ca.pem", "port": "22049", "mount_port": "22048"}
+    with setup.lab.service(command, log, on_nas=True):
+        with proxy_with(PROXY.name, {"export /data": keys}).start(setup) as endpoint:
             yield endpoint
 
 
