@@ -67,7 +67,6 @@ start_rpcbind() {
 	rpcbind=$!
 	disown
 	eventually rpcbind_listens
-	eventually rpcinfo -p 127.0.0.1 >/dev/null 2>&1
 }
 
 # This starts no process, unlike rpcinfo. 006F is port 111, and 0A is the state LISTEN.
