@@ -13,7 +13,7 @@ from .client import Client, succeeded
 from .conf import section
 from .daemon import Daemon
 from .ganesha import Ganesha
-from .relay import Bundle, Relay
+from .relay import RelayGroup, Relay
 from .rules import Message
 from .wait import wait_until
 
@@ -32,7 +32,7 @@ def cache(*dirs: object, **settings: object) -> str:
 class Meter:
     """Counts the bytes of file data in the READ replies on a link."""
 
-    def __init__(self, link: Relay | Bundle) -> None:
+    def __init__(self, link: Relay | RelayGroup) -> None:
         self._counts: list[int] = []
         self._taken = 0
         link.replies.touch(self._note, p.READ)

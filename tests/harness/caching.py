@@ -11,7 +11,7 @@ from . import protocol as p
 from .client import Client
 from .conf import rule
 from .relay import Relay
-from .wait import outlast, wait_until
+from .wait import sleep_past, wait_until
 
 TTLS_FOREVER = {"ttl": "forever", "dir_ttl": "forever"}
 FOREVER = rule("/data/sets", **TTLS_FOREVER)
@@ -65,7 +65,7 @@ def no_nas_calls(link: Relay) -> Iterator[None]:
 def wait_until_cacheable(nfs: Client, *handles: bytes) -> None:
     """Has the daemon see these files, and waits until they are old enough for it to cache."""
     coarse = [nfs.attrs(handle).ctime.nanoseconds == 0 for handle in handles]
-    outlast(2.1 if any(coarse) else 1.1)
+    sleep_past(2.1 if any(coarse) else 1.1)
 
 
 def wait_for_clock_tick(path: Path) -> None:

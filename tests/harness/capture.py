@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 
 from .protocol import Procedure
-from .wait import PATIENCE
+from .wait import WAIT_TIMEOUT
 
 _ETH_P_ALL, _SO_RCVBUFFORCE, _SOL_PACKET, _PACKET_STATISTICS = 3, 33, 263, 6
 _LARGEST = 1 << 18
@@ -32,7 +32,7 @@ class Decoding:
         self.messages: set[Decoded] = set()
         self.malformed: list[str] = []  # also packets with bytes left over
         command = _TSHARK + [f"-e{field}" for field in _FIELDS]
-        done = subprocess.run(command, input=pcap, capture_output=True, timeout=PATIENCE)
+        done = subprocess.run(command, input=pcap, capture_output=True, timeout=WAIT_TIMEOUT)
         assert done.returncode == 0, done.stderr.decode()
         for line in done.stdout.decode(errors="replace").splitlines():
             self._add(dict(zip(_FIELDS, line.split("\t"), strict=True)))

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import rpc, sockets
 from .protocol import Procedure
-from .wait import PATIENCE, wait_until
+from .wait import WAIT_TIMEOUT, wait_until
 
 _xids = itertools.count(0x7E570000)
 
@@ -33,7 +33,7 @@ class Pending:
 
     def body(self) -> bytes:
         try:
-            return rpc.reply_body(self.reply.result(PATIENCE))
+            return rpc.reply_body(self.reply.result(WAIT_TIMEOUT))
         except TimeoutError:
             raise TimeoutError(f"no reply to {self.call.procedure.name}") from None
 
@@ -59,7 +59,9 @@ class Connection:
         self._lock = threading.Lock()
         self._waiting: defaultdict[int, deque[Pending]] = defaultdict(deque)
         # settimeout() would also time out the reader thread of an idle connection.
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(PATIENCE), 0))
+        sock.setsockopt(
+            socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", int(WAIT_TIMEOUT), 0)
+        )
         self._reader = threading.Thread(target=self._read_replies, daemon=True)
         self._reader.start()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml  # type: ignore
 
-from .wait import PATIENCE
+from .wait import WAIT_TIMEOUT
 
 KUBERNETES = Path(__file__).resolve().parents[2] / "scripts/kubernetes"
 
@@ -30,7 +30,7 @@ class Helm:
             input=json.dumps({"image": {"repository": "nfsplus"}, **values}, ensure_ascii=False),
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=WAIT_TIMEOUT,
         )
         if done.returncode != 0:
             raise HelmError(done.stdout + done.stderr)

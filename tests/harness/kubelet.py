@@ -20,7 +20,7 @@ from typing import Any
 from . import programs
 from .helm import KUBERNETES
 from .service import DIES_WITH_US
-from .wait import PATIENCE, wait_until
+from .wait import WAIT_TIMEOUT, wait_until
 
 _ETC = "alternatives hosts ld.so.cache netconfig nsswitch.conf protocols resolv.conf services ssl"
 
@@ -196,7 +196,7 @@ class Container:
             [*enter, *self._enter_command(), *command],
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=WAIT_TIMEOUT,
         )
 
     def passes(self, probe: str) -> bool:
@@ -209,7 +209,7 @@ class Container:
         (port,) = (p["containerPort"] for p in self.spec["ports"] if p["name"] == target["port"])
         try:
             if "tcpSocket" in action:
-                socket.create_connection(("127.0.0.1", port), PATIENCE).close()
+                socket.create_connection(("127.0.0.1", port), WAIT_TIMEOUT).close()
                 return True
             with contextlib.closing(http.client.HTTPConnection(target["host"], port)) as web:
                 web.request("GET", target["path"])
@@ -232,7 +232,7 @@ class Container:
         os.kill(self.pid, signal.SIGTERM)
 
     def wait(self) -> int:
-        status = self._process.wait(PATIENCE)
+        status = self._process.wait(WAIT_TIMEOUT)
         programs.check_for_reports(self.spec["name"], self.log)
         return status
 

@@ -5,7 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from .wait import PATIENCE
+from .wait import WAIT_TIMEOUT
 
 _SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 
@@ -30,7 +30,7 @@ def check_for_reports(program: str, output: str) -> None:
 def run(program: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
     """Runs a program. Accepts any exit status, but fails on a signal or a sanitizer report."""
     command = [path_of(program), *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
     check_for_reports(program, done.stderr)
     assert done.returncode >= 0, f"{program} died of signal {-done.returncode}:\n{done.stderr}"
     return done

@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from .wait import PATIENCE
+from .wait import WAIT_TIMEOUT
 
 PORT = 9294
 ADDRESS = f"127.0.0.1:{PORT}"
@@ -15,7 +15,9 @@ _LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
 
 def get(path: str, address: str = ADDRESS, method: str = "GET") -> tuple[int, str]:
-    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+    with contextlib.closing(
+        http.client.HTTPConnection(address, timeout=WAIT_TIMEOUT)
+    ) as connection:
         connection.request(method, path)
         response = connection.getresponse()
         return response.status, response.read().decode()

@@ -19,7 +19,7 @@ from .authority import Authority
 from .conf import section
 from .lab import Lab
 from .service import DIES_WITH_US
-from .wait import PATIENCE, wait_until
+from .wait import WAIT_TIMEOUT, wait_until
 
 PROGRAM = os.environ.get("NFSPLUS_ENGINE", "redis-server")
 SLOTS = 16384
@@ -139,7 +139,7 @@ class Node:
             return [_read_reply(stream) for _ in batch][len(login) :]
 
     def _connect(self) -> socket.socket:
-        connection = socket.create_connection((self.host, self.port), PATIENCE)
+        connection = socket.create_connection((self.host, self.port), WAIT_TIMEOUT)
         if not self._redis.authority:
             return connection
         context = ssl.create_default_context(cafile=self._redis.authority.cert)

@@ -62,8 +62,3 @@ def one_worker_frozen(daemon: Daemon) -> Iterator[None]:
         yield
     finally:
         ptrace(_PTRACE_DETACH, worker, None, None)
-
-
-def cpu_seconds(daemon: Daemon) -> float:
-    fields = Path(f"/proc/{daemon.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

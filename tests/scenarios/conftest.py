@@ -80,7 +80,7 @@ def link(lab):
 @pytest.fixture
 def links(lab):
     """Two links to one node that share their rules."""
-    return lab.bundle()
+    return lab.link_group()
 
 
 @pytest.fixture

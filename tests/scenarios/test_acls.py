@@ -105,11 +105,11 @@ def test_setacl_is_carried_out_once_for_the_clients_copies(link, proxy, nfs):
 
 @pytest.mark.parametrize("procedure, start", [(p.GETACL, get_acl), (p.SETACL, set_acl)])
 def test_a_call_whose_link_fails_goes_over_another(lab, procedure, start):
-    links = lab.bundle()
+    links = lab.link_group()
     nfs = lab.proxy(export("/data", links)).mount()
     lost = links.replies.drop(procedure, times=1)
     pending = start(nfs, nfs.root)
-    links.carrier(lost).refuse()
+    links.link_that_carried(lost).refuse()
     assert pending.outcome() == "OK"
     assert links.count(procedure) >= 2
 

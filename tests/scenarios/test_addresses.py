@@ -34,7 +34,7 @@ def test_a_host_name_is_resolved_again_within_a_minute(lab):
     namespaces.set_hosts({"nas.test": [old.address]})
     proxy = lab.proxy(export("/data", "nas.test", routing="round-robin"))
     namespaces.set_hosts({"nas.test": [new.address]})
-    wait_until(lambda: new.peers, "the new address to be tried", patience=90)
+    wait_until(lambda: new.peers, "the new address to be tried", timeout=90)
     proxy.wait_for(new, "up")
     assert servers_in_use(proxy, [old, new]) == {old.address, new.address}
 

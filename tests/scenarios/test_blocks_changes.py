@@ -8,7 +8,7 @@ from harness.caching import FOREVER, nas_calls, wait_for_clock_tick, wait_until_
 from harness.client import succeeded
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 SIZE = MIB + 5000
 
@@ -123,7 +123,7 @@ def test_a_file_that_we_removed_is_not_read_from_the_cache(lab, link, path, chan
 @pytest.mark.parametrize("times", ["moving", "frozen"])
 @pytest.mark.parametrize("change", [overwrite, truncate])
 def test_a_late_read_reply_fills_no_cache(lab, path, change, times):
-    links = lab.bundle()
+    links = lab.link_group()
     set_up_nas_times(links.links[0], times)
     conf = export("/data", links, routing="round-robin", link_timeout="30s")
     proxy = lab.proxy(conf, FOREVER, threads=2)
@@ -165,7 +165,7 @@ def test_a_second_write_within_one_tick_is_seen(lab, nas, link, ttl):
     nfs = lab.proxy(export("/data", link), rule("/data/sets", ttl=ttl)).mount()
     assert is_current(nfs, path)
     path.write_bytes(b"again")
-    outlast(2.1)
+    sleep_past(2.1)
     assert is_current(nfs, path)
     meter.take()
     assert is_current(nfs, path) and meter.take() == 0
@@ -193,7 +193,7 @@ def test_a_short_last_block_grows(link, meter, nfs, path, noticed_by):
     if noticed_by == "an open":
         nfs.attrs(file)
     else:
-        outlast(3)
+        sleep_past(3)
     result = nfs.ok(p.READ, handle=file, offset=MIB, count=MIB)
     assert result.data == path.read_bytes()[MIB:] and result.eof
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness.blocks import TRANSIENT_BUFFER_TTL, MIB, Dataset, cache, disk_total, stats, wait_loaded
 from harness.conf import export, rule
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 CACHE_SIZE = 16 * MIB
 FILE_SIZE = 110_000
@@ -62,7 +62,7 @@ def test_a_new_dataset_takes_the_place_of_the_old(nas, meter, nfs):
     for _ in range(5):
         began = time.monotonic()
         rates.append(new.hit_rate(nfs, meter))
-        outlast(max(0, began + epoch - time.monotonic()))
+        sleep_past(max(0, began + epoch - time.monotonic()))
     assert rates[-1] >= 0.45, rates
 
 
@@ -89,6 +89,6 @@ def test_a_quota_bounds_its_rule_and_no_other(lab, nas, link, meter, tier):
     nfs = proxy.mount()
     for dataset in capped, free:
         dataset.read(nfs)
-    outlast(TRANSIENT_BUFFER_TTL + 0.5)
+    sleep_past(TRANSIENT_BUFFER_TTL + 0.5)
     assert 0.4 <= capped.hit_rate(nfs, meter) <= 0.5
     assert free.hit_rate(nfs, meter) == 1

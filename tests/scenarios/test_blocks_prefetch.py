@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness import rpc
 from harness.blocks import KIB, MIB, Dataset, cache, stats
 from harness.conf import export, rule
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 FILE_SIZE = 16 * KIB
 USER = rpc.user(1001, 1001, [7])
@@ -46,7 +46,7 @@ def test_nothing_is_prefetched(lab, nas, link, meter, why):
     nfs = proxy.mount().inside(directory)
     for name in names:
         nfs.ok(p.READ, handle=nfs.find(name), count=count)
-    outlast(0.5)
+    sleep_past(0.5)
     assert link.count(p.READ) == len(names)
     assert stats(proxy)["prefetched_bytes"] == 0
 
@@ -58,7 +58,7 @@ def test_prefetch_stays_a_bounded_distance_ahead_of_the_readers(lab, nas, link, 
     for read in 10, 20:
         dataset.read(nfs, names[read - 10 : read], at_once=1)
         wait_prefetched(proxy, 5 * read * FILE_SIZE)
-        outlast(0.5)
+        sleep_past(0.5)
         assert stats(proxy)["prefetched_bytes"] <= 8 * read * FILE_SIZE
         assert meter.total <= 9 * read * FILE_SIZE
 
@@ -74,11 +74,11 @@ def test_prefetch_ends_when_the_readers_have_stopped(lab, nas, link, meter):
     proxy = start_proxy(lab, link)
     dataset.read(proxy.mount(), names * 10, at_once=1)
     hold.wait()
-    outlast(6)
+    sleep_past(6)
     begun = link.count(p.READ)
     assert begun < 300, "nothing is left to give up"
     hold.lift()
-    outlast(0.5)
+    sleep_past(0.5)
     assert link.count(p.READ) == begun
 
 
@@ -89,7 +89,7 @@ def test_prefetch_uses_only_free_cache_space(lab, nas, link, meter):
     cached.read(nfs)
     meter.take()
     prefetched.read(nfs, prefetched.shuffled()[:48], at_once=1)
-    outlast(0.5)
+    sleep_past(0.5)
     assert meter.take() < 12 * MIB, "it has gone on fetching what there is no room for"
     meter.take()
     cached.read(nfs)

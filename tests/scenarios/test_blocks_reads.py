@@ -12,7 +12,7 @@ from harness.client import succeeded
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, fail, throttle
 from harness.protocol import Status
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 OWNER, OTHER_USER = rpc.user(1001, 1001, [7, 8]), rpc.user(1002, 1002)
 
@@ -165,7 +165,7 @@ def test_a_failed_read_ahead_does_not_fail_the_reader(lab, nas, link, meter, nfs
 def test_a_file_written_a_second_ago_is_read_ahead_too(nas, link, nfs, rng):
     content, meter = rng.randbytes(8 * MIB), Meter(link)
     nas.put("/data/file", content)
-    outlast(1.1)
+    sleep_past(1.1)
     assert nfs.read(nfs.find("file"), 128 * KIB) == content
     assert link.count(p.READ) < 32
     assert meter.take() < 1.5 * len(content)

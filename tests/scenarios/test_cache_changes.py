@@ -85,7 +85,7 @@ def test_a_reply_to_a_change_fills_the_cache(link, nfs):
 @pytest.mark.parametrize("later", ["write", "truncate"])
 def test_a_late_reply_does_not_bring_back_the_old_size(lab, nas, late, later):
     nas.put("/data/sets/file", b"old")
-    links = lab.bundle()
+    links = lab.link_group()
     stop_clock(links.links[0])  # so that the times cannot tell which state is the newer
     proxy = lab.proxy(export("/data", links, routing="round-robin", link_timeout="30s"), FOREVER)
     nfs = proxy.mount()

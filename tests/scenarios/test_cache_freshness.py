@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness.caching import FOREVER, nas_calls, epoch, wait_for_clock_tick
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_names_follow_dir_ttl_and_edits_follow_ttl(lab, nas, link, file):
     nas.put("/data/sets/new")
     nas.put("/data/sets/part", b"whole").rename(replaced)
     edited.write_bytes(b"edited")
-    outlast(1)
+    sleep_past(1)
     assert nfs.attrs(handle).size == 3
     assert nfs.lookup(nfs.root, "replaced").attrs.size == 5
     assert nfs.lookup(nfs.root, "gone").status == p.Status.NOENT
@@ -65,7 +65,7 @@ def test_a_file_is_trusted_no_longer_than_ttl_or_its_age(lab, link, file, ttl, a
     file.touch()
     handle = nfs.find("file")
     file.write_bytes(b"edited")
-    outlast(1.5)
+    sleep_past(1.5)
     assert nfs.attrs(handle).size == 6
 
 
@@ -99,7 +99,7 @@ def test_a_second_change_within_one_tick_is_seen(lab, nas, link, file, ttl):
     assert nfs.names(nfs.root) == ["file"]
     assert nfs.lookup(nfs.root, "second").status == p.Status.NOENT
     nas.put("/data/sets/second")
-    outlast(2)
+    sleep_past(2)
     assert nfs.names(nfs.root) == ["file", "second"]
     assert nfs.lookup(nfs.root, "second").status == p.Status.OK
     with nas_calls(link) as calls:

@@ -9,7 +9,7 @@ from harness.caching import ONE_DAY, FOREVER, nas_calls, epoch, no_nas_calls, po
 from harness.client import succeeded
 from harness.conf import export, rule, section
 from harness.nas_quirks import age_files, fail
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -125,7 +125,7 @@ def test_a_directory_in_use_is_checked_before_it_expires(lab, link):
     with nas_calls(link) as calls:
         while time.monotonic() < began + 8.5:
             assert nfs.find("file") == file
-            outlast(0.05)
+            sleep_past(0.05)
     assert calls == ["GETATTR"]
 
 
@@ -179,7 +179,7 @@ def test_one_more_file_costs_no_listing_after_dir_ttl_either(lab, nas, link):
     nfs.names(nfs.root)
     with nas_calls(link) as calls:
         nfs.create("new")
-        outlast(1)
+        sleep_past(1)
         assert nfs.names(nfs.root) == names + ["new"]
     assert "READDIRPLUS" not in calls
 

@@ -9,7 +9,7 @@ from harness.caching import FOREVER, epoch, populate
 from harness.client import succeeded
 from harness.conf import export, section
 from harness.nas_quirks import age_files
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 
 def begin_reading(lab, nas, link, rules):
@@ -36,7 +36,7 @@ def test_an_outdated_listing_gives_no_old_handle(lab, nas, link):
     nfs.create("log")
     nas.path(f"/data/sets/{last}").rename(nas.path("/data/sets/previous"))
     nas.put(f"/data/sets/{last}", b"new checkpoint")
-    outlast(1)
+    sleep_past(1)
     nfs.find("previous")
     new = nfs.find(last)
     (entry,) = (entry for page in pages for entry in page.entries if entry.name == last)

@@ -9,7 +9,7 @@ from harness import rpc
 from harness.blocks import MIB, Dataset
 from harness.client import succeeded
 from harness.conf import export
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 
 def export_stats(proxy):
@@ -50,7 +50,7 @@ def test_a_read_that_waited_for_another_is_no_hit(lab, nas, link, meter):
 
 def test_a_sliced_read_is_one_call_to_the_nas(lab, nas):
     nas.put("/data/file", bytes(MIB))
-    proxy = lab.proxy(export("/data", lab.bundle(4), cache="no", link_timeout="30s"))
+    proxy = lab.proxy(export("/data", lab.link_group(4), cache="no", link_timeout="30s"))
     nfs = proxy.mount()
     nfs.read(nfs.find("file"))
     assert sum(link["bytes_read"] > 0 for link in proxy.links()) > 1
@@ -62,7 +62,7 @@ def test_a_slow_call_shows_in_its_export_and_link(proxy, link, nfs):
     hold = link.replies.hold(p.FSSTAT)
     pending = nfs.start(p.FSSTAT, handle=nfs.root)
     hold.wait(1)
-    outlast(0.11)
+    sleep_past(0.11)
     hold.lift()
     succeeded(pending)
     for times in export_stats(proxy)["latency"]["nas"], proxy.link(link)["latency"]:

@@ -17,7 +17,7 @@ from harness.commands import command
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
 from harness.redis import DATA_KEYS, Redis, private_file, start_hosts, wait_for_redis
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 from harness.xdr import Fields
 
 CHUNK = 159744
@@ -140,7 +140,7 @@ def test_a_new_version_is_not_served_the_old_ones_data(nas, redis, pair):
     nas.put("/data/file", b"old")
     assert read(pair[0], "file") == b"old"
     wait_stored(redis, 1)
-    outlast(0.02)  # a tick of the NAS's clock
+    sleep_past(0.02)  # a tick of the NAS's clock
     nas.put("/data/file", b"new")
     assert read(pair[1], "file") == b"new"
 
@@ -362,7 +362,7 @@ def test_a_worker_asks_redis_for_a_few_blocks_at_a_time(lab, nas, redis, link, m
         wait_until(
             lambda: cluster_stat(proxy, "commands") - before >= 3 * 7, "three blocks' lookups"
         )
-        outlast(0.1)
+        sleep_past(0.1)
         assert cluster_stat(proxy, "commands") - before < 5 * 7
     for offset, pending in zip(offsets, reads):
         assert pending.result().data == content[offset:][:MIB]

@@ -14,9 +14,9 @@ from harness.client import succeeded
 from harness.conf import export
 from harness.nas_quirks import age_files, stop_clock
 from harness.prometheus import ADDRESS, Scrape
-from harness.relay import Bundle
+from harness.relay import RelayGroup
 from harness.rpc import user
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 TICK = 0.011  # seconds; longer than one tick of the file system's clock
 READ_ACCESS = 1
@@ -49,7 +49,7 @@ class Site:
         self.fill_caches()
         for direct in self.direct:
             direct.find(name)
-        outlast(TICK)
+        sleep_past(TICK)
         return self.nfs.find(name)
 
     @property
@@ -125,7 +125,7 @@ def test_create_and_open(site):
 def test_two_creations_are_enough_to_notice(uncached):
     uncached.fill_caches()
     for name in "ab":
-        outlast(TICK)
+        sleep_past(TICK)
         uncached.nfs.create(name)
     assert uncached.status["incoherent"]
 
@@ -286,8 +286,10 @@ def test_each_file_stays_on_one_node_once_it_is_noticed(uncached):
     for number in range(24):
         file = uncached.put(f"file{number}")
         calls = uncached.counts(p.GETATTR)
-        (home,) = {uncached.carrier(p.WRITE, lambda: nfs.write(file, 0, b"x")) for _ in range(3)}
-        assert uncached.carrier(p.GETATTR, lambda: nfs.attrs(file)) is home
+        (home,) = {
+            uncached.link_that_carried(p.WRITE, lambda: nfs.write(file, 0, b"x")) for _ in range(3)
+        }
+        assert uncached.link_that_carried(p.GETATTR, lambda: nfs.attrs(file)) is home
         assert sum(uncached.counts(p.GETATTR)) == sum(calls) + 1
         used.add(home)
     assert len(used) == 2
@@ -337,7 +339,7 @@ def test_sliced_calls(lab, rng):
 
 def test_a_hedge_that_meets_a_stale_node(uncached):
     file = uncached.put("file", b"data")
-    writer = uncached.carrier(p.WRITE, lambda: uncached.nfs.write(file, 4, b"more"))
+    writer = uncached.link_that_carried(p.WRITE, lambda: uncached.nfs.write(file, 4, b"more"))
     writer.replies.delay(0.3, p.READ)
     for _ in range(2):
         assert uncached.nfs.read(file, 4) == b"datamore"
@@ -366,7 +368,7 @@ def test_a_file_whose_node_is_lost_and_comes_back(uncached, noticed):
     if noticed:
         append_and_stat(uncached)
     nfs, file = uncached.nfs, uncached.put("file", b"data")
-    writer = uncached.carrier(p.WRITE, lambda: nfs.write(file, 4, b"more", p.FILE_SYNC))
+    writer = uncached.link_that_carried(p.WRITE, lambda: nfs.write(file, 4, b"more", p.FILE_SYNC))
     uncached.take_down(writer)
     assert nfs.read(file, 4) == b"datamore"
     assert nfs.attrs(file).size == 8
@@ -383,7 +385,7 @@ def test_a_directory_whose_node_is_lost(uncached):
     (uncached.disk / "kept").touch()
     moved = uncached.put("old")
     move = dict(dir=root, name="old", to_dir=root, to_name="kept")
-    writer = uncached.carrier(p.RENAME, lambda: nfs.ok(p.RENAME, **move))
+    writer = uncached.link_that_carried(p.RENAME, lambda: nfs.ok(p.RENAME, **move))
     uncached.take_down(writer)
     assert not exists(nfs, root, "old")
     assert nfs.find("kept") == moved
@@ -391,7 +393,7 @@ def test_a_directory_whose_node_is_lost(uncached):
     assert mtime.seconds * 10**9 + mtime.nanoseconds == uncached.disk.stat().st_mtime_ns
 
     listing = nfs.start(p.READDIR, dir=root, maxcount=4096)
-    outlast(0.2)
+    sleep_past(0.2)
     assert not listing.done
     writer.listen()
     assert {entry.name for entry in succeeded(listing).entries} == {".", "..", "kept"}
@@ -439,7 +441,7 @@ def change_at_random(nfs, seed, steps):
 
 
 def with_clocks_that_stand_still(links):
-    stop_clock(Bundle(links))
+    stop_clock(RelayGroup(links))
 
 
 @pytest.mark.threaded
@@ -532,7 +534,7 @@ def test_other_hosts_and_odd_clocks_raise_no_alarm(lab, quirk):
 def test_a_clock_that_steps_back_raises_no_alarm(lab, lost):
     site = coherent_site(lab)
     file = site.put("file")
-    writer = site.carrier(p.WRITE, lambda: site.nfs.write(file, 0, b"data", p.FILE_SYNC))
+    writer = site.link_that_carried(p.WRITE, lambda: site.nfs.write(file, 0, b"data", p.FILE_SYNC))
     for link in site.links:
         age_files(link, 3600)
     os.truncate(site.disk / "file", 1)

@@ -15,7 +15,7 @@ from harness.caching import FOREVER
 from harness.commands import command
 from harness.conf import export, section
 from harness.terminal import Terminal
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 SETS = "localhost:/data/sets"
 WARM = ("warm", "--metadata-only")
@@ -36,13 +36,13 @@ def as_nobody(proxy, *arguments, groups="--clear-groups"):
     program = shutil.copy(programs.path_of("nfsplus"), proxy.home)
     become = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", groups]
     words = [*become, program, "-c", proxy.conf_file, *arguments]
-    return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE)
+    return subprocess.run(words, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
 
 
 def request(proxy, **fields):
     """Sends a request, and returns the reply as a file. Closing it ends the connection."""
     with socket.socket(socket.AF_UNIX) as control:
-        control.settimeout(PATIENCE)
+        control.settimeout(WAIT_TIMEOUT)
         control.connect(str(proxy.home / "control.sock"))
         control.sendall(json.dumps(fields).encode() + b"\n")
         return control.makefile()
@@ -61,7 +61,7 @@ def metadata_calls(link):
 def test_a_terminal_is_told_how_much_was_warmed(lab, proxy, below, count):
     terminal = Terminal(lab)
     words = [programs.path_of("nfsplus"), "-c", proxy.conf_file, *WARM, SETS + below]
-    subprocess.run(words, stderr=terminal.line, timeout=PATIENCE, check=True)
+    subprocess.run(words, stderr=terminal.line, timeout=WAIT_TIMEOUT, check=True)
     assert f"warmed the metadata of {count} in " in terminal.until("\n")
 
 

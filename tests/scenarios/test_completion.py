@@ -53,7 +53,7 @@ def test_values_and_paths():
 
 
 def test_servers_come_from_the_daemon(lab):
-    links = lab.bundle()
+    links = lab.link_group()
     proxy = lab.proxy(export("/data", links))
     servers = set(map(str, links.links))
     for command in "drain", "resume":

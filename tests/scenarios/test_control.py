@@ -11,7 +11,7 @@ import pytest
 from harness import protocol as p
 from harness.caching import FOREVER
 from harness.conf import export
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 ROOT, ALICE, EVE = 0, 1001, 1002
 MAX_IDLE_CONNECTIONS = 64
@@ -30,7 +30,7 @@ def connect_many(lab, proxy):
         try:
             for control in controls:
                 control.connect(str(proxy.home / "control.sock"))
-                control.settimeout(PATIENCE)
+                control.settimeout(WAIT_TIMEOUT)
         finally:
             os.seteuid(ROOT)
             os.setegid(ROOT)

@@ -8,7 +8,7 @@ from harness import namespaces
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 
 @pytest.fixture
@@ -110,7 +110,7 @@ def test_it_outlasts_another_spelling(lab, a, b, to_name):
     assert run_for_server(proxy, "drain", first).returncode == 0
     proxy.configure(export("/data", second, b))
     assert proxy.run("nfsplus", "reload").returncode == 0
-    outlast(0.6)
+    sleep_past(0.6)
     assert proxy.link(a)["state"] == "drained"
     proxy.restart()
     proxy.wait_for(a, "drained")

@@ -5,14 +5,14 @@ import pytest
 from harness import protocol as p
 from harness.client import Client, succeeded
 from harness.conf import export
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 BLOCK = 1 << 16
 
 
 def cut(link):
     link.cut()
-    return link.restore
+    return link.uncut
 
 
 def silence(link):
@@ -183,7 +183,7 @@ def test_a_nas_that_resumes_keeps_its_calls_while_its_disks_catch_up(lab, link):
     proxy.wait_for(link, "down")
     freeze.lift()
     proxy.wait_for(link, "up")
-    outlast(3)
+    sleep_past(3)
     disks.lift()
     assert succeeded(write).count == 5
     assert link.count(p.WRITE) == 1
@@ -196,7 +196,7 @@ def test_calls_that_a_live_nas_drops_are_sent_again(nas, proxy, link, nfs, conte
     link.calls.drop(p.MKDIR, times=1)
     read = nfs.start(p.READ, handle=file, offset=0, count=BLOCK)
     mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
-    wait_until(lambda: read.done and mkdir.done, "both replies", patience=90)
+    wait_until(lambda: read.done and mkdir.done, "both replies", timeout=90)
     assert succeeded(read).data == content[:BLOCK]
     assert succeeded(mkdir) and nas.path("/data/directory").is_dir()
     assert "left a call unanswered" in proxy.log

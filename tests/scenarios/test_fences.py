@@ -11,7 +11,7 @@ from harness.acls import acl
 from harness.client import succeeded
 from harness.conf import export
 from harness.rules import Rules
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 MUTATIONS = (p.WRITE, p.SETATTR, p.SETACL, p.CREATE, p.MKDIR, p.REMOVE, p.RMDIR, p.RENAME)
 CHECK_TIME = 3  # seconds for which a node must answer before a lost connection's fence ends
@@ -26,7 +26,7 @@ def links(lab, nas):
     nas.put("/data/file", b"........")
     nas.put("/data/draft", b"draft")
     nas.path("/data/empty").mkdir()
-    return lab.bundle()
+    return lab.link_group()
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ class Stall:
         self._first = links.calls.hold(match, times=1)
 
     def begin(self):
-        self.link = self._links.carrier(self._first)
+        self.link = self._links.link_that_carried(self._first)
         (self.call,) = self._first.met
         self.link.calls = Rules()
         self._rest = self.link.go_silent()
@@ -130,7 +130,7 @@ def lose(links, nfs, mutation):
     """Loses a mutation with its connection, waits for the retry, and returns the first link."""
     loss = links.calls.drop(is_mutation, times=1)
     pending = mutation(nfs)
-    link = links.carrier(loss)
+    link = links.link_that_carried(loss)
     link.reset()
     succeeded(pending)
     return link
@@ -188,7 +188,7 @@ def test_no_timer_ends_a_fence(nas, proxy, links, nfs):
     stall = abandon(links, nfs, write)
     pending = rewrite(nfs)
     proxy.wait_for(stall.link, "down")
-    outlast(2 * CHECK_TIME)
+    sleep_past(2 * CHECK_TIME)
     assert not pending.done
     stall.resume()
     succeeded(pending)
@@ -280,7 +280,7 @@ def test_a_node_that_loses_a_creation_gets_neither_its_retry_nor_its_rename(
     lab, nas, creation, turn
 ):
     """The node may be dying, while its other links still look well."""
-    links = lab.bundle(6)
+    links = lab.link_group(6)
     nodes = [links.links[:3], links.links[3:]]
     proxy = lab.proxy(export("/data", *("+".join(map(str, node)) for node in nodes)))
     nfs = proxy.mount()
@@ -300,7 +300,7 @@ def test_a_node_that_loses_a_creation_gets_neither_its_retry_nor_its_rename(
 
 
 def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, nas):
-    links = lab.bundle(3)
+    links = lab.link_group(3)
     proxy = lab.proxy(export("/data", links))
     nfs = proxy.mount()
     creation = abandon(links, nfs, lambda nfs: open_for_writing(nfs, "new"))
@@ -322,7 +322,7 @@ def test_a_held_removal_does_not_hit_what_takes_the_name_later(nas, proxy, links
     stall = abandon(links, nfs, lambda nfs: open_for_writing(nfs, "final"))
     wait_until_held(proxy, nfs.start(p.REMOVE, dir=nfs.root, name="final"))
     pending = rename(proxy.resume(nfs))
-    outlast(0.3)
+    sleep_past(0.3)
     stall.resume()
     succeeded(pending)
     wait_for_no_fence(proxy)
@@ -333,7 +333,7 @@ def test_a_held_truncation_does_not_cut_off_later_writes(nas, proxy, links, nfs)
     stall = abandon(links, nfs, write)
     wait_until_held(proxy, truncate(nfs))
     pending = write(nfs, b"later", 8)
-    outlast(0.3)
+    sleep_past(0.3)
     stall.resume()
     succeeded(pending)
     assert contents(nas)["file"] == bytes(8) + b"later"
@@ -344,7 +344,7 @@ def test_a_fence_holds_for_another_export_of_the_same_files(lab, nas, links):
     stall = abandon(links, proxy.mount(), write)
     proxy.wait_for(stall.link, "down", export="/other")
     pending = rewrite(proxy.mount("/other"))
-    outlast(0.3)
+    sleep_past(0.3)
     stall.resume()
     succeeded(pending)
     wait_until(lambda: proxy.status()["exports"][0]["fences"] == 0, "the fence to end")
@@ -355,7 +355,7 @@ def test_a_node_is_asked_over_its_other_link_when_a_cable_is_cut(lab, links):
     nfs = lab.proxy(export("/data", "+".join(map(str, links.links)))).mount()
     loss = links.replies.drop(p.WRITE, times=1)
     pending = write(nfs)
-    link = links.carrier(loss)
+    link = links.link_that_carried(loss)
     wait_until(lambda: network.bytes_queued_for(link.address) == 0, "TCP to acknowledge the WRITE")
     link.cut()
     succeeded(pending)
@@ -378,7 +378,7 @@ def test_a_call_whose_retry_fails_does_not_succeed_later(nas, proxy, links, nfs)
 def test_a_mutation_whose_effect_shows_leaves_no_fence(proxy, links, nfs):
     loss = links.replies.drop(p.RENAME, times=1)
     pending = rename(nfs)
-    links.carrier(loss).refuse()
+    links.link_that_carried(loss).refuse()
     succeeded(pending)
     assert export_status(proxy)["fences"] == 0
 
@@ -427,7 +427,7 @@ def test_after_a_lost_connection_the_node_must_answer_for_the_file(nas, proxy, l
     link = lose(links, nfs, write)
     pending = rewrite(nfs)
     busy_disks.wait()
-    outlast(CHECK_TIME + 1)
+    sleep_past(CHECK_TIME + 1)
     assert export_status(proxy)["held"][0]["waits_for"] == "node"
     caught_up = time.monotonic()
     busy_disks.lift()
@@ -538,7 +538,7 @@ def test_bytes_queued_on_a_dead_link_never_arrive(lab, nas, end):
         "the connection to be reset",
     )
     assert network.bytes_queued_for(a.address) < 1000
-    a.mend()
+    a.uncut()
     succeeded(pending)
     assert [call.args.data for call in a.seen(p.WRITE)] in ([b"one"], [b"one", b"new"])
     assert nfs.read(file) == b"new".ljust(4096)
@@ -562,7 +562,7 @@ def test_a_creation_does_not_keep_a_removal_queued_on_a_dead_link(lab, nas):
     b.listen()
     proxy.wait_for(a, "down")
     wait_until(lambda: network.bytes_queued_for(a.address) < 1000, "the connection to be reset")
-    a.mend()
+    a.uncut()
     succeeded(calls[0])
     succeeded(calls[2])
     # The only REMOVE is the retry, which follows a LOOKUP and may take either link.

@@ -67,7 +67,7 @@ def links(lab, nas):
     nas.path("/data/set/link").symlink_to("small")
     direct = lab.direct()
     handles = [direct.root, *map(direct.find, [*DIRECTORIES, *FILES, "set/link"])]
-    bundle = lab.bundle(3)
+    bundle = lab.link_group(3)
     fix_identities(bundle, [(handle, direct.attrs(handle).fileid) for handle in handles])
     HOME.mkdir()
     lab.callback(shutil.rmtree, HOME)

@@ -64,7 +64,7 @@ def test_a_cut_link_gives_no_sign(lab, mount, address):
     link.cut()
     with pytest.raises(TimeoutError):
         socket.create_connection((address, NFS_PORT), timeout=0.1)
-    link.mend()
+    link.uncut()
     assert mount(link).root
 
 

@@ -10,7 +10,7 @@ from harness.client import NfsError
 from harness.conf import export
 from harness.nas_quirks import age_files, fail
 from harness.protocol import Status
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 LINK_TIMEOUT = 0.3
 
@@ -68,7 +68,7 @@ def assert_waits_for(proxy, nfs, link, wrong_nas):
     """Asserts that calls avoid `wrong_nas`, and complete once `link` is back."""
     proxy.wait_for(wrong_nas, "rejected")
     lookup = nfs.start(p.LOOKUP, dir=nfs.root, name="file")
-    outlast(2 * LINK_TIMEOUT + 0.3)
+    sleep_past(2 * LINK_TIMEOUT + 0.3)
     assert not lookup.done
     link.listen()
     assert lookup.result().status == Status.OK
@@ -207,7 +207,7 @@ def test_an_address_that_never_showed_the_identity_cannot_change_it_alone(lab, o
     for _ in range(2):
         proxy.restart(data_export(wrong_nas))
         proxy.wait_for(wrong_nas, "rejected", "another NAS")
-        outlast(LINK_TIMEOUT)
+        sleep_past(LINK_TIMEOUT)
         with pytest.raises(NfsError, match="ACCES"):
             proxy.mount()
 

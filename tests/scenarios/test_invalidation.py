@@ -14,7 +14,7 @@ from harness.conf import export, rule, section
 from harness.nas_quirks import age_files, answer_with, stop_clock
 from harness.invalidation import STREAM, Peer
 from harness.redis import Redis
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 SETS = "localhost:/data/sets"
 
@@ -207,7 +207,7 @@ def test_refresh_says_what_it_cannot_do(lab, nas, redis):
     node = Peer(lab, redis, export("/home", lab.link(), path="/data/sets"))
     program = shutil.copy(programs.path_of("nfsplus"), node.daemon.home)
     words = [program, "-c", node.daemon.conf_file, "refresh", "--cluster", SETS]
-    done = subprocess.run(words, user=65534, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(words, user=65534, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
     assert done.returncode == 1 and "only root" in done.stderr
 
     done = node.daemon.run("nfsplus", "refresh", "--cluster", "localhost:/home")

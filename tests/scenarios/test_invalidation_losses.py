@@ -7,7 +7,7 @@ import pytest
 from harness.caching import epoch, no_nas_calls, populate
 from harness.invalidation import STREAM, RECHECK_KEY, Peer
 from harness.redis import Redis
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 FIXTURES = Path(__file__).parent / "format-1"
 
@@ -63,7 +63,7 @@ def test_a_clean_restart_catches_up_and_keeps_the_rest(nas, redis, writer, reade
     writer.append("file")
     wait_until_published(writer)
     with redis.nodes[0].stopped():
-        outlast(0.5)
+        sleep_past(0.5)
         reader.start()
         assert reader.size("file") == 1
     reader.wait_for("following")

@@ -10,7 +10,7 @@ from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
 from harness.flapping import flap_until_held_down
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 BLOCK = 1 << 16
 
@@ -43,7 +43,7 @@ def test_reads_leave_a_cut_link_long_before_its_timeout(lab, content):
     a.cut()
     assert data_of(start_reads(nfs, file, 32)) == {content}
     proxy.wait_for(a, "suspect", reason="TCP gets no acknowledgement")
-    a.mend()
+    a.uncut()
     proxy.wait_for(a, "up")
 
 
@@ -65,7 +65,7 @@ def test_a_broken_connection_makes_a_link_suspect(lab):
 
 
 def test_a_late_read_is_hedged_and_a_late_write_is_not(lab, content):
-    links = lab.bundle()
+    links = lab.link_group()
     _, nfs, file = start_proxy(lab, links, link_timeout="1h")
     late_write = links.replies.hold(p.WRITE)
     write = nfs.start_write(file, 0, content)
@@ -80,27 +80,27 @@ def test_a_late_read_is_hedged_and_a_late_write_is_not(lab, content):
 
 
 def test_hedges_keep_to_their_budget(lab, content):
-    links = lab.bundle()
+    links = lab.link_group()
     _, nfs, file = start_proxy(lab, links, link_timeout="1h")
     for _ in range(60):
         data_of(start_reads(nfs, file, 1))
     slow = links.replies.hold(p.READ)
     reads = start_reads(nfs, file, 40)
     wait_until(lambda: links.count(p.READ) > 100, "a hedge")
-    outlast(1)
+    sleep_past(1)
     slow.lift()
     assert data_of(reads) == {content}
     assert links.count(p.READ) <= 100 * 1.05 + 1
 
 
 def test_a_slow_commit_fails_nothing_over(lab, content):
-    links = lab.bundle()
+    links = lab.link_group()
     proxy, nfs, file = start_proxy(lab, links, link_timeout="2s")
     verifier = nfs.write(file, 0, content).verifier
     slow = links.replies.hold(p.COMMIT)
     commit = nfs.start(p.COMMIT, handle=file)
     slow.wait()
-    outlast(5)
+    sleep_past(5)
     slow.lift()
     assert succeeded(commit).verifier == verifier
     assert links.count(p.COMMIT) == 1
@@ -108,13 +108,13 @@ def test_a_slow_commit_fails_nothing_over(lab, content):
 
 
 def test_a_nas_that_stalls_on_all_links_gets_no_call_twice(lab):
-    links = lab.bundle()
+    links = lab.link_group()
     proxy, nfs, file = start_proxy(lab, links, link_timeout="2s")
     stall = links.replies.hold()
     writes = [nfs.start_write(file, offset, b"x") for offset in range(16)]
     for link in links.links:
         proxy.wait_for(link, "down", reason="no reply")
-    outlast(2)
+    sleep_past(2)
     stall.lift()
     assert {write.outcome() for write in writes} == {"OK"}
     assert links.count(p.WRITE) == 16
@@ -185,7 +185,7 @@ def test_a_hold_ends_when_the_other_link_dies(lab, content):
     flap_until_held_down(proxy, a, at_least=16)
     b.refuse()
     assert data_of(start_reads(nfs, file, 4)) == {content}
-    wait_until(lambda: proxy.link(a)["state"] == "up", "the hold to end early", patience=12)
+    wait_until(lambda: proxy.link(a)["state"] == "up", "the hold to end early", timeout=12)
 
 
 @pytest.mark.parametrize("hung", [p.MNT, p.GETPORT], ids=["mountd", "rpcbind"])

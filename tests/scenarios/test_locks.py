@@ -19,7 +19,7 @@ from harness.nas_quirks import age_files, stop_clock
 from harness.flapping import flap_until_held_down
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Lockd, Owner
 from harness.resources import descriptor_limit
-from harness.wait import PATIENCE, outlast, wait_until
+from harness.wait import WAIT_TIMEOUT, sleep_past, wait_until
 
 
 class Hosts:
@@ -100,7 +100,7 @@ def test_locks_work_while_descriptors_have_run_out(hosts):
     assert here.finds_free()
     with descriptor_limit(hosts.proxy, 0):
         assert here.lock() == "GRANTED"
-        outlast(1.2)  # until the daemon has polled rpcbind again
+        sleep_past(1.2)  # until the daemon has polled rpcbind again
         assert not there.finds_free()
         assert here.unlock() == "GRANTED"
         assert there.finds_free()
@@ -122,7 +122,7 @@ def test_a_lock_stays_while_an_abandoned_write_may_still_land(not_started, relea
         pending = here.start(p.NLM_UNLOCK)
     else:
         pending = here.start(p.NLM_LOCK, exclusive=False, block=False, state=3)
-    outlast(0.5)
+    sleep_past(0.5)
     assert there.lock(shared=True) == "DENIED"
     assert [held["call"] for held in hosts.proxy.status()["exports"][0]["held"]] == ["NLM UNLOCK"]
     stall.lift()
@@ -428,7 +428,7 @@ def test_a_dropped_lock_that_another_host_has_taken_is_reported_once(hosts, nas)
     hosts.proxy.wait_for_log("LOCK LOST: .* goes on without it")
     tests = hosts.a.count(p.NLM_TEST)
     wait_until(lambda: hosts.a.count(p.NLM_TEST) > tests, "the next audit")
-    outlast(0.1)
+    sleep_past(0.1)
     assert hosts.stats()["lost"] == 1
 
 
@@ -472,7 +472,7 @@ def test_new_locks_take_another_link_to_the_node_and_an_unlock_is_sent_later(not
     assert first.unlock() == "GRANTED"
     wait_until(lambda: hosts.warns("released only over it"), "the warning")
     assert hosts.stats()["owed"] in (1, 2)  # the second LOCK may have gone into the cut
-    hosts.a.mend()
+    hosts.a.uncut()
     wait_until(there.finds_free, "the release")
 
 
@@ -494,7 +494,7 @@ def test_locks_stay_on_one_node_while_any_is_held(hosts, nas):
     hosts.a.refuse()
     hosts.proxy.wait_for(hosts.a, "down")
     assert second.lock(wait=True) == "BLOCKED"
-    outlast(0.3)
+    sleep_past(0.3)
     assert hosts.b.count(p.NLM_LOCK) == 0
     first.unlock()
     wait_until(lambda: hosts.lockd.has_granted(second), "the callback")
@@ -551,7 +551,7 @@ def test_another_mounts_callback_reaches_lockd_from_the_nass_address(hosts):
     with contextlib.closing(Connection(sock)) as connection:
         pending = Owner(connection, b"another mount's").start(p.NLM_GRANTED_MSG)
         pending.result()
-    hosts.lockd.datagrams.settimeout(PATIENCE)
+    hosts.lockd.datagrams.settimeout(WAIT_TIMEOUT)
     data, (sender, _) = hosts.lockd.datagrams.recvfrom(4096)
     assert (data, sender) == (pending.call.pack(), "127.0.0.77")
 

@@ -17,7 +17,7 @@ from harness.conf import export, section
 from harness.prometheus import ADDRESS, Scrape, get
 from harness.redis import Redis, wait_for_redis
 from harness.service import Service
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 TOP = Path(__file__).parents[2]
 MONITORING = TOP / "scripts/monitoring"
@@ -32,7 +32,7 @@ def tools():
 
 def promtool(*arguments, text=None):
     command = ["promtool", *arguments]
-    done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -9,7 +9,7 @@ import pytest
 from harness.conf import export
 from harness.prometheus import ADDRESS, PORT, Scrape, get
 from harness.resources import one_worker_frozen
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 OK = (200, "ok\n")
 
@@ -20,7 +20,7 @@ def proxy(lab, link):
 
 
 def connect(lab):
-    return lab.enter_context(socket.create_connection(("127.0.0.1", PORT), PATIENCE))
+    return lab.enter_context(socket.create_connection(("127.0.0.1", PORT), WAIT_TIMEOUT))
 
 
 def rest_of(client):

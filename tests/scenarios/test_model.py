@@ -13,7 +13,7 @@ from harness.blocks import MIB, cache, restart_and_mount, stats, wait_loaded
 from harness.caching import TTLS_FOREVER, populate
 from harness.conf import export, rule, section
 from harness.nas_quirks import age_files, stop_clock
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 from model.calls import make_tree
 from model.data import DataRun, make_files
 from model.run import Run, shuffle_traffic
@@ -72,7 +72,7 @@ def restart(proxy):
 @pytest.mark.parametrize("name", SETTINGS)
 def test_the_answers_are_those_of_the_nas(lab, nas, name):
     setting, seed = SETTINGS[name], SEED * 100 + list(SETTINGS).index(name)
-    top, links = nas.path(f"{setting.export}/top"), lab.bundle(3)
+    top, links = nas.path(f"{setting.export}/top"), lab.link_group(3)
     make_tree(top, random.Random(seed))
     conf = [export(setting.export, links, routing="round-robin", link_timeout="30s")]
     conf += [rule(f"{setting.export}/top{path}", **keys) for path, keys in setting.rules.items()]
@@ -110,7 +110,7 @@ def test_the_answers_are_those_of_the_nas(lab, nas, name):
 @pytest.mark.threaded
 @pytest.mark.parametrize("name", ["ttl 0", "forever", "frozen times"])
 def test_the_data_is_that_of_the_nas(lab, nas, name):
-    top, links, seed = nas.path("/data/top"), lab.bundle(3), SEED * 100 + len(name)
+    top, links, seed = nas.path("/data/top"), lab.link_group(3), SEED * 100 + len(name)
     make_files(top, random.Random(seed))
     if name == "frozen times":
         stop_clock(links.links[0])
@@ -127,7 +127,7 @@ def test_the_data_is_that_of_the_nas(lab, nas, name):
     try:
         if name == "frozen times":  # files then become cacheable only by waiting
             run.check_all()
-            outlast(2.1)
+            sleep_past(2.1)
         for restarts in range(2):
             if restarts > 0:
                 if name == "ttl 0":

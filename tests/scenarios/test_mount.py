@@ -11,13 +11,13 @@ from harness.client import NfsError, mount
 from harness.conf import export
 from harness.nas_quirks import mount_only
 from harness.protocol import Status
-from harness.wait import PATIENCE
+from harness.wait import WAIT_TIMEOUT
 
 FIXED_PORTS = {"port": p.NFS_PORT, "mount_port": p.MOUNT_PORT}
 
 
 def output_of(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
     assert done.returncode == 0, done.stderr
     return done.stdout
 

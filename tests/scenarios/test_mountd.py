@@ -12,7 +12,7 @@ from harness.commands import command_ok
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, fail, mount_only
 from harness.protocol import Status
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 
 def mnt_of(path):
@@ -225,7 +225,7 @@ def test_a_mount_waits_for_mountd_while_other_calls_go_on(lab, nas, link):
     slow = link.calls.hold(p.MNT)
     mounting = proxy.connect().start(p.MNT, path="/data/directory")
     slow.wait()
-    outlast(0.5)
+    sleep_past(0.5)
     directory = nfs.find("directory")
     slow.lift()
     assert succeeded(mounting).handle == directory
@@ -284,7 +284,7 @@ def test_in_an_outage_only_what_is_cached_for_ever_is_mounted_again(lab, nas, li
     paths = ["/data", "/data/live", "/data/sets/new", "/data/sets/refused"]
     waiting = [connection.start(p.MNT, path=path) for path in paths]
     assert proxy.mount("/data/sets/old").root == roots["sets/old"]
-    outlast(0.2)
+    sleep_past(0.2)
     assert not any(mounting.done for mounting in waiting)
     link.listen()
     assert all(succeeded(mounting).handle for mounting in waiting)

@@ -9,7 +9,7 @@ from harness.blocks import MIB, Dataset, Meter
 from harness.caching import nas_calls, wait_until_cacheable
 from harness.conf import export, rule
 from harness.nas_quirks import Clock, stop_ctimes
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 HOUR = 3600
 OFFSETS = pytest.mark.parametrize("ahead", [-HOUR, 0, HOUR], ids=["behind", "right", "ahead"])
@@ -21,7 +21,7 @@ def second_write_is_seen(nas, nfs, clock, pause=0.0):
     path = nas.put("/data/busy/file", b"first")
     file = nfs.find("busy/file")
     nfs.read(file)
-    outlast(pause)
+    sleep_past(pause)
     nfs.read(file)
     with path.open("r+b") as other_host:
         other_host.write(b"again")
@@ -80,7 +80,7 @@ def test_a_clock_that_steps_back_makes_nothing_cacheable(lab, nas, link):
 def test_a_dataset_that_was_just_copied_is_fetched_once(lab, nas, link, ahead):
     Clock(link, ahead)
     dataset, meter = Dataset(nas, "sets/a", 40), Meter(link)
-    outlast(1.2)
+    sleep_past(1.2)
     nfs = lab.proxy(export("/data", link)).mount()
     for _ in range(3):
         dataset.read(nfs)
@@ -109,7 +109,7 @@ def test_with_no_evidence_only_what_is_read_within_the_margin_is_fetched_again(
     dataset, meter = Dataset(nas, "sets/a", 40), Meter(link)
     nfs = lab.proxy(export("/data", link)).mount()
     dataset.read(nfs, list(dataset.files)[-4:])
-    outlast(1.2 + tick * 2)  # a tick may have begun among the files
+    sleep_past(1.2 + tick * 2)  # a tick may have begun among the files
     for _ in range(3):
         dataset.read(nfs)
     assert meter.total <= dataset.bytes * 1.1
@@ -119,7 +119,7 @@ def test_a_checkpoint_that_we_wrote_is_fetched_once(link, nfs, rng):
     content, meter, file = rng.randbytes(6 * MIB), Meter(link), nfs.create("checkpoint")
     for offset in range(0, len(content), MIB):
         nfs.write(file, offset, content[offset:][:MIB], p.FILE_SYNC)
-    outlast(1.1)
+    sleep_past(1.1)
     assert all(nfs.read(file) == content for _ in range(3))
     assert meter.total == len(content)
 

@@ -7,7 +7,7 @@ from harness import protocol as p
 from harness.caching import populate
 from harness.client import succeeded
 from harness.conf import export, rule
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 BLOCK = 1 << 16
 
@@ -132,13 +132,13 @@ def test_affinity_leaves_a_node_that_is_full(lab):
 @pytest.mark.parametrize("width", [1, 2])
 def test_a_hedge_stays_with_an_owner_that_is_well(lab, nas, width):
     nas.put("/data/file", b"content")
-    nodes = [lab.bundle(width), lab.bundle(width)]
+    nodes = [lab.link_group(width), lab.link_group(width)]
     nfs = start_with_affinity(lab, *("+".join(map(str, node.links)) for node in nodes)).mount()
     file = nfs.find("file")
     holds = [node.replies.hold(p.READ) for node in nodes]
     read = nfs.start(p.READ, handle=file, count=100)
     wait_until(lambda: sum(node.count(p.READ) for node in nodes) >= width, "the READ")
-    outlast(0.5)
+    sleep_past(0.5)
     assert sorted(node.count(p.READ) for node in nodes) == [0, width]
     for hold in holds:
         hold.lift()

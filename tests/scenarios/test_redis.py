@@ -18,7 +18,7 @@ from harness.blocks import MIB, Dataset
 from harness.conf import export, section
 from harness.prometheus import ADDRESS, Scrape, get
 from harness.redis import DATA_KEYS, SLOTS, Redis, private_file, wait_for_redis
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 MANUAL = Path(__file__).parents[2] / "doc/redis.md"
 LOCAL_CERT_NAMES = "IP:127.0.0.1"
@@ -122,7 +122,9 @@ def test_a_healthy_redis_shows_in_status_metrics_watch_and_doctor(lab, start_hos
     assert scrape.value("nfsplus_cluster_hits_total") == cluster["hits"]
     assert "cluster  up: 1 of 1 node up" in host.daemon.run("nfsplus-status").stdout
     watch = [programs.path_of("nfsplus-status"), "-c", host.daemon.conf_file, "--watch"]
-    with subprocess.Popen(["timeout", str(PATIENCE), *watch], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        ["timeout", str(WAIT_TIMEOUT), *watch], stdout=subprocess.PIPE
+    ) as process:
         line = next((line for line in process.stdout if line.startswith(b"cluster")), b"")
         process.terminate()
     assert re.search(rb"ok, .* of 64M", line)

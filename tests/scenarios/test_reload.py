@@ -16,7 +16,7 @@ from harness.blocks import KIB, MIB, Dataset, cache, stats, wait_loaded, wait_wr
 from harness.conf import export, rule, section
 from harness.prometheus import ADDRESS, get
 from harness.protocol import Status
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 SETS = "localhost:/data/sets"
 
@@ -105,7 +105,7 @@ def test_the_old_server_serves_until_a_new_one_is_up(lab, link, proxy, nfs):
     proxy.wait_for(new, "down")
     link.refuse()
     proxy.wait_for(link, "down")
-    outlast(0.5)
+    sleep_past(0.5)
     link.listen()
     nfs.create("file")
     new.listen()
@@ -119,8 +119,8 @@ def test_a_link_that_is_connecting_to_mountd(lab, link, proxy):
     ports = dict(port=p.NFS_PORT, mount_port=p.MOUNT_PORT)
     for _ in range(2):
         reload(proxy, export("/data", link), export("/more", new, link_timeout="1m", **ports))
-        outlast(0.2)
-    new.mend()
+        sleep_past(0.2)
+    new.uncut()
     proxy.wait_for(new, "up")
 
 
@@ -169,7 +169,7 @@ def test_a_warm_up_outlasts_its_export(lab, nas, meter, link):
         link.refuse()
         held.lift()
         reload(proxy, more)
-        outlast(2.5)
+        sleep_past(2.5)
         link.listen()
         assert warming.result().returncode in (0, 1)
 

@@ -9,9 +9,10 @@ from harness import protocol as p
 from harness.blocks import MIB, Dataset, cache, disk_stats, wait_loaded
 from harness.caching import FOREVER
 from harness.conf import export, rule
-from harness.resources import UNPRIVILEGED, cpu_seconds, descriptor_limit, lowest_free_descriptor
+from harness.process import cpu_seconds
+from harness.resources import UNPRIVILEGED, descriptor_limit, lowest_free_descriptor
 from harness.resources import no_more_threads
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 SETS = "localhost:/data/sets"
 ONLY_DISK = rule("/data/sets", tier="disk", ttl="forever", dir_ttl="forever")
@@ -75,10 +76,10 @@ def test_a_disk_read_that_gets_no_descriptor_is_a_miss(lab, nas, link, disk, dat
     with descriptor_limit(daemon, 0):
         assert dataset.hit_rate(nfs, meter) < 1
         unseen.read(nfs)
-        before = cpu_seconds(daemon)
+        before = cpu_seconds(daemon.pid)
         daemon.connect()
-        outlast(0.5)
-        assert cpu_seconds(daemon) - before < 0.2
+        sleep_past(0.5)
+        assert cpu_seconds(daemon.pid) - before < 0.2
     assert dataset.hit_rate(nfs, meter) == 1
     assert (disk_stats(daemon, disk)["state"], disk_stats(daemon, disk)["errors"]) == ("up", 0)
 
@@ -91,7 +92,7 @@ def test_a_worker_without_a_connection_waits_and_holds_no_other_up(lab, link):
     second.call(p.NULL)
     with descriptor_limit(daemon, 0):
         waiting = second.start(p.GETATTR, handle=second.root)
-        outlast(0.3)
+        sleep_past(0.3)
         first.create("made")
         assert not waiting.done
     assert waiting.result().status == p.Status.OK
@@ -141,7 +142,7 @@ def test_a_stop_without_descriptors_is_clean_and_commits(lab, nas, link, disk, d
 
 @pytest.mark.threaded
 def test_readers_and_writers_outlast_a_limit_that_comes_and_goes(lab, nas, disk, rng):
-    links = lab.bundle()
+    links = lab.link_group()
     dataset = Dataset(nas, "sets/a", 16)
     daemon = lab.proxy(export("/data", links), FOREVER, cache(disk, block_memory="1M"), threads=2)
     done = threading.Event()
@@ -159,9 +160,9 @@ def test_readers_and_writers_outlast_a_limit_that_comes_and_goes(lab, nas, disk,
         try:
             for _ in range(12):
                 with descriptor_limit(daemon, rng.randrange(lowest_free_descriptor(daemon) + 2)):
-                    outlast(0.05)
+                    sleep_past(0.05)
                     rng.choice(links.links).reset()
-                    outlast(0.05)
+                    sleep_past(0.05)
         finally:
             done.set()
         for job in jobs:

@@ -76,7 +76,7 @@ def start_and_lose(links, nfs, mutation, lost):
     """Returns the call, and the link on which it or its reply was lost."""
     procedure, arguments = MUTATIONS[mutation]
     loss = getattr(links, lost).drop(procedure, times=1)
-    return nfs.start(procedure, **arguments(nfs)), links.carrier(loss)
+    return nfs.start(procedure, **arguments(nfs)), links.link_that_carried(loss)
 
 
 def assert_done(nfs, data, mutation, pending):
@@ -206,7 +206,7 @@ def test_a_file_that_is_made_read_only_is_opened_though_the_reply_is_lost(links,
     loss = links.replies.drop(p.CREATE, times=1)
     how = {"mode": p.UNCHECKED, "attrs": {"mode": 0o444, "size": 0}}
     pending = nfs.acting_as(rpc.user(1001, 1001)).start(p.CREATE, **new(nfs, how=how))
-    links.carrier(loss).reset()
+    links.link_that_carried(loss).reset()
     assert succeeded(pending).handle == nfs.find("new")
 
 
@@ -214,7 +214,7 @@ def test_the_retry_is_lost_too(links, nfs, data):
     pending, link = start_and_lose(links, nfs, "mkdir", "replies")
     loss = links.replies.drop(p.MKDIR, times=1)
     link.reset()
-    links.carrier(loss).reset()
+    links.link_that_carried(loss).reset()
     assert_done(nfs, data, "mkdir", pending)
 
 
@@ -268,11 +268,11 @@ def test_a_resent_rename_is_not_refused_behind_stuck_writes(lab, nas, link):
 @pytest.mark.parametrize("failures, status", [(2, p.Status.OK), (None, p.Status.IO)])
 def test_a_remove_is_not_sent_again_while_lookups_fail(lab, nas, failures, status):
     nas.put("/data/file", b"ours")
-    links = lab.bundle()
+    links = lab.link_group()
     nfs = lab.proxy(export("/data", links, write_fence="100ms")).mount()
     lost = links.replies.drop(p.REMOVE, times=1)
     remove = nfs.start(p.REMOVE, dir=nfs.root, name="file")
-    carrier = links.carrier(lost)
+    carrier = links.link_that_carried(lost)
     nas.put("/data/file", b"theirs")
     nas_quirks.fail(links, p.LOOKUP, p.Status.IO, times=failures)
     carrier.refuse()

@@ -8,7 +8,7 @@ from harness import nas_quirks
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.relay import Bundle
+from harness.relay import RelayGroup
 from harness.wait import wait_until
 
 SIZE = 1 << 20
@@ -20,7 +20,7 @@ each_place = pytest.mark.parametrize("offset", PLACES.values(), ids=PLACES)
 
 @pytest.fixture
 def links(lab):
-    return lab.bundle(4)
+    return lab.link_group(4)
 
 
 def start_proxy(lab, *servers, **settings):
@@ -236,7 +236,7 @@ def test_a_link_fails_under_a_slice(links, nfs, stored, data, procedure):
         call = nfs.start(p.READ, handle=file, count=SIZE)
     else:
         call = nfs.start_write(file, 0, data[::-1])
-    links.carrier(loss).refuse()
+    links.link_that_carried(loss).refuse()
     result = succeeded(call)
     assert result.count == SIZE
     assert stored.read_bytes() == (result.data if procedure == p.READ else data[::-1])
@@ -297,7 +297,7 @@ def test_a_write_is_as_stable_as_its_least_stable_slice(links, nfs, data, offset
 
 
 def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
-    links = Bundle([lab.link(), lab.link(lab.second_node)])
+    links = RelayGroup([lab.link(), lab.link(lab.second_node)])
     nfs = start_proxy(lab, links).mount()
     file = allocate(nfs)
     assert nfs.write(file, 0, data).verifier == nfs.commit(file)
@@ -308,7 +308,7 @@ def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
 @pytest.mark.parametrize("held", [0, SIZE // 2])
 def test_a_node_restarts_between_slices(lab, data, held):
     """The later slice reveals the loss of the earlier, which alone is written again."""
-    links = lab.bundle(2)
+    links = lab.link_group(2)
     proxy = start_proxy(lab, "+".join(map(str, links.links)))
     nfs = proxy.mount()
     file = allocate(nfs)

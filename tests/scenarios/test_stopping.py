@@ -25,7 +25,7 @@ def test_calls_in_flight_are_answered(proxy, links, nfs):
 def test_a_call_in_flight_still_fails_over(proxy, links, nfs):
     loss = links.replies.drop(p.MKDIR, times=1)
     mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
-    link = links.carrier(loss)
+    link = links.link_that_carried(loss)
     with proxy.stopping():
         link.refuse()
     assert mkdir.outcome() == "OK"

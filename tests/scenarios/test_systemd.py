@@ -7,7 +7,7 @@ import pytest
 
 from harness.conf import export
 from harness.resources import descriptor_limit, one_worker_frozen
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 
 class Systemd:
@@ -18,7 +18,7 @@ class Systemd:
     def start(self, *environment):
         self.daemon.start(["env", f"NOTIFY_SOCKET={self.listener.getsockname()}", *environment])
 
-    def receive(self, timeout=PATIENCE):
+    def receive(self, timeout=WAIT_TIMEOUT):
         self.listener.settimeout(timeout)
         with contextlib.suppress(TimeoutError):
             return self.listener.recv(4096).decode()

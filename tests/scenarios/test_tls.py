@@ -17,7 +17,7 @@ from harness.blocks import MIB
 from harness.client import NfsError, succeeded
 from harness.conf import export
 from harness.gate import server_context
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 RPC_TLS_SERVER = "1.3.6.1.5.5.7.3.34"
 
@@ -86,7 +86,7 @@ def test_bytes_and_credentials_pass_under_tls(lab, nas, ca, link, rng):
     assert proxy.link(link)["errors"] == 0
     wait_until(lambda: link.count(p.NULL), "a probe")
     proxy.stop()
-    wait_until(lambda: link.closures == len(link.clients), "a closure alert on each connection")
+    wait_until(lambda: link.tls_closures == len(link.clients), "a closure alert on each connection")
 
 
 def test_acls_of_the_greatest_size_pass_under_tls(lab, ca, link):
@@ -188,7 +188,7 @@ def test_a_nas_without_tls_gets_nothing_but_starttls(lab, ca, link):
     ids=["fragments", "token", "spurious", "xid", "no-rpc", "starting"],
 )
 def test_only_the_token_starts_a_handshake(lab, ca, link, change, state, reason):
-    link.before_consent = lambda sock, reply: change(reply)
+    link.edit_starttls_reply = lambda sock, reply: change(reply)
     proxy = started(lab, conf(ca, *enable_tls(ca, link)))
     proxy.wait_for(link, state, reason)
     assert bool(link.clients) == (state == "up")
@@ -209,10 +209,10 @@ def fall_silent(sock, reply):
 
 @pytest.mark.parametrize("fault", [break_off, fall_silent])
 def test_a_handshake_that_the_network_ends_is_no_refusal(lab, ca, link, fault):
-    original, link.before_consent = link.before_consent, fault
+    original, link.edit_starttls_reply = link.edit_starttls_reply, fault
     proxy = started(lab, conf(ca, *enable_tls(ca, link), link_timeout="300ms"))
     proxy.wait_for(link, "down", "in the TLS handshake")
-    link.before_consent = original
+    link.edit_starttls_reply = original
     proxy.wait_for(link, "up")
     assert "rejected" not in proxy.log
 
@@ -222,7 +222,7 @@ def test_a_call_behind_a_stalled_handshake_was_never_sent(lab, ca):
     settings = {"routing": "round-robin", "link_timeout": "500ms", "write_fence": "1h"}
     nfs = lab.proxy(conf(ca, a, b, **settings)).mount()
     file = nfs.create("file")
-    a.before_consent = fall_silent
+    a.edit_starttls_reply = fall_silent
     for write in [nfs.start_write(file, 0, bytes(20000)) for _ in range(4)]:
         succeeded(write)
     assert (a.count(p.WRITE), b.count(p.WRITE)) == (0, 4)
@@ -269,7 +269,7 @@ def test_reload_reads_the_certificates_again(lab, ca, other_ca, link, tmp_path):
     earlier = len(proxy.log)
     install(ca.issue("DNS:second.test"))
     assert reload(proxy).returncode == 0
-    wait_until(lambda: link.closures == old, "the old connections to close")
+    wait_until(lambda: link.tls_closures == old, "the old connections to close")
     nfs.write(file, 0, bytes(20000))
     assert client_names() == {"second.test"}
     assert f"{link} is" not in proxy.log[earlier:]
@@ -277,7 +277,7 @@ def test_reload_reads_the_certificates_again(lab, ca, other_ca, link, tmp_path):
     shutil.copy(other_ca.cert, trusted)
     assert reload(proxy).returncode == 0
     proxy.wait_for(link, "rejected", "not in tls_ca")
-    wait_until(lambda: link.closures == old + len(link.clients), "all connections to close")
+    wait_until(lambda: link.tls_closures == old + len(link.clients), "all connections to close")
 
 
 @pytest.mark.threaded
@@ -327,7 +327,7 @@ def test_reads_and_writes_move_off_a_dying_link(lab, nas, ca, rng, fault):
     assert [succeeded(write).count for write in writes] == [size] * 8
     assert nas.path("/data/new").read_bytes() == content
     proxy.wait_for(a, "down")
-    a.mend() if fault == "cut" else a.listen()
+    a.uncut() if fault == "cut" else a.listen()
     proxy.wait_for(a, "up")
 
 
@@ -379,7 +379,7 @@ def test_the_doctor_sends_no_call_in_plain_text(lab, ca):
 
     received = bytearray()
     with socket.create_server(("127.0.0.11", p.NFS_PORT)) as listener:
-        listener.settimeout(PATIENCE)
+        listener.settimeout(WAIT_TIMEOUT)
         thread = threading.Thread(target=take)
         thread.start()
         report = lab.daemon(conf(ca, "127.0.0.11")).run("nfsplus", "doctor", "--json").stdout

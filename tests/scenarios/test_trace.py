@@ -15,7 +15,7 @@ from harness.caching import FOREVER
 from harness.client import succeeded
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
-from harness.wait import PATIENCE, outlast
+from harness.wait import WAIT_TIMEOUT, sleep_past
 
 ADA, BOB = rpc.user(4001, 4001), rpc.user(4002, 4002)
 ODD_NAME = b"a\nb\x1b[2J\xff\\".decode(errors="surrogateescape")
@@ -38,7 +38,7 @@ class Tracer:
     def end(self, code=0):
         if code == 0:
             self.process.send_signal(signal.SIGINT)
-        self.text, self.errors = self.process.communicate(timeout=PATIENCE)
+        self.text, self.errors = self.process.communicate(timeout=WAIT_TIMEOUT)
         programs.check_for_reports("nfsplus", self.errors)
         assert self.process.returncode == code, self.errors
 
@@ -229,7 +229,7 @@ def test_odd_names_stay_text_and_slow_calls_are_logged_rarely(lab, link, nas):
     held = link.replies.hold(p.WRITE)
     writes = [nfs.start_write(handle, offset, b"x") for offset in range(3)]
     held.wait(3)
-    outlast(0.2)
+    sleep_past(0.2)
     held.lift()
     for write in writes:
         succeeded(write)

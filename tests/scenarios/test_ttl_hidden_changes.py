@@ -9,7 +9,7 @@ from harness.client import NfsError
 from harness.conf import export, rule
 from harness.nas_quirks import Clock, age_files, stop_clock
 from harness.ganesha import Ganesha
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 ADA = rpc.user(4001, 4001)
 SHORT_DIR_TTL = rule("/data/sets", ttl="1d", dir_ttl="500ms")
@@ -24,7 +24,7 @@ def test_a_replaced_files_handle_is_stale_past_dir_ttl(lab, nas, link, meter, re
     with no_nas_calls(link):
         nfs.attrs(file)
     nas.put("/data/sets/part", b"new").rename(path)
-    outlast(0.5)
+    sleep_past(0.5)
     if restart:
         nfs.attrs(nfs.root)
         proxy.restart()
@@ -42,12 +42,12 @@ def test_a_second_replacement_within_one_tick_is_seen(lab, nas, link):
     nfs.ok(p.FSINFO, handle=nfs.root)
     nfs.names(nfs.find("later"))
     directory, file = nfs.find("sets"), nfs.find("sets/file")
-    outlast(0.5)
+    sleep_past(0.5)
     clock.wait_for_new_tick()
     nas.put("/data/sets/other")
     nfs.attrs(directory), nfs.attrs(file)
     nas.put("/data/sets/part", b"new").rename(path)
-    outlast(0.6)
+    sleep_past(0.6)
     assert nfs.call(p.GETATTR, handle=file).status == p.Status.STALE
 
 
@@ -57,7 +57,7 @@ def test_one_check_of_a_directory_renews_all_its_files(lab, nas, link, meter):
     files = [
         entry.handle for name, entry in nfs.entries(nfs.find("sets")).items() if name.isdigit()
     ]
-    outlast(2)
+    sleep_past(2)
     with nas_calls(link) as calls:
         for pending in [nfs.start(p.GETATTR, handle=file) for file in files]:
             assert pending.outcome() == "OK"
@@ -104,7 +104,7 @@ def test_names_that_change_behind_the_same_times_show(lab, nas, link, remedy):
     if remedy == "refresh":
         assert proxy.run("nfsplus", "refresh", "localhost:/data/sets").returncode == 0
     else:
-        outlast(2)
+        sleep_past(2)
     if "restart" in remedy:
         nfs.attrs(nfs.root)
         proxy.restart()

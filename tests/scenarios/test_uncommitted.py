@@ -200,7 +200,7 @@ def test_a_verifier_that_keeps_changing_has_writes_stable_only_meanwhile(lab, na
     verifiers.add(nfs.commit(file))
     assert {write_block() for _ in range(20)} == {p.FILE_SYNC}
     churn.lift()
-    wait_until(lambda: write_block() == p.UNSTABLE, "writes to be unstable again", patience=10)
+    wait_until(lambda: write_block() == p.UNSTABLE, "writes to be unstable again", timeout=10)
     assert verifiers == {nfs.commit(file)}
     assert "keeps changing" in proxy.log and "restart" not in proxy.log
 

@@ -15,7 +15,7 @@ from harness.blocks import MIB
 from harness.caching import FOREVER
 from harness.commands import command
 from harness.conf import export, section
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 SETS = "localhost:/data/sets"
 A, B = SETS + "/a", SETS + "/b"
@@ -161,7 +161,7 @@ def test_a_link_that_only_the_user_may_read_is_followed(proxy):
     squashed = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
     warm = [*squashed, programs.path_of("nfsplus"), "-c", proxy.conf_file, "warm", home / "loop"]
     for user, words in [([], "not under a mount"), (["--user", "daemon"], "symbolic links")]:
-        done = subprocess.run(warm + user, capture_output=True, text=True, timeout=PATIENCE)
+        done = subprocess.run(warm + user, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
         assert done.returncode == 1 and words in done.stderr
 
 

@@ -14,7 +14,7 @@ from harness import programs
 from harness import protocol as p
 from harness.conf import export
 from harness.terminal import Terminal
-from harness.wait import PATIENCE
+from harness.wait import WAIT_TIMEOUT
 
 ENTER, LEAVE = "\033[?1049h", "\033[?1049l"
 COLOUR = re.compile(r"\033\[\d+m")
@@ -69,7 +69,7 @@ def test_a_pipe_gets_plain_frames_and_its_closing_ends_them(proxy, link):
         frame = "".join(iter(process.stdout.readline, "--\n"))
         assert re.search(rf"^{link.address} +up ", frame, re.M) and "\033" not in frame
         process.stdout.close()
-        assert process.wait(PATIENCE) == -signal.SIGPIPE
+        assert process.wait(WAIT_TIMEOUT) == -signal.SIGPIPE
 
 
 @pytest.mark.parametrize("end", ["q", signal.SIGINT, signal.SIGTERM])
@@ -83,7 +83,7 @@ def test_the_terminal_is_given_back(lab, proxy, end):
     else:
         terminal.process.send_signal(end)
     terminal.until(LEAVE)
-    assert terminal.process.wait(PATIENCE) == (0 if end == "q" else -end)
+    assert terminal.process.wait(WAIT_TIMEOUT) == (0 if end == "q" else -end)
     assert terminal.is_as_it_was()
 
 

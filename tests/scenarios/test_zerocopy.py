@@ -8,7 +8,7 @@ from harness import rpc, sockets
 from harness.blocks import MIB, Dataset, cache, stats
 from harness.caching import FOREVER
 from harness.conf import export
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 
 def test_a_slow_reader_while_the_cache_is_dropped_and_refilled(lab, nas, link, meter, monkeypatch):
@@ -24,7 +24,7 @@ def test_a_slow_reader_while_the_cache_is_dropped_and_refilled(lab, nas, link, m
 
     with sockets.connect("127.0.0.1", proxy.port) as slow, slow.makefile("rb") as stream:
         slow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
-        slow.settimeout(PATIENCE)
+        slow.settimeout(WAIT_TIMEOUT)
         for xid, name in enumerate(names):
             body = p.READ.arguments.pack({"handle": nfs.find(f"old/{name}"), "count": MIB})
             slow.sendall(rpc.record(rpc.Call(xid, p.READ, rpc.ROOT, body).pack()))

@@ -18,7 +18,7 @@ from harness import protocol as p
 from harness.client import Client, NfsError
 from harness.connection import Pending
 from harness.daemon import Daemon
-from harness.relay import Bundle
+from harness.relay import RelayGroup
 from harness.rules import Message, Onward
 
 from .compare import ReplyComparator
@@ -31,7 +31,7 @@ CONNECTIONS = 4
 LISTINGS = 3
 
 
-def shuffle_traffic(links: Bundle, seed: int) -> None:
+def shuffle_traffic(links: RelayGroup, seed: int) -> None:
     rng = random.Random(seed)
 
     def delay(message: Message, onward: Onward) -> None:

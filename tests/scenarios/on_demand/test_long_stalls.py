@@ -5,7 +5,7 @@ import pytest
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 
 @pytest.mark.parametrize("answers_probes", [False, True])
@@ -19,7 +19,7 @@ def test_a_write_that_a_node_sits_on_for_five_minutes_undoes_nothing(lab, nas, a
     if answers_probes:
         silence.lift()
     later = nfs.start_write(file, 0, b"new", p.FILE_SYNC)
-    outlast(300)
+    sleep_past(300)
     assert not later.done
     stuck.lift()
     silence.lift()

@@ -8,7 +8,7 @@ import pytest
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 
 @pytest.mark.parametrize("catches_up", [True, False])
@@ -22,7 +22,7 @@ def test_a_listing_while_the_node_that_made_the_change_stays_down(lab, catches_u
     proxy = lab.proxy(export("/data", *links, cache="no"))
     nfs = proxy.mount().inside(name)
     old = nfs.attrs(nfs.root)
-    outlast(0.02)
+    sleep_past(0.02)
     nfs.create("new")
     witness, other = sorted(links, key=lambda link: -link.count(p.CREATE))
     if not catches_up:
@@ -32,6 +32,6 @@ def test_a_listing_while_the_node_that_made_the_change_stays_down(lab, catches_u
 
     began = time.monotonic()
     listing = nfs.start(p.READDIR, dir=nfs.root, maxcount=4096)
-    wait_until(lambda: listing.done, "the listing", patience=80)
+    wait_until(lambda: listing.done, "the listing", timeout=80)
     assert "new" in {entry.name for entry in succeeded(listing).entries}
     assert time.monotonic() - began > (50 if catches_up else 70)
