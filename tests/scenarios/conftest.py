@@ -3,6 +3,7 @@
     NFSPLUS_BUILD=build python3 -m pytest tests/scenarios -n 3
 """
 
+import collections
 import contextlib
 import ctypes
 import gc
@@ -10,6 +11,7 @@ import os
 import random
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -21,11 +23,28 @@ from harness.nas_quirks import age_files
 from harness.lab import Lab, Servers
 
 TOOLS = "cc ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore openssl"
+QUICK_TESTS_PER_FILE = 2
 
 
 def pytest_configure():
     """Restores SIGINT. A shell's `&` ignores it, and programs under test would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as `quick` the first case of each file's first few tests that are not `slow`.
+
+    So a file should begin with the tests that best cover its feature.
+    """
+    chosen = collections.defaultdict(set)
+    for item in items:
+        if item.path.parent != Path(__file__).parent or item.get_closest_marker("slow"):
+            continue
+        names = chosen[item.path]
+        if len(names) < QUICK_TESTS_PER_FILE and item.originalname not in names:
+            names.add(item.originalname)
+            item.add_marker(pytest.mark.quick)
 
 
 def pytest_collection_finish():

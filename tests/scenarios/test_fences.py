@@ -184,6 +184,7 @@ def test_a_conflicting_call_waits_for_the_first_copy(
     assert contents(nas).get(name, "absent") == expected
 
 
+@pytest.mark.slow
 def test_no_timer_ends_a_fence(nas, proxy, links, nfs):
     stall = abandon(links, nfs, write)
     pending = rewrite(nfs)
