@@ -1,12 +1,18 @@
 #include "proxy/admin/status_report.h"
 
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
 
-#include "proxy/admin/process_status.h"
 #include "proxy/blocks/blocks.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/invalidation.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
@@ -23,7 +29,7 @@ enum health_level {
 
 static const char *const health_names[] = { "ok", "degraded", "down" };
 
-/* JSON holds only UTF-8. */
+/* JSON holds only UTF-8, so any other string is escaped. */
 static json_t *
 utf8_string(const char *string)
 {
@@ -53,7 +59,10 @@ address_string(const union address *address)
 	return json_string(address_format(address, formatted));
 }
 
-/* One that has left the conf file still serves while no other link is up. */
+/*
+ * A link that has left the conf file does not count as drained while it serves for lack of any
+ * other.
+ */
 static bool
 is_drained(const struct monitored_link *mlink)
 {
@@ -108,7 +117,10 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 	return json;
 }
 
-/* A name that has given no link is shown as one that is down, so that it is not overlooked. */
+/*
+ * A host name that has produced no link is shown as a link that is down, so that it is not
+ * overlooked.
+ */
 static json_t *
 describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now)
 {
@@ -138,7 +150,7 @@ describe_ttl(int64_t span)
 	return span % SECOND == 0 ? json_integer(span / SECOND) : json_real(clock_seconds(span));
 }
 
-/* dir_ttl plays no part without a ttl. */
+/* `dir_ttl` has no effect without a `ttl`. */
 static json_t *
 describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
 {
@@ -186,13 +198,13 @@ describe_disk(const struct disk_stats *stats)
 }
 
 static json_t *
-describe_blocks(const struct service *service)
+describe_blocks(const struct status_source *source)
 {
-	struct blocks_stats stats = blocks_stats(service->blocks);
+	struct blocks_stats stats = blocks_stats(source->blocks);
 	json_t *json = must(json_object()), *disks = must(json_array());
 
-	for (size_t i = 0; i < service->config->dirs.count; i++) {
-		struct disk_stats disk = blocks_disk_stats(service->blocks, i);
+	for (size_t i = 0; i < source->active->config->dirs.count; i++) {
+		struct disk_stats disk = blocks_disk_stats(source->blocks, i);
 
 		json_array_append_new(disks, describe_disk(&disk));
 	}
@@ -212,7 +224,7 @@ describe_blocks(const struct service *service)
 }
 
 static json_t *
-describe_cache(const struct service *service, const struct meta_stats *stats)
+describe_cache(const struct status_source *source, const struct meta_stats *stats)
 {
 	json_t *json = must(json_object()), *metadata = must(json_object());
 
@@ -222,7 +234,7 @@ describe_cache(const struct service *service, const struct meta_stats *stats)
 	set_count(metadata, "bytes", stats->bytes);
 	set_count(metadata, "limit", stats->limit);
 	set_member(json, "metadata", metadata);
-	set_member(json, "blocks", describe_blocks(service));
+	set_member(json, "blocks", describe_blocks(source));
 	return json;
 }
 
@@ -265,7 +277,7 @@ describe_export(const struct monitor *monitor, enum health_level *worst, int64_t
 	return json;
 }
 
-/* A drain spares the last link, but the others may have left the conf file since. */
+/* A drain never takes the last link, but the other links may have left the conf file since. */
 static bool
 is_all_drained(const struct monitor *monitor)
 {
@@ -282,24 +294,22 @@ is_all_drained(const struct monitor *monitor)
 }
 
 static json_t *
-list_warnings(const struct service *service, struct monitor *const *monitors,
-	      const struct meta_stats *stats)
+list_warnings(const struct status_source *source, const struct meta_stats *stats)
 {
-	const struct config *config = service->config;
+	const struct config *config = source->active->config;
 	json_t *warnings = must(json_array());
 
 	for (size_t i = 0; i < config->warning_count; i++)
 		json_array_append_new(warnings, utf8_string(config->warnings[i]));
 	for (size_t i = 0; i < config->export_count; i++)
-		if (service->exports[i].bare_refused)
+		if (source->active->exports[i].bare_refused)
 			json_array_append_new(
 				warnings,
-				json_sprintf(
-					"%s: some files have handles that leave no room to name "
-					"the export; see the log",
-					ESCAPED(config->exports[i].name)));
+				json_sprintf("%s: some file handles of the NAS are over 62 bytes, "
+					     "which leaves no room to name the export; see the log",
+					     ESCAPED(config->exports[i].name)));
 	for (size_t i = 0; i < config->export_count; i++)
-		if (is_all_drained(monitors[i]))
+		if (is_all_drained(source->monitors[i]))
 			json_array_append_new(warnings,
 					      json_sprintf("%s: all its servers are drained; run "
 							   "nfsplus resume for one of them",
@@ -310,7 +320,7 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 		json_array_append_new(warnings,
 				      utf8_string("the files in use do not fit in the metadata "
 						  "cache; raise metadata_memory in [cache]"));
-	if (blocks_stats(service->blocks).index_full)
+	if (blocks_stats(source->blocks).index_full)
 		json_array_append_new(
 			warnings,
 			utf8_string("the index of the cache disks fills its memory, so they "
@@ -318,49 +328,109 @@ list_warnings(const struct service *service, struct monitor *const *monitors,
 	return warnings;
 }
 
+static json_t *
+cpu_seconds(void)
+{
+	struct timespec used;
+
+	if (clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) != 0)
+		return json_null();
+	return json_real(clock_seconds(used.tv_sec * SECOND + used.tv_nsec));
+}
+
+static json_t *
+resident_bytes(void)
+{
+	FILE *file = fopen("/proc/self/statm", "re");
+	const char *second = NULL;
+	char line[128];
+
+	if (file == NULL)
+		return json_null();
+	if (fgets(line, sizeof(line), file) != NULL)
+		second = strchr(line, ' ');
+	fclose(file);
+	return second != NULL ? json_integer(strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE))
+			      : json_null();
+}
+
+static json_t *
+open_files(void)
+{
+	DIR *dir = opendir("/proc/self/fd");
+	const struct dirent *entry;
+	json_int_t count = -1; /* do not count the descriptor of `dir` */
+
+	if (dir == NULL)
+		return json_null();
+	while ((entry = readdir(dir)) != NULL)
+		count += entry->d_name[0] != '.';
+	closedir(dir);
+	return json_integer(count);
+}
+
+static json_t *
+max_open_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+		return json_null();
+	return json_integer((json_int_t)limit.rlim_cur);
+}
+
+/* Values that come from /proc are null if that is unavailable. */
+static json_t *
+describe_process(void)
+{
+	return must(json_pack("{s:o, s:o, s:o, s:o}", "cpu_s", cpu_seconds(), "rss_bytes",
+			      resident_bytes(), "open_files", open_files(), "max_open_files",
+			      max_open_files()));
+}
+
 json_t *
-status_report(const struct service *service, struct monitor *const *monitors,
-	      const struct locks *locks, int64_t started_at, int64_t now)
+status_report(const struct status_source *source, int64_t now)
 {
 	json_t *json = must(json_object()), *exports = must(json_array()),
 	       *buffers = must(json_object());
-	struct meta_stats stats = meta_stats(service->meta);
+	struct meta_stats stats = meta_stats(source->meta);
 	enum health_level worst = HEALTH_LEVEL_OK;
 
-	for (size_t i = 0; i < service->config->export_count; i++) {
+	for (size_t i = 0; i < source->active->config->export_count; i++) {
 		json_t *export;
 
-		if (service->config->exports[i].retired)
+		if (source->active->config->exports[i].retired)
 			continue;
-		export = describe_export(monitors[i], &worst, now);
-		set_member(export, "staleness", list_staleness(service->config, i));
-		call_stats_report_export(&service->stats, i, export);
+		export = describe_export(source->monitors[i], &worst, now);
+		set_member(export, "staleness", list_staleness(source->active->config, i));
+		call_stats_report_export(source->stats, i, export);
 		json_array_append_new(exports, export);
 	}
-	set_count(buffers, "used", service->budget.used);
-	set_count(buffers, "limit", service->budget.limit);
+	set_count(buffers, "used", source->budget->used);
+	set_count(buffers, "limit", source->budget->limit);
 
 	set_count(json, "format", FORMAT);
 	set_member(json, "health", json_string(health_names[worst]));
 	set_member(json, "version", json_string(PACKAGE_VERSION));
-	set_member(json, "conf_digest", json_string(service->config->digest));
-	set_count(json, "uptime_s", (uint64_t)((now - started_at) / SECOND));
+	set_member(json, "conf_digest", json_string(source->active->config->digest));
+	set_count(json, "uptime_s", (uint64_t)((now - source->started_at) / SECOND));
 	set_member(json, "locks",
-		   json_string(service->config->locks == LOCKS_NAS ? "nas" : "local"));
+		   json_string(source->active->config->locks == LOCKS_NAS ? "nas" : "local"));
 	set_member(json, "lock_trouble",
-		   locks_errmsg(locks) != NULL ? json_string(locks_errmsg(locks)) : json_null());
-	set_member(json, "nas_locks", locks_report(locks));
-	set_member(json, "warnings", list_warnings(service, monitors, &stats));
-	locks_add_warnings(locks, json_object_get(json, "warnings"), now);
+		   locks_errmsg(source->locks) != NULL ? json_string(locks_errmsg(source->locks))
+						       : json_null());
+	set_member(json, "nas_locks", locks_report(source->locks));
+	set_member(json, "warnings", list_warnings(source, &stats));
+	locks_add_warnings(source->locks, json_object_get(json, "warnings"), now);
 	set_member(json, "buffers", buffers);
-	set_member(json, "limits", limits_report(service->limits));
+	set_member(json, "limits", limits_report(source->limits));
 	set_member(json, "exports", exports);
-	set_member(json, "cache", describe_cache(service, &stats));
-	if (service->cluster != NULL)
+	set_member(json, "cache", describe_cache(source, &stats));
+	if (source->cluster != NULL)
 		set_member(json, "cluster",
-			   cluster_report(service->cluster, json_object_get(json, "warnings")));
-	invalidation_report(service->cluster, json);
-	set_member(json, "process", process_report());
-	call_stats_report(&service->stats, json);
+			   cluster_report(source->cluster, json_object_get(json, "warnings")));
+	invalidation_report(source->cluster, json);
+	set_member(json, "process", describe_process());
+	call_stats_report(source->stats, json);
 	return json;
 }

@@ -1,15 +1,31 @@
-/* The reply to "status". nfsplus-status(1) describes its fields. Main thread. */
+/*
+ * Builds the JSON reply to "status", whose fields nfsplus-status(1) describes. /metrics is made
+ * from the same report; metric_families.h says how to add a counter to both. Main thread only.
+ */
 #ifndef PROXY_ADMIN_STATUS_REPORT_H
 #define PROXY_ADMIN_STATUS_REPORT_H
 
 #include <jansson.h>
 
+#include "proxy/core/call_stats.h"
+#include "proxy/core/mem_budget.h"
 #include "proxy/export/monitor.h"
-#include "proxy/front/front.h"
 #include "proxy/locks/locks.h"
 
-/* There is a monitor for each export. */
-json_t *status_report(const struct service *service, struct monitor *const *monitors,
-		      const struct locks *locks, int64_t started_at, int64_t now);
+/* The parts of the daemon that the report describes. */
+struct status_source {
+	const struct active_config *active;
+	struct monitor *const *monitors; /* one for each export */
+	const struct mem_budget *budget;
+	const struct call_stats *stats;
+	struct meta *meta;
+	struct blocks *blocks;
+	struct cluster *cluster; /* or NULL */
+	struct limits *limits;
+	const struct locks *locks;
+	int64_t started_at;
+};
+
+json_t *status_report(const struct status_source *source, int64_t now);
 
 #endif

@@ -14,27 +14,36 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Once so much has been freed, as by a drop, and the freeing has ended. */
+/*
+ * The allocator is trimmed once this much has been freed, as by a drop, and the freeing has ended.
+ */
 #define TRIM_AFTER (16 << 20)
+
+/*
+ * A lowered block_memory takes effect by this much a tick, so that no one thread has to evict it
+ * all.
+ */
 #define SHRINK_STEP (128 << 20)
+
+/* A larger index is not freed at exit, because freeing its extents would only delay a restart. */
 #define MAX_FILES_TO_FREE 100000
 
 struct blocks {
 	struct blocks_nas_traffic nas_traffic[CONFIG_MAX_EXPORTS];
 	struct blocks_shared shared;
 	const struct export *exports;
-	uint64_t target_limit; /* toward which a lowered limit moves */
+	uint64_t target_limit; /* block_memory; index->memory_limit shrinks toward it */
 	struct meta *meta;
-	_Atomic(struct blocks_counters *) counters; /* one for each stage */
+	_Atomic(struct blocks_counters *) counters; /* a list, with one entry for each stage */
 	uint64_t freed, trimmed; /* index->freed at the last tick, and at the last trim */
 	atomic_bool cleaning, must_trim;
 };
 
-/* Kept in sight of leak checkers. */
+/* This keeps a cache that is not freed reachable, so that leak checkers do not report it. */
 static struct blocks *volatile leaked_at_exit;
 
 struct blocks *
-blocks_open(const struct config *config, struct export *exports, struct mem_budget *mem_budget,
+blocks_open(const struct config *config, struct export *exports, struct mem_budget *budget,
 	    uint64_t memory)
 {
 	struct blocks *blocks = must(aligned_alloc(_Alignof(struct blocks), sizeof(*blocks)));
@@ -42,7 +51,7 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	const char *locked_dir;
 
 	*blocks = (struct blocks){ .exports = exports, .target_limit = memory };
-	shared->index = index_new(memory, mem_budget);
+	shared->index = index_new(memory, budget);
 	shared->labels = label_table_new(config, exports, shared->index);
 	shared->readahead = readahead_new();
 	shared->prefetch_detector = prefetch_detect_new();
@@ -50,8 +59,8 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	shared->disks = disks_open(config, shared->index, shared->labels);
 	if ((locked_dir = disks_locked_elsewhere(shared->disks)) == NULL)
 		return blocks;
-	log_error("the cache folder %s is in use by another nfsplusd, or is in dirs under two "
-		  "names; give each daemon folders of its own",
+	log_error("the cache directory %s is in use by another nfsplusd, or is in dirs under two "
+		  "names; give each daemon directories of its own",
 		  ESCAPED(locked_dir));
 	blocks_close(blocks);
 	return NULL;
@@ -90,7 +99,6 @@ blocks_apply_rules(struct blocks *blocks)
 	sweep_apply_rules(blocks->shared.index, blocks->shared.labels);
 }
 
-/* In steps, so that no thread has to evict it all. */
 static void
 shrink_memory_limit(struct blocks *blocks)
 {
@@ -109,10 +117,11 @@ blocks_close(struct blocks *blocks)
 	struct blocks_shared *shared = &blocks->shared;
 	bool stopped;
 
-	/* So that the index files are brought up to date. */
+	/*
+	 * Deferred work marks segments dirty, and the disks rewrite those index files as they stop.
+	 */
 	index_finish_deferred(shared->index);
 	stopped = disks_stop(shared->disks);
-	/* Freeing millions of extents one by one would only put off the restart. */
 	if (!stopped || shared->index->files > MAX_FILES_TO_FREE) {
 		leaked_at_exit = blocks;
 		return stopped;
@@ -164,12 +173,12 @@ blocks_add_stage(struct blocks *blocks, const struct export *export, struct even
 {
 	struct blocks_stage init = { .shared = &blocks->shared,
 				     .export = export,
-				     .meta_cache = meta_find_export(blocks->meta, export),
+				     .meta_export = meta_find_export(blocks->meta, export),
 				     .nas_traffic = &blocks->nas_traffic[export - blocks->exports],
 				     .limits = limits,
 				     .prefetcher = prefetcher };
 
-	if (init.meta_cache == NULL)
+	if (init.meta_export == NULL)
 		return next;
 	init.counters =
 		must(aligned_alloc(_Alignof(struct blocks_counters), sizeof(*init.counters)));
@@ -276,15 +285,15 @@ blocks_spill_count(struct blocks *blocks)
 }
 
 struct path_digest
-blocks_locate(struct blocks *blocks, const struct export *export, const nfs_fh3 *directory,
+blocks_locate(struct blocks *blocks, const struct export *export, const nfs_fh3 *dir,
 	      const char *path)
 {
 	struct meta_export *meta_export = meta_find_export(blocks->meta, export);
-	struct path_digest path_digest = meta_export != NULL && directory != NULL
-						 ? metacache_dir_digest(meta_export, directory)
-						 : PATH_DIGEST_UNKNOWN;
+	struct path_digest digest = meta_export != NULL && dir != NULL
+					    ? metacache_dir_digest(meta_export, dir)
+					    : PATH_DIGEST_UNKNOWN;
 
-	return path_digest_is_known(path_digest) ? path_digest : path_digest_of_path(path);
+	return path_digest_is_known(digest) ? digest : path_digest_of_path(path);
 }
 
 void

@@ -1,23 +1,104 @@
 #include "proxy/blocks/disk_thread.h"
 
-#include <stdlib.h>
 #include <time.h>
 
+#include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/disk_gc.h"
-#include "proxy/blocks/disk_preload.h"
+#include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/disk_segments.h"
-#include "proxy/blocks/disk_writer.h"
+#include "proxy/blocks/index_disk.h"
 #include "proxy/lib/memory.h"
 
+/* Warmed data is read into memory only if no client has read from the disk for this long. */
+#define PRELOAD_IDLE_TIME (100 * MILLISECOND)
+
+/* The disk is checked, and its index files are rewritten, this often and at each barrier. */
 #define MAINTENANCE_INTERVAL (250 * MILLISECOND)
 
-/* For more to write at once. */
+/* A small write waits this long, so that more can be written together with it. */
 #define WRITE_BATCH_DELAY (2 * MILLISECOND)
 
-/* A disk that answers later than this is not over its stall. */
+/* A stalled disk stays stalled if its probe takes longer than this. */
 #define PROBE_TIMEOUT (500 * MILLISECOND)
 
+static bool
+disk_is_idle(const struct disk *disk)
+{
+	return disk->state == DISK_UP && disk->write_count == 0 && !disk->all->stopping &&
+	       disk->barrier_passed == disk->all->barrier &&
+	       clock_now() - disk->read_at >= PRELOAD_IDLE_TIME;
+}
+
+/* Copies a record into memory, unless it has a copy there. Returns false if memory is full. */
+static bool
+preload_record(struct disk *disk, const struct segment *segment, const struct segment_entry *entry)
+{
+	struct disk_location location = segment_location(segment, entry->position, entry->range);
+	struct block_index *index = disk->all->index;
+	uint32_t size = entry->range.size;
+	struct buffer *pages, *exact = NULL;
+	char *data;
+	bool has_room;
+
+	if (!index_disk_wants_copy(index, entry, segment))
+		return true;
+	disk_heartbeat(disk);
+	pages = must(buffer_new(disk_read_buffer_size(0, size)));
+	if (disk_read_sync(&location, 0, size, pages, &data) == 0)
+		exact = must(buffer_copy(data, size));
+	buffer_release(pages);
+	if (exact == NULL)
+		return true;
+	/*
+	 * Memory is reserved only after the read, so that the status counts no data that is still
+	 * being read.
+	 */
+	has_room =
+		block_evict_reserve_memory(index, (struct space_request){ .evict = EVICT_NOTHING },
+					   size + INDEX_COPY_COST, msec32_now());
+	if (has_room)
+		index_disk_add_copy(index, entry, segment, exact, msec32_now());
+	buffer_release(exact);
+	return has_room;
+}
+
+static struct segment *
+find_warmed_segment(struct disk *disk)
+{
+	struct segment *segment;
+
+	TAILQ_FOREACH(segment, &disk->segments, entry)
+		if (segment->has_warmed)
+			break;
+	return segment;
+}
+
+/* Copies one segment's warmed records into memory. Returns whether the next can follow at once. */
+static bool
+preload_segment(struct disk *disk)
+{
+	struct segment *segment;
+	ssize_t count, done = 0;
+
+	if (!disk->preloading || !disk->all->index->pins_known || !disk_is_idle(disk))
+		return false;
+	segment = find_warmed_segment(disk);
+	disk->preloading = segment != NULL;
+	count = segment != NULL ? disk_files_read_index(disk, segment->number, false) : 0;
+	for (; done < count && disk->preloading && disk_is_idle(disk); done++) {
+		struct segment_entry entry;
+
+		if (segment_entry_decode(disk_entry_bytes(disk, done), segment->number, &entry) &&
+		    entry.datasets != 0)
+			disk->preloading = preload_record(disk, segment, &entry);
+	}
+	if (segment != NULL && done >= count)
+		segment->has_warmed = false;
+	return disk->preloading;
+}
+
+/* Sleeps until there is a write, a barrier or a stop to handle, or until maintenance is due. */
 static void
 wait_for_work(struct disk *disk)
 {
@@ -36,14 +117,18 @@ wait_for_work(struct disk *disk)
 }
 
 static void
-preload_or_wait(struct disk *disk, char *entries)
+preload_or_wait(struct disk *disk)
 {
-	if (!disk_preload_segment(disk, entries))
+	if (!preload_segment(disk))
 		wait_for_work(disk);
 }
 
+/*
+ * Opens, loads, measures and probes the disk as far as is needed, and sets its state from the
+ * result.
+ */
 static void
-bring_up(struct disk *disk, char *entries)
+bring_up(struct disk *disk)
 {
 	int64_t started_at;
 	bool is_new, opened = disk_files_open_dir(disk, &is_new);
@@ -53,13 +138,14 @@ bring_up(struct disk *disk, char *entries)
 		return;
 	if (is_new || !disk->loaded) {
 		disk_segments_unload(disk);
-		if (!disk_segments_load(disk, entries))
+		if (!disk_segments_load(disk))
 			return;
 	}
 	if (!disk_files_measure(disk))
 		return;
 	if (disk->segment_count == 0 && disk->free_space < (int64_t)(2 * disk->reserve)) {
-		disk_set_state(disk, DISK_FULL, "other files leave no more than min_free");
+		disk_set_state(disk, DISK_FULL,
+			       "other files leave its file system no free space beyond min_free");
 		return;
 	}
 	if (disk->state == DISK_UP)
@@ -73,9 +159,12 @@ bring_up(struct disk *disk, char *entries)
 		disk_set_state(disk, DISK_UP, "%s", "");
 }
 
-/* Looks at a disk that is up too, as its folder may have been removed or mounted over. */
+/*
+ * Checks a faulty disk when its retry is due. A disk that is up is always checked, because its
+ * directory may have been removed or mounted over.
+ */
 static void
-check_disk(struct disk *disk, char *entries)
+check_disk(struct disk *disk)
 {
 	int64_t now = clock_now();
 	bool due;
@@ -84,52 +173,53 @@ check_disk(struct disk *disk, char *entries)
 	due = disk->state <= DISK_UP || now >= disk->retry_at;
 	pthread_mutex_unlock(&disk->lock);
 	if (due)
-		bring_up(disk, entries);
+		bring_up(disk);
 	if (disk->flags.offline && disk->state == DISK_FAILED)
 		disk_segments_unload(disk);
 }
 
 static void
-write_extent(struct disk *disk, struct disk_write *write, char *entries)
+write_extent(struct disk *disk, struct disk_write *write)
 {
 	struct segment_entry entry = { .range = write->range };
 	struct record_source source;
 	struct buffer *buffer;
 	const char *data;
 
-	if (disk->state != DISK_UP ||
-	    !disk_gc_make_room(disk, write->space, write->range.size, entries)) {
+	if (disk->state != DISK_UP || !disk_gc_make_room(disk, write->space, write->range.size)) {
 		disk_end_write(disk, write, false);
 	} else if ((buffer = index_disk_get_data(disk->all->index, &entry, &data, &source)) ==
 		   NULL) {
-		disk_end_write(disk, write, true); /* its file has changed */
+		/* The file has changed, so there is nothing to write. */
+		disk_end_write(disk, write, true);
 	} else {
-		disk_writer_append(disk, entry, data, source, write);
+		disk_segments_append(disk, entry, data, source, write);
 		buffer_release(buffer);
 	}
 }
 
-/* Those that are there now, so that the round ends under any load. */
+/*
+ * Writes only what is queued now, so that maintenance and barriers get their turn under any load.
+ */
 static void
-write_queued(struct disk *disk, char *entries)
+write_queued(struct disk *disk)
 {
 	size_t count = disk->write_count;
 	struct disk_write *write;
 
 	while (count-- > 0 && (write = disk_dequeue_write(disk)) != NULL)
-		write_extent(disk, write, entries);
-	disk_writer_flush(disk);
+		write_extent(disk, write);
+	disk_segments_flush(disk);
 }
 
 void *
 disk_thread_main(void *argument)
 {
 	struct disk *disk = argument;
-	char *entries = must(malloc(SEGMENT_MAX_ENTRIES * SEGMENT_ENTRY_SIZE));
 	int64_t maintained_at = 0;
 
 	disk->writer = disk_writer_new();
-	for (bool last = false; !last; preload_or_wait(disk, entries)) {
+	for (bool last = false; !last; preload_or_wait(disk)) {
 		uint64_t barrier = disk->all->barrier;
 		bool maintenance_due;
 
@@ -138,21 +228,23 @@ disk_thread_main(void *argument)
 				  clock_now() - maintained_at >= MAINTENANCE_INTERVAL;
 		disk_heartbeat(disk);
 		if (maintenance_due && !last)
-			check_disk(disk, entries);
-		/* Until all are loaded, it is not known how much of disk_size is taken. */
+			check_disk(disk);
+		/*
+		 * No disk writes until all have loaded, because only then is it known how much of
+		 * disk_size is used.
+		 */
 		if (!last && !disks_loaded(disk->all))
 			continue;
-		write_queued(disk, entries);
+		write_queued(disk);
 		if (maintenance_due && (disk->state <= DISK_UP || disk->state == DISK_FULL) &&
-		    disk_segments_sync(disk, entries))
-			disk_gc_shrink(disk, entries);
+		    disk_segments_sync(disk))
+			disk_gc_shrink(disk);
 		if (maintenance_due)
 			maintained_at = clock_now();
 		disk->barrier_passed = barrier;
 	}
-	disk_writer_close_segment(disk);
+	disk_segments_close_current(disk);
 	disk_writer_free(disk->writer);
-	free(entries);
 	disk->thread_done = true;
 	return NULL;
 }

@@ -22,7 +22,7 @@ static void
 copy_label_to_entry(const struct locked_shard *locked, struct segment_entry *entry)
 {
 	entry->export = locked->index->accounts[locked->file->label.account].export;
-	entry->lineage = locked->file->label.lineage;
+	entry->digest = locked->file->label.digest;
 	entry->datasets = locked->file->datasets;
 }
 
@@ -58,7 +58,10 @@ index_disk_get_data(struct block_index *index, struct segment_entry *entry, cons
 	return buffer;
 }
 
-/* For an open extent. A guest that was there for the disk alone goes. */
+/*
+ * Clears `writing`, and drops a transient copy that only the disk needed. The caller has called
+ * index_begin_update().
+ */
 static void
 clear_pending_write(struct locked_shard *locked, struct extent *extent)
 {
@@ -83,7 +86,10 @@ index_disk_cancel_write(struct block_index *index, struct cache_range range, mse
 	index_unlock_file(&locked);
 }
 
-/* For an open extent. */
+/*
+ * Points an extent at a record, and marks the segment dirty if the entry is already out of date.
+ * The extent must not be in the totals, as after index_begin_update().
+ */
 static void
 set_record(struct locked_shard *locked, struct extent *extent, const struct segment_entry *entry,
 	   struct segment *segment)
@@ -93,7 +99,7 @@ set_record(struct locked_shard *locked, struct extent *extent, const struct segm
 	extent->position = entry->position;
 	segment->live += segment_record_size(extent->size) + SEGMENT_ENTRY_SIZE;
 	if (entry->datasets != locked->file->datasets ||
-	    !path_digest_equal(entry->lineage, locked->file->label.lineage))
+	    !path_digest_equal(entry->digest, locked->file->label.digest))
 		segment_mark_dirty(segment);
 }
 

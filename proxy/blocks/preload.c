@@ -5,24 +5,72 @@
 #include "proxy/blocks/admit.h"
 #include "proxy/blocks/block_fill.h"
 #include "proxy/blocks/disks.h"
-#include "proxy/blocks/fill_throttle.h"
-#include "proxy/blocks/preload_pace.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* Clients count as reading for this long after their last READ to the NAS. */
+/*
+ * Preloads may queue this much transfer time on a link. The limit is short while clients are
+ * reading, because a prefetch would delay the very readers that it is for.
+ */
+#define MAX_QUEUE_IDLE (60 * MILLISECOND)
+#define MAX_QUEUE_WITH_CLIENTS (5 * MILLISECOND)
+
+/* Clients count as active for this long after their last READ to the NAS. */
 #define CLIENT_ACTIVE_WINDOW (250 * MILLISECOND)
 
-/* However busy the links are, a load gets one call this often. */
+/* However busy the links are, a stage starts one fill for its preloads this often. */
 #define MAX_FETCH_INTERVAL (250 * MILLISECOND)
 
 struct preload {
 	TAILQ_ENTRY(preload) entry;
 	struct blocks_stage *stage;
 	struct request *request;
-	uint64_t version, next; /* the offset up to which that version is cached */
+	uint64_t version, next_offset; /* the range is cached at `version` up to `next_offset` */
 	bool revalidated;
 };
+
+static bool
+link_is_idle(const struct link *link)
+{
+	return link->gauges[IO_CLASS_READ].outstanding == 0;
+}
+
+/*
+ * Two round trips' worth of bytes keep a link busy. `queue` is the time that may be queued beyond
+ * that.
+ */
+static bool
+link_queue_has_room(const struct link *link, int64_t queue)
+{
+	const struct link_gauge *gauge = &link->gauges[IO_CLASS_READ];
+
+	return link_is_idle(link) ||
+	       (double)gauge->outstanding < gauge->rate * clock_seconds(2 * link->min_rtt + queue);
+}
+
+bool
+preload_has_bandwidth(const struct linkset *links, enum request_purpose purpose,
+		      bool clients_active)
+{
+	unsigned usable = 0, idle = 0, with_room = 0;
+
+	for (unsigned i = 0, count = links->count; i < count; i++) {
+		const struct link *link = links->links[i];
+
+		if (link->use != LINK_USE_NORMAL)
+			continue;
+		usable++;
+		idle += link_is_idle(link);
+		with_room += link_queue_has_room(link, clients_active ? MAX_QUEUE_WITH_CLIENTS
+								      : MAX_QUEUE_IDLE);
+	}
+	if (!clients_active || purpose == PURPOSE_PREFETCH)
+		return with_room > 0;
+	/*
+	 * A warm-up leaves half of the links idle for the clients, so it never takes the only link.
+	 */
+	return idle > (usable + 1) / 2;
+}
 
 static void run_or_queue(struct preload *load);
 
@@ -58,15 +106,14 @@ on_filled(void *context, struct block_fill_result result)
 }
 
 static void
-on_revalidated(struct request *access, void *context)
+on_revalidated(struct request *request, void *load)
 {
-	struct block_fill_result result = { access->outcome, reply_status(&access->reply), false };
-
-	request_free(access);
-	if (result.outcome == OUTCOME_REPLIED && result.status == NFS3_OK)
-		run_or_queue(context);
+	if (request_succeeded(request))
+		run_or_queue(load);
 	else
-		finish_preload(context, result);
+		finish_preload(load,
+			       (struct block_fill_result){ request->outcome,
+							   reply_status(&request->reply), false });
 }
 
 static void
@@ -86,13 +133,13 @@ queue_of(const struct preload *load)
 }
 
 static bool
-may_fetch(const struct blocks_stage *stage, enum request_purpose request_purpose)
+may_fetch(const struct blocks_stage *stage, enum request_purpose purpose)
 {
 	int64_t now = clock_now();
 
 	return !disks_congested(stage->shared->disks) &&
-	       (now - stage->loaded_at >= MAX_FETCH_INTERVAL ||
-		preload_has_bandwidth(&stage->export->links, request_purpose,
+	       (now - stage->preloaded_at >= MAX_FETCH_INTERVAL ||
+		preload_has_bandwidth(&stage->export->links, purpose,
 				      now - stage->nas_traffic->client_read_at <
 					      CLIENT_ACTIVE_WINDOW));
 }
@@ -103,7 +150,7 @@ is_cancelled(const struct preload *load)
 	return load->request->cancelled != NULL && *load->request->cancelled;
 }
 
-/* Returns false if it has to wait for bandwidth or room. */
+/* Starts a fill, and sets *status. Returns false if the preload must wait for bandwidth or room. */
 static bool
 start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation *reservation,
 	    enum reserve_status *status)
@@ -114,12 +161,16 @@ start_fetch(struct preload *load, struct fill_spec spec, struct fill_reservation
 		return false;
 	*status = block_fill_start(stage, load->request, spec, reservation, on_filled, load);
 	if (*status == RESERVE_OK) {
-		stage->loaded_at = clock_now();
-		load->next = range_end(reservation->range);
+		stage->preloaded_at = clock_now();
+		load->next_offset = range_end(reservation->range);
 	}
 	return *status != RESERVE_NO_ROOM;
 }
 
+/*
+ * Works through the range until it is cached or a fill must be waited for. Only the preload that is
+ * `first_in_queue` may start a fill. Returns false if the preload must wait in its queue.
+ */
 static bool
 load_range(struct preload *load, struct cache_range range, const struct file_label *label,
 	   bool first_in_queue)
@@ -128,9 +179,9 @@ load_range(struct preload *load, struct cache_range range, const struct file_lab
 	struct request *request = load->request;
 	bool warm = request->purpose == PURPOSE_WARM;
 
-	while (load->next < range_end(range)) {
+	while (load->next_offset < range_end(range)) {
 		struct fill_spec spec = {
-			.range = range_in_block(range, load->next, range_end(range)),
+			.range = range_in_block(range, load->next_offset, range_end(range)),
 			.label = *label,
 			.reason = FILL_PRELOAD,
 			.datasets = request->dataset_mask,
@@ -148,21 +199,24 @@ load_range(struct preload *load, struct cache_range range, const struct file_lab
 		if (status == RESERVE_NO_ROOM &&
 		    !(first_in_queue && start_fetch(load, spec, &reservation, &status)))
 			return false;
-		if (status == RESERVE_OK || (status == RESERVE_LOADING &&
-					     blocks_stage_wait_for_fill(stage, reservation.fill_id,
-									request, on_woken, load)))
+		if (status == RESERVE_OK ||
+		    (status == RESERVE_LOADING &&
+		     block_fill_wait(stage, reservation.fill_id, request, on_woken, load)))
 			return true;
 		if (status == RESERVE_NOT_ON_DISK)
 			admit_to_disk(stage->shared, reservation.range, label, EVICT_UNPROTECTED);
 		if (status != RESERVE_LOADING)
-			load->next = range_end(status == RESERVE_NOT_ON_DISK ? reservation.range
-									     : spec.range);
+			load->next_offset = range_end(
+				status == RESERVE_NOT_ON_DISK ? reservation.range : spec.range);
 	}
 	finish_with_status(load, NFS3_OK, true);
 	return true;
 }
 
-/* Returns false if the load has to wait in its queue. */
+/*
+ * Checks the file's version, and continues the preload. Returns false if it must wait in its queue.
+ * After a true return, `load` may have been freed.
+ */
 static bool
 try_preload(struct preload *load, bool first_in_queue)
 {
@@ -172,13 +226,13 @@ try_preload(struct preload *load, bool first_in_queue)
 	struct file_label label;
 	struct cache_range range;
 
-	metacache_view(stage->meta_cache, &request->call.args.handle, NULL, meta_now(), &view);
+	metacache_view(stage->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
 	if (view.cacheable && !file_view_is_recent(&view, meta_now()) && !load->revalidated) {
 		load->revalidated = true;
-		request_send_access(request, stage->stage.next, on_revalidated, load);
+		request_submit(request, stage->access_batcher, on_revalidated, load);
 		return true;
 	}
-	range = blocks_stage_range(stage, request, &view);
+	range = block_fill_read_range(stage, request, &view);
 	if (!view.cacheable || !view.settled ||
 	    (load->version != 0 && load->version != range.version)) {
 		finish_with_status(load, NFS3ERR_JUKEBOX, false);
@@ -205,11 +259,11 @@ preload_start(struct blocks_stage *stage, struct request *request)
 
 	load->stage = stage;
 	load->request = request;
-	load->next = request->call.args.read.offset;
+	load->next_offset = request->call.args.read.offset;
 	run_or_queue(load);
 }
 
-/* Those that wait for their user's ceiling let the others pass, and keep their places. */
+/* Preloads that their user's rate limit holds back let the others pass, but keep their places. */
 static void
 advance_queue(struct blocks_stage *stage, struct preload_queue *queue)
 {
@@ -221,7 +275,7 @@ advance_queue(struct blocks_stage *stage, struct preload_queue *queue)
 		if (stage->stopping || is_cancelled(load)) {
 			finish_preload(load,
 				       (struct block_fill_result){ .outcome = OUTCOME_STOPPED });
-		} else if (!fill_throttle_has_room(stage, load->request)) {
+		} else if (!block_fill_user_has_room(stage, load->request)) {
 			TAILQ_INSERT_TAIL(&throttled, load, entry);
 		} else if (!may_fetch(stage, load->request->purpose) || !try_preload(load, true)) {
 			TAILQ_INSERT_HEAD(queue, load, entry);

@@ -45,6 +45,10 @@ find_pieces(struct locked_shard *locked, struct cache_range range, struct extent
 	return PLAN_FOUND;
 }
 
+/*
+ * Marks an extent as used, and fills in its piece. Fields that other threads read are written only
+ * if they change, to keep their cache lines shared.
+ */
 static void
 take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read_piece *piece,
 	   msec32_t now, struct read_plan *plan)
@@ -67,9 +71,12 @@ take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read
 	plan->needs_record |= copy->resident && !copy->writing && extent->segment == NULL;
 	if (!copy->unread)
 		return;
-	/* A resident whose reader stopped short of its end is by now cached like any other. */
+	/*
+	 * A resident copy whose reader never reached its end counts as ordinary cached data after
+	 * UNREAD_TTL.
+	 */
 	expired = copy->resident && msec32_since(copy->since, now) > UNREAD_TTL;
-	plan->read_ahead |= !expired;
+	plan->unread |= !expired;
 	plan->from_nas |= !expired && copy->from_nas;
 	if (expired || piece->offset + piece->size == copy->offset + extent->size) {
 		index_begin_update(locked, extent);
@@ -86,7 +93,7 @@ read_plan_make(struct block_index *index, struct cache_range range, const struct
 	struct extent_cursor cursors[PLAN_MAX_PIECES];
 
 	plan->count = 0;
-	plan->on_disk = plan->read_ahead = plan->from_nas = plan->needs_record = false;
+	plan->on_disk = plan->unread = plan->from_nas = plan->needs_record = false;
 	plan->status = find_pieces(&locked, range, cursors, plan);
 	if (plan->status != PLAN_FOUND || label == NULL)
 		plan->count = 0;

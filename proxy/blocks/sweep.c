@@ -2,27 +2,30 @@
 
 #include <string.h>
 
-/* One of the two is set. */
+/* A pass has either visit_file or filter_extent. */
 struct sweep_pass {
 	void (*visit_file)(struct locked_shard *locked, void *context);
 	extent_filter *filter_extent;
 	void *context;
 };
 
-/* A file or block only ever moves to a higher bucket, so none is missed; one may be seen twice. */
+/*
+ * The tables may grow while the lock is yielded. An item only ever moves to a higher bucket, so
+ * none is missed, though one may be seen twice.
+ */
 static void
 run_pass(struct block_index *index, struct sweep_pass pass)
 {
 	for (struct index_shard *shard = index->shards; shard < index->shards + INDEX_SHARDS;
 	     shard++) {
-		const struct hashtable *hashtable =
+		const struct hashtable *table =
 			pass.visit_file != NULL ? &shard->files : &shard->blocks;
 		struct locked_shard locked = { .index = index,
 					       .shard = shard,
 					       .in_background = true };
 
 		pthread_mutex_lock(&shard->lock);
-		for (size_t bucket = 0; bucket < hashtable->bucket_count; bucket++) {
+		for (size_t bucket = 0; bucket < table->bucket_count; bucket++) {
 			if (pass.visit_file != NULL)
 				index_visit_bucket(locked, bucket, pass.visit_file, pass.context);
 			else
@@ -53,10 +56,10 @@ drop_if_in_tree(struct locked_shard *locked, void *context)
 {
 	struct sweep_drop_args *args = context;
 	const struct cached_file *file = locked->file;
-	bool path_known = path_digest_is_known(file->label.lineage);
+	bool path_known = path_digest_is_known(file->label.digest);
 
 	if (locked->index->accounts[file->label.account].export != args->export ||
-	    (path_known && !path_digest_is_within(file->label.lineage, args->top)))
+	    (path_known && !path_digest_is_within(file->label.digest, args->top)))
 		return;
 	if ((file->datasets & args->spared) != 0)
 		args->spared_bytes += path_known ? index_cached_bytes(locked) : 0;
@@ -148,6 +151,10 @@ sweep_make_quota_room(struct block_index *index, const struct cache_usage *missi
 	visit_all_files(index, drop_if_over_quota, (void *)missing);
 }
 
+/*
+ * Drops the copy or the record that the file's tier forbids, or removes the extent if it has
+ * nothing else. Protected data is left alone.
+ */
 static bool
 enforce_tier(struct locked_shard *locked, struct extent *extent, void *unused)
 {
@@ -177,7 +184,7 @@ apply_rules(struct locked_shard *locked, void *labels)
 	struct cached_file *file = locked->file;
 	struct file_label label;
 
-	if (!label_from_path(labels, accounts[file->label.account].export, file->label.lineage,
+	if (!label_from_path(labels, accounts[file->label.account].export, file->label.digest,
 			     &label)) {
 		index_drop_file(locked);
 		return;
@@ -202,6 +209,10 @@ struct sweep_records_args {
 	const struct segment *segment;
 };
 
+/*
+ * Drops an extent's record if it is among those in `context`, and removes an extent that has no
+ * copy.
+ */
 static bool
 drop_record(struct locked_shard *locked, struct extent *extent, void *context)
 {

@@ -1,8 +1,10 @@
-/* Prints the drop-in for mount.nfs that fits the conf file. */
+/*
+ * The command mount-config, which prints the drop-in for mount.nfs that fits the conf file. It runs
+ * on the main thread.
+ */
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/cli/drop_in.h"
 
 static void
@@ -27,9 +29,9 @@ command_mount_config(const struct cmdline *cmdline)
 	struct config *config;
 	bool valid;
 
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	config = cmdline_load_config(cmdline, &valid);
-	/* Any error counts: it may be a misspelt "port". */
+	/* Print nothing if the file has any error, since the error may be a misspelt "port". */
 	if (valid)
 		print_drop_in(config, cmdline->json);
 	config_free(config);

@@ -1,8 +1,10 @@
-/* Asks the daemon how its links are, or which node owns what. */
+/*
+ * The command status, which shows the state of the links or, with --view, which node owns which
+ * directory. It runs on the main thread.
+ */
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/cli/conf_file.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/status_reply.h"
 #include "proxy/cli/status_table.h"
@@ -21,7 +23,7 @@ print_failure(const struct cmdline *cmdline, const char *path, const char *errms
 	}
 }
 
-/* A view passes no judgement on the links. */
+/* With --view, the exit code says only whether the reply was understood. */
 static enum status_code
 view_status_code(const json_t *view)
 {
@@ -61,10 +63,13 @@ command_status(const struct cmdline *cmdline)
 	int code = EX_CONFIG;
 	bool valid;
 
-	cmdline_reject_path_args(cmdline);
+	cmdline_limit_operands(cmdline, 0);
 	if (cmdline->watch && cmdline->view)
 		cmdline_usage_error(cmdline, "give --watch or --view, not both");
-	/* A half-edited conf file must not hide a daemon that still runs on the old one. */
+	/*
+	 * Continue despite errors in the conf file. It may be half edited, while the daemon still
+	 * runs with the old settings.
+	 */
 	config = cmdline_load_config(cmdline, &valid);
 	if (config != NULL && config->control != NULL)
 		code = cmdline->watch ? command_watch(cmdline, config->control)

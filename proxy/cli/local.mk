@@ -3,14 +3,12 @@ libcli_a_SOURCES = \
 	proxy/cli/cmdline.c proxy/cli/cmdline.h \
 	proxy/cli/command_admin.c \
 	proxy/cli/command_cache.c \
-	proxy/cli/command_datasets.c \
 	proxy/cli/command_mount_config.c \
 	proxy/cli/command_status.c \
 	proxy/cli/command_trace.c \
 	proxy/cli/command_warm.c \
 	proxy/cli/command_watch.c \
 	proxy/cli/commands.h \
-	proxy/cli/conf_file.c proxy/cli/conf_file.h \
 	proxy/cli/control_client.c proxy/cli/control_client.h \
 	proxy/cli/dashboard.c proxy/cli/dashboard.h \
 	proxy/cli/drop_in.h \
@@ -19,31 +17,28 @@ libcli_a_SOURCES = \
 	proxy/cli/progress_bar.c proxy/cli/progress_bar.h \
 	proxy/cli/recent_stats.c proxy/cli/recent_stats.h \
 	proxy/cli/screen.c proxy/cli/screen.h \
-	proxy/cli/size.c proxy/cli/size.h \
 	proxy/cli/status_reply.c proxy/cli/status_reply.h \
 	proxy/cli/status_table.c proxy/cli/status_table.h \
 	proxy/cli/summary.c proxy/cli/summary.h \
 	proxy/cli/task_client.c proxy/cli/task_client.h \
 	proxy/cli/terminal.c proxy/cli/terminal.h \
-	proxy/cli/trace_text.c proxy/cli/trace_text.h \
 	proxy/cli/units.c proxy/cli/units.h \
-	proxy/cli/user_option.c proxy/cli/user_option.h \
 	proxy/cli/view_table.c proxy/cli/view_table.h
 
-# The drop-in is cut from the sources: nfsplus would read this host's conf file, and cannot be run
-# at all in a cross build.
+# The installed drop-in is what "nfsplus mount-config" prints for the default settings, which
+# tests/unit/cli/test_programs.sh checks. The build cannot run that command itself: it would read
+# this host's conf file, and a cross build cannot run it at all.
 DROP_IN = proxy/cli/nfsplus.conf
+DROP_IN_PORT = 294
+DROP_IN_CONTROL = /run/nfsplus/control.sock
 noinst_DATA = $(DROP_IN)
 CLEANFILES += $(DROP_IN)
+EXTRA_DIST += proxy/cli/nfsplus.conf.in
 
-$(DROP_IN): $(srcdir)/proxy/cli/drop_in.h $(srcdir)/proxy/config/config.h
+$(DROP_IN): $(srcdir)/proxy/cli/nfsplus.conf.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
-	port=$$($(SED) -n 's/^.define CONFIG_DEFAULT_PORT //p' $(srcdir)/proxy/config/config.h) && \
-	control=$$($(SED) -n 's/^.define CONFIG_DEFAULT_CONTROL "\(.*\)"/\1/p' \
-		$(srcdir)/proxy/config/config.h) && \
-	$(SED) -n -e "s/%u/$$port/" -e "s|-%s|-$$control|" -e 's/=%s/=True/' \
-		-e 's/\\"/"/g' -e 's/^[[:space:]]*"\(.*\)\\n".*/\1/p' \
-		$(srcdir)/proxy/cli/drop_in.h >$@.tmp && mv $@.tmp $@
+	$(SED) -e 's|@port[@]|$(DROP_IN_PORT)|' -e 's|@control[@]|$(DROP_IN_CONTROL)|' \
+		$(srcdir)/proxy/cli/nfsplus.conf.in >$@.tmp && mv $@.tmp $@
 
 install-data-hook: $(DROP_IN)
 	@dir='$(DESTDIR)$(nfsmountdir)'; target=$$dir/nfsplus.conf; \
@@ -58,7 +53,7 @@ install-data-hook: $(DROP_IN)
 		$(INSTALL_DATA) $(DROP_IN) "$$target"; \
 	else \
 		echo "Not installed: $$target, as you may not write there."; \
-		echo "mount.nfs reads that folder whatever the prefix. Before you mount, run:"; \
+		echo "mount.nfs reads that directory whatever the prefix. Before you mount, run:"; \
 		echo "  sudo mkdir -p '$$dir'"; \
 		echo "  $(bindir)/nfsplus mount-config | sudo tee '$$target'"; \
 	fi >&2

@@ -1,18 +1,25 @@
 #include "proxy/cli/task_client.h"
 
 #include <errno.h>
+#include <grp.h>
+#include <limits.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "proxy/cli/conf_file.h"
 #include "proxy/cli/control_client.h"
+#include "proxy/cli/field.h"
 #include "proxy/cli/summary.h"
-#include "proxy/cli/user_option.h"
 #include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/quantity.h"
 
-/* Within the daemon's limits on a request. */
+#define AUTH_SYS_MAX_GROUPS 16
+
+/* These keep a request within the daemon's limits. */
 #define MAX_BATCH_PATHS 1024
 #define MAX_BATCH_BYTES 60000
 
@@ -26,19 +33,89 @@ struct path_batcher {
 	size_t bytes;
 };
 
+/* adopt_user() sets this for readlink_as_user(). */
+static struct {
+	uid_t uid;
+	gid_t gid;
+} adopted_user;
+
+static int
+compare_groups(const void *a, const void *b)
+{
+	gid_t first = *(const gid_t *)a, second = *(const gid_t *)b;
+
+	return (first > second) - (first < second);
+}
+
+/*
+ * Takes a name or a uid. Returns the "user" member for a request, or NULL if there is no such user.
+ * It can block on NSS.
+ */
+static json_t *
+lookup_user(const char *name)
+{
+	static gid_t groups[NGROUPS_MAX];
+	const struct passwd *user = getpwnam(name);
+	int count = NGROUPS_MAX;
+	json_t *list;
+	uint64_t uid;
+
+	if (user == NULL && quantity_parse(QUANTITY_COUNT, name, &uid) && uid == (uid_t)uid)
+		user = getpwuid((uid_t)uid);
+	if (user == NULL || getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
+		return NULL;
+
+	/* The kernel sorts a process's groups and sends the first ones, so do the same. */
+	qsort(groups, (size_t)count, sizeof(gid_t), compare_groups);
+	list = json_array();
+	for (int i = 0; i < count && i < AUTH_SYS_MAX_GROUPS; i++)
+		json_array_append_new(list, json_integer(groups[i]));
+	return json_pack("{s:I, s:I, s:o}", "uid", (json_int_t)user->pw_uid, "gid",
+			 (json_int_t)user->pw_gid, "groups", list);
+}
+
+/*
+ * Takes on the groups of a user from lookup_user(), for readlink_as_user(). It fails unless we are
+ * root.
+ */
+static bool
+adopt_user(const json_t *user)
+{
+	const json_t *list = json_object_get(user, "groups");
+	gid_t groups[AUTH_SYS_MAX_GROUPS];
+	size_t count;
+
+	for (count = 0; count < json_array_size(list) && count < AUTH_SYS_MAX_GROUPS; count++)
+		groups[count] = (gid_t)json_integer_value(json_array_get(list, count));
+	adopted_user.uid = (uid_t)field_integer(user, "uid");
+	adopted_user.gid = (gid_t)field_integer(user, "gid");
+	return geteuid() == 0 && setgroups(count, groups) == 0;
+}
+
+/*
+ * Works like readlink(), but retries as the adopted user after EACCES, which root gets on a
+ * root_squash export.
+ */
+static ssize_t
+readlink_as_user(const char *path, char *target, size_t size)
+{
+	ssize_t length = readlink(path, target, size);
+
+	if (length >= 0 || errno != EACCES)
+		return length;
+	setfsgid(adopted_user.gid);
+	setfsuid(adopted_user.uid);
+	length = readlink(path, target, size);
+	setfsuid(geteuid());
+	setfsgid(getegid());
+	return length;
+}
+
 static _Noreturn void
 fail_and_exit(enum cli_exit_code code, const char *subject, const char *errmsg)
 {
 	summary_add_message_about(code, subject, errmsg);
 	summary_exit();
-}
-
-void *
-needed(void *allocated)
-{
-	if (allocated == NULL)
-		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", strerror(ENOMEM));
-	return allocated;
 }
 
 static void
@@ -56,7 +133,7 @@ task_client_call(const struct task_client *client, json_t *request, bool last)
 
 	if (client->user != NULL)
 		json_object_set(request, "user", client->user);
-	reply = control_client_follow(socket, needed(request), handle_progress, &last, errmsg);
+	reply = control_client_follow(socket, must(request), handle_progress, &last, errmsg);
 	json_decref(request);
 	if (reply == NULL)
 		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
@@ -84,9 +161,9 @@ task_client_path_json(const struct mapped_path *mapped)
 {
 	char mount[ESCAPE_SIZE(PATH_MAX)], below[ESCAPE_SIZE(PATH_MAX)];
 
-	return needed(json_pack("{s:s, s:s}", "mount",
-				escape_string(mount, sizeof(mount), mapped->mount), "below",
-				escape_string(below, sizeof(below), mapped->below)));
+	return must(json_pack("{s:s, s:s}", "mount",
+			      escape_string(mount, sizeof(mount), mapped->mount), "below",
+			      escape_string(below, sizeof(below), mapped->below)));
 }
 
 static void
@@ -112,7 +189,7 @@ add_mapped_path(struct path_batcher *batcher, const struct mapped_path *mapped, 
 	json_array_append_new(batch->paths, path);
 	json_array_append_new(
 		batch->typed,
-		typed != NULL ? needed(json_string(escape_string(escaped, sizeof(escaped), typed)))
+		typed != NULL ? must(json_string(escape_string(escaped, sizeof(escaped), typed)))
 			      : json_null());
 	batcher->bytes += bytes;
 }
@@ -123,7 +200,7 @@ add_path(struct path_batcher *batcher, const char *typed)
 	struct mapped_path mapped, unfollowed;
 	const char *errmsg = path_mapper_map(batcher->client->mapper, typed, &mapped, &unfollowed);
 
-	/* The link itself may be what has changed. */
+	/* For refresh and drop, the symbolic link itself may be what has changed. */
 	if (unfollowed.mount[0] != '\0' && strcmp(batcher->client->command, "warm") != 0)
 		add_mapped_path(batcher, &unfollowed, NULL);
 	if (errmsg == NULL)
@@ -132,7 +209,10 @@ add_path(struct path_batcher *batcher, const char *typed)
 		summary_add_message_about(CLI_EXIT_FAILED, typed, errmsg);
 }
 
-/* A path a line, however the lines end. */
+/*
+ * Reads one path per line. Lines may end in LF or CRLF, and the file may start with a UTF-8 byte
+ * order mark.
+ */
 static void
 add_list_file(struct path_batcher *batcher, const char *file)
 {
@@ -149,8 +229,9 @@ add_list_file(struct path_batcher *batcher, const char *file)
 		const char *path = has_bom ? line + strlen(BYTE_ORDER_MARK) : line;
 
 		if (strlen(line) != (size_t)size)
-			fail_and_exit(CLI_EXIT_FAILED, file,
-				      "it has a NUL; list one path a line, and not in UTF-16");
+			fail_and_exit(
+				CLI_EXIT_FAILED, file,
+				"it has NUL bytes; list one path a line, in UTF-8 and not UTF-16");
 		if (line[size - 1] == '\n')
 			line[--size] = '\0';
 		if (size > 0 && line[size - 1] == '\r')
@@ -174,8 +255,8 @@ task_client_for_each_batch(const struct task_client *client,
 					.context = context };
 	struct path_batch *batch = &batcher.batch;
 
-	batch->paths = needed(json_array());
-	batch->typed = needed(json_array());
+	batch->paths = must(json_array());
+	batch->typed = must(json_array());
 	for (char **typed = client->cmdline->operands; *typed != NULL; typed++)
 		add_path(&batcher, *typed);
 	if (client->cmdline->list_file != NULL)
@@ -187,7 +268,7 @@ task_client_for_each_batch(const struct task_client *client,
 	json_decref(batch->typed);
 }
 
-/* Without the daemon, looking at a path under its mount would hang. */
+/* Exits unless the daemon answers. Without the daemon, resolving a path on its mount would hang. */
 static void
 require_daemon(const char *socket)
 {
@@ -212,12 +293,12 @@ task_client_begin(const struct cmdline *cmdline, const char *command)
 	}
 	summary_begin(cmdline, command);
 	summary_start_timer();
-	if (cmdline->user != NULL && (client.user = user_option_lookup(cmdline->user)) == NULL)
+	if (cmdline->user != NULL && (client.user = lookup_user(cmdline->user)) == NULL)
 		fail_and_exit(CLI_EXIT_FAILED, cmdline->user, "no such user");
 	require_daemon(client.config->control);
-	client.mapper = needed(path_mapper_new("/proc/self/mounts", client.config));
-	if (client.user != NULL && user_option_adopt(client.user))
-		path_mapper_set_readlink(client.mapper, user_option_readlink);
+	client.mapper = must(path_mapper_new("/proc/self/mounts", client.config));
+	if (client.user != NULL && adopt_user(client.user))
+		path_mapper_set_readlink(client.mapper, readlink_as_user);
 	return client;
 }
 

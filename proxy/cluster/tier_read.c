@@ -1,36 +1,111 @@
-/*
- * A quest goes in rounds. It looks its parts up, claims those that are missing, has the ones that
- * it has won fetched, and looks again for those that other hosts have claimed. A claim is a short
- * value in the data's own place.
- */
 #include "proxy/cluster/tier_read.h"
 
+#include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
+#include "proxy/cluster/reader_count.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
-#include "proxy/redis/redis_command.h"
+#include "proxy/meta/meta.h"
+#include "proxy/redis/redis.h"
+#include "proxy/redis/redis_client.h"
 
-/* A claim soon lapses, so that a host that dies holds nobody up for long. */
+/*
+ * A claim expires quickly, so that a host that dies does not hold the others up. A live host renews
+ * its claims until the data is stored.
+ */
 #define CLAIM_VALUE "-"
 #define CLAIM_TTL_MS "600"
 #define CLAIM_RENEW_INTERVAL (200 * MILLISECOND)
 
-/* For which a claim is renewed, and a client waits for one. */
+/* A claim is renewed for at most this long, and a READ waits at most this long for another host. */
 #define WAIT_TIMEOUT (3 * SECOND)
 
+/* A chunk that another host has claimed is looked up again with exponential backoff. */
 #define MIN_POLL_INTERVAL MILLISECOND
 #define MAX_POLL_INTERVAL (32 * MILLISECOND)
+
+/* A warm-up that found the tier full retries this often while the evictor is making room. */
 #define EVICTION_POLL_INTERVAL (200 * MILLISECOND)
 
-/* So many hosts on a file that is too young to share wait until it is not. */
+/*
+ * If this many hosts are reading a version that has not settled yet, such as a new checkpoint, they
+ * wait for it to settle. Otherwise each of them would fetch it from the NAS.
+ */
 #define MIN_HOSTS_TO_WAIT 3
 
-static struct chunk_file
+/* Says whether a fetched chunk is stored in Redis, and with which TTL. */
+enum tier_retention {
+	RETAIN_NONE,
+	RETAIN_SHORT,
+	RETAIN_LONG,
+};
+
+enum tier_part_state {
+	PART_UNKNOWN, /* has to be looked up */
+	PART_MISSING,
+	PART_INVALID, /* failed authentication, or its claim timed out */
+	PART_CLAIMED_ELSEWHERE,
+	PART_TO_FETCH,
+	PART_FETCHING,
+	PART_DONE,
+};
+
+/* The progress of one chunk of a READ. */
+struct tier_part {
+	struct tier_read *read;
+	const struct tier_chunk *chunk;
+	enum tier_part_state state;
+	enum tier_retention retention; /* applies once the part is fetched */
+	bool claimed;
+};
+
+struct tier_read {
+	LIST_ENTRY(tier_read) entry;
+	struct tier_ctx *ctx;
+	struct request *request;
+	fattr3 attributes;
+	bool settled;       /* no later change can get the same times */
+	int64_t settle_age; /* the age at which the version settles */
+	unsigned write_seq; /* tier_write_seq() when the READ began */
+
+	struct tier_chunk chunks[MAX_CHUNKS_PER_READ];
+	struct tier_part parts[MAX_CHUNKS_PER_READ];
+	unsigned part_count;
+	uint32_t size;         /* bytes asked for, clipped to the file */
+	struct buffer *buffer; /* holds all chunks; allocated when the first arrives */
+
+	struct tier_window_waiter waiter;
+	struct reader_count readers;
+	bool readers_counted, waited_to_settle, waited_for_claim;
+	bool fetched; /* some part came from the NAS, so the READ is a miss */
+	unsigned pending_commands, pending_fills; /* in flight */
+	struct event *timer;                      /* runs on_timer() */
+	int64_t started_at, resume_at, poll_interval, renewed_at;
+
+	/*
+	 * fail_read() sets `failed` and `status`. `got_jukebox` means that a fill got JUKEBOX, and
+	 * that the request already has this reply.
+	 */
+	bool failed, got_jukebox;
+	nfsstat3 status;
+};
+
+/* Fetches consecutive parts of one block from the NAS, to answer a READ and to store them. */
+struct tier_fill {
+	struct tier_read *read;
+	struct tier_part *first, *end;
+	uint32_t size, received;
+	struct request request;
+};
+
+static struct tier_file
 file_of(const struct tier_read *read)
 {
-	return tier_chunk_file(read->stage, read->request->call.args.handle, &read->attributes);
+	return tier_describe_file(read->ctx, read->request->call.args.handle, &read->attributes);
 }
 
 static bool
@@ -44,22 +119,24 @@ count_parts(const struct tier_read *read, enum tier_part_state state)
 {
 	unsigned count = 0;
 
-	for (unsigned i = 0; i < read->count; i++)
+	for (unsigned i = 0; i < read->part_count; i++)
 		count += read->parts[i].state == state;
 	return count;
 }
 
-char *
+/* Returns where the bytes of `part` belong in the READ's buffer. */
+static char *
 part_data(const struct tier_part *part)
 {
 	struct tier_read *read = part->read;
-	const struct chunk *first = read->chunks, *last = &read->chunks[read->count - 1];
+	const struct tier_chunk *first = read->chunks, *last = &read->chunks[read->part_count - 1];
 
 	if (read->buffer == NULL)
 		read->buffer = must(buffer_new(last->offset + last->size - first->offset));
 	return read->buffer->data + (part->chunk->offset - first->offset);
 }
 
+/* Frees `read` and returns its request, which the caller must complete or submit. */
 static struct request *
 free_read(struct tier_read *read)
 {
@@ -67,24 +144,18 @@ free_read(struct tier_read *read)
 
 	assert(read->pending_commands == 0 && read->pending_fills == 0);
 	LIST_REMOVE(read, entry);
-	tier_window_cancel_wait(&read->stage->window, &read->waiter);
+	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
 	event_free(read->timer);
 	buffer_release(read->buffer);
 	free(read);
 	return request;
 }
 
-void
-tier_read_stop(struct tier_read *read)
-{
-	request_complete(free_read(read), OUTCOME_STOPPED);
-}
-
 static void
 reply_with_data(struct tier_read *read)
 {
 	struct request *request = read->request;
-	struct tier *tier = read->stage->tier;
+	struct tier *tier = read->ctx->tier;
 	uint64_t offset = request->call.args.read.offset;
 
 	reply_set_status(&request->reply, NFS3_OK);
@@ -118,10 +189,10 @@ reply_to_warm_up(struct tier_read *read)
 static void
 on_bypass_reply(struct request *request, void *context)
 {
-	struct tier_stage *stage = context;
+	struct tier_ctx *ctx = context;
 
 	if (request_succeeded(request))
-		stage->nas_omits_attributes =
+		ctx->nas_omits_attributes =
 			reply_attributes(&request->reply, request->call.proc) == NULL;
 	request_complete(request, request->outcome);
 }
@@ -129,31 +200,45 @@ on_bypass_reply(struct request *request, void *context)
 static void
 finish_read(struct tier_read *read)
 {
-	struct tier_stage *stage = read->stage;
+	struct tier_ctx *ctx = read->ctx;
 
-	if (read->refused) {
+	if (read->got_jukebox) {
 		request_complete(free_read(read), OUTCOME_REPLIED);
 	} else if (is_warm_up(read)) {
 		reply_to_warm_up(read);
 	} else if (read->failed) {
-		stage->tier->misses++;
-		request_submit(free_read(read), stage->stage.next, on_bypass_reply, stage);
+		ctx->tier->misses++;
+		request_submit(free_read(read), ctx->next, on_bypass_reply, ctx);
 	} else {
 		reply_with_data(read);
 	}
 }
 
-/* A client's READ then goes to the NAS as it is. */
-void
+/*
+ * Stops using the tier for this READ. A client's READ then goes to the NAS unchanged, and a warm-up
+ * ends with `status`.
+ */
+static void
 fail_read(struct tier_read *read, nfsstat3 status)
 {
 	if (!read->failed)
 		read->status = status;
 	read->failed = true;
-	tier_window_cancel_wait(&read->stage->window, &read->waiter);
+	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
 }
 
-/* Without the engine. */
+/*
+ * Steps run from the event loop, so that replies do not recurse and nothing new starts once the
+ * loop has ended.
+ */
+static void
+schedule_step(struct tier_read *read)
+{
+	if (read->pending_commands == 0)
+		event_active(read->timer, EV_TIMEOUT, 0);
+}
+
+/* Has `part` fetched from the NAS without being stored. */
 static void
 bypass_redis(struct tier_part *part)
 {
@@ -170,10 +255,14 @@ finish_command(struct tier_read *read)
 	schedule_step(read);
 }
 
+/*
+ * Returns the state of `part` from the reply to GET, or to STRLEN for a warm-up. Valid data is
+ * decrypted into the READ's buffer.
+ */
 static enum tier_part_state
 parse_value(const struct tier_part *part, const redisReply *reply)
 {
-	const struct chunk *chunk = part->chunk;
+	const struct tier_chunk *chunk = part->chunk;
 	bool is_length = reply->type == REDIS_REPLY_INTEGER;
 	size_t size = is_length ? (size_t)reply->integer : reply->len;
 
@@ -185,13 +274,13 @@ parse_value(const struct tier_part *part, const redisReply *reply)
 	    (is_length ||
 	     aead_decrypt(&chunk->aead, chunk->key, reply->str, size, part_data(part))))
 		return PART_DONE;
-	part->read->stage->tier->rejected++;
-	log_ratelimited(
-		"the cluster's engine has data that is not genuine; it is replaced from the NAS");
+	part->read->ctx->tier->rejected++;
+	log_ratelimited("%s: a value in Redis failed authentication, and is replaced from the NAS",
+			ESCAPED(part->read->ctx->export->config->name));
 	return PART_INVALID;
 }
 
-/* A warm-up asks only for sizes. */
+/* A warm-up asks only for lengths, so it takes up nothing of the window. */
 static uint32_t
 window_cost(const struct tier_part *part)
 {
@@ -203,7 +292,7 @@ on_lookup_reply(void *context, const redisReply *reply)
 {
 	struct tier_part *part = context;
 
-	tier_window_release(&part->read->stage->window, window_cost(part));
+	tier_window_release(&part->read->ctx->window, window_cost(part));
 	if (reply != NULL && (is_warm_up(part->read) ? reply->type == REDIS_REPLY_INTEGER
 						     : reply->type == REDIS_REPLY_STRING ||
 							       reply->type == REDIS_REPLY_NIL))
@@ -213,32 +302,35 @@ on_lookup_reply(void *context, const redisReply *reply)
 	finish_command(part->read);
 }
 
-/* A reader takes what is read ahead in order, and so feels only the line's pace, not its length. */
+/* Read-ahead may queue for longer than a client's READ, because only its throughput matters. */
 static int64_t
 max_window_wait(const struct tier_read *read)
 {
-	int64_t client_wait = 2 * read->stage->tier->cluster->timeout;
+	int64_t client_wait = 2 * read->ctx->tier->timeout;
 
 	return read->request->purpose == PURPOSE_CLIENT ? client_wait
 							: MAX(client_wait, WAIT_TIMEOUT);
 }
 
-/* Returns false while it waits for its turn. */
+/*
+ * Looks up all PART_UNKNOWN parts. Returns false if the READ has to wait for the window. A READ
+ * that has waited for too long bypasses Redis.
+ */
 static bool
 look_up_parts(struct tier_read *read, int64_t now)
 {
-	struct tier_window *window = &read->stage->window;
+	struct tier_window *window = &read->ctx->window;
 	bool admitted = is_warm_up(read) || tier_window_try_admit(window, &read->waiter, now);
 
 	if (!admitted && now - read->waiter.since < max_window_wait(read))
 		return false;
 	tier_window_cancel_wait(window, &read->waiter);
-	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++) {
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++) {
 		const char *key = part->chunk->key;
 
 		if (part->state != PART_UNKNOWN)
 			continue;
-		if (admitted && REDIS_SEND(read->stage->client, on_lookup_reply, part, key,
+		if (admitted && REDIS_SEND(read->ctx->client, on_lookup_reply, part, key,
 					   is_warm_up(read) ? "STRLEN" : "GET", key)) {
 			read->pending_commands++;
 			tier_window_charge(window, window_cost(part));
@@ -265,6 +357,7 @@ on_claim_reply(void *context, const redisReply *reply)
 	finish_command(part->read);
 }
 
+/* An invalid value is overwritten without a claim, because SET NX would fail on it. */
 static void
 claim_part(struct tier_part *part, enum tier_retention retention)
 {
@@ -274,7 +367,7 @@ claim_part(struct tier_part *part, enum tier_retention retention)
 	part->retention = retention;
 	if (part->state == PART_INVALID || retention == RETAIN_NONE)
 		part->state = PART_TO_FETCH;
-	else if (REDIS_SEND(read->stage->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
+	else if (REDIS_SEND(read->ctx->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
 			    "NX", "PX", CLAIM_TTL_MS))
 		read->pending_commands++;
 	else
@@ -287,16 +380,20 @@ is_absent(const struct tier_part *part)
 	return part->state == PART_MISSING || part->state == PART_INVALID;
 }
 
+/* Has every part that Redis did not have looked up again at `when`. */
 static void
 schedule_lookup(struct tier_read *read, int64_t when)
 {
-	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++)
 		if (is_absent(part) || part->state == PART_CLAIMED_ELSEWHERE)
 			part->state = PART_UNKNOWN;
 	read->resume_at = when;
 }
 
-/* The version existed when the first of the crowd saw it. */
+/*
+ * The version already existed when the first host read it, so that host's wait counts toward
+ * settling.
+ */
 static void
 on_readers_counted(struct reader_count *readers)
 {
@@ -306,50 +403,63 @@ on_readers_counted(struct reader_count *readers)
 	finish_command(read);
 }
 
+/* Returns the longest retention for which the Redis node of `part` has room. */
 static enum tier_retention
 available_retention(const struct tier_part *part)
 {
-	return retention_for_fullness(
-		redis_fullness(part->read->stage->tier->cluster->redis, part->chunk->key));
+	double fullness = redis_fullness(part->read->ctx->tier->redis, part->chunk->key);
+
+	if (fullness < TIER_FULLNESS_LONG_TTL)
+		return RETAIN_LONG;
+	return fullness < TIER_FULLNESS_SHORT_TTL ? RETAIN_SHORT : RETAIN_NONE;
 }
 
-/* Returns whether the crowd is being counted. */
+/*
+ * Counts the hosts that read this file, if the count could change what is stored. Returns whether
+ * the commands were sent.
+ */
 static bool
 count_readers(struct tier_read *read)
 {
-	struct chunk_file file = file_of(read);
-	bool matters = !read->settled;
+	struct tier_file file = file_of(read);
+	bool needed = !read->settled;
 
-	for (unsigned i = 0; i < read->count; i++)
-		matters |= available_retention(&read->parts[i]) == RETAIN_SHORT;
-	if (read->readers_counted || !matters || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
+	for (unsigned i = 0; i < read->part_count; i++)
+		needed |= available_retention(&read->parts[i]) == RETAIN_SHORT;
+	if (read->readers_counted || !needed || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
 		return false;
 	read->readers_counted = true;
-	read->pending_commands =
-		reader_count_start(&read->readers, read->stage->client, &file,
-				   read->stage->tier->cluster->run_id, on_readers_counted);
+	read->pending_commands = reader_count_start(&read->readers, read->ctx->client, &file,
+						    read->ctx->tier->run_id, on_readers_counted);
 	return read->pending_commands > 0;
 }
 
+/*
+ * Decides for how long a part that a client missed is stored. Starts eviction if its node is full.
+ */
 static enum tier_retention
 choose_retention(const struct tier_part *part, int64_t now)
 {
 	struct tier_read *read = part->read;
-	struct tier_stage *stage = read->stage;
+	struct tier_ctx *ctx = read->ctx;
 	enum tier_retention available = available_retention(part);
 
-	if (!read->settled || stage->nas_omits_attributes)
+	if (!read->settled || ctx->nas_omits_attributes)
 		return RETAIN_NONE;
 	if (available == RETAIN_LONG)
 		return available;
-	tier_evictor_request(&stage->evictor, part->chunk->key, part->chunk->size,
-			     stage->tier->cluster->keep, now);
+	tier_evictor_request(&ctx->evictor, part->chunk->key, part->chunk->size, ctx->tier->keep,
+			     now);
 	if (read->readers.hosts > 1 && available == RETAIN_SHORT)
 		return available;
-	stage->tier->not_admitted++;
+	ctx->tier->not_admitted++;
 	return RETAIN_NONE;
 }
 
+/*
+ * Claims the absent parts of a client's READ, after counting the readers or waiting for the version
+ * to settle if need be.
+ */
 static void
 handle_miss(struct tier_read *read, int64_t now)
 {
@@ -364,35 +474,212 @@ handle_miss(struct tier_read *read, int64_t now)
 		read->started_at = read->resume_at;
 		return;
 	}
-	for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++)
 		if (is_absent(part))
 			claim_part(part, choose_retention(part, now));
 }
 
-/* Its parts lie in one block, and so on one node. */
+/*
+ * A warm-up stores only with the long TTL, and waits for eviction if the node is full. All its
+ * parts lie in one block, and therefore on one node.
+ */
 static void
 handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
-	struct tier_stage *stage = read->stage;
+	struct tier_ctx *ctx = read->ctx;
 
 	if (read->request->share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, NFS3_OK);
 	} else if (!read->settled) {
 		fail_read(read, NFS3ERR_JUKEBOX);
 	} else if (available_retention(read->parts) == RETAIN_LONG) {
-		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
+		     part++)
 			if (is_absent(part))
 				claim_part(part, RETAIN_LONG);
 	} else {
-		tier_evictor_request(&stage->evictor, read->chunks[0].key, read->size,
-				     stage->tier->cluster->keep, now);
-		if (tier_evictor_is_making_room(&stage->evictor, now) && !*read->request->cancelled)
+		tier_evictor_request(&ctx->evictor, read->chunks[0].key, read->size,
+				     ctx->tier->keep, now);
+		if (tier_evictor_is_making_room(&ctx->evictor, now) && !*read->request->cancelled)
 			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
 		else
 			fail_read(read, NFS3_OK);
 	}
 }
 
+/* Deletes our claim, so that other hosts stop waiting for a part that we will not store. */
+static void
+release_claim(struct tier_part *part)
+{
+	if (part->claimed)
+		REDIS_SEND(part->read->ctx->client, NULL, NULL, part->chunk->key, "DEL",
+			   part->chunk->key);
+	part->claimed = false;
+}
+
+static void
+on_store_reply(void *context, const redisReply *reply)
+{
+	struct tier_read *read = context;
+	bool full = reply != NULL && reply->type == REDIS_REPLY_ERROR &&
+		    strncmp(reply->str, "OOM", strlen("OOM")) == 0;
+
+	if (reply == NULL || reply->type != REDIS_REPLY_STATUS)
+		fail_read(read, full ? NFS3_OK : TIER_UNREACHABLE);
+	finish_command(read);
+}
+
+/* Chunks expire after a week at most. Otherwise a large tier would keep old versions forever. */
+static const char *
+retention_ttl_ms(enum tier_retention retention)
+{
+	return retention == RETAIN_LONG ? "604800000" : "10000";
+}
+
+/* Stores a fetched part, which replaces our claim. Only a warm-up waits for the reply. */
+static void
+store_part(struct tier_part *part)
+{
+	struct tier_read *read = part->read;
+	const struct tier_chunk *chunk = part->chunk;
+	struct redis_command command = REDIS_COMMAND(chunk->key, "SET", chunk->key, "", "PX",
+						     retention_ttl_ms(part->retention));
+	struct iovec *value = &command.args[2];
+	bool wait_for_reply = read->request->share_mode != SHARE_MODE_NONE;
+
+	value->iov_len = chunk->size + AEAD_OVERHEAD;
+	value->iov_base = must(malloc(value->iov_len));
+	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value->iov_base);
+	if (redis_send(read->ctx->client, &command, wait_for_reply ? on_store_reply : NULL, read)) {
+		read->ctx->tier->stored_bytes += chunk->size;
+		read->pending_commands += wait_for_reply;
+		part->claimed = false;
+	} else if (wait_for_reply) {
+		fail_read(read, TIER_UNREACHABLE);
+	}
+	free(value->iov_base);
+}
+
+/*
+ * Returns whether the fill's reply belongs to the version from which the keys were derived. An
+ * empty reply, or an end of file that disagrees with the size, means that the file was changing.
+ */
+static bool
+is_expected_version(struct tier_fill *fill)
+{
+	const struct tier_read *read = fill->read;
+	struct request *request = &fill->request;
+	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
+	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
+	struct file_view view;
+
+	read->ctx->nas_omits_attributes = attributes == NULL;
+	if (tier_write_seq(read->ctx->tier, &request->call.args.handle) != read->write_seq)
+		return false;
+	metacache_view(read->ctx->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
+	return attributes != NULL && version_equal(attributes, &read->attributes) && view.known &&
+	       !view.mutating && version_equal(&view.attributes, attributes) && ok->count > 0 &&
+	       (!ok->eof || request->call.args.read.offset + ok->count == attributes->size);
+}
+
+static void on_fill_reply(struct request *request, void *context);
+
+/* Asks the NAS for the bytes that the fill still lacks, which also continues a short READ. */
+static void
+send_fill_read(struct tier_fill *fill)
+{
+	struct request *request = &fill->request;
+
+	request->xid = 0;
+	request->call.args.read = (READ3args){ fill->read->request->call.args.handle,
+					       fill->first->chunk->offset + fill->received,
+					       fill->size - fill->received };
+	request_submit(request, fill->read->ctx->next, on_fill_reply, fill);
+}
+
+static void
+finish_fill(const struct tier_fill *fill)
+{
+	struct request_trace *trace = &fill->read->request->trace;
+
+	trace->source = fill->request.trace.source;
+	trace->link = fill->request.trace.link;
+	for (struct tier_part *part = fill->first; part < fill->end; part++) {
+		part->state = PART_DONE;
+		if (part->retention != RETAIN_NONE)
+			store_part(part);
+	}
+}
+
+static void
+on_fill_reply(struct request *request, void *context)
+{
+	const READ3resok *ok = &request->reply.results.read.READ3res_u.resok;
+	struct tier_fill *fill = context;
+	struct tier_read *read = fill->read;
+
+	if (!request_succeeded(request)) {
+		read->got_jukebox |= request_propagate_jukebox(request, read->request);
+		fail_read(read, reply_status(&request->reply));
+	} else if (!is_expected_version(fill)) {
+		fail_read(read, NFS3ERR_JUKEBOX);
+	} else {
+		memcpy(part_data(fill->first) + fill->received, ok->data.data_val, ok->count);
+		fill->received += ok->count;
+		if (fill->received < fill->size) {
+			reply_clear(&request->reply);
+			send_fill_read(fill);
+			return;
+		}
+		finish_fill(fill);
+	}
+	request_clear(request);
+	free(fill);
+	read->pending_fills--;
+	schedule_step(read);
+}
+
+/*
+ * Fetches the run of PART_TO_FETCH parts that starts at `first`, up to the end of the block.
+ * Returns the part after that run.
+ */
+static struct tier_part *
+start_fill(struct tier_read *read, struct tier_part *first)
+{
+	const struct request *parent = read->request;
+	struct tier_fill *fill = NEW(struct tier_fill);
+	struct tier_part *end = first;
+
+	do {
+		end->state = PART_FETCHING;
+		fill->size += end++->chunk->size;
+	} while (end < read->parts + read->part_count && end->state == PART_TO_FETCH &&
+		 end->chunk->offset % BLOCK_SIZE != 0);
+	fill->read = read;
+	fill->first = first;
+	fill->end = end;
+	fill->request.call.proc = &procs[NFS3_READ];
+	fill->request.call.caller = parent->call.caller;
+	fill->request.purpose = parent->purpose;
+	request_inherit_limits(&fill->request, parent);
+	read->pending_fills++;
+	read->fetched = true;
+	send_fill_read(fill);
+	return end;
+}
+
+/* Fetches all PART_TO_FETCH parts from the NAS. */
+static void
+start_fills(struct tier_read *read)
+{
+	for (struct tier_part *part = read->parts; part < read->parts + read->part_count;)
+		part = part->state == PART_TO_FETCH ? start_fill(read, part) : part + 1;
+}
+
+/*
+ * Handles parts that other hosts have claimed. The first pass of a warm-up leaves them to those
+ * hosts. Other READs poll until WAIT_TIMEOUT, and then fetch the parts themselves.
+ */
 static void
 wait_for_claims(struct tier_read *read, int64_t now)
 {
@@ -401,12 +688,13 @@ wait_for_claims(struct tier_read *read, int64_t now)
 	if (share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, NFS3_OK);
 	} else if (share_mode == SHARE_MODE_FIRST_PASS || now - read->started_at >= WAIT_TIMEOUT) {
-		for (struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
+		     part++)
 			if (part->state == PART_CLAIMED_ELSEWHERE)
 				part->state = share_mode == SHARE_MODE_FIRST_PASS ? PART_DONE
 										  : PART_INVALID;
 	} else {
-		read->stage->tier->waits += !read->waited_for_claim;
+		read->ctx->tier->waits += !read->waited_for_claim;
 		read->waited_for_claim = true;
 		read->poll_interval =
 			MIN(MAX(2 * read->poll_interval, MIN_POLL_INTERVAL), MAX_POLL_INTERVAL);
@@ -414,18 +702,24 @@ wait_for_claims(struct tier_read *read, int64_t now)
 	}
 }
 
-/* Then there is no reason to fetch more than was asked. */
+/*
+ * Returns whether no part is found or will be stored. It is then cheaper to pass the READ on than
+ * to fetch whole chunks.
+ */
 static bool
 bypasses_all_parts(const struct tier_read *read)
 {
-	for (unsigned i = 0; i < read->count; i++)
+	for (unsigned i = 0; i < read->part_count; i++)
 		if (read->parts[i].state != PART_TO_FETCH ||
 		    read->parts[i].retention != RETAIN_NONE)
 			return false;
 	return true;
 }
 
-/* With no command in flight. Returns whether there may be another step to take now. */
+/*
+ * Takes the next step of `read`, which must have no command in flight. Returns whether a further
+ * step may be possible at once.
+ */
 static bool
 run_step(struct tier_read *read, int64_t now)
 {
@@ -450,9 +744,10 @@ renew_claims(struct tier_read *read, int64_t now)
 	if (now - read->renewed_at < CLAIM_RENEW_INTERVAL || now - read->started_at >= WAIT_TIMEOUT)
 		return;
 	read->renewed_at = now;
-	for (const struct tier_part *part = read->parts; part < read->parts + read->count; part++)
+	for (const struct tier_part *part = read->parts; part < read->parts + read->part_count;
+	     part++)
 		if (part->claimed)
-			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
+			REDIS_SEND(read->ctx->client, NULL, NULL, part->chunk->key, "PEXPIRE",
 				   part->chunk->key, CLAIM_TTL_MS);
 }
 
@@ -470,6 +765,7 @@ set_timer(struct tier_read *read, int64_t now)
 	evtimer_add(read->timer, &delay);
 }
 
+/* Advances the READ as far as it can go, and then either waits or finishes it. */
 static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
@@ -481,44 +777,45 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	while (read->pending_commands == 0 && !read->failed && run_step(read, now))
 		continue;
 	if (read->pending_commands > 0 || read->pending_fills > 0 ||
-	    (!read->failed && count_parts(read, PART_DONE) < read->count)) {
+	    (!read->failed && count_parts(read, PART_DONE) < read->part_count)) {
 		set_timer(read, now);
 		return;
 	}
-	for (unsigned i = 0; i < read->count; i++)
+	for (unsigned i = 0; i < read->part_count; i++)
 		release_claim(&read->parts[i]);
 	finish_read(read);
 }
 
-/* From the event loop, so that no reply recurses, and nothing starts once the loop has ended. */
 void
-schedule_step(struct tier_read *read)
-{
-	if (read->pending_commands == 0)
-		event_active(read->timer, EV_TIMEOUT, 0);
-}
-
-void
-tier_read_start(struct tier_stage *stage, struct request *request, const struct file_view *view)
+tier_read_start(struct tier_ctx *ctx, struct request *request, const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
 	struct tier_read *read = NEW(struct tier_read);
-	struct chunk_file file;
+	struct tier_file file;
 
-	read->stage = stage;
+	read->ctx = ctx;
 	read->request = request;
 	read->attributes = view->attributes;
 	read->settled = view->settled;
 	read->settle_age = view->margin;
-	read->write_seq = tier_write_seq(stage, &args->file);
+	read->write_seq = tier_write_seq(ctx->tier, &args->file);
 	read->size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
 	file = file_of(read);
-	read->count = chunk_split(&file, args->offset, read->size, read->chunks);
-	for (unsigned i = 0; i < read->count; i++)
+	read->part_count = tier_chunk_split(&file, args->offset, read->size, read->chunks);
+	for (unsigned i = 0; i < read->part_count; i++)
 		read->parts[i] = (struct tier_part){ .read = read, .chunk = &read->chunks[i] };
-	read->timer = read->waiter.wakeup = must(evtimer_new(stage->base, on_timer, read));
+	read->timer = read->waiter.wakeup = must(evtimer_new(ctx->base, on_timer, read));
 	read->started_at = read->renewed_at = clock_now();
-	LIST_INSERT_HEAD(&stage->reads, read, entry);
+	LIST_INSERT_HEAD(&ctx->reads, read, entry);
 	schedule_step(read);
+}
+
+void
+tier_read_stop_all(struct tier_ctx *ctx)
+{
+	for (struct tier_read *read = LIST_FIRST(&ctx->reads), *next; read != NULL; read = next) {
+		next = LIST_NEXT(read, entry);
+		request_complete(free_read(read), OUTCOME_STOPPED);
+	}
 }

@@ -1,18 +1,11 @@
-/*
- * inih cuts lines at 200 bytes and section names at 50, tells of neither an empty section nor any
- * error but the first, and takes an indented key for more of the value above. Only Debian's build
- * can be told otherwise at run time. So it is given the head of one assignment at a time, and
- * headers, continuations and the value's tail are taken from the text itself.
- */
 #include "proxy/config/syntax.h"
 
-#include <ini.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "proxy/lib/escape.h"
 
-#define HEAD_SIZE 128
+#define MAX_KEY_SIZE 128
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -22,9 +15,8 @@ struct syntax_scanner {
 	struct config_errors *errors;
 	unsigned line;
 
-	/* The assignment that later lines may still add to, if value is not NULL. */
-	char key[HEAD_SIZE];
-	char *value, *value_end;
+	/* While `value` is not NULL, these hold an assignment that later lines may continue. */
+	char *key, *value, *value_end;
 	unsigned first_line, last_line;
 };
 
@@ -62,7 +54,10 @@ syntax_unquote(char *value, bool *quoted)
 	return value + 1;
 }
 
-/* Drops the comment, and mends the no-break spaces that come with text copied from a web page. */
+/*
+ * Cuts off the line's comment, in place. Outside quotes, it also turns no-break spaces into plain
+ * ones, as text that is copied from a web page often has them.
+ */
 static void
 strip_comment(char *line)
 {
@@ -97,7 +92,7 @@ end_assignment(struct syntax_scanner *scanner)
 	scanner->value = NULL;
 }
 
-/* The last "]" that only a comment follows: a name may hold others. */
+/* Returns the "]" that ends the header, or NULL. A section's name may itself contain "]". */
 static char *
 find_header_end(char *text)
 {
@@ -116,7 +111,7 @@ scan_header(struct syntax_scanner *scanner, char *text)
 {
 	char *end = find_header_end(text), *kind, *name;
 
-	/* Its keys are checked all the same, as part of the section that was meant. */
+	/* Report the missing bracket and open the section anyway, so that its keys are checked. */
 	if (end == NULL) {
 		config_errors_add(scanner->errors, scanner->line,
 				  "the section header \"%s\" must end with \"]\"", ESCAPED(text));
@@ -130,18 +125,10 @@ scan_header(struct syntax_scanner *scanner, char *text)
 	scanner->handler->section(scanner->context, scanner->line, kind, trim(name));
 }
 
-static int
-take_key(void *user, const char *section, const char *name, const char *value)
-{
-	struct syntax_scanner *scanner = user;
-
-	(void)section;
-	(void)value;
-	snprintf(scanner->key, sizeof(scanner->key), "%s", name);
-	return 1;
-}
-
-/* inih takes "key: value" too, which must not be mistaken for an IPv6 address. */
+/*
+ * Accepts "key = value" and "key: value". The colon needs a blank after it, which distinguishes it
+ * from an IPv6 address.
+ */
 static bool
 is_assignment(const char *text)
 {
@@ -157,12 +144,8 @@ static void
 scan_assignment(struct syntax_scanner *scanner, char *text)
 {
 	char *separator = strpbrk(text, "=:");
-	char head[HEAD_SIZE];
 
-	scanner->key[0] = '\0';
-	snprintf(head, sizeof(head), "%s", text);
-	if (!is_assignment(text) || ini_parse_string(head, take_key, scanner) != 0 ||
-	    scanner->key[0] == '\0') {
+	if (!is_assignment(text) || separator == text) {
 		config_errors_add(
 			scanner->errors, scanner->line,
 			"\"%s\" is neither \"key = value\" nor a [section]; "
@@ -170,11 +153,14 @@ scan_assignment(struct syntax_scanner *scanner, char *text)
 			ESCAPED(text));
 		return;
 	}
+	*separator = '\0';
+	scanner->key = trim(text);
 	scanner->value = trim(separator + 1);
 	scanner->value_end = strchr(scanner->value, '\0');
 	scanner->first_line = scanner->last_line = scanner->line;
 }
 
+/* A line that starts with a bracketed IPv6 address, such as [fd00::1], is not a header. */
 static bool
 is_header(const char *text)
 {
@@ -185,7 +171,7 @@ static bool
 is_continuation(const struct syntax_scanner *scanner, const char *text)
 {
 	size_t length = strcspn(text, SYNTAX_BLANKS);
-	char word[HEAD_SIZE];
+	char word[MAX_KEY_SIZE];
 
 	if (scanner->value == NULL || is_header(text) || is_assignment(text))
 		return false;
@@ -193,7 +179,10 @@ is_continuation(const struct syntax_scanner *scanner, const char *text)
 	return !scanner->handler->is_key(scanner->context, word);
 }
 
-/* The value grows over text that has been scanned, which held at least as many line ends. */
+/*
+ * Appends a continuation line to the value, in place. This only overwrites text that has been
+ * scanned already, which had at least as many line ends as are written here.
+ */
 static void
 continue_value(struct syntax_scanner *scanner, const char *text)
 {

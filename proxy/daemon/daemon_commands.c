@@ -28,8 +28,17 @@ static json_t *
 report_status(const struct daemon *daemon, bool with_paths)
 {
 	int64_t now = clock_now();
-	json_t *status = status_report(&daemon->service, daemon->monitors, daemon->locks,
-				       daemon->started_at, now);
+	struct status_source parts = { .active = &daemon->active,
+				       .monitors = daemon->monitors,
+				       .budget = &daemon->budget,
+				       .stats = &daemon->stats,
+				       .meta = daemon->meta,
+				       .blocks = daemon->blocks,
+				       .cluster = daemon->cluster,
+				       .limits = daemon->limits,
+				       .locks = daemon->locks,
+				       .started_at = daemon->started_at };
+	json_t *status = status_report(&parts, now);
 	size_t shown = 0;
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
@@ -54,14 +63,14 @@ daemon_commands_status(void *context)
 	return report_status(context, false);
 }
 
-/* The folders in use are named to root alone. */
+/* Only root is told the names of the directories that are in use. */
 static json_t *
 report_views(const struct daemon *daemon, const struct control_conn *conn)
 {
 	json_t *exports = must(json_array());
 	bool with_names = is_root(conn);
 
-	for (size_t i = 0; i < daemon->service.config->export_count; i++)
+	for (size_t i = 0; i < daemon->config->export_count; i++)
 		if (!daemon->config->exports[i].retired)
 			json_array_append_new(exports, view_report(daemon->pipelines[i].view,
 								   daemon->monitors[i], with_names,
@@ -69,7 +78,7 @@ report_views(const struct daemon *daemon, const struct control_conn *conn)
 	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
 }
 
-/* Adds the addresses of the server's links. Returns whether it has any. */
+/* Adds the addresses of the links to `server` to `addresses`. Returns true if there are any. */
 static bool
 find_addresses(const struct daemon *daemon, const struct config_server *server,
 	       struct server_set *addresses)
@@ -80,21 +89,23 @@ find_addresses(const struct daemon *daemon, const struct config_server *server,
 		const struct monitor *monitor = daemon->monitors[i];
 
 		for (unsigned index = 0; index < monitor->table.count; index++) {
-			const struct link_entry *link_entry = &monitor->table.entries[index];
+			const struct link_entry *entry = &monitor->table.entries[index];
 
-			if (!config_servers_contain(server, 1, link_entry->server,
-						    &link_entry->endpoints.server))
+			if (!config_servers_contain(server, 1, entry->server,
+						    &entry->endpoints.server))
 				continue;
 			found = true;
-			server_set_add(
-				addresses,
-				&(struct config_server){ .address = link_entry->endpoints.server });
+			server_set_add(addresses, &(struct config_server){
+							  .address = entry->endpoints.server });
 		}
 	}
 	return found;
 }
 
-/* An address that has left the conf file may still have fences. */
+/*
+ * Ends the fences of a server. An address that has left the conf file is accepted too, since it may
+ * still have fences.
+ */
 static void
 declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name)
 {
@@ -107,7 +118,7 @@ declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name)
 		server_set_add(&addresses, &server);
 	for (size_t i = 0; i < daemon->config->export_count; i++)
 		for (size_t j = 0; j < addresses.count; j++)
-			ended += fences_declare_dead(daemon->service.exports[i].fences,
+			ended += fences_declare_dead(daemon->active.exports[i].fences,
 						     &addresses.servers[j].address);
 	if (known || ended > 0) {
 		log_warning("%s is declared dead, which ends %zu fence%s", ESCAPED(name), ended,
@@ -126,13 +137,14 @@ recheck_nodes(struct daemon *daemon, struct control_conn *conn)
 {
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		if (coherence_is_broken(daemon->pipelines[i].coherence))
-			log_info("%s: its nodes count as coherent again",
+			log_info("%s: its nodes are assumed to be coherent again",
 				 ESCAPED(daemon->config->exports[i].name));
 		coherence_reset(daemon->pipelines[i].coherence);
 	}
 	control_conn_reply(conn, must(json_pack("{s:{}}", "result")));
 }
 
+/* Serves the commands that only root may give. Returns false for any other command. */
 static bool
 dispatch_root_command(struct daemon *daemon, struct control_conn *conn, const char *command,
 		      const json_t *request)
@@ -174,7 +186,7 @@ daemon_commands_dispatch(void *context, struct control_conn *conn, const char *c
 		control_conn_reply(conn, report_views(daemon, conn));
 	else
 		return dispatch_root_command(daemon, conn, command, request) ||
-		       tracer_serve(daemon->service.tracer, conn, command, request) ||
+		       tracer_serve(daemon->tracer, conn, command, request) ||
 		       tasks_serve(daemon->tasks, conn, command, request);
 	return true;
 }

@@ -13,7 +13,7 @@
 /* An export that has left the conf file keeps its links until it has had no call for this long. */
 #define RETIRED_IDLE_TIMEOUT (2 * SECOND)
 
-/* A drain or a resume that has not been answered. */
+/* This is a `drain` or `resume` command that has not been answered yet. */
 struct drain_command {
 	LIST_ENTRY(drain_command) entry;
 	struct control_conn *conn;
@@ -27,10 +27,10 @@ struct drain_state {
 	struct server_set servers;
 	struct state_file *saver;
 	LIST_HEAD(, drain_command) commands;
-	bool needs_pruning; /* some may have left the conf file */
+	bool needs_pruning; /* some of `servers` may have left the conf file */
 };
 
-/* What still depends on some links. */
+/* This counts what still depends on a set of links. `files` are those with uncommitted data. */
 struct link_usage {
 	size_t calls, files, locks;
 };
@@ -61,30 +61,31 @@ drain_server_set(const struct drain_state *drains)
 }
 
 static bool
-link_matches(const struct monitored_link *monitored_link, const struct config_server *server)
+link_matches(const struct monitored_link *mlink, const struct config_server *server)
 {
-	return config_servers_contain(server, 1, monitored_link->entry->server,
-				      &monitored_link->entry->endpoints.server);
+	return config_servers_contain(server, 1, mlink->entry->server,
+				      &mlink->entry->endpoints.server);
 }
 
-/* Uncommitted data depends on a link only if no other leads to its node. This has it committed. */
+/*
+ * Uncommitted data depends on a link only if no other link leads to its node. In that case this
+ * also starts to commit the data.
+ */
 static void
 add_link_usage(const struct daemon *daemon, size_t export, unsigned index, struct link_usage *usage)
 {
 	const struct monitor *monitor = daemon->monitors[export];
-	const struct monitored_link *monitored_link = monitor->mlinks[index];
+	const struct monitored_link *mlink = monitor->mlinks[index];
 
-	usage->calls += monitored_link->link->in_flight;
-	usage->locks += locks_held_on(daemon->locks, monitored_link);
+	usage->calls += mlink->link->in_flight;
+	usage->locks += locks_held_on(daemon->locks, mlink);
 	for (unsigned i = 0; i < monitor->table.count; i++) {
 		const struct monitored_link *other = monitor->mlinks[i];
 
-		if (other->entry->node == monitored_link->entry->node &&
-		    other->link->use == LINK_USE_NORMAL)
+		if (other->entry->node == mlink->entry->node && other->link->use == LINK_USE_NORMAL)
 			return;
 	}
-	usage->files += unstable_flush_node(daemon->pipelines[export].unstable,
-					    monitored_link->entry->node);
+	usage->files += unstable_flush_node(daemon->pipelines[export].unstable, mlink->entry->node);
 }
 
 static struct link_usage
@@ -115,7 +116,10 @@ free_command(void *argument)
 	free(command);
 }
 
-/* A worker may be about to note a reply's uncommitted data, so this is confirmed in a pause. */
+/*
+ * A worker may be about to record uncommitted data from a reply, so an idle server is confirmed
+ * while the workers are paused.
+ */
 static bool
 is_drained(struct daemon *daemon, const struct drain_command *command)
 {
@@ -143,7 +147,8 @@ poll_command(struct drain_state *drains, struct drain_command *command)
 	if (drains->daemon->draining) {
 		control_conn_error(command->conn, "nfsplusd is stopping");
 	} else if (!command->is_resume && !server_set_has(&drains->servers, &command->server)) {
-		control_conn_error(command->conn, "it has been resumed, or has left the conf file");
+		control_conn_error(command->conn,
+				   "the server has been resumed, or has left the conf file");
 	} else if (state_file_save_done(drains->saver, command->save_id, &error) &&
 		   (command->is_resume || is_drained(drains->daemon, command))) {
 		control_conn_reply(command->conn,
@@ -155,28 +160,30 @@ poll_command(struct drain_state *drains, struct drain_command *command)
 	free_command(command);
 }
 
+/*
+ * Returns true if a link that has left the conf file must stay: its retired export is still in use,
+ * or no other link of its export is up.
+ */
 static bool
-is_needed(const struct daemon *daemon, size_t export, const struct monitored_link *monitored_link,
+is_needed(const struct daemon *daemon, size_t export, const struct monitored_link *mlink,
 	  int64_t now)
 {
 	const struct monitor *monitor = daemon->monitors[export];
 
 	if (monitor->export->config->retired)
 		return now - monitor->busy_at < RETIRED_IDLE_TIMEOUT ||
-		       daemon->service.budget.used_by_export[export] > 0 ||
+		       daemon->budget.used_by_export[export] > 0 ||
 		       tasks_use_export(daemon->tasks, export);
-	return monitor->export->links.up_since == 0 &&
-	       monitored_link->max_use > LINK_USE_COMMIT_ONLY;
+	return monitor->export->links.up_since == 0 && mlink->max_use > LINK_USE_COMMIT_ONLY;
 }
 
 static bool
 can_remove_link(const struct daemon *daemon, size_t export, unsigned index, int64_t now)
 {
-	const struct monitored_link *monitored_link = daemon->monitors[export]->mlinks[index];
+	const struct monitored_link *mlink = daemon->monitors[export]->mlinks[index];
 	struct link_usage usage = { 0 };
 
-	if (monitored_link->admin_state != LINK_ADMIN_LEAVING ||
-	    is_needed(daemon, export, monitored_link, now))
+	if (mlink->admin_state != LINK_ADMIN_LEAVING || is_needed(daemon, export, mlink, now))
 		return false;
 	add_link_usage(daemon, export, index, &usage);
 	return is_unused(usage);
@@ -227,7 +234,7 @@ is_in_use(const struct daemon *daemon, const struct config_server *server)
 	return false;
 }
 
-/* The export that would be left with no link up, or NULL. */
+/* Returns the name of an export that would have no link up without `server`, or NULL. */
 static const char *
 find_dependent_export(const struct daemon *daemon, const struct config_server *server)
 {
@@ -236,14 +243,13 @@ find_dependent_export(const struct daemon *daemon, const struct config_server *s
 		bool uses_server = false, has_other_link = false;
 
 		for (unsigned index = 0; index < monitor->table.count; index++) {
-			const struct monitored_link *monitored_link = monitor->mlinks[index];
+			const struct monitored_link *mlink = monitor->mlinks[index];
 
-			if (monitored_link->entry->server == NULL ||
-			    monitored_link->max_use == LINK_USE_COMMIT_ONLY)
+			if (mlink->entry->server == NULL || mlink->max_use == LINK_USE_COMMIT_ONLY)
 				continue;
-			uses_server |= link_matches(monitored_link, server);
-			has_other_link |= !link_matches(monitored_link, server) &&
-					  monitored_link->health.state == LINK_UP;
+			uses_server |= link_matches(mlink, server);
+			has_other_link |=
+				!link_matches(mlink, server) && mlink->health.state == LINK_UP;
 		}
 		if (uses_server && !has_other_link && !daemon->config->exports[i].retired)
 			return daemon->config->exports[i].name;
@@ -251,7 +257,7 @@ find_dependent_export(const struct daemon *daemon, const struct config_server *s
 	return NULL;
 }
 
-/* Takes the server over. */
+/* Takes ownership of server.host. */
 static void
 start_command(struct drain_state *drains, struct control_conn *conn, struct config_server server,
 	      bool is_resume)
@@ -287,7 +293,7 @@ drain_server(struct drain_state *drains, struct control_conn *conn, const char *
 	} else if (dependent != NULL) {
 		refuse(conn, &server,
 		       json_sprintf("%s has no other link up, so its calls would wait; resume or "
-				    "mend one first",
+				    "fix one first",
 				    ESCAPED(dependent)));
 	} else {
 		log_info("draining %s", ESCAPED(name));
@@ -296,7 +302,9 @@ drain_server(struct drain_state *drains, struct control_conn *conn, const char *
 	}
 }
 
-/* Whether a link of it would stay drained, under another name. */
+/*
+ * Returns true if a link to `server` would stay drained, because it was drained under another name.
+ */
 static bool
 is_drained_under_other_name(const struct drain_state *drains, const struct config_server *server)
 {
@@ -335,13 +343,11 @@ drain_addresses_of(struct drain_state *drains, struct config_server host)
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++) {
-			const struct monitored_link *monitored_link =
-				daemon->monitors[i]->mlinks[index];
-			struct config_server address = {
-				.address = monitored_link->entry->endpoints.server
-			};
+			const struct monitored_link *mlink = daemon->monitors[i]->mlinks[index];
+			struct config_server address = { .address =
+								 mlink->entry->endpoints.server };
 
-			if (link_matches(monitored_link, &host))
+			if (link_matches(mlink, &host))
 				server_set_add(&drains->servers, &address);
 		}
 	}
@@ -361,7 +367,7 @@ drain_carry_over(struct drain_state *drains, const struct config *next)
 	drains->needs_pruning = true;
 }
 
-/* Until then, any address may turn out to be one of theirs. */
+/* Until all host names are resolved, any drained address may turn out to belong to one of them. */
 static bool
 are_hosts_resolved(const struct daemon *daemon)
 {

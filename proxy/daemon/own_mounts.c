@@ -1,7 +1,6 @@
 #include "proxy/daemon/own_mounts.h"
 
 #include <limits.h>
-#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <syslog.h>
@@ -11,26 +10,27 @@
 #include "proxy/config/mount_entry.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/mount_table.h"
 
 struct own_mount_search {
 	const struct config *config;
 	bool found;
 };
 
-/* Goes by the text of a normal path. */
+/* Compares only the text of `path`, which must be normalized. */
 static bool
 is_on_own_mount(const char *path, const struct config *config)
 {
-	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	struct mount_table table;
 	const struct mntent *mount;
 	bool below = false;
 
-	if (mounts == NULL)
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH))
 		return false;
-	while (!below && (mount = getmntent(mounts)) != NULL)
+	while (!below && (mount = mount_table_next(&table)) != NULL)
 		below = mount_entry_is_ours(mount, config) &&
 			path_below(path, mount->mnt_dir) != NULL;
-	endmntent(mounts);
+	mount_table_close(&table);
 	return below;
 }
 
@@ -44,7 +44,10 @@ readlink_unless_own(void *context, const char *path, const char *rest, char targ
 	return search->found ? -1 : readlink(path, target, PATH_MAX);
 }
 
-/* A way that only passes through our mount counts too. */
+/*
+ * Returns true if resolving `start` enters one of our mounts, even if a symbolic link then leaves
+ * it.
+ */
 static bool
 crosses_own_mount(const char *start, const struct config *config)
 {
@@ -75,7 +78,7 @@ check_log(const struct config *config)
 	if (readlink("/proc/self/fd/2", path, sizeof(path) - 1) < 0 || path[0] != '/' ||
 	    !is_on_own_mount(path, config))
 		return true;
-	/* Writing this to the log would hang. */
+	/* Writing this to standard error would hang, so it goes to syslog. */
 	syslog(LOG_DAEMON | LOG_ERR,
 	       "the log, %s, is on a mount of nfsplusd itself, which would then wait for itself; "
 	       "send standard error to a local file system",

@@ -14,7 +14,10 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/fd_shortage.h"
 
-/* So that a short stall, just before a feeding is due, does not end the daemon. */
+/*
+ * Several pings are sent in each timeout, so that a short stall just before one does not get the
+ * daemon killed.
+ */
 #define PINGS_PER_TIMEOUT 4
 
 void
@@ -33,7 +36,7 @@ systemd_close(struct systemd_notifier *notifier)
 }
 
 #ifdef HAVE_SYSTEMD
-/* In the socket's name, a leading @ stands for the NUL of the abstract namespace. */
+/* A leading @ in NOTIFY_SOCKET stands for the NUL byte of the abstract namespace. */
 static void
 notify_with_spare_fd(const struct systemd_notifier *notifier, const char *state)
 {
@@ -51,7 +54,10 @@ notify_with_spare_fd(const struct systemd_notifier *notifier, const char *state)
 }
 #endif
 
-/* sd_notify() opens a socket each time, so without descriptors the watchdog would kill us. */
+/*
+ * sd_notify() opens a socket on each call. Without the spare, a shortage of descriptors would make
+ * the watchdog kill us.
+ */
 static void
 notify(const struct systemd_notifier *notifier, const char *state)
 {
@@ -63,7 +69,7 @@ notify(const struct systemd_notifier *notifier, const char *state)
 #endif
 }
 
-/* 0 if there is no watchdog. */
+/* Returns 0 if there is no watchdog. */
 static int64_t
 watchdog_timeout(void)
 {
@@ -77,9 +83,9 @@ watchdog_timeout(void)
 }
 
 static void
-update_status(struct systemd_notifier *notifier, const struct service *service)
+update_status(struct systemd_notifier *notifier, const struct active_config *active)
 {
-	const struct config *config = service->config;
+	const struct config *config = active->config;
 	char status[sizeof(notifier->status)];
 	size_t served = 0, reachable = 0;
 
@@ -87,7 +93,7 @@ update_status(struct systemd_notifier *notifier, const struct service *service)
 		if (config->exports[i].retired)
 			continue;
 		served++;
-		reachable += service->exports[i].links.up_since != 0;
+		reachable += active->exports[i].links.up_since != 0;
 	}
 	snprintf(status, sizeof(status),
 		 "STATUS=Listening on port %u; exports with a link up: %zu of %zu", config->port,
@@ -99,23 +105,23 @@ update_status(struct systemd_notifier *notifier, const struct service *service)
 }
 
 void
-systemd_ready(struct systemd_notifier *notifier, const struct service *service)
+systemd_ready(struct systemd_notifier *notifier, const struct active_config *active)
 {
 	if (notifier->phase != SYSTEMD_STARTING)
 		return;
 	notifier->phase = SYSTEMD_READY;
 	notifier->watchdog_interval = watchdog_timeout() / PINGS_PER_TIMEOUT;
-	update_status(notifier, service);
+	update_status(notifier, active);
 	notify(notifier, "READY=1");
 }
 
 void
-systemd_tick(struct systemd_notifier *notifier, const struct service *service, bool alive,
+systemd_tick(struct systemd_notifier *notifier, const struct active_config *active, bool alive,
 	     int64_t now)
 {
 	if (notifier->phase != SYSTEMD_READY)
 		return;
-	update_status(notifier, service);
+	update_status(notifier, active);
 	if (alive && notifier->watchdog_interval > 0 && now >= notifier->next_watchdog_at) {
 		notifier->next_watchdog_at = now + notifier->watchdog_interval;
 		notify(notifier, "WATCHDOG=1");

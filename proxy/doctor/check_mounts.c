@@ -7,6 +7,7 @@
 #include "proxy/config/mount_entry.h"
 #include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
 
 #define REMOUNT "unmount it, and mount it again "
 
@@ -14,11 +15,126 @@
 #define MIN_READ_AHEAD_KB 1024
 #define SUGGESTED_READ_AHEAD_KB 4096
 
-/* nfs(5). The kernel lists only what differs from these. */
+/*
+ * These are the defaults from nfs(5). The kernel lists an option only if it differs from its
+ * default.
+ */
 #define DEFAULT_ACREGMAX 60
 #define DEFAULT_ACDIRMAX 60
 
-/* Returns what follows the name, which is a whole option or one's part before "=", or NULL. */
+/* Cuts the next field off a line, and decodes the \ooo escapes in it. */
+static char *
+next_field(char **rest)
+{
+	char *field = *rest, *out = field;
+
+	if (strsep(rest, " \n") == NULL)
+		return NULL;
+	for (const char *in = field; *in != '\0'; in++) {
+		if (in[0] == '\\' && strspn(in + 1, "01234567") >= 3) {
+			*out++ = (char)((in[1] - '0') << 6 | (in[2] - '0') << 3 | (in[3] - '0'));
+			in += 3;
+		} else {
+			*out++ = *in;
+		}
+	}
+	*out = '\0';
+	return field;
+}
+
+/* proc(5) describes the format. */
+static bool
+parse_mountinfo_line(char *line, struct mntent *mount, char **device)
+{
+	char *tail = strstr(line, " - ");
+
+	if (tail == NULL)
+		return false;
+	*tail = '\0';
+	tail += strlen(" - ");
+	next_field(&line);
+	next_field(&line);
+	*device = next_field(&line);
+	next_field(&line);
+	mount->mnt_dir = next_field(&line);
+	mount->mnt_type = next_field(&tail);
+	mount->mnt_fsname = next_field(&tail);
+	mount->mnt_opts = next_field(&tail);
+	return mount->mnt_dir != NULL && mount->mnt_opts != NULL;
+}
+
+static bool
+is_uncached(const struct config *config, const char *path)
+{
+	const struct config_export *export = config_find_export(config, path);
+	const struct config_rule *rule;
+
+	if (export == NULL)
+		return false;
+	rule = config_find_rule(config, (size_t)(export - config->exports), path);
+	return !(rule != NULL ? rule->cache : export->cache);
+}
+
+static void
+add_mount(struct mount_facts_list *mounts, char *line, const struct config *config)
+{
+	struct mntent mount = { 0 };
+	const char *colon;
+	char *device;
+	bool ours;
+
+	if (!parse_mountinfo_line(line, &mount, &device) ||
+	    (colon = strstr(mount.mnt_fsname, ":/")) == NULL)
+		return;
+	ours = mount_entry_is_ours(&mount, config);
+	if (!ours && strncmp(mount.mnt_fsname, "localhost:", strlen("localhost:")) != 0)
+		return;
+	mounts->items =
+		must(reallocarray(mounts->items, mounts->count + 1, sizeof(*mounts->items)));
+	mounts->items[mounts->count++] = (struct mount_facts){
+		.point = must(strdup(mount.mnt_dir)),
+		.path = must(strdup(colon + 1)),
+		.options = must(strdup(mount.mnt_opts)),
+		.device = must(strdup(device)),
+		.ours = ours,
+		.uncached = is_uncached(config, colon + 1),
+		.read_ahead_kb = sysctl_read_int("/sys/class/bdi/%s/read_ahead_kb", device),
+	};
+}
+
+void
+check_mounts_gather(struct mount_facts_list *mounts, const char *file, const struct config *config)
+{
+	FILE *table = fopen(file, "re");
+	char *line = NULL;
+	size_t size = 0;
+
+	*mounts = (struct mount_facts_list){ .unknown = table == NULL };
+	if (table == NULL)
+		return;
+	while (getline(&line, &size, table) > 0)
+		add_mount(mounts, line, config);
+	free(line);
+	fclose(table);
+}
+
+void
+check_mounts_clear(struct mount_facts_list *mounts)
+{
+	for (size_t i = 0; i < mounts->count; i++) {
+		free(mounts->items[i].point);
+		free(mounts->items[i].path);
+		free(mounts->items[i].options);
+		free(mounts->items[i].device);
+	}
+	free(mounts->items);
+	*mounts = (struct mount_facts_list){ 0 };
+}
+
+/*
+ * Returns the text after the option's name, which starts with "=" if the option has a value.
+ * Returns NULL if the mount lacks the option.
+ */
 static const char *
 find_option(const struct mount_facts *mount, const char *name)
 {
@@ -110,7 +226,10 @@ evaluate_options(const struct mount_facts *mount, struct findings *findings)
 		findings_add(findings, FINDING_OK, "its options are sound");
 }
 
-/* An earlier mount that shows the same files as other inodes, with locks of their own. */
+/*
+ * Returns an earlier mount that shows some of the same files through another superblock, and
+ * therefore has separate local locks.
+ */
 static const struct mount_facts *
 find_overlapping_mount(const struct mount_facts_list *mounts, const struct mount_facts *mount)
 {
@@ -151,7 +270,9 @@ evaluate_locks(const struct mount_facts_list *mounts, const struct mount_facts *
 			     "they exclude programs on this host, and no others");
 }
 
-/* The kernel's default is only a note where the daemon makes up for it. */
+/*
+ * A small read-ahead in the kernel is only a note if the daemon's own read-ahead makes up for it.
+ */
 static void
 evaluate_read_ahead(const struct mount_facts *mount, struct findings *findings)
 {
@@ -183,7 +304,7 @@ check_mounts_evaluate(const struct mount_facts_list *mounts, const struct config
 			     "the mount table cannot be read\nrun this where /proc is mounted");
 	else if (mounts->count == 0)
 		findings_add(findings, FINDING_NOTE,
-			     "nothing is mounted\nrun: mount -t nfs localhost:EXPORT FOLDER");
+			     "nothing is mounted\nrun: mount -t nfs localhost:EXPORT DIRECTORY");
 	for (size_t i = 0; i < mounts->count; i++) {
 		const struct mount_facts *mount = &mounts->items[i];
 

@@ -14,37 +14,41 @@
 #include "proxy/lib/fs.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 #include "proxy/state/mounted_paths.h"
 #include "proxy/state/tombstones.h"
 
+/* A failed save is retried after this long. */
 #define RETRY_DELAY (5 * SECOND)
 #define FILE_NAME_SIZE sizeof("12345678.json")
 
+/* One export, past or present. Its index in `slots` is the slot number in its handle tag. */
 struct registry_slot {
 	struct registry *registry;
-	struct export_record record; /* in use if it has names */
-	struct export *export;       /* NULL if it has left the conf file */
+	struct export_record record; /* the slot is free if record.names is NULL */
+	struct export *export;       /* NULL if the export is not in the conf file */
 	struct mounted_paths *mounts;
-	struct export_record
-		previous; /* the root and standings before the last change in this run */
 
-	/* While `text` is set, the disk thread has it and `error`. */
+	/* This has only the root and trust from before the last change of identity in this run. */
+	struct export_record previous;
+
+	/* `text` is set while a write is in progress. The workqueue then owns it and `error`. */
 	char *text;
 	int error;
 	char file_name[FILE_NAME_SIZE];
-	char evicted_name[FILE_NAME_SIZE];        /* of the file to move away first; or empty */
-	char tombstone_name[TOMBSTONE_NAME_SIZE]; /* for that file; if empty, it is removed */
-	time_t saved_at;                          /* as of the start */
+	char evicted_name[FILE_NAME_SIZE];        /* the previous owner's file, or empty */
+	char tombstone_name[TOMBSTONE_NAME_SIZE]; /* its new name, or empty to delete it */
+	time_t saved_at;                          /* the file's mtime at start-up */
 	int64_t retry_at;
-	bool dirty; /* its file differs from `entry` */
+	bool dirty; /* `record` has changed since it was saved */
 };
 
 struct registry {
 	char *path;
 	int dir_fd;
 	struct workqueue *workqueue;
-	size_t bound_count; /* exports */
+	size_t bound_count; /* how many exports have been given their tag */
 	struct tombstones tombstones;
 	struct registry_slot slots[HANDLE_SLOTS];
 };
@@ -61,39 +65,44 @@ init_slot(struct registry_slot *slot, const struct export_record *record)
 	snprintf(slot->file_name, sizeof(slot->file_name), "%08x.json", record->tag.id);
 }
 
-static const char *
-load_file(struct registry *registry, const char *name, json_error_t *error)
-{
-	int fd = openat(registry->dir_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	const char *problem;
-	struct export_record record;
-	struct registry_slot *slot;
-	struct stat file = { 0 };
-	json_t *json;
+/* This is the context of parse_record(). */
+struct registry_file {
+	struct registry *registry;
+	const char *name;
+};
 
-	if (fd < 0)
-		return strerror_r(errno, error->text, sizeof(error->text));
-	json = json_loadfd(fd, 0, error);
-	fstat(fd, &file);
-	close(fd);
-	if (json == NULL)
-		return "it is not JSON";
-	problem = export_record_parse(&record, json);
-	json_decref(json);
+/* Puts the record of one file into the slot that the record names. */
+static const char *
+parse_record(void *context, json_t *json)
+{
+	const struct registry_file *file = context;
+	struct export_record record;
+	const char *problem = export_record_parse(&record, json);
+	struct registry_slot *slot;
+	struct stat status;
+
 	if (problem != NULL)
 		return problem;
-	slot = &registry->slots[record.tag.slot];
-	slot->saved_at = file.st_mtime;
+	slot = &file->registry->slots[record.tag.slot];
 	if (slot->record.names != NULL) {
 		export_record_clear(&record);
 		return "another file has the same slot";
 	}
+	if (fstatat(file->registry->dir_fd, file->name, &status, 0) == 0)
+		slot->saved_at = status.st_mtime;
 	export_record_presume_servers(&record);
 	init_slot(slot, &record);
 	if (record.mounts != NULL && !mounted_paths_parse(slot->mounts, record.mounts))
 		return "its mounts are damaged";
-	return strcmp(slot->file_name, name) == 0 ? NULL : "its name is not its id";
+	return strcmp(slot->file_name, file->name) == 0 ? NULL : "its name is not its id";
 }
+
+static const struct state_file_type record_file_type = {
+	.format = EXPORT_RECORD_FORMAT,
+	.parse = parse_record,
+	.policy = STATE_FILE_REQUIRED,
+	.consequence = "restore it, or remove it and mount that export again",
+};
 
 static int
 is_record_file(const struct dirent *file)
@@ -115,15 +124,11 @@ load_records(struct registry *registry)
 		return false;
 	}
 	for (int i = 0; i < count; i++) {
-		json_error_t error;
-		const char *problem = load_file(registry, files[i]->d_name, &error);
+		struct registry_file file = { registry, files[i]->d_name };
 
-		if (problem != NULL) {
-			log_error("cannot use %s/%s: %s; restore it, or remove it and mount that "
-				  "export anew",
-				  ESCAPED(registry->path), ESCAPED(files[i]->d_name), problem);
+		if (state_file_load(registry->path, file.name, &record_file_type, &file) !=
+		    STATE_FILE_LOADED)
 			loaded = false;
-		}
 		free(files[i]);
 	}
 	free(files);
@@ -139,6 +144,7 @@ slot_of(struct registry *registry, const struct export *export)
 	return NULL;
 }
 
+/* Gives an export that has no slot yet the first unbound slot whose record matches. */
 static void
 bind_matching_slot(struct registry *registry, struct export *export,
 		   bool (*matches)(const struct export_record *, const struct config_export *))
@@ -164,8 +170,9 @@ id_is_taken(struct registry *registry, uint32_t id)
 }
 
 /*
- * Lower is sooner. An export that was never identified has given out no handle, and leaves its slot
- * as good as new. The claim to untagged handles is kept for good.
+ * The slot with the lowest rank is evicted first. An export that was never identified has issued no
+ * handles, so its slot is reusable without a tombstone. The owner of untagged handles is never
+ * evicted.
  */
 static int64_t
 eviction_rank(const struct registry_slot *slot)
@@ -210,7 +217,10 @@ find_free_slot(struct registry *registry, uint32_t id)
 	return evict_slot(registry);
 }
 
-/* The id comes from the names, so that most handles outlive even the loss of state_dir. */
+/*
+ * Gives a new export an id and a slot. The id is a hash of its name and path, so that most handles
+ * stay valid even if state_dir is lost.
+ */
 static void
 register_export(struct registry *registry, struct export *export)
 {
@@ -229,7 +239,10 @@ register_export(struct registry *registry, struct export *export)
 	slot->export = export;
 }
 
-/* Before its successor is written, as two files with one slot would stop the next start. */
+/*
+ * This must happen before the new file is written: two files with one slot would fail the next
+ * start.
+ */
 static bool
 move_evicted_file(struct registry_slot *slot)
 {
@@ -252,11 +265,12 @@ write_slot(void *argument)
 	struct registry_slot *slot = argument;
 
 	slot->error = 0;
-	if (!move_evicted_file(slot) || !fs_replace_file(slot->registry->dir_fd, slot->file_name,
-							 slot->text, strlen(slot->text)))
+	if (!move_evicted_file(slot) ||
+	    !state_file_write_at(slot->registry->dir_fd, slot->file_name, slot->text))
 		slot->error = errno;
 }
 
+/* Lets the workers see the identity and `bare_size`. Call it only once the record is on disk. */
 static void
 publish_to_export(const struct registry_slot *slot)
 {
@@ -339,8 +353,14 @@ bind_export(struct registry *registry, struct export *export)
 	json_decref(old_names);
 }
 
-static void
-bind_exports(struct registry *registry, struct export *exports, size_t count)
+/*
+ * Exact matches are bound first, so that a renamed export cannot take the slot of another one.
+ *
+ * Nothing is written here. A new export issues no handles until its identity is saved, and that
+ * save includes its tag.
+ */
+void
+registry_update(struct registry *registry, struct export *exports, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		bind_matching_slot(registry, &exports[i], export_record_matches);
@@ -362,7 +382,10 @@ bind_exports(struct registry *registry, struct export *exports, size_t count)
 	registry->bound_count = count;
 }
 
-/* An entry that is as it was is not written, so that a full disk does not stop a restart. */
+/*
+ * Writes synchronously, at start-up. Unchanged records are skipped, so that the daemon can restart
+ * on a full disk.
+ */
 static bool
 write_dirty_slots(struct registry *registry)
 {
@@ -376,13 +399,6 @@ write_dirty_slots(struct registry *registry)
 			return false;
 	}
 	return true;
-}
-
-/* No handle of a new export is given out before its identity is saved, and the rest with that. */
-void
-registry_update(struct registry *registry, struct export *exports, size_t count)
-{
-	bind_exports(registry, exports, count);
 }
 
 static bool
@@ -412,7 +428,7 @@ registry_open(const char *state_dir, struct export *exports, size_t count,
 	FOR_EACH_SLOT(slot, registry)
 		slot->registry = registry;
 	if (open_dir(registry, state_dir) && load_records(registry)) {
-		bind_exports(registry, exports, count);
+		registry_update(registry, exports, count);
 		if (write_dirty_slots(registry))
 			return registry;
 	}
@@ -436,6 +452,10 @@ registry_close(struct registry *registry)
 	free(registry);
 }
 
+/*
+ * Makes `claimant` the one export whose handles carry no tag, or says in `refusal` why it cannot
+ * be.
+ */
 static bool
 claim_bare_handles(struct registry_slot *claimant, uint8_t size, struct errmsg *refusal)
 {
@@ -452,11 +472,11 @@ claim_bare_handles(struct registry_slot *claimant, uint8_t size, struct errmsg *
 		if (slot->record.tag.bare_size == 0 ||
 		    (slot == claimant && slot->record.tag.bare_size == size))
 			continue;
-		errmsg_set(
-			refusal,
-			"its %u-byte handles leave no room to tell them from those of %s (%s/%s)",
-			size, ESCAPED(export_record_name(&slot->record)), ESCAPED(registry->path),
-			slot->file_name);
+		errmsg_set(refusal,
+			   "its %u-byte file handles are too long to carry an export id, and such "
+			   "handles are already in use by %s (%s/%s)",
+			   size, ESCAPED(export_record_name(&slot->record)),
+			   ESCAPED(registry->path), slot->file_name);
 		return false;
 	}
 	claimant->record.tag.bare_size = size;
@@ -481,8 +501,8 @@ registry_identify(struct registry *registry, struct export *export, const struct
 }
 
 /*
- * Handles name the export and not its root, so the change need not wait for the disk. If it is
- * never saved, the next run finds it again.
+ * Our handles contain the export's tag and not its identity, so the change need not wait for the
+ * disk. If it is never saved, the next run detects it again.
  */
 void
 registry_change_identity(struct registry *registry, struct export *export,
@@ -493,7 +513,7 @@ registry_change_identity(struct registry *registry, struct export *export,
 	bool is_revert = slot->previous.identified &&
 			 identity_difference(&slot->previous.root, root) == NULL;
 
-	/* A change that undoes another is not undone in turn, or two servers would take turns. */
+	/* A revert cannot itself be reverted, or two servers would alternate forever. */
 	export_record_clear(&slot->previous);
 	slot->previous = (struct export_record){ .identified = !is_revert,
 						 .root = record->root,

@@ -1,11 +1,56 @@
 #include "proxy/front/dispatch.h"
 
+#include "proxy/front/client_conn.h"
 #include "proxy/front/mount_server.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
 #define SERVED_VERSION 3
 #define MOUNT_PROCEDURES 6
+
+void
+rpc_peer_hold(const struct rpc_peer *peer)
+{
+	if (peer->conn != NULL)
+		client_conn_hold(peer->conn);
+}
+
+void
+rpc_peer_release(const struct rpc_peer *peer)
+{
+	if (peer->conn != NULL)
+		client_conn_release(peer->conn);
+}
+
+void
+rpc_peer_send_reply(const struct rpc_peer *peer, const struct encoded_reply *encoded)
+{
+	struct iovec iov[] = { encoded->head, encoded->tail };
+	union address to = peer->address;
+
+	if (peer->conn != NULL) {
+		client_conn_send_reply(peer->conn, encoded);
+		return;
+	}
+	/* Errors are ignored, because the client retransmits if a datagram is lost. */
+	sendmsg(peer->udp_fd,
+		&(struct msghdr){ .msg_name = &to,
+				  .msg_namelen = address_size(&to),
+				  .msg_iov = iov,
+				  .msg_iovlen = 2 },
+		0);
+}
+
+void
+rpc_peer_send_status(const struct rpc_peer *peer, struct rpc_status status)
+{
+	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
+	struct encoded_reply encoded = { .head = { head,
+						   rpc_reply_format(head, peer->xid, status) } };
+
+	rpc_peer_send_reply(peer, &encoded);
+}
 
 bool
 dispatch_is_trusted(const struct config *config, const union address *address)
@@ -14,7 +59,7 @@ dispatch_is_trusted(const struct config *config, const union address *address)
 	       (address_port(address) < IPPORT_RESERVED || config->unprivileged_clients);
 }
 
-/* mount.nfs and showmount make these calls from any port. They act for nobody. */
+/* mount.nfs and showmount send these calls from any port, and they need no credential. */
 static bool
 needs_no_trust(const struct rpc_header *header)
 {
@@ -24,8 +69,8 @@ needs_no_trust(const struct rpc_header *header)
 }
 
 /*
- * Linux sends NFSACL's NULL as it mounts, which names no export, so that always succeeds. It gives
- * up ACLs on one mount when a later call finds that the NAS has no such program.
+ * Linux sends NFSACL's NULL call when it mounts. That call names no export, so it always succeeds.
+ * If a later call finds that the NAS has no NFSACL program, Linux disables ACLs on that mount.
  */
 static bool
 is_nfs_or_acl(const struct rpc_header *header)
@@ -83,4 +128,32 @@ dispatch_call(struct front *front, struct rpc_peer *peer, struct buffer *record)
 	else
 		mount_server_dispatch(&incoming);
 	return DISPATCH_DONE;
+}
+
+static void
+on_udp_readable(evutil_socket_t fd, short what, void *argument)
+{
+	struct front *front = argument;
+	struct rpc_peer peer = { .udp_fd = fd };
+	struct buffer *record = must(buffer_new(WIRE_MAX_HEADERS));
+	socklen_t address_len = sizeof(peer.address);
+	ssize_t size = recvfrom(fd, record->data, record->size, 0, &peer.address.any, &address_len);
+
+	(void)what;
+	if (size > 0 && !front->draining) {
+		record->size = (uint32_t)size;
+		peer.trusted = dispatch_is_trusted(front->shared.active->config, &peer.address);
+		dispatch_call(front, &peer, record);
+	}
+	buffer_release(record);
+}
+
+struct event *
+dispatch_udp_socket(struct front *front, int fd)
+{
+	struct event *event =
+		must(event_new(front->base, fd, EV_READ | EV_PERSIST, on_udp_readable, front));
+
+	event_add(event, NULL);
+	return event;
 }

@@ -1,20 +1,45 @@
 #include "proxy/front/drc.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <xxhash.h>
 
 #include "nfs/wire.h"
 #include "proxy/core/retransmit.h"
+#include "proxy/front/client_conn.h"
+#include "proxy/front/dispatch.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
+/* Each shard has its own lock, so that workers seldom contend. */
 #define SHARDS 16
-#define BUCKETS 1024 /* of a shard */
+#define BUCKETS 1024 /* in each shard */
+
+/* Beyond this many on one worker, a retransmission is dropped, and the client sends it again. */
+#define MAX_WAITERS 32768
+
+/* A sweep locks every shard and the journal, and lifetimes of minutes need no finer steps. */
+#define SWEEP_INTERVAL (10 * SECOND)
+
+/* An idle worker ticks once a second, so a longer gap means that the process was stopped. */
+#define MAX_TICK_GAP (2 * SECOND)
 
 /*
- * Each kind of reply has a history of its own. A stream of writes must not push out calls that
- * cannot be repeated, and neither may push out a reply that the client is sure to ask for.
+ * Each call advances the clock by at least this many nanoseconds, so that XIDs cannot wrap while
+ * the clock stands still.
+ */
+#define MIN_CALL_TIME INT64_C(250)
+
+_Static_assert(RETRANSMIT_TIME_UNDELIVERED / MIN_CALL_TIME < UINT32_MAX,
+	       "an entry must expire before its XID comes round again");
+
+/*
+ * Each kind of reply has its own LRU list. A stream of WRITEs must not evict the replies to
+ * non-idempotent calls, and neither may evict an undelivered reply, which the client is sure to ask
+ * for.
  */
 enum drc_lru_kind {
 	LRU_WRITES,
@@ -24,7 +49,7 @@ enum drc_lru_kind {
 };
 
 static const struct {
-	size_t capacity; /* in a shard */
+	size_t capacity; /* in each shard */
 	int64_t lifetime;
 } lru_limits[LRU_COUNT] = {
 	[LRU_WRITES] = { 512, RETRANSMIT_TIME },
@@ -35,15 +60,15 @@ static const struct {
 struct drc_entry {
 	LIST_ENTRY(drc_entry) bucket_entry;
 	uint64_t fingerprint;
-	uint64_t conn_serial; /* on which it came last */
+	uint64_t conn_serial; /* the connection on which the call last arrived */
 	struct buffer *reply;
 
-	/* These are set once it has a reply. */
+	/* These are set once `reply` is. */
 	TAILQ_ENTRY(drc_entry) lru_entry;
 	enum drc_lru_kind lru;
 	bool is_write;
-	int64_t answered_at; /* the last time, by clock_now() */
-	int64_t expires_at;  /* by the cache's own clock */
+	int64_t replied_at; /* when the reply was last sent, by clock_now() */
+	int64_t expires_at; /* by the cache's own clock */
 };
 
 struct drc_lru {
@@ -62,6 +87,17 @@ struct drc_shard {
 
 struct drc {
 	struct drc_shard shards[SHARDS];
+
+	_Atomic int64_t swept_at;
+	_Atomic int64_t time_not_reading; /* since swept_at, summed over the workers */
+	_Atomic uint64_t calls;           /* likewise */
+};
+
+/* This is a retransmission that waits for the reply to its original. */
+struct drc_waiter {
+	TAILQ_ENTRY(drc_waiter) entry;
+	struct rpc_peer peer;
+	uint64_t fingerprint;
 };
 
 struct drc *
@@ -92,7 +128,7 @@ lru_remove(struct drc_lru *lru, struct drc_entry *entry)
 	lru->count--;
 }
 
-/* Forgets the replies that have expired, and the oldest of those beyond `capacity`. */
+/* Frees the entries that have expired, and the oldest ones beyond `capacity`. */
 static void
 lru_trim(struct drc_lru *lru, size_t capacity, int64_t clock)
 {
@@ -106,7 +142,7 @@ lru_trim(struct drc_lru *lru, size_t capacity, int64_t clock)
 	}
 }
 
-/* Starts the lifetime of a reply that is in no history. */
+/* Starts the lifetime of an entry that is in no LRU list. */
 static void
 lru_add(struct drc_shard *shard, struct drc_entry *entry, bool undelivered)
 {
@@ -181,7 +217,7 @@ drc_lookup(struct drc *drc, uint64_t fingerprint, uint64_t conn_serial, bool ins
 	if (entry != NULL && entry->reply != NULL) {
 		status = DRC_REPLIED;
 		*reply = buffer_hold(entry->reply);
-		entry->answered_at = now;
+		entry->replied_at = now;
 		lru_remove(&shard->lrus[entry->lru], entry);
 		lru_add(shard, entry, false);
 	} else if (entry != NULL) {
@@ -220,7 +256,7 @@ drc_complete(struct drc *drc, uint64_t fingerprint, const struct drc_reply *repl
 	} else {
 		entry->reply = must(buffer_copy(reply->bytes.iov_base, reply->bytes.iov_len));
 		entry->is_write = reply->is_write;
-		entry->answered_at = now;
+		entry->replied_at = now;
 		lru_add(shard, entry, reply->undelivered);
 	}
 	pthread_mutex_unlock(&shard->lock);
@@ -233,7 +269,7 @@ mark_undelivered(struct drc_shard *shard, struct drc_lru *lru, uint64_t conn_ser
 
 	for (entry = TAILQ_FIRST(&lru->entries); entry != NULL; entry = next) {
 		next = TAILQ_NEXT(entry, lru_entry);
-		if (entry->conn_serial == conn_serial && entry->answered_at >= since) {
+		if (entry->conn_serial == conn_serial && entry->replied_at >= since) {
 			lru_remove(lru, entry);
 			lru_add(shard, entry, true);
 		}
@@ -264,4 +300,90 @@ drc_advance_clock(struct drc *drc, int64_t elapsed)
 		pthread_mutex_unlock(&shard->lock);
 	}
 	return clock;
+}
+
+static bool
+is_cached(void *drc, uint64_t fingerprint)
+{
+	return drc_contains(drc, fingerprint);
+}
+
+void
+drc_expire(struct drc *drc, struct journal *journal, struct worker_interval interval)
+{
+	int64_t swept_at = drc->swept_at, now = interval.end, by_time, by_calls;
+
+	if (interval.paused || now - interval.start > MAX_TICK_GAP)
+		drc->time_not_reading += now - interval.start;
+	drc->calls += interval.calls;
+	if ((swept_at != 0 && now - swept_at < SWEEP_INTERVAL) ||
+	    !atomic_compare_exchange_strong(&drc->swept_at, &swept_at, now) || swept_at == 0)
+		return;
+	by_time = now - swept_at - atomic_exchange(&drc->time_not_reading, 0);
+	by_calls = (int64_t)atomic_exchange(&drc->calls, 0) * MIN_CALL_TIME;
+	journal_expire(journal, drc_advance_clock(drc, MAX(by_time, by_calls)), is_cached, drc);
+}
+
+static enum drc_status
+lookup_and_reply(struct front *front, const struct rpc_peer *peer, uint64_t fingerprint,
+		 bool insert)
+{
+	struct buffer *reply = NULL;
+	enum drc_status status =
+		drc_lookup(front->shared.drc, fingerprint, client_conn_serial(peer->conn), insert,
+			   &reply, clock_now());
+
+	if (status == DRC_REPLIED) {
+		rpc_peer_send_reply(
+			peer, &(struct encoded_reply){ .head = { reply->data, reply->size } });
+		buffer_release(reply);
+	}
+	return status;
+}
+
+bool
+drc_handle_retransmission(struct front *front, const struct rpc_peer *peer, uint64_t fingerprint,
+			  bool insert)
+{
+	enum drc_status status = lookup_and_reply(front, peer, fingerprint, insert);
+
+	if (status == DRC_IN_PROGRESS && front->drc_waiter_count < MAX_WAITERS) {
+		struct drc_waiter *waiter = NEW(struct drc_waiter);
+
+		waiter->peer = *peer;
+		waiter->fingerprint = fingerprint;
+		rpc_peer_hold(peer);
+		TAILQ_INSERT_TAIL(&front->drc_waiters, waiter, entry);
+		front->drc_waiter_count++;
+		front_wake(front);
+	}
+	return status != DRC_NEW;
+}
+
+/* Returns true if the waiter must go on waiting. */
+static bool
+poll_waiter(struct front *front, const struct drc_waiter *waiter)
+{
+	enum drc_status status;
+
+	if (client_conn_is_closed(waiter->peer.conn))
+		return false;
+	status = lookup_and_reply(front, &waiter->peer, waiter->fingerprint, false);
+	return status == DRC_IN_PROGRESS || status == DRC_IN_PROGRESS_SAME_CONN;
+}
+
+void
+drc_poll_waiters(struct front *front)
+{
+	struct drc_waiter *waiter, *next;
+
+	for (waiter = TAILQ_FIRST(&front->drc_waiters); waiter != NULL; waiter = next) {
+		next = TAILQ_NEXT(waiter, entry);
+		if (poll_waiter(front, waiter))
+			continue;
+		TAILQ_REMOVE(&front->drc_waiters, waiter, entry);
+		front->drc_waiter_count--;
+		rpc_peer_release(&waiter->peer);
+		free(waiter);
+	}
 }

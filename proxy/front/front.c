@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "proxy/front/client_conn.h"
-#include "proxy/front/delayed_reply.h"
-#include "proxy/front/drc_waiter.h"
-#include "proxy/front/mount_resolve.h"
+#include "proxy/front/drc.h"
+#include "proxy/front/mount_task.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
+/* Stages poll for timeouts and for changes of the links, so a busy worker ticks often. */
 #define BUSY_TICK (10 * MILLISECOND)
 #define IDLE_TICK SECOND
 
@@ -25,13 +25,11 @@ schedule_tick(struct front *front, bool idle)
 static void
 advance_drc_expiry(struct front *front, int64_t now)
 {
-	struct service *service = front->service;
-
-	drc_expiry_tick(&service->drc_expiry, service->drc, service->journal,
-			(struct worker_interval){ .start = front->ticked_at,
-						  .end = now,
-						  .paused = !TAILQ_EMPTY(&front->paused_conns),
-						  .calls = front->calls_read });
+	drc_expire(front->shared.drc, front->shared.journal,
+		   (struct worker_interval){ .start = front->ticked_at,
+					     .end = now,
+					     .paused = !TAILQ_EMPTY(&front->paused_conns),
+					     .calls = front->calls_read });
 	front->calls_read = 0;
 }
 
@@ -45,21 +43,21 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	(void)fd, (void)what;
 	advance_drc_expiry(front, now);
 	front->ticked_at = now;
-	for (size_t i = 0; i < front->service->config->export_count; i++)
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
 		stages_tick(front->exports[i].stages, now);
 	nfs_server_resume_waiting(front);
 	path_walk_tick(front, now);
-	mount_resolve_tick(front, now);
+	mount_task_tick(front, now);
 	drc_poll_waiters(front);
 	busy = client_conns_tick(front, now) || front->pending_calls > 0 ||
 	       front->drc_waiter_count > 0;
-	/* The stages commit what is retained before the daemon stops. */
-	busy |= front->draining && front->service->budget.retained > 0;
+	/* The stages must commit the retained data before the daemon stops. */
+	busy |= front->draining && front->shared.budget->retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
 	schedule_tick(front,
 		      !busy && front->background_calls == 0 && TAILQ_EMPTY(&front->paused_conns) &&
-			      TAILQ_EMPTY(&front->waiting_walks) && front->resolution_count == 0);
+			      TAILQ_EMPTY(&front->waiting_walks) && front->mount_task_count == 0);
 }
 
 static void
@@ -71,23 +69,23 @@ on_resume(evutil_socket_t fd, short what, void *front)
 }
 
 void
-front_init(struct front *front, struct service *service, struct event_base *base)
+front_init(struct front *front, const struct front_shared *shared, struct event_base *base)
 {
-	front->service = service;
+	front->shared = *shared;
 	front->base = base;
-	front->stats = call_stats_add_worker(&service->stats);
+	front->stats = call_stats_add_worker(shared->stats);
 	front->ticked_at = clock_now();
 	front->exports = must(calloc(CONFIG_MAX_EXPORTS, sizeof(struct front_export)));
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++) {
-		front->exports[i].export = &service->exports[i];
+		front->exports[i].export = &shared->active->exports[i];
 		front->exports[i].share =
-			(struct mem_share){ .budget = &service->budget, .export = i };
+			(struct mem_share){ .budget = shared->budget, .export = i };
 		admit_queue_init(&front->exports[i].admit_queue);
 	}
 	TAILQ_INIT(&front->conns);
 	TAILQ_INIT(&front->paused_conns);
 	TAILQ_INIT(&front->waiting_walks);
-	TAILQ_INIT(&front->resolutions);
+	TAILQ_INIT(&front->mount_tasks);
 	TAILQ_INIT(&front->drc_waiters);
 	TAILQ_INIT(&front->delayed_replies);
 	front->resume_event = must(evtimer_new(base, on_resume, front));
@@ -99,11 +97,11 @@ void
 front_clear(struct front *front)
 {
 	client_conns_close_all(front);
-	drc_poll_waiters(front); /* drops those of closed clients */
-	delayed_reply_flush_all(front);
-	mount_resolve_cancel_all(front);
+	drc_poll_waiters(front); /* drops the waiters, as their connections are closed */
+	nfs_server_flush_delayed(front);
+	mount_task_cancel_all(front);
 	path_walk_cancel_all(front);
-	for (size_t i = 0; i < front->service->config->export_count; i++) {
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++) {
 		stages_destroy(front->exports[i].stages);
 		reply_clear(&front->exports[i].export_list);
 	}
@@ -125,6 +123,6 @@ void
 front_drain(struct front *front)
 {
 	front->draining = true;
-	delayed_reply_flush_all(front);
+	nfs_server_flush_delayed(front);
 	front_wake(front);
 }

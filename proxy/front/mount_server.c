@@ -1,5 +1,6 @@
 #include "proxy/front/mount_server.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,18 +11,79 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Room for 64 paths, each with a host's name. */
+/* Beyond this many paths, the one that was mounted longest ago is no longer listed. */
+#define MOUNT_LIST_MAX 64
+
+/* A reply to DUMP or EXPORT has room for MOUNT_LIST_MAX paths, each with a host name. */
 #define LIST_SIZE (MOUNT_LIST_MAX * (CONFIG_MAX_PATH + 64))
 _Static_assert(CONFIG_MAX_EXPORTS <= MOUNT_LIST_MAX, "the exports fit in a list");
 
 static char client_name[] = "localhost";
 
-/* A MNT call on its way. */
+struct mount_server {
+	pthread_mutex_t lock;
+	char *paths[MOUNT_LIST_MAX]; /* newest first; unused entries are NULL */
+};
+
+/* This is a MNT call that is being resolved. */
 struct mnt_call {
 	struct front *front;
 	struct rpc_peer peer;
 	char path[CONFIG_MAX_PATH + 2];
 };
+
+struct mount_server *
+mount_server_new(void)
+{
+	struct mount_server *server = NEW(struct mount_server);
+
+	pthread_mutex_init(&server->lock, NULL);
+	return server;
+}
+
+/* A `path` of NULL removes all. */
+static void
+remove_mount_locked(struct mount_server *server, const char *path)
+{
+	for (size_t i = 0; i < MOUNT_LIST_MAX; i++) {
+		if (server->paths[i] != NULL &&
+		    (path == NULL || strcmp(server->paths[i], path) == 0)) {
+			free(server->paths[i]);
+			server->paths[i] = NULL;
+		}
+	}
+}
+
+void
+mount_server_free(struct mount_server *server)
+{
+	remove_mount_locked(server, NULL);
+	pthread_mutex_destroy(&server->lock);
+	free(server);
+}
+
+static void
+add_mount(struct mount_server *server, const char *path)
+{
+	size_t gap = 0;
+
+	pthread_mutex_lock(&server->lock);
+	remove_mount_locked(server, path);
+	while (gap < MOUNT_LIST_MAX - 1 && server->paths[gap] != NULL)
+		gap++;
+	free(server->paths[gap]);
+	memmove(server->paths + 1, server->paths, gap * sizeof(server->paths[0]));
+	server->paths[0] = strdup(path);
+	pthread_mutex_unlock(&server->lock);
+}
+
+static void
+remove_mount(struct mount_server *server, const char *path)
+{
+	pthread_mutex_lock(&server->lock);
+	remove_mount_locked(server, path);
+	pthread_mutex_unlock(&server->lock);
+}
 
 static void
 send_mnt_reply(const struct rpc_peer *peer, mountstat3 status, const struct handle *root)
@@ -46,7 +108,7 @@ on_resolved(void *context, const struct path_walk_result *result)
 
 	if (result != NULL) {
 		if (result->status == MNT3_OK)
-			mount_list_add(&mnt->front->service->mount_list, mnt->path);
+			add_mount(mnt->front->shared.mount_server, mnt->path);
 		else
 			log_ratelimited("cannot mount %s: %s", ESCAPED(mnt->path), result->errmsg);
 		send_mnt_reply(&mnt->peer, result->status, &result->handle);
@@ -55,7 +117,7 @@ on_resolved(void *context, const struct path_walk_result *result)
 	free(mnt);
 }
 
-/* Makes the path normal, with a leading slash. */
+/* Writes `requested` to `path` in normalized form, with a leading slash. */
 static mountstat3
 normalize_mount_path(char path[CONFIG_MAX_PATH + 2], const char *requested)
 {
@@ -64,7 +126,10 @@ normalize_mount_path(char path[CONFIG_MAX_PATH + 2], const char *requested)
 	return path_normalize(path + 1) ? MNT3_OK : MNT3ERR_ACCES;
 }
 
-/* Keeps each ".." below the export's name, as the name before it may be a symbolic link. */
+/*
+ * Returns the part of `requested` below the export's name. Each ".." in that part is kept, because
+ * the component before it may be a symbolic link.
+ */
 static const char *
 path_in_export(const struct mnt_call *mnt, const char *requested,
 	       const struct config_export *export, char buffer[CONFIG_MAX_PATH + 1])
@@ -75,7 +140,10 @@ path_in_export(const struct mnt_call *mnt, const char *requested,
 	snprintf(buffer, CONFIG_MAX_PATH + 1, "%s", requested);
 	rest = path_normalize_partial(buffer, 0) ? path_below(buffer, export->name) : NULL;
 	if (rest != NULL) {
-		/* What climbs above the export's root would be another path on the NAS. */
+		/*
+		 * A path that climbs above the export's root would name another directory on the
+		 * NAS.
+		 */
 		snprintf(normal, sizeof(normal), "%s", rest);
 		if (path_normalize(normal))
 			return rest;
@@ -96,7 +164,7 @@ handle_mnt(const struct incoming_call *incoming, const char *requested)
 {
 	struct mnt_call *mnt = NEW(struct mnt_call);
 	struct path_walk_result failure = { .status = normalize_mount_path(mnt->path, requested) };
-	const struct config *config = incoming->front->service->config;
+	const struct config *config = incoming->front->shared.active->config;
 	const struct config_export *export = NULL;
 
 	mnt->front = incoming->front;
@@ -133,12 +201,13 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 		handle_mnt(incoming, call.args.mnt);
 	} else {
 		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
-			mount_list_remove(&incoming->front->service->mount_list, path);
+			remove_mount(incoming->front->shared.mount_server, path);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 	}
 	call_clear(&call);
 }
 
+/* XDR encodes a list as a boolean before each entry, and FALSE at the end. */
 static void
 encode_more(ZDR *zdr, bool_t more)
 {
@@ -146,39 +215,50 @@ encode_more(ZDR *zdr, bool_t more)
 }
 
 static void
-encode_mount_entry(void *zdr, char *path)
+encode_mounts(ZDR *zdr, struct mount_server *server)
 {
-	encode_more(zdr, TRUE);
-	zdr_name(zdr, &(char *){ client_name });
-	zdr_dirpath(zdr, &path);
+	pthread_mutex_lock(&server->lock);
+	for (size_t i = 0; i < MOUNT_LIST_MAX; i++) {
+		char *path = server->paths[i];
+
+		if (path == NULL)
+			continue;
+		encode_more(zdr, TRUE);
+		zdr_name(zdr, &(char *){ client_name });
+		zdr_dirpath(zdr, &path);
+	}
+	pthread_mutex_unlock(&server->lock);
 }
 
 static void
-encode_export_entry(ZDR *zdr, char *name)
+encode_exports(ZDR *zdr, const struct config *config)
 {
-	struct groupnode *clients = &(struct groupnode){ client_name, NULL };
+	for (size_t i = 0; i < config->export_count; i++) {
+		struct groupnode *clients = &(struct groupnode){ client_name, NULL };
+		char *name = config->exports[i].name;
 
-	encode_more(zdr, TRUE);
-	zdr_dirpath(zdr, &name);
-	zdr_groups(zdr, &clients);
+		if (config->exports[i].retired)
+			continue;
+		encode_more(zdr, TRUE);
+		zdr_dirpath(zdr, &name);
+		zdr_groups(zdr, &clients);
+	}
 }
 
 static void
 handle_dump_or_export(const struct incoming_call *incoming)
 {
 	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
-	struct service *service = incoming->front->service;
+	const struct front_shared *shared = &incoming->front->shared;
 	struct buffer *list = must(buffer_new(LIST_SIZE));
 	struct encoded_reply encoded = { 0 };
 	ZDR zdr;
 
 	zdrmem_create(&zdr, list->data, list->size, ZDR_ENCODE);
 	if (incoming->header.procedure == MOUNT3_DUMP)
-		mount_list_visit(&service->mount_list, encode_mount_entry, &zdr);
+		encode_mounts(&zdr, shared->mount_server);
 	else
-		for (size_t i = 0; i < service->config->export_count; i++)
-			if (!service->config->exports[i].retired)
-				encode_export_entry(&zdr, service->config->exports[i].name);
+		encode_exports(&zdr, shared->active->config);
 	encode_more(&zdr, FALSE);
 
 	encoded.record = must(buffer_resize(list, zdr_getpos(&zdr)));
@@ -198,7 +278,7 @@ mount_server_dispatch(const struct incoming_call *incoming)
 		handle_mnt_or_umnt(incoming);
 		break;
 	case MOUNT3_UMNTALL:
-		mount_list_remove(&incoming->front->service->mount_list, NULL);
+		remove_mount(incoming->front->shared.mount_server, NULL);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 		break;
 	default:

@@ -3,112 +3,85 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 
-/* So a read goes on every second tick. */
+/* With a tick of 100 ms, this polls on every second tick. */
 #define POLL_INTERVAL (150 * MILLISECOND)
 
-/* While it is wary, a change shows as soon as it would by the stream. */
-#define CATCH_UP_TTL (500 * MILLISECOND)
+/* If catching up after a start takes this long, a full recheck replaces the cap on the TTL. */
 #define CATCH_UP_TIMEOUT (3 * SECOND)
 
 void
 subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
-		struct publisher *publisher, struct subscriber_target target,
-		struct stream_pos position)
+		struct publisher *publisher, struct stream_pos position,
+		const struct subscriber_ops *ops, void *context)
 {
 	*subscriber = (struct subscriber){ .position = position,
 					   .stream = stream,
 					   .publisher = publisher,
-					   .target = target,
+					   .ops = ops,
+					   .context = context,
 					   .ttl_capped = true };
 	inval_stream_format_error(NULL, subscriber->errmsg);
-	metacache_set_max_ttl(target.volume, CATCH_UP_TTL);
+	ops->cap_ttl(context, true);
 }
 
 void
 subscriber_stop(struct subscriber *subscriber)
 {
 	subscriber->stopped = true;
-	metacache_set_max_ttl(subscriber->target.volume, CATCH_UP_TTL);
+	subscriber->ops->cap_ttl(subscriber->context, true);
 }
 
 static void
 lift_ttl_cap(struct subscriber *subscriber)
 {
 	subscriber->ttl_capped = false;
-	metacache_set_max_ttl(subscriber->target.volume, META_FOREVER);
+	subscriber->ops->cap_ttl(subscriber->context, false);
 }
 
 static void
 recheck_all(struct subscriber *subscriber)
 {
 	subscriber->rechecks++;
-	metacache_refresh_all(subscriber->target.volume, meta_now());
-}
-
-static void
-apply_event(const struct subscriber_target *target, const struct inval_event *event)
-{
-	nfs_fh3 object = handle_view(&event->object);
-	int64_t now = meta_now();
-
-	switch (event->kind) {
-	case INVAL_CHECK:
-		metacache_revalidate(target->volume, &object, now);
-		break;
-	case INVAL_CHANGED:
-		metacache_invalidate(target->volume, &object, now);
-		break;
-	case INVAL_DATA:
-		metacache_invalidate(target->volume, &object, now);
-		blocks_drop_file(target->blocks, target->export, &object, 0);
-		break;
-	case INVAL_MOVED:
-		metacache_note_rename(target->volume, &object, event->new_dir_hash, now);
-		break;
-	case INVAL_FILES:
-		metacache_refresh_files(target->volume, &object, now);
-		break;
-	case INVAL_TREE:
-		metacache_refresh(target->volume, &object, now);
-		break;
-	case INVAL_ALL: /* once for a whole page */
-		break;
-	}
+	subscriber->ops->apply(subscriber->context, &(struct inval_event){ .kind = INVAL_ALL });
 }
 
 /*
- * Returns whether everything must be checked. Our own INVAL_ALL counts too, as other nodes take it
- * as payment for news that we have missed.
+ * Applies the events of one entry, and returns whether a full recheck is needed. Our own INVAL_ALL
+ * counts too, because other hosts rely on it to cover events of theirs that we missed.
  */
 static bool
 apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 {
-	unsigned char plain[INVAL_BATCH_MAX_SIZE];
-	struct inval_batch_reader reader = inval_stream_decrypt(subscriber->stream, entry, plain);
+	unsigned char plaintext[INVAL_BATCH_MAX_SIZE];
+	struct inval_batch_reader reader =
+		inval_stream_decrypt(subscriber->stream, entry, plaintext);
 	struct inval_event event;
-	bool foreign = reader.failed || reader.sender != subscriber->stream->cluster->run_id;
+	bool from_other_host =
+		reader.failed || reader.sender != subscriber->stream->cluster->run_id;
 	bool all = false;
 
-	subscriber->entries += foreign;
+	subscriber->entries += from_other_host;
 	while (inval_batch_next(&reader, &event)) {
 		all |= event.kind == INVAL_ALL;
-		subscriber->events += foreign;
-		if (foreign)
-			apply_event(&subscriber->target, &event);
+		subscriber->events += from_other_host;
+		/* The caller does one full recheck for the whole page. */
+		if (from_other_host && event.kind != INVAL_ALL)
+			subscriber->ops->apply(subscriber->context, &event);
 	}
 	if (all)
 		publisher_recheck_published(subscriber->publisher, subscriber->caught_up_at);
 	if (reader.failed) {
 		subscriber->unreadable++;
 		subscriber->unreadable_at = clock_now();
-		log_ratelimited("%s: " SUBSCRIBER_UNREADABLE_MESSAGE, subscriber->stream->name);
+		log_ratelimited("cluster_name %s: " SUBSCRIBER_UNREADABLE_MESSAGE,
+				subscriber->stream->name);
 	}
 	return all || reader.failed;
 }
 
 static void send_next_command(struct subscriber *subscriber);
 
-/* Returns whether there is a page to act on. */
+/* Ends the command in flight, and returns whether `reply` is a page to act on. */
 static bool
 finish_command(struct subscriber *subscriber, const redisReply *reply)
 {
@@ -136,7 +109,8 @@ on_page(void *context, const redisReply *reply)
 	if (!finish_command(subscriber, reply))
 		return;
 	if (inval_stream_entry_status(reply, subscriber->position) != INVAL_ENTRY_PRESENT) {
-		log_warning("%s: news may have been missed, so everything is checked again",
+		log_warning("cluster_name %s: invalidations may have been missed, so this host "
+			    "rechecks its caches",
 			    subscriber->stream->name);
 		subscriber->gaps++;
 		subscriber->position_lost = true;
@@ -160,7 +134,10 @@ on_page(void *context, const redisReply *reply)
 	}
 }
 
-/* A node that had not read as far as the lost entries finds nothing amiss, so it must be told. */
+/*
+ * Finds out why our position is gone. After a rollback, a host that had not yet read the lost
+ * entries sees no gap, so it has to be sent INVAL_ALL.
+ */
 static void
 on_lost_position_reply(void *context, const redisReply *reply)
 {
@@ -170,13 +147,16 @@ on_lost_position_reply(void *context, const redisReply *reply)
 		return;
 	if (inval_stream_entry_status(reply, subscriber->position) == INVAL_ENTRY_ROLLED_BACK)
 		publisher_need_recheck(subscriber->publisher,
-				       "the engine has lost news that it had taken");
+				       "Redis lost invalidations that it had acknowledged");
 	subscriber->position_lost = false;
 	subscriber->position = (struct stream_pos){ 0 };
 	send_next_command(subscriber);
 }
 
-/* With no entry to hold on to, it could not tell an empty stream from one that was emptied. */
+/*
+ * Continues from the newest entry. An empty stream first gets an entry, because without one to
+ * start from, a poll could not tell an idle stream from one that was flushed.
+ */
 static void
 on_last_entry(void *context, const redisReply *reply)
 {
@@ -186,7 +166,7 @@ on_last_entry(void *context, const redisReply *reply)
 		return;
 	if (reply->elements == 0) {
 		snprintf(subscriber->errmsg, sizeof(subscriber->errmsg),
-			 "the stream is empty, and takes no entry");
+			 "the invalidation stream is empty, and no entry could be appended");
 		publisher_add_empty_entry(subscriber->publisher);
 		return;
 	}

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -12,7 +13,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* Space is taken now, as a store into a hole on a full file system would be fatal. */
+/* Allocate the blocks now, because a store into a hole on a full file system raises SIGBUS. */
 static void *
 map_file(int fd, size_t size)
 {
@@ -36,8 +37,8 @@ shm_file_map(const char *path, size_t size)
 	void *memory = fd >= 0 ? map_file(fd, size) : MAP_FAILED;
 
 	if (memory == MAP_FAILED) {
-		log_warning("cannot use %s: %s; the next run will not know what this one had under "
-			    "way, and a restart under a writer is then not safe",
+		log_warning("cannot use %s: %s; in-flight writes will not be recorded for the next "
+			    "run, so restarting during writes is not safe",
 			    ESCAPED(path), ERROR_TEXT(errno));
 		memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
 			      0);

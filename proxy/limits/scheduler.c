@@ -7,64 +7,144 @@
 
 #include "proxy/core/contention.h"
 #include "proxy/lib/memory.h"
-#include "proxy/limits/rate_limiter.h"
 
-/* A call that is out for longer is stuck on something other than bandwidth. */
+/* A call in flight for longer is stuck on something other than bandwidth, and leaves the window. */
 #define STUCK_CALL_TIMEOUT SECOND
 
+/* Two classes contend if both have made calls within this time. */
 #define CONTENTION_WINDOW SECOND
 
-/* Far less than the minute after which Linux sends a call again. */
+/*
+ * A queue holds at most this much work at its ceilings. That is far less than the minute after
+ * which Linux retransmits a call.
+ */
 #define MAX_DRAIN_TIME (10 * SECOND)
 
-/* Retries come a little faster than calls were seen to go, or their pace could only fall. */
+/* Retries are paced slightly faster than the measured rate. Otherwise the rate could only fall. */
 #define RETRY_SPEEDUP 1.25
 #define PACE_WINDOW 1.0 /* seconds */
 
+/*
+ * A limiter saves up at most this much unused time. That must exceed the lateness of a timer, or
+ * the rate would fall short of the ceiling.
+ */
+#define BURST (50 * MILLISECOND)
+
 TAILQ_HEAD(sched_call_list, sched_call);
 
-/* How fast a class's calls go in one lane while they queue, and when those refused will be back. */
+/*
+ * The state of start-time fair queueing at one limiter or lane. Each class has a virtual time,
+ * which grows by what the class uses divided by its weight, and the class with the earliest time
+ * goes next. No class falls behind `virtual_time`, so an idle class earns no credit.
+ */
+struct fair_queue {
+	double virtual_time;
+	int64_t congested_at; /* when this limiter or lane last made a call wait */
+	double class_times[MAX_LIMIT_CLASSES];
+};
+
+/*
+ * Enforces a ceiling in units per second. A call is never split: it goes whole, and the next call
+ * waits until `next_at`.
+ */
+struct rate_limiter {
+	uint64_t per_second; /* or CONFIG_UNLIMITED */
+	int64_t next_at;
+	struct fair_queue fair;
+};
+
+/*
+ * The rate at which a class's queued calls are dispatched in one I/O class, and the time at which
+ * the next refused call should be retried.
+ */
 struct sched_pace {
 	int64_t sent_at, next_retry_at;
-	double bytes, seconds; /* both fade */
+	double bytes, seconds; /* both decay over PACE_WINDOW */
 };
 
 struct sched_limit {
 	char *name;
 	struct limit_stats stats;
 	struct rate_limiter rate, iops;
-	struct sched_pace paces[IO_CLASS_COUNT]; /* of its class */
+	struct sched_pace paces[IO_CLASS_COUNT]; /* of the limit's class */
 };
 
-/* One lane of one export. */
+/* One I/O class of one export. */
 struct sched_lane {
 	struct sched_window window, used;
-	struct sched_call_list calls; /* in flight, oldest first */
+	struct sched_call_list calls; /* in the window, oldest first */
 	struct contention contention;
 	struct fair_queue fair;
 };
 
-/* Calls that wait for the very same things, so that the first never holds up one that could go. */
+/*
+ * A FIFO of calls that wait for exactly the same limiters and lane. Its first call therefore never
+ * blocks a call that could go.
+ */
 struct sched_queue {
 	TAILQ_ENTRY(sched_queue) entry;
 	struct sched_call_list calls; /* never empty */
 	struct sched_lane *lane;
 	bool has_data;
-	uint64_t memory;
-	int64_t drain_time; /* the time that its ceilings need for the calls that may be refused */
+	uint64_t refusable_bytes;
+	int64_t drain_time; /* time that the ceilings need for the refusable calls */
 	struct limit_match match;
 };
 
 struct scheduler {
 	struct classifier *classifier;
-	struct sched_limit *limits; /* and one more, for the class that has none */
+	struct sched_limit *limits; /* with one more at the end, for callers under no limit */
 	size_t limit_count;
 	struct sched_lane *lanes[CONFIG_MAX_EXPORTS][IO_CLASS_COUNT];
 	TAILQ_HEAD(, sched_queue) queues;
 	unsigned queue_count;
-	uint64_t memory;
+	uint64_t refusable_bytes;
 	struct contention contention;
 };
+
+static double
+fair_queue_start_time(const struct fair_queue *fair, unsigned class)
+{
+	return MAX(fair->class_times[class], fair->virtual_time);
+}
+
+static void
+fair_queue_charge(struct fair_queue *fair, unsigned class, double amount)
+{
+	fair->virtual_time = fair_queue_start_time(fair, class);
+	fair->class_times[class] = fair->virtual_time + amount;
+}
+
+/* Returns the time that `units` take at the limiter's rate, or 0 if there is no ceiling. */
+static int64_t
+rate_limiter_duration(const struct rate_limiter *limiter, uint64_t units)
+{
+	if (limiter->per_second == CONFIG_UNLIMITED)
+		return 0;
+	return (int64_t)((double)units * (double)SECOND / (double)limiter->per_second);
+}
+
+static bool
+rate_limiter_allows(struct rate_limiter *limiter, int64_t now)
+{
+	if (limiter->next_at <= now)
+		return true;
+	limiter->fair.congested_at = now;
+	return false;
+}
+
+static void
+rate_limiter_charge(struct rate_limiter *limiter, uint64_t units, int64_t now)
+{
+	limiter->next_at =
+		MAX(limiter->next_at, now - BURST) + rate_limiter_duration(limiter, units);
+}
+
+static void
+rate_limiter_refund(struct rate_limiter *limiter, uint64_t units)
+{
+	limiter->next_at -= rate_limiter_duration(limiter, units);
+}
 
 struct scheduler *
 scheduler_new(void)
@@ -98,13 +178,13 @@ scheduler_free(struct scheduler *scheduler)
 static struct sched_lane *
 get_lane(struct scheduler *scheduler, size_t export_index, enum io_class io_class)
 {
-	struct sched_lane **sched_lane = &scheduler->lanes[export_index][io_class];
+	struct sched_lane **lane = &scheduler->lanes[export_index][io_class];
 
-	if (*sched_lane == NULL) {
-		*sched_lane = NEW(struct sched_lane);
-		TAILQ_INIT(&(*sched_lane)->calls);
+	if (*lane == NULL) {
+		*lane = NEW(struct sched_lane);
+		TAILQ_INIT(&(*lane)->calls);
 	}
-	return *sched_lane;
+	return *lane;
 }
 
 void
@@ -124,10 +204,10 @@ static struct sched_pace *
 pace_of(const struct scheduler *scheduler, const struct sched_queue *queue)
 {
 	return &scheduler->limits[queue->match.class]
-			.paces[TAILQ_FIRST(&queue->calls)->load.io_class];
+			.paces[TAILQ_FIRST(&queue->calls)->cost.io_class];
 }
 
-/* The time that the tightest of the first `count` limits needs for the call. */
+/* Returns the time that `call` takes under the strictest of its first `count` limits. */
 static int64_t
 time_under_limits(const struct scheduler *scheduler, const struct sched_call *call, unsigned count)
 {
@@ -142,7 +222,7 @@ time_under_limits(const struct scheduler *scheduler, const struct sched_call *ca
 	return longest;
 }
 
-/* Adds a call to all the sums of what waits, or with a sign of -1 takes it out. */
+/* Adds `call` to the totals of waiting calls, or subtracts it if `sign` is -1. */
 static void
 account_waiting(struct scheduler *scheduler, const struct sched_call *call, int64_t sign)
 {
@@ -153,27 +233,26 @@ account_waiting(struct scheduler *scheduler, const struct sched_call *call, int6
 		limit_at(scheduler, &queue->match, i)->stats.waiting += (uint64_t)sign;
 	if (call->refusable_bytes == 0)
 		return;
-	queue->memory += (uint64_t)(sign * call->refusable_bytes);
-	scheduler->memory += (uint64_t)(sign * call->refusable_bytes);
+	queue->refusable_bytes += (uint64_t)(sign * call->refusable_bytes);
+	scheduler->refusable_bytes += (uint64_t)(sign * call->refusable_bytes);
 	queue->drain_time += sign * time_under_limits(scheduler, call, queue->match.count);
 }
 
 static void
 enqueue(struct scheduler *scheduler, struct sched_call *call)
 {
-	struct sched_lane *sched_lane =
-		get_lane(scheduler, call->export_index, call->load.io_class);
+	struct sched_lane *lane = get_lane(scheduler, call->export_index, call->cost.io_class);
 	struct sched_queue *queue;
 	struct limit_match match;
 
 	classifier_match(scheduler->classifier, call->caller, &match);
 	TAILQ_FOREACH(queue, &scheduler->queues, entry)
-		if (queue->lane == sched_lane && queue->has_data == (call->data_bytes > 0) &&
+		if (queue->lane == lane && queue->has_data == (call->data_bytes > 0) &&
 		    classifier_match_equal(&queue->match, &match))
 			break;
 	if (queue == NULL) {
 		queue = must(malloc(sizeof(*queue)));
-		*queue = (struct sched_queue){ .lane = sched_lane,
+		*queue = (struct sched_queue){ .lane = lane,
 					       .has_data = call->data_bytes > 0,
 					       .match = match };
 		TAILQ_INIT(&queue->calls);
@@ -208,7 +287,9 @@ scheduler_cancel(struct scheduler *scheduler, struct sched_call *call)
 	}
 }
 
-/* A debt is carried over, or frequent reloads would lift a ceiling. */
+/*
+ * A limit with unchanged ceilings keeps its `next_at`. Otherwise frequent reloads would lift them.
+ */
 static void
 init_limit(struct sched_limit *limit, const struct config_limit *config,
 	   const struct scheduler *old)
@@ -258,29 +339,31 @@ scheduler_configure(struct scheduler *scheduler, const struct config *config)
 }
 
 static void
-remove_from_window(struct sched_lane *sched_lane, struct sched_call *call)
+remove_from_window(struct sched_lane *lane, struct sched_call *call)
 {
-	TAILQ_REMOVE(&sched_lane->calls, call, entry);
-	sched_lane->used.calls--;
-	sched_lane->used.bytes -= call->load.bytes;
+	TAILQ_REMOVE(&lane->calls, call, entry);
+	lane->used.calls--;
+	lane->used.bytes -= call->cost.bytes;
 	call->in_window = false;
 }
 
-/* Beyond the window a call would only wait in a socket's buffer, where nothing can pass it. */
+/*
+ * A call beyond the window would only wait in a socket buffer, where no other call can overtake it.
+ * The window applies only while classes contend for the lane.
+ */
 static bool
-window_has_room(struct sched_lane *sched_lane, int64_t now)
+window_has_room(struct sched_lane *lane, int64_t now)
 {
 	struct sched_call *oldest;
 
-	while ((oldest = TAILQ_FIRST(&sched_lane->calls)) != NULL &&
+	while ((oldest = TAILQ_FIRST(&lane->calls)) != NULL &&
 	       now - oldest->since > STUCK_CALL_TIMEOUT)
-		remove_from_window(sched_lane, oldest);
-	if (sched_lane->window.calls == 0 ||
-	    !contention_exists(&sched_lane->contention, CONTENTION_WINDOW, now) ||
-	    sched_lane->used.calls < sched_lane->window.calls ||
-	    sched_lane->used.bytes < sched_lane->window.bytes)
+		remove_from_window(lane, oldest);
+	if (lane->window.calls == 0 ||
+	    !contention_exists(&lane->contention, CONTENTION_WINDOW, now) ||
+	    lane->used.calls < lane->window.calls || lane->used.bytes < lane->window.bytes)
 		return true;
-	sched_lane->fair.congested_at = now;
+	lane->fair.congested_at = now;
 	return false;
 }
 
@@ -312,7 +395,10 @@ last_congested(const struct fair_queue *a, const struct fair_queue *b)
 	return b->congested_at > (a != NULL ? a->congested_at : 0) ? b : a;
 }
 
-/* Of all that both queues need, what has last made a call wait; or NULL. */
+/*
+ * Of the limiters and the lane that both queues need, returns the fair queue of the one that last
+ * made a call wait, or NULL.
+ */
 static const struct fair_queue *
 shared_bottleneck(const struct scheduler *scheduler, const struct sched_queue *a,
 		  const struct sched_queue *b)
@@ -332,7 +418,10 @@ shared_bottleneck(const struct scheduler *scheduler, const struct sched_queue *a
 	return fair;
 }
 
-/* Within a class the lanes take turns, so that small calls do not wait for all its bulk. */
+/*
+ * Returns whether queue `a` goes before queue `b`. Within one class the I/O classes alternate, so
+ * that small calls do not wait behind all of the class's bulk data.
+ */
 static bool
 precedes(const struct scheduler *scheduler, const struct sched_queue *a,
 	 const struct sched_queue *b)
@@ -358,7 +447,7 @@ update_pace(struct sched_pace *pace, const struct sched_call *call, int64_t now)
 		double elapsed = clock_seconds(now - MAX(pace->sent_at, call->since));
 		double decay = PACE_WINDOW / (PACE_WINDOW + elapsed);
 
-		pace->bytes = pace->bytes * decay + call->load.bytes;
+		pace->bytes = pace->bytes * decay + call->cost.bytes;
 		pace->seconds = pace->seconds * decay + elapsed;
 	}
 	pace->sent_at = now;
@@ -383,20 +472,20 @@ charge_call(struct scheduler *scheduler, const struct sched_call *call, int64_t 
 		limit->stats.calls++;
 		limit->stats.delayed += clock_seconds(now - call->since);
 	}
-	fair_queue_charge(&queue->lane->fair, class, call->load.bytes / weight);
+	fair_queue_charge(&queue->lane->fair, class, call->cost.bytes / weight);
 	update_pace(pace_of(scheduler, queue), call, now);
 }
 
 void
 scheduler_dispatch(struct scheduler *scheduler, struct sched_call *call, int64_t now)
 {
-	struct sched_lane *sched_lane = call->queue->lane;
+	struct sched_lane *lane = call->queue->lane;
 
 	charge_call(scheduler, call, now);
 	scheduler_cancel(scheduler, call);
-	TAILQ_INSERT_TAIL(&sched_lane->calls, call, entry);
-	sched_lane->used.calls++;
-	sched_lane->used.bytes += call->load.bytes;
+	TAILQ_INSERT_TAIL(&lane->calls, call, entry);
+	lane->used.calls++;
+	lane->used.bytes += call->cost.bytes;
 	call->in_window = true;
 	call->since = now;
 }
@@ -419,47 +508,55 @@ scheduler_next(struct scheduler *scheduler, int64_t now)
 }
 
 void
-scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t data_moved)
+scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t bytes_moved)
 {
 	struct limit_match match;
 
 	if (call->in_window)
-		remove_from_window(get_lane(scheduler, call->export_index, call->load.io_class),
+		remove_from_window(get_lane(scheduler, call->export_index, call->cost.io_class),
 				   call);
 	classifier_match(scheduler->classifier, call->caller, &match);
 	for (unsigned i = 0; i < match.count; i++) {
 		struct sched_limit *limit = limit_at(scheduler, &match, i);
 
 		rate_limiter_refund(&limit->rate,
-				    call->data_bytes - MIN(data_moved, call->data_bytes));
-		limit->stats.bytes += data_moved;
+				    call->data_bytes - MIN(bytes_moved, call->data_bytes));
+		limit->stats.bytes += bytes_moved;
 	}
 }
 
-/* A queue always has room for one call. One that filled up while it was alone is over its part. */
+/*
+ * A queue may hold an equal share of `max_bytes`, and always at least one call. A queue that filled
+ * up while it was alone exceeds its share, so the total has a separate, looser bound.
+ */
 static bool
-is_overfull(const struct scheduler *scheduler, const struct sched_call *call, uint64_t max_memory)
+is_overfull(const struct scheduler *scheduler, const struct sched_call *call, uint64_t max_bytes)
 {
 	const struct sched_queue *queue = call->queue;
 
-	return queue->memory > call->refusable_bytes &&
-	       (queue->memory > max_memory / scheduler->queue_count ||
-		scheduler->memory > max_memory / 2 * 3 || queue->drain_time > MAX_DRAIN_TIME);
+	return queue->refusable_bytes > call->refusable_bytes &&
+	       (queue->refusable_bytes > max_bytes / scheduler->queue_count ||
+		scheduler->refusable_bytes > max_bytes / 2 * 3 ||
+		queue->drain_time > MAX_DRAIN_TIME);
 }
 
 /*
- * With nobody to make way for, it is better to have the front stop reading: a queue may run dry
- * long before a retry comes. Within a class, only a ceiling is a reason to make way.
+ * Returns whether holding `call` could delay other users. If not, it is better to let the front
+ * stop reading, because the queue may run empty long before a retry arrives. Among users of the
+ * same class, only a ceiling that is reached counts.
  */
 static bool
 delays_others(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
 {
-	return time_under_limits(scheduler, call, call->queue->match.personal_count) > 0 ||
+	return time_under_limits(scheduler, call, call->queue->match.listed_count) > 0 ||
 	       contention_exists(&scheduler->contention, CONTENTION_WINDOW, now) ||
 	       (call->contended && !limiters_allow(scheduler, call->queue, now));
 }
 
-/* Retries that came back all at once would be refused again, and leave the queue dry meanwhile. */
+/*
+ * Returns the delay for a JUKEBOX reply. Retries are spread out, because if they all came back at
+ * once they would be refused again, and the queue would run empty in between.
+ */
 static int64_t
 plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int64_t now)
 {
@@ -470,7 +567,7 @@ plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int
 	if (jukebox_delay > SCHEDULER_MAX_JUKEBOX_DELAY)
 		return SCHEDULER_MAX_JUKEBOX_DELAY;
 	if (pace->bytes > 0) {
-		double seconds = call->load.bytes * pace->seconds / pace->bytes / RETRY_SPEEDUP;
+		double seconds = call->cost.bytes * pace->seconds / pace->bytes / RETRY_SPEEDUP;
 
 		gap = MAX(gap, (int64_t)(MIN(seconds, 1) * SECOND));
 	}
@@ -479,12 +576,12 @@ plan_retry(const struct scheduler *scheduler, const struct sched_call *call, int
 }
 
 bool
-scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_memory,
+scheduler_try_refuse(struct scheduler *scheduler, struct sched_call *call, uint64_t max_bytes,
 		     int64_t now, int64_t *jukebox_delay)
 {
 	const struct limit_match *match = &call->queue->match;
 
-	if (call->refusable_bytes == 0 || !is_overfull(scheduler, call, max_memory) ||
+	if (call->refusable_bytes == 0 || !is_overfull(scheduler, call, max_bytes) ||
 	    !delays_others(scheduler, call, now))
 		return false;
 	*jukebox_delay = plan_retry(scheduler, call, now);
@@ -498,19 +595,19 @@ uint64_t
 scheduler_max_rate(const struct scheduler *scheduler, const struct credential *caller,
 		   uint32_t call_size)
 {
-	uint64_t least = UINT64_MAX;
+	uint64_t max_rate = UINT64_MAX;
 	struct limit_match match;
 
 	classifier_match(scheduler->classifier, caller, &match);
-	for (unsigned i = 0; i < match.personal_count; i++) {
+	for (unsigned i = 0; i < match.listed_count; i++) {
 		const struct sched_limit *limit = limit_at(scheduler, &match, i);
 
 		if (limit->rate.per_second != CONFIG_UNLIMITED)
-			least = MIN(least, limit->rate.per_second);
+			max_rate = MIN(max_rate, limit->rate.per_second);
 		if (limit->iops.per_second != CONFIG_UNLIMITED)
-			least = MIN(least, limit->iops.per_second * call_size);
+			max_rate = MIN(max_rate, limit->iops.per_second * call_size);
 	}
-	return least != UINT64_MAX ? least : CONFIG_UNLIMITED;
+	return max_rate != UINT64_MAX ? max_rate : CONFIG_UNLIMITED;
 }
 
 const struct limit_stats *

@@ -2,8 +2,11 @@
 
 #include <sys/param.h>
 
-/* As long as Linux's client waits to send a call again. */
+/* This matches the default timeo of Linux's NFS client over TCP. */
 #define MIN_RETRANS_TIMEOUT MINUTE
+
+/* Fewer consecutive TCP timeouts than this can come from ordinary packet loss. */
+#define MAX_TCP_RETRANSMITS 3
 
 int64_t
 conn_health_timeout(const struct retrans_timeout *timeout, int64_t sent_at, int64_t now)
@@ -21,4 +24,35 @@ conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int
 	if (sent_at < timeout->doubled_at)
 		return;
 	*timeout = (struct retrans_timeout){ now, current, MIN(2 * current, MAX_RETRANS_TIMEOUT) };
+}
+
+enum conn_status
+conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
+		  int64_t call_timeout)
+{
+	bool cannot_send = inputs->retransmits >= MAX_TCP_RETRANSMITS;
+	bool cannot_receive = inputs->answered_elsewhere && inputs->ping_age >= link_timeout / 2;
+
+	if (!inputs->connected)
+		return inputs->rx_idle >= link_timeout ? CONN_CONNECT_TIMEOUT : CONN_OK;
+	/*
+	 * Only time in which the link answered counts toward `call_timeout`. A NAS that was frozen
+	 * still has the call, and would execute both copies.
+	 */
+	if (MIN(inputs->call_age, inputs->link_responsive_for) >= call_timeout ||
+	    inputs->call_age >= MAX_RETRANS_TIMEOUT)
+		return CONN_CALL_TIMEOUT;
+	if (!inputs->link_is_healthy)
+		return cannot_send && inputs->rx_idle >= 2 * link_timeout ? CONN_DEAD : CONN_OK;
+	/*
+	 * Replies that are lost on the way leave no trace at this end, and so look like a slow NAS.
+	 * But if another link has answered the same call, the NAS is not slow and should answer a
+	 * NULL call on this connection.
+	 */
+	if (inputs->rx_idle >= link_timeout && (cannot_send || cannot_receive))
+		return CONN_BLOCKED;
+	if (inputs->answered_elsewhere && inputs->ping_age == 0 &&
+	    inputs->rx_idle >= link_timeout / 2)
+		return CONN_NEEDS_PING;
+	return CONN_OK;
 }

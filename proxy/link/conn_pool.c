@@ -4,47 +4,52 @@
 #include <sys/param.h>
 
 #include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/link/conn_health.h"
-#include "proxy/link/stall.h"
 
+/* With `connections = auto`, a link has one connection for small calls and up to two for data. */
 #define AUTO_CONNS_PER_LINK 3
 
-/* With `connections = auto`, another is opened once each holds this many bulk calls. */
+/* With `connections = auto`, a bulk connection is added once all others hold this many calls. */
 #define AUTO_GROW_THRESHOLD 8
 
+/* After a failure the worker avoids the link for a time that doubles between these limits. */
 #define MIN_BACKOFF (20 * MILLISECOND)
 #define MAX_BACKOFF (2 * SECOND)
 
-/* Shorter than the six minutes after which Linux's nfsd would close it under a new call. */
+/* Linux's nfsd closes a connection after six idle minutes, and that could race with a new call. */
 #define IDLE_TIMEOUT (4 * MINUTE)
 
+/* This limits how often check_conn() reads TCP_INFO for each connection. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
-/* Several probes' worth, so that a lost packet is no silence. */
+/*
+ * A link counts as silent after this long. It spans several probes, so one lost packet is harmless.
+ */
 #define SILENCE_THRESHOLD (2 * SECOND)
 
-/* The place of one connection. */
+/* The state for one connection, which is reused when the connection is reopened. */
 struct pool_conn {
 	struct pool_link *plink;
-	struct nas_conn *conn; /* or NULL */
+	struct nas_conn *conn; /* NULL while closed */
 	struct rpc_task ping;
 	int64_t ping_answered_at;
-	int64_t pinged_at;         /* 0 while no ping is out */
-	uint32_t segments, losses; /* that the link has been told of */
+	int64_t pinged_at;         /* 0 while no ping is in flight */
+	uint32_t segments, losses; /* the TCP counts already added to struct link */
 	int64_t counted_at;
-	unsigned tls_generation; /* the link's, when it was opened */
+	unsigned tls_generation; /* the link's value when `conn` was opened */
 };
 
-/* The connections to one link. Where there are several, the first is kept for small calls. */
+/* This worker's connections to one link. */
 struct pool_link {
 	struct conn_pool *pool;
 	struct link *link;
 	unsigned reset_generation;
 	int64_t ready_at, backoff;
-	int64_t silent_at; /* when it last held calls on a link that answered nothing */
+	int64_t silent_at; /* when it last held calls while the link was silent */
 	struct pool_conn conns[];
 };
 
@@ -86,6 +91,7 @@ retire_conn(struct pool_conn *pconn)
 		nas_conn_retire(conn);
 }
 
+/* Starts or doubles the link's backoff. LINK_ERROR_NONE reports nothing to the monitor. */
 static void
 back_off(struct pool_link *plink, enum link_error error, const char *reason)
 {
@@ -127,7 +133,10 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	struct pool_conn *pconn = context;
 
 	pconn->conn = NULL;
-	/* A NAS may close an idle connection at will. A refusal is for the prober to confirm. */
+	/*
+	 * A NAS may close an idle connection at any time, so that is no error. A TLS refusal is
+	 * reported as a lost connection, and the prober then confirms it.
+	 */
 	if (nas_conn_task_count(conn) > 0)
 		back_off(pconn->plink, LINK_ERROR_LOST, reason);
 }
@@ -148,7 +157,7 @@ get_pool_link(struct conn_pool *pool, unsigned link)
 	return plink;
 }
 
-/* The open connection in [first, end) that holds the fewest calls, or NULL. */
+/* Returns the open connection in [first, end) that holds the fewest calls, or NULL. */
 static struct nas_conn *
 least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
 {
@@ -165,24 +174,24 @@ least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
 }
 
 static bool
-open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *failure)
+open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *errmsg)
 {
 	struct nas_conn_owner owner = { on_conn_error, pconn, &plink->link->last_rx_at };
 	struct endpoints endpoints = link_endpoints(plink->link);
 	struct tls_peer tls = link_tls(plink->link);
 
-	/* The ping is left alone, as the last connection may not have given it back yet. */
+	/* Do not reset `ping`: the previous connection may not have completed that task yet. */
 	pconn->plink = plink;
 	pconn->segments = pconn->losses = 0;
 	pconn->tls_generation = plink->link->tls_generation;
-	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, failure);
+	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, errmsg);
 	if (pconn->conn != NULL && tls.context != NULL)
 		nas_conn_enable_tls(pconn->conn, &tls);
 	return pconn->conn != NULL;
 }
 
 static struct nas_conn *
-choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *failure)
+choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *errmsg)
 {
 	struct conn_pool *pool = plink->pool;
 	bool bulk = (io_class == IO_CLASS_READ || io_class == IO_CLASS_WRITE) &&
@@ -192,13 +201,16 @@ choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *fail
 
 	if (best != NULL && nas_conn_task_count(best) < pool->grow_threshold)
 		return best;
-	/* The others then fall idle, and release_descriptors() closes them. */
+	/*
+	 * While file descriptors are short, use the first open connection for everything. The
+	 * others then become idle, and release_descriptors() closes them.
+	 */
 	for (unsigned i = 0; i < pool->conns_per_link && fd_shortage_is_recent(); i++)
 		if (plink->conns[i].conn != NULL)
 			return plink->conns[i].conn;
 	for (struct pool_conn *pconn = plink->conns + first; pconn < plink->conns + end; pconn++)
 		if (pconn->conn == NULL)
-			return open_conn(plink, pconn, failure)
+			return open_conn(plink, pconn, errmsg)
 				       ? pconn->conn
 				       : least_loaded(plink, 0, pool->conns_per_link);
 	return best;
@@ -208,13 +220,13 @@ struct nas_conn *
 conn_pool_get(struct conn_pool *pool, unsigned link, enum io_class io_class)
 {
 	struct pool_link *plink = get_pool_link(pool, link);
-	struct errmsg failure;
-	struct nas_conn *conn = choose_conn(plink, io_class, &failure);
+	struct errmsg errmsg;
+	struct nas_conn *conn = choose_conn(plink, io_class, &errmsg);
 
-	/* A lack of descriptors is not the link's fault, and its other connections still work. */
+	/* A shortage of file descriptors is not the link's fault, so do not take the link down. */
 	if (conn == NULL)
 		back_off(plink, fd_shortage_is_recent() ? LINK_ERROR_NONE : LINK_ERROR_FAILED,
-			 failure.text);
+			 errmsg.text);
 	return conn;
 }
 
@@ -230,12 +242,12 @@ conn_pool_abandon_mutations(struct conn_pool *pool, unsigned link)
 }
 
 static void
-on_ping_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_ping_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct pool_conn *pconn = CONTAINER_OF(task, struct pool_conn, ping);
 
 	pconn->pinged_at = 0;
-	if (request_outcome == OUTCOME_REPLIED)
+	if (outcome == OUTCOME_REPLIED)
 		pconn->ping_answered_at = clock_now();
 	if (reply != NULL)
 		reply_clear(reply);
@@ -252,17 +264,23 @@ send_ping(struct pool_conn *pconn, int64_t now)
 }
 
 static void
-handle_call_timeout(struct conn_pool *pool, int64_t sent_at, int64_t now)
+handle_call_timeout(const struct pool_conn *pconn, int64_t now)
 {
-	log_ratelimited("the NAS has left a call unanswered for %.0f s; sending it again",
-			clock_seconds(now - sent_at));
+	struct conn_pool *pool = pconn->plink->pool;
+	int64_t sent_at = nas_conn_waiting_since(pconn->conn);
+	char server[ADDRESS_TEXT_SIZE];
+
+	address_format(&nas_conn_endpoints(pconn->conn)->server, server);
+	log_ratelimited("%s: %s has left a call unanswered for %.0f s; retransmitting it",
+			ESCAPED(pool->links->export_name), server, clock_seconds(now - sent_at));
 	conn_health_double_timeout(&pool->retrans_timeout, sent_at, now);
 }
 
 /*
- * The NAS may only be slow with the mutation. If the connection works, the retry follows on it with
- * the same XID, as on a direct mount, so that the NAS's duplicate request cache can tell. Returns
- * false if the connection is to go.
+ * Handles a timeout on a connection that holds a mutation, with which the NAS may only be slow. If
+ * the connection answers a ping, the retry goes on the same connection with the same XID, as on a
+ * direct mount, so that the NAS's duplicate request cache recognizes it. Returns false if the
+ * caller should retire the connection instead.
  */
 static bool
 keep_for_retry(struct pool_conn *pconn, int64_t now)
@@ -273,7 +291,7 @@ keep_for_retry(struct pool_conn *pconn, int64_t now)
 	if (pconn->plink->link->unresponsive_since != 0 || !nas_conn_has_mutation(conn))
 		return false;
 	if (now - pconn->ping_answered_at < pool->links->timeout + SECOND) {
-		handle_call_timeout(pool, nas_conn_waiting_since(conn), now);
+		handle_call_timeout(pconn, now);
 		nas_conn_abandon_sent(conn);
 	} else if (pconn->pinged_at == 0) {
 		send_ping(pconn, now);
@@ -293,7 +311,7 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 		send_ping(pconn, now);
 		return;
 	case CONN_CONNECT_TIMEOUT:
-		back_off(plink, LINK_ERROR_LOST, "a new connection gets no answer");
+		back_off(plink, LINK_ERROR_LOST, "a new connection timed out");
 		break;
 	case CONN_BLOCKED:
 		back_off(plink, LINK_ERROR_FAULTY, "probes pass, but data does not; check its MTU");
@@ -301,7 +319,7 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 	case CONN_CALL_TIMEOUT:
 		if (keep_for_retry(pconn, now))
 			return;
-		handle_call_timeout(plink->pool, nas_conn_waiting_since(pconn->conn), now);
+		handle_call_timeout(pconn, now);
 		back_off(plink, LINK_ERROR_NONE, "");
 		break;
 	case CONN_DEAD:
@@ -311,6 +329,7 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 	retire_conn(pconn);
 }
 
+/* Adds the connection's new segments and losses to the link's totals, for health_sample_loss(). */
 static void
 count_packets(struct pool_conn *pconn, const struct tcp_stats *tcp, int64_t now)
 {
@@ -346,7 +365,10 @@ check_conn(struct pool_conn *pconn, int64_t now)
 		return;
 	if (now - MAX(plink->link->probed_at, plink->link->last_rx_at) >= SILENCE_THRESHOLD)
 		plink->silent_at = now;
-	/* Its own calls may be waiting for disks that have much to catch up on. */
+	/*
+	 * Show the monitor that this connection works. Its own calls may not do so in time, because
+	 * the NAS's disks can have a long backlog after a freeze.
+	 */
 	if (plink->link->checking_conns && pconn->pinged_at == 0)
 		send_ping(pconn, now);
 	inputs = (struct conn_health_inputs){
@@ -359,7 +381,7 @@ check_conn(struct pool_conn *pconn, int64_t now)
 		.call_age = oldest != 0 ? now - oldest : 0,
 		.link_responsive_for = now - plink->silent_at,
 	};
-	/* An unanswered ping or handshake proves nothing while the NAS is slow with probes too. */
+	/* An unanswered ping or TLS handshake proves nothing while probes are slow too. */
 	if (!plink->link->prompt) {
 		inputs.connected = nas_conn_connected(conn);
 		inputs.answered_elsewhere = false;
@@ -369,18 +391,21 @@ check_conn(struct pool_conn *pconn, int64_t now)
 			   now);
 }
 
-/* Closes idle connections but one, so that other links and workers can have their first. */
+/*
+ * Closes the link's idle connections, except the first open one, so that other links and workers
+ * can get a file descriptor.
+ */
 static void
 release_descriptors(struct pool_link *plink)
 {
-	bool keeps_one = false;
+	bool kept_one = false;
 
 	for (unsigned i = 0; i < plink->pool->conns_per_link; i++) {
 		const struct nas_conn *conn = plink->conns[i].conn;
 
-		if (conn != NULL && keeps_one && nas_conn_task_count(conn) == 0)
+		if (conn != NULL && kept_one && nas_conn_task_count(conn) == 0)
 			retire_conn(&plink->conns[i]);
-		keeps_one |= conn != NULL;
+		kept_one |= conn != NULL;
 	}
 }
 

@@ -14,15 +14,15 @@ struct mountd {
 	void *context;
 
 	struct event *timer;
-	struct nas_conn *conn; /* or NULL */
-	bool at_rpcbind;       /* the channel leads there */
+	struct nas_conn *conn; /* NULL while disconnected */
+	bool at_rpcbind;       /* `conn` leads to rpcbind, not to mountd */
 	_Atomic int64_t last_rx_at;
 	struct errmsg errmsg;
 
 	struct call call, getport;
 	char path[MNTPATHLEN + 1];
 	struct rpc_task task;
-	int64_t sent_at; /* 0 while no call is out */
+	int64_t sent_at; /* 0 while no call is in flight */
 };
 
 static void
@@ -45,10 +45,9 @@ set_timer(struct mountd *mountd, int64_t delay)
 	evtimer_add(mountd->timer, &timeout);
 }
 
-static void on_task_done(struct rpc_task *task, enum request_outcome request_outcome,
-			 struct reply *reply);
+static void on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply);
 
-/* Without a channel, the timer reports the failure. */
+/* If the connection could not be opened, on_timer() reports that later from the event loop. */
 static void
 send_call(struct mountd *mountd)
 {
@@ -88,18 +87,18 @@ connect_and_send(struct mountd *mountd, uint16_t port, bool to_rpcbind)
 	send_call(mountd);
 }
 
-/* While rpcbind is away, mountd may still be where it was. */
+/* Reports a failure. If it was rpcbind that failed, first tries mountd's last known port. */
 static void
 fail_call(struct mountd *mountd)
 {
-	struct errmsg failure = mountd->errmsg;
+	struct errmsg errmsg = mountd->errmsg;
 	uint16_t known_port = mountd->link->mount_port;
 
 	disconnect(mountd);
 	if (mountd->at_rpcbind && known_port != 0)
 		connect_and_send(mountd, known_port, false);
 	else
-		mountd->done(mountd->context, NULL, failure.text);
+		mountd->done(mountd->context, NULL, errmsg.text);
 }
 
 static void
@@ -117,11 +116,11 @@ handle_getport_reply(struct mountd *mountd, const struct reply *reply)
 }
 
 static void
-on_task_done(struct rpc_task *task, enum request_outcome request_outcome, struct reply *reply)
+on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct mountd *mountd = CONTAINER_OF(task, struct mountd, task);
 
-	if (request_outcome != OUTCOME_REPLIED) {
+	if (outcome != OUTCOME_REPLIED) {
 		if (mountd->sent_at != 0) {
 			disconnect(mountd);
 			set_timer(mountd, 0);
@@ -134,7 +133,7 @@ on_task_done(struct rpc_task *task, enum request_outcome request_outcome, struct
 		handle_getport_reply(mountd, reply);
 	} else if (reply->rpc.result == RPC_RESULT_PROG_UNAVAIL ||
 		   reply->rpc.result == RPC_RESULT_PROG_MISMATCH) {
-		/* A NAS that is starting or stopping says this. */
+		/* A NAS gives these errors while it is starting or stopping. */
 		errmsg_set(&mountd->errmsg, "the NAS does not serve MOUNT version 3 at its port");
 		fail_call(mountd);
 	} else {
@@ -216,7 +215,7 @@ mountd_list_exports(struct mountd *mountd)
 	start_call(mountd, PROC_EXPORT);
 }
 
-/* RFC 1813 section 5.2.1. Linux takes an empty list, or AUTH_NONE in it, to allow any flavor. */
+/* See RFC 1813 section 5.2.1. Linux treats an empty list, or AUTH_NONE, as allowing any flavor. */
 bool
 mountd_allows_auth_sys(const mountres3_ok *mount)
 {

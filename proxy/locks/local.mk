@@ -1,26 +1,18 @@
 noinst_LIBRARIES += liblocks.a
 liblocks_a_SOURCES = \
-	proxy/locks/append_log.c proxy/locks/append_log.h \
 	proxy/locks/lock_fsm.c proxy/locks/lock_fsm.h \
 	proxy/locks/lock_log.c proxy/locks/lock_log.h \
 	proxy/locks/lock_mounts.c proxy/locks/lock_mounts.h \
 	proxy/locks/lock_recovery.c proxy/locks/lock_recovery.h \
-	proxy/locks/lock_retry.c proxy/locks/lock_retry.h \
-	proxy/locks/lock_revalidate.c proxy/locks/lock_revalidate.h \
 	proxy/locks/lock_table.c proxy/locks/lock_table.h \
 	proxy/locks/lockd.c proxy/locks/lockd.h \
 	proxy/locks/locks.c proxy/locks/locks.h \
 	proxy/locks/misrouted.c proxy/locks/misrouted.h \
-	proxy/locks/nfsfs.c proxy/locks/nfsfs.h \
 	proxy/locks/nlm_call.c proxy/locks/nlm_call.h \
-	proxy/locks/nlm_conn.c proxy/locks/nlm_conn.h \
 	proxy/locks/nlm_host.c proxy/locks/nlm_host.h \
 	proxy/locks/nlm_peer.c proxy/locks/nlm_peer.h \
 	proxy/locks/nlm_register.c proxy/locks/nlm_register.h \
-	proxy/locks/nlm_reply.c proxy/locks/nlm_reply.h \
 	proxy/locks/nlm_rpcb.c proxy/locks/nlm_rpcb.h \
 	proxy/locks/nlm_server.c proxy/locks/nlm_server.h \
-	proxy/locks/nolock_file.c proxy/locks/nolock_file.h \
 	proxy/locks/range_set.c proxy/locks/range_set.h \
-	proxy/locks/rpcb_cleanup.c proxy/locks/rpcb_cleanup.h \
-	proxy/locks/sock_destroy.c proxy/locks/sock_destroy.h
+	proxy/locks/rpcb_cleanup.c proxy/locks/rpcb_cleanup.h

@@ -1,4 +1,8 @@
-/* Watches the mount table for mounts of ours whose locks do not fit the conf file. Main thread. */
+/*
+ * This host's mounts of the daemon, as far as locks concern them: whether there are any, whether
+ * their lock options contradict the conf file, and whether new ones get nolock. Main thread only,
+ * except as noted.
+ */
 #ifndef PROXY_LOCKS_LOCK_MOUNTS_H
 #define PROXY_LOCKS_LOCK_MOUNTS_H
 
@@ -7,12 +11,13 @@
 
 #include "proxy/config/config.h"
 
+/* Watches the mount table. */
 struct lock_mounts {
-	/* Set by the owner. */
-	void (*changed)(struct lock_mounts *mounts); /* before the table has been read again */
+	/* The caller sets this field. */
+	void (*changed)(struct lock_mounts *mounts); /* called before the table is reread */
 
-	json_t *warnings; /* an array of strings */
-	bool sends_locks; /* a mount of ours has the kernel call a lock manager */
+	json_t *warnings; /* an array of strings, for status */
+	bool sends_locks; /* one of our mounts calls a lock manager */
 
 	int fd;
 	struct event *event;
@@ -22,7 +27,29 @@ struct lock_mounts {
 void lock_mounts_start(struct lock_mounts *mounts, struct event_base *base);
 void lock_mounts_stop(struct lock_mounts *mounts);
 
-/* Reads the table if it has changed, and logs the warnings that are new. */
+/* Rereads the mount table if it has changed, and logs any new warnings. */
 void lock_mounts_tick(struct lock_mounts *mounts, const struct config *config);
+
+enum port_mount_state {
+	PORT_MOUNTS_UNKNOWN, /* the kernel has not loaded its NFS client */
+	PORT_NOT_MOUNTED,
+	PORT_MOUNTED,
+};
+
+/*
+ * Reports whether anything is mounted from `port` on loopback. It reads /proc/net/nfsfs/volumes,
+ * which has no mount options but, unlike the mount table, covers every mount namespace in this
+ * network namespace. A mount is listed only after the kernel has started lockd. Any thread.
+ */
+enum port_mount_state lock_mounts_port_state(uint16_t port);
+
+/*
+ * These write and remove the file that the drop-in for mount.nfs includes. Under `locks = local` it
+ * gives new mounts nolock, so that they need no rpcbind, statd or lock manager. Like the journal,
+ * it lies beside the control socket, where a write does not wait for a disk. `control` is that
+ * socket's path, which this daemon must own. A failure is logged.
+ */
+void lock_mounts_write_nolock(const char *control);
+void lock_mounts_remove_nolock(const char *control);
 
 #endif

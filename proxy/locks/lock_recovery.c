@@ -5,7 +5,6 @@
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
-#include "proxy/locks/lock_retry.h"
 #include "proxy/locks/nlm_call.h"
 #include "proxy/locks/nlm_host.h"
 #include "proxy/meta/meta.h"
@@ -14,11 +13,14 @@
 
 #define RELOCKED_TEXT "it is taken again, but another host may have had it meanwhile"
 
-/* By its path, its inode number or its handle, as far as the metadata cache knows it. */
+/*
+ * Describes the file by its path, its inode number or its handle, whichever is the best that the
+ * metadata cache knows.
+ */
 static void
 format_file_name(const struct lock_owner *owner, char *text, size_t size)
 {
-	const char *export = lock_table_export_name(owner->table, owner->file->export_id);
+	const char *export = lock_owner_export_name(owner);
 	struct meta_export *cache = lock_table_file_cache(owner->table, owner->file);
 	nfs_fh3 handle = handle_view(&owner->file->nas_handle);
 	char dir[PATH_MAX], name[NAME_MAX + 1];
@@ -52,7 +54,10 @@ report_loss(struct lock_owner *owner, struct lock_range range, const char *conse
 		  range.first, consequence);
 }
 
-/* Not every NAS names the holder truly. */
+/*
+ * Returns true if a denied TEST names `owner` as the holder of exactly the tested range. False
+ * proves nothing, because not every NAS reports the holder correctly.
+ */
 static bool
 holder_is_owner(const struct lock_owner *owner, const struct nlm_call *call,
 		const nlm4_holder *holder)
@@ -73,7 +78,10 @@ end_check(struct lock_owner *owner, const struct nlm_call *call)
 	owner->auditing = false;
 }
 
-/* What an audit finds of one lock is likely true of all. */
+/*
+ * A problem that an audit finds with one lock probably affects all locks on that nlm_host, so they
+ * are all checked.
+ */
 static void
 escalate_check(struct lock_owner *owner, enum lock_check check)
 {
@@ -82,7 +90,10 @@ escalate_check(struct lock_owner *owner, enum lock_check check)
 	owner->next_check = check;
 }
 
-/* An audit that finds a grace period which is known has nothing left to reclaim. */
+/*
+ * Starts a reclaim. An audit that meets a grace period that is already known just ends, because the
+ * locks are already being reclaimed.
+ */
 static void
 handle_test_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 {
@@ -93,6 +104,7 @@ handle_test_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 	owner->host->in_grace = true;
 }
 
+/* Chooses the next step of a check from the reply to its probe TEST. */
 static void
 on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 	      nlmstat4 status, const nlm4_holder *holder)
@@ -115,6 +127,10 @@ on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 	}
 }
 
+/*
+ * Sends an exclusive TEST under an svid that holds no locks, so that the owner's own lock conflicts
+ * with it.
+ */
 static void
 send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done_fn *done)
 {
@@ -126,7 +142,11 @@ send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done
 	nlm_call_nas(owner, &call, &owner->caller);
 }
 
-/* Some releases of Linux's nfsd take every TEST for a shared one, and so see no shared lock. */
+/*
+ * Handles the TEST that follows the retaking of a shared lock. Some releases of Linux's nfsd treat
+ * every TEST as shared, and so overlook shared locks. If this TEST misses the lock too, the lock
+ * was never lost.
+ */
 static void
 on_retest_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 		nlmstat4 status, const nlm4_holder *holder)
@@ -140,7 +160,10 @@ on_retest_reply(struct lock_owner *owner, const struct nlm_call *call, enum requ
 		report_loss(owner, range, RELOCKED_TEXT);
 }
 
-/* To a reclaim, that status says that grace is over. A TEST does not always show its start. */
+/*
+ * Handles NLM4_DENIED_GRACE_PERIOD for a LOCK. For a reclaim it means that the grace period is
+ * over. For any other LOCK it means that one has begun, which a TEST does not always show.
+ */
 static void
 handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 {
@@ -150,6 +173,7 @@ handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 		handle_test_in_grace(owner, call);
 }
 
+/* Handles the LOCK that confirms, reclaims or retakes a range, and reports a lost lock. */
 static void
 on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 	      nlmstat4 status, const nlm4_holder *holder)
@@ -176,7 +200,9 @@ on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 		else if (check == LOCK_CHECK_RELOCK)
 			report_loss(owner, call->range, RELOCKED_TEXT);
 	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != LOCK_CHECK_CONFIRM) {
-		/* It stays in `held`, as the kernel still believes in it. */
+		/*
+		 * The range stays in `held`, because the kernel still believes that it is locked.
+		 */
 		owner->loss_reported = true;
 		report_loss(owner, call->range,
 			    "it cannot be taken again, and its program goes on without it");
@@ -184,9 +210,9 @@ on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 }
 
 /*
- * A LOCK alone would not tell a lock that was kept from one that was lost and is free. So a TEST by
- * another owner goes first: if that is denied and the LOCK is granted, the lock in its way was
- * ours.
+ * A LOCK alone cannot tell a lock that the NAS has kept from one that it has lost and that is still
+ * free. So a TEST under another svid goes first. If that is denied and the LOCK is then granted,
+ * the conflicting lock was ours.
  */
 static void
 check_next_range(struct lock_owner *owner)
@@ -206,6 +232,8 @@ static void
 on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
 		nlmstat4 status, const nlm4_holder *holder)
 {
+	char server[ADDRESS_TEXT_SIZE];
+
 	(void)holder;
 	if (outcome != OUTCOME_REPLIED)
 		return;
@@ -214,8 +242,10 @@ on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call, enum requ
 		return;
 	}
 	if (status != NLM4_GRANTED && status != NLM4_STALE_FH)
-		log_ratelimited("the NAS answers %s to the release of a lock, and may keep it",
-				nlmstat4_to_str((int)status));
+		log_ratelimited("%s: NLM UNLOCK failed with %s at %s, which may keep the lock",
+				ESCAPED(lock_owner_export_name(owner)),
+				nlmstat4_to_str((int)status),
+				address_format(&owner->host->conn.endpoints.server, server));
 	range_set_remove(&owner->to_unlock, call->range);
 	lock_table_wake_waiters(owner->file);
 }

@@ -7,7 +7,6 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
-#include "proxy/locks/append_log.h"
 #include "proxy/locks/lock_fsm.h"
 #include "proxy/locks/lock_log.h"
 #include "proxy/locks/lock_mounts.h"
@@ -15,12 +14,9 @@
 #include "proxy/locks/nlm_host.h"
 #include "proxy/locks/nlm_register.h"
 #include "proxy/locks/nlm_server.h"
-#include "proxy/locks/nolock_file.h"
 
-/* For which status tells of a lost lock. */
+/* Status warns of a lost lock for this long. */
 #define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)
-
-#define SAVE_RETRY_INTERVAL (5 * SECOND)
 
 #define CANNOT_RELAY                                                                               \
 	"other NFS mounts of this host may take 30 s to get a lock that they wait for; give "      \
@@ -34,17 +30,16 @@ struct locks {
 	struct nlm_listener listener;
 	struct nlm_register registration;
 	struct lock_mounts mounts;
-	const char *logged_error; /* or NULL */
+	const char *logged_error; /* the last error_to_report(), or NULL */
 	bool has_nolock_file;
 	bool relay_checked, cannot_relay;
-	int64_t retried_at;
 };
 
 static void
 on_mounts_changed(struct lock_mounts *mounts)
 {
 	struct locks *locks = CONTAINER_OF(mounts, struct locks, mounts);
-	const struct config *config = locks->table.service->config;
+	const struct config *config = locks->table.active->config;
 
 	/* The first lock may follow the mount at once, so do not wait for the next tick. */
 	if (config->locks == LOCKS_LOCAL && !locks->registration.needed)
@@ -53,13 +48,13 @@ on_mounts_changed(struct lock_mounts *mounts)
 }
 
 struct locks *
-locks_new(struct event_base *base, const struct service *service, struct monitor *const *monitors,
-	  struct workqueue *rpcbind)
+locks_new(struct event_base *base, const struct active_config *active,
+	  struct monitor *const *monitors, struct workqueue *rpcbind)
 {
 	struct locks *locks = NEW(struct locks);
 
 	locks->table = (struct lock_table){ .base = base,
-					    .service = service,
+					    .active = active,
 					    .monitors = monitors,
 					    .lockd = &locks->lockd,
 					    .run_owner = lock_fsm_run,
@@ -68,7 +63,7 @@ locks_new(struct event_base *base, const struct service *service, struct monitor
 	TAILQ_INIT(&locks->table.owners);
 	locks->lockd.base = base;
 	locks->listener = (struct nlm_listener){ .base = base,
-						 .service = service,
+						 .active = active,
 						 .dispatch = nlm_server_dispatch,
 						 .context = &locks->table };
 	locks->registration = (struct nlm_register){ .workqueue = rpcbind,
@@ -82,15 +77,15 @@ locks_new(struct event_base *base, const struct service *service, struct monitor
 bool
 locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
 {
-	const struct config *config = locks->table.service->config;
+	const struct config *config = locks->table.active->config;
 
 	if (!lock_log_open(&locks->table, config->state_dir))
 		return false;
 	locks->has_nolock_file = config->locks == LOCKS_LOCAL;
 	if (locks->has_nolock_file)
-		nolock_file_write(config->control);
+		lock_mounts_write_nolock(config->control);
 	else
-		nolock_file_remove(config->control);
+		lock_mounts_remove_nolock(config->control);
 	lock_mounts_tick(&locks->mounts, config);
 	locks->registration.needed = locks->mounts.sends_locks;
 	nlm_register_start(&locks->registration, config, cleanup);
@@ -106,11 +101,11 @@ has_writable_export(const struct config *config)
 	return false;
 }
 
-/* The registrar's trouble, unless nobody is likely to miss locks. */
+/* Returns the registration error, unless all exports are read-only and no mount uses locks. */
 static const char *
 error_to_report(const struct locks *locks)
 {
-	return locks->mounts.sends_locks || has_writable_export(locks->table.service->config)
+	return locks->mounts.sends_locks || has_writable_export(locks->table.active->config)
 		       ? locks->registration.error
 		       : NULL;
 }
@@ -134,10 +129,16 @@ log_changes(struct locks *locks)
 }
 
 void
+locks_attach(struct locks *locks, struct meta *meta)
+{
+	locks->table.meta = meta;
+}
+
+void
 locks_tick(struct locks *locks, int64_t now)
 {
 	struct lock_table *table = &locks->table;
-	const struct config *config = table->service->config;
+	const struct config *config = table->active->config;
 
 	lock_mounts_tick(&locks->mounts, config);
 	nlm_register_tick(&locks->registration, now);
@@ -145,17 +146,14 @@ locks_tick(struct locks *locks, int64_t now)
 	lockd_tick(&locks->lockd, now);
 	nlm_host_tick_all(table, locks->registration.serving && config->locks == LOCKS_NAS, now);
 	lock_table_tick(table, now);
-	if (append_log_error(table->log) != 0 && now - locks->retried_at >= SAVE_RETRY_INTERVAL) {
-		locks->retried_at = now;
-		append_log_rewrite(table->log);
-	}
+	lock_log_tick(table->log, now);
 }
 
 void
 locks_stop(struct locks *locks)
 {
 	if (locks->has_nolock_file)
-		nolock_file_remove(locks->table.service->config->control);
+		lock_mounts_remove_nolock(locks->table.active->config->control);
 	if (locks->listener.listening)
 		nlm_listener_stop(&locks->listener);
 	nlm_register_stop(&locks->registration);
@@ -166,7 +164,7 @@ locks_stop(struct locks *locks)
 bool
 locks_free(struct locks *locks)
 {
-	if (locks->table.log != NULL && !append_log_free(locks->table.log))
+	if (locks->table.log != NULL && !lock_log_close(locks->table.log))
 		return false;
 	lock_table_clear(&locks->table);
 	nlm_host_free_all(&locks->table);
@@ -248,7 +246,7 @@ add_host_warning(const struct nlm_host *host, json_t *warnings)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%s: locks that were taken over the link to %s can be changed "
-				     "or released only over it; mend that link",
+				     "or released only over it; fix that link",
 				     ESCAPED(name), server));
 }
 
@@ -257,7 +255,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 {
 	const struct lock_table *table = &locks->table;
 	const struct nlm_host *host;
-	int error = append_log_error(table->log);
+	int error = lock_log_error(table->log);
 	const char *errmsg = error_to_report(locks);
 	size_t held;
 
@@ -271,7 +269,7 @@ locks_add_warnings(const struct locks *locks, json_t *warnings, int64_t now)
 		json_array_append_new(warnings, json_sprintf(CANNOT_SERVE, errmsg));
 	if (locks->registration.serving && locks->cannot_relay)
 		json_array_append_new(warnings, json_string(CANNOT_RELAY));
-	if (table->service->config->locks == LOCKS_LOCAL && !locks->registration.serving &&
+	if (table->active->config->locks == LOCKS_LOCAL && !locks->registration.serving &&
 	    (held = count_locks(table).held) > 0)
 		json_array_append_new(
 			warnings,

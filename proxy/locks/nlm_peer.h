@@ -1,6 +1,7 @@
 /*
- * The connections to our lock manager's port: the kernel's, and those of any NAS that calls back
- * for another mount of this host. Main thread.
+ * The connections to our lock manager's port, and the replies that are pending on them. Connections
+ * come from the kernel, and from any NAS that calls back for another mount of this host. Main
+ * thread only.
  */
 #ifndef PROXY_LOCKS_NLM_PEER_H
 #define PROXY_LOCKS_NLM_PEER_H
@@ -8,9 +9,12 @@
 #include <event2/bufferevent.h>
 #include <sys/queue.h>
 
+#include "nfs/proc.h"
 #include "nfs/record.h"
-#include "proxy/front/front.h"
+#include "proxy/export/export.h"
 #include "proxy/front/listen_sockets.h"
+
+struct nlm_reply;
 
 struct nlm_peer {
 	TAILQ_ENTRY(nlm_peer) entry;
@@ -18,14 +22,17 @@ struct nlm_peer {
 	struct bufferevent *stream; /* NULL once closed */
 	struct record_reader reader;
 	union address remote, local;
-	bool trusted;
-	unsigned refcount;
+	bool trusted;      /* it may send lock calls */
+	unsigned refcount; /* one while open, and one for each nlm_reply */
 };
 
 struct nlm_listener {
-	/* Set by the owner. `serve` returns false for what is no call. */
+	/*
+	 * The caller sets these fields. `dispatch` returns false for a record that is not an RPC
+	 * call, which closes the connection.
+	 */
 	struct event_base *base;
-	const struct service *service;
+	const struct active_config *active;
 	bool (*dispatch)(void *context, struct nlm_peer *peer, struct buffer *record);
 	void *context;
 
@@ -34,14 +41,24 @@ struct nlm_listener {
 	TAILQ_HEAD(, nlm_peer) peers; /* oldest first */
 };
 
-/* The sockets stay the caller's, and must be open until nlm_listener_stop(). */
+/* The caller keeps ownership of the sockets, which must stay open until nlm_listener_stop(). */
 void nlm_listener_start(struct nlm_listener *listener, const struct listen_sockets *ports);
 void nlm_listener_stop(struct nlm_listener *listener);
 
-/* One that has closed lasts until its last hold is released, and drops its replies. */
-void nlm_peer_get(struct nlm_peer *peer);
-void nlm_peer_put(struct nlm_peer *peer);
-
+/* Sends an encoded RPC reply, or discards it if the peer is closed. */
 void nlm_peer_send(struct nlm_peer *peer, const void *reply, size_t size);
+
+/* Keeps what is needed to answer a call later: a reference to `peer`, the XID and the cookie. */
+struct nlm_reply *nlm_reply_new(struct nlm_peer *peer, uint32_t xid, const struct proc *proc,
+				const nlm_cookie *cookie);
+
+/* Frees `reply` without sending it. Accepts NULL. */
+void nlm_reply_free(struct nlm_reply *reply);
+
+/* Sends and frees `reply`. `holder` is needed only for a denied TEST. */
+void nlm_reply_send(struct nlm_reply *reply, nlmstat4 status, const nlm4_holder *holder);
+
+/* Returns true if both belong to the same call, by XID and cookie. */
+bool nlm_reply_is_retransmit(const struct nlm_reply *reply, const struct nlm_reply *earlier);
 
 #endif

@@ -7,69 +7,72 @@
 #include "nfs/wire.h"
 #include "proxy/front/portmap.h"
 #include "proxy/lib/address.h"
-#include "proxy/locks/nfsfs.h"
+#include "proxy/locks/lock_mounts.h"
 
 #define LOCKD_OWN_VERSION 3
 
+/* The relevant parts of rpcbind's table. */
 struct rpcb_dump {
 	uint16_t nfs_port;
 	bool nfs_server;
-	uint16_t other_daemon; /* the port of an NFS server on loopback alone, or 0 */
+	uint16_t other_daemon; /* the port of a loopback-only NFS server, or 0 */
 	struct lockd_ports lockd, version_4;
-	struct lockd_ports root_version_4; /* those of `version_4` that root has set */
+	struct lockd_ports root_version_4; /* the part of `version_4` that root has set */
 };
 
 static void
-record_port(struct lockd_ports *ports, const struct portmap_entry *mapping)
+record_port(struct lockd_ports *ports, const struct portmap_entry *entry)
 {
-	bool ipv6 = strchr(mapping->netid, '6') != NULL;
+	bool ipv6 = strchr(entry->netid, '6') != NULL;
 
-	if (strncmp(mapping->netid, "tcp", 3) == 0)
-		ports->tcp[ipv6] = mapping->port;
-	else if (strncmp(mapping->netid, "udp", 3) == 0)
-		ports->udp[ipv6] = mapping->port;
+	if (strncmp(entry->netid, "tcp", 3) == 0)
+		ports->tcp[ipv6] = entry->port;
+	else if (strncmp(entry->netid, "udp", 3) == 0)
+		ports->udp[ipv6] = entry->port;
 }
 
 static void
-record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *mapping)
+record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *entry)
 {
-	if (strcmp(mapping->host, "127.0.0.1") == 0 || strcmp(mapping->host, "::1") == 0)
-		dump->other_daemon = mapping->port;
+	if (strcmp(entry->host, "127.0.0.1") == 0 || strcmp(entry->host, "::1") == 0)
+		dump->other_daemon = entry->port;
 	else
 		dump->nfs_server = true;
 }
 
-/* Another user's entry is no rival, or any user could turn the host's locks off, or receive them.
+/*
+ * Only root's entries can be a conflict. Otherwise any user could turn the host's locks off, or
+ * receive them.
  */
 static void
-record_entry(void *context, const struct portmap_entry *mapping)
+record_entry(void *context, const struct portmap_entry *entry)
 {
 	struct rpcb_dump *dump = context;
 
-	if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
-		record_port(&dump->version_4, mapping);
-	if (!mapping->owned_by_root)
+	if (entry->program == NLM_PROGRAM && entry->version == NLM_V4)
+		record_port(&dump->version_4, entry);
+	if (!entry->owned_by_root)
 		return;
-	if (mapping->program == NFS_PROGRAM && mapping->port != dump->nfs_port)
-		record_nfs_server(dump, mapping);
-	else if (mapping->program == NLM_PROGRAM && mapping->version == NLM_V4)
-		record_port(&dump->root_version_4, mapping);
-	else if (mapping->program == NLM_PROGRAM && mapping->version == LOCKD_OWN_VERSION)
-		record_port(&dump->lockd, mapping);
+	if (entry->program == NFS_PROGRAM && entry->port != dump->nfs_port)
+		record_nfs_server(dump, entry);
+	else if (entry->program == NLM_PROGRAM && entry->version == NLM_V4)
+		record_port(&dump->root_version_4, entry);
+	else if (entry->program == NLM_PROGRAM && entry->version == LOCKD_OWN_VERSION)
+		record_port(&dump->lockd, entry);
 }
 
-/* A port of 0 only removes the entry. */
+/* A `port` of 0 only removes the entry. */
 static bool
 replace_entry(bool ipv6, uint16_t port)
 {
-	struct portmap_entry mapping = { .program = NLM_PROGRAM,
-					 .version = NLM_V4,
-					 .netid = ipv6 ? "tcp6" : "tcp",
-					 .host = ipv6 ? "::" : "0.0.0.0",
-					 .port = port };
+	struct portmap_entry entry = { .program = NLM_PROGRAM,
+				       .version = NLM_V4,
+				       .netid = ipv6 ? "tcp6" : "tcp",
+				       .host = ipv6 ? "::" : "0.0.0.0",
+				       .port = port };
 
-	portmap_unset(&mapping);
-	return port == 0 || portmap_set(&mapping);
+	portmap_unset(&entry);
+	return port == 0 || portmap_set(&entry);
 }
 
 static void
@@ -80,7 +83,9 @@ restore_entries(const struct rpcb_dump *dump, uint16_t our_port)
 			replace_entry(ipv6, dump->lockd.tcp[ipv6]);
 }
 
-/* A program that was killed leaves its entries behind. */
+/*
+ * Checks that an entry is not left over from a program that was killed. Returns true if in doubt.
+ */
 static bool
 is_listening(bool ipv6, uint16_t port)
 {
@@ -97,7 +102,7 @@ is_listening(bool ipv6, uint16_t port)
 	return !refused;
 }
 
-/* Returns NLM_RPCB_REGISTERED if nobody has a better claim to the entries. */
+/* Returns NLM_RPCB_REGISTERED if no other program has a better claim to the entries. */
 static enum nlm_rpcb_status
 find_conflict(const struct rpcb_dump *dump, struct daemon_ports ours)
 {
@@ -116,8 +121,9 @@ find_conflict(const struct rpcb_dump *dump, struct daemon_ports ours)
 }
 
 /*
- * lockd clears its entries as it starts, and its mount fails if we set one before it does. So an
- * entry that has gone is left alone for one look, and after that for as long as nothing is mounted.
+ * lockd clears its entries as it starts, and the mount that started it fails if we set one before
+ * lockd does. So a missing entry is left alone for one check, and after that for as long as nothing
+ * is mounted.
  */
 static bool
 register_entry(const struct rpcb_dump *dump, bool ipv6, struct daemon_ports ours,
@@ -126,7 +132,7 @@ register_entry(const struct rpcb_dump *dump, bool ipv6, struct daemon_ports ours
 	uint16_t listed = dump->version_4.tcp[ipv6];
 
 	if (listed == 0 && *lockd_may_start) {
-		*lockd_may_start = nfsfs_port_state(ours.nfs) == NFSFS_NOT_MOUNTED;
+		*lockd_may_start = lock_mounts_port_state(ours.nfs) == PORT_NOT_MOUNTED;
 		return true;
 	}
 	if (listed != ours.nlm && !replace_entry(ipv6, ours.nlm))
@@ -145,7 +151,10 @@ nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb_state *state)
 		state->lockd_may_start[0] = state->lockd_may_start[1] = true;
 		return NLM_RPCB_NO_RPCBIND;
 	}
-	/* An rpcbind that has restarted may have forgotten a lockd that still runs. */
+	/*
+	 * Keep lockd's old ports if it has none, because a restarted rpcbind may have forgotten a
+	 * lockd that still runs.
+	 */
 	if (dump.lockd.tcp[0] != 0)
 		state->lockd = dump.lockd;
 	if ((status = find_conflict(&dump, ours)) != NLM_RPCB_REGISTERED) {

@@ -7,7 +7,10 @@
 #define HISTOGRAM(name, scope, path, text) name, METRIC_HISTOGRAM, scope, path, .help = (text)
 #define STATES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-/* The conf file or the engine bounds each. Users are left out, as nothing bounds them over time. */
+/*
+ * The conf file or Redis bounds the size of each scope. Users have no scope, because their number
+ * grows without bound.
+ */
 static const struct metric_scope exports = { NULL, "exports", { { "export", "name" } } };
 static const struct metric_scope links = { &exports,
 					   "links",
@@ -34,7 +37,7 @@ const struct metric_family metric_families[] = {
 	{ GAUGE("nfsplus_buffers_limit_bytes", NULL, "buffers.limit",
 	  "Memory allowed for calls and replies in flight, and for uncommitted data.") },
 	{ COUNTER("nfsplus_stray_calls_total", NULL, "stray_calls",
-	  "Calls whose file handle is of no export.") },
+	  "Calls whose file handle belongs to no export.") },
 	{ COUNTER("process_cpu_seconds_total", NULL, "process.cpu_s",
 	  "User and system CPU time.") },
 	{ GAUGE("process_resident_memory_bytes", NULL, "process.rss_bytes",
@@ -140,23 +143,23 @@ const struct metric_family metric_families[] = {
 	  "Errors of the disk.") },
 
 	{ GAUGE("nfsplus_cluster_state", NULL, "cluster.state",
-	  "1 for the state of the cluster's engine: up, degraded or down."),
+	  "1 for the state of Redis: up, degraded or down."),
 	  .label = "state",
 	  .states = STATES("up", "degraded", "down") },
 	{ GAUGE("nfsplus_cluster_memory_used_bytes", NULL, "cluster.memory_bytes",
-	  "Memory that the engine's primaries use together.") },
+	  "Memory that the Redis primaries use together.") },
 	{ GAUGE("nfsplus_cluster_memory_limit_bytes", NULL, "cluster.memory_limit",
-	  "Memory that they may use.") },
+	  "Memory that the Redis primaries may use.") },
 	{ COUNTER("nfsplus_cluster_commands_total", NULL, "cluster.commands",
-	  "Commands sent to the engine, without probes.") },
+	  "Commands sent to Redis, without probes.") },
 	{ COUNTER("nfsplus_cluster_unanswered_total", NULL, "cluster.unanswered",
 	  "Commands that were waited for and had no reply in time.") },
 	{ COUNTER("nfsplus_cluster_skipped_total", NULL, "cluster.skipped",
 	  "Commands that were not sent, as their node was out of use or behind.") },
 	{ COUNTER("nfsplus_cluster_errors_total", NULL, "cluster.errors",
-	  "Commands that the engine has refused.") },
+	  "Commands that Redis has refused.") },
 	{ COUNTER("nfsplus_cluster_redirects_total", NULL, "cluster.redirects",
-	  "Commands that the engine has sent on to another node.") },
+	  "Commands that Redis has redirected to another node.") },
 	{ COUNTER("nfsplus_cluster_hits_total", NULL, "cluster.hits",
 	  "READs that the shared tier has answered.") },
 	{ COUNTER("nfsplus_cluster_misses_total", NULL, "cluster.misses",
@@ -170,9 +173,9 @@ const struct metric_family metric_families[] = {
 	{ COUNTER("nfsplus_cluster_waits_total", NULL, "cluster.waits",
 	  "Waits for data that another host was fetching.") },
 	{ COUNTER("nfsplus_cluster_rejected_total", NULL, "cluster.rejected",
-	  "Values that failed their seal.") },
+	  "Values that failed authentication.") },
 	{ GAUGE("nfsplus_cluster_node_state", &nodes, "state",
-	  "1 for the state of the engine's node: up, connecting, down, slow, refused, untrusted"
+	  "1 for the state of the Redis node: up, connecting, down, slow, refused, untrusted"
 	  " or unfit."),
 	  .label = "state",
 	  .states = STATES("up", "connecting", "down", "slow", "refused", "untrusted", "unfit") },
@@ -180,24 +183,24 @@ const struct metric_family metric_families[] = {
 	  "1 if the node is full, or has refused a write for lack of memory within a minute.") },
 
 	{ GAUGE("nfsplus_invalidation_state", &streams, "state",
-	  "1 for how this host stands in the news of changes: following, catching_up or"
+	  "1 for this host's state in the invalidation stream: following, catching_up or"
 	  " out_of_touch."),
 	  .label = "state",
 	  .states = STATES("following", "catching_up", "out_of_touch") },
 	{ GAUGE("nfsplus_invalidation_backlog", &streams, "backlog",
 	  "Changes of this host that wait to be published.") },
 	{ GAUGE("nfsplus_invalidation_owes_recheck", &streams, "owes_recheck",
-	  "1 if news may be lost, and the other hosts have yet to be told to check everything.") },
+	  "1 if invalidations may be lost, and the other hosts have yet to be told to check everything.") },
 	{ COUNTER("nfsplus_invalidation_published_total", &streams, "published",
 	  "Entries that this host has added to the stream.") },
 	{ COUNTER("nfsplus_invalidation_publish_failures_total", &streams, "publish_failures",
-	  "Entries that the engine has refused or not confirmed.") },
+	  "Entries that Redis has refused or not confirmed.") },
 	{ COUNTER("nfsplus_invalidation_overflowed_total", &streams, "overflowed",
 	  "Changes for which the backlog had no room.") },
 	{ COUNTER("nfsplus_invalidation_received_total", &streams, "received",
 	  "Entries of other hosts that this one has read.") },
 	{ COUNTER("nfsplus_invalidation_changes_received_total", &streams, "changes_received",
-	  "Changes that those have told of.") },
+	  "Changes in the entries of other hosts.") },
 	{ COUNTER("nfsplus_invalidation_unreadable_total", &streams, "unreadable",
 	  "Entries under another key, or of a later format.") },
 	{ COUNTER("nfsplus_invalidation_gaps_total", &streams, "gaps",

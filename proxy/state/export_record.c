@@ -7,10 +7,9 @@
 
 #include "proxy/config/host_list.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/state_file.h"
 
-#define FORMAT 1
-
-/* A host name can have ever new addresses. Past this, the oldest is forgotten. */
+/* A host name can keep resolving to new addresses. Beyond this many, the oldest is dropped. */
 #define MAX_TRUST_ENTRIES 1024
 
 static const char *const trust_names[] = {
@@ -62,16 +61,12 @@ parse_former_roots(struct former_roots *former, json_t *json)
 const char *
 export_record_parse(struct export_record *record, json_t *json)
 {
-	json_int_t format, id, slot, bare_size;
+	json_int_t id, slot, bare_size;
 	json_t *root = NULL, *servers, *former = json_object_get(json, "former_roots");
 	json_t *trust = json_object_get(json, "standings");
 	const char *name, *path;
 
 	*record = (struct export_record){ 0 };
-	if (json_unpack(json, "{s:I}", "format", &format) != 0)
-		return "it has no format number";
-	if (format != FORMAT)
-		return "its format is that of a later release";
 	if (json_unpack(json, "{s:s, s:s, s:o, s:I, s:I, s:I, s?o}", "name", &name, "path", &path,
 			"servers", &servers, "id", &id, "slot", &slot, "bare_size", &bare_size,
 			"root", &root) != 0)
@@ -127,10 +122,8 @@ format_root(const struct identity *root)
 char *
 export_record_format(const struct export_record *record)
 {
-	json_t *json = must(json_pack("{s:i, s:I, s:i, s:i}", "format", FORMAT, "id",
-				      (json_int_t)record->tag.id, "slot", record->tag.slot,
-				      "bare_size", record->tag.bare_size));
-	char *text;
+	json_t *json = must(json_pack("{s:I, s:i, s:i}", "id", (json_int_t)record->tag.id, "slot",
+				      record->tag.slot, "bare_size", record->tag.bare_size));
 
 	json_object_update(json, record->names);
 	if (record->identified)
@@ -141,9 +134,7 @@ export_record_format(const struct export_record *record)
 		json_object_set(json, "standings", record->trust);
 	if (json_array_size(record->mounts) > 0)
 		json_object_set(json, "mounts", record->mounts);
-	text = must(json_dumps(json, JSON_INDENT(2)));
-	json_decref(json);
-	return text;
+	return state_file_encode(EXPORT_RECORD_FORMAT, json, 2);
 }
 
 void
@@ -173,10 +164,10 @@ export_record_name(const struct export_record *record)
 }
 
 static enum server_trust
-parse_trust(const json_t *word)
+parse_trust(const json_t *value)
 {
 	for (enum server_trust trust = TRUST_PRESUMED; trust <= TRUST_DIFFERED; trust++)
-		if (string_equals(word, trust_names[trust]))
+		if (string_equals(value, trust_names[trust]))
 			return trust;
 	return TRUST_NONE;
 }
@@ -201,7 +192,7 @@ export_record_set_trust(struct export_record *record, const char *server, enum s
 		return false;
 	if (record->trust == NULL)
 		record->trust = must(json_object());
-	/* Either all are presumed, or none is. */
+	/* Either all servers are presumed or none is, so checking the first is enough. */
 	if (trust != TRUST_PRESUMED && json_object_size(record->trust) > 0 &&
 	    export_record_trust(record, oldest_server(record)) == TRUST_PRESUMED)
 		json_object_clear(record->trust);
@@ -240,10 +231,10 @@ bool
 export_record_has_unlisted_presumed(const struct export_record *record)
 {
 	const char *server;
-	json_t *word;
+	json_t *value;
 
-	json_object_foreach(record->trust, server, word)
-		if (parse_trust(word) == TRUST_PRESUMED && !lists_server(record, server))
+	json_object_foreach(record->trust, server, value)
+		if (parse_trust(value) == TRUST_PRESUMED && !lists_server(record, server))
 			return true;
 	return false;
 }

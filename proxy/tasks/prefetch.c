@@ -9,7 +9,7 @@
 
 #define MAX_PREFETCHES 4
 
-/* Nothing tells it that the readers have caught up. */
+/* A prefetch polls for new credit, because nothing signals that the readers have caught up. */
 #define POLL_INTERVAL (10 * MILLISECOND)
 
 struct prefetch {
@@ -46,7 +46,7 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 		end_prefetch(prefetch);
 }
 
-/* The stage is in the middle of a reply, so the first call is left to the timer. */
+/* The blocks stage calls this in the middle of a reply, so the first call is left to the timer. */
 static bool
 start_prefetch(void *context, const struct export *export, const struct handle *dir,
 	       const struct credential *caller, struct prefetch_dir *prefetch_dir)
@@ -60,11 +60,12 @@ start_prefetch(void *context, const struct export *export, const struct handle *
 		return false;
 	prefetch = NEW(struct prefetch);
 	prefetch->list = list;
+	prefetch->task.env = list->env;
 	prefetch->task.caller = *caller;
 	prefetch->task.prefetch_dir = prefetch_dir;
 	prefetch->target =
 		(struct task_target){ .task = &prefetch->task,
-				      .export = (size_t)(export - front->service->exports),
+				      .export = (size_t)(export - front->shared.active->exports),
 				      .handle = *dir,
 				      .type = NF3DIR };
 	prefetch->wake = must(evtimer_new(front->base, on_timer, prefetch));
@@ -79,17 +80,18 @@ start_prefetch(void *context, const struct export *export, const struct handle *
 }
 
 struct prefetcher
-prefetch_list_init(struct prefetch_list *list, struct front *front)
+prefetch_list_init(struct prefetch_list *list, struct front *front, const struct task_env *env)
 {
-	*list = (struct prefetch_list){ .front = front };
+	*list = (struct prefetch_list){ .front = front, .env = env };
 	return (struct prefetcher){ start_prefetch, list };
 }
 
 void
 prefetch_list_clear(struct prefetch_list *list)
 {
-	for (struct prefetch *at = LIST_FIRST(&list->running), *next; at != NULL; at = next) {
-		next = LIST_NEXT(at, entry);
-		end_prefetch(at);
+	for (struct prefetch *prefetch = LIST_FIRST(&list->running), *next; prefetch != NULL;
+	     prefetch = next) {
+		next = LIST_NEXT(prefetch, entry);
+		end_prefetch(prefetch);
 	}
 }

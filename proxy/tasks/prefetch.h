@@ -1,23 +1,26 @@
 /*
- * Fetches the files of a directory that the block cache guesses will be read, as the user who is
- * reading it. Worker's thread.
+ * Prefetches the files of a directory when the block cache detects that the whole directory is
+ * being read. The calls carry the reader's credential. Each worker has its own prefetch_list, which
+ * only its thread may use.
  */
 #ifndef PROXY_TASKS_PREFETCH_H
 #define PROXY_TASKS_PREFETCH_H
 
-#include "proxy/blocks/blocks.h"
 #include "proxy/front/front.h"
+#include "proxy/tasks/task.h"
 
 struct prefetch_list {
 	struct front *front;
+	const struct task_env *env;
 	LIST_HEAD(, prefetch) running;
 	unsigned count;
 };
 
-/* Returns what the worker's stages are to be given. */
-struct prefetcher prefetch_list_init(struct prefetch_list *list, struct front *front);
+/* Returns the prefetcher to give to the worker's stages. */
+struct prefetcher prefetch_list_init(struct prefetch_list *list, struct front *front,
+				     const struct task_env *env);
 
-/* Ends those that are left, after front_clear() and while the event base still exists. */
+/* Ends the remaining prefetches. Call it after front_clear(), while the event base still exists. */
 void prefetch_list_clear(struct prefetch_list *list);
 
 #endif

@@ -1,14 +1,67 @@
-/*
- * The command that loads data into the cluster's tier. The client has measured it first:
- *
- *   {"command": "share", "paths": [...], "pass": "first", "total_bytes": 1000}
- *
- * The first pass leaves to other hosts what they have claimed, so that all fetch at once. The
- * "last" waits for those, and fetches what they have left. A "check" only counts, and "fit" only
- * says whether the others would be refused.
- */
+#include "proxy/tasks/task_cluster.h"
+
 #include "proxy/cluster/cluster.h"
-#include "proxy/tasks/task_command.h"
+#include "proxy/invalidation/cluster_refresh.h"
+
+static struct inval_export *
+find_inval_export(const struct task_command *cmd, const struct task_target *target)
+{
+	const struct task_env *env = cmd->tasks->env;
+
+	return invalidation_find_export(env->cluster, &env->active->exports[target->export]);
+}
+
+static const char *
+parse_refresh_cluster(struct task_command *cmd, const json_t *request)
+{
+	struct task *task = &cmd->task;
+
+	(void)request;
+	if (cmd->peer_uid != 0)
+		return "only root may refresh the whole cluster";
+	cmd->refresh = cluster_refresh_new();
+	for (size_t i = 0; i < task->target_count; i++) {
+		struct task_target *target = &task->targets[i];
+
+		if (target->state == TARGET_FAILED)
+			continue;
+		if (find_inval_export(cmd, target) != NULL) {
+			cluster_refresh_add_export(cmd->refresh, find_inval_export(cmd, target));
+		} else {
+			target->state = TARGET_FAILED;
+			target->error = "its export has no cluster_name in the conf file";
+		}
+	}
+	return NULL;
+}
+
+static enum step_result
+publish_refresh(struct task_command *cmd)
+{
+	for (size_t i = 0; i < cmd->task.target_count; i++) {
+		const struct task_target *target = &cmd->task.targets[i];
+
+		if (target->handle.size > 0)
+			cluster_refresh_add_object(find_inval_export(cmd, target), &target->handle,
+						   target->type);
+	}
+	return STEP_DONE;
+}
+
+static enum step_result
+wait_until_published(struct task_command *cmd)
+{
+	return cluster_refresh_poll(cmd->refresh, &cmd->error) ? STEP_DONE : STEP_AGAIN;
+}
+
+/* This is not a flag of "refresh", so that a daemon without the feature refuses it. */
+const struct command_ops refresh_cluster_command = {
+	.name = "refresh-cluster",
+	.needs_nas = true,
+	.kind = TASK_REFRESH,
+	.parse = parse_refresh_cluster,
+	.steps = { step_run_task, publish_refresh, wait_until_published },
+};
 
 static const char *
 parse_share(struct task_command *cmd, const json_t *request)
@@ -16,27 +69,27 @@ parse_share(struct task_command *cmd, const json_t *request)
 	static const char *const passes[] = { [SHARE_MODE_FIRST_PASS] = "first",
 					      [SHARE_MODE_LAST_PASS] = "last",
 					      [SHARE_MODE_CHECK] = "check" };
-	const struct service *service = cmd->tasks->service;
+	const struct task_env *env = cmd->tasks->env;
 	const char *pass = json_string_value(json_object_get(request, "pass"));
 	struct task *task = &cmd->task;
 
 	if (cmd->peer_uid != 0)
 		return "only root may use --cluster";
-	if (service->cluster == NULL)
+	if (env->cluster == NULL)
 		return "the conf file has no [cluster]";
-	for (enum share_mode each = SHARE_MODE_FIRST_PASS; pass != NULL && each <= SHARE_MODE_CHECK;
-	     each++)
-		if (strcmp(pass, passes[each]) == 0)
-			task->share_mode = each;
+	for (enum share_mode mode = SHARE_MODE_FIRST_PASS; pass != NULL && mode <= SHARE_MODE_CHECK;
+	     mode++)
+		if (strcmp(pass, passes[mode]) == 0)
+			task->share_mode = mode;
 	if (task->share_mode == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
-	if (cluster_capacity(service->cluster) == 0)
-		return "the cluster's engine does not answer; see nfsplus-status";
+	if (cluster_capacity(env->cluster) == 0)
+		return "Redis does not answer; see nfsplus-status";
 	cmd->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
 	for (struct task_target *target = task->targets;
 	     target < task->targets + task->target_count; target++) {
 		if (target->state == TARGET_PENDING &&
-		    service->config->exports[target->export].cluster_name == NULL) {
+		    env->active->config->exports[target->export].cluster_name == NULL) {
 			target->state = TARGET_FAILED;
 			target->error = "its export has no cluster_name in the conf file";
 		}
@@ -47,7 +100,7 @@ parse_share(struct task_command *cmd, const json_t *request)
 static enum step_result
 check_tier_capacity(struct task_command *cmd)
 {
-	uint64_t capacity = cluster_capacity(cmd->tasks->service->cluster);
+	uint64_t capacity = cluster_capacity(cmd->tasks->env->cluster);
 
 	if (cmd->total_bytes <= capacity)
 		return cmd->task.share_mode != SHARE_MODE_NONE ? STEP_DONE : STEP_END;

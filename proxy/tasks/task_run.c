@@ -12,17 +12,20 @@
 #define MAX_WALKS 8
 #define POLL_INTERVAL (100 * MILLISECOND)
 
-/* Calls are started from the timers alone, so a reply never recurses, and a stop starts nothing. */
+/*
+ * A task in progress. Only its timers start calls, so a reply never recurses, and nothing starts
+ * while the worker stops.
+ */
 struct task_run {
 	LIST_ENTRY(task_run) entry;
 	struct front *front;
 	struct task *task;
 	struct event *wake, *tick;
-	int64_t started_at; /* by the cache's clock */
+	int64_t started_at; /* in meta_now() time */
 
 	size_t next_target;
 	unsigned walks;
-	struct crawl *count, *load; /* of a warm-up, which may leave either empty */
+	struct crawl *count, *load; /* the two passes of a warm-up; either may be empty */
 };
 
 static void
@@ -35,9 +38,9 @@ wake_soon(struct task_run *run)
 static struct meta_export *
 target_cache(const struct task_run *run, const struct task_target *target)
 {
-	const struct service *service = run->front->service;
+	const struct task_env *env = run->task->env;
 
-	return meta_find_export(service->meta, &service->exports[target->export]);
+	return meta_find_export(env->meta, &env->active->exports[target->export]);
 }
 
 static bool
@@ -46,29 +49,32 @@ is_crawl(const struct task *task)
 	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
 }
 
-/* Only the metadata cache knows where a directory lies, so this comes before it forgets. */
+/*
+ * This must come before metacache_drop(), because only the metadata cache knows where a directory
+ * is in the tree.
+ */
 static void
 mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *dir)
 {
-	const struct service *service = run->front->service;
+	const struct task_env *env = run->task->env;
 
 	target->dropped = true;
-	target->digest = blocks_locate(service->blocks, &service->exports[target->export], dir,
+	target->digest = blocks_locate(env->blocks, &env->active->exports[target->export], dir,
 				       target->path);
 }
 
 static void
 process_target(struct task_run *run, struct task_target *target)
 {
-	nfs_fh3 top = handle_view(&target->handle);
+	nfs_fh3 handle = handle_view(&target->handle);
 
 	switch (run->task->kind) {
 	case TASK_REFRESH:
-		metacache_refresh(target_cache(run, target), &top, meta_now());
+		metacache_refresh(target_cache(run, target), &handle, meta_now());
 		break;
 	case TASK_DROP:
-		mark_dropped(run, target, &top);
-		metacache_drop(target_cache(run, target), &top, meta_now());
+		mark_dropped(run, target, &handle);
+		metacache_drop(target_cache(run, target), &handle, meta_now());
 		break;
 	case TASK_WARM:
 		crawl_add_tree(run->count, target);
@@ -83,6 +89,7 @@ process_target(struct task_run *run, struct task_target *target)
 	}
 }
 
+/* Handles the end of a target's lookup. `result` is NULL if the export has no link. */
 static void
 on_walked(void *context, const struct path_walk_result *result)
 {
@@ -118,7 +125,7 @@ on_ancestor(void *context, const struct handle *dir)
 	crawl_add_ancestor(target->task->run->load, target, dir);
 }
 
-/* A folder that is not cached may hold one that is, which a refresh or a drop must reach. */
+/* An uncached directory may contain a cached one, which a refresh or a drop must reach. */
 static bool
 needs_walk(const struct task_run *run, const struct task_target *target)
 {
@@ -134,11 +141,11 @@ mount_path(const struct task_target *target, char buffer[CONFIG_MAX_PATH + 1])
 	return buffer;
 }
 
-/* Returns false if no path on the way to the target's mount has been mounted. */
+/* Returns false if neither the target's mount path nor any of its ancestors has been mounted. */
 static bool
 find_mounted(const struct task_target *target, struct mounted_path *mounted)
 {
-	const struct export *export = &target->task->run->front->service->exports[target->export];
+	const struct export *export = &target->task->env->active->exports[target->export];
 	char buffer[CONFIG_MAX_PATH + 1];
 
 	return mounted_paths_find(export->mounts, mount_path(target, buffer), mounted);
@@ -146,7 +153,10 @@ find_mounted(const struct task_target *target, struct mounted_path *mounted)
 
 static void find_target(struct task_run *run, struct task_target *target);
 
-/* A nested export's identity can change too, and then mountd is asked for its new handle. */
+/*
+ * If the mount's handle is stale, a nested export's identity may have changed. mountd is then asked
+ * for the new handle, once.
+ */
 static void
 on_walked_from_mount(void *context, const struct path_walk_result *result)
 {
@@ -160,11 +170,14 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 		return;
 	}
 	target->remounted = true;
-	mounted_paths_remove(run->front->service->exports[target->export].mounts, mounted.path);
+	mounted_paths_remove(run->task->env->active->exports[target->export].mounts, mounted.path);
 	find_target(run, target);
 }
 
-/* The files of a mount are those below the handle that mountd gave for it. */
+/*
+ * The walk starts at the handle that mountd gave for the mount, because a LOOKUP may lead to other
+ * files.
+ */
 static void
 walk_to(struct task_target *target)
 {
@@ -199,7 +212,10 @@ is_wanted(void *context)
 	return !target->task->cancelled;
 }
 
-/* A path that was given as localhost:/PATH may lie in a nested export that is not mounted. */
+/*
+ * A path that was given as localhost:/PATH may be in a nested export that is not mounted, so mountd
+ * is asked first.
+ */
 static void
 find_target(struct task_run *run, struct task_target *target)
 {
@@ -221,19 +237,19 @@ start_walks(struct task_run *run)
 {
 	struct task *task = run->task;
 
-	for (unsigned buffer = MAX_WALKS - run->walks;
-	     buffer > 0 && run->next_target < task->target_count;) {
+	for (unsigned available = MAX_WALKS - run->walks;
+	     available > 0 && run->next_target < task->target_count;) {
 		struct task_target *target = &task->targets[run->next_target++];
 
 		if (!needs_walk(run, target))
 			continue;
-		buffer--;
+		available--;
 		run->walks++;
 		find_target(run, target);
 	}
 }
 
-/* Returns true once there is nothing more to do. */
+/* Returns true once the task is complete. */
 static bool
 advance_run(struct task_run *run)
 {
@@ -248,7 +264,7 @@ advance_run(struct task_run *run)
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
 	task->skipped.too_large =
 		task->kind != TASK_MEASURE &&
-		metacache_stats(meta_cache(run->front->service->meta)).full_at >= run->started_at;
+		metacache_stats(meta_cache(run->task->env->meta)).full_at >= run->started_at;
 	return task->progress.counted && crawl_finished(run->load);
 }
 

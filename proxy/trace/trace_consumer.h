@@ -1,42 +1,57 @@
 /*
- * One visitor's trace or profile. It gets lines of "progress": the first has its "id", and others
- * may have "calls" and the number "dropped" so far. The last line has the "result". Main thread.
+ * One running trace or profile, and its output to the control connection. The first "progress" line
+ * has its "id". Later ones may have "calls", and the number "dropped" so far. The last line has the
+ * "result". Main thread only.
  */
 #ifndef PROXY_TRACE_TRACE_CONSUMER_H
 #define PROXY_TRACE_TRACE_CONSUMER_H
 
 #include "proxy/control/control_server.h"
-#include "proxy/trace/trace_filter.h"
+#include "proxy/trace/path_lookup.h"
+
+/* Selects calls by user and path. */
+struct trace_filter {
+	bool by_user;
+	uint32_t uid;
+	const struct export *export; /* NULL for all exports */
+	char path[PATH_MAX];         /* normalized, as mounted; empty for the whole export */
+};
 
 struct trace_consumer {
-	struct control_conn *conn; /* NULL once it has left or has its result */
+	struct control_conn *conn; /* NULL after a disconnect or the result */
 	json_int_t id;
 	struct trace_filter filter;
 	int64_t began_at, ends_at, last_sent_at;
-	int64_t unix_offset;           /* what makes our clock's time Unix time */
+	int64_t unix_offset;           /* added to clock_now() to get Unix time */
 	struct trace_profile *profile; /* NULL for a trace */
-	json_t *calls;                 /* not sent yet; or NULL */
-	uint64_t dropped, dropped_sent, unplaced;
+	json_t *calls;                 /* not sent yet, or NULL */
+	uint64_t dropped, dropped_sent;
+	uint64_t unplaced; /* calls whose paths were too little known for the filter */
 };
 
-/* Keeps the visitor. */
+/* Parses a request's "uid" and "path". Returns an error message or NULL. */
+const char *trace_consumer_parse_filter(struct trace_filter *filter, const json_t *request,
+					const struct config *config, const struct export *exports);
+
+/* Defers the reply on `conn`, and sends the first line. */
 struct trace_consumer *trace_consumer_new(struct control_conn *conn, json_int_t id,
 					  const struct trace_filter *filter, bool profile,
 					  int64_t now, int64_t ends_at);
 void trace_consumer_free(struct trace_consumer *consumer);
 
-/* Whether it has use for the names of files, and not only their directories. */
+/* Returns true if the consumer needs the names of files, and not only their directories. */
 bool trace_consumer_wants_names(const struct trace_consumer *consumer);
 
+/* Adds the event if it is within the consumer's time and passes its filter. */
 void trace_consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
 			      const struct path_location *location, struct path_lookup *lookup);
 void trace_consumer_add_drops(struct trace_consumer *consumer, unsigned proc,
 			      struct trace_totals totals);
 
-/* Sends what it has gathered, or now and then a sign of life. */
+/* Sends the pending calls or a new drop count, or else a keepalive if one is due. */
 void trace_consumer_flush(struct trace_consumer *consumer, int64_t now);
 
-/* Sends the result. `stopped` says that the daemon's stop has cut it short. */
+/* Sends the result. `stopped` says that the daemon is stopping, and has cut the consumer short. */
 void trace_consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now);
 
 #endif

@@ -6,6 +6,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/trace/topk.h"
+#include "proxy/trace/trace_describe.h"
 
 #define REPORTED_ROWS 100
 
@@ -36,7 +37,10 @@ trace_profile_free(struct trace_profile *profile)
 	free(profile);
 }
 
-/* A directory's path may become known only after its first calls. */
+/*
+ * A directory's path may become known only after its first calls, so the label is provisional until
+ * then.
+ */
 static void
 set_label(struct topk_row *row, const struct path_location *location, struct path_lookup *lookup)
 {
@@ -73,7 +77,7 @@ trace_profile_add(struct trace_profile *profile, const struct trace_event *event
 		  const struct path_location *location, struct path_lookup *lookup)
 {
 	trace_totals_add(&profile->procedures[event->proc], trace_event_totals(event));
-	profile->misses[event->note.miss]++;
+	profile->misses[event->trace.miss]++;
 	add_to_breakdown(&profile->all, event, location, lookup);
 	if (event->is_small)
 		add_to_breakdown(&profile->small, event, location, lookup);
@@ -85,7 +89,9 @@ trace_profile_add_dropped(struct trace_profile *profile, unsigned proc, struct t
 	trace_totals_add(&profile->procedures[proc], totals);
 }
 
-/* Takes over the value, which says what the sums are of. */
+/*
+ * Returns a row with the totals and, unless `key` is NULL, that member. Takes ownership of `value`.
+ */
 static json_t *
 report_totals(const char *key, json_t *value, struct trace_totals totals)
 {
@@ -139,10 +145,10 @@ report_misses(const struct trace_profile *profile)
 {
 	json_t *misses = must(json_object());
 
-	for (enum miss_reason miss_reason = MISS_NONE + 1; miss_reason < MISS_COUNT; miss_reason++)
-		if (profile->misses[miss_reason] > 0)
-			json_object_set_new(misses, trace_miss_name(miss_reason),
-					    json_integer((json_int_t)profile->misses[miss_reason]));
+	for (enum miss_reason reason = MISS_NONE + 1; reason < MISS_COUNT; reason++)
+		if (profile->misses[reason] > 0)
+			json_object_set_new(misses, trace_describe_miss(reason),
+					    json_integer((json_int_t)profile->misses[reason]));
 	return misses;
 }
 

@@ -1,37 +1,85 @@
 #include "proxy/trace/tracer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "proxy/core/trace_ring.h"
 #include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/trace/path_lookup.h"
 #include "proxy/trace/trace_consumer.h"
+#include "proxy/trace/trace_describe.h"
 
 #define MAX_CONSUMERS 8
 #define MAX_SECONDS 1e9
 
 #define POLL_INTERVAL (20 * MILLISECOND)
 #define BUSY_POLL_INTERVAL MILLISECOND
-#define BUSY_EVENTS (TRACE_RING_SIZE / 32) /* in one round */
+#define BUSY_EVENTS (TRACE_RING_SIZE / 32) /* a round with more than this is busy */
 
-/* This thread also probes the links, so a round is short. */
+/* A round is kept short, because the main thread also probes the links. */
 #define MAX_ROUND_TIME (5 * MILLISECOND)
-#define EVENTS_PER_CLOCK_CHECK 64 /* at the clock */
+#define EVENTS_PER_CLOCK_CHECK 64
+
+#define SLOW_LOG_INTERVAL (5 * SECOND)
+
+/* This is the space that a log line has left for the path. */
+#define SLOW_PATH_SIZE 1536
+
+static _Atomic int64_t slow_call_logged_at;
+static _Atomic uint64_t slow_calls_suppressed;
 
 struct tracer {
-	const struct service *service;
+	const struct active_config *active;
+	struct meta *meta;
 	struct event *timer;
 	int64_t slow_threshold;
-	int64_t round_at; /* when the last began */
+	int64_t round_at; /* when the last round began */
 	struct trace_ring *rings[CONFIG_MAX_THREADS];
 	unsigned ring_count;
 	struct trace_consumer *consumers[MAX_CONSUMERS];
 	unsigned consumer_count;
 	json_int_t last_id;
-	struct path_lookup lookup; /* while there are listeners */
+	struct path_lookup lookup; /* initialized while there are consumers */
 	bool stopped;
 };
+
+static bool
+slow_log_is_due(int64_t now)
+{
+	int64_t last = slow_call_logged_at;
+
+	return (last == 0 || now - last >= SLOW_LOG_INTERVAL) &&
+	       atomic_compare_exchange_strong(&slow_call_logged_at, &last, now);
+}
+
+/* Logs the call, or only counts it if another was logged recently. Runs on a worker's thread. */
+static void
+log_slow_call(const void *meta, const struct trace_event *event)
+{
+	struct path_lookup lookup = { .meta = meta, .searches_left = 1 };
+	char path[SLOW_PATH_SIZE], address[ADDRESS_TEXT_SIZE], more[64] = "";
+	const char *server;
+	struct path_location location;
+	uint64_t others;
+
+	if (!slow_log_is_due(event->ended_at)) {
+		slow_calls_suppressed++;
+		return;
+	}
+	if ((others = atomic_exchange(&slow_calls_suppressed, 0)) > 0)
+		snprintf(more, sizeof(more), " (and %" PRIu64 " more since the last such line)",
+			 others);
+	path_lookup_find(&lookup, event, true, &location);
+	path_lookup_format(&lookup, &location, path, sizeof(path));
+	server = trace_describe_server(event, address);
+	log_warning("slow call%s: %s by uid %" PRIu32 " took %.3f s, answered by %s%s%s: %s", more,
+		    procs[event->proc].name, event->uid, clock_seconds(event->duration),
+		    trace_describe_source(event), server != NULL ? " " : "",
+		    server != NULL ? server : "", path);
+}
 
 static void
 configure_rings(struct tracer *tracer)
@@ -49,7 +97,10 @@ schedule(struct tracer *tracer, int64_t delay)
 	evtimer_add(tracer->timer, &timeout);
 }
 
-/* Frees the listeners that are done, and with the last all that tracing takes. */
+/*
+ * Frees the consumers that are done. After the last one, it releases the memory of the rings and of
+ * `lookup`.
+ */
 static void
 free_finished_consumers(struct tracer *tracer)
 {
@@ -69,8 +120,9 @@ free_finished_consumers(struct tracer *tracer)
 }
 
 /*
- * A READ on one worker needs the name from the LOOKUP before it on another. An event is in its ring
- * before its reply is sent, so that LOOKUP is there if the READ ended before this round began.
+ * Returns the ring with the oldest event that ended by `until`, or NULL. Order matters, because a
+ * READ on one worker needs the name from an earlier LOOKUP on another. An event enters its ring
+ * before its reply is sent, so that LOOKUP is visible if the READ ended before this round began.
  */
 static struct trace_ring *
 earliest_ring(struct tracer *tracer, int64_t until)
@@ -118,6 +170,7 @@ deliver_drops(struct tracer *tracer, int64_t since)
 	}
 }
 
+/* Runs one round: delivers the events up to now, and finishes the consumers whose time is over. */
 static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
@@ -152,13 +205,14 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 }
 
 struct tracer *
-tracer_new(struct event_base *base, const struct service *service)
+tracer_new(struct event_base *base, const struct active_config *active, struct meta *meta)
 {
 	struct tracer *tracer = NEW(struct tracer);
 
-	tracer->service = service;
+	tracer->active = active;
+	tracer->meta = meta;
 	tracer->timer = must(evtimer_new(base, on_timer, tracer));
-	tracer_update(tracer, service->config);
+	tracer_update(tracer, active->config);
 	return tracer;
 }
 
@@ -174,7 +228,7 @@ tracer_free(struct tracer *tracer)
 struct trace_ring *
 tracer_add_ring(struct tracer *tracer)
 {
-	struct trace_ring *ring = trace_ring_new(tracer->service->meta);
+	struct trace_ring *ring = trace_ring_new(log_slow_call, tracer->meta);
 
 	assert(tracer->ring_count < CONFIG_MAX_THREADS);
 	tracer->rings[tracer->ring_count++] = ring;
@@ -189,7 +243,7 @@ tracer_update(struct tracer *tracer, const struct config *config)
 	configure_rings(tracer);
 }
 
-/* Returns why not, or NULL. */
+/* Returns an error message or NULL. */
 static const char *
 start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *request,
 	       bool profile)
@@ -198,8 +252,8 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	double seconds = json_number_value(limit);
 	int64_t now = clock_now();
 	struct trace_filter filter;
-	const char *error = trace_filter_parse(&filter, request, tracer->service->config,
-					       tracer->service->exports);
+	const char *error = trace_consumer_parse_filter(&filter, request, tracer->active->config,
+							tracer->active->exports);
 
 	free_finished_consumers(tracer);
 	if (error != NULL)
@@ -210,10 +264,11 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 		return "nfsplusd is stopping";
 	if (tracer->consumer_count == MAX_CONSUMERS)
 		return "8 traces and profiles are running already; end one of them";
+	/* Earlier drops are delivered now, so that they do not count for the new consumer. */
 	if (tracer->consumer_count == 0)
-		path_lookup_init(&tracer->lookup, tracer->service->meta);
+		path_lookup_init(&tracer->lookup, tracer->meta);
 	else
-		deliver_drops(tracer, tracer->round_at); /* which are not the newcomer's */
+		deliver_drops(tracer, tracer->round_at);
 	tracer->consumers[tracer->consumer_count++] = trace_consumer_new(
 		conn, ++tracer->last_id, &filter, profile, now,
 		limit != NULL ? now + (int64_t)(MIN(seconds, MAX_SECONDS) * SECOND) : INT64_MAX);
@@ -222,7 +277,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	return NULL;
 }
 
-/* The result follows once the calls up to now have been seen. */
+/* The result is sent once the calls up to now have been delivered. */
 static void
 end_consumer(struct tracer *tracer, const json_t *request)
 {

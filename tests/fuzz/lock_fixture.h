@@ -1,4 +1,6 @@
-/* What the targets for locks share: a desk for one export, of id 1, that has no link. */
+/*
+ * A lock table for the fuzz targets of proxy/locks. It has one export, with the id 1 and no links.
+ */
 #ifndef TESTS_FUZZ_LOCK_FIXTURE_H
 #define TESTS_FUZZ_LOCK_FIXTURE_H
 
@@ -18,14 +20,14 @@ open_lock_table(struct lock_table *table)
 					.export_count = 1,
 					.locks = LOCKS_NAS };
 	static struct export export = { .config = &settings, .id = 1 };
-	static struct service service = { .config = &config, .exports = &export };
+	static struct active_config active = { .config = &config, .exports = &export };
 	static struct monitor monitor, *const monitors[] = { &monitor };
 	static struct lockd lockd;
 
 	if (lockd.base == NULL)
 		lockd.base = event_base_new();
 	*table = (struct lock_table){ .base = lockd.base,
-				      .service = &service,
+				      .active = &active,
 				      .monitors = monitors,
 				      .lockd = &lockd,
 				      .run_owner = lock_fsm_run };

@@ -48,7 +48,7 @@ class Host:
 
     @property
     def warnings(self):
-        return "\n".join(w for w in self.daemon.status()["warnings"] if "engine" in w)
+        return "\n".join(w for w in self.daemon.status()["warnings"] if "Redis" in w)
 
     def slots(self):
         return {node["server"]: node["slots"] for node in self.cluster["nodes"]}
@@ -91,7 +91,7 @@ class Host:
         wait_until(lambda: re.search(reason, self.warnings), "a warning")
         wait_until(lambda: Scrape().value("nfsplus_cluster_node_state", state=state), "the metric")
         wait_until(lambda: re.search(f"{level}: .*{reason}", self.doctor("engine")), "the doctor")
-        self.daemon.wait_for_log(f"engine at .* is out of use: .*{reason}")
+        self.daemon.wait_for_log(f"Redis at .* is out of use: .*{reason}")
         table = self.daemon.run("nfsplus-status")
         assert table.returncode == 0 and "cluster  down: 0 of 1 node up" in table.stdout
         assert get("/readyz")[0] == 200
@@ -328,9 +328,9 @@ def test_status_says_when_redis_has_too_many_clients(lab, start_host, password):
 @pytest.mark.parametrize(
     "reply, state, reason",
     [
-        (b"HTTP/1.1 400 Bad Request\r\n\r\n", "down", "no reply of Valkey or Redis"),
+        (b"HTTP/1.1 400 Bad Request\r\n\r\n", "down", "not RESP2"),
         (b"$999999999\r\n", "down", "too large"),
-        (b":x\r\n", "down", "make no sense"),
+        (b":x\r\n", "down", "malformed reply"),
         (b"+OK\r\n", "unfit", "INFO is not that of Valkey or Redis"),
         (b"-ERR \x1b[2J\xff\r\n", "unfit", r'it says "ERR \\x1b\[2J\\xff"'),
     ],
@@ -412,7 +412,7 @@ def test_slots_with_no_node_show(lab, start_host):
     redis.nodes[0].run("CLUSTER", "DELSLOTSRANGE", 0, 99)
     host = start_host(redis)
     wait_for_redis(host.daemon, "degraded")
-    assert "100 slots of the cluster's engine have no node" in host.warnings
+    assert "100 slots of the Redis Cluster have no node" in host.warnings
     assert "problem: some of its slots have no node" in host.doctor("engine")
 
 

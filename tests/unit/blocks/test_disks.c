@@ -1,4 +1,6 @@
-/* A cache folder outlasts the daemon, and the release that wrote it. */
+/*
+ * These tests check that a cache directory survives a restart, and that later releases can read it.
+ */
 #include "tests/unit/nfs/check.h"
 
 #include <errno.h>
@@ -20,9 +22,9 @@
 #define DATA "0000000000.data"
 #define INDEX "0000000000.index"
 
-/* format-1/ was saved after write_items(). It is never to be saved again. */
+/* The fixture in format-1/ was saved after write_items(). Never regenerate it. */
 static const struct fixture_extent {
-	const char *handle, *directory; /* NULL if its place is not known */
+	const char *handle, *dir; /* `dir` is NULL for an unknown path */
 	uint64_t offset;
 	uint32_t size;
 	uint64_t datasets;
@@ -143,7 +145,10 @@ close_cache(void)
 	label_table_free(shared.labels);
 }
 
-/* By the daemon's own hashes, as those are part of the format. */
+/*
+ * This uses the daemon's own hashes of the key and the version, because those are part of the
+ * format.
+ */
 static struct fill_spec
 fill_spec_for(const struct fixture_extent *item)
 {
@@ -152,9 +157,8 @@ fill_spec_for(const struct fixture_extent *item)
 			      .size = UINT64_C(6) << 30,
 			      .mtime = { 1700000000, 1 },
 			      .ctime = { 1700000002, 3 } };
-	struct file_view view = { .digest = item->directory != NULL
-						    ? path_digest_of_path(item->directory)
-						    : PATH_DIGEST_UNKNOWN };
+	struct file_view view = { .digest = item->dir != NULL ? path_digest_of_path(item->dir)
+							      : PATH_DIGEST_UNKNOWN };
 
 	return (struct fill_spec){ .range = { label_file_key(&export, &handle),
 					      label_file_version(&attributes), item->offset,
@@ -187,7 +191,9 @@ write_items(void)
 	wait_for_disks();
 }
 
-/* Returns ENOENT if it is not in the index, and otherwise what disk_read_sync() does. */
+/*
+ * Returns ENOENT if the bytes are not in the index, and otherwise the result of disk_read_sync().
+ */
 static int
 read_part(const struct fixture_extent *item, uint32_t from, uint32_t size)
 {
@@ -199,8 +205,8 @@ read_part(const struct fixture_extent *item, uint32_t from, uint32_t size)
 	char *data;
 	int error;
 
-	/* An unknown place leaves the file's own label alone. */
-	read_plan_make(shared.index, part, &(struct file_label){ .lineage = PATH_DIGEST_UNKNOWN },
+	/* A label with an unknown path leaves the file's own label unchanged. */
+	read_plan_make(shared.index, part, &(struct file_label){ .digest = PATH_DIGEST_UNKNOWN },
 		       msec32_now(), &plan);
 	if (plan.status != PLAN_FOUND)
 		return ENOENT;
@@ -228,7 +234,7 @@ assert_all_items_cached(void)
 		assert_int_equal(read_part(item, item->size - 1, 1), 0);
 		locked = index_lock_file(shared.index, spec.range.file);
 		assert_int_equal(locked.file->datasets, item->datasets);
-		assert_true(path_digest_equal(locked.file->label.lineage, spec.label.lineage));
+		assert_true(path_digest_equal(locked.file->label.digest, spec.label.digest));
 		index_unlock_file(&locked);
 	}
 	assert_int_equal(disks_stats(shared.disks, 0).errors, 0);

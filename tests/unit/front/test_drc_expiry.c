@@ -1,6 +1,10 @@
+/*
+ * Tests that drc_expire() ages the duplicate request cache and the journal together, also across
+ * restarts.
+ */
 #include "tests/unit/nfs/check.h"
 
-#include "proxy/front/drc_expiry.h"
+#include "proxy/front/drc.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
@@ -11,13 +15,11 @@ static int64_t now;
 static void *memory;
 static struct journal *journal;
 static struct drc *drc;
-static struct drc_expiry expiry;
 
 static void
 tick(int64_t gap, bool paused, uint64_t calls)
 {
-	drc_expiry_tick(&expiry, drc, journal,
-			(struct worker_interval){ now, now + gap, paused, calls });
+	drc_expire(drc, journal, (struct worker_interval){ now, now + gap, paused, calls });
 	now += gap;
 }
 
@@ -33,7 +35,6 @@ start_daemon(void)
 {
 	journal = journal_open(memory, BOOT, now);
 	drc = drc_new();
-	expiry = (struct drc_expiry){ 0 };
 	run_for(1, false);
 }
 
@@ -44,7 +45,9 @@ stop_daemon(void)
 	drc_free(drc);
 }
 
-/* Takes the call as the front and the replay stage do. Returns whether it goes to the NAS. */
+/*
+ * Handles the call as the front and the replay stage would. Returns true if it would go to the NAS.
+ */
 static bool
 is_executed(void)
 {

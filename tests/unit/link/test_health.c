@@ -1,3 +1,4 @@
+/* Tests a link's state machine on a simulated clock: silence, flap damping and packet loss. */
 #include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"
@@ -41,11 +42,11 @@ the_state_after_silence_depends_on_tcp_and_the_other_links(void **state)
 {
 	static const struct {
 		const char *why;
-		int64_t silence_ms, witnessed_ms;
+		int64_t silence_ms, peers_steady_ms;
 		bool unacknowledged;
 		enum link_state state;
 		enum link_use use;
-		unsigned epoch;
+		unsigned reset_generation;
 	} rows[] = {
 		{ "a delayed ACK", 49, 5000, true, LINK_UP, LINK_USE_NORMAL, 0 },
 		{ "no ACK", 50, 0, true, LINK_SUSPECT, LINK_USE_LAST_RESORT, 0 },
@@ -55,18 +56,19 @@ the_state_after_silence_depends_on_tcp_and_the_other_links(void **state)
 		{ "cut", 2000, 0, true, LINK_DOWN, LINK_USE_NONE, 1 },
 		{ "a hung node", 2000, 5000, false, LINK_DOWN, LINK_USE_NONE, 1 },
 		{ "a slow NAS", 2000, 0, false, LINK_DOWN, LINK_USE_LAST_RESORT, 0 },
-		{ "a lucky witness", 2000, 500, false, LINK_DOWN, LINK_USE_LAST_RESORT, 0 },
+		{ "briefly steady peers", 2000, 500, false, LINK_DOWN, LINK_USE_LAST_RESORT, 0 },
 	};
 
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		bring_up(state);
 		advance(TIMEOUT, (struct health_inputs){ 0 });
-		advance(rows[i].witnessed_ms * MILLISECOND, healthy_peers);
-		advance(TICK, (struct health_inputs){ .silence = rows[i].silence_ms * MILLISECOND,
-						      .unacknowledged = rows[i].unacknowledged,
-						      .others_steady = rows[i].witnessed_ms > 0 });
+		advance(rows[i].peers_steady_ms * MILLISECOND, healthy_peers);
+		advance(TICK,
+			(struct health_inputs){ .silence = rows[i].silence_ms * MILLISECOND,
+						.unacknowledged = rows[i].unacknowledged,
+						.others_steady = rows[i].peers_steady_ms > 0 });
 		if (health.state != rows[i].state || health.use != rows[i].use ||
-		    health.reset_generation != rows[i].epoch)
+		    health.reset_generation != rows[i].reset_generation)
 			fail_msg("%s", rows[i].why);
 	}
 }
@@ -74,14 +76,14 @@ the_state_after_silence_depends_on_tcp_and_the_other_links(void **state)
 static void
 hold_down_begins_at_the_third_flap_and_doubles(void **state)
 {
-	static const int64_t holds[] = { 0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 256 };
+	static const int64_t hold_downs[] = { 0, 0, 2, 4, 8, 16, 32, 64, 128, 256, 256 };
 
 	(void)state;
-	for (size_t i = 0; i < COUNT(holds); i++) {
+	for (size_t i = 0; i < COUNT(hold_downs); i++) {
 		advance(TICK, healthy_peers);
 		fail_and_recover();
-		if (holds[i] > 0) {
-			advance(holds[i] * SECOND - TICK, healthy_peers);
+		if (hold_downs[i] > 0) {
+			advance(hold_downs[i] * SECOND - TICK, healthy_peers);
 			assert_int_equal(health.use, LINK_USE_LAST_RESORT);
 			advance(TICK, healthy_peers);
 		}
@@ -111,8 +113,8 @@ slow_start_follows_hold_down(void **state)
 	health_faulty(&health, "lossy", now);
 	assert_string_equal(health.reason.text, "held out for 2 s: lossy");
 	advance(2 * SECOND, healthy_peers);
-	for (uint32_t allowance = 1; allowance <= 128; allowance *= 2) {
-		assert_int_equal(health.max_in_flight, allowance);
+	for (uint32_t limit = 1; limit <= 128; limit *= 2) {
+		assert_int_equal(health.max_in_flight, limit);
 		advance(400 * MILLISECOND, healthy_peers);
 	}
 	assert_int_equal(health.max_in_flight, IN_FLIGHT_UNLIMITED);
@@ -159,7 +161,7 @@ connections_survive_a_freeze_only_if_one_receives_data(void **state)
 	}
 }
 
-/* The workers look at their connections every 100 ms. */
+/* The workers check their connections only every 100 ms, whatever link_timeout is. */
 static void
 a_short_timeout_leaves_time_to_check_connections(void **state)
 {
@@ -169,6 +171,36 @@ a_short_timeout_leaves_time_to_check_connections(void **state)
 	health_verified(&health, now);
 	advance(200 * MILLISECOND, (struct health_inputs){ 0 });
 	assert_true(health_is_checking_conns(&health));
+}
+
+static void
+only_lasting_loss_on_one_link_is_a_fault(void **state)
+{
+	static const struct {
+		const char *why;
+		uint64_t segments, losses[2]; /* in each of two samples */
+		double others;
+		bool fault;
+	} rows[] = {
+		{ "5%", 1000, { 50, 50 }, 0, true },
+		{ "1%", 1000, { 10, 10 }, 0, false },
+		{ "one burst", 1000, { 0, 500 }, 0, false },
+		{ "recovered", 1000, { 500, 0 }, 0, false },
+		{ "congestion", 1000, { 50, 50 }, 0.02, false },
+		{ "far worse than the others", 1000, { 90, 90 }, 0.02, true },
+		{ "too few packets", 199, { 50, 50 }, 0, false },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		struct packet_loss loss = { 0 };
+
+		health_sample_loss(&loss, rows[i].segments, rows[i].losses[0]);
+		health_sample_loss(&loss, 2 * rows[i].segments,
+				   rows[i].losses[0] + rows[i].losses[1]);
+		if (health_is_lossy(&loss, rows[i].others) != rows[i].fault)
+			fail_msg("%s", rows[i].why);
+	}
 }
 
 int
@@ -183,6 +215,7 @@ main(void)
 		cmocka_unit_test_setup(a_link_with_late_probes_is_not_steady, bring_up),
 		cmocka_unit_test(connections_survive_a_freeze_only_if_one_receives_data),
 		cmocka_unit_test_setup(a_short_timeout_leaves_time_to_check_connections, bring_up),
+		cmocka_unit_test(only_lasting_loss_on_one_link_is_a_fault),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* The NAS's end of RPC-with-TLS, on a socket that does not block. */
+/* The server side of RPC-with-TLS on a non-blocking socket, for tests. */
 #ifndef TESTS_UNIT_LINK_TLS_SERVER_H
 #define TESTS_UNIT_LINK_TLS_SERVER_H
 
@@ -10,8 +10,8 @@
 #include "proxy/tls/tls_peer.h"
 
 static inline int
-agree_to_alpn(SSL *ssl, const unsigned char **out, unsigned char *size, const unsigned char *offer,
-	      unsigned offer_size, void *argument)
+select_alpn(SSL *ssl, const unsigned char **out, unsigned char *size, const unsigned char *offer,
+	    unsigned offer_size, void *argument)
 {
 	(void)ssl, (void)argument;
 	*out = offer + 1;
@@ -19,7 +19,7 @@ agree_to_alpn(SSL *ssl, const unsigned char **out, unsigned char *size, const un
 	return SSL_TLSEXT_ERR_OK;
 }
 
-/* Returns the server's context, and gives the peer one that trusts it. */
+/* Returns a server context with a self-signed certificate, and sets up `peer` to trust it. */
 static inline SSL_CTX *
 tls_server_context(struct tls_peer *peer)
 {
@@ -38,14 +38,14 @@ tls_server_context(struct tls_peer *peer)
 	assert_true(X509_sign(certificate, key, EVP_sha256()) > 0);
 	assert_int_equal(SSL_CTX_use_cert_and_key(context, certificate, key, NULL, 1), 1);
 	X509_STORE_add_cert(SSL_CTX_get_cert_store(peer->context), certificate);
-	SSL_CTX_set_alpn_select_cb(context, agree_to_alpn, NULL);
+	SSL_CTX_set_alpn_select_cb(context, select_alpn, NULL);
 	SSL_CTX_set_num_tickets(context, 0);
 	X509_free(certificate);
 	EVP_PKEY_free(key);
 	return context;
 }
 
-/* Answers STARTTLS and shakes hands. `turn` lets the client go on. */
+/* Answers STARTTLS and completes the handshake. Calls `run_client` whenever it has to wait. */
 static inline SSL *
 tls_server_accept(SSL_CTX *context, int fd, void (*run_client)(void))
 {
@@ -66,7 +66,7 @@ tls_server_accept(SSL_CTX *context, int fd, void (*run_client)(void))
 	return ssl;
 }
 
-/* As read(). A stream that breaks off in a record just ends. */
+/* Behaves like read(). A stream that ends inside a TLS record counts as end of file. */
 static inline ssize_t
 tls_server_read(SSL *ssl, void *bytes, int capacity)
 {

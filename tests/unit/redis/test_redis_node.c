@@ -1,14 +1,14 @@
-/* When a node of the engine leaves use, and for how long. */
+/* Tests when a Redis node goes out of use, its hold-down, and the estimate of its memory use. */
 
 #include "proxy/lib/clock.h"
-#include "proxy/redis/redis_client.h"
+#include "proxy/redis/redis.h"
 #include "proxy/redis/redis_node.h"
 #include "tests/unit/nfs/check.h"
 
 static struct redis redis = { .lock = PTHREAD_MUTEX_INITIALIZER, .wakeup_pending = true };
 static struct redis_node *node;
 
-/* As if its time out of use were over. */
+/* Brings the node back into use as if its hold-down had expired. */
 static void
 end_hold_down(void)
 {

@@ -1,8 +1,10 @@
+/* Tests the JSON form of an export's saved state. */
 #include "tests/unit/nfs/check.h"
 
+#include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 
-/* Later releases must go on reading this. */
+/* Later releases must still be able to read this text. */
 static const char golden[] = "{\n"
 			     "  \"format\": 1,\n"
 			     "  \"id\": 305419896,\n"
@@ -82,7 +84,9 @@ each_kind_of_damage_has_its_message(void **state)
 
 		json_object_set_new(json, rows[i][0],
 				    json_loads(rows[i][1], JSON_DECODE_ANY, NULL));
-		problem = export_record_parse(&record, json);
+		problem = state_file_check_format(json, EXPORT_RECORD_FORMAT);
+		if (problem == NULL)
+			problem = export_record_parse(&record, json);
 		assert_string_equal(problem != NULL ? problem : "accepted", rows[i][2]);
 		json_decref(json);
 	}
