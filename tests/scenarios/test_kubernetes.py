@@ -143,14 +143,14 @@ def test_a_warmup_has_its_user(nas, link, node, render):
     os.chown(nas.put("/data/$$ (ours)/file", b"data", mode=0o640), 0, 77)
     warmups = {
         name: {"paths": ["/data/$$ (ours)"], "user": {"uid": 1207, "gid": 50, "groups": groups}}
-        for name, groups in {"member": [77], "stranger": []}.items()
+        for name, groups in {"member": [77], "outsider": []}.items()
     }
     objects = render(warmups=warmups)
     start(node, objects)["nfsplusd"].wait_for("readiness")
     node.run(objects, "DaemonSet/nfsplus-warm-member")["warm"].wait_for("readiness")
-    other_user = node.run(objects, "DaemonSet/nfsplus-warm-stranger")["warm"]
-    other_user.wait_for_log("ended with status 6")
-    assert not other_user.passes("readiness")
+    outsider = node.run(objects, "DaemonSet/nfsplus-warm-outsider")["warm"]
+    outsider.wait_for_log("ended with status 6")
+    assert not outsider.passes("readiness")
 
 
 def test_redis_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, render, rng):
