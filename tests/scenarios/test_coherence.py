@@ -59,7 +59,7 @@ class Site:
     def counts(self, procedure):
         return [link.count(procedure) for link in self.links]
 
-    def carrier(self, procedure, action):
+    def link_that_carried(self, procedure, action):
         """Runs `action`, and returns the link that carried its one call of `procedure`."""
         before = self.counts(procedure)
         action()
