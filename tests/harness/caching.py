@@ -1,4 +1,4 @@
-"""What the scenarios of the metadata cache share: a dataset, a job's epoch, and its cost."""
+"""Helpers for the metadata cache's scenarios: rules, a tree walk, and counting calls to the NAS."""
 
 import contextlib
 import os
@@ -11,23 +11,24 @@ from . import protocol as p
 from .client import Client
 from .conf import rule
 from .relay import Relay
-from .wait import outlast, wait_until
+from .wait import sleep_past, wait_until
 
-FOREVER = rule("/data/sets", ttl="forever", dir_ttl="forever")
-A_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
+TTLS_FOREVER = {"ttl": "forever", "dir_ttl": "forever"}
+FOREVER = rule("/data/sets", **TTLS_FOREVER)
+ONE_DAY = rule("/data/sets", ttl="1d", dir_ttl="1h")
 
 
-def populate(folder: Path, count: int, width: int = 1) -> list[str]:
-    """Makes empty files with numbers for names, and returns those, sorted."""
-    folder.mkdir(parents=True, exist_ok=True)
+def populate(directory: Path, count: int, width: int = 1) -> list[str]:
+    """Creates empty files with numbers for names, and returns the names in sorted order."""
+    directory.mkdir(parents=True, exist_ok=True)
     names = sorted(f"{number:0{width}}" for number in range(count))
     for name in names:
-        os.mknod(folder / name, 0o644)
+        os.mknod(directory / name, 0o644)
     return names
 
 
 def epoch(nfs: Client, directory: bytes) -> dict[str, Any]:
-    """Lists a tree, and looks up and opens all in it. Returns what was seen."""
+    """Lists a tree and opens every file in it, as one pass of a job does. Returns the results."""
     seen: dict[str, Any] = {}
     for name in nfs.names(directory):
         found = nfs.ok(p.LOOKUP, dir=directory, name=name)
@@ -42,8 +43,8 @@ def epoch(nfs: Client, directory: bytes) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def cost(link: Relay) -> Iterator[list[str]]:
-    """Once the block has ended, the list names the NFS calls that it took, without probes."""
+def nas_calls(link: Relay) -> Iterator[list[str]]:
+    """Yields a list that, after the block, names the NFS calls sent over `link`, except probes."""
     calls: list[str] = []
     first = len(link.log)
     yield calls
@@ -55,20 +56,20 @@ def cost(link: Relay) -> Iterator[list[str]]:
 
 
 @contextlib.contextmanager
-def for_free(link: Relay) -> Iterator[None]:
-    with cost(link) as calls:
+def no_nas_calls(link: Relay) -> Iterator[None]:
+    with nas_calls(link) as calls:
         yield
     assert not calls, f"the NAS was asked {calls}"
 
 
-def settle(nfs: Client, *handles: bytes) -> None:
-    """Shows the daemon these versions, and waits until it may keep what it reads of them."""
+def wait_until_cacheable(nfs: Client, *handles: bytes) -> None:
+    """Has the daemon see these files, and waits until they are old enough for it to cache."""
     coarse = [nfs.attrs(handle).ctime.nanoseconds == 0 for handle in handles]
-    outlast(2.1 if any(coarse) else 1.1)
+    sleep_past(2.1 if any(coarse) else 1.1)
 
 
-def next_tick(path: Path) -> None:
-    """Waits until the next change to a file or folder will give it other times."""
+def wait_for_clock_tick(path: Path) -> None:
+    """Waits until the next change to `path` would give it a different ctime."""
     clock_realtime_coarse = 5
     changed = path.stat().st_ctime_ns
     wait_until(lambda: time.clock_gettime_ns(clock_realtime_coarse) > changed, "the clock")

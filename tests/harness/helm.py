@@ -1,4 +1,4 @@
-"""Rendering the chart of scripts/kubernetes."""
+"""Renders the Helm chart in scripts/kubernetes."""
 
 import json
 import subprocess
@@ -7,13 +7,13 @@ from typing import Any
 
 import yaml  # type: ignore
 
-from .wait import PATIENCE
+from .wait import WAIT_TIMEOUT
 
 KUBERNETES = Path(__file__).resolve().parents[2] / "scripts/kubernetes"
 
 
-class Refusal(Exception):
-    """Helm's words."""
+class HelmError(Exception):
+    """Helm failed. The message is its output."""
 
 
 class Helm:
@@ -30,17 +30,17 @@ class Helm:
             input=json.dumps({"image": {"repository": "nfsplus"}, **values}, ensure_ascii=False),
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=WAIT_TIMEOUT,
         )
         if done.returncode != 0:
-            raise Refusal(done.stdout + done.stderr)
+            raise HelmError(done.stdout + done.stderr)
         return done.stdout
 
     def lint(self, **values: object) -> str:
         return self._run("lint", "--strict", values=values)
 
     def render(self, **values: object) -> dict[str, Any]:
-        """The objects of the release nfsplus in the namespace storage, by KIND/NAME."""
+        """Returns the objects of the release nfsplus in the namespace storage, by KIND/NAME."""
         text = self._run("template", "nfsplus", values=values)
         objects = [each for each in yaml.safe_load_all(text) if each]
         return {f"{each['kind']}/{each['metadata']['name']}": each for each in objects}

@@ -20,13 +20,13 @@ from typing import Any
 from . import programs
 from .helm import KUBERNETES
 from .service import DIES_WITH_US
-from .wait import PATIENCE, wait_until
+from .wait import WAIT_TIMEOUT, wait_until
 
 _ETC = "alternatives hosts ld.so.cache netconfig nsswitch.conf protocols resolv.conf services ssl"
 
 
 def _image() -> dict[str, Path]:
-    """What the Dockerfile's last stage has, by its path in the container."""
+    """Returns the files of the Dockerfile's last stage, by their path in the container."""
     files = {f"/etc/{name}": Path("/etc", name) for name in _ETC.split()}
     for name in "nfsplusd", "nfsplus", "nfsplus-status":
         files[f"/opt/{name}"] = programs.path_of(name)
@@ -38,21 +38,21 @@ def _image() -> dict[str, Path]:
     return {"/usr": Path("/usr"), **{at: path for at, path in files.items() if path.exists()}}
 
 
-def _project(folder: Path, files: dict[str, str], mode: int) -> None:
-    """Behind symbolic links, so that all files change at once."""
-    version = Path(tempfile.mkdtemp(prefix="..", dir=folder))
+def _project(directory: Path, files: dict[str, str], mode: int) -> None:
+    """Writes the files behind a symbolic link, as a kubelet does, so that all change at once."""
+    version = Path(tempfile.mkdtemp(prefix="..", dir=directory))
     version.chmod(0o755)
     for name, text in files.items():
         (version / name).write_text(text)
         (version / name).chmod(mode)
         with contextlib.suppress(FileExistsError):
-            (folder / name).symlink_to(f"..data/{name}")
-    (folder / "..new").symlink_to(version.name)
-    (folder / "..new").replace(folder / "..data")
+            (directory / name).symlink_to(f"..data/{name}")
+    (directory / "..new").symlink_to(version.name)
+    (directory / "..new").replace(directory / "..data")
 
 
 class Node:
-    """`root` stands for the node's /. `secrets` has the files of each Secret."""
+    """A Kubernetes node whose / is `root`. `secrets` holds the files of each Secret."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -60,7 +60,7 @@ class Node:
         self.pods: list[Pod] = []
 
     def path(self, path: str) -> Path:
-        """/run itself is the scenario's own, where its rpcbind listens."""
+        """Maps a hostPath to a local path. /run stays the test's own, where rpcbind listens."""
         return Path(path) if path == "/run" else self.root / path.lstrip("/")
 
     def run(self, objects: dict[str, Any], name: str) -> "Pod":
@@ -88,19 +88,19 @@ class Pod:
         return self.containers[name]
 
     def sync(self, objects: dict[str, Any]) -> None:
-        """Makes its volumes, or brings them up to date."""
+        """Creates the pod's volumes, or updates their contents."""
         for volume in self.spec["volumes"]:
-            folder = self.home / volume["name"]
+            directory = self.home / volume["name"]
             if "hostPath" in volume:
-                folder = self.node.path(volume["hostPath"]["path"])
-            folder.mkdir(parents=True, exist_ok=True)
-            self.volumes[volume["name"]] = folder
+                directory = self.node.path(volume["hostPath"]["path"])
+            directory.mkdir(parents=True, exist_ok=True)
+            self.volumes[volume["name"]] = directory
             if "emptyDir" in volume:
-                folder.chmod(0o777)
+                directory.chmod(0o777)
             elif "hostPath" not in volume:
-                self._fill(folder, volume, objects)
+                self._fill(directory, volume, objects)
 
-    def _fill(self, folder: Path, volume: Any, objects: dict[str, Any]) -> None:
+    def _fill(self, directory: Path, volume: Any, objects: dict[str, Any]) -> None:
         if source := volume.get("configMap"):
             files = objects[f"ConfigMap/{source['name']}"]["data"]
         elif source := volume.get("secret"):
@@ -109,20 +109,20 @@ class Pod:
                 files = {item["path"]: files[item["key"]] for item in source["items"]}
         else:
             source = volume["downwardAPI"]
-            notes = self.template["metadata"]["annotations"]
-            fields = {f"metadata.annotations['{key}']": text for key, text in notes.items()}
+            annotations = self.template["metadata"]["annotations"]
+            fields = {f"metadata.annotations['{key}']": text for key, text in annotations.items()}
             files = {i["path"]: fields[i["fieldRef"]["fieldPath"]] for i in source["items"]}
-        _project(folder, files, source.get("defaultMode", 0o644))
+        _project(directory, files, source.get("defaultMode", 0o644))
         if group := self.spec["securityContext"].get("fsGroup"):
             for name in files:
-                os.chown(folder / name, 0, group)
+                os.chown(directory / name, 0, group)
 
     def start(self) -> None:
         for spec in self.spec["containers"]:
             self.containers[spec["name"]] = Container(self, spec)
 
     def delete(self) -> None:
-        """Every container must end by itself on SIGTERM, and with status 0."""
+        """Sends SIGTERM to every container, and asserts that each exits with status 0."""
         for container in self.containers.values():
             container.terminate()
         for container in self.containers.values():
@@ -137,14 +137,14 @@ class Container:
         self._root.mkdir()
         self._log_file = pod.home / f"{spec['name']}.log"
         words = [word.replace("$$", "$") for word in spec["command"] + spec.get("args", [])]
-        script = f"{self._mounting()}\nexec {shlex.join(self._entering() + words)}"
+        script = f"{self._mount_script()}\nexec {shlex.join(self._enter_command() + words)}"
         unshare = ["unshare", "--mount", "--pid", "--kill-child"]
         with self._log_file.open("wb") as log:
             self._process = subprocess.Popen(
                 [*DIES_WITH_US, *unshare, "sh", "-ec", script], stdout=log, stderr=log
             )
 
-    def _mounting(self) -> str:
+    def _mount_script(self) -> str:
         binds = [(path, at, "ro") for at, path in _image().items()]
         for mount in self.spec["volumeMounts"]:
             how = "ro" if mount.get("readOnly") else "rw"
@@ -166,7 +166,7 @@ class Container:
         mounts += [["--rbind", "/dev", f"{root}/dev"], ["-t", "proc", "proc", f"{root}/proc"]]
         return "\n".join(shlex.join(["mount", "-n", *words]) for words in mounts)
 
-    def _entering(self) -> list[str]:
+    def _enter_command(self) -> list[str]:
         user = self._pod.spec["securityContext"]
         groups = [user["runAsGroup"], *user.get("supplementalGroups", [])]
         kept = self.spec["securityContext"]["capabilities"].get("add", [])
@@ -193,11 +193,14 @@ class Container:
     def exec(self, *command: str) -> subprocess.CompletedProcess[str]:
         enter = ["nsenter", "--target", str(self.pid), "--mount", "--pid"]
         return subprocess.run(
-            [*enter, *self._entering(), *command], capture_output=True, text=True, timeout=PATIENCE
+            [*enter, *self._enter_command(), *command],
+            capture_output=True,
+            text=True,
+            timeout=WAIT_TIMEOUT,
         )
 
     def passes(self, probe: str) -> bool:
-        """`probe` is startup, liveness or readiness."""
+        """Returns whether the startup, liveness or readiness probe passes."""
         assert self._process.poll() is None, f"{self.spec['name']} has ended:\n{self.log}"
         action = self.spec[f"{probe}Probe"]
         if "exec" in action:
@@ -206,7 +209,7 @@ class Container:
         (port,) = (p["containerPort"] for p in self.spec["ports"] if p["name"] == target["port"])
         try:
             if "tcpSocket" in action:
-                socket.create_connection(("127.0.0.1", port), PATIENCE).close()
+                socket.create_connection(("127.0.0.1", port), WAIT_TIMEOUT).close()
                 return True
             with contextlib.closing(http.client.HTTPConnection(target["host"], port)) as web:
                 web.request("GET", target["path"])
@@ -229,7 +232,7 @@ class Container:
         os.kill(self.pid, signal.SIGTERM)
 
     def wait(self) -> int:
-        status = self._process.wait(PATIENCE)
+        status = self._process.wait(WAIT_TIMEOUT)
         programs.check_for_reports(self.spec["name"], self.log)
         return status
 

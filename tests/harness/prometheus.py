@@ -1,4 +1,4 @@
-"""Asking the daemon for its pages, and reading its metrics."""
+"""Fetches the daemon's HTTP pages, and parses its metrics."""
 
 import contextlib
 import http.client
@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from .wait import PATIENCE
+from .wait import WAIT_TIMEOUT
 
 PORT = 9294
 ADDRESS = f"127.0.0.1:{PORT}"
@@ -15,7 +15,9 @@ _LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
 
 def get(path: str, address: str = ADDRESS, method: str = "GET") -> tuple[int, str]:
-    with contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE)) as connection:
+    with contextlib.closing(
+        http.client.HTTPConnection(address, timeout=WAIT_TIMEOUT)
+    ) as connection:
         connection.request(method, path)
         response = connection.getresponse()
         return response.status, response.read().decode()
@@ -47,6 +49,6 @@ class Scrape:
                 self.samples.append((series.partition("{")[0], labels, float(value)))
 
     def value(self, name: str, **labels: str) -> float:
-        """Of the only series that has these labels."""
+        """Returns the value of the only series with this name and these labels."""
         (value,) = (v for n, has, v in self.samples if n == name and labels.items() <= has.items())
         return value

@@ -1,6 +1,6 @@
-"""Real engines for [cluster], standalone or Cluster, on loopback in the lab's network namespace.
+"""Real Redis servers for [cluster], standalone or Redis Cluster, in the lab's network namespace.
 
-NFSPLUS_ENGINE names the program, which is redis-server unless told.
+NFSPLUS_ENGINE names the server program, such as valkey-server. The default is redis-server.
 """
 
 import contextlib
@@ -19,25 +19,26 @@ from .authority import Authority
 from .conf import section
 from .lab import Lab
 from .service import DIES_WITH_US
-from .wait import PATIENCE, wait_until
+from .wait import WAIT_TIMEOUT, wait_until
 
 PROGRAM = os.environ.get("NFSPLUS_ENGINE", "redis-server")
 SLOTS = 16384
+DATA_KEYS = "nfsplus:data:*"  # matches the keys of the shared tier's chunks
 
 _ports = itertools.cycle(range(7001, 8000))
 
 
-class Refusal(Exception):
-    """An error that the engine replied with."""
+class RedisError(Exception):
+    """An error that Redis replied with."""
 
 
 def _read_reply(stream: BinaryIO) -> Any:
     line = stream.readline()
     if not line:
-        raise ConnectionResetError("the engine closed the connection")
+        raise ConnectionResetError("Redis closed the connection")
     kind, rest = line[:1], line[1:-2]
     if kind == b"-":
-        raise Refusal(rest.decode())
+        raise RedisError(rest.decode())
     if kind == b"+":
         return rest
     number = int(rest)
@@ -61,16 +62,16 @@ def private_file(path: Path, text: str) -> Path:
 
 
 class Node:
-    """One server. It keeps no data over a restart, but a Cluster's node keeps its place."""
+    """One Redis server. A restart loses its data, but keeps its Redis Cluster configuration."""
 
-    def __init__(self, engine: "Engine", settings: dict[str, object]) -> None:
+    def __init__(self, redis: "Redis", settings: dict[str, object]) -> None:
         self.host, self.port = "127.0.0.1", next(_ports)
-        self._engine = engine
-        self._home = engine.home / str(self.port)
+        self._redis = redis
+        self._home = redis.home / str(self.port)
         self._home.mkdir()
         self._process: subprocess.Popen[bytes] | None = None
         own: dict[str, object] = {"port": self.port}
-        if engine.authority:
+        if redis.authority:
             own = {"port": 0, "tls-port": self.port}
         lines = [f"{key} {value}\n" for key, value in [*own.items(), *settings.items()]]
         (self._home / "conf").write_text("".join(lines))
@@ -89,14 +90,14 @@ class Node:
             self._process = subprocess.Popen(command, cwd=self._home, stdout=log, stderr=log)
 
     def start(self) -> None:
-        """Returns once it answers."""
+        """Starts the server if needed, and waits until it answers PING."""
         if not self._process:
             self.launch()
         wait_until(self._answers, f"{self} to answer")
 
     def _answers(self) -> bool:
         assert self._process and self._process.poll() is None, (self._home / "log").read_text()
-        with contextlib.suppress(ConnectionError, Refusal):
+        with contextlib.suppress(ConnectionError, RedisError):
             return bool(self.run("PING"))
         return False
 
@@ -112,7 +113,7 @@ class Node:
 
     @contextlib.contextmanager
     def stopped(self) -> Iterator[None]:
-        """Within the block, its connections stay open and it says nothing."""
+        """Stops the server with SIGSTOP during the block, so its connections stay open."""
         assert self._process
         self._process.send_signal(signal.SIGSTOP)
         try:
@@ -122,11 +123,11 @@ class Node:
                 self._process.send_signal(signal.SIGCONT)
 
     def run(self, *words: object) -> Any:
-        """Strings come back as bytes, and an error is raised as a Refusal."""
+        """Runs one command. Strings are returned as bytes, and an error raises RedisError."""
         return self.run_all([words])[0]
 
     def run_all(self, commands: Iterable[Sequence[object]]) -> list[Any]:
-        login = [("AUTH", self._engine.password)] if self._engine.password else []
+        login = [("AUTH", self._redis.password)] if self._redis.password else []
         batch, out = [*login, *commands], bytearray()
         for words in batch:
             out += b"*%d\r\n" % len(words)
@@ -138,12 +139,12 @@ class Node:
             return [_read_reply(stream) for _ in batch][len(login) :]
 
     def _connect(self) -> socket.socket:
-        connection = socket.create_connection((self.host, self.port), PATIENCE)
-        if not self._engine.authority:
+        connection = socket.create_connection((self.host, self.port), WAIT_TIMEOUT)
+        if not self._redis.authority:
             return connection
-        context = ssl.create_default_context(cafile=self._engine.authority.cert)
+        context = ssl.create_default_context(cafile=self._redis.authority.cert)
         context.check_hostname = False
-        context.load_cert_chain(self._engine.identity.cert, self._engine.identity.key)
+        context.load_cert_chain(self._redis.identity.cert, self._redis.identity.key)
         return context.wrap_socket(connection)
 
     def info(self, part: str = "all") -> dict[str, str]:
@@ -158,17 +159,19 @@ class Node:
         return self.running and self.info("replication")["role"] == "master"
 
     def slots(self) -> list[int]:
-        """Those that it says are its own."""
+        """Returns the hash slots that this node says it owns."""
         own = self.id.encode()
         ranges = [found for found in self.run("CLUSTER", "SLOTS") if found[2][2] == own]
         return [slot for first, last, *_ in ranges for slot in range(first, last + 1)]
 
 
-class Engine:
-    """With `primaries`, it is a Cluster. Further settings are the server's, as in maxmemory="8mb".
+class Redis:
+    """A standalone Redis, or a Redis Cluster if `primaries` is set.
 
-    With `user`, the proxies log in as one that has the rights in `acl`. With `tls`, the nodes'
-    certificate is for those names, as in "IP:127.0.0.1", and they ask the proxies for one.
+    Other keyword arguments are settings of the server, such as maxmemory="8mb".
+
+    With `user`, the daemons log in as a user with the rights in `acl`. With `tls`, the nodes'
+    certificate is for those names, as in "IP:127.0.0.1", and they require a client certificate.
     """
 
     def __init__(
@@ -207,18 +210,18 @@ class Engine:
 
         count = max(primaries, 1)
         self.nodes = [Node(self, common) for _ in range(2 * count if replicas else count)]
-        self.replicas = dict(zip(self.nodes, self.nodes[count:]))  # as they began, by primary
+        self.replicas = dict(zip(self.nodes, self.nodes[count:]))  # the initial ones, by primary
         lab.callback(self.kill)
         for node in self.nodes:
             node.launch()
         self.start()
         if self.clustered:
-            self._form(self.nodes[:count])
+            self._form_cluster(self.nodes[:count])
         for primary, replica in self.replicas.items():
             self._attach(replica, primary)
-        self.wait_until_whole()
+        self.wait_until_consistent()
 
-    def _form(self, primaries: list[Node]) -> None:
+    def _form_cluster(self, primaries: list[Node]) -> None:
         for number, node in enumerate(primaries):
             first, end = (SLOTS * n // len(primaries) for n in (number, number + 1))
             node.run("CLUSTER", "ADDSLOTSRANGE", first, end - 1)
@@ -234,10 +237,10 @@ class Engine:
         else:
             replica.run("REPLICAOF", primary.host, primary.port)
 
-    def wait_until_whole(self) -> None:
-        """Until the running nodes agree on who has each slot, and the replicas are in step."""
+    def wait_until_consistent(self) -> None:
+        """Waits until the running nodes agree on the slot map, and the replicas are connected."""
 
-        def whole() -> bool:
+        def is_consistent() -> bool:
             nodes = [node for node in self.nodes if node.running]
             if any(n.info("replication").get("master_link_status") == "down" for n in nodes):
                 return False
@@ -250,7 +253,7 @@ class Engine:
                 for state in states
             )
 
-        wait_until(whole, "the engine to be whole")
+        wait_until(is_consistent, "the Redis nodes to agree")
 
     def start(self) -> None:
         for node in self.nodes:
@@ -261,15 +264,17 @@ class Engine:
             node.kill()
 
     def conf(self, **settings: object) -> str:
-        """The [cluster] section, the same for any number of daemons. None leaves a key out."""
-        usual: dict[str, object] = {"servers": ", ".join(map(str, self.nodes))}
-        usual["key_file"] = self.key_file
+        """Returns the [cluster] section for any daemon. A value of None leaves its key out."""
+        defaults: dict[str, object] = {"servers": ", ".join(map(str, self.nodes))}
+        defaults["key_file"] = self.key_file
         if self.password:
-            usual |= {"user": self.user or None, "password_file": self.password_file}
+            defaults |= {"user": self.user or None, "password_file": self.password_file}
         if self.authority:
-            usual["tls_ca"] = self.authority.cert
-            usual |= {"tls_cert": self.identity.cert, "tls_key": self.identity.key}
-        return section("cluster", **{k: v for k, v in (usual | settings).items() if v is not None})
+            defaults["tls_ca"] = self.authority.cert
+            defaults |= {"tls_cert": self.identity.cert, "tls_key": self.identity.key}
+        return section(
+            "cluster", **{k: v for k, v in (defaults | settings).items() if v is not None}
+        )
 
     @property
     def primaries(self) -> list[Node]:
@@ -289,11 +294,11 @@ class Engine:
         return [key for node in self.primaries for key in node.run("KEYS", pattern)]
 
     def used_slots(self, node: Node) -> set[int]:
-        """Those in which it has keys."""
+        """Returns the hash slots in which `node` has keys."""
         return set(node.run_all(("CLUSTER", "KEYSLOT", key) for key in node.run("KEYS", "*")))
 
     def fail_over(self, replica: Node) -> None:
-        """Promotes it at once, whether or not its primary lives."""
+        """Promotes `replica` at once, whether or not its primary is running."""
         if self.clustered:
             replica.run("CLUSTER", "FAILOVER", "TAKEOVER")
         else:
@@ -322,13 +327,15 @@ class Engine:
             pass
 
 
-def wait_for_engine(daemon: Any, state: str = "up") -> None:
-    wait_until(lambda: daemon.status()["cluster"]["state"] == state, f"the engine to be {state}")
+def wait_for_redis(daemon: Any, state: str = "up") -> None:
+    wait_until(lambda: daemon.status()["cluster"]["state"] == state, f"Redis to be {state}")
 
 
-def fleet(lab: Lab, engine: Engine, count: int, *sections: str, **settings: object) -> list[Any]:
-    """Running daemons that share the engine and its key file. `settings` are those of [proxy]."""
-    daemons = [lab.proxy(engine.conf(), *sections, **settings) for _ in range(count)]
+def start_hosts(
+    lab: Lab, redis: Redis, count: int, *sections: str, **settings: object
+) -> list[Any]:
+    """Starts daemons that share Redis and its key file. `settings` are those of [proxy]."""
+    daemons = [lab.proxy(redis.conf(), *sections, **settings) for _ in range(count)]
     for daemon in daemons:
-        wait_for_engine(daemon)
+        wait_for_redis(daemon)
     return daemons

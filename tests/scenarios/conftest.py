@@ -3,11 +3,15 @@
     NFSPLUS_BUILD=build python3 -m pytest tests/scenarios -n 3
 """
 
+import collections
 import contextlib
+import ctypes
+import gc
 import os
 import random
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -15,15 +19,44 @@ from harness import namespaces
 from harness.blocks import Meter
 from harness.capture import Capture
 from harness.conf import export
-from harness.disguise import age_files
+from harness.nas_quirks import age_files
 from harness.lab import Lab, Servers
 
 TOOLS = "cc ganesha.nfsd rpcbind showmount nfs-ls nft ip mount setpriv unshare fincore openssl"
+QUICK_TESTS_PER_FILE = 2
 
 
 def pytest_configure():
-    """A shell's `&` has SIGINT ignored, and the programs under test would inherit that."""
+    """Restores SIGINT. A shell's `&` ignores it, and programs under test would inherit that."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks as `quick` the first case of each file's first few tests that are not `slow`.
+
+    So a file should begin with the tests that best cover its feature.
+    """
+    chosen = collections.defaultdict(set)
+    for item in items:
+        if item.path.parent != Path(__file__).parent or item.get_closest_marker("slow"):
+            continue
+        names = chosen[item.path]
+        if len(names) < QUICK_TESTS_PER_FILE and item.originalname not in names:
+            names.add(item.originalname)
+            item.add_marker(pytest.mark.quick)
+
+
+def pytest_collection_finish():
+    """Saves CPU time, of which the relays would spend much on memory management."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # Otherwise glibc maps, faults in and unmaps the pages of every large READ or WRITE.
+    m_trim_threshold, m_mmap_threshold, m_arena_max = -1, -3, -8
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(m_trim_threshold, 256 << 20)
+    mallopt(m_mmap_threshold, 32 << 20)
+    mallopt(m_arena_max, 1)
 
 
 def cannot_run(reason):
@@ -64,6 +97,23 @@ def link(lab):
 
 
 @pytest.fixture
+def links(lab):
+    """Two links to one node that share their rules."""
+    return lab.link_group()
+
+
+@pytest.fixture
+def a(lab):
+    """With `b`, a link to each of two nodes of one NAS."""
+    return lab.link(lab.second_node)
+
+
+@pytest.fixture
+def b(lab):
+    return lab.link()
+
+
+@pytest.fixture
 def proxy(lab, link):
     """A daemon that exports /data over `link`."""
     return lab.proxy(export("/data", link))
@@ -76,7 +126,7 @@ def nfs(proxy):
 
 @pytest.fixture
 def meter(link):
-    """Counts the data that comes over `link`, whose files look old enough to be cached at once."""
+    """Counts the data read over `link`, and makes its files look old enough to cache at once."""
     age_files(link)
     return Meter(link)
 

@@ -1,26 +1,20 @@
-"""NFSACL. Ganesha stores no ACL, so what they mean is left to the kernel's tests against nfsd."""
+"""NFSACL. Ganesha stores no ACL, so enforcement is tested in tests/kernel, against nfsd."""
 
 import pytest
 
-from harness import disguise, rpc
+from harness import nas_quirks, rpc
 from harness import protocol as p
 from harness.acls import acl, get_acl, set_acl
-from harness.caching import FOREVER, cost, for_free, next_tick, populate
+from harness.caching import FOREVER, nas_calls, no_nas_calls, wait_for_clock_tick, populate
 from harness.client import succeeded
 from harness.conf import export
 from harness.ganesha import Ganesha
+from harness.nas_quirks import answer_with
 from harness.xdr import U32, Fields
 
 
-def answer_with(link, match, body=b"", error="", times=None):
-    def answer(message, onward):
-        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body, error)))
-
-    return link.calls.add(answer, match, times)
-
-
 def list_long(nfs):
-    """The calls of `ls -l`, and their answers."""
+    """Sends the calls of `ls -l`, and returns the outcome of each file's GETACL."""
     seen = {}
     for name in nfs.names(nfs.root):
         found = nfs.ok(p.LOOKUP, dir=nfs.root, name=name)
@@ -31,14 +25,14 @@ def list_long(nfs):
 
 @pytest.fixture
 def cached(lab, nas, link):
-    populate(nas.path("/data/sets/folder"), 0)
+    populate(nas.path("/data/sets/directory"), 0)
     nas.put("/data/sets/file")
     return lab.proxy(export("/data", link), FOREVER).mount().inside("sets")
 
 
 @pytest.fixture(scope="module")
 def plain_nas(servers, tmp_path_factory):
-    """A real NAS that does not serve the program."""
+    """A real NAS that does not serve NFSACL."""
     home = tmp_path_factory.mktemp("plain")
     node = Ganesha(home, home, nfsacl=False)
     populate(node.path("/data/sets"), 100)
@@ -60,18 +54,18 @@ def test_getacl_is_the_nass_own_in_our_file_system(lab, link, nfs, mask):
 
 @pytest.mark.parametrize("named", [0, 250, 1020])
 def test_lists_go_both_ways_whole_and_come_from_the_cache(link, cached, named):
-    folder = cached.find("folder")
+    directory = cached.find("directory")
     answer_with(link, p.SETACL, p.SETACL.result.pack({}))
-    succeeded(set_acl(cached, folder, named))
+    succeeded(set_acl(cached, directory, named))
     (call,) = link.seen(p.SETACL)
     assert (call.args.mask, call.args.access, call.args.default) == (0x5, acl(named), acl(named))
 
     link.replies.alter(lambda ok: vars(ok).update(access=acl(named), default=acl(3)), p.GETACL)
-    first = succeeded(get_acl(cached, folder, p.BOTH_ACLS))
+    first = succeeded(get_acl(cached, directory, p.BOTH_ACLS))
     assert (first.access, first.default) == (acl(named), acl(3))
-    with for_free(link):
-        assert succeeded(get_acl(cached, folder, p.BOTH_ACLS)) == first
-        part = succeeded(get_acl(cached, folder, p.DEFAULT_ACL))
+    with no_nas_calls(link):
+        assert succeeded(get_acl(cached, directory, p.BOTH_ACLS)) == first
+        part = succeeded(get_acl(cached, directory, p.DEFAULT_ACL))
     assert (part.mask, part.access.count, part.default) == (p.DEFAULT_ACL, 0, acl(3))
 
 
@@ -90,8 +84,8 @@ def test_errors_pass_with_their_attributes_or_without(lab, link, proxy, nfs):
 
 
 def test_a_list_that_is_longer_than_its_count_stops_here(link, nfs):
-    lying = Fields(count=1, entries=acl().entries)
-    assert nfs.start(p.SETACL, handle=nfs.root, access=lying).outcome() == "GARBAGE_ARGS"
+    inconsistent = Fields(count=1, entries=acl().entries)
+    assert nfs.start(p.SETACL, handle=nfs.root, access=inconsistent).outcome() == "GARBAGE_ARGS"
     assert link.count(p.SETACL) == 0
 
 
@@ -111,11 +105,11 @@ def test_setacl_is_carried_out_once_for_the_clients_copies(link, proxy, nfs):
 
 @pytest.mark.parametrize("procedure, start", [(p.GETACL, get_acl), (p.SETACL, set_acl)])
 def test_a_call_whose_link_fails_goes_over_another(lab, procedure, start):
-    links = lab.bundle()
+    links = lab.link_group()
     nfs = lab.proxy(export("/data", links)).mount()
     lost = links.replies.drop(procedure, times=1)
     pending = start(nfs, nfs.root)
-    links.carrier(lost).refuse()
+    links.link_that_carried(lost).refuse()
     assert pending.outcome() == "OK"
     assert links.count(procedure) >= 2
 
@@ -127,32 +121,32 @@ def test_a_call_whose_link_fails_goes_over_another(lab, procedure, start):
 )
 def test_our_own_change_drops_acls_and_access_results(link, cached, change):
     def look():
-        succeeded(get_acl(cached, folder, p.BOTH_ACLS))
-        cached.ok(p.ACCESS, handle=folder, access=p.MAY_ALL)
+        succeeded(get_acl(cached, directory, p.BOTH_ACLS))
+        cached.ok(p.ACCESS, handle=directory, access=p.MAY_ALL)
 
-    disguise.stop_clock(link)
+    nas_quirks.stop_clock(link)
     cached = cached.acting_as(rpc.user(0, 0, [1]))
-    folder = cached.find("folder")
-    fsid = cached.attrs(folder).fsid
+    directory = cached.find("directory")
+    fsid = cached.attrs(directory).fsid
     look()
-    with for_free(link):
+    with no_nas_calls(link):
         look()
-    succeeded(change(cached, folder))
-    assert cached.attrs(folder).fsid == fsid
-    with cost(link) as calls:
+    succeeded(change(cached, directory))
+    assert cached.attrs(directory).fsid == fsid
+    with nas_calls(link) as calls:
         look()
     assert calls == ["GETACL", "ACCESS"]
 
 
 def test_another_hosts_change_shows_with_the_ctime(lab, nas, link):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     path = nas.put("/data/file")
     nfs = lab.proxy(export("/data", link, ttl="1d")).mount()
     file = nfs.find("file")
     succeeded(get_acl(nfs, file))
-    with for_free(link):
+    with no_nas_calls(link):
         succeeded(get_acl(nfs, file))
-    next_tick(path)
+    wait_for_clock_tick(path)
     path.chmod(0o644)
     link.replies.alter(lambda ok: setattr(ok, "access", acl()), p.GETACL)
     nfs.ok(p.FSSTAT, handle=file)  # its reply has the attributes
@@ -164,16 +158,16 @@ def test_a_hit_needs_the_nass_answer_to_that_user(link, cached):
     other = cached.acting_as(rpc.user(1000, 1000))
     succeeded(get_acl(cached, file))
     other.ok(p.ACCESS, handle=file, access=p.MAY_ALL)
-    disguise.fail(link, p.GETACL, p.Status.ACCES)
+    nas_quirks.fail(link, p.GETACL, p.Status.ACCES)
     assert get_acl(other, file).outcome() == "ACCES"
     assert get_acl(cached, file).outcome() == "OK"
 
 
 def test_a_file_system_without_acls_says_so_once(link, cached):
     answer_with(link, p.GETACL, U32.pack(p.Status.NOTSUPP))
-    assert list_long(cached) == {"file": "NOTSUPP", "folder": "NOTSUPP"}
-    with for_free(link):
-        assert list_long(cached) == {"file": "NOTSUPP", "folder": "NOTSUPP"}
+    assert list_long(cached) == {"file": "NOTSUPP", "directory": "NOTSUPP"}
+    with no_nas_calls(link):
+        assert list_long(cached) == {"file": "NOTSUPP", "directory": "NOTSUPP"}
 
 
 def test_a_nas_without_the_program_says_so_for_its_own_export(lab, link, plain_nas):
@@ -189,17 +183,17 @@ def test_a_nas_without_the_program_says_so_for_its_own_export(lab, link, plain_n
         "up",
         0,
     )
-    (figures,) = (one for one in proxy.status()["exports"] if one["name"] == "/plain")
-    assert (figures["calls"]["GETACL"], figures["calls"]["SETACL"]) == (1, 1)
-    assert {name for name, count in figures["errors"].items() if count} == {"NOTSUPP"}
+    (stats,) = (one for one in proxy.status()["exports"] if one["name"] == "/plain")
+    assert (stats["calls"]["GETACL"], stats["calls"]["SETACL"]) == (1, 1)
+    assert {name for name, count in stats["errors"].items() if count} == {"NOTSUPP"}
 
 
-def test_a_nas_that_is_only_starting_is_not_taken_to_lack_it(link, nfs):
+def test_a_nas_that_is_only_starting_is_not_taken_to_lack_nfsacl(link, nfs):
     answer_with(link, p.GETACL, error="PROG_UNAVAIL", times=1)
     assert get_acl(nfs, nfs.root).outcome() == "OK"
 
 
-def test_nor_is_one_that_is_stopping(lab):
+def test_a_nas_that_is_stopping_is_not_taken_to_lack_nfsacl(lab):
     links = lab.links(2)
     nfs = lab.proxy(export("/data", *links, cache="no")).mount()
     stopped = []
@@ -222,7 +216,7 @@ def test_nor_is_one_that_is_stopping(lab):
 
 
 @pytest.mark.parametrize("served", [True, False])
-def test_a_warmed_tree_is_listed_for_free(lab, nas, plain_nas, served):
+def test_a_warmed_tree_is_listed_without_a_getacl_to_the_nas(lab, nas, plain_nas, served):
     populate(nas.path("/data/sets"), 100)
     link = lab.link(nas if served else plain_nas)
     proxy = lab.proxy(export("/data", link), FOREVER)

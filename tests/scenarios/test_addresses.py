@@ -1,4 +1,4 @@
-"""Every form of `servers` and `local` makes the links that it says."""
+"""Every form of `servers` and `local` creates the expected links."""
 
 import contextlib
 import socket
@@ -12,7 +12,7 @@ from harness.wait import wait_until
 
 
 def pairs_in_use(proxy, links):
-    """The (local, server) address pairs over which a user's calls go."""
+    """Returns the (local, server) address pairs that carry a user's calls."""
     nfs = proxy.mount()
     for _ in range(32):
         nfs.ok(p.FSSTAT, handle=nfs.root)
@@ -34,7 +34,7 @@ def test_a_host_name_is_resolved_again_within_a_minute(lab):
     namespaces.set_hosts({"nas.test": [old.address]})
     proxy = lab.proxy(export("/data", "nas.test", routing="round-robin"))
     namespaces.set_hosts({"nas.test": [new.address]})
-    wait_until(lambda: new.peers, "the new address to be tried", patience=90)
+    wait_until(lambda: new.peers, "the new address to be tried", timeout=90)
     proxy.wait_for(new, "up")
     assert servers_in_use(proxy, [old, new]) == {old.address, new.address}
 
@@ -93,6 +93,7 @@ def test_a_local_address_that_appears_late(lab):
     proxy.wait_for(link, "up")
 
 
+@pytest.mark.threaded
 def test_a_host_name_that_resolves_late(lab, link):
     proxy = lab.daemon(export("/data", "nas.test"))
     proxy.start()

@@ -1,8 +1,8 @@
-"""A NAS that talks nonsense costs a retry or an error, never a crash or a wrong byte."""
+"""A malformed reply from the NAS causes a retry or an error, never a crash or a wrong byte."""
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness import rpc
 from harness.conf import export
@@ -99,17 +99,17 @@ def test_replies_without_attributes_pass_as_they_are(link, nfs, file):
     link.replies.alter(lambda result: setattr(result, "attrs", None), p.READ)
     link.replies.alter(lambda result: vars(result).update(handle=None, attrs=None), p.MKDIR)
     assert nfs.read(file) == CONTENT
-    assert nfs.ok(p.MKDIR, dir=nfs.root, name="folder").handle is None
+    assert nfs.ok(p.MKDIR, dir=nfs.root, name="directory").handle is None
 
 
 @pytest.mark.parametrize("status", [Status.NOSPC, Status.DQUOT, Status.STALE, Status.IO])
 def test_an_error_of_the_nas_reaches_the_caller(link, nfs, file, status):
-    disguise.fail(link, p.WRITE, status)
+    nas_quirks.fail(link, p.WRITE, status)
     assert nfs.start_write(file, 0, b"x").result().status == status
 
 
 @pytest.mark.parametrize("procedure", [p.GETPORT, p.MNT, p.GETATTR], ids=lambda each: each.name)
-def test_a_link_comes_up_after_a_mangled_greeting(lab, link, procedure):
+def test_a_link_comes_up_after_a_mangled_reply_during_setup(lab, link, procedure):
     rule = link.replies.mangle(lambda reply: rpc.record(reply[:-4]), procedure, times=1)
     nfs = lab.proxy(export("/data", link)).mount()
     assert rule.met

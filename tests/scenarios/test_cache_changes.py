@@ -6,15 +6,15 @@ import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.caching import A_DAY, FOREVER, cost, epoch, for_free, populate
+from harness.caching import ONE_DAY, FOREVER, nas_calls, epoch, no_nas_calls, populate
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 
 
 @pytest.fixture
 def proxy(lab, nas, link):
-    for path in "a/file", "a/other", "a/folder/inner", "b/file":
+    for path in "a/file", "a/other", "a/directory/inner", "b/file":
         nas.put(f"/data/sets/{path}", path.encode())
     nas.path("/data/sets/a/empty").mkdir()
     return lab.proxy(export("/data", link, link_timeout="30s"), FOREVER)
@@ -23,11 +23,6 @@ def proxy(lab, nas, link):
 @pytest.fixture
 def nfs(proxy):
     return proxy.mount().inside("sets")
-
-
-def rename(nfs, old, new):
-    (folder, name), (to_folder, to_name) = os.path.split(old), os.path.split(new)
-    nfs.ok(p.RENAME, dir=nfs.find(folder), name=name, to_dir=nfs.find(to_folder), to_name=to_name)
 
 
 CHANGES = [
@@ -41,25 +36,25 @@ CHANGES = [
     lambda nfs: nfs.ok(p.SYMLINK, dir=nfs.find("a"), name="link", target="file"),
     lambda nfs: nfs.ok(p.MKNOD, dir=nfs.find("a"), name="fifo", what={"type": p.FIFO}),
     lambda nfs: nfs.ok(p.LINK, handle=nfs.find("a/new"), dir=nfs.find("b"), name="alias"),
-    lambda nfs: rename(nfs, "a/new", "b/alias"),
+    lambda nfs: nfs.rename("a/new", "b/alias"),
     lambda nfs: nfs.ok(p.REMOVE, dir=nfs.find("a"), name="new"),
-    lambda nfs: rename(nfs, "a/other", "a/file"),
-    lambda nfs: rename(nfs, "a/file", "b/file"),
-    lambda nfs: rename(nfs, "a/folder", "a/empty"),
-    lambda nfs: rename(nfs, "a/empty", "b/folder"),
+    lambda nfs: nfs.rename("a/other", "a/file"),
+    lambda nfs: nfs.rename("a/file", "b/file"),
+    lambda nfs: nfs.rename("a/directory", "a/empty"),
+    lambda nfs: nfs.rename("a/empty", "b/directory"),
     lambda nfs: nfs.ok(p.RMDIR, dir=nfs.find("a"), name="made"),
-    lambda nfs: rename(nfs, "b/file", "b/.nfs0001"),  # how Linux unlinks an open file
+    lambda nfs: nfs.rename("b/file", "b/.nfs0001"),  # how Linux unlinks an open file
     lambda nfs: nfs.ok(p.REMOVE, dir=nfs.find("b"), name=".nfs0001"),
 ]
 
 
 def view(nfs):
-    names = "new made link fifo alias file other folder empty .nfs0001".split()
-    found = [nfs.lookup(nfs.find(folder), name).status for folder in "ab" for name in names]
+    names = "new made link fifo alias file other directory empty .nfs0001".split()
+    found = [nfs.lookup(nfs.find(directory), name).status for directory in "ab" for name in names]
     return found, epoch(nfs, nfs.root)
 
 
-@pytest.mark.parametrize("trust", ["", A_DAY, FOREVER], ids=["0", "1d", "forever"])
+@pytest.mark.parametrize("trust", ["", ONE_DAY, FOREVER], ids=["0", "1d", "forever"])
 def test_every_change_shows_at_once(lab, link, proxy, trust):
     age_files(link)
     proxy.restart(export("/data", link) + trust)
@@ -70,19 +65,19 @@ def test_every_change_shows_at_once(lab, link, proxy, trust):
         assert view(nfs) == view(direct), step
 
 
-def test_a_moved_folder_has_its_new_parent(nfs):
-    folder = nfs.find("a/folder")
-    assert nfs.lookup(folder, "..").handle == nfs.find("a")
-    nfs.names(folder)
-    rename(nfs, "a/folder", "b/folder")
-    assert nfs.lookup(folder, "..").handle == nfs.find("b")
-    assert nfs.entries(folder)[".."].fileid == nfs.attrs(nfs.find("b")).fileid
+def test_a_moved_directory_has_its_new_parent(nfs):
+    directory = nfs.find("a/directory")
+    assert nfs.lookup(directory, "..").handle == nfs.find("a")
+    nfs.names(directory)
+    nfs.rename("a/directory", "b/directory")
+    assert nfs.lookup(directory, "..").handle == nfs.find("b")
+    assert nfs.entries(directory)[".."].fileid == nfs.attrs(nfs.find("b")).fileid
 
 
 def test_a_reply_to_a_change_fills_the_cache(link, nfs):
     file = nfs.find("a/file")
     nfs.ok(p.SETATTR, handle=file, attrs={"size": 100})
-    with for_free(link):
+    with no_nas_calls(link):
         assert nfs.attrs(file).size == 100
 
 
@@ -90,13 +85,13 @@ def test_a_reply_to_a_change_fills_the_cache(link, nfs):
 @pytest.mark.parametrize("later", ["write", "truncate"])
 def test_a_late_reply_does_not_bring_back_the_old_size(lab, nas, late, later):
     nas.put("/data/sets/file", b"old")
-    links = lab.bundle()
+    links = lab.link_group()
     stop_clock(links.links[0])  # so that the times cannot tell which state is the newer
     proxy = lab.proxy(export("/data", links, routing="round-robin", link_timeout="30s"), FOREVER)
     nfs = proxy.mount()
     file = nfs.find("sets/file")
     proxy.run("nfsplus", "refresh", "localhost:/data/sets")
-    held = links.replies.hold(lambda call: call.procedure == late and is_ours(call), times=1)
+    held = links.replies.hold(lambda call: call.procedure == late and is_from_client(call), times=1)
     if late == p.WRITE:
         pending = nfs.start_write(file, 0, b"new")
     else:
@@ -112,7 +107,7 @@ def test_a_late_reply_does_not_bring_back_the_old_size(lab, nas, late, later):
     assert nfs.attrs(file).size == 100
 
 
-def is_ours(call):
+def is_from_client(call):
     return call.credential.user.machine == "test"
 
 
@@ -173,8 +168,8 @@ def rest_of(nfs, page):
     """The names on a page of READDIR and on all that follow it, sorted."""
     listed = [entry.name for entry in page.entries]
     while not page.eof:
-        place = {"cookie": page.entries[-1].cookie, "verifier": page.verifier}
-        page = nfs.ok(p.READDIR, dir=nfs.root, maxcount=2048, **place)
+        position = {"cookie": page.entries[-1].cookie, "verifier": page.verifier}
+        page = nfs.ok(p.READDIR, dir=nfs.root, maxcount=2048, **position)
         listed += [entry.name for entry in page.entries]
     return sorted(name for name in listed if name not in (".", ".."))
 
@@ -220,10 +215,10 @@ def test_a_listing_goes_on_at_another_node(lab, nas):
 
 def test_a_change_whose_reply_is_lost_shows(lab, link, nfs):
     direct = lab.direct().inside("sets")
-    folder = nfs.find("a")
+    directory = nfs.find("a")
     view(nfs)
     lost = link.replies.hold(p.RENAME, times=1)
-    pending = nfs.start(p.RENAME, dir=folder, name="other", to_dir=folder, to_name="file")
+    pending = nfs.start(p.RENAME, dir=directory, name="other", to_dir=directory, to_name="file")
     lost.wait()
     link.reset()
     succeeded(pending)
@@ -239,21 +234,21 @@ def test_a_name_that_the_nas_says_exists_is_found(nas, nfs):
     assert nfs.names(nfs.root) == ["a", "b", "lock"]
 
 
-OWNER, STRANGER = rpc.user(1000, 1000), rpc.user(1001, 1001)
+OWNER, OTHER_USER = rpc.user(1000, 1000), rpc.user(1001, 1001)
 MEMBER = rpc.user(1001, 1001, [1000])
 
 
-def attempts(nfs, folder, file):
+def attempts(nfs, directory, file):
     def access(handle):
         return nfs.ok(p.ACCESS, handle=handle, access=p.MAY_ALL).access
 
     return [
-        nfs.lookup(folder, "secret").status,
-        nfs.lookup(folder, "absent").status,
-        nfs.call(p.READDIR, dir=folder, maxcount=4096).status,
-        nfs.call(p.READDIRPLUS, dir=folder, dircount=4096, maxcount=4096).status,
+        nfs.lookup(directory, "secret").status,
+        nfs.lookup(directory, "absent").status,
+        nfs.call(p.READDIR, dir=directory, maxcount=4096).status,
+        nfs.call(p.READDIRPLUS, dir=directory, dircount=4096, maxcount=4096).status,
         nfs.call(p.READ, handle=file, count=6).status,
-        access(folder),
+        access(directory),
         access(file),
     ]
 
@@ -270,13 +265,13 @@ def test_each_user_gets_what_the_nas_gives_them(lab, nas, link, order):
     for mode in 0o700, 0o750, 0o744, 0o711, 0o755, 0o700:
         nfs.ok(p.SETATTR, handle=ours[0], attrs={"mode": mode})
         nfs.ok(p.SETATTR, handle=ours[1], attrs={"mode": mode & 0o666})
-        for who in [OWNER, MEMBER, STRANGER, rpc.ROOT][::order] * 2:
+        for who in [OWNER, MEMBER, OTHER_USER, rpc.ROOT][::order] * 2:
             expected = attempts(direct.acting_as(who), *theirs)
             assert attempts(nfs.acting_as(who), *ours) == expected, (oct(mode), who.user)
 
 
 def test_a_second_user_shares_the_listing_once_the_nas_allows_it(link, nfs):
     assert nfs.names(nfs.root) == ["a", "b"]
-    with cost(link) as calls:
-        assert nfs.acting_as(STRANGER).names(nfs.root) == ["a", "b"]
+    with nas_calls(link) as calls:
+        assert nfs.acting_as(OTHER_USER).names(nfs.root) == ["a", "b"]
     assert calls == ["ACCESS"]

@@ -1,4 +1,4 @@
-"""Nodes with caches of their own never make a host miss its own write, and are noticed."""
+"""A host sees its own writes even if the NAS's nodes cache incoherently, and detects such nodes."""
 
 import itertools
 import os
@@ -12,27 +12,27 @@ import pytest
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import age_files, stop_clock
+from harness.nas_quirks import age_files, stop_clock
 from harness.prometheus import ADDRESS, Scrape
-from harness.relay import Bundle
+from harness.relay import RelayGroup
 from harness.rpc import user
-from harness.wait import outlast
+from harness.wait import sleep_past
 
-TICK = 0.011  # longer than one of the file system's clock
+TICK = 0.011  # seconds; longer than one tick of the file system's clock
 READ_ACCESS = 1
 
 
 class Site:
     """A daemon with links to two nodes, and a directory that neither of them has seen before."""
 
-    def __init__(self, lab, nodes, links_each=1, disguise=None, proxy=None, **settings):
+    def __init__(self, lab, nodes, links_each=1, quirk=None, proxy=None, **settings):
         self.name = secrets.token_hex(8)
         self.disk = nodes[0].path(f"/data/{self.name}")
         self.disk.mkdir()
         self.disk.chmod(0o777)
         self.links = [lab.link(node) for node in nodes for _ in range(links_each)]
-        if disguise:
-            disguise(self.links)
+        if quirk:
+            quirk(self.links)
         self.direct = [lab.direct(node=node).inside(self.name) for node in nodes]
         self.proxy = lab.proxy(export("/data", *self.links, **settings), **(proxy or {}))
         self.nfs = self.proxy.mount().inside(self.name)
@@ -49,7 +49,7 @@ class Site:
         self.fill_caches()
         for direct in self.direct:
             direct.find(name)
-        outlast(TICK)
+        sleep_past(TICK)
         return self.nfs.find(name)
 
     @property
@@ -59,14 +59,14 @@ class Site:
     def counts(self, procedure):
         return [link.count(procedure) for link in self.links]
 
-    def carrier(self, procedure, action):
-        """The link that carries the action's one call of the procedure."""
+    def link_that_carried(self, procedure, action):
+        """Runs `action`, and returns the link that carried its one call of `procedure`."""
         before = self.counts(procedure)
         action()
         (link,) = (x for x, count in zip(self.links, before) if x.count(procedure) > count)
         return link
 
-    def lose(self, link):
+    def take_down(self, link):
         link.refuse()
         self.proxy.wait_for(link, "down")
 
@@ -91,7 +91,7 @@ def exists(nfs, directory, name):
 
 
 def rounds(site):
-    """Counts from 1 until the nodes are noticed. `adaptive` may favour one of them for a while."""
+    """Counts from 1 until incoherence is detected. `adaptive` may favour one node for a while."""
     for number in range(1, 200):
         yield number
         if number % 8 == 0 and site.status["incoherent"]:
@@ -125,7 +125,7 @@ def test_create_and_open(site):
 def test_two_creations_are_enough_to_notice(uncached):
     uncached.fill_caches()
     for name in "ab":
-        outlast(TICK)
+        sleep_past(TICK)
         uncached.nfs.create(name)
     assert uncached.status["incoherent"]
 
@@ -286,8 +286,10 @@ def test_each_file_stays_on_one_node_once_it_is_noticed(uncached):
     for number in range(24):
         file = uncached.put(f"file{number}")
         calls = uncached.counts(p.GETATTR)
-        (home,) = {uncached.carrier(p.WRITE, lambda: nfs.write(file, 0, b"x")) for _ in range(3)}
-        assert uncached.carrier(p.GETATTR, lambda: nfs.attrs(file)) is home
+        (home,) = {
+            uncached.link_that_carried(p.WRITE, lambda: nfs.write(file, 0, b"x")) for _ in range(3)
+        }
+        assert uncached.link_that_carried(p.GETATTR, lambda: nfs.attrs(file)) is home
         assert sum(uncached.counts(p.GETATTR)) == sum(calls) + 1
         used.add(home)
     assert len(used) == 2
@@ -337,7 +339,7 @@ def test_sliced_calls(lab, rng):
 
 def test_a_hedge_that_meets_a_stale_node(uncached):
     file = uncached.put("file", b"data")
-    writer = uncached.carrier(p.WRITE, lambda: uncached.nfs.write(file, 4, b"more"))
+    writer = uncached.link_that_carried(p.WRITE, lambda: uncached.nfs.write(file, 4, b"more"))
     writer.replies.delay(0.3, p.READ)
     for _ in range(2):
         assert uncached.nfs.read(file, 4) == b"datamore"
@@ -366,8 +368,8 @@ def test_a_file_whose_node_is_lost_and_comes_back(uncached, noticed):
     if noticed:
         append_and_stat(uncached)
     nfs, file = uncached.nfs, uncached.put("file", b"data")
-    writer = uncached.carrier(p.WRITE, lambda: nfs.write(file, 4, b"more", p.FILE_SYNC))
-    uncached.lose(writer)
+    writer = uncached.link_that_carried(p.WRITE, lambda: nfs.write(file, 4, b"more", p.FILE_SYNC))
+    uncached.take_down(writer)
     assert nfs.read(file, 4) == b"datamore"
     assert nfs.attrs(file).size == 8
     nfs.write(file, 8, b"last", p.FILE_SYNC)
@@ -383,22 +385,22 @@ def test_a_directory_whose_node_is_lost(uncached):
     (uncached.disk / "kept").touch()
     moved = uncached.put("old")
     move = dict(dir=root, name="old", to_dir=root, to_name="kept")
-    writer = uncached.carrier(p.RENAME, lambda: nfs.ok(p.RENAME, **move))
-    uncached.lose(writer)
+    writer = uncached.link_that_carried(p.RENAME, lambda: nfs.ok(p.RENAME, **move))
+    uncached.take_down(writer)
     assert not exists(nfs, root, "old")
     assert nfs.find("kept") == moved
     mtime = nfs.attrs(root).mtime
     assert mtime.seconds * 10**9 + mtime.nanoseconds == uncached.disk.stat().st_mtime_ns
 
     listing = nfs.start(p.READDIR, dir=root, maxcount=4096)
-    outlast(0.2)
+    sleep_past(0.2)
     assert not listing.done
     writer.listen()
     assert {entry.name for entry in succeeded(listing).entries} == {".", "..", "kept"}
 
 
 def change_at_random(nfs, seed, steps):
-    """Checks every step against a model. It has two directories to itself."""
+    """Makes random changes in two new directories, and checks every step against a model."""
     rng = random.Random(seed)
     directories = [nfs.ok(p.MKDIR, dir=nfs.root, name=f"{seed}-{n}").handle for n in range(2)]
     places = list(itertools.product(directories, "abc"))
@@ -439,7 +441,7 @@ def change_at_random(nfs, seed, steps):
 
 
 def with_clocks_that_stand_still(links):
-    stop_clock(Bundle(links))
+    stop_clock(RelayGroup(links))
 
 
 @pytest.mark.threaded
@@ -450,7 +452,7 @@ def with_clocks_that_stand_still(links):
         {},
         {"ttl": "60s", "links_each": 2},
         {"cache": "no"},
-        {"cache": "no", "disguise": with_clocks_that_stand_still},
+        {"cache": "no", "quirk": with_clocks_that_stand_still},
     ],
     ids=["defaults", "ttl", "uncached", "coarse"],
 )
@@ -461,9 +463,9 @@ def test_random_changes_through_several_workers(lab, settings, seed):
         list(pool.map(change_at_random, mounts, range(3 * seed, 3 * seed + 3), [40] * 3))
 
 
-def coherent_site(lab, disguise=None):
+def coherent_site(lab, quirk=None):
     nodes = [lab.nas, lab.second_node]
-    return Site(lab, nodes, disguise=disguise, cache="no", routing="round-robin")
+    return Site(lab, nodes, quirk=quirk, cache="no", routing="round-robin")
 
 
 def test_a_coherent_nas_gets_no_further_calls(lab):
@@ -497,9 +499,9 @@ def with_clocks_that_differ(links):
     age_files(links[0], 5)
 
 
-@pytest.mark.parametrize("disguise", [None, with_clocks_that_differ, with_clocks_that_stand_still])
-def test_other_hosts_and_odd_clocks_raise_no_alarm(lab, disguise):
-    site = coherent_site(lab, disguise)
+@pytest.mark.parametrize("quirk", [None, with_clocks_that_differ, with_clocks_that_stand_still])
+def test_other_hosts_and_odd_clocks_raise_no_alarm(lab, quirk):
+    site = coherent_site(lab, quirk)
     nfs, file, path = site.nfs, site.put("file", b"data"), site.disk / "file"
     for size in 9, 2, 7, 0, 3:
         nfs.write(file, 0, b"x")
@@ -532,11 +534,11 @@ def test_other_hosts_and_odd_clocks_raise_no_alarm(lab, disguise):
 def test_a_clock_that_steps_back_raises_no_alarm(lab, lost):
     site = coherent_site(lab)
     file = site.put("file")
-    writer = site.carrier(p.WRITE, lambda: site.nfs.write(file, 0, b"data", p.FILE_SYNC))
+    writer = site.link_that_carried(p.WRITE, lambda: site.nfs.write(file, 0, b"data", p.FILE_SYNC))
     for link in site.links:
         age_files(link, 3600)
     os.truncate(site.disk / "file", 1)
     if lost:
-        site.lose(writer)
+        site.take_down(writer)
     assert [site.nfs.attrs(file).size for _ in range(4)] == [1] * 4
     assert not site.status["incoherent"]

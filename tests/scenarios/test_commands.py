@@ -11,42 +11,38 @@ import pytest
 
 from harness import programs, rpc
 from harness import protocol as p
+from harness.caching import FOREVER
+from harness.commands import command
 from harness.conf import export, section
 from harness.terminal import Terminal
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 SETS = "localhost:/data/sets"
 WARM = ("warm", "--metadata-only")
 NOBODY = 65534
 
 
-def start(lab, link, *more):
-    rule = section("rule sets", path="/data/sets", ttl="forever", dir_ttl="forever")
-    return lab.proxy(export("/data", link), rule, *more)
+def start_proxy(lab, link, *more):
+    return lab.proxy(export("/data", link), FOREVER, *more)
 
 
 @pytest.fixture
 def proxy(lab, nas, link):
     nas.put("/data/sets/a/file", b"old")
-    return start(lab, link)
-
-
-def command(proxy, *arguments):
-    done = proxy.run("nfsplus", "--json", *arguments)
-    return done.returncode, json.loads(done.stdout)
+    return start_proxy(lab, link)
 
 
 def as_nobody(proxy, *arguments, groups="--clear-groups"):
     program = shutil.copy(programs.path_of("nfsplus"), proxy.home)
     become = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", groups]
     words = [*become, program, "-c", proxy.conf_file, *arguments]
-    return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE)
+    return subprocess.run(words, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
 
 
 def request(proxy, **fields):
-    """Returns the lines of the reply, as a file whose closing ends the connection."""
+    """Sends a request, and returns the reply as a file. Closing it ends the connection."""
     with socket.socket(socket.AF_UNIX) as control:
-        control.settimeout(PATIENCE)
+        control.settimeout(WAIT_TIMEOUT)
         control.connect(str(proxy.home / "control.sock"))
         control.sendall(json.dumps(fields).encode() + b"\n")
         return control.makefile()
@@ -65,7 +61,7 @@ def metadata_calls(link):
 def test_a_terminal_is_told_how_much_was_warmed(lab, proxy, below, count):
     terminal = Terminal(lab)
     words = [programs.path_of("nfsplus"), "-c", proxy.conf_file, *WARM, SETS + below]
-    subprocess.run(words, stderr=terminal.line, timeout=PATIENCE, check=True)
+    subprocess.run(words, stderr=terminal.line, timeout=WAIT_TIMEOUT, check=True)
     assert f"warmed the metadata of {count} in " in terminal.until("\n")
 
 
@@ -79,10 +75,10 @@ def test_after_warm_an_open_costs_the_nas_nothing(proxy, nas, link):
     nfs = proxy.mount().acting_as(rpc.user(NOBODY, NOBODY, [NOBODY], socket.gethostname()))
     sets = nfs.find("sets")
     before = metadata_calls(link)
-    folder = nfs.ok(p.LOOKUP, dir=sets, name="b").handle
-    assert len(nfs.names(folder)) == 1200
+    directory = nfs.ok(p.LOOKUP, dir=sets, name="b").handle
+    assert len(nfs.names(directory)) == 1200
     for i in range(0, 1200, 50):
-        nfs.ok(p.ACCESS, handle=nfs.ok(p.LOOKUP, dir=folder, name=str(i)).handle, access=0x2D)
+        nfs.ok(p.ACCESS, handle=nfs.ok(p.LOOKUP, dir=directory, name=str(i)).handle, access=0x2D)
     nfs.ok(p.READLINK, handle=nfs.ok(p.LOOKUP, dir=sets, name="link").handle)
     assert metadata_calls(link) == before
 
@@ -99,12 +95,12 @@ def test_an_edit_shows_after(proxy, nas, nfs, verb, path):
 
 
 def test_refreshing_what_is_gone_succeeds(proxy, nas, nfs):
-    folder = nfs.find("sets/a")
+    directory = nfs.find("sets/a")
     nfs.find("sets/a/file")
     nas.path("/data/sets/a/file").unlink()
     code, summary = command(proxy, "refresh", SETS + "/a/file")
     assert code == 0 and "not on the NAS" in summary["messages"][0]
-    assert nfs.call(p.LOOKUP, dir=folder, name="file").status == p.Status.NOENT
+    assert nfs.call(p.LOOKUP, dir=directory, name="file").status == p.Status.NOENT
     assert command(proxy, *WARM, SETS + "/a/file")[0] == 1
 
 
@@ -143,7 +139,7 @@ def test_a_list_may_be_long_and_hold_any_bytes(proxy, nas, tmp_path):
 def test_it_says_where_warming_is_of_no_use(lab, nas, link):
     nas.put("/data/code/file")
     nas.put("/data/sets/off/file")
-    proxy = start(lab, link, section("rule off", path="/data/sets/off", cache="no"))
+    proxy = start_proxy(lab, link, section("rule off", path="/data/sets/off", cache="no"))
     for path, code, words in [
         ("localhost:/data/code", 0, "ttl is 0"),
         (SETS + "/off", 1, "not cached"),
@@ -158,7 +154,7 @@ def test_it_says_where_warming_is_of_no_use(lab, nas, link):
 def test_a_tree_that_does_not_fit(lab, nas, link):
     for i in range(6000):
         nas.put(f"/data/sets/{i % 20}/{i:0200}")
-    proxy = start(lab, link, section("cache", metadata_memory="1M"))
+    proxy = start_proxy(lab, link, section("cache", metadata_memory="1M"))
     code, summary = command(proxy, *WARM, SETS)
     assert (code, summary["outcome"]) == (4, "too_large")
     status = proxy.status()
@@ -166,16 +162,18 @@ def test_a_tree_that_does_not_fit(lab, nas, link):
     assert any("metadata_memory" in warning for warning in status["warnings"])
 
 
+@pytest.mark.threaded
 def test_a_timeout_cancels_the_task(proxy, link):
     held = link.replies.hold(p.READDIRPLUS)
     assert command(proxy, *WARM, "--timeout", "1s", SETS)[0] == 5
     held.wait()
-    proxy.status()  # by its reply, the daemon has seen the client go
+    proxy.status()  # its reply shows that the daemon has seen the client disconnect
     held.lift()
     assert command(proxy, "refresh", SETS)[0] == 0
     assert link.count(p.READDIRPLUS) == 1
 
 
+@pytest.mark.threaded
 def test_tasks_are_bounded_and_end_with_the_daemon(proxy, link):
     link.replies.hold(p.READDIRPLUS)
     with contextlib.ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""The control socket, which any user may open: its abuse, and the names that it gives away."""
+"""The control socket, which any user may open: bad requests, floods, and leaks of file names."""
 
 import contextlib
 import json
@@ -9,18 +9,19 @@ import socket
 import pytest
 
 from harness import protocol as p
-from harness.conf import export, rule
-from harness.wait import PATIENCE, wait_until
+from harness.caching import FOREVER
+from harness.conf import export
+from harness.wait import WAIT_TIMEOUT, wait_until
 
-ROOT, ADA, EVE = 0, 1001, 1002
-MAX_LOOSE = 64
+ROOT, ALICE, EVE = 0, 1001, 1002
+MAX_IDLE_CONNECTIONS = 64
 STATUS = b'{"command": "status"}\n'
 COMMANDS = "status view warm refresh drop measure enrol load unpin datasets".split()
 
 
 @pytest.fixture
 def connect_many(lab, proxy):
-    """A change of user waits for every thread, which is slow on a busy machine."""
+    """Opens many connections at once, as seteuid() waits for every thread and can be slow."""
 
     def connect_many(uid, count):
         controls = [lab.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(count)]
@@ -29,7 +30,7 @@ def connect_many(lab, proxy):
         try:
             for control in controls:
                 control.connect(str(proxy.home / "control.sock"))
-                control.settimeout(PATIENCE)
+                control.settimeout(WAIT_TIMEOUT)
         finally:
             os.seteuid(ROOT)
             os.setegid(ROOT)
@@ -45,7 +46,7 @@ def connect(connect_many):
 
 @pytest.fixture
 def proxy(lab, link):
-    return lab.proxy(export("/data", link), rule("/data/sets", ttl="forever", dir_ttl="forever"))
+    return lab.proxy(export("/data", link), FOREVER)
 
 
 def line_of(**fields):
@@ -53,7 +54,7 @@ def line_of(**fields):
 
 
 def outcome(control, request=b""):
-    """Sends what the daemon takes of it, and returns the first line that is not progress."""
+    """Sends as much as the daemon accepts, and returns the first line that is not progress."""
     with control, control.makefile("rb") as lines:
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):
             control.sendall(request)
@@ -109,10 +110,10 @@ def test_fields_of_any_type_get_a_reply(connect, rng):
         assert outcome(connect(rng.choice([ROOT, EVE])), request)
 
 
-def test_idle_and_dripping_clients_are_sent_away_but_a_command_is_not(connect, nas, link):
+def test_idle_and_dripping_clients_are_disconnected_but_a_command_is_not(connect, nas, link):
     nas.put("/data/sets/file")
     hold = link.replies.hold(p.LOOKUP)
-    running, idle, dripping = connect(ADA), connect(EVE), connect(EVE)
+    running, idle, dripping = connect(ALICE), connect(EVE), connect(EVE)
     running.sendall(line_of(command="warm", paths=below("sets")))
 
     def drip():
@@ -126,33 +127,36 @@ def test_idle_and_dripping_clients_are_sent_away_but_a_command_is_not(connect, n
     assert outcome(running)["result"]["notes"] == []
 
 
-def test_a_crowd_pushes_out_only_its_own(proxy, connect, connect_many, nas, link):
+@pytest.mark.threaded
+def test_a_flood_of_connections_evicts_only_those_of_the_same_user(
+    proxy, connect, connect_many, nas, link
+):
     nas.put("/data/sets/file")
     hold = link.replies.hold(p.LOOKUP)
-    running = connect(ADA)
+    running = connect(ALICE)
     running.sendall(line_of(command="warm", paths=below("sets")))
     hold.wait()
-    waiting = [connect(ROOT), connect(ADA)]
+    waiting = [connect(ROOT), connect(ALICE)]
 
-    crowd = connect_many(EVE, 5 * MAX_LOOSE)
-    for never_reads in crowd[:MAX_LOOSE]:
+    flood = connect_many(EVE, 5 * MAX_IDLE_CONNECTIONS)
+    for never_reads in flood[:MAX_IDLE_CONNECTIONS]:
         with contextlib.suppress(BrokenPipeError):
             never_reads.send(STATUS)
     assert "exports" in outcome(connect(ROOT), STATUS)
     for control in waiting:
         assert "exports" in outcome(control, STATUS)
-    assert sum(not is_closed(control) for control in crowd) <= MAX_LOOSE
+    assert sum(not is_closed(control) for control in flood) <= MAX_IDLE_CONNECTIONS
     hold.lift()
     assert outcome(running)["result"]["notes"] == []
 
 
 def test_no_reply_names_what_its_user_may_not_list(proxy, connect, nas):
-    for folder, mode in ("closed", 0o700), ("blind", 0o711):
-        nas.put(f"/data/sets/{folder}/secret-folder/secret-file", b"data")
-        nas.put(f"/data/sets/{folder}/secret-file", b"data")
-        nas.path(f"/data/sets/{folder}/secret-file").chmod(0o600)
-        nas.path(f"/data/sets/{folder}").chmod(mode)
-    for path in "", "/closed/secret-folder", "/blind/secret-folder":
+    for directory, mode in ("closed", 0o700), ("blind", 0o711):
+        nas.put(f"/data/sets/{directory}/secret-directory/secret-file", b"data")
+        nas.put(f"/data/sets/{directory}/secret-file", b"data")
+        nas.path(f"/data/sets/{directory}/secret-file").chmod(0o600)
+        nas.path(f"/data/sets/{directory}").chmod(mode)
+    for path in "", "/closed/secret-directory", "/blind/secret-directory":
         done = proxy.run("nfsplus", "warm", "--pin=job", f"localhost:/data/sets{path}")
         assert done.returncode == 0, done.stderr
     assert "secret" in str(outcome(connect(), line_of(command="datasets")))
@@ -173,9 +177,10 @@ def test_no_reply_names_what_its_user_may_not_list(proxy, connect, nas):
         assert "root" in ask(command)["error"]
     assert "root" in ask("datasets", user={"uid": 0, "gid": 0, "groups": []})["error"]
 
-    # Nor may a guess be confirmed where the user may not even search.
+    # In a directory that the user may not search, a right and a wrong guess get the same reply.
     for command in "warm", "measure", "refresh", "drop", "unpin":
         right, wrong = (
-            ask(command, paths=below(f"sets/closed/{name}")) for name in ("secret-folder", "other")
+            ask(command, paths=below(f"sets/closed/{name}"))
+            for name in ("secret-directory", "other")
         )
         assert right == wrong, command

@@ -1,18 +1,18 @@
-"""A dead link costs a wait, and nothing else."""
+"""A dead link delays calls, but never fails them."""
 
 import pytest
 
 from harness import protocol as p
 from harness.client import Client, succeeded
 from harness.conf import export
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 BLOCK = 1 << 16
 
 
 def cut(link):
     link.cut()
-    return link.mend
+    return link.uncut
 
 
 def silence(link):
@@ -24,7 +24,7 @@ def refuse(link):
     return link.listen
 
 
-# Each of these breaks a link, and returns the function that mends it.
+# Each of these breaks a link, and returns the function that restores it.
 each_fault = pytest.mark.parametrize("fault", [cut, silence, refuse])
 
 
@@ -34,7 +34,7 @@ def conf(*links, routing="round-robin"):
 
 @pytest.fixture
 def content(nas, rng):
-    """That of /data/file."""
+    """Creates /data/file, and returns its content."""
     return nas.put("/data/file", rng.randbytes(16 * BLOCK)).read_bytes()
 
 
@@ -49,21 +49,21 @@ def data_of(reads):
 @pytest.mark.threaded
 @each_fault
 @pytest.mark.parametrize("routing", ["adaptive", "round-robin"])
-def test_reads_move_off_a_dying_link_and_return_when_it_is_mended(lab, content, fault, routing):
+def test_reads_move_off_a_dying_link_and_return_when_it_is_restored(lab, content, fault, routing):
     a, b = lab.links(2)
     proxy = lab.proxy(conf(a, b, routing=routing), threads=2)
     nfs = proxy.mount()
     file = nfs.find("file")
-    lost, gate = a.replies.drop(p.READ), b.replies.hold(p.READ)
+    lost, hold = a.replies.drop(p.READ), b.replies.hold(p.READ)
     reads = start_reads(nfs, file) + start_reads(proxy.mount(), file)
     lost.wait()
-    mend = fault(a)
-    gate.lift()
+    restore = fault(a)
+    hold.lift()
     assert data_of(reads) == content * 2
     proxy.wait_for(a, "down", reason=".")
 
     lost.lift()
-    mend()
+    restore()
     proxy.wait_for(a, "up")
     a.log.clear()
     wait_until(lambda: data_of(start_reads(nfs, file)) and a.count(p.READ), "reads over A")
@@ -72,14 +72,14 @@ def test_reads_move_off_a_dying_link_and_return_when_it_is_mended(lab, content, 
 @each_fault
 def test_the_first_address_is_dead_at_start(lab, content, fault):
     a, b = lab.links(2)
-    mend = fault(a)
+    restore = fault(a)
     proxy = lab.daemon(conf(a, b))
     proxy.start()
     nfs = proxy.mount()
     file = nfs.find("file")
     assert data_of(start_reads(nfs, file)) == content
     assert proxy.link(a)["state"] == "down"
-    mend()
+    restore()
     proxy.wait_for(a, "up")
     assert data_of(start_reads(nfs, file)) == content
     assert a.count(p.READ) > 0
@@ -126,13 +126,13 @@ def test_calls_wait_out_the_loss_of_the_only_link(lab, link, content, fault):
     proxy = lab.proxy(conf(link))
     nfs = proxy.mount()
     file = nfs.find("file")
-    mend = fault(link)
+    restore = fault(link)
     reads = start_reads(nfs, file)
     proxy.wait_for(link, "down")
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
     nfs.call(p.NULL)
     assert not any(pending.done for pending in [*reads, mkdir])
-    mend()
+    restore()
     assert data_of(reads) == content
     assert succeeded(mkdir)
 
@@ -154,7 +154,7 @@ def test_changes_that_were_never_sent_take_another_link(lab):
     proxy = lab.proxy(conf(a, b))
     nfs = proxy.mount()
     a.cut()  # before there is a connection that could carry them
-    names = [f"folder{n}" for n in range(8)]
+    names = [f"directory{n}" for n in range(8)]
     for mkdir in [nfs.start(p.MKDIR, dir=nfs.root, name=name) for name in names]:
         succeeded(mkdir)
     assert (a.count(p.MKDIR), b.count(p.MKDIR)) == (0, 8)
@@ -172,7 +172,7 @@ def test_a_write_whose_reply_was_lost_completes_once_its_link_is_back(nas, proxy
     assert nas.path("/data/file").read_bytes() == b"hello"
 
 
-def test_a_nas_that_thaws_keeps_its_calls_while_its_disks_catch_up(lab, link):
+def test_a_nas_that_resumes_keeps_its_calls_while_its_disks_catch_up(lab, link):
     proxy = lab.proxy(export("/data", link, link_timeout="4s"))
     nfs = proxy.mount()
     file = nfs.create("file")
@@ -183,7 +183,7 @@ def test_a_nas_that_thaws_keeps_its_calls_while_its_disks_catch_up(lab, link):
     proxy.wait_for(link, "down")
     freeze.lift()
     proxy.wait_for(link, "up")
-    outlast(3)
+    sleep_past(3)
     disks.lift()
     assert succeeded(write).count == 5
     assert link.count(p.WRITE) == 1
@@ -195,10 +195,10 @@ def test_calls_that_a_live_nas_drops_are_sent_again(nas, proxy, link, nfs, conte
     link.calls.drop(p.READ, times=1)
     link.calls.drop(p.MKDIR, times=1)
     read = nfs.start(p.READ, handle=file, offset=0, count=BLOCK)
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
-    wait_until(lambda: read.done and mkdir.done, "both replies", patience=90)
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
+    wait_until(lambda: read.done and mkdir.done, "both replies", timeout=90)
     assert succeeded(read).data == content[:BLOCK]
-    assert succeeded(mkdir) and nas.path("/data/folder").is_dir()
+    assert succeeded(mkdir) and nas.path("/data/directory").is_dir()
     assert "left a call unanswered" in proxy.log
     # The retry takes the same connection and XID, so the NAS's duplicate request cache can tell.
     first, retry = (seen for seen in link.log if seen.call.procedure == p.MKDIR)

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness import disguise, programs
+from harness import nas_quirks, programs
 from harness.conf import export, rule
 from harness.helm import KUBERNETES
 
@@ -34,22 +34,34 @@ def warm(proxy, *arguments):
 
 
 def test_every_path_has_a_valid_label_of_its_own(nas, link, proxy):
-    disguise.age_files(link)
-    folders = ["a/b", "a.b", "a b", "a-b", "A-b", "a\nb=c", "a\\x0ab=c", "_", "猫", "犬", "\udcff"]
-    folders += ["x" * 58, "x" * 59, "x" * 60]
-    for folder in folders:
-        nas.put(f"/data/{folder}/file", b"data")
-    for half in folders[:7], folders[7:]:
-        warm(proxy, *(f"localhost:/data/{folder}" for folder in half))
+    nas_quirks.age_files(link)
+    directories = [
+        "a/b",
+        "a.b",
+        "a b",
+        "a-b",
+        "A-b",
+        "a\nb=c",
+        "a\\x0ab=c",
+        "_",
+        "猫",
+        "犬",
+        "\udcff",
+    ]
+    directories += ["x" * 58, "x" * 59, "x" * 60]
+    for directory in directories:
+        nas.put(f"/data/{directory}/file", b"data")
+    for half in directories[:7], directories[7:]:
+        warm(proxy, *(f"localhost:/data/{directory}" for directory in half))
     found = names(proxy)
-    assert len(set(found)) == len(folders) and all(map(VALID_NAME.fullmatch, found))
+    assert len(set(found)) == len(directories) and all(map(VALID_NAME.fullmatch, found))
     assert {"data.a.b", "data.a-b", "data." + "x" * 58} < set(found)
     for path in "/data/a b", "localhost:/data//猫/", "/data/a\\x0ab=c":
         assert features("--label", path).stdout.strip().removeprefix(PREFIX) in found
 
 
 def test_only_what_is_cached_has_a_label(lab, nas, link, tmp_path):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     for name in "whole/a", "half/a", "half/gone/a", "picked/a", "picked/b":
         nas.put(f"/data/{name}", bytes(4096))
     nas.put("/data/empty/a")

@@ -11,7 +11,7 @@ from harness.acls import acl
 from harness.client import succeeded
 from harness.conf import export
 from harness.rules import Rules
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 MUTATIONS = (p.WRITE, p.SETATTR, p.SETACL, p.CREATE, p.MKDIR, p.REMOVE, p.RMDIR, p.RENAME)
 CHECK_TIME = 3  # seconds for which a node must answer before a lost connection's fence ends
@@ -26,7 +26,7 @@ def links(lab, nas):
     nas.put("/data/file", b"........")
     nas.put("/data/draft", b"draft")
     nas.path("/data/empty").mkdir()
-    return lab.bundle()
+    return lab.link_group()
 
 
 @pytest.fixture
@@ -100,25 +100,25 @@ def rmdir(nfs, name="directory"):
 
 
 class Stall:
-    """The node that gets the next matching call stops, and carries out its queue as it thaws."""
+    """Stalls the node that gets the next matching call. resume() has it run its queued calls."""
 
     def __init__(self, links, match=is_mutation):
         self._links = links
         self._first = links.calls.hold(match, times=1)
 
     def begin(self):
-        self.link = self._links.carrier(self._first)
+        self.link = self._links.link_that_carried(self._first)
         (self.call,) = self._first.met
         self.link.calls = Rules()
         self._rest = self.link.go_silent()
 
-    def thaw(self):
+    def resume(self):
         self._first.lift()
         self._rest.lift()
 
 
 def abandon(links, nfs, mutation):
-    """Returns once the mutation has been answered over the other link."""
+    """Stalls a mutation on one link, and returns once its retry on another has succeeded."""
     stall = Stall(links)
     pending = mutation(nfs)
     stall.begin()
@@ -127,27 +127,27 @@ def abandon(links, nfs, mutation):
 
 
 def lose(links, nfs, mutation):
-    """The call is lost with its connection, and retried. Returns that link."""
+    """Loses a mutation with its connection, waits for the retry, and returns the first link."""
     loss = links.calls.drop(is_mutation, times=1)
     pending = mutation(nfs)
-    link = links.carrier(loss)
+    link = links.link_that_carried(loss)
     link.reset()
     succeeded(pending)
     return link
 
 
-def state(proxy):
+def export_status(proxy):
     (data,) = proxy.status()["exports"]
     return data
 
 
 def wait_until_held(proxy, pending):
-    wait_until(lambda: state(proxy)["held"] or pending.done, "status to show a held call")
+    wait_until(lambda: export_status(proxy)["held"] or pending.done, "status to show a held call")
     assert not pending.done
 
 
 def wait_for_no_fence(proxy):
-    wait_until(lambda: state(proxy)["fences"] == 0, "the fences to end")
+    wait_until(lambda: export_status(proxy)["fences"] == 0, "the fences to end")
 
 
 def contents(nas):
@@ -178,19 +178,20 @@ def test_a_conflicting_call_waits_for_the_first_copy(
     stall = abandon(links, nfs, earlier)
     pending = later(proxy.resume(nfs))
     wait_until_held(proxy, pending)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     wait_for_no_fence(proxy)
     assert contents(nas).get(name, "absent") == expected
 
 
+@pytest.mark.slow
 def test_no_timer_ends_a_fence(nas, proxy, links, nfs):
     stall = abandon(links, nfs, write)
     pending = rewrite(nfs)
     proxy.wait_for(stall.link, "down")
-    outlast(2 * CHECK_TIME)
+    sleep_past(2 * CHECK_TIME)
     assert not pending.done
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert contents(nas)["file"] == b"new....."
 
@@ -199,8 +200,8 @@ def test_calls_that_a_late_write_cannot_undo_go_on(nas, proxy, links, nfs):
     stall = abandon(links, nfs, write)
     for later in (write, append, write_beside, extend, chmod, mkdir, move_file):
         succeeded(later(nfs))
-    assert state(proxy)["fences"] == 1
-    stall.thaw()
+    assert export_status(proxy)["fences"] == 1
+    stall.resume()
     wait_for_no_fence(proxy)
     assert contents(nas)["final"] == b"oldnewd more".ljust(100, b"\0")
 
@@ -226,7 +227,7 @@ def test_a_checkpoint_under_a_new_name_never_waits_for_a_stalled_node(
         finish(nfs.start(p.COMMIT, handle=file))
         finish(rename(nfs, f"model{step}.tmp", "model"))
         finish(rename(nfs, f"step{step}.tmp", f"step{step}"))
-    stall.thaw()
+    stall.resume()
     wait_for_no_fence(proxy)
     assert contents(nas) == expected | {"model": b"weights 1", "step0": None, "step1": None}
 
@@ -236,7 +237,7 @@ def create_exclusive(nfs, verifier=b"\1\2\3\4\5\6\7\x08"):
     return nfs.start(p.CREATE, dir=nfs.root, name="new", how=how)
 
 
-# A creation, and what another host does under the same name that must not be taken for it.
+# A creation, and another host's call for the same name that must not be mistaken for it.
 CREATIONS = {
     "open": (lambda nfs: open_for_writing(nfs, "new"), lambda nfs: rename(nfs, "draft", "new")),
     "exclusive": (create_exclusive, lambda nfs: create_exclusive(nfs, b"\7\7\7\7\7\7\7\7")),
@@ -258,7 +259,7 @@ def test_the_next_run_removes_only_what_a_late_creation_has_made(
     else:
         succeeded(theirs(lab.direct()))
     proxy.start()
-    stall.thaw()
+    stall.resume()
     wait_for_no_fence(proxy)
     assert nas.path("/data/final").exists()
     assert nas.path("/data/new").exists() == (maker == "another host")
@@ -269,7 +270,7 @@ def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy,
     succeeded(rename(nfs, "directory", "first"))
     pending = mkdir(nfs)
     wait_until_held(proxy, pending)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert nas.path("/data/first").is_dir() and nas.path("/data/directory").is_dir()
 
@@ -280,7 +281,7 @@ def test_a_node_that_loses_a_creation_gets_neither_its_retry_nor_its_rename(
     lab, nas, creation, turn
 ):
     """The node may be dying, while its other links still look well."""
-    links = lab.bundle(6)
+    links = lab.link_group(6)
     nodes = [links.links[:3], links.links[3:]]
     proxy = lab.proxy(export("/data", *("+".join(map(str, node)) for node in nodes)))
     nfs = proxy.mount()
@@ -296,11 +297,11 @@ def test_a_node_that_loses_a_creation_gets_neither_its_retry_nor_its_rename(
         for call in link.seen()
         if call.procedure in procedures and call.args.name == "new"
     ] == [stall.call]
-    stall.thaw()
+    stall.resume()
 
 
 def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, nas):
-    links = lab.bundle(3)
+    links = lab.link_group(3)
     proxy = lab.proxy(export("/data", links))
     nfs = proxy.mount()
     creation = abandon(links, nfs, lambda nfs: open_for_writing(nfs, "new"))
@@ -309,21 +310,21 @@ def test_a_late_rename_does_not_move_a_late_creation_over_the_checkpoint(lab, na
     pending = rename(nfs, "new")
     move.begin()
     wait_until_held(proxy, pending)
-    creation.thaw()
+    creation.resume()
     succeeded(pending)  # over another link, now that its source cannot be made again
-    move.thaw()
+    move.resume()
     wait_for_no_fence(proxy)
     assert contents(nas) == {"final": b"weights"}
 
 
 @pytest.mark.threaded
 def test_a_held_removal_does_not_hit_what_takes_the_name_later(nas, proxy, links, nfs):
-    """The user kills the program that hangs, which the daemon never hears of, and goes on."""
+    """The user kills the hanging program and goes on. The daemon is not told of that."""
     stall = abandon(links, nfs, lambda nfs: open_for_writing(nfs, "final"))
     wait_until_held(proxy, nfs.start(p.REMOVE, dir=nfs.root, name="final"))
     pending = rename(proxy.resume(nfs))
-    outlast(0.3)
-    stall.thaw()
+    sleep_past(0.3)
+    stall.resume()
     succeeded(pending)
     wait_for_no_fence(proxy)
     assert contents(nas)["final"] == b"draft"
@@ -333,8 +334,8 @@ def test_a_held_truncation_does_not_cut_off_later_writes(nas, proxy, links, nfs)
     stall = abandon(links, nfs, write)
     wait_until_held(proxy, truncate(nfs))
     pending = write(nfs, b"later", 8)
-    outlast(0.3)
-    stall.thaw()
+    sleep_past(0.3)
+    stall.resume()
     succeeded(pending)
     assert contents(nas)["file"] == bytes(8) + b"later"
 
@@ -344,8 +345,8 @@ def test_a_fence_holds_for_another_export_of_the_same_files(lab, nas, links):
     stall = abandon(links, proxy.mount(), write)
     proxy.wait_for(stall.link, "down", export="/other")
     pending = rewrite(proxy.mount("/other"))
-    outlast(0.3)
-    stall.thaw()
+    sleep_past(0.3)
+    stall.resume()
     succeeded(pending)
     wait_until(lambda: proxy.status()["exports"][0]["fences"] == 0, "the fence to end")
     assert contents(nas)["file"] == b"new....."
@@ -355,7 +356,7 @@ def test_a_node_is_asked_over_its_other_link_when_a_cable_is_cut(lab, links):
     nfs = lab.proxy(export("/data", "+".join(map(str, links.links)))).mount()
     loss = links.replies.drop(p.WRITE, times=1)
     pending = write(nfs)
-    link = links.carrier(loss)
+    link = links.link_that_carried(loss)
     wait_until(lambda: network.bytes_queued_for(link.address) == 0, "TCP to acknowledge the WRITE")
     link.cut()
     succeeded(pending)
@@ -370,7 +371,7 @@ def test_a_call_whose_retry_fails_does_not_succeed_later(nas, proxy, links, nfs)
     wait_until(lambda: links.count(p.RMDIR) == 2, "the retry")
     wait_until_held(proxy, pending)
     nas.path("/data/empty/file").unlink()
-    stall.thaw()
+    stall.resume()
     assert pending.outcome() == "OK"
     assert "empty" not in contents(nas)
 
@@ -378,16 +379,16 @@ def test_a_call_whose_retry_fails_does_not_succeed_later(nas, proxy, links, nfs)
 def test_a_mutation_whose_effect_shows_leaves_no_fence(proxy, links, nfs):
     loss = links.replies.drop(p.RENAME, times=1)
     pending = rename(nfs)
-    links.carrier(loss).refuse()
+    links.link_that_carried(loss).refuse()
     succeeded(pending)
-    assert state(proxy)["fences"] == 0
+    assert export_status(proxy)["fences"] == 0
 
 
 def test_status_says_what_a_call_waits_for(proxy, links, nfs):
     stall = abandon(links, nfs, write)
     pending = truncate(nfs)
     wait_until_held(proxy, pending)
-    (held,) = state(proxy)["held"]
+    (held,) = export_status(proxy)["held"]
     assert (held["call"], held["path"], held["abandoned"]) == ("SETATTR", "/data/file", "WRITE")
     assert (held["server"], held["waits_for"]) == (stall.link.address, "reply")
     assert held["node"] == proxy.link(stall.link)["node"]
@@ -397,7 +398,7 @@ def test_status_says_what_a_call_waits_for(proxy, links, nfs):
     assert json.loads(as_nobody.stdout)["exports"][0]["held"][0]["path"] is None
     command = f"nfsplus declare-dead {stall.link}"
     wait_until(lambda: command in "".join(proxy.status()["warnings"]), "status to name a way out")
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
 
 
@@ -415,7 +416,7 @@ def test_an_operator_declares_a_node_dead(proxy, links, nfs, connection):
     unknown = proxy.run("nfsplus", "declare-dead", "127.0.0.99")
     assert unknown.returncode == 1 and "no export has that server" in unknown.stderr
     assert proxy.run("nfsplus", "declare-dead", str(other)).returncode == 0
-    assert state(proxy)["fences"] == 1
+    assert export_status(proxy)["fences"] == 1
 
     done = proxy.run("nfsplus", "--json", "declare-dead", str(stall.link))
     assert (done.returncode, json.loads(done.stdout)["fences"]) == (0, 1)
@@ -427,8 +428,8 @@ def test_after_a_lost_connection_the_node_must_answer_for_the_file(nas, proxy, l
     link = lose(links, nfs, write)
     pending = rewrite(nfs)
     busy_disks.wait()
-    outlast(CHECK_TIME + 1)
-    assert state(proxy)["held"][0]["waits_for"] == "node"
+    sleep_past(CHECK_TIME + 1)
+    assert export_status(proxy)["held"][0]["waits_for"] == "node"
     caught_up = time.monotonic()
     busy_disks.lift()
     succeeded(pending)
@@ -450,7 +451,7 @@ def test_a_fence_outlives_the_daemon(proxy, links, nfs, earlier, later, end):
     pending = later(nfs)
     wait_until_held(proxy, pending)
     thawed = time.monotonic()
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert time.monotonic() >= thawed + CHECK_TIME
 
@@ -465,7 +466,7 @@ def test_a_write_that_the_daemon_was_killed_under_is_fenced(proxy, links, nfs):
     succeeded(nfs.connection.repeat(first.call))
     pending = rewrite(nfs)
     wait_until_held(proxy, pending)
-    stall.thaw()
+    stall.resume()
     succeeded(pending)
     assert nfs.read(nfs.find("file")) == b"new....."
 
@@ -475,7 +476,7 @@ def test_a_restart_with_nothing_under_way_holds_nothing_back(proxy, nfs, end):
     succeeded(write(nfs))
     getattr(proxy, end)()
     proxy.start()
-    assert state(proxy)["fences"] == 0
+    assert export_status(proxy)["fences"] == 0
     succeeded(rewrite(proxy.resume(nfs)))
 
 
@@ -506,7 +507,7 @@ def test_writes_behind_a_fence_leave_buffers_to_other_files(lab, links):
     other = nfs.create("other")
     for n in range(16):
         nfs.write(other, n << 20, block)
-    stall.thaw()
+    stall.resume()
     assert {pending.outcome() for pending in fenced} == {"OK", "JUKEBOX"}
 
 
@@ -534,11 +535,11 @@ def test_bytes_queued_on_a_dead_link_never_arrive(lab, nas, end):
     pending = rewrite(nfs)
     waits_for = "packets" if end == "timeout" else "node"
     wait_until(
-        lambda: [held["waits_for"] for held in state(proxy)["held"]] == [waits_for],
+        lambda: [held["waits_for"] for held in export_status(proxy)["held"]] == [waits_for],
         "the connection to be reset",
     )
     assert network.bytes_queued_for(a.address) < 1000
-    a.mend()
+    a.uncut()
     succeeded(pending)
     assert [call.args.data for call in a.seen(p.WRITE)] in ([b"one"], [b"one", b"new"])
     assert nfs.read(file) == b"new".ljust(4096)
@@ -562,7 +563,7 @@ def test_a_creation_does_not_keep_a_removal_queued_on_a_dead_link(lab, nas):
     b.listen()
     proxy.wait_for(a, "down")
     wait_until(lambda: network.bytes_queued_for(a.address) < 1000, "the connection to be reset")
-    a.mend()
+    a.uncut()
     succeeded(calls[0])
     succeeded(calls[2])
     # The only REMOVE is the retry, which follows a LOOKUP and may take either link.

@@ -1,4 +1,4 @@
-"""The harness's own faults must be real, or the scenarios that lean on them prove nothing."""
+"""Tests that the harness's injected faults work, since the other scenarios rely on them."""
 
 import contextlib
 import socket
@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness import client, disguise, programs, sockets
+from harness import client, nas_quirks, programs, sockets
 from harness.connection import Closed, Connection
 from harness.protocol import GETATTR, MOUNT_PORT, NFS_PORT, NULL, READ, Status
 from harness.wait import wait_until
@@ -64,13 +64,13 @@ def test_a_cut_link_gives_no_sign(lab, mount, address):
     link.cut()
     with pytest.raises(TimeoutError):
         socket.create_connection((address, NFS_PORT), timeout=0.1)
-    link.mend()
+    link.uncut()
     assert mount(link).root
 
 
 def test_padded_handles_work(nas, link, mount):
     nas.put("/data/file", b"hello")
-    disguise.pad_handles(link, 64)
+    nas_quirks.pad_handles(link, 64)
     link.replies.fragment(8, READ)
     nfs = mount(link)
     handle = nfs.entries(nfs.root)["file"].handle

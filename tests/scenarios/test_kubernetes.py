@@ -9,11 +9,11 @@ import pytest
 import yaml
 from conftest import cannot_run
 
-from harness import client, disguise, namespaces, sockets
+from harness import client, nas_quirks, namespaces, sockets
 from harness import protocol as p
 from harness.authority import Authority
 from harness.connection import Connection
-from harness.helm import KUBERNETES, Helm, Refusal
+from harness.helm import KUBERNETES, Helm, HelmError
 from harness.kubelet import Node
 from harness.locking import EXPORT_PORTS, LINK_PORTS, Lockd, Owner
 from harness.wait import wait_until
@@ -21,8 +21,8 @@ from harness.wait import wait_until
 DAEMON = "DaemonSet/nfsplus"
 EXPORTS = {"/data": {"servers": "127.0.0.11"}}
 SHARED = {"/data": {"servers": "127.0.0.11", "cluster_name": "data"}}
-ENGINE = {"enabled": True, "maxmemory": "64M", "program": "redis-server"}
-CLUSTER = {"exports": SHARED, "engine": ENGINE, "secrets": {"cluster": "fleet"}}
+REDIS = {"enabled": True, "maxmemory": "64M", "program": "redis-server"}
+CLUSTER = {"exports": SHARED, "engine": REDIS, "secrets": {"cluster": "fleet"}}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,7 @@ def datasets(pod):
 
 
 def test_an_update_keeps_handles_cache_pins_and_labels(lab, nas, link, node, render, rng):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     content = rng.randbytes(300_000)
     nas.put("/data/datasets/imagenet/shard", content)
     values = {
@@ -139,35 +139,35 @@ def test_a_reload_takes_no_new_pod(link, node, render):
 
 
 def test_a_warmup_has_its_user(nas, link, node, render):
-    disguise.age_files(link)
+    nas_quirks.age_files(link)
     os.chown(nas.put("/data/$$ (ours)/file", b"data", mode=0o640), 0, 77)
     warmups = {
         name: {"paths": ["/data/$$ (ours)"], "user": {"uid": 1207, "gid": 50, "groups": groups}}
-        for name, groups in {"member": [77], "stranger": []}.items()
+        for name, groups in {"member": [77], "outsider": []}.items()
     }
     objects = render(warmups=warmups)
     start(node, objects)["nfsplusd"].wait_for("readiness")
     node.run(objects, "DaemonSet/nfsplus-warm-member")["warm"].wait_for("readiness")
-    stranger = node.run(objects, "DaemonSet/nfsplus-warm-stranger")["warm"]
-    stranger.wait_for_log("ended with status 6")
-    assert not stranger.passes("readiness")
+    outsider = node.run(objects, "DaemonSet/nfsplus-warm-outsider")["warm"]
+    outsider.wait_for_log("ended with status 6")
+    assert not outsider.passes("readiness")
 
 
-def test_the_engine_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, render, rng):
+def test_redis_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, render, rng):
     content = nas.put("/data/corpus/shard", rng.randbytes(300_000)).read_bytes()
     node.secrets["fleet"] = {"key": rng.randbytes(32).hex(), "password": " a 'b' #$c\n"}
     warmups = {"corpus": {"paths": ["/data/corpus"], "cluster": True}}
     objects = render(**CLUSTER, warmups=warmups, volumes={"train": {"path": "/data"}})
-    # At an install, these two come before the engine has a name.
+    # At an install, these two come before Redis has a name.
     assert node.run(objects, "Job/nfsplus-check")["check"].wait() == 0
     pod = start(node, objects)
     pod["nfsplusd"].wait_for("readiness")
 
     namespaces.set_hosts({"nfsplus-engine.storage.svc": ["127.0.0.1"]})
-    engine = node.run(objects, "StatefulSet/nfsplus-engine")
-    engine["engine"].wait_for("readiness")
-    assert engine["engine"].exec("ls", "/secret").stdout == "password\n"
-    assert "NOAUTH" in engine["engine"].exec("redis-cli", "dbsize").stdout
+    redis = node.run(objects, "StatefulSet/nfsplus-engine")
+    redis["engine"].wait_for("readiness")
+    assert redis["engine"].exec("ls", "/secret").stdout == "password\n"
+    assert "NOAUTH" in redis["engine"].exec("redis-cli", "dbsize").stdout
     wait_until(lambda: status(pod)["cluster"]["state"] == "up", "the daemon to log in")
 
     node.run(objects, "DaemonSet/nfsplus-warm-corpus")["warm"].wait_for("readiness")
@@ -180,7 +180,7 @@ def test_the_engine_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, nod
         pod["nfsplusd"].exec("nfsplus", "refresh", "--cluster", "localhost:/data").returncode == 0
     )
 
-    engine.delete()
+    redis.delete()
     assert pod["nfsplusd"].passes("liveness") and pod["nfsplusd"].passes("readiness")
     pod.delete()
 
@@ -289,5 +289,5 @@ def volume(*options):
     ],
 )
 def test_bad_values_are_refused(render, values, words):
-    with pytest.raises(Refusal, match=words):
+    with pytest.raises(HelmError, match=words):
         render(**values)

@@ -15,9 +15,9 @@ from harness import protocol as p
 from harness.blocks import cache
 from harness.conf import export, section
 from harness.prometheus import ADDRESS, Scrape, get
-from harness.redis import Engine, wait_for_engine
+from harness.redis import Redis, wait_for_redis
 from harness.service import Service
-from harness.wait import PATIENCE, wait_until
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 TOP = Path(__file__).parents[2]
 MONITORING = TOP / "scripts/monitoring"
@@ -32,17 +32,17 @@ def tools():
 
 def promtool(*arguments, text=None):
     command = ["promtool", *arguments]
-    done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, input=text, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.fixture
 def proxy(lab, link):
-    """It has something of all that there are metrics for."""
+    """A daemon with every feature that has metrics turned on."""
     limit = section("limit host", rate="1G", iops=100000)
-    shared = export("/data", link, cluster_name="fleet"), Engine(lab).conf()
+    shared = export("/data", link, cluster_name="fleet"), Redis(lab).conf()
     proxy = lab.proxy(*shared, cache(lab.disk()), limit, metrics=ADDRESS)
-    wait_for_engine(proxy)
+    wait_for_redis(proxy)
     wait_until(lambda: "\nnfsplus_link_round_trip" in Scrape().text, "a round trip")
     return proxy
 
@@ -52,7 +52,7 @@ def dashboard_queries():
     return [target["expr"] for panel in panels for target in panel.get("targets", [])]
 
 
-def test_the_figures_are_those_of_the_status(proxy, link, nfs):
+def test_the_values_are_those_of_the_status(proxy, link, nfs):
     file = nfs.create("secret-name")
     nfs.write(file, 0, bytes(3000))
     nfs.ok(p.READ, handle=file, count=200)
@@ -100,7 +100,7 @@ def test_every_metric_has_a_value_and_is_in_the_manual(proxy):
         f"| `{name}` | {family.type} | {', '.join(family.labels)} | {family.help} |"
         for name, family in scrape.families.items()
     ]
-    manual = (TOP / "doc/monitoring.md").read_text()
+    manual = (TOP / "doc/metrics.md").read_text()
     assert re.findall(r"^\| `(?:nfsplus|process)_.*", manual, re.MULTILINE) == rows
 
 
@@ -131,7 +131,7 @@ def test_every_alert_passes_its_case_and_is_in_the_manual():
 
 
 def query(expression):
-    """The values. There are none while Prometheus starts."""
+    """Returns the values of a PromQL expression, or none while Prometheus starts."""
     try:
         status, text = get(f"/api/v1/query?query={urllib.parse.quote(expression)}", PROMETHEUS)
     except ConnectionRefusedError:

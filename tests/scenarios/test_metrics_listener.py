@@ -1,21 +1,17 @@
 """The HTTP listener: where it listens, /livez and /readyz, and clients that misbehave."""
 
 import contextlib
-import ctypes
-import os
 import select
 import socket
-from pathlib import Path
 
 import pytest
 
 from harness.conf import export
 from harness.prometheus import ADDRESS, PORT, Scrape, get
-from harness.wait import PATIENCE, wait_until
+from harness.resources import one_worker_frozen
+from harness.wait import WAIT_TIMEOUT, wait_until
 
 OK = (200, "ok\n")
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
-WAIT_FOR_THREADS = 0x40000000
 
 
 @pytest.fixture
@@ -24,11 +20,11 @@ def proxy(lab, link):
 
 
 def connect(lab):
-    return lab.enter_context(socket.create_connection(("127.0.0.1", PORT), PATIENCE))
+    return lab.enter_context(socket.create_connection(("127.0.0.1", PORT), WAIT_TIMEOUT))
 
 
 def rest_of(client):
-    """All that comes until the daemon ends the connection."""
+    """Returns all that is received until the daemon closes the connection."""
     received = b""
     with contextlib.suppress(ConnectionError):
         while data := client.recv(65536):
@@ -36,8 +32,8 @@ def rest_of(client):
     return received
 
 
-def is_closed(client, patience=0):
-    return bool(select.select([client], [], [], patience)[0]) and not rest_of(client)
+def is_closed(client, timeout=0):
+    return bool(select.select([client], [], [], timeout)[0]) and not rest_of(client)
 
 
 def test_it_is_off_by_default(lab, link):
@@ -47,11 +43,11 @@ def test_it_is_off_by_default(lab, link):
         get("/livez")
 
 
-@pytest.mark.parametrize("host, ways", [("[::1]", ["[::1]"]), ("[::]", ["[::1]", "127.0.0.1"])])
-def test_ipv6(lab, link, host, ways):
+@pytest.mark.parametrize("host, addresses", [("[::1]", ["[::1]"]), ("[::]", ["[::1]", "127.0.0.1"])])
+def test_ipv6(lab, link, host, addresses):
     proxy = lab.proxy(export("/data", link), metrics=f"{host}:{PORT}")
     assert f"metrics = {host}:{PORT}\n" in proxy.run("nfsplusd", "--check").stdout
-    assert {get("/livez", f"{way}:{PORT}") for way in ways} == {OK}
+    assert {get("/livez", f"{address}:{PORT}") for address in addresses} == {OK}
 
 
 def test_a_bad_address_is_refused(lab, link):
@@ -118,30 +114,15 @@ def test_idle_clients_make_room(lab, proxy):
     assert [is_closed(client) for client in idle] == [True] * 25 + [False] * 15
 
 
-def test_clients_that_are_done_take_nobody_s_place(lab, proxy):
-    patient = connect(lab)
+def test_finished_clients_evict_no_idle_client(lab, proxy):
+    idle = connect(lab)
     assert {get("/livez") for _ in range(40)} == {OK}
-    patient.sendall(b"GET /livez HTTP/1.1\r\n\r\n")
-    assert rest_of(patient).endswith(b"ok\n")
-
-
-@contextlib.contextmanager
-def one_worker_frozen(proxy):
-    """As a debugger does it."""
-    threads = Path(f"/proc/{proxy.pid}/task").iterdir()
-    worker = next(int(path.name) for path in threads if "worker" in (path / "comm").read_text())
-    ptrace = ctypes.CDLL(None).ptrace
-    assert ptrace(PTRACE_SEIZE, worker, None, None) == 0
-    try:
-        assert ptrace(PTRACE_INTERRUPT, worker, None, None) == 0
-        os.waitpid(worker, WAIT_FOR_THREADS)
-        yield
-    finally:
-        ptrace(PTRACE_DETACH, worker, None, None)
+    idle.sendall(b"GET /livez HTTP/1.1\r\n\r\n")
+    assert rest_of(idle).endswith(b"ok\n")
 
 
 def test_a_trickling_client_is_dropped_and_a_stuck_worker_is_noticed(lab, link):
-    """Each takes 10 s, which they share."""
+    """Both timeouts are 10 s, so one test waits for both."""
     proxy = lab.proxy(export("/data", link), metrics=ADDRESS, threads=2)
     client = connect(lab)
 

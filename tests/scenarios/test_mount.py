@@ -9,15 +9,15 @@ from harness import protocol as p
 from harness import rpc
 from harness.client import NfsError, mount
 from harness.conf import export
-from harness.disguise import mount_only
+from harness.nas_quirks import mount_only
 from harness.protocol import Status
-from harness.wait import PATIENCE
+from harness.wait import WAIT_TIMEOUT
 
 FIXED_PORTS = {"port": p.NFS_PORT, "mount_port": p.MOUNT_PORT}
 
 
 def output_of(*command):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=WAIT_TIMEOUT)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -25,15 +25,15 @@ def output_of(*command):
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 @pytest.mark.parametrize("udp", [False, True], ids=["tcp", "udp"])
 def test_mount_and_unmount(nas, proxy, nfs, address, udp):
-    nas.put("/data/folder/file")
+    nas.put("/data/directory/file")
     connection = proxy.connect(address, udp=udp)
     result = connection.call(p.MNT, path="/data")
     assert result.handle == nfs.root
     assert rpc.AUTH_SYS in result.flavors
-    assert mount(connection, "/data/folder") == nfs.find("folder")
+    assert mount(connection, "/data/directory") == nfs.find("directory")
     connection.call(p.UMNT, path="/data")
     connection.call(p.UMNTALL)
-    assert nfs.names(nfs.root) == ["folder"]
+    assert nfs.names(nfs.root) == ["directory"]
 
 
 def test_paths_below_an_export(lab, nas, proxy, nfs):
@@ -58,8 +58,8 @@ def test_symbolic_links_where_the_nas_mounts_no_subdirectories(nas, link, proxy,
 
 def test_dots_in_a_link_lead_up_from_where_the_link_before_them_leads(nas, link, proxy, nfs):
     mount_only(link, "/data")
-    for folder in ("runs/7", "runs/best", "best"):
-        nas.put(f"/data/{folder}/file")
+    for directory in ("runs/7", "runs/best", "best"):
+        nas.put(f"/data/{directory}/file")
     nas.path("/data/current").symlink_to("runs/7")
     connection = proxy.connect()
     for number, target in enumerate(["current/../best", "/data/best/../current/./../7/../best/"]):
@@ -97,12 +97,12 @@ def test_paths_that_cannot_be_mounted(nas, link, proxy, path, statuses):
 def test_a_cached_loop_at_the_end_of_a_long_path(lab, nas, link):
     """Each turn of the loop walks the whole path again, and no call waits for the NAS."""
     mount_only(link, "/data")
-    folder = "/data" + "/a" * 400
-    nas.put(f"{folder}/file")
-    nas.path(f"{folder}/loop").symlink_to("loop")
+    directory = "/data" + "/a" * 400
+    nas.put(f"{directory}/file")
+    nas.path(f"{directory}/loop").symlink_to("loop")
     proxy = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever"))
     with pytest.raises(NfsError) as caught:
-        proxy.mount(f"{folder}/loop")
+        proxy.mount(f"{directory}/loop")
     assert caught.value.status == Status.INVAL
 
 
@@ -122,12 +122,12 @@ def data(lab):
 
 
 def test_stock_tools_find_us_through_rpcbind(lab, nas, data):
-    nas.put("/data/folder/file.txt")
+    nas.put("/data/directory/file.txt")
     lab.rpcbind()
     lab.proxy(data)
     assert "/data" in output_of("showmount", "-e", "localhost").split()
-    assert "folder" in output_of("nfs-ls", "nfs://127.0.0.1/data").split()
-    assert "file.txt" in output_of("nfs-ls", "nfs://127.0.0.1/data/folder").split()
+    assert "directory" in output_of("nfs-ls", "nfs://127.0.0.1/data").split()
+    assert "file.txt" in output_of("nfs-ls", "nfs://127.0.0.1/data/directory").split()
 
 
 def test_registration_lasts_as_long_as_the_daemon(lab, data):

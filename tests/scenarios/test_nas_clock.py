@@ -1,4 +1,4 @@
-"""What is cached, and when, rests on the NAS's clock, however far that is from this host's."""
+"""When a file may be cached depends on the NAS's clock, however far that is from this host's."""
 
 import os
 
@@ -6,10 +6,10 @@ import pytest
 
 from harness import protocol as p
 from harness.blocks import MIB, Dataset, Meter
-from harness.caching import cost, settle
+from harness.caching import nas_calls, wait_until_cacheable
 from harness.conf import export, rule
-from harness.disguise import Clock, stop_ctimes
-from harness.wait import outlast
+from harness.nas_quirks import Clock, stop_ctimes
+from harness.wait import sleep_past
 
 HOUR = 3600
 OFFSETS = pytest.mark.parametrize("ahead", [-HOUR, 0, HOUR], ids=["behind", "right", "ahead"])
@@ -17,11 +17,11 @@ OFFSETS = pytest.mark.parametrize("ahead", [-HOUR, 0, HOUR], ids=["behind", "rig
 
 def second_write_is_seen(nas, nfs, clock, pause=0.0):
     """Writes a file twice within one tick, with a read between."""
-    clock.await_new_tick()
+    clock.wait_for_new_tick()
     path = nas.put("/data/busy/file", b"first")
     file = nfs.find("busy/file")
     nfs.read(file)
-    outlast(pause)
+    sleep_past(pause)
     nfs.read(file)
     with path.open("r+b") as other_host:
         other_host.write(b"again")
@@ -35,13 +35,13 @@ def test_a_second_write_within_one_tick_is_seen(lab, nas, link, ahead):
 
 
 def test_a_long_tick_is_taken_from_fsinfo(lab, nas, link):
-    """No client asks for it here, as after a restart of the daemon under a live mount."""
+    """No client sends FSINFO here, as after a restart of the daemon under a live mount."""
     clock = Clock(link, tick=3)
     assert second_write_is_seen(nas, lab.proxy(export("/data", link)).mount(), clock, pause=2.2)
 
 
 @pytest.mark.parametrize("seen_before", [False, True])
-def test_a_stray_ctime_from_the_future_settles_nothing(lab, nas, link, seen_before):
+def test_a_single_ctime_from_the_future_makes_nothing_cacheable(lab, nas, link, seen_before):
     nas.put("/data/busy/other")
     clock = Clock(link, tick=1)
     nfs = lab.proxy(export("/data", link)).mount()
@@ -56,16 +56,16 @@ def test_a_stray_ctime_from_the_future_settles_nothing(lab, nas, link, seen_befo
     assert second_write_is_seen(nas, nfs, clock)
 
 
-def test_an_mtime_that_moves_alone_settles_anew(lab, nas, link):
+def test_an_mtime_that_moves_without_the_ctime_restarts_the_wait(lab, nas, link):
     nas.put("/data/busy/file", b"zeros")
     clock = Clock(link, tick=1)
     stop_ctimes(link)
     nfs = lab.proxy(export("/data", link)).mount()
-    settle(nfs, nfs.find("busy/file"))
+    wait_until_cacheable(nfs, nfs.find("busy/file"))
     assert second_write_is_seen(nas, nfs, clock)
 
 
-def test_a_clock_that_steps_back_settles_nothing(lab, nas, link):
+def test_a_clock_that_steps_back_makes_nothing_cacheable(lab, nas, link):
     clock, dataset = Clock(link, tick=1), Dataset(nas, "busy", 8)
     nfs = lab.proxy(export("/data", link)).mount()
     dataset.read(nfs)
@@ -80,7 +80,7 @@ def test_a_clock_that_steps_back_settles_nothing(lab, nas, link):
 def test_a_dataset_that_was_just_copied_is_fetched_once(lab, nas, link, ahead):
     Clock(link, ahead)
     dataset, meter = Dataset(nas, "sets/a", 40), Meter(link)
-    outlast(1.2)
+    sleep_past(1.2)
     nfs = lab.proxy(export("/data", link)).mount()
     for _ in range(3):
         dataset.read(nfs)
@@ -109,7 +109,7 @@ def test_with_no_evidence_only_what_is_read_within_the_margin_is_fetched_again(
     dataset, meter = Dataset(nas, "sets/a", 40), Meter(link)
     nfs = lab.proxy(export("/data", link)).mount()
     dataset.read(nfs, list(dataset.files)[-4:])
-    outlast(1.2 + tick * 2)  # a tick may have begun among the files
+    sleep_past(1.2 + tick * 2)  # a tick may have begun among the files
     for _ in range(3):
         dataset.read(nfs)
     assert meter.total <= dataset.bytes * 1.1
@@ -119,7 +119,7 @@ def test_a_checkpoint_that_we_wrote_is_fetched_once(link, nfs, rng):
     content, meter, file = rng.randbytes(6 * MIB), Meter(link), nfs.create("checkpoint")
     for offset in range(0, len(content), MIB):
         nfs.write(file, offset, content[offset:][:MIB], p.FILE_SYNC)
-    outlast(1.1)
+    sleep_past(1.1)
     assert all(nfs.read(file) == content for _ in range(3))
     assert meter.total == len(content)
 
@@ -133,7 +133,7 @@ def test_a_ttl_trusts_a_file_for_its_age_on_the_nas(lab, nas, link, ahead):
     nfs.attrs(nfs.root)
     nfs.create("ours")
     handles = [nfs.find(name) for name in ("old", "new")]
-    settle(nfs, *handles)
+    wait_until_cacheable(nfs, *handles)
     for path in old, new:
         os.truncate(path, 5)
     assert [nfs.attrs(handle).size for handle in handles] == [0, 5]
@@ -155,7 +155,7 @@ def test_a_new_directory_gets_the_time_of_the_nas(lab, link, ahead, cache):
     clock = Clock(link, ahead)
     nfs = lab.proxy(export("/data", link, cache=cache)).mount()
     make_directory("first")
-    with cost(link) as calls:
+    with nas_calls(link) as calls:
         make_directory("second")
     assert "SETATTR" not in calls
     for step in HOUR, -2 * HOUR:

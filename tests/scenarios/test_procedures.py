@@ -5,21 +5,21 @@ import os
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
+from harness.blocks import MIB
 from harness.conf import export
 from harness.protocol import Status
 
-MIB = 1 << 20
 
-# Ours by design, or moving with whatever else uses the disk.
+# The daemon replaces these fields, or they change with other activity on the disk.
 INCOMPARABLE = {"handle", "fsid", "verifier", "atime", "fbytes", "abytes", "ffiles", "afiles"}
 # These differ between two trees that were made alike.
 PER_TREE = {"fileid", "mtime", "ctime", "used"}
 
 
 def without(names, result):
-    """The result, with those fields reduced to whether they are there."""
+    """Returns a copy of the result in which the fields in `names` show only their presence."""
     result = copy.deepcopy(result)
     for fields in result.walk():
         for name in names & vars(fields).keys():
@@ -27,7 +27,7 @@ def without(names, result):
     return result
 
 
-def plant(nas, top):
+def make_tree(nas, top):
     nas.put(f"{top}/file", b"hello, world")
     nas.put(f"{top}/full/inner")
     nas.path(f"{top}/empty").mkdir()
@@ -102,7 +102,7 @@ def contents(top):
 
 @pytest.mark.parametrize("procedure, status, args", QUERIES)
 def test_query(lab, nas, nfs, procedure, status, args):
-    plant(nas, "/data/tree")
+    make_tree(nas, "/data/tree")
     theirs = call_in(lab.direct(), "tree", procedure, args)
     ours = call_in(nfs, "tree", procedure, args)
     assert ours.status == Status[status]
@@ -114,8 +114,8 @@ def test_query(lab, nas, nfs, procedure, status, args):
 
 @pytest.mark.parametrize("procedure, status, args", CHANGES)
 def test_change(lab, nas, nfs, procedure, status, args):
-    plant(nas, "/data/theirs")
-    plant(nas, "/data/ours")
+    make_tree(nas, "/data/theirs")
+    make_tree(nas, "/data/ours")
     theirs = call_in(lab.direct(), "theirs", procedure, args)
     ours = call_in(nfs, "ours", procedure, args)
     assert ours.status == Status[status]
@@ -138,7 +138,7 @@ def test_fsinfo_caps_sizes_at_1_mib_and_keeps_the_rest(lab, nfs):
 
 
 def test_arguments_reach_the_nas_unchanged(link, nfs):
-    disguise.fail(link, p.MKNOD, Status.PERM)
+    nas_quirks.fail(link, p.MKNOD, Status.PERM)
     attrs = {
         "mode": 0o4711,
         "uid": 2**32 - 2,
@@ -201,7 +201,7 @@ def test_a_read_of_4_gib_gets_a_short_answer(nas, nfs, rng):
 
 
 def test_read_only_lets_no_change_through(lab, nas, link):
-    plant(nas, "/data/tree")
+    make_tree(nas, "/data/tree")
     before = contents(nas.path("/data"))
     nfs = lab.proxy(export("/data", link, read_only="yes")).mount()
     for procedure, status, args in (change.values for change in CHANGES):

@@ -1,25 +1,22 @@
 """A changed conf file takes effect in place, whole or not at all, and no call fails for it."""
 
 import concurrent.futures
-import contextlib
 import json
 import os
 import random
-import shutil
 import signal
 import socket
-import subprocess
-import threading
 
 import pytest
 
-from harness import client, programs, rpc
+from harness import client, rpc
 from harness import protocol as p
+from harness.background import repeating
 from harness.blocks import KIB, MIB, Dataset, cache, stats, wait_loaded, wait_written
 from harness.conf import export, rule, section
 from harness.prometheus import ADDRESS, get
 from harness.protocol import Status
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 SETS = "localhost:/data/sets"
 
@@ -37,26 +34,6 @@ def servers_of(proxy):
 
 def exports_of(proxy):
     return [entry["name"] for entry in proxy.status()["exports"]]
-
-
-@contextlib.contextmanager
-def repeating(*jobs):
-    """Each job runs over and over during the block, and once more after it."""
-    over = threading.Event()
-
-    def repeat(job):
-        while not over.is_set():
-            job()
-        job()
-
-    with concurrent.futures.ThreadPoolExecutor(len(jobs)) as pool:
-        running = [pool.submit(repeat, job) for job in jobs]
-        try:
-            yield
-        finally:
-            over.set()
-        for job in running:
-            job.result()
 
 
 @pytest.mark.threaded
@@ -128,7 +105,7 @@ def test_the_old_server_serves_until_a_new_one_is_up(lab, link, proxy, nfs):
     proxy.wait_for(new, "down")
     link.refuse()
     proxy.wait_for(link, "down")
-    outlast(0.5)
+    sleep_past(0.5)
     link.listen()
     nfs.create("file")
     new.listen()
@@ -142,18 +119,18 @@ def test_a_link_that_is_connecting_to_mountd(lab, link, proxy):
     ports = dict(port=p.NFS_PORT, mount_port=p.MOUNT_PORT)
     for _ in range(2):
         reload(proxy, export("/data", link), export("/more", new, link_timeout="1m", **ports))
-        outlast(0.2)
-    new.mend()
+        sleep_past(0.2)
+    new.uncut()
     proxy.wait_for(new, "up")
 
 
 def test_a_server_of_another_nas_gets_no_calls(lab, link, proxy, nfs):
-    stranger = lab.link(lab.other_nas)
-    reload(proxy, export("/data", link, stranger, routing="round-robin"))
-    proxy.wait_for(stranger, "rejected")
+    wrong_nas = lab.link(lab.other_nas)
+    reload(proxy, export("/data", link, wrong_nas, routing="round-robin"))
+    proxy.wait_for(wrong_nas, "rejected")
     for number in range(4):
         nfs.create(f"file{number}")
-    assert stranger.count(p.CREATE) == 0
+    assert wrong_nas.count(p.CREATE) == 0
 
 
 def test_an_export_comes_goes_and_comes_back(lab, nas, link, proxy, nfs):
@@ -164,20 +141,20 @@ def test_an_export_comes_goes_and_comes_back(lab, nas, link, proxy, nfs):
 
     reload(proxy, *both)
     proxy.wait_all_up()
-    guest = proxy.mount("/other")
-    theirs = guest.find("theirs")
-    assert guest.read(theirs) == b"theirs"
+    other_mount = proxy.mount("/other")
+    theirs = other_mount.find("theirs")
+    assert other_mount.read(theirs) == b"theirs"
 
     reload(proxy, export("/data", link))
     assert exports_of(proxy) == ["/data"]
-    assert guest.call(p.GETATTR, handle=theirs).status == Status.STALE
+    assert other_mount.call(p.GETATTR, handle=theirs).status == Status.STALE
     with pytest.raises(client.NfsError):
         proxy.mount("/other")
 
     reload(proxy, *both)
-    assert guest.read(theirs) == b"theirs"
+    assert other_mount.read(theirs) == b"theirs"
     proxy.restart()
-    assert proxy.resume(guest).read(theirs) == b"theirs"
+    assert proxy.resume(other_mount).read(theirs) == b"theirs"
     assert proxy.resume(nfs).attrs(ours).size == 0
 
 
@@ -192,7 +169,7 @@ def test_a_warm_up_outlasts_its_export(lab, nas, meter, link):
         link.refuse()
         held.lift()
         reload(proxy, more)
-        outlast(2.5)
+        sleep_past(2.5)
         link.listen()
         assert warming.result().returncode in (0, 1)
 
@@ -325,9 +302,7 @@ def test_what_needs_a_restart_is_named_and_the_rest_applied(lab, link, proxy):
 
 @pytest.mark.parametrize("command", [["reload"], ["drain", "::1"], ["resume", "::1"]])
 def test_only_root_changes_the_daemon(proxy, command):
-    become = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    ours = [shutil.copy(programs.path_of("nfsplus"), proxy.home), "-c", proxy.conf_file, *command]
-    done = subprocess.run([*become, *ours], capture_output=True, text=True)
+    done = proxy.run_as_nobody("nfsplus", *command)
     assert done.returncode == 1 and "only root" in done.stderr
 
 

@@ -9,9 +9,10 @@ from harness import protocol as p
 from harness.blocks import MIB, Dataset, cache, disk_stats, wait_loaded
 from harness.caching import FOREVER
 from harness.conf import export, rule
-from harness.resources import UNPRIVILEGED, cpu_seconds, descriptor_limit, lowest_free_descriptor
+from harness.process import cpu_seconds
+from harness.resources import UNPRIVILEGED, descriptor_limit, lowest_free_descriptor
 from harness.resources import no_more_threads
-from harness.wait import outlast, wait_until
+from harness.wait import sleep_past, wait_until
 
 SETS = "localhost:/data/sets"
 ONLY_DISK = rule("/data/sets", tier="disk", ttl="forever", dir_ttl="forever")
@@ -30,7 +31,7 @@ def disk(lab):
     return lab.disk()
 
 
-def start(lab, link, disk, wrapper=(), threads=1):
+def start_proxy(lab, link, disk, wrapper=(), threads=1):
     daemon = lab.daemon(export("/data", link), ONLY_DISK, cache(disk), threads=threads)
     daemon.start([*NO_LEAK_CHECK, *wrapper])
     daemon.wait_all_up()
@@ -48,7 +49,7 @@ def none_free(daemon):
 
 
 def test_a_disk_read_that_gets_no_thread_is_a_miss(lab, link, disk, dataset, meter):
-    daemon = start(lab, link, disk, UNPRIVILEGED)
+    daemon = start_proxy(lab, link, disk, UNPRIVILEGED)
     succeed(daemon, "warm", SETS)
     nfs = daemon.mount()
     with no_more_threads(daemon):
@@ -58,7 +59,7 @@ def test_a_disk_read_that_gets_no_thread_is_a_miss(lab, link, disk, dataset, met
 
 
 def test_commands_and_a_stop_need_no_new_thread(lab, link, disk, dataset):
-    daemon = start(lab, link, disk, UNPRIVILEGED)
+    daemon = start_proxy(lab, link, disk, UNPRIVILEGED)
     with no_more_threads(daemon):
         daemon.configure(export("/data", link) + export("/more", link) + ONLY_DISK + cache(disk))
         for command in (["reload"], ["warm", SETS], ["refresh", SETS], ["drop", SETS]):
@@ -68,17 +69,17 @@ def test_commands_and_a_stop_need_no_new_thread(lab, link, disk, dataset):
 
 
 def test_a_disk_read_that_gets_no_descriptor_is_a_miss(lab, nas, link, disk, dataset, meter):
-    daemon = start(lab, link, disk)
+    daemon = start_proxy(lab, link, disk)
     succeed(daemon, "warm", SETS)
     unseen = Dataset(nas, "sets/b", 16)
     nfs = daemon.mount()
     with descriptor_limit(daemon, 0):
         assert dataset.hit_rate(nfs, meter) < 1
         unseen.read(nfs)
-        before = cpu_seconds(daemon)
+        before = cpu_seconds(daemon.pid)
         daemon.connect()
-        outlast(0.5)
-        assert cpu_seconds(daemon) - before < 0.2
+        sleep_past(0.5)
+        assert cpu_seconds(daemon.pid) - before < 0.2
     assert dataset.hit_rate(nfs, meter) == 1
     assert (disk_stats(daemon, disk)["state"], disk_stats(daemon, disk)["errors"]) == ("up", 0)
 
@@ -91,14 +92,14 @@ def test_a_worker_without_a_connection_waits_and_holds_no_other_up(lab, link):
     second.call(p.NULL)
     with descriptor_limit(daemon, 0):
         waiting = second.start(p.GETATTR, handle=second.root)
-        outlast(0.3)
+        sleep_past(0.3)
         first.create("made")
         assert not waiting.done
     assert waiting.result().status == p.Status.OK
 
 
 def test_status_answers_and_commands_say_what_is_lacking(lab, link, disk, dataset, meter):
-    daemon = start(lab, link, disk)
+    daemon = start_proxy(lab, link, disk)
     nfs = daemon.mount()
     nfs.attrs(nfs.root)
     with none_free(daemon):
@@ -125,7 +126,7 @@ def test_a_reload_that_adds_exports_is_whole_or_refused(lab, link):
 
 
 def test_a_stop_without_descriptors_is_clean_and_commits(lab, nas, link, disk, dataset):
-    daemon = start(lab, link, disk)
+    daemon = start_proxy(lab, link, disk)
     nfs = daemon.mount()
     dataset.read(nfs)
     file = nfs.create("unsynced")
@@ -141,14 +142,14 @@ def test_a_stop_without_descriptors_is_clean_and_commits(lab, nas, link, disk, d
 
 @pytest.mark.threaded
 def test_readers_and_writers_outlast_a_limit_that_comes_and_goes(lab, nas, disk, rng):
-    links = lab.bundle()
+    links = lab.link_group()
     dataset = Dataset(nas, "sets/a", 16)
     daemon = lab.proxy(export("/data", links), FOREVER, cache(disk, block_memory="1M"), threads=2)
-    over = threading.Event()
+    done = threading.Event()
 
     def work(nfs, name):
         file, content = nfs.create(name), name.encode() * (MIB // 8)
-        while not over.is_set():
+        while not done.is_set():
             dataset.read(nfs)
             nfs.write(file, 0, content)
             nfs.commit(file)
@@ -159,11 +160,11 @@ def test_readers_and_writers_outlast_a_limit_that_comes_and_goes(lab, nas, disk,
         try:
             for _ in range(12):
                 with descriptor_limit(daemon, rng.randrange(lowest_free_descriptor(daemon) + 2)):
-                    outlast(0.05)
+                    sleep_past(0.05)
                     rng.choice(links.links).reset()
-                    outlast(0.05)
+                    sleep_past(0.05)
         finally:
-            over.set()
+            done.set()
         for job in jobs:
             job.result()
     daemon.wait_all_up()

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness import rpc
 from harness.client import succeeded
@@ -30,7 +30,7 @@ def create(mode, **how):
     return p.CREATE, lambda nfs: new(nfs, how={"mode": mode, **how})
 
 
-# A procedure, and what makes its arguments.
+# A procedure, and a function that returns its arguments.
 MUTATIONS = {
     "mkdir": (p.MKDIR, lambda nfs: new(nfs, attrs={"mode": 0o755})),
     "guarded": create(p.GUARDED, attrs={"mode": 0o644}),
@@ -40,7 +40,7 @@ MUTATIONS = {
     "mknod": (p.MKNOD, lambda nfs: new(nfs, what={"type": p.FIFO, "attrs": {"mode": 0o644}})),
     "link": (p.LINK, lambda nfs: new(nfs, handle=nfs.find("file"))),
     "remove": (p.REMOVE, lambda nfs: dict(dir=nfs.root, name="file")),
-    "rmdir": (p.RMDIR, lambda nfs: dict(dir=nfs.root, name="folder")),
+    "rmdir": (p.RMDIR, lambda nfs: dict(dir=nfs.root, name="directory")),
     "rename": (
         p.RENAME,
         lambda nfs: dict(dir=nfs.root, name="file", to_dir=nfs.root, to_name="new"),
@@ -50,12 +50,12 @@ MUTATIONS = {
     "write": (p.WRITE, lambda nfs: dict(handle=nfs.find("file"), count=3, data=b"new")),
 }
 NAMES_AFTER = {
-    "remove": {"folder"},
+    "remove": {"directory"},
     "rmdir": {"file"},
-    "rename": {"folder", "new"},
-    **dict.fromkeys(["chmod", "guarded_chmod", "write"], {"file", "folder"}),
+    "rename": {"directory", "new"},
+    **dict.fromkeys(["chmod", "guarded_chmod", "write"], {"file", "directory"}),
 }
-CLAIMS = ["mkdir", "guarded", "exclusive", "symlink", "mknod", "link"]
+CREATIONS = ["mkdir", "guarded", "exclusive", "symlink", "mknod", "link"]
 
 each_loss = pytest.mark.parametrize("lost", ["calls", "replies"])
 
@@ -63,13 +63,8 @@ each_loss = pytest.mark.parametrize("lost", ["calls", "replies"])
 @pytest.fixture
 def data(nas):
     nas.put("/data/file", b"old")
-    nas.path("/data/folder").mkdir()
+    nas.path("/data/directory").mkdir()
     return nas.path("/data")
-
-
-@pytest.fixture
-def links(lab):
-    return lab.bundle()
 
 
 @pytest.fixture
@@ -81,13 +76,13 @@ def start_and_lose(links, nfs, mutation, lost):
     """Returns the call, and the link on which it or its reply was lost."""
     procedure, arguments = MUTATIONS[mutation]
     loss = getattr(links, lost).drop(procedure, times=1)
-    return nfs.start(procedure, **arguments(nfs)), links.carrier(loss)
+    return nfs.start(procedure, **arguments(nfs)), links.link_that_carried(loss)
 
 
 def assert_done(nfs, data, mutation, pending):
     result = succeeded(pending)
     names = {entry.name for entry in data.iterdir()}
-    assert names == NAMES_AFTER.get(mutation, {"file", "folder", "new"})
+    assert names == NAMES_AFTER.get(mutation, {"file", "directory", "new"})
     if hasattr(result, "handle"):
         assert result.handle == nfs.find("new")
     if pending.call.procedure == p.SETATTR:
@@ -114,7 +109,7 @@ def test_a_link_dies_under_a_mutation(proxy, links, nfs, data, mutation, lost):
 
 
 @each_loss
-@pytest.mark.parametrize("mutation", [*CLAIMS, "remove", "rmdir", "rename", "guarded_chmod"])
+@pytest.mark.parametrize("mutation", [*CREATIONS, "remove", "rmdir", "rename", "guarded_chmod"])
 def test_the_daemon_is_killed_under_a_mutation(proxy, links, nfs, data, mutation, lost):
     pending, _ = start_and_lose(links, nfs, mutation, lost)
     proxy.kill()
@@ -137,15 +132,15 @@ def test_the_daemon_is_killed_before_its_answer_arrives(proxy, links, nfs, data,
     assert links.count(procedure) == 1
 
 
-@pytest.mark.parametrize("mutation", CLAIMS)
+@pytest.mark.parametrize("mutation", CREATIONS)
 def test_another_host_takes_the_name_first(lab, links, nfs, mutation):
     pending, link = start_and_lose(links, nfs, mutation, "calls")
-    rival = lab.proxy(export("/data", lab.link())).mount()  # whose objects have marks too
+    other_host = lab.proxy(export("/data", lab.link())).mount()  # it tags its new objects too
     procedure, arguments = MUTATIONS["mkdir" if mutation == "mkdir" else "guarded"]
-    theirs = rival.ok(procedure, **arguments(rival)).handle
+    theirs = other_host.ok(procedure, **arguments(other_host)).handle
     link.refuse()
     assert pending.outcome() == "EXIST"
-    assert rival.find("new") == theirs
+    assert other_host.find("new") == theirs
 
 
 def test_another_host_makes_a_symbolic_link_to_elsewhere_first(links, nfs, data):
@@ -198,7 +193,7 @@ def test_another_host_trips_the_guard_of_a_setattr(links, nfs, data):
     assert (data / "file").stat().st_mode & 0o777 == 0o640
 
 
-def test_without_evidence_the_retry_speaks_and_the_log_says_so(proxy, links, nfs, data):
+def test_without_evidence_the_retrys_result_is_returned_and_logged(proxy, links, nfs, data):
     pending, link = start_and_lose(links, nfs, "guarded", "replies")
     (data / "new").touch()
     link.refuse()
@@ -211,7 +206,7 @@ def test_a_file_that_is_made_read_only_is_opened_though_the_reply_is_lost(links,
     loss = links.replies.drop(p.CREATE, times=1)
     how = {"mode": p.UNCHECKED, "attrs": {"mode": 0o444, "size": 0}}
     pending = nfs.acting_as(rpc.user(1001, 1001)).start(p.CREATE, **new(nfs, how=how))
-    links.carrier(loss).reset()
+    links.link_that_carried(loss).reset()
     assert succeeded(pending).handle == nfs.find("new")
 
 
@@ -219,13 +214,13 @@ def test_the_retry_is_lost_too(links, nfs, data):
     pending, link = start_and_lose(links, nfs, "mkdir", "replies")
     loss = links.replies.drop(p.MKDIR, times=1)
     link.reset()
-    links.carrier(loss).reset()
+    links.link_that_carried(loss).reset()
     assert_done(nfs, data, "mkdir", pending)
 
 
 def test_jukebox_is_waited_out_under_new_xids(lab, link, data):
     nfs = lab.proxy(export("/data", link)).mount()
-    disguise.fail(link, p.MKDIR, p.Status.JUKEBOX, times=4)
+    nas_quirks.fail(link, p.MKDIR, p.Status.JUKEBOX, times=4)
     assert_done(nfs, data, "mkdir", nfs.start(p.MKDIR, **new(nfs)))
     assert len({call.xid for call in link.seen(p.MKDIR)}) == 5
     first, *_, last = link.times(p.MKDIR)
@@ -236,7 +231,7 @@ def test_lasting_jukebox_reaches_the_client_and_holds_up_no_other_export(lab, li
     other = lab.link(lab.other_nas)
     proxy = lab.proxy(export("/data", link), export("/other", other, path="/data"), threads=1)
     nfs = proxy.mount()
-    busy = disguise.fail(link, p.MKDIR, p.Status.JUKEBOX)
+    busy = nas_quirks.fail(link, p.MKDIR, p.Status.JUKEBOX)
     pending = nfs.start(p.MKDIR, **new(nfs))
     busy.wait()
     proxy.mount("/other").create("file")
@@ -273,13 +268,13 @@ def test_a_resent_rename_is_not_refused_behind_stuck_writes(lab, nas, link):
 @pytest.mark.parametrize("failures, status", [(2, p.Status.OK), (None, p.Status.IO)])
 def test_a_remove_is_not_sent_again_while_lookups_fail(lab, nas, failures, status):
     nas.put("/data/file", b"ours")
-    links = lab.bundle()
+    links = lab.link_group()
     nfs = lab.proxy(export("/data", links, write_fence="100ms")).mount()
     lost = links.replies.drop(p.REMOVE, times=1)
     remove = nfs.start(p.REMOVE, dir=nfs.root, name="file")
-    carrier = links.carrier(lost)
+    carrier = links.link_that_carried(lost)
     nas.put("/data/file", b"theirs")
-    disguise.fail(links, p.LOOKUP, p.Status.IO, times=failures)
+    nas_quirks.fail(links, p.LOOKUP, p.Status.IO, times=failures)
     carrier.refuse()
 
     assert remove.result().status == status

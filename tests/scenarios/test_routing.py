@@ -7,7 +7,7 @@ import pytest
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
-from harness.disguise import age_files
+from harness.nas_quirks import age_files
 from harness.wait import wait_until
 
 BLOCK = 1 << 17
@@ -16,7 +16,7 @@ ROUTINGS = ["adaptive", "round-robin"]
 
 @pytest.fixture
 def content(nas, rng):
-    """That of /data/file."""
+    """Creates /data/file, and returns its content."""
     return nas.put("/data/file", rng.randbytes(BLOCK)).read_bytes()
 
 

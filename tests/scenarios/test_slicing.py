@@ -4,12 +4,11 @@ import os
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
-from harness import rpc
 from harness.client import succeeded
 from harness.conf import export
-from harness.relay import Bundle
+from harness.relay import RelayGroup
 from harness.wait import wait_until
 
 SIZE = 1 << 20
@@ -21,10 +20,10 @@ each_place = pytest.mark.parametrize("offset", PLACES.values(), ids=PLACES)
 
 @pytest.fixture
 def links(lab):
-    return lab.bundle(4)
+    return lab.link_group(4)
 
 
-def start(lab, *servers, **settings):
+def start_proxy(lab, *servers, **settings):
     """A link's speed is first measured by its first slice, so until then all count as equal."""
     settings = dict(cache="no", link_timeout="30s", write_fence="100ms") | settings
     return lab.proxy(export("/data", *servers, **settings), threads=2)
@@ -32,7 +31,7 @@ def start(lab, *servers, **settings):
 
 @pytest.fixture
 def proxy(lab, links):
-    return start(lab, links)
+    return start_proxy(lab, links)
 
 
 @pytest.fixture
@@ -57,7 +56,7 @@ def at(procedure, offset):
 
 
 def ranges(links, procedure):
-    """A hedge repeats one."""
+    """Returns the distinct (offset, count) ranges, since a hedge repeats a range."""
     return sorted({(call.args.offset, call.args.count) for call in links.seen(procedure)})
 
 
@@ -128,12 +127,12 @@ def test_slices_of_an_unaligned_call_meet_where_pages_do(nas, links, nfs, data, 
     for procedure in (p.WRITE, p.READ):
         slices = ranges(links, procedure)
         assert len(slices) > 1 and sum(count for _, count in slices) == size
-        assert all(start % 4096 == 0 for start, _ in slices[1:])
+        assert all(start_proxy % 4096 == 0 for start_proxy, _ in slices[1:])
 
 
 @pytest.mark.parametrize("slicing, size", [("no", SIZE), ("yes", (1 << 17) - 1)])
 def test_calls_that_stay_whole(lab, links, data, slicing, size):
-    nfs = start(lab, links, slicing=slicing).mount()
+    nfs = start_proxy(lab, links, slicing=slicing).mount()
     nfs.write(allocate(nfs, size), 0, data[:size])
     assert read(nfs, 0, size).data == data[:size]
     assert ranges(links, p.WRITE) == ranges(links, p.READ) == [(0, size)]
@@ -153,7 +152,7 @@ def test_nothing_is_sliced_while_the_links_are_busy(links, nfs, data):
 
 def test_under_affinity_slices_stay_on_the_owner(lab, data):
     a, b, c, d = lab.links(4)
-    nfs = start(lab, f"{a}+{b}", f"{c}+{d}", routing="affinity").mount()
+    nfs = start_proxy(lab, f"{a}+{b}", f"{c}+{d}", routing="affinity").mount()
     nfs.write(allocate(nfs), 0, data)
     assert [link.count(p.WRITE) for link in (a, b, c, d)] in ([1, 1, 0, 0], [0, 0, 1, 1])
 
@@ -180,11 +179,7 @@ def test_a_slice_that_writes_nothing_ends_the_count(links, nfs, data, offset):
 
 
 def fail_at(links, procedure, offset, status, times=None):
-    def answer(message, onward):
-        body = procedure.result.pack({"status": status})
-        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
-
-    return links.calls.add(answer, at(procedure, offset), times)
+    return nas_quirks.fail(links, at(procedure, offset), status, times)
 
 
 @each_place
@@ -199,11 +194,11 @@ def test_a_write_counts_up_to_the_slice_that_failed(nas, links, nfs, data, offse
 
 @each_place
 def test_the_caches_know_that_a_failed_write_changed_the_file(lab, links, stored, data, offset):
-    disguise.age_files(links)
-    nfs = start(lab, links, cache="yes", ttl="1d").mount()
+    nas_quirks.age_files(links)
+    nfs = start_proxy(lab, links, cache="yes", ttl="1d").mount()
     file = nfs.find("file")
     assert nfs.read(file, 1 << 16) == data
-    # Unlike the reads above, these writes are the first in their lane, and so are cut in four.
+    # Unlike the reads above, these writes are the first of their I/O class, and so are cut in four.
     failure = fail_at(links, p.WRITE, offset, p.Status.IO)
     nfs.start_write(file, 0, bytes(SIZE)).result()
     assert failure.met and stored.read_bytes() != data
@@ -218,7 +213,7 @@ def test_a_read_whose_slice_fails_is_sent_whole(links, nfs, stored, data, offset
 
 
 def test_a_read_that_fails_throughout_gives_the_error(links, nfs, stored):
-    disguise.fail(links, p.READ, p.Status.ACCES)
+    nas_quirks.fail(links, p.READ, p.Status.ACCES)
     assert read(nfs).status == p.Status.ACCES
 
 
@@ -241,7 +236,7 @@ def test_a_link_fails_under_a_slice(links, nfs, stored, data, procedure):
         call = nfs.start(p.READ, handle=file, count=SIZE)
     else:
         call = nfs.start_write(file, 0, data[::-1])
-    links.carrier(loss).refuse()
+    links.link_that_carried(loss).refuse()
     result = succeeded(call)
     assert result.count == SIZE
     assert stored.read_bytes() == (result.data if procedure == p.READ else data[::-1])
@@ -302,8 +297,8 @@ def test_a_write_is_as_stable_as_its_least_stable_slice(links, nfs, data, offset
 
 
 def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
-    links = Bundle([lab.link(), lab.link(lab.second_node)])
-    nfs = start(lab, links).mount()
+    links = RelayGroup([lab.link(), lab.link(lab.second_node)])
+    nfs = start_proxy(lab, links).mount()
     file = allocate(nfs)
     assert nfs.write(file, 0, data).verifier == nfs.commit(file)
     assert [(link.count(p.WRITE), link.count(p.COMMIT)) for link in links.links] == [(1, 1)] * 2
@@ -313,15 +308,15 @@ def test_a_commit_reaches_every_node_that_took_a_slice(lab, nas, data):
 @pytest.mark.parametrize("held", [0, SIZE // 2])
 def test_a_node_restarts_between_slices(lab, data, held):
     """The later slice reveals the loss of the earlier, which alone is written again."""
-    links = lab.bundle(2)
-    proxy = start(lab, "+".join(map(str, links.links)))
+    links = lab.link_group(2)
+    proxy = start_proxy(lab, "+".join(map(str, links.links)))
     nfs = proxy.mount()
     file = allocate(nfs)
     hold = links.replies.hold(at(p.WRITE, held))
     write = nfs.start_write(file, 0, data)
     hold.wait()
     wait_until(lambda: any(link["bytes_written"] for link in proxy.links()), "the first slice")
-    disguise.set_verifier(links, b"rebooted")
+    nas_quirks.set_verifier(links, b"rebooted")
     hold.lift()
     assert succeeded(write).verifier == nfs.commit(file)
     assert [call.args.offset for call in links.seen(p.WRITE) if call.args.stable] == [

@@ -7,11 +7,6 @@ from harness.conf import export
 
 
 @pytest.fixture
-def links(lab):
-    return lab.bundle()
-
-
-@pytest.fixture
 def proxy(lab, links):
     return lab.proxy(export("/data", links, link_timeout="30s", write_fence="100ms"), threads=2)
 
@@ -29,8 +24,8 @@ def test_calls_in_flight_are_answered(proxy, links, nfs):
 
 def test_a_call_in_flight_still_fails_over(proxy, links, nfs):
     loss = links.replies.drop(p.MKDIR, times=1)
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
-    link = links.carrier(loss)
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
+    link = links.link_that_carried(loss)
     with proxy.stopping():
         link.refuse()
     assert mkdir.outcome() == "OK"
@@ -38,7 +33,7 @@ def test_a_call_in_flight_still_fails_over(proxy, links, nfs):
 
 def test_a_call_that_the_nas_does_not_answer_is_left_to_the_next_run(proxy, links, nfs):
     loss = links.replies.drop(p.MKDIR, times=1)
-    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="folder")
+    mkdir = nfs.start(p.MKDIR, dir=nfs.root, name="directory")
     loss.wait()
     proxy.stop()
     assert mkdir.outcome() == "closed"

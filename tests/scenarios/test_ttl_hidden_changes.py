@@ -1,15 +1,15 @@
-"""Under a ttl, what changes without showing in the times of the object that is asked about."""
+"""Changes under a ttl that do not show in the times of the object that the client asks about."""
 
 import pytest
 
 from harness import protocol as p
 from harness import rpc
-from harness.caching import FOREVER, cost, for_free, populate, settle
+from harness.caching import FOREVER, nas_calls, no_nas_calls, populate, wait_until_cacheable
 from harness.client import NfsError
 from harness.conf import export, rule
-from harness.disguise import Clock, age_files, stop_clock
+from harness.nas_quirks import Clock, age_files, stop_clock
 from harness.ganesha import Ganesha
-from harness.wait import outlast
+from harness.wait import sleep_past
 
 ADA = rpc.user(4001, 4001)
 SHORT_DIR_TTL = rule("/data/sets", ttl="1d", dir_ttl="500ms")
@@ -21,10 +21,10 @@ def test_a_replaced_files_handle_is_stale_past_dir_ttl(lab, nas, link, meter, re
     proxy = lab.proxy(export("/data", link), SHORT_DIR_TTL)
     nfs = proxy.mount().inside("sets")
     file = nfs.find("file")
-    with for_free(link):
+    with no_nas_calls(link):
         nfs.attrs(file)
     nas.put("/data/sets/part", b"new").rename(path)
-    outlast(0.5)
+    sleep_past(0.5)
     if restart:
         nfs.attrs(nfs.root)
         proxy.restart()
@@ -42,12 +42,12 @@ def test_a_second_replacement_within_one_tick_is_seen(lab, nas, link):
     nfs.ok(p.FSINFO, handle=nfs.root)
     nfs.names(nfs.find("later"))
     directory, file = nfs.find("sets"), nfs.find("sets/file")
-    outlast(0.5)
-    clock.await_new_tick()
+    sleep_past(0.5)
+    clock.wait_for_new_tick()
     nas.put("/data/sets/other")
     nfs.attrs(directory), nfs.attrs(file)
     nas.put("/data/sets/part", b"new").rename(path)
-    outlast(0.6)
+    sleep_past(0.6)
     assert nfs.call(p.GETATTR, handle=file).status == p.Status.STALE
 
 
@@ -57,8 +57,8 @@ def test_one_check_of_a_directory_renews_all_its_files(lab, nas, link, meter):
     files = [
         entry.handle for name, entry in nfs.entries(nfs.find("sets")).items() if name.isdigit()
     ]
-    outlast(2)
-    with cost(link) as calls:
+    sleep_past(2)
+    with nas_calls(link) as calls:
         for pending in [nfs.start(p.GETATTR, handle=file) for file in files]:
             assert pending.outcome() == "OK"
     assert calls == ["GETATTR"]
@@ -96,7 +96,7 @@ def test_names_that_change_behind_the_same_times_show(lab, nas, link, remedy):
     stop_clock(link)
     proxy = lab.proxy(export("/data", link, ttl="1d" if remedy == "refresh" else "2s"))
     nfs = proxy.mount().inside("sets")
-    settle(nfs, nfs.root)
+    wait_until_cacheable(nfs, nfs.root)
     nfs.attrs(nfs.root)
     assert (nfs.names(nfs.root), nfs.lookup(nfs.root, "new").status) == (["old"], p.Status.NOENT)
     nas.path("/data/sets/old").rename(nas.path("/data/sets/new"))
@@ -104,7 +104,7 @@ def test_names_that_change_behind_the_same_times_show(lab, nas, link, remedy):
     if remedy == "refresh":
         assert proxy.run("nfsplus", "refresh", "localhost:/data/sets").returncode == 0
     else:
-        outlast(2)
+        sleep_past(2)
     if "restart" in remedy:
         nfs.attrs(nfs.root)
         proxy.restart()
@@ -114,7 +114,7 @@ def test_names_that_change_behind_the_same_times_show(lab, nas, link, remedy):
 
 @pytest.fixture(scope="module")
 def verifying_nas(servers, tmp_path_factory):
-    """It refuses a cookie once its directory has changed."""
+    """A NAS that refuses a cookie once its directory has changed."""
     home = tmp_path_factory.mktemp("verifying")
     node = Ganesha(home, home, export_options="UseCookieVerifier = true;")
     node.start()
@@ -130,7 +130,7 @@ def partly_listed(lab, verifying_nas, request):
     nfs = lab.proxy(export("/data", link, ttl="forever", dir_ttl="forever")).mount()
     nfs = nfs.inside(request.node.name)
     next(nfs.pages(p.READDIRPLUS, nfs.root, 32768))
-    with for_free(link):
+    with no_nas_calls(link):
         next(nfs.pages(p.READDIRPLUS, nfs.root, 32768))
     return nfs, names
 

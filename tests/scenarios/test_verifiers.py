@@ -2,23 +2,13 @@
 
 import pytest
 
-from harness import disguise
+from harness import nas_quirks
 from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
 from harness.wait import wait_until
 
 BLOCK = 1 << 16
-
-
-@pytest.fixture
-def a(lab):
-    return lab.link(lab.second_node)
-
-
-@pytest.fixture
-def b(lab):
-    return lab.link()
 
 
 @pytest.fixture
@@ -38,7 +28,7 @@ def write_unstable(nfs, file, blocks):
 
 
 def lose_uncommitted(nas, link):
-    """Does to the file what a power cut of the link's node would."""
+    """Zeroes the data written over `link`, as a power cut of its node would."""
     assert link.count(p.WRITE) > 0
     with nas.path("/data/file").open("r+b") as file:
         for call in link.seen(p.WRITE):
@@ -82,13 +72,13 @@ def test_a_commit_waits_for_the_slower_node(a, b, nfs, blocks):
 def test_a_commit_that_fails_on_one_node_fails_and_loses_nothing(nas, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.fail(a, p.COMMIT, p.Status.NOSPC, times=1)
+    nas_quirks.fail(a, p.COMMIT, p.Status.NOSPC, times=1)
     lose_uncommitted(nas, a)
     assert nfs.call(p.COMMIT, handle=file).status == p.Status.NOSPC
     assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
 
-def test_a_commit_of_a_range_leaves_the_rest_owed(a, b, nfs, blocks):
+def test_a_commit_of_a_range_leaves_the_rest_uncommitted(a, b, nfs, blocks):
     file = nfs.create("file")
     write_unstable(nfs, file, blocks)
     nfs.ok(p.COMMIT, handle=file, offset=0, count=BLOCK)
@@ -97,7 +87,7 @@ def test_a_commit_of_a_range_leaves_the_rest_owed(a, b, nfs, blocks):
         assert (0, 0) in [(call.args.offset, call.args.count) for call in link.seen(p.COMMIT)]
 
 
-def test_a_write_during_a_commit_is_owed_to_the_next(a, b, nfs, blocks):
+def test_a_write_during_a_commit_is_covered_by_the_next(a, b, nfs, blocks):
     file = nfs.create("file")
     write_unstable(nfs, file, blocks)
     holds = [link.replies.hold(p.COMMIT) for link in (a, b)]
@@ -140,7 +130,7 @@ def test_a_node_restarts_before_the_commit(nas, proxy, a, nfs, blocks):
 def test_only_the_commit_reveals_the_restart(nas, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     lose_uncommitted(nas, a)
     assert_written_again_by_the_daemon(nas, nfs, file, blocks, verifier)
 
@@ -148,7 +138,7 @@ def test_only_the_commit_reveals_the_restart(nas, a, nfs, blocks):
 def test_later_writes_do_not_hide_the_restart(nas, a, nfs, blocks):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     lose_uncommitted(nas, a)
     for _ in range(4):
         nfs.write(file, 0, blocks[0])
@@ -169,7 +159,7 @@ def test_a_stop_commits_everything_and_keeps_the_verifier(nas, proxy, a, b, nfs,
     verifier = write_unstable(nfs, file, blocks)
     proxy.stop()
     assert (a.count(p.COMMIT), b.count(p.COMMIT)) == (1, 1)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     proxy.start()
     assert proxy.resume(nfs).commit(file) == verifier
 
@@ -197,7 +187,7 @@ def test_a_kill_and_the_loss_of_a_node_have_the_client_write_again(
     proxy.kill()
     lose_uncommitted(nas, a)
     if fault == "restart":
-        disguise.set_verifier(a, b"rebooted")
+        nas_quirks.set_verifier(a, b"rebooted")
     elif fault == "refuse":
         a.refuse()
     else:
@@ -211,9 +201,9 @@ def test_a_kill_and_the_loss_of_a_node_have_the_client_write_again(
 def test_data_that_cannot_be_written_again_goes_back_to_the_client(nas, a, b, nfs, blocks, status):
     file = nfs.create("file")
     verifier = write_unstable(nfs, file, blocks)
-    disguise.set_verifier(a, b"rebooted")
+    nas_quirks.set_verifier(a, b"rebooted")
     lose_uncommitted(nas, a)
-    failures = [disguise.fail(link, p.WRITE, status) for link in (a, b)]
+    failures = [nas_quirks.fail(link, p.WRITE, status) for link in (a, b)]
     assert nfs.commit(file) != verifier
     for failure in failures:
         failure.lift()
