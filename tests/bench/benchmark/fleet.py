@@ -201,7 +201,7 @@ def costs(dataset: Dataset) -> Driver:
         sample = epoch(host, dataset, number)
         gigabytes = sample["bytes"] / 1e9
         sample["cpu_s_per_gb"] = (cpu_seconds(pid) - before[0]) / gigabytes
-        sample["engine_s_per_gb"] = (redis.cpu_seconds() - before[1]) / gigabytes
+        sample["redis_s_per_gb"] = (redis.cpu_seconds() - before[1]) / gigabytes
         return sample
 
     def drive(run: Run) -> Sample:

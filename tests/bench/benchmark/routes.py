@@ -73,7 +73,7 @@ defaults
     timeout server 1m
 """
 
-# One failed check is enough, and it ends the link's sessions so that the client connects anew.
+# One failed check is enough, and it ends the link's sessions so that the client reconnects.
 _HAPROXY_CHECKS = """\
     timeout connect 200ms
     option redispatch 1

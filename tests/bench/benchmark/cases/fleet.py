@@ -34,7 +34,7 @@ def cost_case(name: str, what: str, dataset: Dataset) -> Case:
             Figure(f"{epoch}, MB/s", f"{epoch}.mb_per_s"),
             Figure("  hits, %", f"{epoch}.hit_percent"),
             Figure("  the daemon's CPU-s per GB", f"{epoch}.cpu_s_per_gb"),
-            Figure("  Redis's", f"{epoch}.engine_s_per_gb"),
+            Figure("  Redis's", f"{epoch}.redis_s_per_gb"),
         )
     ) + (Figure("Redis's memory, x the data", "memory_times"),)
     title = f"{what} go into the cluster's tier, and come from it"

@@ -169,7 +169,7 @@ CASES = (
         outage("--work read --size 1M --depth 16 --verify", wait_for_return=True),
         (
             Figure("longest read, ms", "max_ms", at_most(120), summary=max),
-            Figure("mend to data, s", "return_s", at_most(5), summary=max),
+            Figure("restored to data, s", "return_s", at_most(5), summary=max),
             *OUTAGE_FIGURES,
         ),
         routes=FAILOVER_ROUTES,
