@@ -123,7 +123,7 @@ kill_daemon() {
 }
 
 # mount_direct [SERVER [DIRECTORY]]
-mount_direct() { mount -t nfs -o vers=3,nolock "${1:-198.18.1.2}:/data" "${2:-/mnt/direct}"; }
+mount_direct() { mount.nfs "${1:-198.18.1.2}:/data" "${2:-/mnt/direct}" -o vers=3,nolock; }
 
 # Starts the daemon, mounts through it with no options, and makes a direct mount to compare with.
 mount_both() {

@@ -78,17 +78,23 @@ counts() { cat /mnt/{here,there}."$1" 2>/dev/null | wc -l; }
 
 # all_make_progress: each of the four counters gets the lock a few times more.
 all_make_progress() {
-	local file
+	local file lines
 	local -A goal
 
 	for file in /mnt/{here,there}.{flock,fcntl}; do
-		touch "$file"
-		goal[$file]=$(($(wc -l <"$file") + 5))
+		: >>"$file"
+		mapfile lines <"$file"
+		goal[$file]=$((${#lines[@]} + 5))
 	done
 	for file in "${!goal[@]}"; do eventually has_lines "$file" "${goal[$file]}"; done
 }
 
-has_lines() { (($(wc -l <"$1") >= $2)); }
+# has_lines FILE COUNT: this starts no process, as it is polled on an emulated CPU.
+has_lines() {
+	local lines
+
+	mapfile lines <"$1" && ((${#lines[@]} >= $2))
+}
 
 nlm_port() { rpcinfo -p | awk -v v="$1" '$1 == 100021 && $2 == v && $3 == "tcp" { print $4 }'; }
 
@@ -112,7 +118,7 @@ two_hosts_count() {
 	all_make_progress
 
 	filter_input "-s $1 -j DROP"
-	eventually grep -q "$1 is down" "$log"
+	eventually file_contains "$log" "$1 is down"
 	filter_input
 	all_make_progress
 	kill_daemon
