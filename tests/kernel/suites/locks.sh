@@ -29,7 +29,7 @@ set_up() {
 }
 
 # mount_locked_export SERVERS: under this ttl, only a lock makes the host look at a file again.
-boot() {
+mount_locked_export() {
 	mount_with_locks '[export /data]' "servers = $1" \
 		'[rule locked]' 'path = /data/locked' 'ttl = forever'
 	mkdir -p /mnt/train/locked
