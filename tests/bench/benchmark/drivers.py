@@ -1,15 +1,18 @@
 """What happens during one run of a case over one route, and the numbers that it yields."""
 
+import contextlib
 import json
+import signal
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from harness.errors import Failure
-from harness.process import Command, cpu_seconds, memory_mb, output_of
+from harness.process import STOP_TIMEOUT, Command, cpu_seconds, memory_mb, output_of, stop
+from harness.wait import becomes_true
 
 from .cluster import Cluster
 from .datasets import BenchLab, Dataset
@@ -62,6 +65,28 @@ def loadgen_command(run: Run, arguments: str) -> Command:
 def loadgen(run: Run, arguments: str) -> Sample:
     sample = sample_of(run.lab.netlab("run", *loadgen_command(run, arguments)))
     return sample | {"us_per_operation": 1e6 / sample["operations_per_s"]}
+
+
+@contextlib.contextmanager
+def background_load(
+    run: Run, command: Command, is_running: Callable[[], object]
+) -> Iterator[Sample]:
+    """Runs loadgen during the block, which begins once `is_running` sees its calls.
+
+    The sample that it yields is filled in when the block ends.
+    """
+    log = run.lab.home / "loadgen.log"
+    sample: Sample = {}
+    process = run.lab.spawn(command, log)
+    try:
+        if not becomes_true(is_running, STOP_TIMEOUT, interval=0.03):
+            raise Failure(f"loadgen's calls do not arrive\n{log.read_text()}")
+        yield sample
+    finally:
+        stop(process, signal.SIGUSR1)
+    if process.returncode != 0:
+        raise Failure(f"loadgen exited with {process.returncode}:\n{log.read_text()}")
+    sample |= sample_of(log.read_text())
 
 
 def bytes_moved(sample: Sample) -> float:

@@ -81,8 +81,9 @@ def _redis_cluster(lab: BenchLab, directory: Path, memory: int) -> Iterator[Redi
         yield redis
 
 
-def _conf(directory: Path, shared: bool, block_memory: str) -> Conf:
-    export = {"cache": "yes", "read_only": "yes", "ttl": "forever", "dir_ttl": "forever"}
+def _conf(directory: Path, shared: bool, block_memory: str, read_only: bool) -> Conf:
+    export = {"cache": "yes", "ttl": "forever", "dir_ttl": "forever"}
+    export["read_only"] = "yes" if read_only else "no"
     conf = {"export /data": export, "cache": {"block_memory": block_memory}}
     if shared:
         key = directory / "key"
@@ -96,13 +97,17 @@ def _conf(directory: Path, shared: bool, block_memory: str) -> Conf:
 
 @contextlib.contextmanager
 def fleet(
-    run: Run, count: int, block_memory: str = "1G", redis_memory: int = 2**31
+    run: Run,
+    count: int,
+    block_memory: str = "1G",
+    redis_memory: int = 2**31,
+    read_only: bool = True,
 ) -> Iterator[tuple[RedisCluster, list[Run]]]:
     """Starts Redis and `count` daemons. Yields Redis, and a Run for each daemon."""
     with contextlib.ExitStack() as stack:
         directory = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=run.lab.home)))
         redis = stack.enter_context(_redis_cluster(run.lab, directory, redis_memory))
-        conf = _conf(directory, run.route != NO_TIER, block_memory)
+        conf = _conf(directory, run.route != NO_TIER, block_memory, read_only)
         hosts = []
         for number in range(count):
             home = directory / f"host{number}"

@@ -1,17 +1,16 @@
 """The drivers that measure the metadata cache: what it saves the NAS, its speed and its size."""
 
 import contextlib
-import signal
 import time
 from collections.abc import Iterator
 
 from harness.daemon import Daemon
 from harness.errors import Failure
-from harness.process import STOP_TIMEOUT, memory_mb, stop
-from harness.wait import becomes_true, wait_until
+from harness.process import memory_mb
+from harness.wait import wait_until
 
-from .drivers import Driver, Run, Sample, loadgen, loadgen_command, sample_of
-from .epochs import daemon_of, warm
+from .drivers import Driver, Run, Sample, background_load, loadgen, loadgen_command
+from .epochs import daemon_of, prefixed, warm
 from .synthetic import STEADY, STEADY_ARGUMENTS, STEADY_FILES, TREE, Tree
 
 STEADY_RATE = 1000  # calls a second
@@ -52,20 +51,13 @@ def steady_stream(
     run: Run, daemon: Daemon, name: str, sample: Sample, work: str = _STREAM
 ) -> Iterator[None]:
     """Keeps cached calls going through the block, and adds their numbers under `name`."""
-    log = run.lab.home / "loadgen.log"
-    under_way = daemon.cache_stats("metadata")["hits"] + STEADY_RATE // 20
-    stream = run.lab.spawn(loadgen_command(run, work), log)
-    try:
-        if not becomes_true(
-            lambda: daemon.cache_stats("metadata")["hits"] >= under_way, STOP_TIMEOUT
-        ):
-            raise Failure(f"the cache answers none of the steady calls\n{log.read_text()}")
+    goal = daemon.cache_stats("metadata")["hits"] + STEADY_RATE // 20
+    command = loadgen_command(run, work)
+    with background_load(
+        run, command, lambda: daemon.cache_stats("metadata")["hits"] >= goal
+    ) as load:
         yield
-    finally:
-        stop(stream, signal.SIGUSR1)
-    if stream.returncode != 0:
-        raise Failure(f"loadgen exited with {stream.returncode}:\n{log.read_text()}")
-    sample |= {f"{name}.{key}": value for key, value in sample_of(log.read_text()).items()}
+    sample |= prefixed(name, load)
 
 
 @contextlib.contextmanager

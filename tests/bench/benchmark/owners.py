@@ -1,15 +1,10 @@
 """The driver that measures how well calls find the node that owns their file."""
 
 import math
-import signal
 import time
 
-from harness.errors import Failure
-from harness.process import stop
-from harness.wait import WAIT_TIMEOUT, becomes_true
-
 from .cluster import Cluster
-from .drivers import Driver, Run, Sample, loadgen_command, sample_of
+from .drivers import Driver, Run, Sample, background_load, loadgen_command
 from .epochs import prefixed
 from .synthetic import Tree
 
@@ -40,21 +35,14 @@ def scattered_reads(tree: Tree, move: bool) -> Driver:
 
     def drive(run: Run) -> Sample:
         assert run.cluster
-        cluster, log = run.cluster, run.lab.home / "loadgen.log"
+        cluster = run.cluster
         # The synthetic files are all zeros, not the pattern.
         command = [word for word in loadgen_command(run, arguments) if word != "--verify"]
-        reader = run.lab.spawn(command, log)
-        try:
-            if not becomes_true(lambda: sum(cluster.counts()) > 0, WAIT_TIMEOUT):
-                raise Failure(f"no call reaches the NAS\n{log.read_text()}")
+        with background_load(run, command, lambda: sum(cluster.counts()) > 0) as load:
             sample = _watch(cluster)
             if move:
                 cluster.move_owners()
                 sample |= prefixed("moved", _watch(cluster))
-        finally:
-            stop(reader, signal.SIGUSR1)
-        if reader.returncode != 0:
-            raise Failure(f"loadgen exited with {reader.returncode}:\n{log.read_text()}")
-        return sample | sample_of(log.read_text())
+        return sample | load
 
     return drive
