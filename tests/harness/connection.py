@@ -54,7 +54,7 @@ class Connection:
     def __init__(self, sock: socket.socket) -> None:
         self.socket = sock
         self.closed = False
-        self.strays: list[bytes] = []  # replies that no call was waiting for
+        self.unexpected_replies: list[bytes] = []  # replies that no call was waiting for
         self._is_stream = sock.type == socket.SOCK_STREAM
         self._lock = threading.Lock()
         self._waiting: defaultdict[int, deque[Pending]] = defaultdict(deque)
@@ -125,4 +125,4 @@ class Connection:
             if waiting := self._waiting[rpc.xid_of(reply)]:
                 waiting.popleft().reply.set_result(reply)
             else:
-                self.strays.append(reply)
+                self.unexpected_replies.append(reply)

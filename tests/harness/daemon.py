@@ -21,7 +21,7 @@ from .conf import section
 from .connection import Connection
 from .errors import Failure
 from .process import Command, output_of
-from .service import DIES_WITH_US
+from .service import KILL_ON_PARENT_EXIT
 from .wait import WAIT_TIMEOUT, wait_until
 
 DEFAULT_PORT = 294
@@ -91,7 +91,7 @@ class Daemon:
         """Returns once it listens. Its links may still be down. `wrapper` is for this start."""
         assert not self._process, "nfsplusd is running"
         self._log_length_at_start = len(self.log)
-        command = [*self._wrapper, *wrapper, *DIES_WITH_US, *self.command("nfsplusd")]
+        command = [*self._wrapper, *wrapper, *KILL_ON_PARENT_EXIT, *self.command("nfsplusd")]
         with self.log_file.open("ab") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
 
@@ -132,7 +132,9 @@ class Daemon:
                 connection.close()
             if self._process:
                 self.stop()
-            assert not any(c.strays for c in self.connections), "nfsplusd sent a reply to no call"
+            assert not any(
+                c.unexpected_replies for c in self.connections
+            ), "nfsplusd sent a reply to no call"
         finally:
             print(f"--- log of nfsplusd on port {self.port}\n{self.log}")
             shutil.rmtree(self.home)

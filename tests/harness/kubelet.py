@@ -19,7 +19,7 @@ from typing import Any
 
 from . import programs
 from .helm import KUBERNETES
-from .service import DIES_WITH_US
+from .service import KILL_ON_PARENT_EXIT
 from .wait import WAIT_TIMEOUT, wait_until
 
 _ETC = "alternatives hosts ld.so.cache netconfig nsswitch.conf protocols resolv.conf services ssl"
@@ -141,7 +141,7 @@ class Container:
         unshare = ["unshare", "--mount", "--pid", "--kill-child"]
         with self._log_file.open("wb") as log:
             self._process = subprocess.Popen(
-                [*DIES_WITH_US, *unshare, "sh", "-ec", script], stdout=log, stderr=log
+                [*KILL_ON_PARENT_EXIT, *unshare, "sh", "-ec", script], stdout=log, stderr=log
             )
 
     def _mount_script(self) -> str:

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 from .authority import Authority
 from .conf import section
 from .lab import Lab
-from .service import DIES_WITH_US
+from .service import KILL_ON_PARENT_EXIT
 from .wait import WAIT_TIMEOUT, wait_until
 
 PROGRAM = os.environ.get("NFSPLUS_ENGINE", "redis-server")
@@ -86,7 +86,7 @@ class Node:
     def launch(self) -> None:
         assert not self._process, f"{self} is running"
         with (self._home / "log").open("ab") as log:
-            command = [*DIES_WITH_US, PROGRAM, "./conf"]
+            command = [*KILL_ON_PARENT_EXIT, PROGRAM, "./conf"]
             self._process = subprocess.Popen(command, cwd=self._home, stdout=log, stderr=log)
 
     def start(self) -> None:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import gate, network, rpc, sockets
+from . import network, rpc, sockets, tls_terminator
 from .ganesha import Ganesha
 from .protocol import MOUNT_PORT, NFS_PORT, PORTMAP_PORT
 from .rules import Match, Message, Rule, Rules, matches
@@ -146,15 +146,15 @@ class Relay:
             pair.pass_calls()
 
     def _decrypted(self, front: socket.socket, context: ssl.SSLContext) -> socket.socket:
-        front.sendall(self.edit_starttls_reply(front, gate.await_probe(front)))
-        secure = gate.shake_hands(front, context)
+        front.sendall(self.edit_starttls_reply(front, tls_terminator.read_starttls_probe(front)))
+        secure = tls_terminator.handshake(front, context)
         self.clients.append(secure.getpeercert())
         near, far = socket.socketpair()
 
         def pump() -> None:
             with secure, far:
                 try:
-                    gate.pump(secure, far)
+                    tls_terminator.pump(secure, far)
                 except EOFError:
                     self.tls_closures += 1
 
@@ -189,7 +189,7 @@ class RelayGroup:
     def link_that_carried(self, rule: Rule) -> Relay:
         """Waits for the rule to match a message, and returns the link on which it did."""
         rule.wait()
-        (link,) = (link for link in self.links if link.seen(lambda call: call is rule.met[0]))
+        (link,) = (link for link in self.links if link.seen(lambda call: call is rule.matched[0]))
         return link
 
 

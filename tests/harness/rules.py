@@ -51,7 +51,7 @@ class Rule:
     """Acts on matching messages until it has matched `times` of them, or lift() is called."""
 
     def __init__(self, match: Match, times: int | None, action: Action | None) -> None:
-        self.met: list[rpc.Call] = []
+        self.matched: list[rpc.Call] = []
         self._match = match
         self._times = times
         self._action = action  # None holds the messages until lift()
@@ -60,7 +60,9 @@ class Rule:
         self._lock = threading.Lock()
 
     def wait(self, count: int = 1) -> None:
-        wait_until(lambda: len(self.met) >= count, f"{count} of {self._match} to reach the relay")
+        wait_until(
+            lambda: len(self.matched) >= count, f"{count} of {self._match} to reach the relay"
+        )
 
     def lift(self, reverse: bool = False) -> None:
         """Ends the rule, and forwards the messages that it holds."""
@@ -72,10 +74,10 @@ class Rule:
 
     def apply(self, message: Message, onward: Onward) -> None:
         with self._lock:
-            expired = self._lifted or len(self.met) == self._times
+            expired = self._lifted or len(self.matched) == self._times
             applies = not expired and matches(self._match, message.call)
             if applies:
-                self.met.append(message.call)
+                self.matched.append(message.call)
                 if not self._action:
                     return self._held.append(onward)
         if applies and self._action:

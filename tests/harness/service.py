@@ -9,7 +9,7 @@ import subprocess
 _PR_SET_CHILD_SUBREAPER = 36
 
 # A prefix for a command that neither forks nor changes its user.
-DIES_WITH_US = ["setpriv", "--pdeathsig", "KILL"]
+KILL_ON_PARENT_EXIT = ["setpriv", "--pdeathsig", "KILL"]
 
 
 class Service:
@@ -17,7 +17,7 @@ class Service:
 
     def __init__(self, *command: str) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # so that kill() can wait
-        wrapper = [*DIES_WITH_US, "unshare", "--mount", "--pid", "--kill-child"]
+        wrapper = [*KILL_ON_PARENT_EXIT, "unshare", "--mount", "--pid", "--kill-child"]
         self._process = subprocess.Popen([*wrapper, *command], start_new_session=True)
 
     def is_running(self) -> bool:

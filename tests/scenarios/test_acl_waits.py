@@ -151,7 +151,7 @@ def test_lasting_jukebox_from_the_nas_is_waited_out(link, nfs):
     calls = get_acl(nfs, nfs.root), set_acl(nfs, file)
 
     # For any other procedure, the daemon passes the ninth JUKEBOX on to the client.
-    wait_until(lambda: min(len(rule.met) for rule in busy) >= 9, "nine attempts")
+    wait_until(lambda: min(len(rule.matched) for rule in busy) >= 9, "nine attempts")
     for rule in busy:
         rule.lift()
     answer_with_status(link, p.SETACL, p.Status.OK)

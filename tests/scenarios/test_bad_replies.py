@@ -58,7 +58,7 @@ def test_a_mangled_read_reply(link, nfs, file, how):
     rule = link.replies.mangle(MANGLES[how], p.READ, times=1)
     if result := result_unless_error(nfs.start(p.READ, handle=file, count=4096)):
         assert result.data == CONTENT
-    assert rule.met
+    assert rule.matched
     assert nfs.read(file) == CONTENT
 
 
@@ -112,5 +112,5 @@ def test_an_error_of_the_nas_reaches_the_caller(link, nfs, file, status):
 def test_a_link_comes_up_after_a_mangled_reply_during_setup(lab, link, procedure):
     rule = link.replies.mangle(lambda reply: rpc.record(reply[:-4]), procedure, times=1)
     nfs = lab.proxy(export("/data", link)).mount()
-    assert rule.met
+    assert rule.matched
     assert nfs.attrs(nfs.root).type == p.DIRECTORY

@@ -159,7 +159,7 @@ def test_a_failed_read_ahead_does_not_fail_the_reader(lab, nas, link, meter, nfs
     nas.put("/data/file", content)
     ahead = fail(link, lambda c: c.procedure == p.READ and c.args.count > 128 * KIB, Status.IO)
     assert nfs.read(nfs.find("file"), 128 * KIB) == content
-    assert ahead.met
+    assert ahead.matched
 
 
 def test_a_file_written_a_second_ago_is_read_ahead_too(nas, link, nfs, rng):

@@ -27,7 +27,9 @@ def test_room_for_a_reply_is_counted_before_the_read_goes_out(lab, nas, link):
     link.replies.delay(0.05, p.READ)
     answered = link.replies.touch(lambda message: None, p.READ)
     depths = []
-    link.calls.touch(lambda message: depths.append(link.count(p.READ) - len(answered.met)), p.READ)
+    link.calls.touch(
+        lambda message: depths.append(link.count(p.READ) - len(answered.matched)), p.READ
+    )
     reads = [nfs.start(p.READ, handle=file, count=MIB) for _ in range(48)]
     assert all(succeeded(read).count == MIB for read in reads)
     assert 1 < max(depths) <= 9

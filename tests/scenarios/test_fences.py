@@ -108,7 +108,7 @@ class Stall:
 
     def begin(self):
         self.link = self._links.link_that_carried(self._first)
-        (self.call,) = self._first.met
+        (self.call,) = self._first.matched
         self.link.calls = Rules()
         self._rest = self.link.go_silent()
 
@@ -555,7 +555,7 @@ def test_a_creation_does_not_keep_a_removal_queued_on_a_dead_link(lab, nas):
     file = nfs.find("file")
     lookup = a.replies.hold(p.LOOKUP, times=1)
     calls = [remove(nfs)]
-    wait_until(lambda: lookup.met, "the LOOKUP that comes before a REMOVE")
+    wait_until(lambda: lookup.matched, "the LOOKUP that comes before a REMOVE")
     network.pass_only_small(a.address, "to")
     calls += [nfs.start_write(file, 0, bytes(4096), p.FILE_SYNC), mkdir(nfs)]
     wait_until(lambda: network.bytes_queued_for(a.address) > 4096, "the WRITE to be stuck")

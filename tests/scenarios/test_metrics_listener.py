@@ -43,7 +43,9 @@ def test_it_is_off_by_default(lab, link):
         get("/livez")
 
 
-@pytest.mark.parametrize("host, addresses", [("[::1]", ["[::1]"]), ("[::]", ["[::1]", "127.0.0.1"])])
+@pytest.mark.parametrize(
+    "host, addresses", [("[::1]", ["[::1]"]), ("[::]", ["[::1]", "127.0.0.1"])]
+)
 def test_ipv6(lab, link, host, addresses):
     proxy = lab.proxy(export("/data", link), metrics=f"{host}:{PORT}")
     assert f"metrics = {host}:{PORT}\n" in proxy.run("nfsplusd", "--check").stdout

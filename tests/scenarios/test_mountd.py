@@ -298,7 +298,7 @@ def test_stopping_while_mounts_wait(link, proxy):
         connection.start(p.MNT, path="/data")
     silence.wait(8)
     proxy.stop()
-    assert len(silence.met) == 8
+    assert len(silence.matched) == 8
 
 
 def test_a_nested_export_that_another_node_lacks_is_refused(lab, nested):

@@ -39,7 +39,7 @@ def assert_spills_when_full(owner, other, nfs, file):
     before = owner.count(p.WRITE), other.count(p.WRITE)
     hold = owner.replies.hold(p.WRITE)
     writes = [nfs.start_write(file, n * BLOCK, bytes(BLOCK)) for n in range(12)]
-    wait_until(lambda: len(hold.met) + sum(w.done for w in writes) == 12, "the WRITEs")
+    wait_until(lambda: len(hold.matched) + sum(w.done for w in writes) == 12, "the WRITEs")
     assert 1 <= owner.count(p.WRITE) - before[0] <= 5
     assert other.count(p.WRITE) - before[1] >= 7
     hold.lift()
@@ -64,8 +64,8 @@ def test_affinity_keeps_a_file_on_one_node_and_uses_all_its_links(lab, names):
     file = nfs.find(names[0])
     holds = [link.replies.hold(p.WRITE) for link in links]
     writes = [nfs.start_write(file, n * BLOCK, bytes(BLOCK)) for n in range(8)]
-    wait_until(lambda: sum(len(hold.met) for hold in holds) == 8, "the WRITEs")
-    assert [len(hold.met) for hold in holds] in ([4, 4, 0, 0], [0, 0, 4, 4])
+    wait_until(lambda: sum(len(hold.matched) for hold in holds) == 8, "the WRITEs")
+    assert [len(hold.matched) for hold in holds] in ([4, 4, 0, 0], [0, 0, 4, 4])
     for hold in holds:
         hold.lift()
     assert all(succeeded(write) for write in writes)

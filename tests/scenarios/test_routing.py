@@ -52,7 +52,7 @@ def test_adaptive_avoids_a_link_with_a_backlog(lab, content):
     reads = []
     for _ in range(60):
         reads.append(nfs.start(p.READ, handle=file, count=BLOCK))
-        wait_until(lambda: sum(r.done for r in reads) + len(hold.met) >= len(reads), "the READ")
+        wait_until(lambda: sum(r.done for r in reads) + len(hold.matched) >= len(reads), "the READ")
     assert stuck.count(p.READ) < 15
 
 

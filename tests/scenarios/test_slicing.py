@@ -201,7 +201,7 @@ def test_the_caches_know_that_a_failed_write_changed_the_file(lab, links, stored
     # Unlike the reads above, these writes are the first of their I/O class, and so are cut in four.
     failure = fail_at(links, p.WRITE, offset, p.Status.IO)
     nfs.start_write(file, 0, bytes(SIZE)).result()
-    assert failure.met and stored.read_bytes() != data
+    assert failure.matched and stored.read_bytes() != data
     assert nfs.read(file, 1 << 16) == stored.read_bytes()
 
 
@@ -223,7 +223,7 @@ def test_only_the_slice_that_met_jukebox_is_sent_again(nas, links, nfs, data):
     ]
     nfs.write(allocate(nfs), 0, data)
     assert nas.path("/data/file").read_bytes() == data == read(nfs).data
-    assert [len(rule.met) for rule in busy] == [2, 2]
+    assert [len(rule.matched) for rule in busy] == [2, 2]
     assert links.count(p.WRITE) == 6
     assert ranges(links, p.READ) == quarters()
 
@@ -259,7 +259,7 @@ def test_a_file_that_changes_between_slices_is_read_again_whole(lab, links, nfs,
     hold = links.calls.hold(at(p.READ, SLICE))
     others = links.replies.delay(0, p.READ)
     pending = nfs.start(p.READ, handle=file, count=SIZE)
-    wait_until(lambda: len({call.args.offset for call in others.met}) == 3, "the other slices")
+    wait_until(lambda: len({call.args.offset for call in others.matched}) == 3, "the other slices")
     other_host = lab.direct()
     other_host.write(other_host.find("file"), 0, b"n" * size, p.FILE_SYNC)
     other_host.ok(p.SETATTR, handle=other_host.find("file"), attrs={"size": size})

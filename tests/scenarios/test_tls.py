@@ -16,7 +16,7 @@ from harness.authority import Authority, openssl
 from harness.blocks import MIB
 from harness.client import NfsError, succeeded
 from harness.conf import export
-from harness.gate import server_context
+from harness.tls_terminator import server_context
 from harness.wait import WAIT_TIMEOUT, wait_until
 
 RPC_TLS_SERVER = "1.3.6.1.5.5.7.3.34"

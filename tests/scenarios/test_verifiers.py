@@ -172,7 +172,7 @@ def test_after_a_kill_the_nodes_are_asked_and_the_verifier_stays(proxy, a, b, nf
         proxy.kill()
         proxy.start()
     commit = proxy.resume(nfs).start(p.COMMIT, handle=file)
-    wait_until(lambda: hold.met and b.count(p.COMMIT), "a COMMIT on each node")
+    wait_until(lambda: hold.matched and b.count(p.COMMIT), "a COMMIT on each node")
     assert not commit.done
     hold.lift()
     assert succeeded(commit).verifier == verifier

@@ -57,7 +57,13 @@ class Everything(Nas):
         key = self._lab.home / "key"
         key.touch(0o600)
         key.write_text(secrets.token_hex(32))
-        python = ["env", f"PYTHONPATH={TOP}/tests", "/usr/bin/python3", "-Bm", "harness.gate"]
+        python = [
+            "env",
+            f"PYTHONPATH={TOP}/tests",
+            "/usr/bin/python3",
+            "-Bm",
+            "harness.tls_terminator",
+        ]
         log = self._lab.home / "tls.log"
         self._lab.spawn([*python, self._lab.home, ADDRESSES[0], *ADDRESSES], log, on_nas=True)
         wait_until(lambda: "listening" in log.read_text(), "the TLS terminator to listen")

@@ -6,7 +6,7 @@ test_a_mount_reads_and_writes_under_tls() {
 	local home=/run/tls
 
 	rm -rf $home && mkdir $home
-	PYTHONPATH=tests python3 -B -m harness.gate $home 198.18.1.2 127.0.0.11 127.0.0.12 >$home/log &
+	PYTHONPATH=tests python3 -B -m harness.tls_terminator $home 198.18.1.2 127.0.0.11 127.0.0.12 >$home/log &
 	eventually grep -qs listening $home/log
 	# shellcheck disable=SC2154 # from case.sh
 	printf '%s\n' '[export /data]' 'servers = 127.0.0.11-12' 'port = 22049' 'mount_port = 22048' \

@@ -15,7 +15,9 @@ def test_a_write_that_a_node_sits_on_for_five_minutes_undoes_nothing(lab, nas, a
     nfs = lab.proxy(export("/data", stalled, other, routing="round-robin")).mount()
     file = nfs.find("file")
     stuck, silence = stalled.calls.hold(p.WRITE, times=1), stalled.go_silent()
-    wait_until(lambda: nfs.write(file, 0, b"old", p.FILE_SYNC) and stuck.met, "a write to stall")
+    wait_until(
+        lambda: nfs.write(file, 0, b"old", p.FILE_SYNC) and stuck.matched, "a write to stall"
+    )
     if answers_probes:
         silence.lift()
     later = nfs.start_write(file, 0, b"new", p.FILE_SYNC)

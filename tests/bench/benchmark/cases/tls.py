@@ -15,7 +15,14 @@ from .common import BIG, FOUR, P99, RATE, Case, cpu, speedup
 @contextlib.contextmanager
 def _under_tls(setup: RouteSetup) -> Iterator[Endpoint]:
     directory, log = setup.directory, setup.directory / "tls.log"
-    command = ["env", f"PYTHONPATH={TOP}/tests", sys.executable, "-B", "-m", "harness.gate"]
+    command = [
+        "env",
+        f"PYTHONPATH={TOP}/tests",
+        sys.executable,
+        "-B",
+        "-m",
+        "harness.tls_terminator",
+    ]
     command += [str(directory), LOOPBACK, *map(server_address, range(1, setup.link_count + 1))]
     keys = {"tls": "yes", "tls_ca": f"{directory}/ca.pem", "port": "22049", "mount_port": "22048"}
     with setup.lab.service(command, log, on_nas=True):

@@ -2,7 +2,7 @@
 
 Relay uses its functions. It also runs as a program, which writes its CA to DIR/ca.pem:
 
-    python3 -m harness.gate DIR NAS ADDRESS...
+    python3 -m harness.tls_terminator DIR NAS ADDRESS...
 
 On each address, port 22049 forwards TLS to the NAS's NFS port, and 22048 plain text to its mountd.
 """
@@ -48,7 +48,7 @@ def server_context(
     return context
 
 
-def await_probe(sock: socket.socket) -> bytes:
+def read_starttls_probe(sock: socket.socket) -> bytes:
     """Reads the STARTTLS probe, and returns the reply that accepts it for the caller to send."""
     with sock.makefile("rb") as stream:
         call = rpc.read_record(stream)
@@ -57,7 +57,7 @@ def await_probe(sock: socket.socket) -> bytes:
     return rpc.record(call[:4] + _STARTTLS_REPLY)
 
 
-def shake_hands(sock: socket.socket, context: ssl.SSLContext) -> ssl.SSLSocket:
+def handshake(sock: socket.socket, context: ssl.SSLContext) -> ssl.SSLSocket:
     """Does the TLS handshake on a duplicate of `sock`, which stays open."""
     return context.wrap_socket(sock.dup(), server_side=True, suppress_ragged_eofs=False)
 
@@ -110,8 +110,8 @@ def _serve(front: socket.socket, nas: str, port: int, context: ssl.SSLContext | 
     with contextlib.suppress(EOFError, OSError), contextlib.ExitStack() as stack:
         stack.enter_context(sockets.without_delay(front))
         if context:
-            front.sendall(await_probe(front))
-            front = stack.enter_context(shake_hands(front, context))
+            front.sendall(read_starttls_probe(front))
+            front = stack.enter_context(handshake(front, context))
         pump(front, stack.enter_context(sockets.connect(nas, port)))
 
 
