@@ -9,7 +9,7 @@ run_scenarios() {
 	build_flavor "$flavor" || return
 	report=build/$flavor/scenarios.xml
 	rm -f "$report"
-	NFSPLUS_BUILD=$PWD/build/$flavor /usr/bin/python3 -m pytest tests/scenarios tests/bench -n 4 \
+	NFSPLUS_BUILD=$PWD/build/$flavor /usr/bin/python3 -m pytest tests/scenarios tests/bench -n 5 \
 		--junitxml="$report" "$@" || status=$?
 	/usr/bin/python3 scripts/lib/junit_results.py "$report" |
 		while read -r line; do record "$line"; done
