@@ -5,6 +5,14 @@ which would tell the daemon of every change and hide a stale cache. Instead, a m
 just those files and directories that another mount has changed, when a path next leads through
 them. Even that is left to the kernel for a file that is being opened, and a file that is open
 already is never revalidated.
+
+Close-to-open consistency leaves some more results undefined:
+- A buffered read of an open file that another host has changed is left out. Reads with O_DIRECT
+  are compared.
+- A second change waits for the next tick of the NAS's clock, unless the other host has only read
+  with O_DIRECT.
+- After a change of the exports, only O_DIRECT, GETATTR and FSSTAT are compared on the old mount.
+- After a removal, the test waits until the NAS has closed the file.
 """
 
 import contextlib
