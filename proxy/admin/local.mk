@@ -1,6 +1,4 @@
 noinst_LIBRARIES += libadmin.a
 libadmin_a_SOURCES = \
-	proxy/admin/coherence_status.c proxy/admin/coherence_status.h \
 	proxy/admin/status_report.c proxy/admin/status_report.h \
-	proxy/admin/view_report.c proxy/admin/view_report.h \
-	proxy/admin/write_status.c proxy/admin/write_status.h
+	proxy/admin/view_report.c proxy/admin/view_report.h

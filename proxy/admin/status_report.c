@@ -1,7 +1,6 @@
 #include "proxy/admin/status_report.h"
 
 #include <dirent.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -11,15 +10,26 @@
 
 #include "proxy/blocks/blocks.h"
 #include "proxy/cluster/cluster.h"
+#include "proxy/fence/fences.h"
 #include "proxy/invalidation/invalidation.h"
-#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
+#include "proxy/router/coherence.h"
+#include "proxy/trace/path_lookup.h"
+#include "proxy/writes/file_names.h"
+#include "proxy/writes/unstable.h"
 
 #define FORMAT 1
+
+#define MAX_HELD_SHOWN 32
+
+#define ADD_WARNING(warnings, ...) json_array_append_new(warnings, json_sprintf(__VA_ARGS__))
+
+/* A shorter wait for a fence is a normal part of a failover. */
+#define WARN_AFTER (10 * SECOND)
 
 enum health_level {
 	HEALTH_LEVEL_OK,
@@ -45,6 +55,13 @@ set_member(json_t *object, const char *key, json_t *value)
 	json_object_set_new(object, key, must(value));
 }
 
+/* A NULL `string` gives null. */
+static void
+set_string(json_t *object, const char *key, const char *string)
+{
+	set_member(object, key, string != NULL ? utf8_string(string) : json_null());
+}
+
 static void
 set_count(json_t *object, const char *key, uint64_t count)
 {
@@ -59,10 +76,7 @@ address_string(const union address *address)
 	return json_string(address_format(address, formatted));
 }
 
-/*
- * A link that has left the conf file does not count as drained while it serves for lack of any
- * other.
- */
+/* A link that has left the conf file is not drained while it serves for lack of another. */
 static bool
 is_drained(const struct monitored_link *mlink)
 {
@@ -87,21 +101,19 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 {
 	const struct link_entry *entry = mlink->entry;
 	const struct link *link = mlink->link;
-	const union address *local = &entry->endpoints.local;
+	const union address *local = entry->endpoints.local.any.sa_family != AF_UNSPEC
+					     ? &entry->endpoints.local
+					     : &mlink->prober.local;
 	int64_t round_trip_us = mlink->prober.rtt / MICROSECOND;
 	json_t *json = must(json_object());
 
 	set_member(json, "server", address_string(&entry->endpoints.server));
-	set_member(
-		json, "local",
-		address_string(local->any.sa_family != AF_UNSPEC ? local : &mlink->prober.local));
-	set_member(json, "host",
-		   entry->server->host != NULL ? utf8_string(entry->server->host) : json_null());
+	set_member(json, "local", address_string(local));
+	set_string(json, "host", entry->server->host);
 	set_count(json, "node", entry->node);
-	set_member(json, "state",
-		   json_string(is_drained(mlink) ? "drained"
-						 : health_state_name(monitor_link_state(mlink))));
-	set_member(json, "reason", utf8_string(describe_link_reason(mlink, &(struct errmsg){ 0 })));
+	set_string(json, "state",
+		   is_drained(mlink) ? "drained" : health_state_name(monitor_link_state(mlink)));
+	set_string(json, "reason", describe_link_reason(mlink, &(struct errmsg){ 0 }));
 	set_count(json, "since_s", (uint64_t)((now - mlink->health.since) / SECOND));
 	set_member(json, "rtt_ms",
 		   round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
@@ -117,20 +129,16 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 	return json;
 }
 
-/*
- * A host name that has produced no link is shown as a link that is down, so that it is not
- * overlooked.
- */
+/* A host name without a link is shown as a link that is down, so that it is not overlooked. */
 static json_t *
 describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now)
 {
 	const struct resolver *resolver = &host->resolver;
-	struct link link = { 0 };
 	struct monitored_link mlink = { .entry = &(struct link_entry){ .server = host->server },
-					.link = &link };
+					.link = &(struct link){ 0 },
+					.health.since = since };
 	json_t *json;
 
-	mlink.health.since = since;
 	if (resolver->has_resolved)
 		errmsg_set(&mlink.health.reason, "%s has no address that can be used",
 			   resolver->host);
@@ -138,7 +146,7 @@ describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now
 		errmsg_set(&mlink.health.reason, "%s",
 			   resolver->due_at == 0 ? "resolving" : resolver->errmsg.text);
 	json = describe_link(&mlink, now);
-	set_member(json, "server", utf8_string(resolver->host));
+	set_string(json, "server", resolver->host);
 	return json;
 }
 
@@ -154,13 +162,9 @@ describe_ttl(int64_t span)
 static json_t *
 describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
 {
-	json_t *json = must(json_object());
-
-	set_member(json, "path", utf8_string(path));
-	set_member(json, "cache", json_boolean(cache));
-	set_member(json, "ttl_s", describe_ttl(cache ? ttl : 0));
-	set_member(json, "dir_ttl_s", describe_ttl(cache && ttl > 0 ? dir_ttl : 0));
-	return json;
+	return must(json_pack("{s:o, s:b, s:o, s:o}", "path", utf8_string(path), "cache", cache,
+			      "ttl_s", describe_ttl(cache ? ttl : 0), "dir_ttl_s",
+			      describe_ttl(cache && ttl > 0 ? dir_ttl : 0)));
 }
 
 static json_t *
@@ -187,9 +191,9 @@ describe_disk(const struct disk_stats *stats)
 {
 	json_t *json = must(json_object());
 
-	set_member(json, "path", utf8_string(stats->path));
-	set_member(json, "state", json_string(stats->state));
-	set_member(json, "reason", utf8_string(stats->reason));
+	set_string(json, "path", stats->path);
+	set_string(json, "state", stats->state);
+	set_string(json, "reason", stats->reason);
 	set_count(json, "bytes", stats->bytes);
 	set_count(json, "read_bytes", stats->read_bytes);
 	set_count(json, "written_bytes", stats->written_bytes);
@@ -224,18 +228,146 @@ describe_blocks(const struct status_source *source)
 }
 
 static json_t *
-describe_cache(const struct status_source *source, const struct meta_stats *stats)
+describe_metadata(const struct meta_stats *stats)
 {
-	json_t *json = must(json_object()), *metadata = must(json_object());
+	json_t *json = must(json_object());
 
-	set_count(metadata, "hits", stats->hits);
-	set_count(metadata, "misses", stats->misses);
-	set_count(metadata, "files", stats->files);
-	set_count(metadata, "bytes", stats->bytes);
-	set_count(metadata, "limit", stats->limit);
-	set_member(json, "metadata", metadata);
-	set_member(json, "blocks", describe_blocks(source));
+	set_count(json, "hits", stats->hits);
+	set_count(json, "misses", stats->misses);
+	set_count(json, "files", stats->files);
+	set_count(json, "bytes", stats->bytes);
+	set_count(json, "limit", stats->limit);
 	return json;
+}
+
+/* Returns the path of the file that a fence covers, using a made-up trace event for the lookup. */
+static json_t *
+describe_fenced_path(const struct status_source *source, const struct status_export *parts,
+		     const struct fence_report *report)
+{
+	struct path_lookup lookup = { .meta = source->meta, .searches_left = 1 };
+	struct trace_event event = { .export = parts->monitor->export,
+				     .handle = report->abandoned.object.handle };
+	struct meta_export *cache = meta_find_export(source->meta, event.export);
+	nfs_fh3 handle = handle_view(&event.handle);
+	char path[PATH_LOOKUP_TEXT_SIZE];
+	struct file_name name;
+	struct file_view view = { 0 };
+	struct path_location location;
+
+	event.key = handle_hash(&handle);
+	if (report->name[0] != '\0') {
+		event.name.dir = event.key;
+		snprintf(event.name.text, sizeof(event.name.text), "%s", report->name);
+	} else if (file_names_find(parts->file_names, &handle, &name)) {
+		event.name.dir = name.dir;
+		snprintf(event.name.text, sizeof(event.name.text), "%s", name.text);
+	} else if (cache != NULL) {
+		metacache_view(cache, &handle, NULL, meta_now(), &view);
+		event.fileid = view.known ? view.attributes.fileid : 0;
+	}
+	path_lookup_find(&lookup, &event, true, &location);
+	path_lookup_format(&lookup, &location, path, sizeof(path));
+	return json_string(path);
+}
+
+static json_t *
+describe_held_call(const struct status_source *source, const struct status_export *parts,
+		   const struct fence_report *report, int64_t now)
+{
+	static const struct {
+		const char *name, *text;
+	} waits[] = {
+		[FENCE_WAITS_FOR_REPLY] = { "reply", "its reply" },
+		[FENCE_WAITS_FOR_NODE] = { "node", "that node to answer again" },
+		[FENCE_WAITS_FOR_PACKETS] = { "packets", "that node to answer again, or for the "
+							 "packets to expire" },
+	};
+	const struct endpoints *connection = &report->abandoned.connection;
+	const struct link *link = linkset_find(&parts->monitor->export->links, connection);
+	const char *abandoned = procs[report->abandoned.proc].name;
+	char server[ADDRESS_TEXT_SIZE], limit[32] = "";
+	json_t *json = must(json_object());
+
+	if (report->ends_at != CONFIG_FOREVER)
+		snprintf(limit, sizeof(limit), ", %.0f s more at most",
+			 clock_seconds(MAX(report->ends_at - now, 0)));
+	set_string(json, "call", procs[report->held_proc].name);
+	set_member(json, "path",
+		   source->with_paths ? describe_fenced_path(source, parts, report) : json_null());
+	set_member(json, "held_s", json_integer((now - report->held_since) / SECOND));
+	set_string(json, "server", address_format(&connection->server, server));
+	set_member(json, "node", link != NULL ? json_integer(link->node) : json_null());
+	set_string(json, "abandoned", abandoned);
+	set_string(json, "waits_for", waits[report->waits_for].name);
+	set_member(json, "reason",
+		   json_sprintf("%s may still carry out an earlier %s; waiting for %s%s", server,
+				abandoned, waits[report->waits_for].text, limit));
+	return json;
+}
+
+/* Returns true if reports[index] is the first call that has been held for long by its server. */
+static bool
+needs_warning(const struct fence_report *reports, size_t index, int64_t now)
+{
+	for (size_t i = 0; i <= index; i++)
+		if (now - reports[i].held_since >= WARN_AFTER &&
+		    address_equal(&reports[i].abandoned.connection.server,
+				  &reports[index].abandoned.connection.server))
+			return i == index;
+	return false;
+}
+
+/* Adds an export's uncommitted data, and the calls that its fences hold, to `json`. */
+static void
+add_writes(const struct status_source *source, const struct status_export *parts, json_t *json,
+	   json_t *warnings, int64_t now)
+{
+	const struct export *export = parts->monitor->export;
+	struct unstable_stats stats = unstable_stats(parts->unstable);
+	struct fence_report reports[MAX_HELD_SHOWN];
+	size_t fences, count = fences_report(export->fences, reports, MAX_HELD_SHOWN, &fences, now);
+	json_t *held = must(json_array());
+	char server[ADDRESS_TEXT_SIZE];
+
+	for (size_t i = 0; i < count; i++) {
+		json_array_append_new(held, describe_held_call(source, parts, &reports[i], now));
+		address_format(&reports[i].abandoned.connection.server, server);
+		if (needs_warning(reports, i, now))
+			ADD_WARNING(
+				warnings,
+				"%s: calls wait for %s, which may still carry out earlier ones; "
+				"if it is powered off, or will restart before it serves again, "
+				"run nfsplus declare-dead %s",
+				ESCAPED(export->config->name), server, server);
+	}
+	set_count(json, "uncommitted_bytes", stats.retained_bytes);
+	set_count(json, "rewritten_bytes", stats.rewritten_bytes);
+	set_count(json, "verifier_changes", stats.verifier_changes);
+	set_count(json, "fences", fences);
+	set_member(json, "held", held);
+}
+
+static void
+add_coherence(struct coherence *coherence, json_t *json, json_t *warnings, int64_t now)
+{
+	struct incoherence finding = coherence_get_incoherence(coherence);
+	json_t *disagreement = json_null();
+
+	if (finding.kind != DISAGREEMENT_NONE) {
+		char *text = coherence_format_warning(coherence, &finding);
+
+		ADD_WARNING(warnings, "%s", text);
+		free(text);
+		disagreement = json_pack(
+			"{s:[o, o], s:s, s:I}", "servers", address_string(&finding.servers[0]),
+			address_string(&finding.servers[1]), "about",
+			finding.kind == DISAGREEMENT_NAME ? "name" : "attributes", "since_s",
+			(json_int_t)((now - finding.found_at) / SECOND));
+	}
+	set_member(json, "incoherent", json_boolean(finding.kind != DISAGREEMENT_NONE));
+	set_member(json, "disagreement", disagreement);
+	set_count(json, "doubted_replies", coherence->suspect_replies);
 }
 
 static json_t *
@@ -267,10 +399,10 @@ describe_export(const struct monitor *monitor, enum health_level *worst, int64_t
 							       : HEALTH_LEVEL_OK;
 	*worst = MAX(*worst, health);
 
-	set_member(json, "name", utf8_string(config->name));
-	set_member(json, "path", utf8_string(config->path));
-	set_member(json, "health", json_string(health_names[health]));
-	set_member(json, "routing", json_string(config_routing_name(config->routing)));
+	set_string(json, "name", config->name);
+	set_string(json, "path", config->path);
+	set_string(json, "health", health_names[health]);
+	set_string(json, "routing", config_routing_name(config->routing));
 	set_member(json, "read_only", json_boolean(config->read_only));
 	set_member(json, "tls", json_boolean(config->tls));
 	set_member(json, "links", links);
@@ -294,7 +426,7 @@ is_all_drained(const struct monitor *monitor)
 }
 
 static json_t *
-list_warnings(const struct status_source *source, const struct meta_stats *stats)
+list_warnings(const struct status_source *source, const struct meta_stats *stats, int64_t now)
 {
 	const struct config *config = source->active->config;
 	json_t *warnings = must(json_array());
@@ -303,28 +435,25 @@ list_warnings(const struct status_source *source, const struct meta_stats *stats
 		json_array_append_new(warnings, utf8_string(config->warnings[i]));
 	for (size_t i = 0; i < config->export_count; i++)
 		if (source->active->exports[i].bare_refused)
-			json_array_append_new(
-				warnings,
-				json_sprintf("%s: some file handles of the NAS are over 62 bytes, "
-					     "which leaves no room to name the export; see the log",
-					     ESCAPED(config->exports[i].name)));
+			ADD_WARNING(warnings,
+				    "%s: some file handles of the NAS are over 62 bytes, "
+				    "which leaves no room to name the export; see the log",
+				    ESCAPED(config->exports[i].name));
 	for (size_t i = 0; i < config->export_count; i++)
-		if (is_all_drained(source->monitors[i]))
-			json_array_append_new(warnings,
-					      json_sprintf("%s: all its servers are drained; run "
-							   "nfsplus resume for one of them",
-							   ESCAPED(config->exports[i].name)));
+		if (is_all_drained(source->exports[i].monitor))
+			ADD_WARNING(warnings,
+				    "%s: all its servers are drained; run nfsplus resume for one "
+				    "of them",
+				    ESCAPED(config->exports[i].name));
 	if (fd_shortage_is_recent())
-		json_array_append_new(warnings, utf8_string(FD_SHORTAGE_MESSAGE));
+		ADD_WARNING(warnings, FD_SHORTAGE_MESSAGE);
 	if (stats->recently_full)
-		json_array_append_new(warnings,
-				      utf8_string("the files in use do not fit in the metadata "
-						  "cache; raise metadata_memory in [cache]"));
+		ADD_WARNING(warnings, "the files in use do not fit in the metadata cache; raise "
+				      "metadata_memory in [cache]");
 	if (blocks_stats(source->blocks).index_full)
-		json_array_append_new(
-			warnings,
-			utf8_string("the index of the cache disks fills its memory, so they "
-				    "take no more files; raise block_memory in [cache]"));
+		ADD_WARNING(warnings, "the index of the cache disks fills its memory, so they "
+				      "take no more files; raise block_memory in [cache]");
+	locks_add_warnings(source->locks, warnings, now);
 	return warnings;
 }
 
@@ -391,45 +520,47 @@ describe_process(void)
 json_t *
 status_report(const struct status_source *source, int64_t now)
 {
-	json_t *json = must(json_object()), *exports = must(json_array()),
-	       *buffers = must(json_object());
+	const struct config *config = source->active->config;
 	struct meta_stats stats = meta_stats(source->meta);
+	json_t *json = must(json_object()), *exports = must(json_array());
+	json_t *warnings = list_warnings(source, &stats, now);
+	json_t *export_warnings = must(json_array()); /* these are shown last */
 	enum health_level worst = HEALTH_LEVEL_OK;
 
-	for (size_t i = 0; i < source->active->config->export_count; i++) {
+	for (size_t i = 0; i < config->export_count; i++) {
 		json_t *export;
 
-		if (source->active->config->exports[i].retired)
+		if (config->exports[i].retired)
 			continue;
-		export = describe_export(source->monitors[i], &worst, now);
-		set_member(export, "staleness", list_staleness(source->active->config, i));
+		export = describe_export(source->exports[i].monitor, &worst, now);
+		set_member(export, "staleness", list_staleness(config, i));
 		call_stats_report_export(source->stats, i, export);
+		add_writes(source, &source->exports[i], export, export_warnings, now);
+		add_coherence(source->exports[i].coherence, export, export_warnings, now);
 		json_array_append_new(exports, export);
 	}
-	set_count(buffers, "used", source->budget->used);
-	set_count(buffers, "limit", source->budget->limit);
-
 	set_count(json, "format", FORMAT);
-	set_member(json, "health", json_string(health_names[worst]));
-	set_member(json, "version", json_string(PACKAGE_VERSION));
-	set_member(json, "conf_digest", json_string(source->active->config->digest));
+	set_string(json, "health", health_names[worst]);
+	set_string(json, "version", PACKAGE_VERSION);
+	set_string(json, "conf_digest", config->digest);
 	set_count(json, "uptime_s", (uint64_t)((now - source->started_at) / SECOND));
-	set_member(json, "locks",
-		   json_string(source->active->config->locks == LOCKS_NAS ? "nas" : "local"));
-	set_member(json, "lock_trouble",
-		   locks_errmsg(source->locks) != NULL ? json_string(locks_errmsg(source->locks))
-						       : json_null());
+	set_string(json, "locks", config->locks == LOCKS_NAS ? "nas" : "local");
+	set_string(json, "lock_trouble", locks_errmsg(source->locks));
 	set_member(json, "nas_locks", locks_report(source->locks));
-	set_member(json, "warnings", list_warnings(source, &stats));
-	locks_add_warnings(source->locks, json_object_get(json, "warnings"), now);
-	set_member(json, "buffers", buffers);
+	set_member(json, "warnings", warnings);
+	set_member(json, "buffers",
+		   json_pack("{s:I, s:I}", "used", (json_int_t)source->budget->used, "limit",
+			     (json_int_t)source->budget->limit));
 	set_member(json, "limits", limits_report(source->limits));
 	set_member(json, "exports", exports);
-	set_member(json, "cache", describe_cache(source, &stats));
+	set_member(json, "cache",
+		   json_pack("{s:o, s:o}", "metadata", describe_metadata(&stats), "blocks",
+			     describe_blocks(source)));
 	if (source->cluster != NULL)
-		set_member(json, "cluster",
-			   cluster_report(source->cluster, json_object_get(json, "warnings")));
+		set_member(json, "cluster", cluster_report(source->cluster, warnings));
 	invalidation_report(source->cluster, json);
+	json_array_extend(warnings, export_warnings);
+	json_decref(export_warnings);
 	set_member(json, "process", describe_process());
 	call_stats_report(source->stats, json);
 	return json;

@@ -12,10 +12,17 @@
 #include "proxy/export/monitor.h"
 #include "proxy/locks/locks.h"
 
+struct status_export {
+	const struct monitor *monitor;
+	struct unstable *unstable;
+	struct file_names *file_names;
+	struct coherence *coherence;
+};
+
 /* The parts of the daemon that the report describes. */
 struct status_source {
 	const struct active_config *active;
-	struct monitor *const *monitors; /* one for each export */
+	struct status_export exports[CONFIG_MAX_EXPORTS];
 	const struct mem_budget *budget;
 	const struct call_stats *stats;
 	struct meta *meta;
@@ -24,6 +31,7 @@ struct status_source {
 	struct limits *limits;
 	const struct locks *locks;
 	int64_t started_at;
+	bool with_paths; /* the reader may see the paths of files */
 };
 
 json_t *status_report(const struct status_source *source, int64_t now);

@@ -10,11 +10,6 @@
 /* Only this many subtrees are reported, the busiest first. */
 #define MAX_REPORTED_SUBTREES 256
 
-struct ranked_subtree {
-	uint64_t calls;
-	json_t *json;
-};
-
 static json_t *
 escaped_json_string(const char *string)
 {
@@ -121,8 +116,8 @@ describe_subtree(struct routing_view *view, const char *export, const struct lat
 static int
 busier_first(const void *a, const void *b)
 {
-	uint64_t first = ((const struct ranked_subtree *)a)->calls,
-		 second = ((const struct ranked_subtree *)b)->calls;
+	uint64_t first = ((const struct latency_report *)a)->calls,
+		 second = ((const struct latency_report *)b)->calls;
 
 	return (first < second) - (first > second);
 }
@@ -132,24 +127,18 @@ list_subtrees(struct routing_view *view, const char *export, const struct node_l
 	      bool with_paths, int64_t now)
 {
 	json_t *list = must(json_array());
-	struct latency_report report;
-	struct ranked_subtree *all = NULL;
+	struct latency_report report, *all = NULL;
 	size_t count = 0;
 
 	for (size_t cursor = 0; node_latency_next(view->latency, &cursor, nodes, now, &report);) {
 		all = must(reallocarray(all, count + 1, sizeof(*all)));
-		all[count++] =
-			(struct ranked_subtree){ report.calls,
-						 describe_subtree(view, export, &report,
-								  nodes->count, with_paths) };
+		all[count++] = report;
 	}
 	if (count > 0)
 		qsort(all, count, sizeof(*all), busier_first);
-	for (size_t i = 0; i < count; i++) {
-		if (i < MAX_REPORTED_SUBTREES)
-			json_array_append(list, all[i].json);
-		json_decref(all[i].json);
-	}
+	for (size_t i = 0; i < count && i < MAX_REPORTED_SUBTREES; i++)
+		json_array_append_new(
+			list, describe_subtree(view, export, &all[i], nodes->count, with_paths));
 	free(all);
 	return list;
 }

@@ -10,10 +10,7 @@
 #include "proxy/export/monitor.h"
 #include "proxy/router/routing_view.h"
 
-/*
- * The paths of learned subtrees are included only if `with_paths` is set, as they are for root
- * alone.
- */
+/* Only root may see the paths of learned subtrees, so they are null without `with_paths`. */
 json_t *view_report(struct routing_view *view, const struct monitor *monitor, bool with_paths,
 		    int64_t now);
 

@@ -3,10 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/admin/coherence_status.h"
 #include "proxy/admin/status_report.h"
 #include "proxy/admin/view_report.h"
-#include "proxy/admin/write_status.h"
 #include "proxy/daemon/drain.h"
 #include "proxy/daemon/reload.h"
 #include "proxy/lib/escape.h"
@@ -27,34 +25,25 @@ is_root(const struct control_conn *conn)
 static json_t *
 report_status(const struct daemon *daemon, bool with_paths)
 {
-	int64_t now = clock_now();
-	struct status_source parts = { .active = &daemon->active,
-				       .monitors = daemon->monitors,
-				       .budget = &daemon->budget,
-				       .stats = &daemon->stats,
-				       .meta = daemon->meta,
-				       .blocks = daemon->blocks,
-				       .cluster = daemon->cluster,
-				       .limits = daemon->limits,
-				       .locks = daemon->locks,
-				       .started_at = daemon->started_at };
-	json_t *status = status_report(&parts, now);
-	size_t shown = 0;
+	struct status_source source = { .active = &daemon->active,
+					.budget = &daemon->budget,
+					.stats = &daemon->stats,
+					.meta = daemon->meta,
+					.blocks = daemon->blocks,
+					.cluster = daemon->cluster,
+					.limits = daemon->limits,
+					.locks = daemon->locks,
+					.started_at = daemon->started_at,
+					.with_paths = with_paths };
 
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		const struct pipeline *pipeline = &daemon->pipelines[i];
-		struct write_status_source source = { pipeline->export, pipeline->unstable,
-						      pipeline->file_names,
-						      with_paths ? pipeline->meta : NULL };
-		json_t *export, *warnings = json_object_get(status, "warnings");
 
-		if (daemon->config->exports[i].retired)
-			continue;
-		export = json_array_get(json_object_get(status, "exports"), shown++);
-		write_status_add(&source, export, warnings, now);
-		coherence_status_add(pipeline->coherence, export, warnings, now);
+		source.exports[i] =
+			(struct status_export){ daemon->monitors[i], pipeline->unstable,
+						pipeline->file_names, pipeline->coherence };
 	}
-	return status;
+	return status_report(&source, clock_now());
 }
 
 json_t *
