@@ -1,19 +1,23 @@
 #include "proxy/daemon/drain.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/plural.h"
 #include "proxy/state/drained.h"
 #include "proxy/tasks/tasks.h"
 
 /* An export that has left the conf file keeps its links until it has had no call for this long. */
 #define RETIRED_IDLE_TIMEOUT (2 * SECOND)
 
-/* This is a `drain` or `resume` command that has not been answered yet. */
+#define UNKNOWN_SERVER_MESSAGE                                                                     \
+	"no export has that server; give an address that nfsplus-status shows, or a host name of " \
+	"the conf file"
+
+/* A `drain` or `resume` command that has not been answered yet. */
 struct drain_command {
 	LIST_ENTRY(drain_command) entry;
 	struct control_conn *conn;
@@ -30,7 +34,7 @@ struct drain_state {
 	bool needs_pruning; /* some of `servers` may have left the conf file */
 };
 
-/* This counts what still depends on a set of links. `files` are those with uncommitted data. */
+/* What still depends on a set of links. `files` are those with uncommitted data. */
 struct link_usage {
 	size_t calls, files, locks;
 };
@@ -67,36 +71,67 @@ link_matches(const struct monitored_link *mlink, const struct config_server *ser
 				      &mlink->entry->endpoints.server);
 }
 
+static size_t
+export_index(const struct daemon *daemon, const struct monitored_link *mlink)
+{
+	return (size_t)(mlink->monitor->export - daemon->active.exports);
+}
+
+/* Iterates over the links of all exports to `server`. `mlink` is the last result, or NULL. */
+static const struct monitored_link *
+next_link_to(const struct daemon *daemon, const struct config_server *server,
+	     const struct monitored_link *mlink)
+{
+	size_t i = mlink != NULL ? export_index(daemon, mlink) : 0;
+	size_t j = mlink != NULL ? (size_t)(mlink->entry - mlink->monitor->table.entries) + 1 : 0;
+
+	for (; i < daemon->config->export_count; i++, j = 0)
+		for (; j < daemon->monitors[i]->table.count; j++)
+			if (link_matches(daemon->monitors[i]->mlinks[j], server))
+				return daemon->monitors[i]->mlinks[j];
+	return NULL;
+}
+
+/* Adds the addresses of the links to `server`, which is a copy because it may come from `set`. */
+static void
+add_addresses(const struct daemon *daemon, struct config_server server, struct server_set *set)
+{
+	const struct monitored_link *mlink = NULL;
+
+	while ((mlink = next_link_to(daemon, &server, mlink)) != NULL)
+		server_set_add(
+			set, &(struct config_server){ .address = mlink->entry->endpoints.server });
+}
+
 /*
  * Uncommitted data depends on a link only if no other link leads to its node. In that case this
  * also starts to commit the data.
  */
 static void
-add_link_usage(const struct daemon *daemon, size_t export, unsigned index, struct link_usage *usage)
+add_link_usage(const struct daemon *daemon, const struct monitored_link *mlink,
+	       struct link_usage *usage)
 {
-	const struct monitor *monitor = daemon->monitors[export];
-	const struct monitored_link *mlink = monitor->mlinks[index];
+	struct unstable *unstable = daemon->pipelines[export_index(daemon, mlink)].unstable;
 
 	usage->calls += mlink->link->in_flight;
 	usage->locks += locks_held_on(daemon->locks, mlink);
-	for (unsigned i = 0; i < monitor->table.count; i++) {
-		const struct monitored_link *other = monitor->mlinks[i];
+	for (unsigned i = 0; i < mlink->monitor->table.count; i++) {
+		const struct monitored_link *other = mlink->monitor->mlinks[i];
 
 		if (other->entry->node == mlink->entry->node && other->link->use == LINK_USE_NORMAL)
 			return;
 	}
-	usage->files += unstable_flush_node(daemon->pipelines[export].unstable, mlink->entry->node);
+	usage->files += unstable_flush_node(unstable, mlink->entry->node);
 }
 
 static struct link_usage
 server_usage(const struct daemon *daemon, const struct config_server *server)
 {
+	const struct monitored_link *mlink = NULL;
 	struct link_usage usage = { 0 };
 
-	for (size_t i = 0; i < daemon->config->export_count; i++)
-		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++)
-			if (link_matches(daemon->monitors[i]->mlinks[index], server))
-				add_link_usage(daemon, i, index, &usage);
+	while ((mlink = next_link_to(daemon, server, mlink)) != NULL)
+		add_link_usage(daemon, mlink, &usage);
 	return usage;
 }
 
@@ -185,7 +220,7 @@ can_remove_link(const struct daemon *daemon, size_t export, unsigned index, int6
 
 	if (mlink->admin_state != LINK_ADMIN_LEAVING || is_needed(daemon, export, mlink, now))
 		return false;
-	add_link_usage(daemon, export, index, &usage);
+	add_link_usage(daemon, mlink, &usage);
 	return is_unused(usage);
 }
 
@@ -221,17 +256,12 @@ is_listed(const struct config *config, const struct config_server *server)
 static bool
 is_in_use(const struct daemon *daemon, const struct config_server *server)
 {
-	if (is_listed(daemon->config, server))
-		return true;
-	for (size_t i = 0; i < daemon->config->export_count; i++) {
-		const struct monitor *monitor = daemon->monitors[i];
+	const struct monitored_link *mlink = NULL;
 
-		for (unsigned index = 0; index < monitor->table.count; index++)
-			if (!monitor->table.entries[index].leaving &&
-			    link_matches(monitor->mlinks[index], server))
-				return true;
-	}
-	return false;
+	while ((mlink = next_link_to(daemon, server, mlink)) != NULL)
+		if (!mlink->entry->leaving)
+			return true;
+	return is_listed(daemon->config, server);
 }
 
 /* Returns the name of an export that would have no link up without `server`, or NULL. */
@@ -257,100 +287,100 @@ find_dependent_export(const struct daemon *daemon, const struct config_server *s
 	return NULL;
 }
 
-/* Takes ownership of server.host. */
 static void
-start_command(struct drain_state *drains, struct control_conn *conn, struct config_server server,
-	      bool is_resume)
+start_command(struct daemon *daemon, struct control_conn *conn, const char *name, bool is_resume)
 {
 	struct drain_command *command = NEW(struct drain_command);
 
-	for (size_t i = 0; i < drains->daemon->config->export_count; i++)
-		monitor_update_admin_states(drains->daemon->monitors[i]);
+	for (size_t i = 0; i < daemon->config->export_count; i++)
+		monitor_update_admin_states(daemon->monitors[i]);
 	*command = (struct drain_command){ .conn = conn,
-					   .server = server,
+					   .server = server_set_parse_server(name),
 					   .is_resume = is_resume,
-					   .save_id = state_file_save(drains->saver) };
-	LIST_INSERT_HEAD(&drains->commands, command, entry);
+					   .save_id = state_file_save(daemon->drains->saver) };
+	LIST_INSERT_HEAD(&daemon->drains->commands, command, entry);
 	control_conn_defer(conn, free_command, command);
 }
 
-static void
-refuse(struct control_conn *conn, struct config_server *server, json_t *errmsg)
-{
-	control_conn_error(conn, json_string_value(must(errmsg)));
-	json_decref(errmsg);
-	free(server->host);
-}
-
 void
-drain_server(struct drain_state *drains, struct control_conn *conn, const char *name)
+drain_server(struct daemon *daemon, struct control_conn *conn, const char *name)
 {
 	struct config_server server = server_set_parse_server(name);
-	const char *dependent = find_dependent_export(drains->daemon, &server);
+	const char *dependent = find_dependent_export(daemon, &server);
+	struct errmsg errmsg;
 
-	if (!is_in_use(drains->daemon, &server)) {
-		refuse(conn, &server, json_string(UNKNOWN_SERVER_MESSAGE));
+	if (!is_in_use(daemon, &server)) {
+		control_conn_error(conn, UNKNOWN_SERVER_MESSAGE);
 	} else if (dependent != NULL) {
-		refuse(conn, &server,
-		       json_sprintf("%s has no other link up, so its calls would wait; resume or "
-				    "fix one first",
-				    ESCAPED(dependent)));
+		errmsg_set(
+			&errmsg,
+			"%s has no other link up, so its calls would wait; resume or fix one first",
+			ESCAPED(dependent));
+		control_conn_error(conn, errmsg.text);
 	} else {
 		log_info("draining %s", ESCAPED(name));
-		server_set_add(&drains->servers, &server);
-		start_command(drains, conn, server, false);
+		server_set_add(&daemon->drains->servers, &server);
+		start_command(daemon, conn, name, false);
 	}
+	free(server.host);
 }
 
-/*
- * Returns true if a link to `server` would stay drained, because it was drained under another name.
- */
 static bool
-is_drained_under_other_name(const struct drain_state *drains, const struct config_server *server)
+has_drained_link(const struct daemon *daemon, const struct config_server *server)
 {
-	const struct daemon *daemon = drains->daemon;
+	const struct monitored_link *mlink = NULL;
 
-	for (size_t i = 0; i < daemon->config->export_count; i++)
-		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++)
-			if (daemon->monitors[i]->mlinks[index]->admin_state == LINK_ADMIN_DRAINED &&
-			    link_matches(daemon->monitors[i]->mlinks[index], server))
-				return !server_set_has(&drains->servers, server);
+	while ((mlink = next_link_to(daemon, server, mlink)) != NULL)
+		if (mlink->admin_state == LINK_ADMIN_DRAINED)
+			return true;
 	return false;
 }
 
 void
-drain_resume_server(struct drain_state *drains, struct control_conn *conn, const char *name)
+drain_resume_server(struct daemon *daemon, struct control_conn *conn, const char *name)
 {
 	struct config_server server = server_set_parse_server(name);
+	bool drained_by_name = server_set_has(&daemon->drains->servers, &server);
 
-	if (!server_set_has(&drains->servers, &server) && !is_in_use(drains->daemon, &server)) {
-		refuse(conn, &server, json_string(UNKNOWN_SERVER_MESSAGE));
-	} else if (is_drained_under_other_name(drains, &server)) {
-		refuse(conn, &server,
-		       json_string("it was drained under another name; resume it by its address or "
-				   "host name"));
+	if (!drained_by_name && !is_in_use(daemon, &server)) {
+		control_conn_error(conn, UNKNOWN_SERVER_MESSAGE);
+	} else if (!drained_by_name && has_drained_link(daemon, &server)) {
+		control_conn_error(
+			conn,
+			"it was drained under another name; resume it by its address or host name");
 	} else {
 		log_info("resuming %s", ESCAPED(name));
-		server_set_remove(&drains->servers, &server);
-		start_command(drains, conn, server, true);
+		server_set_remove(&daemon->drains->servers, &server);
+		start_command(daemon, conn, name, true);
 	}
+	free(server.host);
 }
 
-static void
-drain_addresses_of(struct drain_state *drains, struct config_server host)
+/* An address that has left the conf file is accepted too, since it may still have fences. */
+void
+drain_declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name)
 {
-	const struct daemon *daemon = drains->daemon;
+	struct config_server server = server_set_parse_server(name);
+	struct server_set addresses = { 0 };
+	size_t ended = 0;
 
-	for (size_t i = 0; i < daemon->config->export_count; i++) {
-		for (unsigned index = 0; index < daemon->monitors[i]->table.count; index++) {
-			const struct monitored_link *mlink = daemon->monitors[i]->mlinks[index];
-			struct config_server address = { .address =
-								 mlink->entry->endpoints.server };
-
-			if (link_matches(mlink, &host))
-				server_set_add(&drains->servers, &address);
-		}
+	add_addresses(daemon, server, &addresses);
+	if (server.host == NULL)
+		server_set_add(&addresses, &server);
+	for (size_t i = 0; i < daemon->config->export_count; i++)
+		for (size_t j = 0; j < addresses.count; j++)
+			ended += fences_declare_dead(daemon->active.exports[i].fences,
+						     &addresses.servers[j].address);
+	if (ended > 0 || next_link_to(daemon, &server, NULL) != NULL) {
+		log_warning("%s is declared dead, which ends %zu fence%s", ESCAPED(name), ended,
+			    plural(ended));
+		control_conn_reply(
+			conn, must(json_pack("{s:{s:I}}", "result", "fences", (json_int_t)ended)));
+	} else {
+		control_conn_error(conn, UNKNOWN_SERVER_MESSAGE);
 	}
+	server_set_clear(&addresses);
+	free(server.host);
 }
 
 void
@@ -361,7 +391,7 @@ drain_carry_over(struct drain_state *drains, const struct config *next)
 	for (size_t i = 0; i < count; i++)
 		if (drains->servers.servers[i].host != NULL &&
 		    !is_listed(next, &drains->servers.servers[i]))
-			drain_addresses_of(drains, drains->servers.servers[i]);
+			add_addresses(drains->daemon, drains->servers.servers[i], &drains->servers);
 	if (drains->servers.count > count)
 		state_file_save(drains->saver);
 	drains->needs_pruning = true;
@@ -396,14 +426,15 @@ prune_servers(struct drain_state *drains)
 void
 drain_tick(struct drain_state *drains, int64_t now)
 {
-	for (struct drain_command *command = LIST_FIRST(&drains->commands), *next; command != NULL;
-	     command = next) {
+	struct daemon *daemon = drains->daemon;
+	struct drain_command *command, *next;
+
+	for (command = LIST_FIRST(&drains->commands); command != NULL; command = next) {
 		next = LIST_NEXT(command, entry);
 		poll_command(drains, command);
 	}
-	for (size_t i = 0; i < drains->daemon->config->export_count && !drains->daemon->draining;
-	     i++)
-		remove_unused_links(drains->daemon, i, now);
-	if (drains->needs_pruning && are_hosts_resolved(drains->daemon))
+	for (size_t i = 0; i < daemon->config->export_count && !daemon->draining; i++)
+		remove_unused_links(daemon, i, now);
+	if (drains->needs_pruning && are_hosts_resolved(daemon))
 		prune_servers(drains);
 }

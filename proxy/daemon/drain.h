@@ -9,10 +9,6 @@
 
 #include "proxy/daemon/daemon.h"
 
-#define UNKNOWN_SERVER_MESSAGE                                                                     \
-	"no export has that server; give an address that nfsplus-status shows, or a host name of " \
-	"the conf file"
-
 /* Reads the drained servers from state_dir, which blocks. Call it before any monitor is created. */
 struct drain_state *drain_open(struct daemon *daemon);
 
@@ -22,9 +18,13 @@ void drain_free(struct drain_state *drains);
 /* Returns the drained servers, for the monitors. The set is valid until drain_free(). */
 const struct server_set *drain_server_set(const struct drain_state *drains);
 
-/* Both reply on `conn`. drain_server() does so only when nothing uses the server any more. */
-void drain_server(struct drain_state *drains, struct control_conn *conn, const char *name);
-void drain_resume_server(struct drain_state *drains, struct control_conn *conn, const char *name);
+/*
+ * These serve the commands of the same names. drain_server() replies only when nothing uses the
+ * server any more. drain_declare_dead() ends the server's fences.
+ */
+void drain_server(struct daemon *daemon, struct control_conn *conn, const char *name);
+void drain_resume_server(struct daemon *daemon, struct control_conn *conn, const char *name);
+void drain_declare_dead(struct daemon *daemon, struct control_conn *conn, const char *name);
 
 /*
  * Call this before a reload. A drained server stays drained if `next` lists it under another name.
