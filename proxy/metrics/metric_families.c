@@ -144,8 +144,7 @@ const struct metric_family metric_families[] = {
 
 	{ GAUGE("nfsplus_cluster_state", NULL, "cluster.state",
 	  "1 for the state of Redis: up, degraded or down."),
-	  .label = "state",
-	  .states = STATES("up", "degraded", "down") },
+	  .label = "state", .states = STATES("up", "degraded", "down") },
 	{ GAUGE("nfsplus_cluster_memory_used_bytes", NULL, "cluster.memory_bytes",
 	  "Memory that the Redis primaries use together.") },
 	{ GAUGE("nfsplus_cluster_memory_limit_bytes", NULL, "cluster.memory_limit",
@@ -185,8 +184,7 @@ const struct metric_family metric_families[] = {
 	{ GAUGE("nfsplus_invalidation_state", &streams, "state",
 	  "1 for this host's state in the invalidation stream: following, catching_up or"
 	  " out_of_touch."),
-	  .label = "state",
-	  .states = STATES("following", "catching_up", "out_of_touch") },
+	  .label = "state", .states = STATES("following", "catching_up", "out_of_touch") },
 	{ GAUGE("nfsplus_invalidation_backlog", &streams, "backlog",
 	  "Changes of this host that wait to be published.") },
 	{ GAUGE("nfsplus_invalidation_owes_recheck", &streams, "owes_recheck",

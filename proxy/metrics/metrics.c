@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/http.h>
 #include <event2/listener.h>
 #include <stdlib.h>
@@ -14,11 +15,16 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
-#include "proxy/metrics/http_limits.h"
 #include "proxy/metrics/prometheus.h"
 
 #define MAX_HEADERS 8192
 #define BACKLOG 64
+#define TICK (250 * MILLISECOND)
+
+/* evhttp limits a connection only by an idle timeout, which every byte restarts. */
+#define MAX_CONNS 16               /* the oldest is closed for a new one */
+#define CONN_TIMEOUT (10 * SECOND) /* Prometheus's default scrape timeout */
+#define MAX_RECEIVED 65536
 
 #define PLAIN_TYPE "text/plain; charset=utf-8"
 
@@ -29,10 +35,18 @@
 #define IDLE_FACTOR 9
 #define MAX_AGE SECOND
 
+/* evhttp does not report a closed connection, so we hold on to each bufferevent and poll it. */
+struct http_conn {
+	struct bufferevent *stream; /* NULL for a free entry */
+	struct evbuffer_cb_entry *input_callback;
+	int64_t deadline;
+	size_t received;
+};
+
 struct metrics {
 	struct event_base *base;
 	struct evhttp *http;
-	struct http_limits *limits;
+	struct http_conn conns[MAX_CONNS];
 
 	struct metrics_source source;
 	char *metrics_text;
@@ -43,6 +57,72 @@ struct metrics {
 	struct evhttp_bound_socket *socket; /* NULL while off */
 	struct event *tick;
 };
+
+/* When evhttp closes a connection, bufferevent_free() clears its callbacks. */
+static bool
+conn_is_open(const struct http_conn *conn)
+{
+	bufferevent_event_cb on_event;
+
+	bufferevent_getcb(conn->stream, NULL, NULL, &on_event, NULL);
+	return on_event != NULL;
+}
+
+static void
+close_conn(struct http_conn *conn)
+{
+	if (conn_is_open(conn))
+		bufferevent_trigger_event(conn->stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
+	evbuffer_remove_cb_entry(bufferevent_get_input(conn->stream), conn->input_callback);
+	bufferevent_decref(conn->stream);
+	*conn = (struct http_conn){ 0 };
+}
+
+/* Closes expired connections. Returns a free entry, or else the one that expires first. */
+static struct http_conn *
+reap_conns(struct metrics *metrics)
+{
+	struct http_conn *first = metrics->conns;
+	int64_t now = clock_now();
+
+	for (struct http_conn *conn = first; conn < metrics->conns + MAX_CONNS; conn++) {
+		if (conn->stream != NULL && (now >= conn->deadline || !conn_is_open(conn)))
+			close_conn(conn);
+		if (conn->deadline < first->deadline)
+			first = conn;
+	}
+	return first;
+}
+
+/* evhttp keeps reading while it replies, and accepts a chunk header of any length. */
+static void
+on_received(struct evbuffer *input, const struct evbuffer_cb_info *change, void *argument)
+{
+	struct http_conn *conn = argument;
+
+	(void)input;
+	conn->received += change->n_added;
+	if (conn->received > MAX_RECEIVED) {
+		bufferevent_disable(conn->stream, EV_READ);
+		conn->deadline = 1; /* expired; 0 would mean a free entry */
+	}
+}
+
+static struct bufferevent *
+new_conn(struct event_base *base, void *argument)
+{
+	struct metrics *metrics = argument;
+	struct http_conn *conn = reap_conns(metrics);
+
+	if (conn->stream != NULL)
+		close_conn(conn);
+	conn->stream = must(bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE));
+	conn->input_callback =
+		must(evbuffer_add_cb(bufferevent_get_input(conn->stream), on_received, conn));
+	conn->deadline = clock_now() + CONN_TIMEOUT;
+	bufferevent_incref(conn->stream);
+	return conn->stream;
+}
 
 static void
 write_unready(json_t *report, FILE *out)
@@ -145,10 +225,7 @@ on_other(struct evhttp_request *request, void *argument)
 		  "no such page; there are /metrics, /livez and /readyz\n");
 }
 
-/*
- * Pauses the listener, which would spin without free file descriptors. evhttp owns the callback's
- * argument, so a periodic on_tick() resumes it.
- */
+/* Without free file descriptors the listener would spin, so it pauses until on_tick(). */
 static void
 on_accept_error(struct evconnlistener *listener, void *http)
 {
@@ -162,16 +239,15 @@ on_accept_error(struct evconnlistener *listener, void *http)
 static void
 on_tick(evutil_socket_t fd, short what, void *argument)
 {
-	const struct metrics *metrics = argument;
+	struct metrics *metrics = argument;
 
 	(void)fd, (void)what;
-	evconnlistener_enable(evhttp_bound_socket_get_listener(metrics->socket));
+	reap_conns(metrics);
+	if (metrics->socket != NULL)
+		evconnlistener_enable(evhttp_bound_socket_get_listener(metrics->socket));
 }
 
-/*
- * Returns a listening socket, or a negated errno. [::] accepts IPv4 too, whatever the host's
- * default.
- */
+/* Returns a listening socket or a negated errno. [::] takes IPv4 too, whatever the default. */
 static int
 open_socket(const union address *address)
 {
@@ -196,7 +272,6 @@ stop_listening(struct metrics *metrics)
 {
 	if (metrics->socket != NULL)
 		evhttp_del_accept_socket(metrics->http, metrics->socket);
-	event_del(metrics->tick);
 	metrics->socket = NULL;
 	memset(&metrics->address, 0, sizeof(metrics->address));
 }
@@ -205,7 +280,7 @@ stop_listening(struct metrics *metrics)
 static int
 listen_at(struct metrics *metrics, const union address *address)
 {
-	struct timeval interval = clock_timeval(SECOND);
+	struct timeval interval = clock_timeval(TICK);
 	struct evconnlistener *listener;
 	int fd = open_socket(address);
 
@@ -286,7 +361,7 @@ metrics_new(struct event_base *base, struct metrics_source source)
 	metrics->http = must(evhttp_new(base));
 	evhttp_set_max_headers_size(metrics->http, MAX_HEADERS);
 	evhttp_set_max_body_size(metrics->http, 0);
-	metrics->limits = http_limits_new(base, metrics->http);
+	evhttp_set_bevcb(metrics->http, new_conn, metrics);
 	metrics->source = source;
 	evhttp_set_allowed_methods(metrics->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD);
 	evhttp_set_cb(metrics->http, "/metrics", on_metrics, metrics);
@@ -301,7 +376,9 @@ void
 metrics_free(struct metrics *metrics)
 {
 	event_free(metrics->tick);
-	http_limits_free(metrics->limits);
+	for (size_t i = 0; i < MAX_CONNS; i++)
+		if (metrics->conns[i].stream != NULL)
+			close_conn(&metrics->conns[i]);
 	evhttp_free(metrics->http);
 	free(metrics->metrics_text);
 	free(metrics->unready_text);

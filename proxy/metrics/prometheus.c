@@ -31,10 +31,7 @@ json_at_path(json_t *json, const char *path)
 	return json;
 }
 
-/*
- * Returns a copy of `writer` with one more label. Writers are passed by value, so labels never need
- * to be removed.
- */
+/* Writers are passed by value, so a label never has to be removed again. */
 static struct sample_writer
 with_label(struct sample_writer writer, const char *name, const char *value)
 {
@@ -47,15 +44,10 @@ with_label(struct sample_writer writer, const char *name, const char *value)
 static void
 write_label_value(FILE *out, const char *value)
 {
-	for (;;) {
-		size_t plain = strcspn(value, "\\\"\n");
-
-		fwrite(value, 1, plain, out);
-		value += plain;
-		if (*value == '\0')
-			return;
-		fprintf(out, "\\%c", *value == '\n' ? 'n' : *value);
-		value++;
+	for (; *value != '\0'; value++) {
+		if (*value == '\\' || *value == '"' || *value == '\n')
+			putc_unlocked('\\', out);
+		putc_unlocked(*value == '\n' ? 'n' : *value, out);
 	}
 }
 
@@ -132,31 +124,32 @@ write_state_set(struct sample_writer writer, const char *state)
 static void
 write_object(struct sample_writer writer, json_t *object)
 {
-	json_t *value = json_at_path(object, writer.family->path);
+	json_t *value = json_at_path(object, writer.family->path), *member;
+	const char *key;
 
 	if (writer.family->label == NULL)
 		write_plain(writer, value);
 	else if (json_is_string(value))
 		write_state_set(writer, json_string_value(value));
 	else
-		for (void *at = json_object_iter(value); at != NULL;
-		     at = json_object_iter_next(value, at))
-			write_plain(
-				with_label(writer, writer.family->label, json_object_iter_key(at)),
-				json_object_iter_value(at));
+		json_object_foreach(value, key, member)
+			write_plain(with_label(writer, writer.family->label, key), member);
 }
 
-typedef void write_object_fn(struct sample_writer writer, json_t *object);
-
-/* Calls `write` for each object in the scope's list, with that object's labels added. */
+/* Descends through the NULL-terminated `scopes`, adding the labels of each object on the way. */
 static void
-write_each(struct sample_writer writer, const struct metric_scope *scope, json_t *parent,
-	   write_object_fn *write)
+write_scopes(struct sample_writer writer, const struct metric_scope *const *scopes, json_t *parent)
 {
-	const json_t *list = json_at_path(parent, scope->path);
+	const struct metric_scope *scope = *scopes;
+	json_t *list, *object;
+	size_t i;
 
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		json_t *object = json_array_get(list, i);
+	if (scope == NULL) {
+		write_object(writer, parent);
+		return;
+	}
+	list = json_at_path(parent, scope->path);
+	json_array_foreach(list, i, object) {
 		struct sample_writer inner = writer;
 
 		for (size_t j = 0; j < METRIC_SCOPE_MAX_LABELS && scope->labels[j].name != NULL;
@@ -164,14 +157,8 @@ write_each(struct sample_writer writer, const struct metric_scope *scope, json_t
 			inner = with_label(
 				inner, scope->labels[j].name,
 				json_string_value(json_at_path(object, scope->labels[j].member)));
-		write(inner, object);
+		write_scopes(inner, scopes + 1, object);
 	}
-}
-
-static void
-write_scope(struct sample_writer writer, json_t *parent)
-{
-	write_each(writer, writer.family->scope, parent, write_object);
 }
 
 void
@@ -185,14 +172,12 @@ prometheus_write(json_t *report, FILE *out)
 
 	for (const struct metric_family *family = metric_families; family->name != NULL; family++) {
 		struct sample_writer writer = { .out = out, .family = family };
+		const struct metric_scope *scope = family->scope;
+		const struct metric_scope *scopes[] = { scope != NULL ? scope->parent : NULL, scope,
+							NULL };
 
 		fprintf(out, "# HELP %s %s\n", family->name, family->help);
 		fprintf(out, "# TYPE %s %s\n", family->name, types[family->type]);
-		if (family->scope == NULL)
-			write_object(writer, report);
-		else if (family->scope->parent == NULL)
-			write_scope(writer, report);
-		else
-			write_each(writer, family->scope->parent, report, write_scope);
+		write_scopes(writer, scopes[0] != NULL ? scopes : scopes + 1, report);
 	}
 }

@@ -1,7 +1,4 @@
-/*
- * Writes a status report in Prometheus's text format, version 0.0.4, as directed by
- * metric_families. Any thread.
- */
+/* Writes a status report in Prometheus's text format, by metric_families. Any thread. */
 #ifndef PROXY_METRICS_PROMETHEUS_H
 #define PROXY_METRICS_PROMETHEUS_H
 
