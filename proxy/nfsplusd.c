@@ -15,6 +15,7 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/locks/nlm_rpcb.h"
 
 struct daemon_options {
 	const char *file;
@@ -96,7 +97,6 @@ raise_file_limit(void)
 static int
 run_daemon(struct config *config, struct keyring *keyring)
 {
-	struct rpcb_cleanup rpcb_cleanup = { 0 };
 	int status;
 
 	signal(SIGPIPE, SIG_IGN);
@@ -104,10 +104,10 @@ run_daemon(struct config *config, struct keyring *keyring)
 	memory_tune();
 	memlimit_protect_process();
 	if (config->rpcbind != RPCBIND_NO)
-		rpcb_cleanup_start(&rpcb_cleanup);
+		nlm_rpcb_start_guard();
 	log_start(config->log_level);
-	status = daemon_run(config, keyring, &rpcb_cleanup);
-	rpcb_cleanup_stop(&rpcb_cleanup);
+	status = daemon_run(config, keyring);
+	nlm_rpcb_stop_guard();
 	log_stop();
 	return status;
 }

@@ -283,8 +283,7 @@ open_exclusive_resources(struct daemon *daemon)
 		return false;
 	daemon->control =
 		control_server_new(daemon->base, config->control, daemon_commands_dispatch, daemon);
-	if (daemon->control == NULL || !open_metrics(daemon) ||
-	    !locks_start(daemon->locks, daemon->rpcb_cleanup))
+	if (daemon->control == NULL || !open_metrics(daemon) || !locks_start(daemon->locks))
 		return false;
 	daemon->blocks =
 		blocks_open(config, daemon->active.exports, &daemon->budget, daemon->memory.blocks);
@@ -385,8 +384,8 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	daemon->tracer = tracer_new(daemon->base, &daemon->active, daemon->meta);
 	daemon->task_env =
 		(struct task_env){ &daemon->active, daemon->meta, daemon->blocks, daemon->cluster };
-	daemon->tasks =
-		tasks_new(daemon->base, &daemon->task_env, daemon->state_queue, assign_task, daemon);
+	daemon->tasks = tasks_new(daemon->base, &daemon->task_env, daemon->state_queue, assign_task,
+				  daemon);
 	daemon->drains = drain_open(daemon);
 	daemon->reloader = reload_new(daemon);
 	for (size_t i = 0; i < config->export_count; i++) {
@@ -470,11 +469,9 @@ free_daemon(struct daemon *daemon)
 }
 
 int
-daemon_run(struct config *config, struct keyring *keyring, const struct rpcb_cleanup *rpcb_cleanup)
+daemon_run(struct config *config, struct keyring *keyring)
 {
-	struct daemon daemon = { .config = config,
-				 .rpcb_cleanup = rpcb_cleanup,
-				 .exit_status = EXIT_SUCCESS };
+	struct daemon daemon = { .config = config, .exit_status = EXIT_SUCCESS };
 
 	init_daemon(&daemon);
 	if (open_exclusive_resources(&daemon))

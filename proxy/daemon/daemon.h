@@ -16,13 +16,11 @@
 #include "proxy/export/monitor.h"
 #include "proxy/front/rpcbind.h"
 #include "proxy/locks/locks.h"
-#include "proxy/locks/rpcb_cleanup.h"
 
 #define SIGNAL_COUNT 3
 
 struct daemon {
 	struct config *config;
-	const struct rpcb_cleanup *rpcb_cleanup;
 	struct memory_limits memory; /* from the latest config that loaded without errors */
 	struct active_config active; /* active.config is `config` */
 	struct mem_budget budget;
@@ -68,8 +66,7 @@ struct daemon {
  * Serves until SIGTERM or SIGINT, and returns the exit status. Takes ownership of `config` and
  * `keyring`.
  */
-int daemon_run(struct config *config, struct keyring *keyring,
-	       const struct rpcb_cleanup *rpcb_cleanup);
+int daemon_run(struct config *config, struct keyring *keyring);
 
 /*
  * Sets up the export at `index` of the config, except for the workers' stages. The registry and the

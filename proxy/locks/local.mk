@@ -14,5 +14,4 @@ liblocks_a_SOURCES = \
 	proxy/locks/nlm_register.c proxy/locks/nlm_register.h \
 	proxy/locks/nlm_rpcb.c proxy/locks/nlm_rpcb.h \
 	proxy/locks/nlm_server.c proxy/locks/nlm_server.h \
-	proxy/locks/range_set.c proxy/locks/range_set.h \
-	proxy/locks/rpcb_cleanup.c proxy/locks/rpcb_cleanup.h
+	proxy/locks/range_set.c proxy/locks/range_set.h

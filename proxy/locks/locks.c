@@ -75,7 +75,7 @@ locks_new(struct event_base *base, const struct active_config *active,
 }
 
 bool
-locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
+locks_start(struct locks *locks)
 {
 	const struct config *config = locks->table.active->config;
 
@@ -88,7 +88,7 @@ locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
 		lock_mounts_remove_nolock(config->control);
 	lock_mounts_tick(&locks->mounts, config);
 	locks->registration.needed = locks->mounts.sends_locks;
-	nlm_register_start(&locks->registration, config, cleanup);
+	nlm_register_start(&locks->registration, config);
 	return true;
 }
 

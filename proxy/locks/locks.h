@@ -1,6 +1,6 @@
 /*
  * The NLM lock manager for this host's kernel, and the only interface of proxy/locks besides
- * rpcb_cleanup.h. It takes each lock on the NAS, or grants it itself under `locks = local`. It also
+ * nlm_rpcb.h. It takes each lock on the NAS, or grants it itself under `locks = local`. It also
  * recovers the locks of an earlier run, and warns of mounts whose options contradict the setting.
  * lock_table.h describes the data structures. Main thread only.
  */
@@ -9,9 +9,7 @@
 
 #include <jansson.h>
 
-#include "proxy/export/export.h"
 #include "proxy/export/monitor.h"
-#include "proxy/locks/rpcb_cleanup.h"
 
 struct locks;
 struct meta;
@@ -27,7 +25,7 @@ struct locks *locks_new(struct event_base *base, const struct active_config *act
  * Restores the saved locks, which blocks on the disk, and starts to register with rpcbind. Logs the
  * cause and returns false on failure.
  */
-bool locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup);
+bool locks_start(struct locks *locks);
 
 /* Gives the lock manager the cache that it must revalidate. Call it before the event loop runs. */
 void locks_attach(struct locks *locks, struct meta *meta);

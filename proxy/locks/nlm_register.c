@@ -40,9 +40,8 @@ work_errmsg(const struct nlm_register_work *work)
  * The kernel asks rpcbind for the port, so any port will do that an unprivileged user cannot bind.
  */
 static bool
-open_port(struct nlm_register *reg)
+open_port(struct nlm_register_work *work)
 {
-	struct nlm_register_work *work = &reg->work;
 	unsigned port = work->lock_port, spare = FIRST_SPARE_PORT;
 	int error;
 
@@ -57,7 +56,7 @@ open_port(struct nlm_register *reg)
 			    work->lock_port, port);
 	work->ours.nlm = (uint16_t)port;
 	work->ours.ipv6 = work->ports.tcp[1] >= 0;
-	rpcb_cleanup_arm(reg->cleanup, work->ours);
+	nlm_rpcb_arm_guard(work->ours);
 	return true;
 }
 
@@ -72,9 +71,8 @@ has_lock_at_lockd(const struct nlm_register_work *work)
 }
 
 static enum nlm_rpcb_status
-try_register(struct nlm_register *reg)
+try_register(struct nlm_register_work *work)
 {
-	struct nlm_register_work *work = &reg->work;
 	enum nlm_rpcb_status status;
 
 	/* `needed` comes from the mount table, which lacks the mounts of other mount namespaces. */
@@ -84,7 +82,7 @@ try_register(struct nlm_register *reg)
 	status = nlm_rpcb_register(work->ours, &work->rpcb);
 	if (!work->may_register && status != NLM_RPCB_NFS_SERVER)
 		return NLM_RPCB_DISABLED;
-	if (status == NLM_RPCB_NO_PORT && open_port(reg))
+	if (status == NLM_RPCB_NO_PORT && open_port(work))
 		status = nlm_rpcb_register(work->ours, &work->rpcb);
 	return status;
 }
@@ -125,7 +123,7 @@ check_registration(void *argument)
 	struct nlm_register *reg = argument;
 	struct nlm_register_work *work = &reg->work;
 	int64_t began_at = clock_now();
-	enum nlm_rpcb_status status = try_register(reg);
+	enum nlm_rpcb_status status = try_register(work);
 
 	/*
 	 * A check that ran out of file descriptors says nothing about rpcbind, and locks go on
@@ -159,14 +157,12 @@ on_work_done(void *argument)
 }
 
 void
-nlm_register_start(struct nlm_register *reg, const struct config *config,
-		   const struct rpcb_cleanup *cleanup)
+nlm_register_start(struct nlm_register *reg, const struct config *config)
 {
 	reg->work = (struct nlm_register_work){ .lock_port = config->lock_port,
 						.may_register = config->rpcbind != RPCBIND_NO,
 						.needed = config->locks == LOCKS_NAS,
 						.ours.nfs = (uint16_t)config->port };
-	reg->cleanup = cleanup;
 	reg->started = true;
 	nlm_register_tick(reg, clock_now());
 }

@@ -10,7 +10,6 @@
 #include "proxy/lib/workqueue.h"
 #include "proxy/locks/lockd.h"
 #include "proxy/locks/nlm_peer.h"
-#include "proxy/locks/rpcb_cleanup.h"
 
 /*
  * The state of the periodic check. While nlm_register.busy is set, only the workqueue's thread may
@@ -41,15 +40,13 @@ struct nlm_register {
 	bool serving;      /* rpcbind directs the kernel to us */
 	const char *error; /* why locks cannot work and the fix, or NULL */
 
-	const struct rpcb_cleanup *cleanup;
 	struct nlm_register_work work;
 	bool started, needed, busy, stopped;
 	int64_t next_check_at;
 };
 
 /* Starts the checks. Under locks = local, we register only once a mount sends lock calls. */
-void nlm_register_start(struct nlm_register *reg, const struct config *config,
-			const struct rpcb_cleanup *cleanup);
+void nlm_register_start(struct nlm_register *reg, const struct config *config);
 
 void nlm_register_tick(struct nlm_register *reg, int64_t now);
 

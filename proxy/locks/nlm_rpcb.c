@@ -1,15 +1,25 @@
 #include "proxy/locks/nlm_rpcb.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "nfs/wire.h"
 #include "proxy/front/portmap.h"
 #include "proxy/lib/address.h"
+#include "proxy/lib/log.h"
 #include "proxy/locks/lock_mounts.h"
 
 #define LOCKD_OWN_VERSION 3
+
+#define NO_GUARD "lockd will not get its entry in rpcbind back after a crash: %s"
+
+static pid_t guard_pid; /* 0 if there is no guard */
+static int guard_fd;    /* a pipe, whose end tells the guard that the daemon has died */
 
 /* The relevant parts of rpcbind's table. */
 struct rpcb_dump {
@@ -176,6 +186,56 @@ nlm_rpcb_restore(struct daemon_ports ours)
 
 	if (portmap_for_each(record_entry, &dump))
 		restore_entries(&dump, ours.nlm);
+}
+
+/* The guard must outlive the daemon, so it ignores signals that are sent to both processes. */
+static _Noreturn void
+run_guard(int fd)
+{
+	static const int ignored[] = { SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGABRT };
+	struct daemon_ports ours;
+	char byte;
+
+	for (size_t i = 0; i < sizeof(ignored) / sizeof(ignored[0]); i++)
+		signal(ignored[i], SIG_IGN);
+	prctl(PR_SET_NAME, "nfsplus-guard");
+	if (read(fd, &ours, sizeof(ours)) == (ssize_t)sizeof(ours) && read(fd, &byte, 1) == 0)
+		nlm_rpcb_restore(ours);
+	_exit(0);
+}
+
+void
+nlm_rpcb_start_guard(void)
+{
+	int fds[2];
+	pid_t pid;
+
+	if (pipe2(fds, O_CLOEXEC) != 0 || (pid = fork()) < 0) {
+		log_warning(NO_GUARD, ERROR_TEXT(errno));
+		return;
+	}
+	close(fds[pid == 0]);
+	if (pid == 0)
+		run_guard(fds[0]);
+	guard_pid = pid;
+	guard_fd = fds[1];
+}
+
+void
+nlm_rpcb_arm_guard(struct daemon_ports ours)
+{
+	if (guard_pid != 0 && write(guard_fd, &ours, sizeof(ours)) < 0)
+		log_warning(NO_GUARD, ERROR_TEXT(errno));
+}
+
+void
+nlm_rpcb_stop_guard(void)
+{
+	if (guard_pid == 0)
+		return;
+	kill(guard_pid, SIGKILL);
+	waitpid(guard_pid, NULL, 0);
+	close(guard_fd);
 }
 
 #define LOCAL_LOCKS_HINT                                                                           \

@@ -3,7 +3,7 @@
  * looks for a mount's lock manager. lockd keeps its other entries, so its ports can always be read
  * from those for version 3.
  *
- * These functions wait for rpcbind, so they must not run on an event loop.
+ * nlm_rpcb_register() and nlm_rpcb_restore() wait for rpcbind, so no event loop may call them.
  */
 #ifndef PROXY_LOCKS_NLM_RPCB_H
 #define PROXY_LOCKS_NLM_RPCB_H
@@ -47,6 +47,15 @@ enum nlm_rpcb_status nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb
 
 /* Points our entries at lockd again, or removes them if lockd is not running. */
 void nlm_rpcb_restore(struct daemon_ports ours);
+
+/*
+ * The guard is a child process, nfsplus-guard, that calls nlm_rpcb_restore() if the daemon dies.
+ * Start it before any thread or socket exists, and stop it once the daemon has restored the entries
+ * itself. Until some thread arms it, it restores nothing, as they may be another daemon's.
+ */
+void nlm_rpcb_start_guard(void);
+void nlm_rpcb_arm_guard(struct daemon_ports ours);
+void nlm_rpcb_stop_guard(void);
 
 /*
  * Returns why locks cannot work and how to fix that, or NULL for NLM_RPCB_REGISTERED and
