@@ -271,22 +271,21 @@ handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmst
  * queued, and is sent again.
  */
 static void
-on_nas_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
-	     nlmstat4 status, const nlm4_holder *holder)
+on_nas_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
 	struct lock_request *request = owner->in_flight;
-	bool granted = outcome == OUTCOME_REPLIED && status == NLM4_GRANTED;
+	bool granted = call->status == NLM4_GRANTED;
 
 	owner->in_flight = NULL;
-	if (request == NULL || outcome != OUTCOME_REPLIED) {
-		if (call->proc == PROC_NLM_LOCK && (granted || outcome == OUTCOME_UNKNOWN))
+	if (request == NULL || call->outcome != OUTCOME_REPLIED) {
+		if (call->proc == PROC_NLM_LOCK && (granted || call->outcome == OUTCOME_UNKNOWN))
 			lock_owner_mark_uncertain(owner, call->range);
 	} else if (call->proc == PROC_NLM_TEST) {
-		complete_request(request, status, holder);
+		complete_request(request, call->status, call->holder);
 	} else if (granted) {
 		grant_lock(owner, request, clock_now());
 	} else {
-		handle_denied_lock(owner, request, status, clock_now());
+		handle_denied_lock(owner, request, call->status, clock_now());
 	}
 }
 
@@ -312,15 +311,14 @@ finish_grant(struct lock_owner *owner)
  * That holds only for the first try, because an earlier one may have woken the program.
  */
 static void
-on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
-		 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder)
+on_granted_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
 	struct lock_request *request = owner->granted;
 
-	(void)holder;
-	if (outcome != OUTCOME_REPLIED && ++request->failed_callbacks < GRANTED_MAX_TRIES)
+	if (call->outcome != OUTCOME_REPLIED && ++request->failed_callbacks < GRANTED_MAX_TRIES)
 		return;
-	if (status == NLM4_DENIED && request->failed_callbacks == 0 && request->range_was_free)
+	if (call->status == NLM4_DENIED && request->failed_callbacks == 0 &&
+	    request->range_was_free)
 		release_range(owner, call->range, clock_now());
 	finish_grant(owner);
 }

@@ -59,9 +59,9 @@ report_loss(struct lock_owner *owner, struct lock_range range, const char *conse
  * proves nothing, because not every NAS reports the holder correctly.
  */
 static bool
-holder_is_owner(const struct lock_owner *owner, const struct nlm_call *call,
-		const nlm4_holder *holder)
+holder_is_owner(const struct lock_owner *owner, const struct nlm_call *call)
 {
+	const nlm4_holder *holder = call->holder;
 	struct lock_range reported;
 
 	return holder->svid == owner->svid &&
@@ -106,10 +106,11 @@ handle_test_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 
 /* Chooses the next step of a check from the reply to its probe TEST. */
 static void
-on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
-	      nlmstat4 status, const nlm4_holder *holder)
+on_test_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
-	if (outcome != OUTCOME_REPLIED)
+	nlmstat4 status = call->status;
+
+	if (call->outcome != OUTCOME_REPLIED)
 		return;
 	if (status == NLM4_GRANTED || status == NLM4_DENIED)
 		owner->host->in_grace = false;
@@ -120,7 +121,7 @@ on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 		escalate_check(owner, LOCK_CHECK_RELOCK);
 	} else if (status != NLM4_GRANTED &&
 		   ((owner->auditing && owner->loss_reported) ||
-		    (status == NLM4_DENIED && holder_is_owner(owner, call, holder)))) {
+		    (status == NLM4_DENIED && holder_is_owner(owner, call)))) {
 		end_check(owner, call);
 	} else {
 		owner->next_check = LOCK_CHECK_CONFIRM;
@@ -132,7 +133,8 @@ on_test_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
  * with it.
  */
 static void
-send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done_fn *done)
+send_probe_test(struct lock_owner *owner, struct lock_range range,
+		void (*done)(struct lock_owner *, const struct nlm_call *))
 {
 	struct nlm_call call = {
 		.proc = PROC_NLM_TEST, .range = range, .tested_mode = range.mode, .done = done
@@ -148,13 +150,11 @@ send_probe_test(struct lock_owner *owner, struct lock_range range, nlm_call_done
  * was never lost.
  */
 static void
-on_retest_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
-		nlmstat4 status, const nlm4_holder *holder)
+on_retest_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
 	struct lock_range range = { call->range.first, call->range.last, call->tested_mode };
 
-	(void)holder;
-	if (outcome == OUTCOME_REPLIED && status == NLM4_GRANTED)
+	if (call->status == NLM4_GRANTED)
 		owner->host->test_ignores_shared = true;
 	else
 		report_loss(owner, range, RELOCKED_TEXT);
@@ -175,15 +175,13 @@ handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 
 /* Handles the LOCK that confirms, reclaims or retakes a range, and reports a lost lock. */
 static void
-on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
-	      nlmstat4 status, const nlm4_holder *holder)
+on_lock_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
 	enum lock_check check = owner->next_check;
 
-	(void)holder;
 	owner->next_check = LOCK_CHECK_TEST;
-	if (outcome != OUTCOME_REPLIED || status == NLM4_DENIED_GRACE_PERIOD) {
-		if (outcome == OUTCOME_REPLIED)
+	if (call->outcome != OUTCOME_REPLIED || call->status == NLM4_DENIED_GRACE_PERIOD) {
+		if (call->outcome == OUTCOME_REPLIED)
 			handle_lock_in_grace(owner, call);
 		if (check == LOCK_CHECK_RELOCK)
 			report_loss(owner, call->range, "it is being taken again");
@@ -192,14 +190,15 @@ on_lock_reply(struct lock_owner *owner, const struct nlm_call *call, enum reques
 	end_check(owner, call);
 	if (!call->reclaim)
 		owner->host->in_grace = false;
-	if (status == NLM4_GRANTED) {
+	if (call->status == NLM4_GRANTED) {
 		owner->table->reclaimed += check == LOCK_CHECK_RECLAIM;
 		owner->loss_reported = false;
 		if (check == LOCK_CHECK_RELOCK && call->range.mode == RANGE_SHARED)
 			send_probe_test(owner, call->range, on_retest_reply);
 		else if (check == LOCK_CHECK_RELOCK)
 			report_loss(owner, call->range, RELOCKED_TEXT);
-	} else if (status == NLM4_DENIED || status == NLM4_BLOCKED || check != LOCK_CHECK_CONFIRM) {
+	} else if (call->status == NLM4_DENIED || call->status == NLM4_BLOCKED ||
+		   check != LOCK_CHECK_CONFIRM) {
 		/*
 		 * The range stays in `held`, because the kernel still believes that it is locked.
 		 */
@@ -229,22 +228,20 @@ check_next_range(struct lock_owner *owner)
 }
 
 static void
-on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
-		nlmstat4 status, const nlm4_holder *holder)
+on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
 	char server[ADDRESS_TEXT_SIZE];
 
-	(void)holder;
-	if (outcome != OUTCOME_REPLIED)
+	if (call->outcome != OUTCOME_REPLIED)
 		return;
-	if (status == NLM4_DENIED_GRACE_PERIOD) {
+	if (call->status == NLM4_DENIED_GRACE_PERIOD) {
 		owner->unlock_at = clock_now() + GRACE_RETRY_INTERVAL;
 		return;
 	}
-	if (status != NLM4_GRANTED && status != NLM4_STALE_FH)
+	if (call->status != NLM4_GRANTED && call->status != NLM4_STALE_FH)
 		log_ratelimited("%s: NLM UNLOCK failed with %s at %s, which may keep the lock",
 				ESCAPED(lock_owner_export_name(owner)),
-				nlmstat4_to_str((int)status),
+				nlmstat4_to_str((int)call->status),
 				address_format(&owner->host->conn.endpoints.server, server));
 	range_set_remove(&owner->to_unlock, call->range);
 	lock_table_wake_waiters(owner->file);

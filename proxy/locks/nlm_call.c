@@ -8,10 +8,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/locks/lockd.h"
 
-/*
- * A probe TEST uses this svid. It is below those of our owners, and far above those that Linux
- * counts up from 0.
- */
+/* A probe TEST's svid is below our owners', and far above those that Linux counts up from 0. */
 #define PROBE_SVID 0x3fffffffU
 
 static nlmstat4
@@ -37,22 +34,23 @@ static void
 on_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct nlm_call *call = CONTAINER_OF(task, struct nlm_call, task);
-	struct lock_owner *owner = call->owner;
 
-	owner->activity = OWNER_IDLE;
+	call->owner->activity = OWNER_IDLE;
+	call->outcome = outcome;
+	call->status = NLM4_FAILED;
 	if (outcome == OUTCOME_REPLIED) {
-		call->done(owner, call, outcome, reply_nlm_status(call, reply),
-			   &reply->results.nlm_test.reply.nlm4_testreply_u.lock.holder);
-		reply_clear(reply);
+		call->status = reply_nlm_status(call, reply);
+		call->holder = &reply->results.nlm_test.reply.nlm4_testreply_u.lock.holder;
 	} else if (task->bad_reply) {
 		/* A retry would get the same undecodable reply, so the call fails. */
+		call->outcome = OUTCOME_REPLIED;
 		if (call->proc == PROC_NLM_LOCK)
-			lock_owner_mark_uncertain(owner, call->range);
-		call->done(owner, call, OUTCOME_REPLIED, NLM4_FAILED, NULL);
-	} else {
-		call->done(owner, call, outcome, NLM4_FAILED, NULL);
+			lock_owner_mark_uncertain(call->owner, call->range);
 	}
-	lock_owner_schedule(owner);
+	call->done(call->owner, call);
+	if (outcome == OUTCOME_REPLIED)
+		reply_clear(reply);
+	lock_owner_schedule(call->owner);
 	free(call);
 }
 
