@@ -381,7 +381,7 @@ assign_host(struct lock_owner *owner, int64_t now)
 static bool
 host_is_ready(const struct lock_owner *owner)
 {
-	return owner->host != NULL && owner->host->conn.ready;
+	return owner->host != NULL && owner->host->ready;
 }
 
 /*
@@ -485,7 +485,9 @@ handle_test_or_lock(struct lock_owner *owner, struct lock_request *request, int6
 	}
 	if (is_lock && !precheck_lock(owner, request, now))
 		return true;
-	if (!host_is_ready(owner) || (owner->held.count == 0 && !nlm_host_is_selected(owner->host)))
+	if (!host_is_ready(owner) ||
+	    (owner->held.count == 0 &&
+	     nlm_host_select(owner->table, owner->file->export_id) != owner->host))
 		return false;
 	if (is_lock && would_downgrade(owner, request->range) &&
 	    lock_table_file_is_fenced(owner->table, owner->file, now))

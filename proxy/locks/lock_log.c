@@ -86,7 +86,7 @@ encode_kernel_owner(const struct lock_owner *owner)
 static char *
 encode_owner(const struct lock_owner *owner)
 {
-	const struct endpoints *endpoints = &owner->host->conn.endpoints;
+	const struct endpoints *endpoints = &owner->host->endpoints;
 	char handle[HANDLE_TEXT_SIZE], nas_handle[HANDLE_TEXT_SIZE], local[ADDRESS_TEXT_SIZE],
 		server[ADDRESS_TEXT_SIZE], *text;
 	json_t *held = must(json_array()), *blocked = must(json_array()), *json;

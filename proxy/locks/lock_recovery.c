@@ -49,7 +49,7 @@ report_loss(struct lock_owner *owner, struct lock_range range, const char *conse
 	format_file_name(owner, file, sizeof(file));
 	log_error("LOCK LOST: %s no longer had the %s lock of uid %" PRIu32
 		  " on %s, from byte %" PRIu64 "; %s",
-		  address_format(&owner->host->conn.endpoints.server, server),
+		  address_format(&owner->host->endpoints.server, server),
 		  range.mode == RANGE_EXCLUSIVE ? "exclusive" : "shared", owner->caller.uid, file,
 		  range.first, consequence);
 }
@@ -242,7 +242,7 @@ on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call)
 		log_ratelimited("%s: NLM UNLOCK failed with %s at %s, which may keep the lock",
 				ESCAPED(lock_owner_export_name(owner)),
 				nlmstat4_to_str((int)call->status),
-				address_format(&owner->host->conn.endpoints.server, server));
+				address_format(&owner->host->endpoints.server, server));
 	range_set_remove(&owner->to_unlock, call->range);
 	lock_table_wake_waiters(owner->file);
 }

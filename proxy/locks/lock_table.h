@@ -13,8 +13,8 @@
 #ifndef PROXY_LOCKS_LOCK_TABLE_H
 #define PROXY_LOCKS_LOCK_TABLE_H
 
-#include "proxy/export/export.h"
 #include "metacache/hashtable.h"
+#include "proxy/export/export.h"
 #include "proxy/export/monitor.h"
 #include "proxy/link/nas_conn.h"
 #include "proxy/locks/range_set.h"
@@ -124,26 +124,22 @@ struct lock_owner {
 	struct event *timer;
 };
 
-/* An nlm_host's connection, which never uses TLS. nlm_host.c opens it and keeps it open. */
-struct nlm_conn {
-	struct endpoints endpoints;
-	struct nas_conn *rpc_conn; /* to rpcbind or the lock manager, or NULL */
-	bool ready;                /* the lock manager has answered on `rpc_conn` */
-	struct errmsg error;       /* the cause of the last failure */
-
-	struct call call; /* the GETPORT or NULL call that sets it up */
-	struct rpc_task task;
-	int64_t connect_started_at, retry_at, backoff;
-	_Atomic int64_t last_reply_at;
-};
-
 struct nlm_host {
 	LIST_ENTRY(nlm_host) entry;
 	struct lock_table *table;
 	uint32_t export_id;
-	struct nlm_conn conn;
 	TAILQ_HEAD(, lock_owner) owners;
 	unsigned active_owners; /* owners that hold a lock or have a LOCK in flight */
+
+	/* The connection never uses TLS. nlm_host.c opens it and keeps it open. */
+	struct endpoints endpoints;
+	struct nas_conn *conn; /* to rpcbind or the lock manager, or NULL */
+	bool ready;            /* the lock manager has answered on `conn` */
+	struct errmsg error;   /* the cause of the last failure */
+	struct call call;      /* the GETPORT or NULL call that sets it up */
+	struct rpc_task task;
+	int64_t connect_started_at, retry_at, backoff;
+	_Atomic int64_t last_reply_at;
 
 	bool preferred;        /* new locks would use this nlm_host */
 	int64_t failing_since; /* since when NLM has failed on a working link, or 0 */

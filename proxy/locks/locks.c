@@ -200,7 +200,7 @@ count_locks(const struct lock_table *table)
 			continue;
 		counts.held += owner->held.count;
 		counts.waiting += !TAILQ_EMPTY(&owner->blocked);
-		counts.owed += owner->to_unlock.count > 0 && !owner->host->conn.ready;
+		counts.owed += owner->to_unlock.count > 0 && !owner->host->ready;
 	}
 	return counts;
 }
@@ -234,14 +234,14 @@ add_host_warning(const struct nlm_host *host, json_t *warnings)
 	const char *name = lock_table_export_name(host->table, host->export_id);
 	char server[ADDRESS_TEXT_SIZE];
 
-	address_format(&host->conn.endpoints.server, server);
+	address_format(&host->endpoints.server, server);
 	if (host->warned)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%s: locks %s, as there is no lock manager at %s (%s); "
 				     "turn NLM on there, and let it through firewalls",
 				     ESCAPED(name), host->refusing ? "fail" : "wait", server,
-				     host->conn.error.text));
+				     host->error.text));
 	else if (host->link_down && !TAILQ_EMPTY(&host->owners))
 		json_array_append_new(
 			warnings,

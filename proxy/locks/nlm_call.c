@@ -22,7 +22,7 @@ reply_nlm_status(const struct nlm_call *call, const struct reply *reply)
 			ESCAPED(lock_owner_export_name(call->owner)),
 			call->proc == PROC_NLM_GRANTED
 				? "localhost"
-				: address_format(&call->owner->host->conn.endpoints.server, server),
+				: address_format(&call->owner->host->endpoints.server, server),
 			call->rpc.proc->name, rpc_result_text(reply->rpc.result));
 		return NLM4_FAILED;
 	}
@@ -98,7 +98,7 @@ nlm_call_nas(struct lock_owner *owner, const struct nlm_call *init, const struct
 			 init->tested_mode != RANGE_UNLOCKED ? PROBE_SVID : owner->svid);
 
 	owner->activity = OWNER_CALLING_NAS;
-	nas_conn_send(owner->host->conn.rpc_conn, &call->task);
+	nas_conn_send(owner->host->conn, &call->task);
 }
 
 bool

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/config/config.h"
-#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -14,10 +12,7 @@
 
 #define CONNECT_TIMEOUT (10 * SECOND)
 
-/*
- * The timeout is long because a host's first lock can wait for the NAS's statd, which can wait for
- * DNS.
- */
+/* A host's first lock can wait for the NAS's statd, which can wait for DNS. */
 #define CALL_TIMEOUT (30 * SECOND)
 
 /*
@@ -26,15 +21,13 @@
  */
 #define FAILURE_REPORT_DELAY (4 * SECOND)
 
-/*
- * One lock is verified at this interval, because a NAS can lose its locks and keep its connections.
- */
+/* One lock is verified this often, as a NAS can lose its locks and keep its connections. */
 #define AUDIT_INTERVAL (2 * SECOND)
 
-static size_t
-index_of_export(const struct lock_table *table, const struct export *export)
+static const struct monitor *
+monitor_of(const struct lock_table *table, const struct export *export)
 {
-	return (size_t)(export - table->active->exports);
+	return table->monitors[export - table->active->exports];
 }
 
 static uint64_t
@@ -42,7 +35,7 @@ export_bit(const struct nlm_host *host)
 {
 	const struct export *export = lock_table_export(host->table, host->export_id);
 
-	return export != NULL ? UINT64_C(1) << index_of_export(host->table, export) : 0;
+	return export != NULL ? UINT64_C(1) << (export - host->table->active->exports) : 0;
 }
 
 bool
@@ -68,16 +61,15 @@ nlm_host_check_locks(struct nlm_host *host)
 
 /* All locks are checked, because a broken connection may mean that the NAS has restarted. */
 static void
-on_conn_changed(struct nlm_conn *conn)
+on_conn_changed(struct nlm_host *host)
 {
-	struct nlm_host *host = CONTAINER_OF(conn, struct nlm_host, conn);
 	char server[ADDRESS_TEXT_SIZE];
 
-	if (conn->ready) {
+	if (host->ready) {
 		if (host->warned)
 			log_info("%s: the lock manager at %s answers",
 				 ESCAPED(lock_table_export_name(host->table, host->export_id)),
-				 address_format(&conn->endpoints.server, server));
+				 address_format(&host->endpoints.server, server));
 		host->table->nlm_answered |= export_bit(host);
 		host->failing_since = 0;
 		host->refusing = host->warned = host->test_ignores_shared = false;
@@ -86,118 +78,117 @@ on_conn_changed(struct nlm_conn *conn)
 }
 
 static void
-mark_failed(struct nlm_conn *conn, const char *reason)
+mark_failed(struct nlm_host *host, const char *reason)
 {
-	bool was_ready = conn->ready;
+	bool was_ready = host->ready;
 
-	errmsg_set(&conn->error, "%s", reason);
-	conn->rpc_conn = NULL;
-	conn->ready = false;
-	conn->retry_at = clock_now() + conn->backoff;
-	conn->backoff = MIN(MAX(2 * conn->backoff, MIN_BACKOFF), MAX_BACKOFF);
+	errmsg_set(&host->error, "%s", reason);
+	host->conn = NULL;
+	host->ready = false;
+	host->retry_at = clock_now() + host->backoff;
+	host->backoff = MIN(MAX(2 * host->backoff, MIN_BACKOFF), MAX_BACKOFF);
 	if (was_ready)
-		on_conn_changed(conn);
+		on_conn_changed(host);
 }
 
 /* Closes the connection, which completes its calls in flight. */
 static void
-close_conn(struct nlm_conn *conn, const char *reason)
+close_conn(struct nlm_host *host, const char *reason)
 {
-	struct nas_conn *rpc_conn = conn->rpc_conn;
+	struct nas_conn *conn = host->conn;
 
-	if (rpc_conn == NULL)
+	if (conn == NULL)
 		return;
-	mark_failed(conn, reason);
-	nas_conn_close(rpc_conn);
+	mark_failed(host, reason);
+	nas_conn_close(conn);
 }
 
 static void
-on_broken(void *conn, struct nas_conn *rpc_conn, const char *reason)
+on_broken(void *host, struct nas_conn *conn, const char *reason)
 {
-	(void)rpc_conn;
-	mark_failed(conn, reason);
+	(void)conn;
+	mark_failed(host, reason);
 }
 
-static void connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port);
+static void connect_and_call(struct nlm_host *host, unsigned proc, uint16_t port);
 
 static void
-handle_getport_reply(struct nlm_conn *conn, uint32_t port)
+handle_getport_reply(struct nlm_host *host, uint32_t port)
 {
 	if (port == 0 || port > UINT16_MAX) {
-		close_conn(conn, "the NAS's rpcbind lists no NLM version 4 over TCP");
+		close_conn(host, "the NAS's rpcbind lists no NLM version 4 over TCP");
 		return;
 	}
-	nas_conn_close(conn->rpc_conn);
-	connect_and_call(conn, PROC_NLM_NULL, (uint16_t)port);
+	nas_conn_close(host->conn);
+	connect_and_call(host, PROC_NLM_NULL, (uint16_t)port);
 }
 
 static void
 on_setup_reply(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
-	struct nlm_conn *conn = CONTAINER_OF(task, struct nlm_conn, task);
+	struct nlm_host *host = CONTAINER_OF(task, struct nlm_host, task);
 	struct errmsg reason;
 
 	if (outcome != OUTCOME_REPLIED)
 		return;
 	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		close_conn(conn,
+		close_conn(host,
 			   errmsg_set(&reason, "the NAS rejects the call %s: %s",
-				      conn->call.proc->name, rpc_result_text(reply->rpc.result)));
-	} else if (conn->call.proc->id == PROC_GETPORT) {
-		handle_getport_reply(conn, reply->results.port);
+				      host->call.proc->name, rpc_result_text(reply->rpc.result)));
+	} else if (host->call.proc->id == PROC_GETPORT) {
+		handle_getport_reply(host, reply->results.port);
 	} else {
-		conn->ready = true;
-		conn->backoff = 0;
-		on_conn_changed(conn);
+		host->ready = true;
+		host->backoff = 0;
+		on_conn_changed(host);
 	}
 	reply_clear(reply);
 }
 
 /* Connects to `port`, and sends GETPORT to rpcbind or NULL to the lock manager. */
 static void
-connect_and_call(struct nlm_conn *conn, unsigned proc, uint16_t port)
+connect_and_call(struct nlm_host *host, unsigned proc, uint16_t port)
 {
-	struct nas_conn_owner owner = { on_broken, conn, &conn->last_reply_at };
-	const struct nlm_host *host = CONTAINER_OF(conn, struct nlm_host, conn);
-	struct endpoints endpoints = conn->endpoints;
+	struct nas_conn_owner owner = { on_broken, host, &host->last_reply_at };
+	struct endpoints endpoints = host->endpoints;
 	struct errmsg errmsg;
 
 	address_set_port(&endpoints.server, port);
-	conn->rpc_conn = nas_conn_open(host->table->base, &endpoints, owner, &errmsg);
-	if (conn->rpc_conn == NULL) {
-		mark_failed(conn, errmsg.text);
+	host->conn = nas_conn_open(host->table->base, &endpoints, owner, &errmsg);
+	if (host->conn == NULL) {
+		mark_failed(host, errmsg.text);
 		return;
 	}
-	conn->connect_started_at = clock_now();
-	conn->call.proc = &procs[proc];
-	conn->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
-	credential_init_root(&conn->call.caller);
-	conn->task = (struct rpc_task){ .call = &conn->call,
+	host->connect_started_at = clock_now();
+	host->call.proc = &procs[proc];
+	host->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
+	credential_init_root(&host->call.caller);
+	host->task = (struct rpc_task){ .call = &host->call,
 					.xid = rpc_task_new_xid(),
 					.done = on_setup_reply };
-	nas_conn_send(conn->rpc_conn, &conn->task);
+	nas_conn_send(host->conn, &host->task);
 }
 
-/* Connects when a retry is due, and closes a connection whose lock manager is silent. If `port` is
- * CONFIG_AUTO, rpcbind is asked for it. */
-static void
-tick_conn(struct nlm_conn *conn, unsigned port, int64_t now)
+void
+nlm_host_connect(struct nlm_host *host, int64_t now)
 {
-	if (conn->ready) {
-		int64_t since = nas_conn_waiting_since(conn->rpc_conn);
+	const struct export *export = lock_table_export(host->table, host->export_id);
+
+	if (host->ready) {
+		int64_t since = nas_conn_waiting_since(host->conn);
 
 		if (since != 0 && now - since >= CALL_TIMEOUT)
-			close_conn(conn, "no reply from the lock manager");
-	} else if (conn->rpc_conn != NULL) {
-		if (now - conn->connect_started_at >= CONNECT_TIMEOUT)
-			close_conn(conn, conn->call.proc->id == PROC_GETPORT
+			close_conn(host, "no reply from the lock manager");
+	} else if (host->conn != NULL) {
+		if (now - host->connect_started_at >= CONNECT_TIMEOUT)
+			close_conn(host, host->call.proc->id == PROC_GETPORT
 						 ? "no reply from rpcbind"
 						 : "no reply from the lock manager");
-	} else if (now >= conn->retry_at) {
-		if (port == CONFIG_AUTO)
-			connect_and_call(conn, PROC_GETPORT, PMAP_PORT);
+	} else if (now >= host->retry_at) {
+		if (export == NULL || export->config->lock_port == CONFIG_AUTO)
+			connect_and_call(host, PROC_GETPORT, PMAP_PORT);
 		else
-			connect_and_call(conn, PROC_NLM_NULL, (uint16_t)port);
+			connect_and_call(host, PROC_NLM_NULL, (uint16_t) export->config->lock_port);
 	}
 }
 
@@ -208,13 +199,13 @@ nlm_host_get(struct lock_table *table, uint32_t export_id, const struct endpoint
 
 	LIST_FOREACH(host, &table->hosts, entry)
 		if (host->export_id == export_id &&
-		    address_equal(&host->conn.endpoints.server, &endpoints->server) &&
-		    address_equal(&host->conn.endpoints.local, &endpoints->local))
+		    address_equal(&host->endpoints.server, &endpoints->server) &&
+		    address_equal(&host->endpoints.local, &endpoints->local))
 			return host;
 	host = NEW(struct nlm_host);
 	host->table = table;
 	host->export_id = export_id;
-	host->conn.endpoints = *endpoints;
+	host->endpoints = *endpoints;
 	TAILQ_INIT(&host->owners);
 	LIST_INSERT_HEAD(&table->hosts, host, entry);
 	return host;
@@ -223,7 +214,7 @@ nlm_host_get(struct lock_table *table, uint32_t export_id, const struct endpoint
 bool
 nlm_host_uses_link(const struct nlm_host *host, const struct monitored_link *mlink)
 {
-	const struct endpoints *ours = &host->conn.endpoints, *theirs = &mlink->entry->endpoints;
+	const struct endpoints *ours = &host->endpoints, *theirs = &mlink->entry->endpoints;
 
 	return mlink->entry->server != NULL && mlink->monitor->export->id == host->export_id &&
 	       address_equal(&theirs->server, &ours->server) &&
@@ -235,12 +226,9 @@ nlm_host_uses_link(const struct nlm_host *host, const struct monitored_link *mli
 static const struct monitored_link *
 find_link(const struct nlm_host *host, const struct export *export)
 {
-	const struct monitor *monitor;
+	const struct monitor *monitor = export != NULL ? monitor_of(host->table, export) : NULL;
 
-	if (export == NULL)
-		return NULL;
-	monitor = host->table->monitors[index_of_export(host->table, export)];
-	for (unsigned i = 0; i < monitor->table.count; i++)
+	for (unsigned i = 0; monitor != NULL && i < monitor->table.count; i++)
 		if (nlm_host_uses_link(host, monitor->mlinks[i]))
 			return monitor->mlinks[i];
 	return NULL;
@@ -293,27 +281,13 @@ nlm_host_select(struct lock_table *table, uint32_t export_id)
 
 	if (export == NULL || (active != NULL && mlink == NULL))
 		return active;
-	mlink = first_link_up(table->monitors[index_of_export(table, export)],
+	mlink = first_link_up(monitor_of(table, export),
 			      mlink != NULL ? mlink->entry->node : NODE_ANY);
 	if (mlink == NULL)
 		return NULL;
 	return nlm_host_get(table, export_id,
 			    &(struct endpoints){ .local = mlink->prober.local,
 						 .server = mlink->entry->endpoints.server });
-}
-
-bool
-nlm_host_is_selected(const struct nlm_host *host)
-{
-	return nlm_host_select(host->table, host->export_id) == host;
-}
-
-void
-nlm_host_connect(struct nlm_host *host, int64_t now)
-{
-	const struct export *export = lock_table_export(host->table, host->export_id);
-
-	tick_conn(&host->conn, export != NULL ? export->config->lock_port : CONFIG_AUTO, now);
 }
 
 /* Verifies the first range of one owner. The owners take turns. */
@@ -334,10 +308,7 @@ audit_next_owner(struct nlm_host *host, int64_t now)
 	lock_owner_schedule(owner);
 }
 
-/*
- * Logs a lock manager that has been failing for FAILURE_REPORT_DELAY, and decides whether its locks
- * fail or wait.
- */
+/* Logs a lock manager that keeps failing, and decides whether its locks fail or wait. */
 static void
 report_failure(struct nlm_host *host, int64_t now)
 {
@@ -345,14 +316,13 @@ report_failure(struct nlm_host *host, int64_t now)
 
 	if (host->failing_since == 0)
 		host->failing_since = now;
-	if (host->warned || now - host->failing_since < FAILURE_REPORT_DELAY ||
-	    host->conn.backoff == 0)
+	if (host->warned || now - host->failing_since < FAILURE_REPORT_DELAY || host->backoff == 0)
 		return;
 	host->warned = true;
 	host->refusing = !nlm_host_has_answered(host);
 	log_warning("%s: no lock manager at %s (%s); locks there %s",
 		    ESCAPED(lock_table_export_name(host->table, host->export_id)),
-		    address_format(&host->conn.endpoints.server, server), host->conn.error.text,
+		    address_format(&host->endpoints.server, server), host->error.text,
 		    host->refusing ? "fail with ENOLCK" : "wait");
 	nlm_host_check_locks(host);
 }
@@ -367,13 +337,13 @@ tick_host(struct nlm_host *host, int64_t now)
 			  mlink->health.state != LINK_SUSPECT &&
 			  !health_is_held_down(&mlink->health);
 	if (host->link_down) {
-		close_conn(&host->conn, "the link is down");
+		close_conn(host, "the link is down");
 		host->failing_since = 0;
 		host->refusing = host->warned = false;
 		return;
 	}
 	nlm_host_connect(host, now);
-	if (host->conn.ready)
+	if (host->ready)
 		audit_next_owner(host, now);
 	else
 		report_failure(host, now);
@@ -382,7 +352,7 @@ tick_host(struct nlm_host *host, int64_t now)
 static void
 free_host(struct nlm_host *host)
 {
-	close_conn(&host->conn, "");
+	close_conn(host, "");
 	LIST_REMOVE(host, entry);
 	free(host);
 }
@@ -414,7 +384,7 @@ nlm_host_close_all(struct lock_table *table)
 	struct nlm_host *host;
 
 	LIST_FOREACH(host, &table->hosts, entry)
-		close_conn(&host->conn, "");
+		close_conn(host, "");
 }
 
 void

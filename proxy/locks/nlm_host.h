@@ -7,10 +7,7 @@
 
 #include "proxy/locks/lock_table.h"
 
-/*
- * Finds or creates the nlm_host for these endpoints. nlm_host_tick_all() frees it once it is
- * unused.
- */
+/* Finds or creates an nlm_host. nlm_host_tick_all() frees it once it is unused. */
 struct nlm_host *nlm_host_get(struct lock_table *table, uint32_t export_id,
 			      const struct endpoints *endpoints);
 
@@ -19,9 +16,6 @@ struct nlm_host *nlm_host_get(struct lock_table *table, uint32_t export_id,
  * lock is held, only links to the same node are suitable.
  */
 struct nlm_host *nlm_host_select(struct lock_table *table, uint32_t export_id);
-
-/* Returns true if nlm_host_select() would return `host`. */
-bool nlm_host_is_selected(const struct nlm_host *host);
 
 /* Starts to connect if a retry is due, and times out a silent connection. */
 void nlm_host_connect(struct nlm_host *host, int64_t now);
@@ -40,10 +34,7 @@ void nlm_host_check_locks(struct nlm_host *host);
  */
 void nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now);
 
-/*
- * To shut down, call nlm_host_close_all(), lock_table_clear() and nlm_host_free_all(), in that
- * order.
- */
+/* To shut down, call these two with lock_table_clear() between them. */
 void nlm_host_close_all(struct lock_table *table);
 void nlm_host_free_all(struct lock_table *table);
 
