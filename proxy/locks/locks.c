@@ -27,7 +27,7 @@
 struct locks {
 	struct lock_table table;
 	struct lockd lockd;
-	struct nlm_listener listener;
+	struct nlm_server server;
 	struct nlm_register registration;
 	struct lock_mounts mounts;
 	const char *logged_error; /* the last error_to_report(), or NULL */
@@ -62,13 +62,10 @@ locks_new(struct event_base *base, const struct active_config *active,
 	TAILQ_INIT(&locks->table.idle_files);
 	TAILQ_INIT(&locks->table.owners);
 	locks->lockd.base = base;
-	locks->listener = (struct nlm_listener){ .base = base,
-						 .active = active,
-						 .dispatch = nlm_server_dispatch,
-						 .context = &locks->table };
+	locks->server.table = &locks->table;
 	locks->registration = (struct nlm_register){ .workqueue = rpcbind,
 						     .lockd = &locks->lockd,
-						     .listener = &locks->listener };
+						     .server = &locks->server };
 	locks->mounts.changed = on_mounts_changed;
 	lock_mounts_start(&locks->mounts, base);
 	return locks;
@@ -154,8 +151,8 @@ locks_stop(struct locks *locks)
 {
 	if (locks->has_nolock_file)
 		lock_mounts_remove_nolock(locks->table.active->config->control);
-	if (locks->listener.listening)
-		nlm_listener_stop(&locks->listener);
+	if (locks->server.listening)
+		nlm_server_stop(&locks->server);
 	nlm_register_stop(&locks->registration);
 	lockd_close(&locks->lockd);
 	nlm_host_close_all(&locks->table);

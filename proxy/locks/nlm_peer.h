@@ -1,7 +1,6 @@
 /*
- * The connections to our lock manager's port, and the replies that are pending on them. Connections
- * come from the kernel, and from any NAS that calls back for another mount of this host. Main
- * thread only.
+ * A connection to our lock manager's port, and the replies that are pending on it. The peer is the
+ * kernel, or a NAS that calls back for another mount of this host. Main thread only.
  */
 #ifndef PROXY_LOCKS_NLM_PEER_H
 #define PROXY_LOCKS_NLM_PEER_H
@@ -11,14 +10,13 @@
 
 #include "nfs/proc.h"
 #include "nfs/record.h"
-#include "proxy/export/export.h"
-#include "proxy/front/listen_sockets.h"
+#include "proxy/lib/address.h"
 
 struct nlm_reply;
 
 struct nlm_peer {
 	TAILQ_ENTRY(nlm_peer) entry;
-	struct nlm_listener *listener;
+	struct nlm_server *server;
 	struct bufferevent *stream; /* NULL once closed */
 	struct record_reader reader;
 	union address remote, local;
@@ -26,24 +24,8 @@ struct nlm_peer {
 	unsigned refcount; /* one while open, and one for each nlm_reply */
 };
 
-struct nlm_listener {
-	/*
-	 * The caller sets these fields. `dispatch` returns false for a record that is not an RPC
-	 * call, which closes the connection.
-	 */
-	struct event_base *base;
-	const struct active_config *active;
-	bool (*dispatch)(void *context, struct nlm_peer *peer, struct buffer *record);
-	void *context;
-
-	bool listening;
-	struct acceptor *acceptors[LISTEN_FAMILIES];
-	TAILQ_HEAD(, nlm_peer) peers; /* oldest first */
-};
-
-/* The caller keeps ownership of the sockets, which must stay open until nlm_listener_stop(). */
-void nlm_listener_start(struct nlm_listener *listener, const struct listen_sockets *ports);
-void nlm_listener_stop(struct nlm_listener *listener);
+/* Drops a reference, and frees `peer` with the last. */
+void nlm_peer_put(struct nlm_peer *peer);
 
 /* Sends an encoded RPC reply, or discards it if the peer is closed. */
 void nlm_peer_send(struct nlm_peer *peer, const void *reply, size_t size);

@@ -147,8 +147,8 @@ on_work_done(void *argument)
 
 	if (reg->stopped)
 		return;
-	if (work->ours.nlm != 0 && !reg->listener->listening)
-		nlm_listener_start(reg->listener, &work->ports);
+	if (work->ours.nlm != 0 && !reg->server->listening)
+		nlm_server_start(reg->server, &work->ports);
 	reg->serving = work->status == NLM_RPCB_REGISTERED;
 	reg->error = work_errmsg(work);
 	reg->lockd->ports = work->rpcb.lockd;

@@ -9,7 +9,7 @@
 
 #include "proxy/lib/workqueue.h"
 #include "proxy/locks/lockd.h"
-#include "proxy/locks/nlm_peer.h"
+#include "proxy/locks/nlm_server.h"
 
 /*
  * The state of the periodic check. While nlm_register.busy is set, only the workqueue's thread may
@@ -34,8 +34,8 @@ struct nlm_register {
 	 * The caller sets these fields, and must keep the struct until the workqueue has finished.
 	 */
 	struct workqueue *workqueue;
-	struct lockd *lockd;           /* is told lockd's ports */
-	struct nlm_listener *listener; /* is given the listening sockets */
+	struct lockd *lockd;       /* is told lockd's ports */
+	struct nlm_server *server; /* is given the listening sockets */
 
 	bool serving;      /* rpcbind directs the kernel to us */
 	const char *error; /* why locks cannot work and the fix, or NULL */

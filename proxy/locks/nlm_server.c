@@ -1,12 +1,23 @@
 #include "proxy/locks/nlm_server.h"
 
+#include <event2/buffer.h>
 #include <string.h>
 #include <xxhash.h>
 
+#include "proxy/front/dispatch.h"
+#include "proxy/lib/acceptor.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 #include "proxy/locks/lock_fsm.h"
 #include "proxy/locks/lockd.h"
-#include "proxy/locks/nlm_peer.h"
+
+/*
+ * Trusted and untrusted peers each have this limit, so that untrusted ones cannot lock the kernel
+ * out. The oldest is closed to make room.
+ */
+#define MAX_PEERS 32
+
+#define MAX_CALL_SIZE 8192
 
 static void
 send_rpc_status(struct nlm_peer *peer, uint32_t xid, struct rpc_status status)
@@ -34,10 +45,7 @@ check_header(const struct rpc_header *header, const struct nlm_peer *peer)
 	return (struct rpc_status){ .result = RPC_RESULT_SUCCESS };
 }
 
-/*
- * Sets `exclusive` and the fields of `request` that depend on the procedure, and returns the lock
- * argument.
- */
+/* Sets `exclusive` and what else depends on the procedure, and returns the lock argument. */
 static const nlm4_lock *
 read_arguments(const struct call *call, struct lock_request *request, bool *exclusive)
 {
@@ -121,9 +129,8 @@ submit_request(struct lock_table *table, struct nlm_peer *peer, uint32_t xid,
 }
 
 bool
-nlm_server_dispatch(void *context, struct nlm_peer *peer, struct buffer *record)
+nlm_server_dispatch(struct lock_table *table, struct nlm_peer *peer, struct buffer *record)
 {
-	struct lock_table *table = context;
 	struct rpc_header header;
 	struct rpc_status status;
 	struct call call;
@@ -145,4 +152,113 @@ nlm_server_dispatch(void *context, struct nlm_peer *peer, struct buffer *record)
 				(struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
 	call_clear(&call);
 	return true;
+}
+
+static void
+close_peer(struct nlm_peer *peer)
+{
+	TAILQ_REMOVE(&peer->server->peers, peer, entry);
+	bufferevent_free(peer->stream);
+	peer->stream = NULL;
+	record_reader_clear(&peer->reader);
+	nlm_peer_put(peer);
+}
+
+static bool
+process_input(struct nlm_peer *peer, struct iovec bytes)
+{
+	enum record_status status;
+
+	while ((status = record_feed(&peer->reader, &bytes, MAX_CALL_SIZE)) == RECORD_COMPLETE) {
+		struct buffer *record = record_take(&peer->reader);
+		bool served = nlm_server_dispatch(peer->server->table, peer, record);
+
+		buffer_release(record);
+		if (!served)
+			return false;
+	}
+	return status == RECORD_PARTIAL;
+}
+
+static void
+on_readable(struct bufferevent *stream, void *peer)
+{
+	struct evbuffer *input = bufferevent_get_input(stream);
+	struct iovec bytes = { evbuffer_pullup(input, -1), evbuffer_get_length(input) };
+
+	if (process_input(peer, bytes))
+		evbuffer_drain(input, bytes.iov_len);
+	else
+		close_peer(peer);
+}
+
+static void
+on_written(struct bufferevent *stream, void *peer)
+{
+	(void)peer;
+	bufferevent_enable(stream, EV_READ);
+}
+
+static void
+on_closed(struct bufferevent *stream, short what, void *peer)
+{
+	(void)stream, (void)what;
+	close_peer(peer);
+}
+
+static void
+evict_oldest_if_full(struct nlm_server *server, bool trusted)
+{
+	struct nlm_peer *peer, *oldest = NULL;
+	unsigned count = 0;
+
+	TAILQ_FOREACH(peer, &server->peers, entry)
+		if (peer->trusted == trusted && count++ == 0)
+			oldest = peer;
+	if (count >= MAX_PEERS)
+		close_peer(oldest);
+}
+
+static void
+on_accepted(void *context, int fd, const struct sockaddr *from)
+{
+	struct nlm_server *server = context;
+	struct nlm_peer *peer = NEW(struct nlm_peer);
+	socklen_t size = sizeof(peer->local);
+
+	memcpy(&peer->remote, from,
+	       from->sa_family == AF_INET6 ? sizeof(peer->remote.v6) : sizeof(peer->remote.v4));
+	getsockname(fd, &peer->local.any, &size);
+	peer->server = server;
+	peer->trusted = dispatch_is_trusted(server->table->active->config, &peer->remote);
+	peer->refcount = 1;
+	peer->stream = must(bufferevent_socket_new(server->table->base, fd, BEV_OPT_CLOSE_ON_FREE));
+	bufferevent_setcb(peer->stream, on_readable, on_written, on_closed, peer);
+	bufferevent_enable(peer->stream, EV_READ);
+	evict_oldest_if_full(server, peer->trusted);
+	TAILQ_INSERT_TAIL(&server->peers, peer, entry);
+}
+
+void
+nlm_server_start(struct nlm_server *server, const struct listen_sockets *ports)
+{
+	TAILQ_INIT(&server->peers);
+	server->listening = true;
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (ports->tcp[i] >= 0)
+			server->acceptors[i] = acceptor_new(server->table->base, ports->tcp[i],
+							    on_accepted, server);
+}
+
+void
+nlm_server_stop(struct nlm_server *server)
+{
+	for (struct nlm_peer *peer = TAILQ_FIRST(&server->peers), *next; peer != NULL;
+	     peer = next) {
+		next = TAILQ_NEXT(peer, entry);
+		close_peer(peer);
+	}
+	for (int i = 0; i < LISTEN_FAMILIES; i++)
+		if (server->acceptors[i] != NULL)
+			acceptor_free(server->acceptors[i]);
 }
