@@ -18,10 +18,7 @@
  */
 #define BLOCKED_REPLY_DELAY (200 * MILLISECOND)
 
-/*
- * An owner that cannot make progress, for example because no link is up, is polled at this
- * interval.
- */
+/* An owner that cannot make progress, as when no link is up, is polled this often. */
 #define POLL_INTERVAL (100 * MILLISECOND)
 
 #define GRANTED_MAX_TRIES 3
@@ -59,8 +56,7 @@ file_is_locked(const struct locked_file *file)
 	return false;
 }
 
-/* Call this before a range is added to `held`. A gap shorter than YIELD_TIME does not count as a
- * turn for other hosts, so it does not restart `held_since`. */
+/* Call this before `held` grows. A gap shorter than YIELD_TIME was no turn for other hosts. */
 static void
 record_grant_time(struct locked_file *file, int64_t now)
 {
@@ -68,8 +64,9 @@ record_grant_time(struct locked_file *file, int64_t now)
 		file->held_since = now;
 }
 
-/* Call this after a range has been removed from `held`. For fairness, a host that has had a file
- * for MAX_HOLD_TIME takes no blocking lock on it until the waiters of all other hosts have polled.
+/*
+ * Call this after `held` has shrunk. For fairness, a host that has had a file for MAX_HOLD_TIME
+ * takes no blocking lock on it until the waiters of all other hosts have polled.
  */
 static void
 record_unlock_time(struct locked_file *file, int64_t now)
@@ -99,10 +96,6 @@ complete_request(struct lock_request *request, nlmstat4 status, const nlm4_holde
 	reply_and_free(request, status, holder);
 }
 
-/*
- * Answers NLM4_BLOCKED and moves the request to the owner's `blocked` list, unless it is already
- * there.
- */
 static void
 block_request(struct lock_request *request)
 {
@@ -161,9 +154,7 @@ handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
 	complete_request(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
 }
 
-/*
- * Answers the kernel's repeat of the blocked LOCK `waiter`, with the waiter's error if it has one.
- */
+/* Answers the kernel's repeat of the blocked LOCK `waiter`, with its error if it has one. */
 static void
 handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
 {
@@ -323,10 +314,7 @@ on_granted_reply(struct lock_owner *owner, const struct nlm_call *call)
 	finish_grant(owner);
 }
 
-/*
- * Tells the kernel of the granted lock: by the reply if that is still open, and otherwise by a
- * GRANTED callback to lockd.
- */
+/* Tells the kernel by the reply if that is still open, or else by a callback to lockd. */
 static void
 notify_grant(struct lock_owner *owner)
 {
@@ -397,10 +385,7 @@ handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t no
 		complete_request(request, NLM4_GRANTED, NULL);
 }
 
-/*
- * Returns true if the LOCK may be taken now. Otherwise the request has been failed, denied or
- * blocked.
- */
+/* Returns true if the LOCK may be taken now. Otherwise it fails, denies or blocks it. */
 static bool
 precheck_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -454,9 +439,7 @@ serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t no
 		grant_lock(owner, request, now);
 }
 
-/*
- * Returns true if a LOCK of `range` would replace an exclusive lock on the NAS with a shared one.
- */
+/* Returns true if a LOCK of `range` would make an exclusive lock on the NAS shared. */
 static bool
 would_downgrade(const struct lock_owner *owner, struct lock_range range)
 {

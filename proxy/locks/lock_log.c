@@ -7,11 +7,9 @@
 #include <jansson.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 #include <unistd.h>
 
 #include "proxy/lib/escape.h"
-#include "proxy/lib/fs.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/shm_file.h"
@@ -40,6 +38,7 @@ struct lock_log_batch {
 struct lock_log {
 	const struct lock_table *table;
 	const char *state_dir;
+	char path[PATH_MAX];
 	struct workqueue *workqueue;
 	int fd; /* used by the workqueue's thread */
 
@@ -83,8 +82,8 @@ encode_kernel_owner(const struct lock_owner *owner)
 			 (json_int_t)owner->kernel_owner.digest, "ipv6", owner->kernel_owner.ipv6);
 }
 
-static char *
-encode_owner(const struct lock_owner *owner)
+static void
+encode_owner(const struct lock_owner *owner, struct evbuffer *out)
 {
 	const struct endpoints *endpoints = &owner->host->endpoints;
 	char handle[HANDLE_TEXT_SIZE], nas_handle[HANDLE_TEXT_SIZE], local[ADDRESS_TEXT_SIZE],
@@ -111,8 +110,9 @@ encode_owner(const struct lock_owner *owner)
 			      "waits", blocked));
 	/* clang-format on */
 	text = must(json_dumps(json, JSON_COMPACT));
+	evbuffer_add_printf(out, "%s\n", text);
+	free(text);
 	json_decref(json);
-	return text;
 }
 
 static void
@@ -122,32 +122,20 @@ encode_table(const struct lock_table *table, struct evbuffer *out)
 
 	evbuffer_add_printf(out, "{\"format\":%d,\"boot\":\"%016" PRIx64 "\"}\n", FORMAT,
 			    shm_file_boot_id());
-	TAILQ_FOREACH(owner, &table->owners, entry) {
-		if (owner->logged) {
-			char *line = encode_owner(owner);
-
-			evbuffer_add_printf(out, "%s\n", line);
-			free(line);
-		}
-	}
+	TAILQ_FOREACH(owner, &table->owners, entry)
+		if (owner->logged)
+			encode_owner(owner, out);
 }
 
 static bool
 rewrite_file(struct lock_log *log, struct evbuffer *text)
 {
-	int dir_fd = open(log->state_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), error;
-
 	if (log->fd >= 0)
 		close(log->fd);
 	log->fd = -1;
-	if (dir_fd < 0)
-		return false;
-	if (fs_replace_file(dir_fd, FILE_NAME, must(evbuffer_pullup(text, -1)),
-			    evbuffer_get_length(text)))
-		log->fd = openat(dir_fd, FILE_NAME, O_WRONLY | O_APPEND | O_CLOEXEC);
-	error = errno;
-	close(dir_fd);
-	errno = error;
+	evbuffer_add(text, "", 1); /* terminates the string */
+	if (state_file_write(log->state_dir, FILE_NAME, must(evbuffer_pullup(text, -1))))
+		log->fd = open(log->path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	return log->fd >= 0;
 }
 
@@ -239,42 +227,30 @@ pending_batch(struct lock_log *log)
 	return log->pending;
 }
 
-/* `waiter`, unless NULL, becomes idle once the line is written, or the write has failed. */
-static void
-append_line(struct lock_log *log, const char *line, bool sync, struct lock_owner *waiter)
-{
-	struct lock_log_batch *batch = pending_batch(log);
-
-	evbuffer_add_printf(batch->text, "%s\n", line);
-	batch->sync |= sync;
-	if (waiter != NULL)
-		STAILQ_INSERT_TAIL(&batch->waiters, waiter, log_entry);
-	start_write(log);
-}
-
 void
 lock_log_save(struct lock_owner *owner)
 {
-	char *line = encode_owner(owner);
-	bool sync = !owner->synced;
+	struct lock_log_batch *batch = pending_batch(owner->table->log);
 
+	encode_owner(owner, batch->text);
+	batch->sync |= !owner->synced;
+	STAILQ_INSERT_TAIL(&batch->waiters, owner, log_entry);
 	owner->logged = owner->synced = true;
 	owner->dirty = false;
 	owner->activity = OWNER_SAVING;
-	append_line(owner->table->log, line, sync, owner);
-	free(line);
+	start_write(batch->log);
 }
 
 void
 lock_log_remove(struct lock_owner *owner)
 {
-	char line[sizeof("{\"svid\":4294967295}")];
+	struct lock_log *log = owner->table->log;
 
 	if (!owner->logged)
 		return;
 	owner->logged = false;
-	snprintf(line, sizeof(line), "{\"svid\":%" PRIu32 "}", owner->svid);
-	append_line(owner->table->log, line, false, NULL);
+	evbuffer_add_printf(pending_batch(log)->text, "{\"svid\":%" PRIu32 "}\n", owner->svid);
+	start_write(log);
 }
 
 static bool
@@ -451,10 +427,7 @@ lock_log_read(struct lock_table *table, FILE *file, uint64_t boot)
 	if (file_boot != boot && table->owner_count > 0)
 		log_info("releasing the locks from before this host restarted: %u",
 			 table->owner_count);
-	/*
-	 * Damage is not reported after a reboot, because a power loss is expected to corrupt lines
-	 * that were not synced.
-	 */
+	/* Damage is expected after a power loss, in lines that were not synced. */
 	if (file_boot == boot && damaged > 0)
 		log_error("damaged lines in " FILE_NAME ": %zu; the NAS may keep their locks",
 			  damaged);
@@ -464,17 +437,17 @@ lock_log_read(struct lock_table *table, FILE *file, uint64_t boot)
 bool
 lock_log_open(struct lock_table *table, const char *state_dir)
 {
+	struct lock_log *log = NEW(struct lock_log);
 	const char *error = NULL;
-	char path[PATH_MAX];
 	FILE *file;
 
-	table->log = NEW(struct lock_log);
-	*table->log = (struct lock_log){ .table = table,
-					 .state_dir = state_dir,
-					 .workqueue = workqueue_new(table->base, "locks"),
-					 .fd = -1 };
-	snprintf(path, sizeof(path), "%s/" FILE_NAME, state_dir);
-	if ((file = fopen(path, "re")) != NULL) {
+	table->log = log;
+	*log = (struct lock_log){ .table = table,
+				  .state_dir = state_dir,
+				  .workqueue = workqueue_new(table->base, "locks"),
+				  .fd = -1 };
+	snprintf(log->path, sizeof(log->path), "%s/" FILE_NAME, state_dir);
+	if ((file = fopen(log->path, "re")) != NULL) {
 		error = lock_log_read(table, file, shm_file_boot_id());
 		fclose(file);
 	} else if (errno != ENOENT) {
@@ -482,7 +455,7 @@ lock_log_open(struct lock_table *table, const char *state_dir)
 	}
 	if (error != NULL)
 		log_error("cannot use %s: %s; if you remove it, clear this host's locks on the NAS",
-			  ESCAPED(path), error);
+			  ESCAPED(log->path), error);
 	return error == NULL;
 }
 

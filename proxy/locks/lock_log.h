@@ -11,10 +11,7 @@
 
 #include "proxy/locks/lock_table.h"
 
-/*
- * Restores the owners and sets `table->log`. Blocks on the disk. Logs the cause and returns false
- * on failure.
- */
+/* Restores the owners and sets `table->log`. Blocks on the disk, and logs a failure. */
 bool lock_log_open(struct lock_table *table, const char *state_dir);
 
 /*

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -33,10 +31,7 @@ on_changed(evutil_socket_t fd, short what, void *argument)
 	mounts->changed(mounts);
 }
 
-/*
- * The event is edge-triggered, because the mount table is always readable and signals each change
- * as a new edge.
- */
+/* The mount table is always readable, and signals each change as a new edge. */
 void
 lock_mounts_start(struct lock_mounts *mounts, struct event_base *base)
 {
@@ -90,8 +85,7 @@ lock_mounts_tick(struct lock_mounts *mounts, const struct config *config)
 
 		if (!mount_entry_is_ours(mount, config))
 			continue;
-		mounts->sends_locks =
-			mounts->sends_locks || mount_entry_sends_locks(mount->mnt_opts);
+		mounts->sends_locks |= mount_entry_sends_locks(mount->mnt_opts);
 		if (json_array_size(warnings) == MAX_WARNINGS ||
 		    (problem = mount_entry_lock_error(mount->mnt_opts, config->locks)) == NULL)
 			continue;

@@ -13,10 +13,7 @@
 
 #define RELOCKED_TEXT "it is taken again, but another host may have had it meanwhile"
 
-/*
- * Describes the file by its path, its inode number or its handle, whichever is the best that the
- * metadata cache knows.
- */
+/* Names the file by its path, inode number or handle, as far as the metadata cache knows. */
 static void
 format_file_name(const struct lock_owner *owner, char *text, size_t size)
 {
@@ -78,10 +75,7 @@ end_check(struct lock_owner *owner, const struct nlm_call *call)
 	owner->auditing = false;
 }
 
-/*
- * A problem that an audit finds with one lock probably affects all locks on that nlm_host, so they
- * are all checked.
- */
+/* What an audit finds with one lock probably affects all locks on that nlm_host. */
 static void
 escalate_check(struct lock_owner *owner, enum lock_check check)
 {
@@ -128,10 +122,7 @@ on_test_reply(struct lock_owner *owner, const struct nlm_call *call)
 	}
 }
 
-/*
- * Sends an exclusive TEST under an svid that holds no locks, so that the owner's own lock conflicts
- * with it.
- */
+/* Sends an exclusive TEST under an unused svid, so that the owner's own lock conflicts. */
 static void
 send_probe_test(struct lock_owner *owner, struct lock_range range,
 		void (*done)(struct lock_owner *, const struct nlm_call *))
@@ -199,9 +190,7 @@ on_lock_reply(struct lock_owner *owner, const struct nlm_call *call)
 			report_loss(owner, call->range, RELOCKED_TEXT);
 	} else if (call->status == NLM4_DENIED || call->status == NLM4_BLOCKED ||
 		   check != LOCK_CHECK_CONFIRM) {
-		/*
-		 * The range stays in `held`, because the kernel still believes that it is locked.
-		 */
+		/* The range stays in `held`, as the kernel still believes it locked. */
 		owner->loss_reported = true;
 		report_loss(owner, call->range,
 			    "it cannot be taken again, and its program goes on without it");

@@ -9,10 +9,7 @@
 
 #include "proxy/locks/lock_table.h"
 
-/*
- * Sends the next such call, if one is due, and returns whether it did. The owner must be idle and
- * its connection ready.
- */
+/* Returns true if it has sent such a call. The owner must be idle, and its nlm_host ready. */
 bool lock_recovery_step(struct lock_owner *owner, int64_t now);
 
 #endif

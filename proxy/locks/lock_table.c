@@ -1,23 +1,16 @@
 #include "proxy/locks/lock_table.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "proxy/fence/fences.h"
 #include "proxy/lib/memory.h"
 #include "proxy/locks/nlm_peer.h"
 #include "proxy/meta/meta.h"
 
-/*
- * A file without owners is kept for this long, so that `held_since` and `yield_until` survive
- * between two locks.
- */
+/* A file outlives its owners, so that `held_since` and `yield_until` survive between locks. */
 #define IDLE_FILE_TTL SECOND
 
-/*
- * Our svids start here, because Linux's nfsd tells our owners from those of this host's direct
- * mounts by the svid alone.
- */
+/* Linux's nfsd tells our owners from those of this host's direct mounts by the svid alone. */
 #define SVID_BASE 0x40000000U
 
 const struct export *
@@ -64,8 +57,8 @@ hash_file(const struct hashtable_item *item)
 	return handle_hash(&handle);
 }
 
-static struct locked_file *
-find_file(const struct lock_table *table, const struct locked_file *key)
+struct locked_file *
+lock_table_find_file(const struct lock_table *table, const struct locked_file *key)
 {
 	nfs_fh3 handle = handle_view(&key->handle);
 
@@ -82,7 +75,7 @@ find_file(const struct lock_table *table, const struct locked_file *key)
 struct locked_file *
 lock_table_get_file(struct lock_table *table, const struct locked_file *key)
 {
-	struct locked_file *file = find_file(table, key);
+	struct locked_file *file = lock_table_find_file(table, key);
 
 	if (file != NULL)
 		return file;
@@ -92,12 +85,6 @@ lock_table_get_file(struct lock_table *table, const struct locked_file *key)
 		must(NULL);
 	TAILQ_INSERT_TAIL(&table->idle_files, file, idle_entry);
 	return file;
-}
-
-bool
-lock_table_has_file(const struct lock_table *table, const struct locked_file *file)
-{
-	return find_file(table, file) != NULL;
 }
 
 void
@@ -140,21 +127,15 @@ lock_table_clear(struct lock_table *table)
 	hashtable_clear(&table->files);
 }
 
-static bool
-matches_kernel_owner(const struct lock_owner *owner, const struct kernel_owner *kernel_owner)
-{
-	return !owner->orphan && owner->kernel_owner.svid == kernel_owner->svid &&
-	       owner->kernel_owner.digest == kernel_owner->digest &&
-	       owner->kernel_owner.ipv6 == kernel_owner->ipv6;
-}
-
 struct lock_owner *
 lock_owner_find(const struct locked_file *file, const struct kernel_owner *kernel_owner)
 {
 	struct lock_owner *owner;
 
 	LIST_FOREACH(owner, &file->owners, file_entry)
-		if (matches_kernel_owner(owner, kernel_owner))
+		if (!owner->orphan && owner->kernel_owner.svid == kernel_owner->svid &&
+		    owner->kernel_owner.digest == kernel_owner->digest &&
+		    owner->kernel_owner.ipv6 == kernel_owner->ipv6)
 			break;
 	return owner;
 }

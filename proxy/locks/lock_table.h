@@ -14,7 +14,6 @@
 #define PROXY_LOCKS_LOCK_TABLE_H
 
 #include "metacache/hashtable.h"
-#include "proxy/export/export.h"
 #include "proxy/export/monitor.h"
 #include "proxy/link/nas_conn.h"
 #include "proxy/locks/range_set.h"
@@ -23,10 +22,7 @@
 #define LOCK_MAX_REQUESTS 8192
 #define LOCK_MAX_RANGES 1024
 
-/*
- * A lock owner as the kernel identifies it. The kernel numbers the owners of mounts of 127.0.0.1
- * and of ::1 separately.
- */
+/* The kernel numbers the lock owners of mounts of 127.0.0.1 and of ::1 separately. */
 struct kernel_owner {
 	uint32_t svid;
 	uint32_t digest; /* XXH32 of the owner handle, `oh` */
@@ -196,12 +192,12 @@ void lock_table_tick(struct lock_table *table, int64_t now);
 void lock_table_clear(struct lock_table *table);
 
 /*
- * Returns the file with `key->handle`, adding a copy of `key` if there is none. A file without
- * owners may be freed by the next lock_table_tick().
+ * These return the file with `key->handle`. If there is none, the first adds a copy of `key`, and
+ * the second returns NULL. The next lock_table_tick() may free a file without owners.
  */
 struct locked_file *lock_table_get_file(struct lock_table *table, const struct locked_file *key);
-
-bool lock_table_has_file(const struct lock_table *table, const struct locked_file *file);
+struct locked_file *lock_table_find_file(const struct lock_table *table,
+					 const struct locked_file *key);
 
 /*
  * lock_owner_find() returns NULL if there is no such owner, and lock_owner_new() if the table is

@@ -1,7 +1,6 @@
 #include "proxy/locks/lockd.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "proxy/lib/clock.h"

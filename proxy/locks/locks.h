@@ -38,10 +38,7 @@ void locks_tick(struct locks *locks, int64_t now);
  */
 void locks_stop(struct locks *locks);
 
-/*
- * Call this once the `rpcbind` workqueue has finished. Returns false, and frees nothing, if the
- * disk is stuck.
- */
+/* Call this after the `rpcbind` workqueue. If the disk is stuck, it fails and frees nothing. */
 bool locks_free(struct locks *locks);
 
 /* Returns the number of owners that hold a lock over that link. */

@@ -5,7 +5,6 @@
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdio.h>
@@ -136,9 +135,8 @@ cause_upcall(bool ipv6, uint16_t port)
 		[2] = htonl(2), htonl(NLM_PROGRAM), htonl(NLM_V4), htonl(NLM4_TEST)
 	};
 	union address lockd = address_loopback(ipv6, port);
-	int fd;
+	int fd = socket(lockd.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
-	fd = socket(lockd.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return;
 	if (connect(fd, &lockd.any, address_size(&lockd)) == 0 &&
@@ -170,10 +168,7 @@ misrouted_replace_refusals(const struct lockd_ports *lockd)
 	}
 }
 
-/*
- * One scan resets at most this many connections. The kernel makes only one, and the next scan finds
- * any others.
- */
+/* The kernel makes only one connection, and the next scan finds any beyond this limit. */
 #define MAX_RESETS 8
 
 struct diag_request {
@@ -202,10 +197,7 @@ match_socket(struct diag_scan *scan, const struct inet_diag_msg *socket)
 		scan->found[scan->count++] = socket->id;
 }
 
-/*
- * Sends one sock_diag request, and collects the matching sockets in its reply. Returns 0 or an
- * errno.
- */
+/* Sends a sock_diag request, and collects the matching sockets. Returns 0 or an errno. */
 static int
 diag_call(int fd, struct diag_scan *scan, uint16_t type, uint16_t flags)
 {

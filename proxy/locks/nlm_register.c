@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "proxy/lib/clock.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/locks/lock_mounts.h"
@@ -16,10 +15,7 @@
  */
 #define UPCALL_TIMEOUT (2500 * MILLISECOND)
 
-/*
- * These ports are tried if lock_port is in use. IANA has not assigned them, and NFS clients use
- * ports from 665 up.
- */
+/* These are tried if lock_port is in use. They are unassigned, and NFS clients start at 665. */
 #define FIRST_SPARE_PORT 334
 #define LAST_SPARE_PORT 343
 
@@ -36,9 +32,7 @@ work_errmsg(const struct nlm_register_work *work)
 	return nlm_rpcb_errmsg(work->status);
 }
 
-/*
- * The kernel asks rpcbind for the port, so any port will do that an unprivileged user cannot bind.
- */
+/* The kernel asks rpcbind for the port, so any privileged port will do. */
 static bool
 open_port(struct nlm_register_work *work)
 {
@@ -93,11 +87,10 @@ reset_lockd_conns(struct nlm_register_work *work)
 	work->reset_error = 0;
 	for (int ipv6 = 0; ipv6 < 2 && work->status == NLM_RPCB_REGISTERED; ipv6++) {
 		uint16_t port = work->rpcb.lockd.tcp[ipv6];
-		int error = port != 0
-				    ? misrouted_reset_conns(ipv6, port, work->own_lockd_ports[ipv6])
-				    : 0;
+		int error;
 
-		if (error != 0)
+		if (port != 0 &&
+		    (error = misrouted_reset_conns(ipv6, port, work->own_lockd_ports[ipv6])) != 0)
 			work->reset_error = error;
 	}
 }
@@ -120,19 +113,15 @@ fail_waiting_locks(struct nlm_register_work *work, int64_t now)
 static void
 check_registration(void *argument)
 {
-	struct nlm_register *reg = argument;
-	struct nlm_register_work *work = &reg->work;
+	struct nlm_register_work *work = &((struct nlm_register *)argument)->work;
 	int64_t began_at = clock_now();
 	enum nlm_rpcb_status status = try_register(work);
 
-	/*
-	 * A check that ran out of file descriptors says nothing about rpcbind, and locks go on
-	 * working.
-	 */
+	/* A check without file descriptors says nothing about rpcbind, and locks still work. */
 	if (work->status == NLM_RPCB_REGISTERED && fd_shortage_since(began_at))
 		return;
 	work->status = status;
-	work->needed = work->needed || work->status == NLM_RPCB_REGISTERED;
+	work->needed |= work->status == NLM_RPCB_REGISTERED;
 	reset_lockd_conns(work);
 	if (work->status == NLM_RPCB_NFS_SERVER)
 		misrouted_replace_refusals(&work->rpcb.lockd);
@@ -174,7 +163,7 @@ nlm_register_tick(struct nlm_register *reg, int64_t now)
 		return;
 	reg->busy = true;
 	reg->next_check_at = now + CHECK_INTERVAL;
-	reg->work.needed = reg->work.needed || reg->needed;
+	reg->work.needed |= reg->needed;
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
 		reg->work.own_lockd_ports[ipv6] = lockd_source_port(reg->lockd, ipv6);
 	workqueue_add(reg->workqueue, check_registration, on_work_done, reg);
@@ -183,7 +172,7 @@ nlm_register_tick(struct nlm_register *reg, int64_t now)
 void
 nlm_register_check_now(struct nlm_register *reg, bool needed)
 {
-	reg->needed = reg->needed || needed;
+	reg->needed |= needed;
 	reg->next_check_at = 0;
 	nlm_register_tick(reg, clock_now());
 }

@@ -11,10 +11,7 @@
 #include "proxy/locks/lockd.h"
 #include "proxy/locks/nlm_server.h"
 
-/*
- * The state of the periodic check. While nlm_register.busy is set, only the workqueue's thread may
- * use it.
- */
+/* The state of the check belongs to the workqueue's thread while nlm_register.busy is set. */
 struct nlm_register_work {
 	unsigned lock_port;
 	bool may_register;           /* false under rpcbind = no */
@@ -30,9 +27,7 @@ struct nlm_register_work {
 };
 
 struct nlm_register {
-	/*
-	 * The caller sets these fields, and must keep the struct until the workqueue has finished.
-	 */
+	/* The caller sets these, and keeps the struct until the workqueue has finished. */
 	struct workqueue *workqueue;
 	struct lockd *lockd;       /* is told lockd's ports */
 	struct nlm_server *server; /* is given the listening sockets */
@@ -50,10 +45,7 @@ void nlm_register_start(struct nlm_register *reg, const struct config *config);
 
 void nlm_register_tick(struct nlm_register *reg, int64_t now);
 
-/*
- * Checks at once, after a change of the mount table. `needed` says that one of our mounts sends
- * lock calls.
- */
+/* Call this when the mount table changes. `needed` says that a mount of ours sends locks. */
 void nlm_register_check_now(struct nlm_register *reg, bool needed);
 
 /* Queues a last work item, which gives lockd its entries back and closes the port. */

@@ -50,10 +50,7 @@ record_nfs_server(struct rpcb_dump *dump, const struct portmap_entry *entry)
 		dump->nfs_server = true;
 }
 
-/*
- * Only root's entries can be a conflict. Otherwise any user could turn the host's locks off, or
- * receive them.
- */
+/* Only root's entries can conflict, or any user could turn locks off or receive them. */
 static void
 record_entry(void *context, const struct portmap_entry *entry)
 {
@@ -93,17 +90,14 @@ restore_entries(const struct rpcb_dump *dump, uint16_t our_port)
 			replace_entry(ipv6, dump->lockd.tcp[ipv6]);
 }
 
-/*
- * Checks that an entry is not left over from a program that was killed. Returns true if in doubt.
- */
+/* An entry may be left over from a program that was killed. Returns true if in doubt. */
 static bool
 is_listening(bool ipv6, uint16_t port)
 {
 	union address address = address_loopback(ipv6, port);
+	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	bool refused;
-	int fd;
 
-	fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return true;
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){ 1, 0 }, sizeof(struct timeval));
@@ -161,10 +155,7 @@ nlm_rpcb_register(struct daemon_ports ours, struct nlm_rpcb_state *state)
 		state->lockd_may_start[0] = state->lockd_may_start[1] = true;
 		return NLM_RPCB_NO_RPCBIND;
 	}
-	/*
-	 * Keep lockd's old ports if it has none, because a restarted rpcbind may have forgotten a
-	 * lockd that still runs.
-	 */
+	/* A restarted rpcbind may have forgotten a lockd that still runs, so keep its ports. */
 	if (dump.lockd.tcp[0] != 0)
 		state->lockd = dump.lockd;
 	if ((status = find_conflict(&dump, ours)) != NLM_RPCB_REGISTERED) {

@@ -57,10 +57,7 @@ void nlm_rpcb_start_guard(void);
 void nlm_rpcb_arm_guard(struct daemon_ports ours);
 void nlm_rpcb_stop_guard(void);
 
-/*
- * Returns why locks cannot work and how to fix that, or NULL for NLM_RPCB_REGISTERED and
- * NLM_RPCB_NOT_NEEDED.
- */
+/* Returns why locks cannot work and how to fix that, or NULL if `status` is no error. */
 const char *nlm_rpcb_errmsg(enum nlm_rpcb_status status);
 
 #endif

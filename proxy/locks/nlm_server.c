@@ -94,7 +94,7 @@ resolve_file(const struct lock_table *table, const nlm_fh4 *fh, bool is_release,
 		log_ratelimited(
 			"a lock fails with ESTALE, as its file is in none of our exports; if "
 			"another server on this host has it, mount that with nolock");
-	return is_release && lock_table_has_file(table, file);
+	return is_release && lock_table_find_file(table, file) != NULL;
 }
 
 static void

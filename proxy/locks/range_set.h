@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* This is the offset of the last byte that a file can have. */
+/* The offset of the last byte that a file can have. */
 #define RANGE_END ((uint64_t)INT64_MAX)
 
 enum lock_mode {
