@@ -1,7 +1,4 @@
-/*
- * This is nfsplusd's entry point. It parses the command line, loads the conf file, sets the process
- * up, and calls daemon_run().
- */
+/* Parses the command line, loads the conf file, sets the process up, and runs the daemon. */
 
 #include <getopt.h>
 #include <signal.h>

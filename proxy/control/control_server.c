@@ -21,10 +21,7 @@
 
 #define MAX_REQUEST_SIZE 65536
 
-/*
- * This limits the connections that are not deferred. Deferred ones are never evicted, and their
- * commands have their own limits.
- */
+/* Deferred connections do not count and are never evicted. Their commands limit them. */
 #define MAX_SHORT_CONNS 64
 
 /* The timeout covers the whole request and reply, so a client gains nothing by sending slowly. */
@@ -86,13 +83,14 @@ on_written(struct bufferevent *stream, void *conn)
 	close_conn(conn);
 }
 
-static void
-send_line(struct control_conn *conn, const json_t *line)
+void
+control_conn_send(struct control_conn *conn, json_t *line)
 {
 	char *text = must(json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(12)));
 
 	evbuffer_add_printf(bufferevent_get_output(conn->stream), "%s\n", text);
 	free(text);
+	json_decref(line);
 }
 
 void
@@ -101,8 +99,7 @@ control_conn_reply(struct control_conn *conn, json_t *reply)
 	conn->on_disconnect = NULL;
 	bufferevent_disable(conn->stream, EV_READ);
 	bufferevent_setcb(conn->stream, NULL, on_written, on_event, conn);
-	send_line(conn, reply);
-	json_decref(reply);
+	control_conn_send(conn, reply);
 }
 
 void
@@ -138,16 +135,10 @@ control_conn_defer(struct control_conn *conn, void (*on_disconnect)(void *contex
 void
 control_conn_send_if_idle(struct control_conn *conn, json_t *line)
 {
-	if (evbuffer_get_length(bufferevent_get_output(conn->stream)) == 0)
-		send_line(conn, line);
-	json_decref(line);
-}
-
-void
-control_conn_send(struct control_conn *conn, json_t *line)
-{
-	send_line(conn, line);
-	json_decref(line);
+	if (control_conn_backlog(conn) == 0)
+		control_conn_send(conn, line);
+	else
+		json_decref(line);
 }
 
 size_t
@@ -218,9 +209,7 @@ count_short_conns(const struct control_server *server, const uid_t *uid)
 	return count;
 }
 
-/*
- * Returns the oldest connection of the user who has the most. Root never loses one to another user.
- */
+/* Returns the oldest connection of the user with the most. Root loses none to other users. */
 static struct control_conn *
 choose_victim(const struct control_server *server, struct control_conn *new_conn)
 {
@@ -277,8 +266,7 @@ remove_if_stale(const struct sockaddr_un *address)
 
 	if (lstat(address->sun_path, &file) != 0 || !S_ISSOCK(file.st_mode))
 		return;
-	fd = unix_socket();
-	if (fd < 0)
+	if ((fd = unix_socket()) < 0)
 		return;
 	if (connect(fd, (const struct sockaddr *)address, sizeof(*address)) != 0 &&
 	    errno == ECONNREFUSED)

@@ -12,14 +12,9 @@
 #include "nfs/credential.h"
 
 struct control_server;
-
-/* One client's connection. */
 struct control_conn;
 
-/*
- * Handles a request, by replying or by calling control_conn_defer(). For an unknown command, it
- * does neither and returns false.
- */
+/* A handler replies or calls control_conn_defer(). For an unknown command it returns false. */
 typedef bool control_handler(void *context, struct control_conn *conn, const char *command,
 			     const json_t *request);
 
@@ -28,15 +23,10 @@ struct control_server *control_server_new(struct event_base *base, const char *p
 					  control_handler *handler, void *context);
 void control_server_free(struct control_server *server);
 
-/*
- * Gets the client's credential from the kernel, in the form that this host's NFS client would send.
- */
+/* Gets the client's credential from the kernel, as this host's NFS client would send it. */
 bool control_conn_credential(const struct control_conn *conn, struct credential *credential);
 
-/*
- * These send the final reply, after which the caller may not use `conn`. control_conn_reply() takes
- * ownership of `reply`.
- */
+/* These send the final reply, and end the use of `conn`. The first one frees `reply`. */
 void control_conn_reply(struct control_conn *conn, json_t *reply);
 void control_conn_error(struct control_conn *conn, const char *errmsg);
 
@@ -48,16 +38,11 @@ void control_conn_defer(struct control_conn *conn, void (*on_disconnect)(void *c
 			void *context);
 
 /*
- * Sends a line on a deferred connection, or drops it if earlier output is still unread. Takes
- * ownership of `line`.
- */
-void control_conn_send_if_idle(struct control_conn *conn, json_t *line);
-
-/*
- * Sends a line on a deferred connection, and takes ownership of it. The caller must limit the
- * unread bytes, which control_conn_backlog() returns.
+ * These send `line` on a deferred connection, and free it. control_conn_send_if_idle() drops it if
+ * earlier output is unread. Otherwise the caller must limit that backlog, in bytes.
  */
 void control_conn_send(struct control_conn *conn, json_t *line);
+void control_conn_send_if_idle(struct control_conn *conn, json_t *line);
 size_t control_conn_backlog(const struct control_conn *conn);
 
 #endif

@@ -3,30 +3,23 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "proxy/cluster/cluster.h"
-#include "proxy/control/control_server.h"
 #include "proxy/daemon/daemon_commands.h"
 #include "proxy/daemon/drain.h"
-#include "proxy/daemon/memlimit.h"
 #include "proxy/daemon/reload.h"
 #include "proxy/front/mount_server.h"
-#include "proxy/front/rpcbind.h"
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/shm_file.h"
-#include "proxy/meta/meta.h"
 #include "proxy/metrics/metrics.h"
 #include "proxy/state/mounted_paths.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
 
-/*
- * The main thread polls its parts this often, and faster during a stop so that it exits promptly.
- */
+/* The main thread polls its parts this often, and faster during a stop. */
 #define TICK (250 * MILLISECOND)
 #define DRAIN_TICK (5 * MILLISECOND)
 
@@ -57,10 +50,7 @@ begin_draining(struct daemon *daemon)
 		rpcbind_stop(&daemon->registration);
 }
 
-/*
- * Clients are served while the metadata cache is saved. A second signal starts the drain without
- * waiting for that.
- */
+/* Clients are served while the metadata cache is saved, unless a second signal comes. */
 static void
 begin_stopping(struct daemon *daemon)
 {
@@ -89,10 +79,7 @@ on_signal(evutil_socket_t number, short what, void *daemon)
 	begin_stopping(daemon);
 }
 
-/*
- * malloc keeps the fragments that a burst of calls has freed, so they are returned once `buffers`
- * is empty.
- */
+/* malloc keeps what a burst of calls has freed, so return it once `buffers` is empty. */
 static void
 trim_after_burst(struct daemon *daemon)
 {
@@ -115,14 +102,14 @@ set_mount_points(struct daemon *daemon, const struct export *export)
 }
 
 static void
-change_identity(struct daemon *daemon, struct monitor *monitor, struct meta_export *meta_export)
+change_identity(struct daemon *daemon, struct monitor *monitor, struct meta_export *cache)
 {
 	worker_pool_pause(daemon->workers);
 	monitor_change_identity(monitor);
-	if (meta_export != NULL) {
+	if (cache != NULL) {
 		nfs_fh3 root = handle_view(&monitor->export->root.handle);
 
-		metacache_replace_root(meta_export, &root, meta_now());
+		metacache_replace_root(cache, &root, meta_now());
 	}
 	set_mount_points(daemon, monitor->export);
 	worker_pool_resume(daemon->workers);
@@ -137,12 +124,12 @@ apply_identity_changes(struct daemon *daemon)
 		return;
 	for (size_t i = 0; i < daemon->config->export_count; i++) {
 		struct monitor *monitor = daemon->monitors[i];
-		struct meta_export *meta_export = meta_find_export(daemon->meta, monitor->export);
+		struct meta_export *cache = meta_find_export(daemon->meta, monitor->export);
 
 		if (monitor->identity_status == IDENTITY_CHANGED)
-			change_identity(daemon, monitor, meta_export);
-		if (monitor_take_withdrawal(monitor) && meta_export != NULL)
-			metacache_refresh_all(meta_export, meta_now());
+			change_identity(daemon, monitor, cache);
+		if (monitor_take_withdrawal(monitor) && cache != NULL)
+			metacache_refresh_all(cache, meta_now());
 	}
 }
 
@@ -214,6 +201,7 @@ static void
 init_daemon(struct daemon *daemon)
 {
 	const struct config *config = daemon->config;
+
 	daemon->started_at = clock_now();
 	daemon->base = must(event_base_new());
 	daemon->tick_timer = must(evtimer_new(daemon->base, on_tick, daemon));
@@ -266,10 +254,7 @@ open_metrics(struct daemon *daemon)
 	return false;
 }
 
-/*
- * Takes the ports, directories and sockets that only one daemon can have. Logs the cause of a
- * failure.
- */
+/* Takes the ports, directories and sockets that only one daemon can have. Logs a failure. */
 static bool
 open_exclusive_resources(struct daemon *daemon)
 {
@@ -290,9 +275,7 @@ open_exclusive_resources(struct daemon *daemon)
 	return daemon->blocks != NULL;
 }
 
-/*
- * The file lies beside the control socket, in /run, so that writing to it never waits for a disk.
- */
+/* The file lies beside the control socket, in /run, where writes never wait for a disk. */
 static void *
 map_run_file(const struct daemon *daemon, const char *suffix, size_t size)
 {
@@ -414,8 +397,7 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 static void
 stop_threads(struct daemon *daemon)
 {
-	struct blocks *blocks = daemon->blocks;
-	bool disks_stopped = blocks == NULL || blocks_close(blocks);
+	bool disks_stopped = daemon->blocks == NULL || blocks_close(daemon->blocks);
 
 	if (workqueue_free(daemon->rpcbind_queue) && locks_free(daemon->locks) &&
 	    workqueue_free(daemon->state_queue) && workqueue_free(daemon->dns_queue) &&

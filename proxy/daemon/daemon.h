@@ -20,9 +20,9 @@
 #define SIGNAL_COUNT 3
 
 struct daemon {
-	struct config *config;
+	struct config *config;       /* the owner of active.config; only a reload modifies it */
 	struct memory_limits memory; /* from the latest config that loaded without errors */
-	struct active_config active; /* active.config is `config` */
+	struct active_config active;
 	struct mem_budget budget;
 	struct call_stats stats;
 	struct event_base *base;
@@ -62,10 +62,7 @@ struct daemon {
 	int exit_status;
 };
 
-/*
- * Serves until SIGTERM or SIGINT, and returns the exit status. Takes ownership of `config` and
- * `keyring`.
- */
+/* Serves until SIGTERM or SIGINT, and returns the exit status. Consumes both arguments. */
 int daemon_run(struct config *config, struct keyring *keyring);
 
 /*

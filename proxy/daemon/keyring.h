@@ -17,10 +17,7 @@ struct keyring {
 	struct cluster_keys cluster;
 };
 
-/*
- * Reads the files, blocking on the disk. On failure the keyring is empty, and *errors is set as by
- * config_load().
- */
+/* Blocks on the disk. On failure the keyring is empty, and *errors is as from config_load(). */
 bool keyring_load(struct keyring *keyring, const struct config *config, char **errors);
 
 /* Moves the context at `index` to *dest, and frees the context that was there. */

@@ -18,16 +18,10 @@
 #define PR_SET_IO_FLUSHER 57 /* since Linux 5.6 */
 #endif
 
-/*
- * `buffers` may take a quarter of the memory, because sockets and the kernel's writeback need
- * memory too.
- */
+/* `buffers` may take a quarter of the memory, as sockets and writeback need some too. */
 #define BUFFERS_DIVISOR 4
 
-/*
- * With less memory than this beside the dirty pages, the kernel may fail to allocate our socket
- * buffers.
- */
+/* With less beside the dirty pages, the kernel may fail to allocate our socket buffers. */
 #define MIN_CLEAN (64 << 20)
 
 static bool
@@ -44,10 +38,7 @@ disable_oom_kill(void)
 void
 memlimit_protect_process(void)
 {
-	/*
-	 * Without PR_SET_IO_FLUSHER, our allocations may wait for writeback that only we can
-	 * perform.
-	 */
+	/* Without this, our allocations may wait for writeback that only we can perform. */
 	bool flusher = prctl(PR_SET_IO_FLUSHER, 1, 0, 0, 0) == 0;
 	bool oom_exempt = disable_oom_kill();
 	/* This keeps the code that has run in memory. Later allocations are not locked. */
@@ -88,27 +79,21 @@ read_number(const char *path)
 	return number > 0 ? number : UINT64_MAX;
 }
 
-static uint64_t
-read_limit(const char *root, const char *group, const char *name)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s%s/%s", root, group, name);
-	return read_number(path);
-}
-
 /* Returns the lowest limit of `group` and its ancestors. This truncates `group`. */
 static uint64_t
 lowest_limit(const char *root, char *group, const char *name)
 {
-	uint64_t limit = read_limit(root, group, name);
-	char *slash;
+	uint64_t lowest = UINT64_MAX, limit;
+	char path[PATH_MAX], *slash;
 
-	while ((slash = strrchr(group, '/')) != NULL) {
+	for (;;) {
+		snprintf(path, sizeof(path), "%s%s/%s", root, group, name);
+		limit = read_number(path);
+		lowest = MIN(lowest, limit);
+		if ((slash = strrchr(group, '/')) == NULL)
+			return lowest;
 		*slash = '\0';
-		limit = MIN(limit, read_limit(root, group, name));
 	}
-	return limit;
 }
 
 /* A line of /proc/self/cgroup is ID:CONTROLLERS:GROUP, and CONTROLLERS is empty for cgroup v2. */
@@ -154,10 +139,7 @@ usable_memory(void)
 	return memory;
 }
 
-/*
- * Returns the RAM that dirty pages may not fill. Only we can clean those pages, so we must fit
- * beside them.
- */
+/* Only we can clean dirty NFS pages, so we must fit in the RAM that they may not fill. */
 static uint64_t
 non_dirtyable_memory(void)
 {
@@ -171,8 +153,8 @@ non_dirtyable_memory(void)
 static uint64_t
 clamp_buffers(uint64_t buffers)
 {
-	uint64_t limit = usable_memory(), clean = non_dirtyable_memory(),
-		 memory = MIN(limit, clean);
+	uint64_t limit = usable_memory(), clean = non_dirtyable_memory();
+	uint64_t memory = MIN(limit, clean);
 	uint64_t maximum = MAX(memory / BUFFERS_DIVISOR, (uint64_t)CONFIG_MIN_BUFFERS);
 
 	if (clean < MIN_CLEAN)

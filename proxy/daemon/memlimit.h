@@ -8,10 +8,7 @@
 
 #include "proxy/config/config.h"
 
-/*
- * Asks the kernel for each protection, and logs those that it refuses. Call it before any thread
- * starts.
- */
+/* Asks the kernel for each protection, and logs refusals. Call it before any thread starts. */
 void memlimit_protect_process(void);
 
 struct memory_limits {

@@ -1,8 +1,6 @@
 #include "proxy/daemon/own_mounts.h"
 
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <syslog.h>
 #include <unistd.h>
 
@@ -44,30 +42,22 @@ readlink_unless_own(void *context, const char *path, const char *rest, char targ
 	return search->found ? -1 : readlink(path, target, PATH_MAX);
 }
 
-/*
- * Returns true if resolving `start` enters one of our mounts, even if a symbolic link then leaves
- * it.
- */
-static bool
-crosses_own_mount(const char *start, const struct config *config)
-{
-	struct own_mount_search search = { .config = config };
-	char path[PATH_MAX] = "", remaining[PATH_MAX];
-
-	snprintf(remaining, sizeof(remaining), "%s", start);
-	path_resolve(path, remaining, readlink_unless_own, &search);
-	return search.found;
-}
-
+/* Fails if resolving `path` enters one of our mounts, even if a symbolic link then leaves it. */
 static bool
 check_setting(const char *key, const char *path, const struct config *config)
 {
-	if (path == NULL || !crosses_own_mount(path, config))
+	struct own_mount_search search = { .config = config };
+	char resolved[PATH_MAX] = "", remaining[PATH_MAX];
+
+	if (path == NULL)
 		return true;
-	log_error("%s = %s is on a mount of nfsplusd itself, which would then wait for itself; "
-		  "choose a local file system",
-		  key, ESCAPED(path));
-	return false;
+	snprintf(remaining, sizeof(remaining), "%s", path);
+	path_resolve(resolved, remaining, readlink_unless_own, &search);
+	if (search.found)
+		log_error("%s = %s is on a mount of nfsplusd itself, which would then wait for "
+			  "itself; choose a local file system",
+			  key, ESCAPED(path));
+	return !search.found;
 }
 
 static bool
@@ -86,33 +76,21 @@ check_log(const struct config *config)
 	return false;
 }
 
-static bool
-check_dirs(const struct config *config)
-{
-	for (size_t i = 0; i < config->dirs.count; i++)
-		if (!check_setting("dirs", config->dirs.paths[i], config))
-			return false;
-	return true;
-}
-
-static bool
-check_certificates(const struct config *config)
-{
-	for (size_t i = 0; i < config->export_count; i++) {
-		const struct config_export *export = &config->exports[i];
-
-		if (export->tls && !(check_setting("tls_ca", export->tls_ca, config) &&
-				     check_setting("tls_cert", export->tls_cert, config) &&
-				     check_setting("tls_key", export->tls_key, config)))
-			return false;
-	}
-	return true;
-}
-
 bool
 own_mounts_check(const struct config *config)
 {
-	return check_log(config) && check_setting("state_dir", config->state_dir, config) &&
-	       check_setting("control", config->control, config) && check_dirs(config) &&
-	       check_certificates(config);
+	bool ok = check_log(config) && check_setting("state_dir", config->state_dir, config) &&
+		  check_setting("control", config->control, config);
+
+	for (size_t i = 0; ok && i < config->dirs.count; i++)
+		ok = check_setting("dirs", config->dirs.paths[i], config);
+	for (size_t i = 0; ok && i < config->export_count; i++) {
+		const struct config_export *export = &config->exports[i];
+
+		if (export->tls)
+			ok = check_setting("tls_ca", export->tls_ca, config) &&
+			     check_setting("tls_cert", export->tls_cert, config) &&
+			     check_setting("tls_key", export->tls_key, config);
+	}
+	return ok;
 }

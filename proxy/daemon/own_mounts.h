@@ -8,10 +8,7 @@
 
 #include "proxy/config/config.h"
 
-/*
- * Checks state_dir, dirs, the control socket, the certificates and the log. Logs the cause and
- * returns false on failure.
- */
+/* Checks state_dir, dirs, the control socket, the certificates and the log. Logs a failure. */
 bool own_mounts_check(const struct config *config);
 
 #endif

@@ -13,28 +13,21 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/mount_table.h"
-#include "proxy/limits/limits.h"
 #include "proxy/metrics/metrics.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
 
-/* This is a control connection that waits for the result of a reload. */
 struct reload_waiter {
 	LIST_ENTRY(reload_waiter) entry;
 	struct control_conn *conn;
+	uint64_t reload; /* the number of the reload whose result it waits for */
 };
-
-LIST_HEAD(reload_waiter_list, reload_waiter);
 
 struct reloader {
 	struct daemon *daemon;
 	struct workqueue *workqueue;
-
-	/*
-	 * A caller that asks while the file is being read may have changed it since, so it waits
-	 * for the next reload.
-	 */
-	struct reload_waiter_list current_waiters, next_waiters;
+	LIST_HEAD(, reload_waiter) waiters;
+	uint64_t started; /* the number of the latest reload */
 	bool reading, requested;
 
 	/* These belong to the workqueue's thread while `reading` is set. */
@@ -72,20 +65,6 @@ free_waiter(void *argument)
 
 	LIST_REMOVE(waiter, entry);
 	free(waiter);
-}
-
-/* Takes ownership of `reply`. */
-static void
-reply_to_waiters(struct reload_waiter_list *waiters, json_t *reply)
-{
-	for (struct reload_waiter *waiter = LIST_FIRST(waiters), *next; waiter != NULL;
-	     waiter = next) {
-		next = LIST_NEXT(waiter, entry);
-		control_conn_reply(waiter->conn, json_incref(reply));
-		free(waiter);
-	}
-	LIST_INIT(waiters);
-	json_decref(reply);
 }
 
 /* `errors` must be lines of text that is safe to print. */
@@ -207,10 +186,7 @@ shrink_caches(void *argument)
 	blocks_apply_rules(daemon->blocks);
 }
 
-/*
- * Takes ownership of `config` and of the contents of `keyring`, and frees the old config. This
- * cannot fail.
- */
+/* Takes over `config` and the contents of `keyring`, and frees the old config. Cannot fail. */
 static void
 apply_config(struct daemon *daemon, struct config *config, struct keyring *keyring,
 	     struct reload_plan *plan)
@@ -287,15 +263,14 @@ load_done(void *argument)
 {
 	struct reloader *reloader = argument;
 	struct daemon *daemon = reloader->daemon;
+	struct reload_waiter *waiter, *next;
 	struct reload_plan plan;
 	json_t *reply;
 
 	reloader->reading = false;
 	if (reloader->config != NULL && !daemon->stopping) {
 		reloader->errors = check_new_config(daemon, reloader->config, &plan);
-		/*
-		 * Moving the metrics listener is the only change that can fail, so it comes first.
-		 */
+		/* This is the only change that can fail, so it comes first. */
 		if (reloader->errors == NULL)
 			reloader->errors = metrics_update(daemon->metrics, reloader->config);
 	}
@@ -311,7 +286,14 @@ load_done(void *argument)
 	keyring_clear(&reloader->keyring);
 	config_free(reloader->config);
 	free(reloader->errors);
-	reply_to_waiters(&reloader->current_waiters, reply);
+	for (waiter = LIST_FIRST(&reloader->waiters); waiter != NULL; waiter = next) {
+		next = LIST_NEXT(waiter, entry);
+		if (waiter->reload == reloader->started) {
+			control_conn_reply(waiter->conn, json_incref(reply));
+			free_waiter(waiter);
+		}
+	}
+	json_decref(reply);
 	reload_tick(reloader);
 }
 
@@ -319,15 +301,10 @@ load_done(void *argument)
 void
 reload_tick(struct reloader *reloader)
 {
-	struct reload_waiter *waiter;
-
 	if (!reloader->requested || reloader->reading || reloader->daemon->stopping ||
 	    !meta_loaded(reloader->daemon->meta))
 		return;
-	while ((waiter = LIST_FIRST(&reloader->next_waiters)) != NULL) {
-		LIST_REMOVE(waiter, entry);
-		LIST_INSERT_HEAD(&reloader->current_waiters, waiter, entry);
-	}
+	reloader->started++;
 	reloader->requested = false;
 	reloader->reading = true;
 	workqueue_add(reloader->workqueue, load_work, load_done, reloader);
@@ -343,8 +320,10 @@ reload_request(struct reloader *reloader, struct control_conn *conn)
 	if (conn != NULL) {
 		struct reload_waiter *waiter = NEW(struct reload_waiter);
 
+		/* The file may have changed since a reload in progress has read it. */
+		waiter->reload = reloader->started + 1;
 		waiter->conn = conn;
-		LIST_INSERT_HEAD(&reloader->next_waiters, waiter, entry);
+		LIST_INSERT_HEAD(&reloader->waiters, waiter, entry);
 		control_conn_defer(conn, free_waiter, waiter);
 	}
 	reloader->requested = true;

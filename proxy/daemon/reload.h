@@ -10,10 +10,7 @@
 
 struct reloader *reload_new(struct daemon *daemon);
 
-/*
- * Call this after the control socket is closed. If the reading thread is stuck, it returns false
- * and frees nothing.
- */
+/* Close the control socket first. If the reading thread is stuck, this fails and frees nothing. */
 bool reload_free(struct reloader *reloader);
 
 /* Requests a reload. The result is logged, and is also sent to `conn` unless that is NULL. */

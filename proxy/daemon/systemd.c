@@ -1,6 +1,5 @@
 #include "proxy/daemon/systemd.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,15 +8,15 @@
 
 #ifdef HAVE_SYSTEMD
 #include <systemd/sd-daemon.h>
+#else
+#define sd_notify(unset_environment, state) 0
+#define sd_watchdog_enabled(unset_environment, microseconds) (*(microseconds) = 0)
 #endif
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/fd_shortage.h"
 
-/*
- * Several pings are sent in each timeout, so that a short stall just before one does not get the
- * daemon killed.
- */
+/* With several pings in each timeout, a short stall does not get the daemon killed. */
 #define PINGS_PER_TIMEOUT 4
 
 void
@@ -35,25 +34,6 @@ systemd_close(struct systemd_notifier *notifier)
 		close(notifier->spare_fd);
 }
 
-#ifdef HAVE_SYSTEMD
-/* A leading @ in NOTIFY_SOCKET stands for the NUL byte of the abstract namespace. */
-static void
-notify_with_spare_fd(const struct systemd_notifier *notifier, const char *state)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	const char *name = getenv("NOTIFY_SOCKET");
-
-	if (notifier->spare_fd < 0 || name == NULL || strlen(name) >= sizeof(address.sun_path))
-		return;
-	memcpy(address.sun_path, name, strlen(name));
-	if (name[0] == '@')
-		address.sun_path[0] = '\0';
-	sendto(notifier->spare_fd, state, strlen(state), MSG_DONTWAIT | MSG_NOSIGNAL,
-	       (struct sockaddr *)&address,
-	       (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
-}
-#endif
-
 /*
  * sd_notify() opens a socket on each call. Without the spare, a shortage of descriptors would make
  * the watchdog kill us.
@@ -61,25 +41,18 @@ notify_with_spare_fd(const struct systemd_notifier *notifier, const char *state)
 static void
 notify(const struct systemd_notifier *notifier, const char *state)
 {
-#ifdef HAVE_SYSTEMD
-	if (fd_shortage_check_errno(-sd_notify(0, state)))
-		notify_with_spare_fd(notifier, state);
-#else
-	(void)notifier, (void)state;
-#endif
-}
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const char *name = getenv("NOTIFY_SOCKET");
 
-/* Returns 0 if there is no watchdog. */
-static int64_t
-watchdog_timeout(void)
-{
-#ifdef HAVE_SYSTEMD
-	uint64_t microseconds;
-
-	if (sd_watchdog_enabled(0, &microseconds) > 0 && microseconds < INT64_MAX / 1000)
-		return (int64_t)microseconds * 1000;
-#endif
-	return 0;
+	if (!fd_shortage_check_errno(-sd_notify(0, state)) || notifier->spare_fd < 0 ||
+	    name == NULL || strlen(name) >= sizeof(address.sun_path))
+		return;
+	memcpy(address.sun_path, name, strlen(name));
+	if (name[0] == '@') /* the abstract namespace */
+		address.sun_path[0] = '\0';
+	sendto(notifier->spare_fd, state, strlen(state), MSG_DONTWAIT | MSG_NOSIGNAL,
+	       (struct sockaddr *)&address,
+	       (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name)));
 }
 
 static void
@@ -107,10 +80,13 @@ update_status(struct systemd_notifier *notifier, const struct active_config *act
 void
 systemd_ready(struct systemd_notifier *notifier, const struct active_config *active)
 {
+	uint64_t timeout_us;
+
 	if (notifier->phase != SYSTEMD_STARTING)
 		return;
 	notifier->phase = SYSTEMD_READY;
-	notifier->watchdog_interval = watchdog_timeout() / PINGS_PER_TIMEOUT;
+	if (sd_watchdog_enabled(0, &timeout_us) > 0 && timeout_us < INT64_MAX / MICROSECOND)
+		notifier->watchdog_interval = (int64_t)timeout_us * MICROSECOND / PINGS_PER_TIMEOUT;
 	update_status(notifier, active);
 	notify(notifier, "READY=1");
 }
