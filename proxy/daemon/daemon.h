@@ -16,15 +16,13 @@
 #include "proxy/export/monitor.h"
 #include "proxy/front/rpcbind.h"
 #include "proxy/locks/locks.h"
-#include "proxy/locks/rpcb_cleanup.h"
 
 #define SIGNAL_COUNT 3
 
 struct daemon {
-	struct config *config;
-	const struct rpcb_cleanup *rpcb_cleanup;
+	struct config *config;       /* the owner of active.config; only a reload modifies it */
 	struct memory_limits memory; /* from the latest config that loaded without errors */
-	struct active_config active; /* active.config is `config` */
+	struct active_config active;
 	struct mem_budget budget;
 	struct call_stats stats;
 	struct event_base *base;
@@ -64,12 +62,8 @@ struct daemon {
 	int exit_status;
 };
 
-/*
- * Serves until SIGTERM or SIGINT, and returns the exit status. Takes ownership of `config` and
- * `keyring`.
- */
-int daemon_run(struct config *config, struct keyring *keyring,
-	       const struct rpcb_cleanup *rpcb_cleanup);
+/* Serves until SIGTERM or SIGINT, and returns the exit status. Consumes both arguments. */
+int daemon_run(struct config *config, struct keyring *keyring);
 
 /*
  * Sets up the export at `index` of the config, except for the workers' stages. The registry and the

@@ -18,10 +18,7 @@
  */
 #define BLOCKED_REPLY_DELAY (200 * MILLISECOND)
 
-/*
- * An owner that cannot make progress, for example because no link is up, is polled at this
- * interval.
- */
+/* An owner that cannot make progress, as when no link is up, is polled this often. */
 #define POLL_INTERVAL (100 * MILLISECOND)
 
 #define GRANTED_MAX_TRIES 3
@@ -59,8 +56,7 @@ file_is_locked(const struct locked_file *file)
 	return false;
 }
 
-/* Call this before a range is added to `held`. A gap shorter than YIELD_TIME does not count as a
- * turn for other hosts, so it does not restart `held_since`. */
+/* Call this before `held` grows. A gap shorter than YIELD_TIME was no turn for other hosts. */
 static void
 record_grant_time(struct locked_file *file, int64_t now)
 {
@@ -68,8 +64,9 @@ record_grant_time(struct locked_file *file, int64_t now)
 		file->held_since = now;
 }
 
-/* Call this after a range has been removed from `held`. For fairness, a host that has had a file
- * for MAX_HOLD_TIME takes no blocking lock on it until the waiters of all other hosts have polled.
+/*
+ * Call this after `held` has shrunk. For fairness, a host that has had a file for MAX_HOLD_TIME
+ * takes no blocking lock on it until the waiters of all other hosts have polled.
  */
 static void
 record_unlock_time(struct locked_file *file, int64_t now)
@@ -99,10 +96,6 @@ complete_request(struct lock_request *request, nlmstat4 status, const nlm4_holde
 	reply_and_free(request, status, holder);
 }
 
-/*
- * Answers NLM4_BLOCKED and moves the request to the owner's `blocked` list, unless it is already
- * there.
- */
 static void
 block_request(struct lock_request *request)
 {
@@ -161,9 +154,7 @@ handle_cancel(struct lock_owner *owner, struct lock_request *cancellation)
 	complete_request(cancellation, too_late ? NLM4_DENIED : NLM4_GRANTED, NULL);
 }
 
-/*
- * Answers the kernel's repeat of the blocked LOCK `waiter`, with the waiter's error if it has one.
- */
+/* Answers the kernel's repeat of the blocked LOCK `waiter`, with its error if it has one. */
 static void
 handle_repeated_lock(struct lock_request *repeated, struct lock_request *waiter)
 {
@@ -271,22 +262,21 @@ handle_denied_lock(struct lock_owner *owner, struct lock_request *request, nlmst
  * queued, and is sent again.
  */
 static void
-on_nas_reply(struct lock_owner *owner, const struct nlm_call *call, enum request_outcome outcome,
-	     nlmstat4 status, const nlm4_holder *holder)
+on_nas_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
 	struct lock_request *request = owner->in_flight;
-	bool granted = outcome == OUTCOME_REPLIED && status == NLM4_GRANTED;
+	bool granted = call->status == NLM4_GRANTED;
 
 	owner->in_flight = NULL;
-	if (request == NULL || outcome != OUTCOME_REPLIED) {
-		if (call->proc == PROC_NLM_LOCK && (granted || outcome == OUTCOME_UNKNOWN))
+	if (request == NULL || call->outcome != OUTCOME_REPLIED) {
+		if (call->proc == PROC_NLM_LOCK && (granted || call->outcome == OUTCOME_UNKNOWN))
 			lock_owner_mark_uncertain(owner, call->range);
 	} else if (call->proc == PROC_NLM_TEST) {
-		complete_request(request, status, holder);
+		complete_request(request, call->status, call->holder);
 	} else if (granted) {
 		grant_lock(owner, request, clock_now());
 	} else {
-		handle_denied_lock(owner, request, status, clock_now());
+		handle_denied_lock(owner, request, call->status, clock_now());
 	}
 }
 
@@ -312,23 +302,19 @@ finish_grant(struct lock_owner *owner)
  * That holds only for the first try, because an earlier one may have woken the program.
  */
 static void
-on_granted_reply(struct lock_owner *owner, const struct nlm_call *call,
-		 enum request_outcome outcome, nlmstat4 status, const nlm4_holder *holder)
+on_granted_reply(struct lock_owner *owner, const struct nlm_call *call)
 {
 	struct lock_request *request = owner->granted;
 
-	(void)holder;
-	if (outcome != OUTCOME_REPLIED && ++request->failed_callbacks < GRANTED_MAX_TRIES)
+	if (call->outcome != OUTCOME_REPLIED && ++request->failed_callbacks < GRANTED_MAX_TRIES)
 		return;
-	if (status == NLM4_DENIED && request->failed_callbacks == 0 && request->range_was_free)
+	if (call->status == NLM4_DENIED && request->failed_callbacks == 0 &&
+	    request->range_was_free)
 		release_range(owner, call->range, clock_now());
 	finish_grant(owner);
 }
 
-/*
- * Tells the kernel of the granted lock: by the reply if that is still open, and otherwise by a
- * GRANTED callback to lockd.
- */
+/* Tells the kernel by the reply if that is still open, or else by a callback to lockd. */
 static void
 notify_grant(struct lock_owner *owner)
 {
@@ -383,7 +369,7 @@ assign_host(struct lock_owner *owner, int64_t now)
 static bool
 host_is_ready(const struct lock_owner *owner)
 {
-	return owner->host != NULL && owner->host->conn.ready;
+	return owner->host != NULL && owner->host->ready;
 }
 
 /*
@@ -399,10 +385,7 @@ handle_unlock(struct lock_owner *owner, struct lock_request *request, int64_t no
 		complete_request(request, NLM4_GRANTED, NULL);
 }
 
-/*
- * Returns true if the LOCK may be taken now. Otherwise the request has been failed, denied or
- * blocked.
- */
+/* Returns true if the LOCK may be taken now. Otherwise it fails, denies or blocks it. */
 static bool
 precheck_lock(struct lock_owner *owner, struct lock_request *request, int64_t now)
 {
@@ -456,9 +439,7 @@ serve_locally(struct lock_owner *owner, struct lock_request *request, int64_t no
 		grant_lock(owner, request, now);
 }
 
-/*
- * Returns true if a LOCK of `range` would replace an exclusive lock on the NAS with a shared one.
- */
+/* Returns true if a LOCK of `range` would make an exclusive lock on the NAS shared. */
 static bool
 would_downgrade(const struct lock_owner *owner, struct lock_range range)
 {
@@ -487,7 +468,9 @@ handle_test_or_lock(struct lock_owner *owner, struct lock_request *request, int6
 	}
 	if (is_lock && !precheck_lock(owner, request, now))
 		return true;
-	if (!host_is_ready(owner) || (owner->held.count == 0 && !nlm_host_is_selected(owner->host)))
+	if (!host_is_ready(owner) ||
+	    (owner->held.count == 0 &&
+	     nlm_host_select(owner->table, owner->file->export_id) != owner->host))
 		return false;
 	if (is_lock && would_downgrade(owner, request->range) &&
 	    lock_table_file_is_fenced(owner->table, owner->file, now))

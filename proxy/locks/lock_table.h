@@ -13,7 +13,6 @@
 #ifndef PROXY_LOCKS_LOCK_TABLE_H
 #define PROXY_LOCKS_LOCK_TABLE_H
 
-#include "proxy/export/export.h"
 #include "metacache/hashtable.h"
 #include "proxy/export/monitor.h"
 #include "proxy/link/nas_conn.h"
@@ -23,10 +22,7 @@
 #define LOCK_MAX_REQUESTS 8192
 #define LOCK_MAX_RANGES 1024
 
-/*
- * A lock owner as the kernel identifies it. The kernel numbers the owners of mounts of 127.0.0.1
- * and of ::1 separately.
- */
+/* The kernel numbers the lock owners of mounts of 127.0.0.1 and of ::1 separately. */
 struct kernel_owner {
 	uint32_t svid;
 	uint32_t digest; /* XXH32 of the owner handle, `oh` */
@@ -124,26 +120,22 @@ struct lock_owner {
 	struct event *timer;
 };
 
-/* An nlm_host's connection, which never uses TLS. nlm_host.c opens it and keeps it open. */
-struct nlm_conn {
-	struct endpoints endpoints;
-	struct nas_conn *rpc_conn; /* to rpcbind or the lock manager, or NULL */
-	bool ready;                /* the lock manager has answered on `rpc_conn` */
-	struct errmsg error;       /* the cause of the last failure */
-
-	struct call call; /* the GETPORT or NULL call that sets it up */
-	struct rpc_task task;
-	int64_t connect_started_at, retry_at, backoff;
-	_Atomic int64_t last_reply_at;
-};
-
 struct nlm_host {
 	LIST_ENTRY(nlm_host) entry;
 	struct lock_table *table;
 	uint32_t export_id;
-	struct nlm_conn conn;
 	TAILQ_HEAD(, lock_owner) owners;
 	unsigned active_owners; /* owners that hold a lock or have a LOCK in flight */
+
+	/* The connection never uses TLS. nlm_host.c opens it and keeps it open. */
+	struct endpoints endpoints;
+	struct nas_conn *conn; /* to rpcbind or the lock manager, or NULL */
+	bool ready;            /* the lock manager has answered on `conn` */
+	struct errmsg error;   /* the cause of the last failure */
+	struct call call;      /* the GETPORT or NULL call that sets it up */
+	struct rpc_task task;
+	int64_t connect_started_at, retry_at, backoff;
+	_Atomic int64_t last_reply_at;
 
 	bool preferred;        /* new locks would use this nlm_host */
 	int64_t failing_since; /* since when NLM has failed on a working link, or 0 */
@@ -200,12 +192,12 @@ void lock_table_tick(struct lock_table *table, int64_t now);
 void lock_table_clear(struct lock_table *table);
 
 /*
- * Returns the file with `key->handle`, adding a copy of `key` if there is none. A file without
- * owners may be freed by the next lock_table_tick().
+ * These return the file with `key->handle`. If there is none, the first adds a copy of `key`, and
+ * the second returns NULL. The next lock_table_tick() may free a file without owners.
  */
 struct locked_file *lock_table_get_file(struct lock_table *table, const struct locked_file *key);
-
-bool lock_table_has_file(const struct lock_table *table, const struct locked_file *file);
+struct locked_file *lock_table_find_file(const struct lock_table *table,
+					 const struct locked_file *key);
 
 /*
  * lock_owner_find() returns NULL if there is no such owner, and lock_owner_new() if the table is

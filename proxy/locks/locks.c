@@ -27,7 +27,7 @@
 struct locks {
 	struct lock_table table;
 	struct lockd lockd;
-	struct nlm_listener listener;
+	struct nlm_server server;
 	struct nlm_register registration;
 	struct lock_mounts mounts;
 	const char *logged_error; /* the last error_to_report(), or NULL */
@@ -62,20 +62,17 @@ locks_new(struct event_base *base, const struct active_config *active,
 	TAILQ_INIT(&locks->table.idle_files);
 	TAILQ_INIT(&locks->table.owners);
 	locks->lockd.base = base;
-	locks->listener = (struct nlm_listener){ .base = base,
-						 .active = active,
-						 .dispatch = nlm_server_dispatch,
-						 .context = &locks->table };
+	locks->server.table = &locks->table;
 	locks->registration = (struct nlm_register){ .workqueue = rpcbind,
 						     .lockd = &locks->lockd,
-						     .listener = &locks->listener };
+						     .server = &locks->server };
 	locks->mounts.changed = on_mounts_changed;
 	lock_mounts_start(&locks->mounts, base);
 	return locks;
 }
 
 bool
-locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
+locks_start(struct locks *locks)
 {
 	const struct config *config = locks->table.active->config;
 
@@ -88,7 +85,7 @@ locks_start(struct locks *locks, const struct rpcb_cleanup *cleanup)
 		lock_mounts_remove_nolock(config->control);
 	lock_mounts_tick(&locks->mounts, config);
 	locks->registration.needed = locks->mounts.sends_locks;
-	nlm_register_start(&locks->registration, config, cleanup);
+	nlm_register_start(&locks->registration, config);
 	return true;
 }
 
@@ -154,8 +151,8 @@ locks_stop(struct locks *locks)
 {
 	if (locks->has_nolock_file)
 		lock_mounts_remove_nolock(locks->table.active->config->control);
-	if (locks->listener.listening)
-		nlm_listener_stop(&locks->listener);
+	if (locks->server.listening)
+		nlm_server_stop(&locks->server);
 	nlm_register_stop(&locks->registration);
 	lockd_close(&locks->lockd);
 	nlm_host_close_all(&locks->table);
@@ -200,7 +197,7 @@ count_locks(const struct lock_table *table)
 			continue;
 		counts.held += owner->held.count;
 		counts.waiting += !TAILQ_EMPTY(&owner->blocked);
-		counts.owed += owner->to_unlock.count > 0 && !owner->host->conn.ready;
+		counts.owed += owner->to_unlock.count > 0 && !owner->host->ready;
 	}
 	return counts;
 }
@@ -234,14 +231,14 @@ add_host_warning(const struct nlm_host *host, json_t *warnings)
 	const char *name = lock_table_export_name(host->table, host->export_id);
 	char server[ADDRESS_TEXT_SIZE];
 
-	address_format(&host->conn.endpoints.server, server);
+	address_format(&host->endpoints.server, server);
 	if (host->warned)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%s: locks %s, as there is no lock manager at %s (%s); "
 				     "turn NLM on there, and let it through firewalls",
 				     ESCAPED(name), host->refusing ? "fail" : "wait", server,
-				     host->conn.error.text));
+				     host->error.text));
 	else if (host->link_down && !TAILQ_EMPTY(&host->owners))
 		json_array_append_new(
 			warnings,

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "proxy/lib/clock.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/locks/lock_mounts.h"
@@ -16,10 +15,7 @@
  */
 #define UPCALL_TIMEOUT (2500 * MILLISECOND)
 
-/*
- * These ports are tried if lock_port is in use. IANA has not assigned them, and NFS clients use
- * ports from 665 up.
- */
+/* These are tried if lock_port is in use. They are unassigned, and NFS clients start at 665. */
 #define FIRST_SPARE_PORT 334
 #define LAST_SPARE_PORT 343
 
@@ -36,13 +32,10 @@ work_errmsg(const struct nlm_register_work *work)
 	return nlm_rpcb_errmsg(work->status);
 }
 
-/*
- * The kernel asks rpcbind for the port, so any port will do that an unprivileged user cannot bind.
- */
+/* The kernel asks rpcbind for the port, so any privileged port will do. */
 static bool
-open_port(struct nlm_register *reg)
+open_port(struct nlm_register_work *work)
 {
-	struct nlm_register_work *work = &reg->work;
 	unsigned port = work->lock_port, spare = FIRST_SPARE_PORT;
 	int error;
 
@@ -57,7 +50,7 @@ open_port(struct nlm_register *reg)
 			    work->lock_port, port);
 	work->ours.nlm = (uint16_t)port;
 	work->ours.ipv6 = work->ports.tcp[1] >= 0;
-	rpcb_cleanup_arm(reg->cleanup, work->ours);
+	nlm_rpcb_arm_guard(work->ours);
 	return true;
 }
 
@@ -72,9 +65,8 @@ has_lock_at_lockd(const struct nlm_register_work *work)
 }
 
 static enum nlm_rpcb_status
-try_register(struct nlm_register *reg)
+try_register(struct nlm_register_work *work)
 {
-	struct nlm_register_work *work = &reg->work;
 	enum nlm_rpcb_status status;
 
 	/* `needed` comes from the mount table, which lacks the mounts of other mount namespaces. */
@@ -84,7 +76,7 @@ try_register(struct nlm_register *reg)
 	status = nlm_rpcb_register(work->ours, &work->rpcb);
 	if (!work->may_register && status != NLM_RPCB_NFS_SERVER)
 		return NLM_RPCB_DISABLED;
-	if (status == NLM_RPCB_NO_PORT && open_port(reg))
+	if (status == NLM_RPCB_NO_PORT && open_port(work))
 		status = nlm_rpcb_register(work->ours, &work->rpcb);
 	return status;
 }
@@ -95,11 +87,10 @@ reset_lockd_conns(struct nlm_register_work *work)
 	work->reset_error = 0;
 	for (int ipv6 = 0; ipv6 < 2 && work->status == NLM_RPCB_REGISTERED; ipv6++) {
 		uint16_t port = work->rpcb.lockd.tcp[ipv6];
-		int error = port != 0
-				    ? misrouted_reset_conns(ipv6, port, work->own_lockd_ports[ipv6])
-				    : 0;
+		int error;
 
-		if (error != 0)
+		if (port != 0 &&
+		    (error = misrouted_reset_conns(ipv6, port, work->own_lockd_ports[ipv6])) != 0)
 			work->reset_error = error;
 	}
 }
@@ -122,19 +113,15 @@ fail_waiting_locks(struct nlm_register_work *work, int64_t now)
 static void
 check_registration(void *argument)
 {
-	struct nlm_register *reg = argument;
-	struct nlm_register_work *work = &reg->work;
+	struct nlm_register_work *work = &((struct nlm_register *)argument)->work;
 	int64_t began_at = clock_now();
-	enum nlm_rpcb_status status = try_register(reg);
+	enum nlm_rpcb_status status = try_register(work);
 
-	/*
-	 * A check that ran out of file descriptors says nothing about rpcbind, and locks go on
-	 * working.
-	 */
+	/* A check without file descriptors says nothing about rpcbind, and locks still work. */
 	if (work->status == NLM_RPCB_REGISTERED && fd_shortage_since(began_at))
 		return;
 	work->status = status;
-	work->needed = work->needed || work->status == NLM_RPCB_REGISTERED;
+	work->needed |= work->status == NLM_RPCB_REGISTERED;
 	reset_lockd_conns(work);
 	if (work->status == NLM_RPCB_NFS_SERVER)
 		misrouted_replace_refusals(&work->rpcb.lockd);
@@ -149,8 +136,8 @@ on_work_done(void *argument)
 
 	if (reg->stopped)
 		return;
-	if (work->ours.nlm != 0 && !reg->listener->listening)
-		nlm_listener_start(reg->listener, &work->ports);
+	if (work->ours.nlm != 0 && !reg->server->listening)
+		nlm_server_start(reg->server, &work->ports);
 	reg->serving = work->status == NLM_RPCB_REGISTERED;
 	reg->error = work_errmsg(work);
 	reg->lockd->ports = work->rpcb.lockd;
@@ -159,14 +146,12 @@ on_work_done(void *argument)
 }
 
 void
-nlm_register_start(struct nlm_register *reg, const struct config *config,
-		   const struct rpcb_cleanup *cleanup)
+nlm_register_start(struct nlm_register *reg, const struct config *config)
 {
 	reg->work = (struct nlm_register_work){ .lock_port = config->lock_port,
 						.may_register = config->rpcbind != RPCBIND_NO,
 						.needed = config->locks == LOCKS_NAS,
 						.ours.nfs = (uint16_t)config->port };
-	reg->cleanup = cleanup;
 	reg->started = true;
 	nlm_register_tick(reg, clock_now());
 }
@@ -178,7 +163,7 @@ nlm_register_tick(struct nlm_register *reg, int64_t now)
 		return;
 	reg->busy = true;
 	reg->next_check_at = now + CHECK_INTERVAL;
-	reg->work.needed = reg->work.needed || reg->needed;
+	reg->work.needed |= reg->needed;
 	for (int ipv6 = 0; ipv6 < 2; ipv6++)
 		reg->work.own_lockd_ports[ipv6] = lockd_source_port(reg->lockd, ipv6);
 	workqueue_add(reg->workqueue, check_registration, on_work_done, reg);
@@ -187,7 +172,7 @@ nlm_register_tick(struct nlm_register *reg, int64_t now)
 void
 nlm_register_check_now(struct nlm_register *reg, bool needed)
 {
-	reg->needed = reg->needed || needed;
+	reg->needed |= needed;
 	reg->next_check_at = 0;
 	nlm_register_tick(reg, clock_now());
 }

@@ -9,13 +9,9 @@
 
 #include "proxy/lib/workqueue.h"
 #include "proxy/locks/lockd.h"
-#include "proxy/locks/nlm_peer.h"
-#include "proxy/locks/rpcb_cleanup.h"
+#include "proxy/locks/nlm_server.h"
 
-/*
- * The state of the periodic check. While nlm_register.busy is set, only the workqueue's thread may
- * use it.
- */
+/* The state of the check belongs to the workqueue's thread while nlm_register.busy is set. */
 struct nlm_register_work {
 	unsigned lock_port;
 	bool may_register;           /* false under rpcbind = no */
@@ -31,32 +27,25 @@ struct nlm_register_work {
 };
 
 struct nlm_register {
-	/*
-	 * The caller sets these fields, and must keep the struct until the workqueue has finished.
-	 */
+	/* The caller sets these, and keeps the struct until the workqueue has finished. */
 	struct workqueue *workqueue;
-	struct lockd *lockd;           /* is told lockd's ports */
-	struct nlm_listener *listener; /* is given the listening sockets */
+	struct lockd *lockd;       /* is told lockd's ports */
+	struct nlm_server *server; /* is given the listening sockets */
 
 	bool serving;      /* rpcbind directs the kernel to us */
 	const char *error; /* why locks cannot work and the fix, or NULL */
 
-	const struct rpcb_cleanup *cleanup;
 	struct nlm_register_work work;
 	bool started, needed, busy, stopped;
 	int64_t next_check_at;
 };
 
 /* Starts the checks. Under locks = local, we register only once a mount sends lock calls. */
-void nlm_register_start(struct nlm_register *reg, const struct config *config,
-			const struct rpcb_cleanup *cleanup);
+void nlm_register_start(struct nlm_register *reg, const struct config *config);
 
 void nlm_register_tick(struct nlm_register *reg, int64_t now);
 
-/*
- * Checks at once, after a change of the mount table. `needed` says that one of our mounts sends
- * lock calls.
- */
+/* Call this when the mount table changes. `needed` says that a mount of ours sends locks. */
 void nlm_register_check_now(struct nlm_register *reg, bool needed);
 
 /* Queues a last work item, which gives lockd its entries back and closes the port. */
