@@ -587,11 +587,11 @@ start_mutation(struct replay_ctx *ctx)
 	int64_t now = clock_now();
 
 	/*
-	 * An internal call, or a call that has fences of its own, is older than the held calls, so
-	 * it does not queue behind them.
+	 * An internal call, the rest of a short WRITE that is in doubt, and a call that has fences
+	 * of its own are older than the held calls, so they do not queue behind them.
 	 */
 	if (fences_must_wait(stage->fences, &ctx->copies.subject, now) ||
-	    (!ctx->copies.subject.is_internal && held_calls_must_wait(stage->held, &ctx->held) &&
+	    (!request_needs_final_reply(request) && held_calls_must_wait(stage->held, &ctx->held) &&
 	     get_own_fences(ctx, false) == OWN_FENCES_NONE)) {
 		if (may_hold(ctx))
 			wait_for_fence(ctx, start_mutation);
