@@ -4,8 +4,8 @@ if FUZZERS
 noinst_PROGRAMS += tests/fuzz/fuzz_config
 tests_fuzz_fuzz_config_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
-noinst_PROGRAMS += tests/fuzz/inval_batch
-tests_fuzz_inval_batch_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+noinst_PROGRAMS += tests/fuzz/fuzz_inval_batch
+tests_fuzz_fuzz_inval_batch_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
 noinst_PROGRAMS += tests/fuzz/fuzz_call
 tests_fuzz_fuzz_call_SOURCES = tests/fuzz/fuzz_call.c tests/fuzz/fuzz_message.h
@@ -16,8 +16,8 @@ tests_fuzz_fuzz_reply_SOURCES = tests/fuzz/fuzz_reply.c tests/fuzz/fuzz_message.
 tests_fuzz_fuzz_reply_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
 if HAVE_HIREDIS
-noinst_PROGRAMS += tests/fuzz/resp
-tests_fuzz_resp_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+noinst_PROGRAMS += tests/fuzz/fuzz_resp
+tests_fuzz_fuzz_resp_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 endif
 
 noinst_PROGRAMS += tests/fuzz/fuzz_export_record
@@ -29,23 +29,23 @@ tests_fuzz_fuzz_snapshot_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 noinst_PROGRAMS += tests/fuzz/fuzz_segment
 tests_fuzz_fuzz_segment_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
-noinst_PROGRAMS += tests/fuzz/request
-tests_fuzz_request_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+noinst_PROGRAMS += tests/fuzz/fuzz_task_request
+tests_fuzz_fuzz_task_request_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
 noinst_PROGRAMS += tests/fuzz/fuzz_starttls
 tests_fuzz_fuzz_starttls_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
-noinst_PROGRAMS += tests/fuzz/nlm
-tests_fuzz_nlm_SOURCES = tests/fuzz/nlm.c tests/fuzz/lock_fixture.h
-tests_fuzz_nlm_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+noinst_PROGRAMS += tests/fuzz/fuzz_nlm
+tests_fuzz_fuzz_nlm_SOURCES = tests/fuzz/fuzz_nlm.c tests/fuzz/lock_fixture.h
+tests_fuzz_fuzz_nlm_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
-noinst_PROGRAMS += tests/fuzz/lock_log
-tests_fuzz_lock_log_SOURCES = tests/fuzz/lock_log.c tests/fuzz/lock_fixture.h
-tests_fuzz_lock_log_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
-tests_fuzz_lock_log_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_at
+noinst_PROGRAMS += tests/fuzz/fuzz_lock_log
+tests_fuzz_fuzz_lock_log_SOURCES = tests/fuzz/fuzz_lock_log.c tests/fuzz/lock_fixture.h
+tests_fuzz_fuzz_lock_log_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_fuzz_lock_log_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=log_at
 
-noinst_PROGRAMS += tests/fuzz/portmap
-tests_fuzz_portmap_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
-tests_fuzz_portmap_LDFLAGS = $(AM_LDFLAGS) \
+noinst_PROGRAMS += tests/fuzz/fuzz_portmap
+tests_fuzz_fuzz_portmap_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+tests_fuzz_fuzz_portmap_LDFLAGS = $(AM_LDFLAGS) \
 	-Wl,--wrap=clnt_vc_create,--wrap=portmap_set,--wrap=portmap_unset
 endif
