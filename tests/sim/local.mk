@@ -1,4 +1,4 @@
-# Its own clock, random numbers, log and channels keep the daemon's from being linked.
+# Its own clock, random numbers, log and connections keep the daemon's from being linked.
 C_TESTS += tests/sim/test_failover
 tests_sim_test_failover_SOURCES = \
 	tests/sim/sim_client.c tests/sim/sim_client.h \

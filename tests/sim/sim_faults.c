@@ -15,9 +15,13 @@ enum fault_impact {
 
 struct fault_spec {
 	const char *name;
-	void (*inject)(unsigned wire, enum wire_condition condition, int64_t until);
-	enum wire_condition condition;
 	enum fault_impact impact;
+	enum wire_condition condition;
+	enum {
+		ON_WIRE,
+		ON_NODE,
+		ON_ALL,
+	} scope; /* the wires that get `condition` */
 };
 
 static struct sim_faults {
@@ -31,35 +35,6 @@ static void
 set_condition(unsigned wire, enum wire_condition condition, int64_t until)
 {
 	wires[wire].condition_until[condition] = MAX(wires[wire].condition_until[condition], until);
-}
-
-static void
-set_condition_on_all(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	for (wire = 0; wire < faults.links; wire++)
-		set_condition(wire, condition, until);
-}
-
-static void
-set_condition_on_node(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	for (unsigned i = 0; i < faults.links; i++)
-		if (wires[i].node == wires[wire].node)
-			set_condition(i, condition, until);
-}
-
-static void
-reset_wire(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	(void)condition, (void)until;
-	sim_network_reset(wire);
-}
-
-static void
-flap_wire(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	(void)condition;
-	faults.flaps_until[wire] = until;
 }
 
 /* Moves all addresses of the wire's node to `new_node`, and applies `condition` to their wires. */
@@ -77,58 +52,53 @@ move_addresses(unsigned wire, unsigned new_node, enum wire_condition condition, 
 	}
 }
 
-static void
-restart_node(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	sim_nas_restart(wires[wire].node);
-	move_addresses(wire, wires[wire].node, condition, until);
-}
-
-static void
-float_address(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	if (one_in(2))
-		sim_nas_restart(wires[wire].node);
-	move_addresses(wire, (wires[wire].node + 1 + random_below(MAX_LINKS - 1)) % MAX_LINKS,
-		       condition, until);
-}
-
-static void
-crash_daemon(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	(void)wire, (void)condition, (void)until;
-	sim_host_restart(false);
-}
-
-static void
-restart_daemon(unsigned wire, enum wire_condition condition, int64_t until)
-{
-	(void)wire, (void)condition, (void)until;
-	sim_host_restart(true);
-}
-
 static const struct fault_spec fault_specs[FAULT_COUNT] = {
-	[FAULT_CUT] = { "cut", set_condition, WIRE_CUT, IMPACT_LINK },
-	[FAULT_ONE_WAY] = { "one way", set_condition, WIRE_ONE_WAY, IMPACT_LINK },
-	[FAULT_SILENCE] = { "silence", set_condition, WIRE_SILENT, IMPACT_LINK },
-	[FAULT_STALL] = { "node stall", set_condition_on_node, WIRE_SILENT, IMPACT_LINK },
-	[FAULT_PAUSE] = { "pause", set_condition, WIRE_PAUSED, IMPACT_LINK },
-	[FAULT_SMALL_ONLY] = { "small packets only", set_condition, WIRE_SMALL_ONLY, IMPACT_NONE },
-	[FAULT_RESET] = { "reset", reset_wire, .impact = IMPACT_LINK },
-	[FAULT_LOST_REPLIES] = { "lost replies", set_condition, WIRE_RESETS_ON_MUTATION,
-				 IMPACT_NONE },
-	[FAULT_FORGOTTEN_REPLIES] = { "forgotten replies", set_condition, WIRE_DROPS_REPLIES,
-				      IMPACT_LINK },
-	[FAULT_FLAPPING] = { "flapping", flap_wire, .impact = IMPACT_LINK },
-	[FAULT_BLACKOUT] = { "all links cut", set_condition_on_all, WIRE_CUT, IMPACT_LINK },
-	[FAULT_NODE_RESTART] = { "node restart", restart_node, WIRE_REFUSING, IMPACT_NODE },
-	[FAULT_FLOAT] = { "float", float_address, WIRE_CUT, IMPACT_NODE },
-	[FAULT_JUKEBOX] = { "JUKEBOX", set_condition_on_all, WIRE_JUKEBOX, IMPACT_NONE },
-	[FAULT_SLOW_DISKS] = { "slow disks", set_condition_on_all, WIRE_SLOW_DISKS, IMPACT_NONE },
-	[FAULT_SLOW_NAS] = { "slow NAS", set_condition_on_all, WIRE_SLOW, IMPACT_LINK },
-	[FAULT_CRASH] = { "crash", crash_daemon, .impact = IMPACT_DAEMON },
-	[FAULT_ORDERLY_RESTART] = { "orderly restart", restart_daemon, .impact = IMPACT_DAEMON },
+	[FAULT_CUT] = { "cut", IMPACT_LINK, WIRE_CUT, ON_WIRE },
+	[FAULT_ONE_WAY] = { "one way", IMPACT_LINK, WIRE_ONE_WAY, ON_WIRE },
+	[FAULT_SILENCE] = { "silence", IMPACT_LINK, WIRE_SILENT, ON_WIRE },
+	[FAULT_STALL] = { "node stall", IMPACT_LINK, WIRE_SILENT, ON_NODE },
+	[FAULT_PAUSE] = { "pause", IMPACT_LINK, WIRE_PAUSED, ON_WIRE },
+	[FAULT_SMALL_ONLY] = { "small packets only", IMPACT_NONE, WIRE_SMALL_ONLY, ON_WIRE },
+	[FAULT_RESET] = { "reset", .impact = IMPACT_LINK },
+	[FAULT_LOST_REPLIES] = { "lost replies", IMPACT_NONE, WIRE_RESETS_ON_MUTATION, ON_WIRE },
+	[FAULT_FORGOTTEN_REPLIES] = { "forgotten replies", IMPACT_LINK, WIRE_DROPS_REPLIES,
+				      ON_WIRE },
+	[FAULT_FLAPPING] = { "flapping", .impact = IMPACT_LINK },
+	[FAULT_BLACKOUT] = { "all links cut", IMPACT_LINK, WIRE_CUT, ON_ALL },
+	[FAULT_NODE_RESTART] = { "node restart", IMPACT_NODE, WIRE_REFUSING, ON_NODE },
+	[FAULT_FLOAT] = { "float", IMPACT_NODE, WIRE_CUT, ON_NODE },
+	[FAULT_JUKEBOX] = { "JUKEBOX", IMPACT_NONE, WIRE_JUKEBOX, ON_ALL },
+	[FAULT_SLOW_DISKS] = { "slow disks", IMPACT_NONE, WIRE_SLOW_DISKS, ON_ALL },
+	[FAULT_SLOW_NAS] = { "slow NAS", IMPACT_LINK, WIRE_SLOW, ON_ALL },
+	[FAULT_CRASH] = { "crash", .impact = IMPACT_DAEMON },
+	[FAULT_ORDERLY_RESTART] = { "orderly restart", .impact = IMPACT_DAEMON },
 };
+
+static void
+start_fault(enum sim_fault fault, unsigned wire, int64_t until)
+{
+	const struct fault_spec *spec = &fault_specs[fault];
+	unsigned node = wires[wire].node;
+
+	if (fault == FAULT_RESET) {
+		sim_network_reset(wire);
+	} else if (fault == FAULT_FLAPPING) {
+		faults.flaps_until[wire] = until;
+	} else if (spec->impact == IMPACT_DAEMON) {
+		sim_host_restart(fault == FAULT_ORDERLY_RESTART);
+	} else if (spec->impact == IMPACT_NODE) {
+		if (fault == FAULT_NODE_RESTART || one_in(2))
+			sim_nas_restart(node);
+		if (fault == FAULT_FLOAT)
+			node = (node + 1 + random_below(MAX_LINKS - 1)) % MAX_LINKS;
+		move_addresses(wire, node, spec->condition, until);
+	} else {
+		for (unsigned i = 0; i < faults.links; i++)
+			if (i == wire || spec->scope == ON_ALL ||
+			    (spec->scope == ON_NODE && wires[i].node == node))
+				set_condition(i, spec->condition, until);
+	}
+}
 
 void
 sim_faults_begin(unsigned links)
@@ -148,7 +118,7 @@ sim_faults_inject(enum sim_fault fault, int64_t duration)
 	faults.node_lost |= spec->impact == IMPACT_NODE;
 	faults.daemon_lost |= spec->impact == IMPACT_DAEMON;
 	faults.replay_may_be_ambiguous |= fault == FAULT_FORGOTTEN_REPLIES;
-	spec->inject(wire, spec->condition, clock_now() + duration);
+	start_fault(fault, wire, clock_now() + duration);
 }
 
 void

@@ -418,13 +418,13 @@ struct tcp_stats
 nas_conn_tcp_stats(const struct nas_conn *conn)
 {
 	const struct sim_conn *sim = conn_of(conn);
-	struct tcp_stats inputs = { .unacknowledged = sim->unacknowledged_since != 0, .rtt = STEP };
+	struct tcp_stats stats = { .unacknowledged = sim->unacknowledged_since != 0, .rtt = STEP };
 
-	if (inputs.unacknowledged)
+	if (stats.unacknowledged)
 		for (int64_t waits = (clock_now() - sim->unacknowledged_since) / INITIAL_RTO + 1;
 		     waits > 1; waits /= 2)
-			inputs.retransmits++;
-	return inputs;
+			stats.retransmits++;
+	return stats;
 }
 
 const struct endpoints *
@@ -619,9 +619,8 @@ step_conn(struct sim_conn *conn)
 	/* The daemon sees a reset only if the wire lets packets through. */
 	if (conn->broken || conn_has(conn, WIRE_REFUSING)) {
 		conn->broken = true;
-		if (can_receive) {
+		if (can_receive)
 			nas_conn_abort(handle_of(conn), "connection reset");
-		}
 		return;
 	}
 	if (can_receive && !conn->connected)

@@ -102,9 +102,9 @@ any_faults(void)
 {
 	begin_schedule(1 + random_below(MAX_LINKS), true);
 	for (unsigned count = 1 + random_below(8); count > 0; count--) {
-		enum sim_fault sim_fault = random_below(FAULT_COUNT);
+		enum sim_fault fault = random_below(FAULT_COUNT);
 
-		sim_faults_inject(sim_fault, random_span(0, one_in(8) ? 15 * SECOND : 4 * SECOND));
+		sim_faults_inject(fault, random_span(0, one_in(8) ? 15 * SECOND : 4 * SECOND));
 		work_for(random_span(0, one_in(2) ? 200 * MILLISECOND : 3 * SECOND));
 	}
 	settle_and_verify();
