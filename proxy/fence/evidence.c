@@ -47,18 +47,15 @@ sattr3 *
 evidence_create_attributes(struct call *call)
 {
 	union proc_args *args = &call->args;
-	sattr3 *attributes = NULL;
 
 	/* The NAS recognizes a repeated EXCLUSIVE CREATE, and a repeated UNCHECKED one succeeds. */
 	if (call->proc->id == NFS3_CREATE && args->create.how.mode == GUARDED)
-		attributes = &args->create.how.createhow3_u.g_obj_attributes;
-	else if (call->proc->id == NFS3_MKDIR)
-		attributes = &args->mkdir.attributes;
-	else if (call->proc->id == NFS3_SYMLINK)
-		attributes = &args->symlink.symlink.symlink_attributes;
-	else if (call->proc->id == NFS3_MKNOD)
-		attributes = mknod_attributes(&args->mknod.what);
-	return attributes;
+		return &args->create.how.createhow3_u.g_obj_attributes;
+	if (call->proc->id == NFS3_MKDIR)
+		return &args->mkdir.attributes;
+	if (call->proc->id == NFS3_SYMLINK)
+		return &args->symlink.symlink.symlink_attributes;
+	return call->proc->id == NFS3_MKNOD ? mknod_attributes(&args->mknod.what) : NULL;
 }
 
 sattr3 *

@@ -41,7 +41,6 @@ struct fence_check {
 struct fence_checker {
 	struct event_base *base;
 	const struct export *export;
-	struct fences *fences;
 	LIST_HEAD(, fence_check) checks;
 };
 
@@ -50,8 +49,7 @@ fence_checker_new(struct event_base *base, const struct export *export)
 {
 	struct fence_checker *checker = NEW(struct fence_checker);
 
-	*checker =
-		(struct fence_checker){ .base = base, .export = export, .fences = export->fences };
+	*checker = (struct fence_checker){ .base = base, .export = export };
 	return checker;
 }
 
@@ -232,8 +230,8 @@ static void
 run_check(struct fence_checker *checker, struct fence_check *check, int64_t now)
 {
 	if (check->responsive_time >= FENCE_CHECK_TIME)
-		fences_end_group(checker->fences, check->group.id);
-	if (!fences_group_is_active(checker->fences, check->group.id, now)) {
+		fences_end_group(checker->export->fences, check->group.id);
+	if (!fences_group_is_active(checker->export->fences, check->group.id, now)) {
 		free_check(check);
 		return;
 	}
@@ -251,7 +249,7 @@ fence_checker_tick(struct fence_checker *checker, int64_t now)
 	struct fence_check *check, *next;
 	struct fence_group group;
 
-	while (fences_next_group(checker->fences, &group, now)) {
+	while (fences_next_group(checker->export->fences, &group, now)) {
 		check = NEW(struct fence_check);
 		check->group = group;
 		LIST_INSERT_HEAD(&checker->checks, check, entry);

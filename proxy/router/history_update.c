@@ -231,13 +231,12 @@ record_implied_change(const struct history_update *update, const struct handle *
 static const struct handle *
 old_object(const struct history_update *update, unsigned index)
 {
-	const struct request *request = update->request;
+	const struct request_mutation *mutation = &update->request->mutation;
 
-	if (index == 0 && request->mutation.copies->source_handle->size > 0)
-		return request->mutation.copies->source_handle;
-	if (request->mutation.name_handles != NULL &&
-	    request->mutation.name_handles[index].size > 0)
-		return &request->mutation.name_handles[index];
+	if (index == 0 && mutation->copies->source_handle->size > 0)
+		return mutation->copies->source_handle;
+	if (mutation->name_handles != NULL && mutation->name_handles[index].size > 0)
+		return &mutation->name_handles[index];
 	return &update->known->names[index].handle;
 }
 
@@ -247,12 +246,11 @@ record_name(const struct history_update *update, unsigned index, const nfs_fh3 *
 	struct request *request = update->request;
 	const struct handle *old = old_object(update, index);
 	nfs_fh3 old_view = handle_view(old);
+	uint64_t old_hash = old->size > 0 ? handle_hash(&old_view)
+					  : update->known->names[index].old_handle_hash;
 	struct name_history name = { .node = update->node,
 				     .changed_at = update->now,
-				     .old_handle_hash =
-					     old->size > 0
-						     ? handle_hash(&old_view)
-						     : update->known->names[index].old_handle_hash,
+				     .old_handle_hash = old_hash,
 				     .state = object != NULL ? NAME_PRESENT : NAME_ABSENT };
 
 	if (request->outcome != OUTCOME_REPLIED)

@@ -197,12 +197,9 @@ static uint64_t
 link_score(const struct node_selector *selector, const struct route_hint *hint, const bool *owners,
 	   unsigned link)
 {
-	uint64_t score = 0;
+	uint64_t seed = hint->handle_hash ^ selector->link_nodes[link].node_key;
+	uint64_t score = hint->by_affinity ? XXH3_64bits_withSeed("", 0, seed) >> 1 : 0;
 
-	if (hint->by_affinity)
-		score = XXH3_64bits_withSeed(
-				"", 0, hint->handle_hash ^ selector->link_nodes[link].node_key) >>
-			1;
 	if (owners != NULL && owners[link])
 		score |= UINT64_C(1) << 63;
 	return score;

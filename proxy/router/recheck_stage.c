@@ -57,6 +57,13 @@ subject_key(const struct recheck_ctx *ctx)
 				  subject_handle(&ctx->request->call));
 }
 
+static uint64_t
+name_key(const struct recheck_ctx *ctx, unsigned index)
+{
+	return history_name_key(ctx->stage->coherence->export->id,
+				call_name(&ctx->request->call, index));
+}
+
 /* Returns the node with `key` if it is healthy, and otherwise NODE_ANY. */
 static uint32_t
 reachable_node(const struct recheck_stage *stage, uint64_t key)
@@ -127,13 +134,8 @@ send_call(struct recheck_ctx *ctx, uint32_t node)
 	struct request *request = ctx->request;
 
 	known->object = history_find_object(coherence->history, subject_key(ctx));
-	for (unsigned i = 0; i < 2; i++) {
-		const diropargs3 *name = call_name(&request->call, i);
-
-		if (name != NULL)
-			known->names[i] = history_find_name(
-				coherence->history, history_name_key(coherence->export->id, name));
-	}
+	for (unsigned i = 0; i < 2 && call_name(&request->call, i) != NULL; i++)
+		known->names[i] = history_find_name(coherence->history, name_key(ctx, i));
 	known->incoherent = coherence_is_broken(coherence);
 	known->time = clock_now();
 	request->route.handle_is_dir = known->object.attributes.type == NF3DIR;
@@ -234,9 +236,7 @@ accept_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 		history_update_from_mutation(&update);
 	} else {
 		if (witness_contradicts_name(&ctx->known, &request->call, &request->reply))
-			history_forget_name(stage->coherence->history,
-					    history_name_key(stage->coherence->export->id,
-							     call_name(&request->call, 0)),
+			history_forget_name(stage->coherence->history, name_key(ctx, 0),
 					    ctx->known.time);
 		history_update_from_reply(&update);
 	}

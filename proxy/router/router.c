@@ -85,7 +85,6 @@ complete_route(struct route_ctx *route, enum request_outcome outcome)
 
 static void on_attempt_done(struct rpc_task *task, enum request_outcome outcome,
 			    struct reply *reply);
-
 static void on_attempt_abandoned(struct rpc_task *task);
 
 /* `call` is the request's own call, or router->null_call. */
@@ -232,14 +231,13 @@ send_mutation(struct router *router, struct route_ctx *route, int64_t now)
 static bool
 send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 {
-	const struct request *request = route->request;
+	bool any_node = route->request->route.only_node == NODE_ANY;
 
-	if (proc_mutates(request->call.proc))
+	if (proc_mutates(route->request->call.proc))
 		return send_mutation(router, route, now);
 	return select_and_send(router, route,
-			       request->route.only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
-								    : LINK_USE_LAST_RESORT,
-			       NO_LINK, false, now);
+			       any_node ? LINK_USE_LAST_RESORT : LINK_USE_COMMIT_ONLY, NO_LINK,
+			       false, now);
 }
 
 /* Sends, queues or completes a route that has no attempt in flight. */

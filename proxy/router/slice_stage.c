@@ -407,11 +407,9 @@ slice_stage_new(const struct export *export, struct link_selector *selector,
 {
 	struct slice_stage *stage = NEW(struct slice_stage);
 
-	*stage = (struct slice_stage){
-		.stage = { .submit = submit, .destroy = destroy, .next = next },
-		.export = export,
-		.selector = selector,
-		.concurrency = concurrency
-	};
+	stage->stage = (struct stage){ .submit = submit, .destroy = destroy, .next = next };
+	stage->export = export;
+	stage->selector = selector;
+	stage->concurrency = concurrency;
 	return &stage->stage;
 }

@@ -1,5 +1,6 @@
 #include "proxy/router/subtree_map.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +12,6 @@
 #define WAYS 4
 #define LOCK_COUNT 64
 #define NAME_TABLE_SIZE 4096
-#define MAX_NAME_LENGTH 255
 
 struct subtree_entry {
 	uint64_t key;
@@ -136,8 +136,7 @@ learn_child(struct subtree_map *map, struct path_digest parent, const char *name
 	const fattr3 *attributes = reply_optional_attributes(optional);
 	struct subtree_entry entry = { handle_hash(handle), parent };
 
-	if (attributes == NULL || size > MAX_NAME_LENGTH ||
-	    (size <= 2 && strncmp(name, "..", size) == 0))
+	if (attributes == NULL || size > NAME_MAX || (size <= 2 && strncmp(name, "..", size) == 0))
 		return;
 	if (attributes->type == NF3DIR) {
 		entry.digest = path_digest_of_child(parent, name, size);

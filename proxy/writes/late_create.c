@@ -70,16 +70,6 @@ send_remove(struct late_create_ctx *ctx, struct request *previous)
 	request_submit(new_request(ctx, proc), ctx->stage, on_remove_reply, ctx);
 }
 
-static uint64_t
-child_handle_hash(struct request *request)
-{
-	const nfs_fh3 *child = request_succeeded(request)
-				       ? reply_parts(&request->reply, request->call.proc).child
-				       : NULL;
-
-	return child != NULL ? handle_hash(child) : 0;
-}
-
 static void
 on_exclusive_create_reply(struct request *create, void *ctx)
 {
@@ -119,26 +109,30 @@ matches_creation(const struct mutation_record *creation, const fattr3 *object)
 	       (object->uid == creation->object.uid || creation->object.uid == 0);
 }
 
+static bool
+found_unused_late_object(const struct fence_cleanup *cleanup, struct request *lookup)
+{
+	struct reply_parts found = reply_parts(&lookup->reply, lookup->call.proc);
+	const fattr3 *object = reply_optional_attributes(found.child_attributes);
+
+	if (!request_succeeded(lookup) || object == NULL ||
+	    handle_hash(found.child) == cleanup->creation.moved_handle_hash)
+		return false;
+	/* Another host may have written to the file. For a directory in use, RMDIR fails anyway. */
+	if (object->type == NF3REG && object->size != 0)
+		return false;
+	return cleanup->new_handle_hash != 0 ? handle_hash(found.child) == cleanup->new_handle_hash
+					     : matches_creation(&cleanup->creation, object);
+}
+
 static void
 on_lookup_reply(struct request *lookup, void *context)
 {
 	struct late_create_ctx *ctx = context;
-	const struct fence_cleanup *cleanup = &ctx->cleanup;
-	uint64_t found = child_handle_hash(lookup);
-	const fattr3 *object =
-		found != 0
-			? reply_optional_attributes(
-				  &lookup->reply.results.lookup.LOOKUP3res_u.resok.obj_attributes)
-			: NULL;
-	/* Another host may have written to the file. For a directory in use, RMDIR fails anyway. */
-	bool unused = object != NULL && found != cleanup->creation.moved_handle_hash &&
-		      (object->type != NF3REG || object->size == 0);
 
-	if (!unused ||
-	    (cleanup->new_handle_hash != 0 ? found != cleanup->new_handle_hash
-					   : !matches_creation(&cleanup->creation, object)))
+	if (!found_unused_late_object(&ctx->cleanup, lookup))
 		finish_cleanup(ctx, lookup);
-	else if (cleanup->new_handle_hash == 0 && cleanup->creation.is_exclusive)
+	else if (ctx->cleanup.new_handle_hash == 0 && ctx->cleanup.creation.is_exclusive)
 		send_exclusive_create(ctx, lookup);
 	else
 		send_remove(ctx, lookup);

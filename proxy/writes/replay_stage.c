@@ -122,14 +122,13 @@ complete_with_reply(struct replay_ctx *ctx)
 	struct request *request = ctx->request;
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
 	struct journal_entry *entry = &ctx->journal_entry;
-	int64_t now = clock_now();
 
 	entry->answered = true;
 	entry->status = reply_status(&request->reply);
 	entry->pre_state.before.handle.size = 0;
 	if (child != NULL)
 		handle_set(&entry->pre_state.before.handle, child);
-	journal_end(ctx->stage->journal, ctx->journal_index, entry, now);
+	journal_end(ctx->stage->journal, ctx->journal_index, entry, clock_now());
 	complete_request(ctx, OUTCOME_REPLIED);
 }
 
@@ -205,22 +204,30 @@ send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callb
 	request_submit(query, ctx->stage->stage.next, callback, ctx);
 }
 
+/* Frees `query`, which has shown whether the mutation is `done`, and completes the mutation. */
 static void
-on_readlink_reply(struct request *readlink, void *context)
+complete_from_query(struct replay_ctx *ctx, struct request *query, bool done)
 {
-	struct replay_ctx *ctx = context;
-	const char *wanted = ctx->request->call.args.symlink.symlink.symlink_data;
-	bool stopped = readlink->outcome != OUTCOME_REPLIED;
-	bool done = request_succeeded(readlink) &&
-		    strcmp(readlink->reply.results.readlink.READLINK3res_u.resok.data, wanted) == 0;
+	bool stopped = query->outcome != OUTCOME_REPLIED;
 
-	request_free(readlink);
+	request_free(query);
 	if (stopped)
 		complete_stopped(ctx);
 	else if (done)
 		complete_with_status(ctx, NFS3_OK, &ctx->lookups[0].handle);
 	else
 		complete_with_retry_reply(ctx);
+}
+
+static void
+on_readlink_reply(struct request *readlink, void *context)
+{
+	struct replay_ctx *ctx = context;
+	const char *wanted = ctx->request->call.args.symlink.symlink.symlink_data;
+	bool done = request_succeeded(readlink) &&
+		    strcmp(readlink->reply.results.readlink.READLINK3res_u.resok.data, wanted) == 0;
+
+	complete_from_query(ctx, readlink, done);
 }
 
 /*
@@ -416,28 +423,19 @@ on_getattr_reply(struct request *getattr, void *context)
 {
 	struct replay_ctx *ctx = context;
 	const sattr3 *wanted = &ctx->request->call.args.setattr.new_attributes;
-	bool stopped = getattr->outcome != OUTCOME_REPLIED;
 	bool done = request_succeeded(getattr) &&
 		    evidence_attributes_match(
 			    wanted, reply_attributes(&getattr->reply, getattr->call.proc));
 
-	request_free(getattr);
-	if (stopped)
-		complete_stopped(ctx);
-	else if (done)
-		complete_with_status(ctx, NFS3_OK, NULL);
-	else
-		complete_with_retry_reply(ctx);
+	complete_from_query(ctx, getattr, done);
 }
 
 /* Continues a mutation whose last attempt, in this run or the previous one, had no reply. */
 static void
 recover(struct replay_ctx *ctx)
 {
-	int64_t now = clock_now();
-
 	ctx->has_reply = false;
-	if (fences_must_wait(ctx->stage->fences, &ctx->copies.subject, now))
+	if (fences_must_wait(ctx->stage->fences, &ctx->copies.subject, clock_now()))
 		wait_for_fence(ctx, recover);
 	else if (evidence_needed_before_retry(ctx->request->call.proc))
 		look_up_names(ctx);
@@ -528,17 +526,16 @@ static void
 on_pre_lookup_reply(struct request *lookup, void *context)
 {
 	struct replay_ctx *ctx = context;
-	struct request *request = ctx->request;
-	const diropargs3 *target = call_name(&request->call, 1);
+	struct handle *handles = ctx->request->mutation.name_handles;
+	const diropargs3 *target = call_name(&ctx->request->call, 1);
 
 	if (!consume_lookup(ctx, lookup, &ctx->journal_entry.pre_state.before))
 		return;
-	if (request->mutation.name_handles != NULL) {
-		request->mutation.name_handles[0] = ctx->journal_entry.pre_state.before.handle;
-		if (target != NULL) {
-			send_query(ctx, NFS3_LOOKUP, *target, on_target_pre_lookup_reply);
-			return;
-		}
+	if (handles != NULL)
+		handles[0] = ctx->journal_entry.pre_state.before.handle;
+	if (handles != NULL && target != NULL) {
+		send_query(ctx, NFS3_LOOKUP, *target, on_target_pre_lookup_reply);
+		return;
 	}
 	mark_and_journal(ctx);
 	send_attempt(ctx);
@@ -618,6 +615,9 @@ start_mutation(struct replay_ctx *ctx)
 static void
 submit(struct stage *base, struct request *request)
 {
+	/* With the fingerprint as its id, a call finds its own fences after a restart. */
+	uint64_t id =
+		request->mutation.id != 0 ? request->mutation.id : request->mutation.fingerprint;
 	struct replay_ctx *ctx;
 
 	if (!proc_mutates(request->call.proc)) {
@@ -629,19 +629,11 @@ submit(struct stage *base, struct request *request)
 	ctx->request = request;
 	ctx->journal_index = JOURNAL_NO_INDEX;
 	ctx->copies = (struct mutation_copies){
-		.subject = { request->mutation.id, footprint_of(&request->call), &request->call,
-			     .is_internal = request->is_internal },
+		.subject = { id != 0 ? id : random_u64(), footprint_of(&request->call),
+			     &request->call, request->is_internal },
 		.source_handle = &ctx->journal_entry.pre_state.before.handle,
 		.on_copy_ended = on_copy_ended
 	};
-	/*
-	 * With the fingerprint as its id, a retransmitted call finds its own fences after a
-	 * restart.
-	 */
-	if (request->mutation.id == 0)
-		ctx->copies.subject.id = request->mutation.fingerprint != 0
-						 ? request->mutation.fingerprint
-						 : random_u64();
 	ctx->held.subject = &ctx->copies.subject;
 	request->mutation.copies = &ctx->copies;
 	start_mutation(ctx);

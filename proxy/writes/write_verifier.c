@@ -58,8 +58,7 @@ log_repeated_changes(const struct export *export, uint32_t node)
 
 	log_ratelimited(
 		"%s: the write verifier of %s keeps changing, so WRITEs are sent FILE_SYNC until "
-		"it "
-		"stops; either it is failing some client's writes, as on a full disk, or two "
+		"it stops; either it is failing some client's writes, as on a full disk, or two "
 		"nodes are joined with \"+\" in servers or share an address",
 		ESCAPED(export->config->name), address_format(&server, text));
 }

@@ -37,7 +37,7 @@ adaptive_picks_the_earliest_finish(void **state)
 			if (link_select_best(ROUTING_ADAPTIVE, rows[i].links, NULL, 2, MB, rotation,
 					     NOW)
 				    ->link != rows[i].winners[rotation])
-				fail_msg("%s, turn %u", rows[i].why, rotation);
+				fail_msg("%s, rotation %u", rows[i].why, rotation);
 }
 
 static void
