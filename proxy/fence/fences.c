@@ -93,9 +93,7 @@ remove_fence(struct fences *fences, struct fence *fence)
 	free_fence(fence);
 }
 
-/*
- * Ends a fence whose copy can no longer run. If a RENAME has bypassed it, it stays for its cleanup.
- */
+/* Ends a fence whose copy can no longer run. One that a RENAME bypassed stays for its cleanup. */
 static void
 retire_fence(struct fences *fences, struct fence *fence)
 {

@@ -33,7 +33,6 @@
 struct fences;
 struct fence;
 
-/* This describes a mutation to the fences. */
 struct fence_subject {
 	uint64_t id; /* a mutation never waits for fences with its own id */
 	struct footprint footprint;
@@ -99,9 +98,7 @@ bool fences_needs_reset(struct fences *fences, const struct fence *fence, int64_
  */
 void fences_handle_effect(struct fences *fences, uint64_t id, bool certainly_ours);
 
-/*
- * Returns whether a fence holds back `subject`. That fence then appears briefly in fences_report().
- */
+/* Returns whether a fence holds back `subject`. If so, it appears briefly in fences_report(). */
 bool fences_must_wait(struct fences *fences, const struct fence_subject *subject, int64_t now);
 
 enum own_fence_state {
@@ -145,9 +142,7 @@ bool fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, i
 /* Returns whether the export has a fence, or fences_hold_all() is in effect. */
 bool fences_any_active(const struct fences *fences, int64_t now);
 
-/*
- * Returns whether an abandoned copy may still change the data of `file`. An unlock must then wait.
- */
+/* Returns whether an abandoned copy may still change the data of `file`, so an unlock waits. */
 bool fences_cover_file(struct fences *fences, const nfs_fh3 *file, int64_t now);
 
 /* Ends the fences of the copies that were sent to `server`, and returns their number. */
@@ -165,10 +160,7 @@ struct fence_group {
 	} * objects; /* what the copies would change, without duplicates; the caller frees it */
 };
 
-/*
- * Claims the fences of a closed connection that are in no group yet. Returns false if none are
- * left.
- */
+/* Claims the ungrouped fences of one closed connection. Returns false if there are none. */
 bool fences_next_group(struct fences *fences, struct fence_group *group, int64_t now);
 bool fences_group_is_active(struct fences *fences, uint64_t group, int64_t now);
 void fences_end_group(struct fences *fences, uint64_t group);

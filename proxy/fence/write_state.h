@@ -31,9 +31,7 @@ enum tcp_delivery {
 	DELIVERY_ACKNOWLEDGED,
 };
 
-/*
- * Each copy of a mutation has a record from before it is sent until the NAS can no longer run it.
- */
+/* A copy of a mutation has a record from before it is sent until the NAS can no longer run it. */
 struct mutation_record {
 	uint64_t id; /* the same for all copies of a mutation */
 	struct footprint footprint;
@@ -43,10 +41,7 @@ struct mutation_record {
 	struct endpoints connection;
 	struct object_record object; /* the call's first handle, or the directory of a LINK */
 
-	/*
-	 * The rest is set only for a call that creates an object or fails. See
-	 * fences_record_rename().
-	 */
+	/* Only a call that creates an object or fails has the rest. See fences_record_rename(). */
 	uint64_t created_name;      /* footprint_hash_exact_name(); 0 for other calls */
 	uint64_t renamed_by;        /* id of the RENAME that bypassed the fence, or 0 */
 	uint64_t moved_handle_hash; /* of the object that this RENAME moves, or 0 */

@@ -14,9 +14,7 @@
 #define MIN_COMPARISON_INTERVAL (5 * MILLISECOND)
 #define MAX_COMPARISON_INTERVAL (5 * SECOND)
 
-/*
- * These exceed one tick of the NAS's clock, for timestamps with and without fractions of a second.
- */
+/* These exceed one tick of the NAS's clock, for times with and without fractions of a second. */
 #define FINE_CLOCK_TICK (20 * MILLISECOND)
 #define COARSE_CLOCK_TICK (2100 * MILLISECOND)
 
@@ -129,9 +127,7 @@ coherence_format_warning(const struct coherence *coherence, const struct incoher
 	return must(size >= 0 ? text : NULL);
 }
 
-/*
- * Returns false if a comparison is running or not due yet, or if the nodes are known to disagree.
- */
+/* Returns false if a comparison is running or not due yet, or the nodes are known to disagree. */
 static bool
 claim_comparison(struct coherence *coherence, int64_t now)
 {
@@ -145,9 +141,7 @@ claim_comparison(struct coherence *coherence, int64_t now)
 	return may_begin;
 }
 
-/*
- * Ends the claim. Unless `kind` is DISAGREEMENT_NONE, it switches the export to affinity routing.
- */
+/* Ends the claim. Any `kind` but DISAGREEMENT_NONE switches the export to affinity routing. */
 static void
 record_comparison_result(struct coherence *coherence, enum disagreement kind,
 			 const uint32_t nodes[2], int64_t now)
@@ -225,10 +219,7 @@ answers_equal(const struct node_answer *a, const struct node_answer *b)
 	       version_equal(&a->attributes, &b->attributes);
 }
 
-/*
- * Coherent nodes that report times by their own clocks differ only in those times, and always by
- * the same offset.
- */
+/* Coherent nodes with clocks of their own differ only in their times, and by a constant offset. */
 static bool
 differs_beyond_clock_skew(const struct coherence_checker *checker)
 {

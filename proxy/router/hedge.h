@@ -27,9 +27,7 @@ void hedge_charge(struct hedge_budget *budget, uint32_t bytes);
 /* Returns how long a call may take before it is late, given the queue and rate of `link`. */
 int64_t hedge_delay(const struct link_candidate *link, uint32_t bytes);
 
-/*
- * Returns how long `link` may receive nothing at all before the call is late, whatever its queue.
- */
+/* Returns how long `link` may receive nothing before the call is late, whatever its queue. */
 int64_t hedge_idle_delay(const struct link_candidate *link, uint32_t bytes);
 
 /*

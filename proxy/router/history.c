@@ -180,9 +180,7 @@ load_object(const struct history *history, const struct history_cursor *cursor)
 	return cursor->way < WAYS ? *object_at(history, cursor) : (struct object_history){ 0 };
 }
 
-/*
- * A recently changed object gets a rank in the future, above all objects that have only been read.
- */
+/* A recently changed object gets a rank in the future, above all that have only been read. */
 static void
 store_object(struct history *history, struct history_cursor *cursor,
 	     const struct history_sample *sample, const struct object_history *object)
@@ -304,9 +302,7 @@ replace_version(struct object_history *object, const struct history_sample *samp
 	object->outdated = object->hidden_change = object->seen_on_other_node = false;
 }
 
-/*
- * Replies to overlapping calls arrive in any order, so only their attributes show which is newer.
- */
+/* Replies to overlapping calls arrive in any order, so only attributes show which is newer. */
 static bool
 sent_before_last_update(const struct object_history *object, const struct history_sample *sample)
 {

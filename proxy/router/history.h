@@ -84,7 +84,6 @@ struct history_sample {
 	bool is_read; /* the call was a READ */
 };
 
-/* This says which aspects of an object one of our mutations has changed. */
 struct history_change {
 	const wcc_attr *before; /* the pre-op attributes, or NULL */
 	bool names, access, size, data, unlinks;
@@ -114,10 +113,7 @@ struct name_history history_find_name(struct history *history, uint64_t key);
 /* Returns whether a recent change of the object with `key` may have been evicted. */
 bool history_may_have_evicted(struct history *history, uint64_t key, int64_t now);
 
-/*
- * The caller must have checked that the attributes are no older than what was known when the call
- * was sent.
- */
+/* The attributes must be no older than what was known when the call was sent. */
 void history_record_attributes(struct history *history, const struct history_sample *sample);
 
 /* Records one of our mutations, with the post-op attributes in `sample` if there are any. */

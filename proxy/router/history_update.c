@@ -45,9 +45,7 @@ is_current(struct history_update *update, const nfs_fh3 *handle,
 	if (history_witness(&seen, sample->attributes) == sample->node)
 		return true;
 	if (history_looks_older(&seen, sample->attributes)) {
-		/*
-		 * The node is not suspect if the call was sent before the newer version was seen.
-		 */
+		/* A call sent before the newer version was seen makes no node suspect. */
 		if (seen.updated_at < sample->sent_at)
 			flag_stale_object(update, handle, &seen);
 		return false;
@@ -88,10 +86,7 @@ filter_entry(void *update, struct listing_entry *entry)
 				    &entry->attributes);
 }
 
-/*
- * Removes stale attributes from a READDIRPLUS reply. The entries are copied only if one must
- * change.
- */
+/* Removes stale attributes from a READDIRPLUS reply, copying its entries only if there are any. */
 static void
 filter_listing(struct history_update *update)
 {
@@ -225,9 +220,7 @@ record_implied_change(const struct history_update *update, const struct handle *
 		history_record_change(update->coherence->history, &sample, &change);
 }
 
-/*
- * Returns what name `index` led to before the call, as far as the stages above or the history know.
- */
+/* Returns what name `index` led to before the call, as the stages above or the history know it. */
 static const struct handle *
 old_object(const struct history_update *update, unsigned index)
 {

@@ -7,10 +7,7 @@
 /* After an outage of all links, the other nodes get this long to follow the first one back. */
 #define NODE_RETURN_TIMEOUT (3 * SECOND)
 
-/*
- * A link with less than 1/3 of the best rate would delay a sliced call, so it does not count as
- * idle.
- */
+/* A link with under 1/3 of the best rate would delay a sliced call, so it never counts as idle. */
 #define MAX_IDLE_SLOWDOWN 3
 
 /* A rate this close to the best counts as equal to it, since the difference is mostly noise. */
@@ -63,9 +60,7 @@ link_select_best(enum config_routing routing, const struct link_candidate *candi
 	return chosen;
 }
 
-/*
- * Orders links by health. A link in slow start that is at its limit of calls ranks below its peers.
- */
+/* Orders links by health. One in slow start and at its limit of calls ranks below its peers. */
 static unsigned
 health_rank(const struct link *link, enum link_use use)
 {
@@ -132,9 +127,7 @@ link_select_count_idle(struct link_selector *selector, const struct call *call, 
 
 	for (unsigned i = 0; i < count; i++)
 		best = MAX(best, candidates[i].rate);
-	/*
-	 * A node that does not own the file is useful if its delay is under half the call's time.
-	 */
+	/* A node other than the owner is useful if its delay is under half the call's time. */
 	for (unsigned i = 0; i < count; i++)
 		idle += candidates[i].outstanding == 0 &&
 			delays[i] * best < filter.cost.bytes / 2.0 &&

@@ -222,9 +222,7 @@ compute_delays(const struct subtree_latency *entry, const struct node_list *node
 	return true;
 }
 
-/*
- * Returns the node with the fewest samples, or else the oldest. Returns 0 if all are well sampled.
- */
+/* Returns the node with the fewest samples, or else the oldest, or 0 if all are well sampled. */
 static uint32_t
 least_sampled_node(const struct subtree_latency *entry, const struct node_list *nodes, int64_t now)
 {

@@ -24,7 +24,6 @@ struct node_list {
 	unsigned count;
 };
 
-/* This is what node_latency_estimate() knows about a subtree. */
 struct latency_estimate {
 	bool has_slow_node; /* if false, `delays` is not valid */
 	/* These are the seconds beyond the fastest node, by node_latency_index(). */

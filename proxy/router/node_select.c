@@ -129,9 +129,7 @@ node_select_find_node(struct node_selector *selector, uint64_t key)
 	return 0;
 }
 
-/*
- * Returns a flag for each link. A rule that names one address of a node names all the node's links.
- */
+/* Returns a flag for each link. A rule that names one address of a node names all its links. */
 static const bool *
 owners_of(struct node_selector *selector, const struct config_rule *rule)
 {

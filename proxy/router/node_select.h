@@ -53,9 +53,7 @@ void node_select_free(struct node_selector *selector);
 
 bool node_select_is_multi_node(struct node_selector *selector);
 
-/*
- * Returns a key for `node` that is the same in every run and on every host, or 0 if it has no link.
- */
+/* Returns a key for `node` that is the same in all runs on all hosts, or 0 if it has no link. */
 uint64_t node_select_node_key(struct node_selector *selector, uint32_t node);
 
 /* Returns the node with `key`, or 0 if there is none. */

@@ -6,9 +6,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/router/history_update.h"
 
-/*
- * One resend may not be enough, as the witness can change while this host is changing the object.
- */
+/* One resend may not be enough, as the witness can change while this host changes the object. */
 #define MAX_RESENDS 4
 
 /* A call that waits for its witness is sent again at this interval, for NODE_CACHE_TTL at most. */
@@ -23,9 +21,7 @@ struct recheck_stage {
 	TAILQ_HEAD(recheck_queue, recheck_ctx) waiting;
 };
 
-/*
- * This is the stage's state for one request. The `suspect_` fields describe its first stale reply.
- */
+/* The `suspect_` fields describe the request's first stale reply. */
 struct recheck_ctx {
 	struct recheck_stage *stage;
 	struct request *request;
@@ -177,9 +173,7 @@ record_suspect_reply(struct recheck_ctx *ctx, bool name_is_stale, int64_t now)
 		ctx->suspect_attributes = *attributes;
 }
 
-/*
- * Returns whether the current reply is from another node than the suspect one, and differs from it.
- */
+/* Returns whether the current reply is from another node than the suspect one, and differs. */
 static bool
 nodes_still_differ(struct recheck_ctx *ctx)
 {
@@ -217,9 +211,7 @@ find_suspect(struct recheck_ctx *ctx, const struct history_update *update,
 	return suspect->nodes[1] != NODE_ANY;
 }
 
-/*
- * Records the reply in the history and passes it up, after a comparison of the nodes if one is due.
- */
+/* Records the reply in the history, and passes it up after any comparison that is due. */
 static void
 accept_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 {
@@ -249,7 +241,6 @@ accept_reply(struct recheck_ctx *ctx, uint64_t node, int64_t now)
 	coherence_checker_start(&stage->checker, &suspect, request);
 }
 
-/* Removes the subject's attributes from the reply. */
 static void
 strip_attributes(struct request *request)
 {
@@ -262,10 +253,7 @@ strip_attributes(struct request *request)
 		parts.after[subject]->attributes_follow = FALSE;
 }
 
-/*
- * Replaces the result of a GETATTR or LOOKUP. The node's reply has shown that the caller has
- * access.
- */
+/* Replaces a GETATTR's or LOOKUP's result. The node's reply shows that the caller has access. */
 static void
 answer_from_history(struct recheck_ctx *ctx)
 {

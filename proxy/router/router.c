@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proxy/fence/abandoned.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/router/hedge.h"
-#include "proxy/router/link_select.h"
 
 /* After this many malformed replies, a call fails with NFS3ERR_SERVERFAULT. */
 #define MAX_MALFORMED_REPLIES 3
@@ -23,7 +23,6 @@
 
 #define MAX_PARALLEL_ATTEMPTS 4 /* for one request */
 
-/* This is the router's state for one request. */
 struct route_ctx {
 	TAILQ_ENTRY(route_ctx) entry; /* in `sent` if it has attempts, else in `waiting` */
 	struct request *request;
@@ -48,9 +47,7 @@ struct route_attempt {
 	struct call_cost cost;
 	int64_t sent_at;
 
-	/*
-	 * These are set for a mutation. If the attempt is abandoned, its fence takes over `record`.
-	 */
+	/* Only a mutation has these. If the attempt is abandoned, its fence takes `record`. */
 	struct mutation_record *record;
 	struct abandoned_copy copy;
 };
@@ -515,7 +512,6 @@ retry_waiting(struct router *router, int64_t now)
 	}
 }
 
-/* Returns whether none of the route's attempts is on a healthy link. */
 static bool
 is_on_unhealthy_links(const struct route_ctx *route)
 {

@@ -5,10 +5,10 @@
  * It retries a call that was never sent, a call that changes nothing, and a call that got JUKEBOX.
  * It also hedges calls that change nothing (see hedge.h). Each transmission is an *attempt*.
  *
- * A mutation must have `copies` set. If it may have reached the NAS, and its connection breaks or
- * its link goes silent, the router gives that copy a fence and completes the request as
- * OUTCOME_UNKNOWN. A request with `only_node` completes as OUTCOME_NOT_SENT if that node is gone
- * while others are serving.
+ * A mutation must have `mutation.copies` set. If it may have reached the NAS, and its connection
+ * breaks or its link goes silent, the router gives that copy a fence and completes the request as
+ * OUTCOME_UNKNOWN. A request with `route.only_node` completes as OUTCOME_NOT_SENT if that node is
+ * gone while others are serving.
  *
  * A stage runs on its worker's thread.
  */
@@ -16,7 +16,6 @@
 #define PROXY_ROUTER_ROUTER_H
 
 #include "proxy/core/request.h"
-#include "proxy/fence/abandoned.h"
 #include "proxy/router/link_select.h"
 
 /* The router takes over `pool`, and frees it. */

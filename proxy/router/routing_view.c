@@ -1,7 +1,6 @@
 #include "proxy/router/routing_view.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "nfs/path.h"
 #include "proxy/lib/memory.h"

@@ -19,10 +19,7 @@ struct routing_view {
 	struct node_latency *latency;
 	atomic_bool incoherent; /* the nodes disagree, so each file is kept on one node */
 
-	/*
-	 * If any rule names servers, this has all of the export's rules, deepest first. Else it is
-	 * empty.
-	 */
+	/* This has the export's rules, deepest first. It is empty if none names servers. */
 	struct owned_subtree *subtrees;
 	size_t subtree_count;
 };
@@ -40,9 +37,7 @@ void routing_view_update(struct routing_view *view, const struct config *config,
 enum config_routing routing_view_policy(const struct routing_view *view,
 					const struct config_export *config);
 
-/*
- * Returns the innermost rule that covers `digest` if that rule names servers, and otherwise NULL.
- */
+/* Returns the innermost rule that covers `digest` if that rule names servers, or else NULL. */
 const struct config_rule *routing_view_find_rule(const struct routing_view *view,
 						 struct path_digest digest);
 

@@ -25,10 +25,7 @@ struct slice_stage {
 	struct link_selector *selector;
 	struct slice_concurrency *concurrency; /* for READs and for WRITEs */
 
-	/*
-	 * These say where the last append ended. A WRITE that continues from there needs no
-	 * GETATTR.
-	 */
+	/* The last append ended here. A WRITE that continues it needs no GETATTR. */
 	uint64_t appended_file, appended_end;
 };
 
@@ -39,10 +36,7 @@ struct slice {
 	bool eof;
 };
 
-/*
- * This is a call that has been cut. `pending` counts its unfinished slices, plus one while they are
- * being sent.
- */
+/* `pending` counts the unfinished slices of `request`, plus one while they are being sent. */
 struct sliced_io {
 	struct slice_stage *stage;
 	struct request *request;
@@ -145,9 +139,7 @@ handle_write_reply(struct slice *slice)
 	return true;
 }
 
-/*
- * Returns the number of bytes before the first gap, and sets *last to the slice in which they end.
- */
+/* Returns the number of bytes before the first gap, and sets *last to the slice where they end. */
 static uint32_t
 contiguous_bytes(const struct sliced_io *io, const struct slice **last)
 {

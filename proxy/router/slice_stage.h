@@ -13,19 +13,13 @@
 #include "proxy/core/request.h"
 #include "proxy/router/link_select.h"
 
-/*
- * This counts an export's large calls in flight, and their recent peak. All workers share it. It
- * starts as zeros.
- */
+/* All workers count an export's large calls in flight, and their peak, here. It starts zeroed. */
 struct slice_concurrency {
 	_Atomic unsigned calls, peak;
 	_Atomic int64_t peak_at;
 };
 
-/*
- * `selector` is that of the router below. `concurrency` has one element for READs and one for
- * WRITEs.
- */
+/* `selector` is the router's. `concurrency` has one element for READs and one for WRITEs. */
 struct stage *slice_stage_new(const struct export *export, struct link_selector *selector,
 			      struct slice_concurrency concurrency[2], struct stage *next);
 

@@ -15,7 +15,6 @@
 
 struct subtree_map;
 
-/* This identifies a directory. */
 struct subtree_id {
 	struct path_digest digest;
 	uint64_t dir_key; /* the directory's key in the metadata cache, or 0 */

@@ -45,9 +45,7 @@ read_needs_witness(const struct history_snapshot *known, const struct call *call
 {
 	const struct object_history *object = &known->object;
 
-	/*
-	 * Otherwise a NAS that returns no attributes with its data would get all READs on one node.
-	 */
+	/* Otherwise a NAS that sends no attributes with data would get all READs on one node. */
 	if (call->proc->id == NFS3_READ && object->attributes.type == 0 && !known->incoherent)
 		return false;
 	return history_is_recent(object->changed_at, known->time) &&
@@ -173,10 +171,7 @@ witness_result_depends_on_object(const struct history_snapshot *known, const str
 	case NFS3_COMMIT:
 		return reply_status(reply) != NFS3_OK;
 	default:
-		/*
-		 * Our own recent change of the name is better evidence than its directory's
-		 * attributes.
-		 */
+		/* Our recent change of the name outweighs its directory's attributes. */
 		return is_attribute_error(reply_status(reply)) ||
 		       !history_is_recent(known->names[0].changed_at, known->time) ||
 		       history_is_recent(known->object.access_changed_at, known->time);

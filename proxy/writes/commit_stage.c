@@ -211,10 +211,7 @@ submit(struct stage *base, struct request *request)
 		send_or_queue_change(ctx);
 }
 
-/*
- * Jobs on other workers may have freed memory, or committed the batches that a COMMIT here waits
- * for.
- */
+/* Other workers' jobs may have freed memory, or committed batches that a COMMIT here waits for. */
 static void
 tick(struct stage *base, int64_t now)
 {

@@ -78,9 +78,7 @@ on_truncate_reply(struct request *step, void *context)
 	complete_create(ctx);
 }
 
-/*
- * `found` has the file's handle. It may point into `step`, so it is invalid after prepare_step().
- */
+/* `found` has the file's handle. It may point into `step`, which prepare_step() frees. */
 static void
 truncate_file(struct create_ctx *ctx, struct reply_parts found)
 {

@@ -23,9 +23,7 @@ struct file_names;
 struct file_names *file_names_new(void);
 void file_names_free(struct file_names *names);
 
-/*
- * Finds the name that `file` was last created, looked up or renamed to. Returns false if unknown.
- */
+/* Finds the name that `file` was last created, looked up or renamed to, or returns false. */
 bool file_names_find(struct file_names *names, const nfs_fh3 *file, struct file_name *name);
 
 /* Creates the stage that fills `names` from the calls that pass through it. */

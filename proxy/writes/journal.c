@@ -8,7 +8,6 @@
 #include <xxhash.h>
 
 #include "proxy/core/retransmit.h"
-#include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
 #define MAGIC UINT64_C(0x4e46532b4a524e01) /* "NFS+JRN", and the format's version */
@@ -147,10 +146,7 @@ journal_was_clean(const struct journal *journal)
 	return journal->was_clean;
 }
 
-/*
- * Returns the latest restored record with `fingerprint`, or NULL if there is none or it has
- * expired.
- */
+/* Returns the latest restored record with `fingerprint`, or NULL if it is missing or expired. */
 static const struct journal_record *
 find_restored(const struct journal *journal, uint64_t fingerprint)
 {

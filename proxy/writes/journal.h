@@ -44,10 +44,7 @@ void journal_close(struct journal *journal, bool clean);
 /* Returns whether the last run closed the journal as clean. */
 bool journal_was_clean(const struct journal *journal);
 
-/*
- * Finds the entry that an earlier run wrote for this call. Returns false if there is none, or if it
- * has expired.
- */
+/* Finds an earlier run's entry for this call. Returns false if it is missing or has expired. */
 bool journal_lookup(const struct journal *journal, uint64_t fingerprint,
 		    struct journal_entry *entry);
 

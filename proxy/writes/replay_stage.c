@@ -34,10 +34,7 @@ struct replay_stage {
 	TAILQ_HEAD(replay_queue, replay_ctx) sleepers;
 };
 
-/*
- * This is the stage's state for one mutation. It lives until the request has completed and all
- * abandoned copies have ended.
- */
+/* A replay_ctx lives until its request has completed and all abandoned copies have ended. */
 struct replay_ctx {
 	struct replay_stage *stage;
 	struct request *request; /* NULL once it has completed */

@@ -17,7 +17,6 @@
 #ifndef PROXY_WRITES_REPLAY_STAGE_H
 #define PROXY_WRITES_REPLAY_STAGE_H
 
-#include "proxy/config/config.h"
 #include "proxy/core/mem_budget.h"
 #include "proxy/core/request.h"
 #include "proxy/export/export.h"

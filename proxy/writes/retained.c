@@ -18,9 +18,7 @@ compare_extents(const void *left, const void *right)
 	return (a.first >= b.end) - (a.end <= b.first);
 }
 
-/*
- * Both halves of a split extent are charged for the whole buffer, as either may be its last holder.
- */
+/* Each half of a split extent is charged for the whole buffer, as either may hold it last. */
 static size_t
 extent_cost(const struct retained_extent *extent)
 {
@@ -90,10 +88,7 @@ retained_find(const struct retained_data *data, struct byte_range range)
 	return found != NULL ? *found : NULL;
 }
 
-/*
- * retained_find() returns the match nearest to the root, so the recursion is no deeper than the
- * tree.
- */
+/* retained_find() returns the match nearest the root, so this recurses no deeper than the tree. */
 bool
 retained_any(const struct retained_data *data, struct byte_range range,
 	     bool (*predicate)(const struct retained_extent *extent))

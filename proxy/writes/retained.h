@@ -50,9 +50,7 @@ struct retained_extent *retained_find(const struct retained_data *data, struct b
 bool retained_any(const struct retained_data *data, struct byte_range range,
 		  bool (*predicate)(const struct retained_extent *extent));
 
-/*
- * Removes the part of `extent` that lies in `range`. This may free the extent, or split it in two.
- */
+/* Removes the part of `extent` that lies in `range`. This may free the extent, or split it. */
 void retained_trim(struct retained_data *data, struct retained_extent *extent,
 		   struct byte_range range);
 

@@ -16,10 +16,7 @@
 /* A batch is committed at this age. A client usually commits sooner, which saves our own COMMIT. */
 #define MAX_BATCH_AGE (5 * SECOND)
 
-/*
- * Open batches may use 1/4 of the memory for retained data. The rest is for batches that are being
- * committed.
- */
+/* Open batches may use 1/4 of the memory for retained data, and those being committed the rest. */
 #define OPEN_BYTES_DIVISOR 4
 
 /* A file that the NAS has reported as stale gets a second COMMIT after this long. */
@@ -314,10 +311,7 @@ close_due_batches(struct unstable *unstable, int64_t now)
 		set_state(unstable, oldest, BATCH_DUE);
 }
 
-/*
- * If such an extent could be overwritten by more unstable data, a client's COMMIT might never
- * finish.
- */
+/* If more unstable data could overwrite such an extent, a client's COMMIT might never finish. */
 static bool
 must_become_stable(const struct retained_extent *extent)
 {
@@ -406,10 +400,7 @@ replace_range(struct unstable *unstable, struct unstable_file *file, struct byte
 	}
 }
 
-/*
- * Finds or creates the open batch for the node that has acknowledged `write`, and updates its
- * record.
- */
+/* Finds or creates the open batch of the node that replied to `write`, and updates its record. */
 static struct write_batch *
 open_batch(struct unstable *unstable, struct unstable_change *change, const struct request *write,
 	   uint64_t node_verifier, int64_t now)
@@ -541,10 +532,7 @@ unstable_has_jobs(const struct unstable *unstable)
 	return unstable->counts[BATCH_DUE] > 0 || unstable->counts[BATCH_LOST] > 0;
 }
 
-/*
- * JUKEBOX would leave the batch undecided, so `is_internal` makes the router retry until it gets
- * another reply.
- */
+/* JUKEBOX would leave the batch undecided, so `is_internal` makes the router retry. */
 static union proc_args *
 init_job(struct unstable_job *job, const struct write_batch *batch, unsigned proc,
 	 const struct credential *caller)
@@ -631,9 +619,7 @@ unstable_take_job(struct unstable *unstable, struct unstable_job_mask allowed,
 	return taken;
 }
 
-/*
- * WRITEs within one tick of the NAS's clock give the same ctime, so the larger size is the newer.
- */
+/* WRITEs within one tick of the NAS's clock give the same ctime, so the larger size is newer. */
 static bool
 is_newer(post_op_attr *reply, post_op_attr *known)
 {
@@ -646,10 +632,7 @@ is_newer(post_op_attr *reply, post_op_attr *known)
 	return order > 0 || (order == 0 && a->size > b->size);
 }
 
-/*
- * Gives the COMMITs that wait for `batch` the job's error, or its attributes if they are the
- * newest.
- */
+/* Gives the COMMITs that wait for `batch` the job's error, or its attributes if they are newer. */
 static void
 update_waiters(const struct write_batch *batch, struct request *job)
 {

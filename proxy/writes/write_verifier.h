@@ -31,8 +31,7 @@ struct write_verifier {
 	struct node_verifier nodes[CONFIG_MAX_LINKS]; /* by node number, modulo the size */
 };
 
-/* Continues with the last run's verifier if `records` has it. `verifier` must not move afterwards.
- */
+/* Continues with the last run's verifier if `records` has it. `verifier` must never move. */
 void write_verifier_init(struct write_verifier *verifier, const struct export *export,
 			 struct shm_table *records);
 

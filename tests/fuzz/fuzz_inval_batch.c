@@ -1,6 +1,4 @@
-/*
- * Fuzzes the decoding of invalidation batches. A batch either fails, or encodes to the same bytes.
- */
+/* Fuzzes the decoder of invalidation batches. A batch fails, or encodes to the same bytes. */
 #include <assert.h>
 #include <string.h>
 

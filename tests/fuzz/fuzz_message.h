@@ -9,9 +9,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/*
- * Returns an export in the state that `choice` selects. Its id is 1, and its root handle is "root".
- */
+/* Returns an export in the state that `choice` selects, with id 1 and the root handle "root". */
 static inline struct export *
 choose_export(uint8_t choice)
 {
@@ -27,10 +25,7 @@ choose_export(uint8_t choice)
 	return &export;
 }
 
-/*
- * Reads every byte. libnfs is not instrumented, so ASan checks only the bytes that we read
- * ourselves.
- */
+/* libnfs is not instrumented, so ASan checks only the bytes that we read ourselves. */
 static inline void
 touch(const void *data, size_t size)
 {

@@ -1,7 +1,4 @@
-/*
- * Fuzzes the result of rpcbind's DUMP, as far as the choice of the entries to change. Nothing is
- * sent.
- */
+/* Fuzzes the result of rpcbind's DUMP, up to the choice of entries to change. Nothing is sent. */
 #include "proxy/front/portmap.h"
 
 #include <assert.h>

@@ -41,9 +41,7 @@ check_reply(const redisReply *reply)
 		check_range(reply->element[i]);
 }
 
-/*
- * hiredis must consume exactly the frame's bytes, or the next reply would go to the wrong command.
- */
+/* hiredis must consume exactly the frame, or the next reply would go to the wrong command. */
 static void
 parse(const char *bytes, size_t size)
 {

@@ -9,9 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	/*
-	 * These bytes are the XID, REPLY, MSG_ACCEPTED, and an AUTH_NONE verifier with the token.
-	 */
+	/* This is the XID, REPLY, MSG_ACCEPTED, and an AUTH_NONE verifier with the token. */
 	static const char accepted_reply[] = "\0\0\0\1\0\0\0\1\0\0\0\0\0\0\0\0\0\0\0\10STARTTLS";
 	bool accepts = size >= sizeof(accepted_reply) &&
 		       memcmp(data, accepted_reply, sizeof(accepted_reply) - 1) == 0;

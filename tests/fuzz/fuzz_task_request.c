@@ -1,7 +1,4 @@
-/*
- * Fuzzes task requests on the control socket. Each must be refused, or give paths that stay inside
- * an export.
- */
+/* Fuzzes the control socket's task requests. Each is refused, or has paths inside an export. */
 #include <assert.h>
 #include <string.h>
 

@@ -1,6 +1,4 @@
-/*
- * A lock table for the fuzz targets of proxy/locks. It has one export, with the id 1 and no links.
- */
+/* The fuzz targets of proxy/locks share this lock table. Its one export has id 1 and no links. */
 #ifndef TESTS_FUZZ_LOCK_FIXTURE_H
 #define TESTS_FUZZ_LOCK_FIXTURE_H
 

@@ -14,10 +14,7 @@ void sim_host_begin(unsigned links, bool may_idle_links);
 void sim_host_step(void);
 void sim_host_end(void);
 
-/*
- * Restarts or crashes the daemon. Only its shared memory survives, which has the journal, the write
- * state and the history.
- */
+/* Restarts or crashes the daemon. Only the journal, the write state and the history survive. */
 void sim_host_restart(bool orderly);
 
 /* Changes link_timeout as a reload would. */

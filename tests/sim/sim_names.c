@@ -76,9 +76,7 @@ start_operation(struct name_program *program, unsigned proc, unsigned name, unsi
 	uint32_t object = object_under(name), other_object = object_under(other);
 	set_mode3 serial = { TRUE, { ++last_serial } };
 
-	/*
-	 * Skip a LINK with no source, and a RENAME within one file, which the NAS does not model.
-	 */
+	/* The NAS does not model a LINK with no source, or a RENAME within one file. */
 	if ((proc == NFS3_LINK && other_object == 0) ||
 	    (proc == NFS3_RENAME && object == other_object))
 		return;

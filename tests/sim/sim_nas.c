@@ -189,9 +189,7 @@ remove_name(struct sim_nas_name *name, struct sim_nas_name *target)
 	return NFS3_OK;
 }
 
-/*
- * Replies to creations have no attributes here, so the daemon always sends a SETATTR for the atime.
- */
+/* Replies to creations have no attributes here, so the daemon always sets the atime afterwards. */
 static void
 reset_atime(uint32_t object)
 {

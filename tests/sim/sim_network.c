@@ -1,7 +1,6 @@
 #include "tests/sim/sim_network.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "proxy/fence/fences.h"
 #include "proxy/lib/memory.h"

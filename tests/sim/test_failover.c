@@ -233,9 +233,7 @@ dropped_calls_on_flapping_links(void)
 			sim_faults_inject(FAULT_CUT, 600 * MILLISECOND);
 		run_step(false);
 	}
-	/*
-	 * A call may rightly still wait for the fence of a copy that a cut caused to be abandoned.
-	 */
+	/* A call may rightly still wait for the fence of a copy abandoned during a cut. */
 	if (sim_client_oldest() != NULL && !sim_host_has_fenced_call())
 		sim_fail("%s waits for well over a minute", sim_client_oldest()->call.proc->name);
 	settle_and_verify();

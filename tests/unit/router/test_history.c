@@ -1,6 +1,4 @@
-/*
- * Tests which attributes the history takes as older, what it evicts, and what survives a restart.
- */
+/* Tests which attributes the history takes as older, what it evicts, and what a restart keeps. */
 #include "tests/unit/nfs/check.h"
 
 #include <stdlib.h>

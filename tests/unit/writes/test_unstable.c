@@ -90,9 +90,7 @@ end_commit_job(struct unstable_job *job, uint64_t verifier)
 	unstable_end_job(unstable, job, NOW);
 }
 
-/*
- * Leaves the data "old" lost by node 1, a client's COMMIT waiting for it, and `second` in flight.
- */
+/* Leaves "old" lost by node 1, a client's COMMIT waiting for it, and `second` in flight. */
 static void
 lose_batch_during_second_write(struct test_write *second, char *data,
 			       struct unstable_waiter *waiter)
