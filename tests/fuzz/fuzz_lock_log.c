@@ -2,8 +2,8 @@
  * Fuzzes the reader of locks.jsonl, with a boot id of 1. The event loop never runs, so nothing is
  * sent or saved.
  */
-#include "proxy/locks/lock_log.h"
 #include "proxy/lib/log.h"
+#include "proxy/locks/lock_log.h"
 #include "tests/fuzz/lock_fixture.h"
 
 void __wrap_log_at(enum log_level level, const char *format, ...);

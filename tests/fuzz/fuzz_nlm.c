@@ -3,7 +3,6 @@
  * the peer is trusted.
  */
 #include "proxy/locks/nlm_server.h"
-
 #include "tests/fuzz/lock_fixture.h"
 
 #define MAX_RECORD 8192

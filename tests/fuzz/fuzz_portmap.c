@@ -1,9 +1,8 @@
 /* Fuzzes the result of rpcbind's DUMP, up to the choice of entries to change. Nothing is sent. */
-#include "proxy/front/portmap.h"
-
 #include <assert.h>
 #include <rpc/rpc.h>
 
+#include "proxy/front/portmap.h"
 #include "proxy/locks/nlm_rpcb.h"
 
 #define NLM_PROGRAM 100021
