@@ -45,9 +45,7 @@ is_current(struct history_update *update, const nfs_fh3 *handle,
 	if (history_witness(&seen, sample->attributes) == sample->node)
 		return true;
 	if (history_looks_older(&seen, sample->attributes)) {
-		/*
-		 * The node is not suspect if the call was sent before the newer version was seen.
-		 */
+		/* A call sent before the newer version was seen makes no node suspect. */
 		if (seen.updated_at < sample->sent_at)
 			flag_stale_object(update, handle, &seen);
 		return false;
@@ -88,10 +86,7 @@ filter_entry(void *update, struct listing_entry *entry)
 				    &entry->attributes);
 }
 
-/*
- * Removes stale attributes from a READDIRPLUS reply. The entries are copied only if one must
- * change.
- */
+/* Removes stale attributes from a READDIRPLUS reply, copying its entries only if there are any. */
 static void
 filter_listing(struct history_update *update)
 {
@@ -225,19 +220,16 @@ record_implied_change(const struct history_update *update, const struct handle *
 		history_record_change(update->coherence->history, &sample, &change);
 }
 
-/*
- * Returns what name `index` led to before the call, as far as the stages above or the history know.
- */
+/* Returns what name `index` led to before the call, as the stages above or the history know it. */
 static const struct handle *
 old_object(const struct history_update *update, unsigned index)
 {
-	const struct request *request = update->request;
+	const struct request_mutation *mutation = &update->request->mutation;
 
-	if (index == 0 && request->mutation.copies->source_handle->size > 0)
-		return request->mutation.copies->source_handle;
-	if (request->mutation.name_handles != NULL &&
-	    request->mutation.name_handles[index].size > 0)
-		return &request->mutation.name_handles[index];
+	if (index == 0 && mutation->copies->source_handle->size > 0)
+		return mutation->copies->source_handle;
+	if (mutation->name_handles != NULL && mutation->name_handles[index].size > 0)
+		return &mutation->name_handles[index];
 	return &update->known->names[index].handle;
 }
 
@@ -247,12 +239,11 @@ record_name(const struct history_update *update, unsigned index, const nfs_fh3 *
 	struct request *request = update->request;
 	const struct handle *old = old_object(update, index);
 	nfs_fh3 old_view = handle_view(old);
+	uint64_t old_hash = old->size > 0 ? handle_hash(&old_view)
+					  : update->known->names[index].old_handle_hash;
 	struct name_history name = { .node = update->node,
 				     .changed_at = update->now,
-				     .old_handle_hash =
-					     old->size > 0
-						     ? handle_hash(&old_view)
-						     : update->known->names[index].old_handle_hash,
+				     .old_handle_hash = old_hash,
 				     .state = object != NULL ? NAME_PRESENT : NAME_ABSENT };
 
 	if (request->outcome != OUTCOME_REPLIED)

@@ -129,9 +129,7 @@ node_select_find_node(struct node_selector *selector, uint64_t key)
 	return 0;
 }
 
-/*
- * Returns a flag for each link. A rule that names one address of a node names all the node's links.
- */
+/* Returns a flag for each link. A rule that names one address of a node names all its links. */
 static const bool *
 owners_of(struct node_selector *selector, const struct config_rule *rule)
 {
@@ -197,12 +195,9 @@ static uint64_t
 link_score(const struct node_selector *selector, const struct route_hint *hint, const bool *owners,
 	   unsigned link)
 {
-	uint64_t score = 0;
+	uint64_t seed = hint->handle_hash ^ selector->link_nodes[link].node_key;
+	uint64_t score = hint->by_affinity ? XXH3_64bits_withSeed("", 0, seed) >> 1 : 0;
 
-	if (hint->by_affinity)
-		score = XXH3_64bits_withSeed(
-				"", 0, hint->handle_hash ^ selector->link_nodes[link].node_key) >>
-			1;
 	if (owners != NULL && owners[link])
 		score |= UINT64_C(1) << 63;
 	return score;

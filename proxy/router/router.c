@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proxy/fence/abandoned.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/router/hedge.h"
-#include "proxy/router/link_select.h"
 
 /* After this many malformed replies, a call fails with NFS3ERR_SERVERFAULT. */
 #define MAX_MALFORMED_REPLIES 3
@@ -23,7 +23,6 @@
 
 #define MAX_PARALLEL_ATTEMPTS 4 /* for one request */
 
-/* This is the router's state for one request. */
 struct route_ctx {
 	TAILQ_ENTRY(route_ctx) entry; /* in `sent` if it has attempts, else in `waiting` */
 	struct request *request;
@@ -48,9 +47,7 @@ struct route_attempt {
 	struct call_cost cost;
 	int64_t sent_at;
 
-	/*
-	 * These are set for a mutation. If the attempt is abandoned, its fence takes over `record`.
-	 */
+	/* Only a mutation has these. If the attempt is abandoned, its fence takes `record`. */
 	struct mutation_record *record;
 	struct abandoned_copy copy;
 };
@@ -85,7 +82,6 @@ complete_route(struct route_ctx *route, enum request_outcome outcome)
 
 static void on_attempt_done(struct rpc_task *task, enum request_outcome outcome,
 			    struct reply *reply);
-
 static void on_attempt_abandoned(struct rpc_task *task);
 
 /* `call` is the request's own call, or router->null_call. */
@@ -232,14 +228,13 @@ send_mutation(struct router *router, struct route_ctx *route, int64_t now)
 static bool
 send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 {
-	const struct request *request = route->request;
+	bool any_node = route->request->route.only_node == NODE_ANY;
 
-	if (proc_mutates(request->call.proc))
+	if (proc_mutates(route->request->call.proc))
 		return send_mutation(router, route, now);
 	return select_and_send(router, route,
-			       request->route.only_node != NODE_ANY ? LINK_USE_COMMIT_ONLY
-								    : LINK_USE_LAST_RESORT,
-			       NO_LINK, false, now);
+			       any_node ? LINK_USE_LAST_RESORT : LINK_USE_COMMIT_ONLY, NO_LINK,
+			       false, now);
 }
 
 /* Sends, queues or completes a route that has no attempt in flight. */
@@ -517,7 +512,6 @@ retry_waiting(struct router *router, int64_t now)
 	}
 }
 
-/* Returns whether none of the route's attempts is on a healthy link. */
 static bool
 is_on_unhealthy_links(const struct route_ctx *route)
 {

@@ -1,12 +1,8 @@
-/*
- * Fuzzes the result of rpcbind's DUMP, as far as the choice of the entries to change. Nothing is
- * sent.
- */
-#include "proxy/front/portmap.h"
-
+/* Fuzzes the result of rpcbind's DUMP, up to the choice of entries to change. Nothing is sent. */
 #include <assert.h>
 #include <rpc/rpc.h>
 
+#include "proxy/front/portmap.h"
 #include "proxy/locks/nlm_rpcb.h"
 
 #define NLM_PROGRAM 100021
