@@ -11,6 +11,14 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 
+void
+tls_context_clear_errors(void)
+{
+	if (ERR_peek_error() != 0)
+		ERR_clear_error();
+	errno = 0;
+}
+
 const char *
 tls_context_take_error(void)
 {
@@ -57,10 +65,9 @@ load_ca_file(SSL_CTX *context, const char *path, struct errmsg *errmsg)
 
 	if (path == NULL)
 		path = X509_get_default_cert_file();
-	if (!check_readable(setting, path, errmsg))
-		return false;
-	return SSL_CTX_load_verify_file(context, path) == 1 ||
-	       report_bad_pem(setting, path, "certificate", errmsg);
+	return check_readable(setting, path, errmsg) &&
+	       (SSL_CTX_load_verify_file(context, path) == 1 ||
+		report_bad_pem(setting, path, "certificate", errmsg));
 }
 
 /* Without this callback, OpenSSL would prompt for a passphrase on the terminal. */

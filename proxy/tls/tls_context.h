@@ -23,6 +23,9 @@ struct tls_files {
  */
 SSL_CTX *tls_context_load(const struct tls_files *files, struct errmsg *errmsg);
 
+/* Clears this thread's OpenSSL error queue and errno, which SSL_get_error() relies on. */
+void tls_context_clear_errors(void);
+
 /* Clears this thread's OpenSSL error queue, and returns the text of its first error. */
 const char *tls_context_take_error(void);
 

@@ -67,8 +67,9 @@ describe_name_mismatch(X509 *certificate, const char *expected, struct errmsg *r
 }
 
 static void
-describe_verify_error(X509_STORE_CTX *store, SSL *ssl, struct errmsg *refusal)
+describe_verify_error(X509_STORE_CTX *store, SSL *ssl)
 {
+	struct errmsg *refusal = SSL_get_app_data(ssl);
 	X509_VERIFY_PARAM *param = SSL_get0_param(ssl);
 	int error = X509_STORE_CTX_get_error(store);
 	const char *advice = "";
@@ -118,7 +119,7 @@ verify_callback(int passed, X509_STORE_CTX *store)
 		X509_STORE_CTX_set_error(store, X509_V_OK);
 		return 1;
 	}
-	describe_verify_error(store, ssl, SSL_get_app_data(ssl));
+	describe_verify_error(store, ssl);
 	return 0;
 }
 

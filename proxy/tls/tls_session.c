@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <stdarg.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -125,11 +126,15 @@ tls_session_free(struct tls_session *session)
 	free(session);
 }
 
-static enum tls_result
-fail_session(struct tls_session *session, enum tls_result result, const char *reason)
+__attribute__((format(printf, 3, 4))) static enum tls_result
+fail_session(struct tls_session *session, enum tls_result result, const char *format, ...)
 {
+	va_list args;
+
 	session->phase = PHASE_FAILED;
-	errmsg_set(&session->errmsg, "%s", reason);
+	va_start(args, format);
+	vsnprintf(session->errmsg.text, sizeof(session->errmsg.text), format, args);
+	va_end(args);
 	return result;
 }
 
@@ -144,45 +149,43 @@ fail_lost(struct tls_session *session, int error)
 		[PHASE_UNCONFIRMED] = " right after the TLS handshake",
 		[PHASE_ESTABLISHED] = "",
 	};
-	struct errmsg errmsg;
 
 	if (error == 0)
-		errmsg_set(&errmsg, "connection closed by the NAS%s", when[session->phase]);
-	else
-		errmsg_set(&errmsg, "connection lost%s: %s", when[session->phase],
-			   ERROR_TEXT(error));
-	return fail_session(session, TLS_LOST, errmsg.text);
+		return fail_session(session, TLS_LOST, "connection closed by the NAS%s",
+				    when[session->phase]);
+	return fail_session(session, TLS_LOST, "connection lost%s: %s", when[session->phase],
+			    ERROR_TEXT(error));
 }
 
-static const char *
-describe_refusal(const struct tls_session *session, struct errmsg *errmsg)
+/* Fails the session with the cause in OpenSSL's error queue. */
+static enum tls_result
+fail_protocol(struct tls_session *session)
 {
 	int code = ERR_GET_REASON(ERR_peek_error());
 	const char *cause = tls_context_take_error();
 
-	switch (code) {
-	case SSL_R_CERTIFICATE_VERIFY_FAILED:
-		return errmsg_set(errmsg, "%s", session->errmsg.text);
-	case SSL_R_TLSV1_ALERT_PROTOCOL_VERSION:
-	case SSL_R_UNSUPPORTED_PROTOCOL:
-		return "TLS: the NAS does not speak TLS 1.3";
-	case SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED:
-		return "TLS: the NAS wants a client certificate; check tls_cert";
-	default:
-		break;
+	if (session->phase == PHASE_ESTABLISHED)
+		return fail_session(session, TLS_LOST, "TLS connection lost: %s", cause);
+	if (code == SSL_R_CERTIFICATE_VERIFY_FAILED) {
+		session->phase = PHASE_FAILED; /* tls_peer.c has set `errmsg` */
+		return TLS_REFUSED;
 	}
+	if (code == SSL_R_TLSV1_ALERT_PROTOCOL_VERSION || code == SSL_R_UNSUPPORTED_PROTOCOL)
+		return fail_session(session, TLS_REFUSED, "TLS: the NAS does not speak TLS 1.3");
+	if (code == SSL_R_TLSV13_ALERT_CERTIFICATE_REQUIRED)
+		return fail_session(session, TLS_REFUSED,
+				    "TLS: the NAS wants a client certificate; check tls_cert");
 	if (session->phase == PHASE_UNCONFIRMED && code > SSL_AD_REASON_OFFSET)
-		return errmsg_set(errmsg, "TLS: the NAS refuses this host (%s); check tls_cert",
-				  cause);
-	return errmsg_set(errmsg, "TLS: the handshake has failed: %s", cause);
+		return fail_session(session, TLS_REFUSED,
+				    "TLS: the NAS refuses this host (%s); check tls_cert", cause);
+	return fail_session(session, TLS_REFUSED, "TLS: the handshake has failed: %s", cause);
 }
 
-/* Translates the return value of an SSL function. Call clear_errors() before that function. */
+/* Translates the result of an SSL function that followed tls_context_clear_errors(). */
 static enum tls_result
 map_ssl_result(struct tls_session *session, int rc)
 {
 	int error = errno;
-	struct errmsg errmsg;
 
 	switch (SSL_get_error(session->ssl, rc)) {
 	case SSL_ERROR_NONE:
@@ -196,21 +199,8 @@ map_ssl_result(struct tls_session *session, int rc)
 	case SSL_ERROR_SYSCALL:
 		return fail_lost(session, error);
 	default:
-		if (session->phase < PHASE_ESTABLISHED)
-			return fail_session(session, TLS_REFUSED,
-					    describe_refusal(session, &errmsg));
-		return fail_session(
-			session, TLS_LOST,
-			errmsg_set(&errmsg, "TLS connection lost: %s", tls_context_take_error()));
+		return fail_protocol(session);
 	}
-}
-
-static void
-clear_errors(void)
-{
-	if (ERR_peek_error() != 0)
-		ERR_clear_error();
-	errno = 0;
 }
 
 static enum tls_result
@@ -227,23 +217,6 @@ send_starttls(struct tls_session *session)
 							 : fail_lost(session, errno);
 	session->starttls_sent += (size_t)sent;
 	return session->starttls_sent == sizeof(call) ? TLS_DONE : TLS_WANTS_WRITE;
-}
-
-static enum tls_result
-handle_starttls_result(struct tls_session *session, enum starttls_result result)
-{
-	switch (result) {
-	case STARTTLS_ACCEPTED:
-		return TLS_DONE;
-	case STARTTLS_REFUSED:
-		return fail_session(session, TLS_REFUSED,
-				    "TLS: the NAS does not offer it; turn RPC-with-TLS on there");
-	case STARTTLS_NO_NFS:
-		return fail_session(session, TLS_LOST,
-				    "the NAS says that it does not serve NFS version 3");
-	default:
-		return fail_session(session, TLS_REFUSED, "TLS: malformed reply to STARTTLS");
-	}
 }
 
 /* Any bytes after the reply are spurious, and end the connection (RFC 9289 section 5.1.1). */
@@ -269,7 +242,15 @@ recv_starttls_reply(struct tls_session *session)
 		result = starttls_parse_reply(record, session->xid);
 		buffer_release(record);
 	}
-	return handle_starttls_result(session, result);
+	if (result == STARTTLS_REFUSED)
+		return fail_session(session, TLS_REFUSED,
+				    "TLS: the NAS does not offer it; turn RPC-with-TLS on there");
+	if (result == STARTTLS_NO_NFS)
+		return fail_session(session, TLS_LOST,
+				    "the NAS says that it does not serve NFS version 3");
+	if (result == STARTTLS_MALFORMED)
+		return fail_session(session, TLS_REFUSED, "TLS: malformed reply to STARTTLS");
+	return TLS_DONE;
 }
 
 /* A server that does not select "sunrpc" could be any other service (RFC 9289 section 5). */
@@ -297,7 +278,7 @@ do_handshake(struct tls_session *session)
 	enum tls_result result;
 	int error;
 
-	clear_errors();
+	tls_context_clear_errors();
 	result = map_ssl_result(session, SSL_connect(session->ssl));
 	error = send_buffered(session); /* after a refusal, this sends our alert */
 	if (error != 0 && session->phase != PHASE_FAILED)
@@ -330,7 +311,7 @@ tls_session_read(struct tls_session *session, struct iovec space, size_t *size)
 	enum tls_result result;
 
 	assert(is_open(session));
-	clear_errors();
+	tls_context_clear_errors();
 	result = map_ssl_result(session,
 				SSL_read_ex(session->ssl, space.iov_base, space.iov_len, size));
 	if (result == TLS_DONE)
@@ -344,32 +325,25 @@ tls_session_has_pending(const struct tls_session *session)
 	return SSL_has_pending(session->ssl) == 1;
 }
 
-/*
- * A NAS that rejects our certificate closes the connection, and our write can fail before we have
- * read its alert. Look for the alert first, so that the error names the real cause.
- */
 static enum tls_result
-handle_send_error(struct tls_session *session, int error)
+flush_send_buffer(struct tls_session *session)
 {
 	enum tls_phase phase = session->phase;
+	int error = send_buffered(session);
 	size_t size;
 	char byte;
 
+	if (error == 0 || error == EAGAIN)
+		return error == 0 ? TLS_DONE : TLS_WANTS_WRITE;
+	/*
+	 * A NAS that rejects our certificate closes the connection, and our write can fail before
+	 * we have read its alert. Look for the alert, so that the error names the real cause.
+	 */
 	if (phase == PHASE_UNCONFIRMED &&
 	    tls_session_read(session, (struct iovec){ &byte, 1 }, &size) == TLS_REFUSED)
 		return TLS_REFUSED;
 	session->phase = phase;
 	return fail_lost(session, error);
-}
-
-static enum tls_result
-flush_send_buffer(struct tls_session *session)
-{
-	int error = send_buffered(session);
-
-	if (error == 0)
-		return TLS_DONE;
-	return error == EAGAIN ? TLS_WANTS_WRITE : handle_send_error(session, error);
 }
 
 static enum tls_result
@@ -379,7 +353,7 @@ write_plaintext(struct tls_session *session, struct iovec bytes)
 	size_t size;
 
 	do {
-		clear_errors();
+		tls_context_clear_errors();
 		result = map_ssl_result(
 			session, SSL_write_ex(session->ssl, bytes.iov_base, bytes.iov_len, &size));
 	} while (result == TLS_WANTS_WRITE && (result = flush_send_buffer(session)) == TLS_DONE);
