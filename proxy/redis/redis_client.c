@@ -191,26 +191,21 @@ send_call(struct redis_client_conn *conn, struct redis_call *call)
 	redis_conn_send(conn->transport, &call->request);
 }
 
-static void
-schedule_retry(struct redis_client *client)
-{
-	struct timeval delay =
-		clock_timeval(client->redis->options.timeout / REDIS_TICKS_PER_TIMEOUT);
-
-	if (!evtimer_pending(client->retry_timer, NULL))
-		evtimer_add(client->retry_timer, &delay);
-}
-
 /* Queues `call` to be sent again on the next tick, or fails it once it has used up the timeout. */
 static void
 retry_later(struct redis_call *call)
 {
+	struct redis_client *client = call->client;
+	struct timeval tick =
+		clock_timeval(client->redis->options.timeout / REDIS_TICKS_PER_TIMEOUT);
+
 	if (++call->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
 		finish_call(call, NULL);
 		return;
 	}
-	TAILQ_INSERT_TAIL(&call->client->retry_queue, &call->request, entry);
-	schedule_retry(call->client);
+	TAILQ_INSERT_TAIL(&client->retry_queue, &call->request, entry);
+	if (!evtimer_pending(client->retry_timer, NULL))
+		evtimer_add(client->retry_timer, &tick);
 }
 
 /*

@@ -1,15 +1,22 @@
 #include "proxy/redis/redis_conn.h"
 
 #include <assert.h>
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/redis/redis_frame.h"
 #include "proxy/redis/redis_reply.h"
-#include "proxy/redis/redis_socket.h"
+#include "proxy/tls/tls_context.h"
+#include "proxy/tls/tls_peer.h"
 
 #define READ_SIZE ((size_t)64 << 10)
 #define MAX_BYTES_PER_EVENT ((size_t)4 << 20) /* then other events get to run */
@@ -19,9 +26,15 @@ struct redis_conn {
 	const struct redis_conn_options *options;
 	redis_conn_failed_fn *on_failed;
 	void *context;
-	struct redis_socket sock;
 	struct event *readable, *writable, *tick_timer;
 	bool closed;
+
+	int fd; /* -1 if closed, or if connecting failed at once */
+	SSL *ssl;
+	bool received_data;   /* the node has sent application data */
+	bool wants_write;     /* repeat the last read or write once the socket is writable */
+	bool cert_rejected;   /* one side rejected the other's certificate */
+	struct errmsg errmsg; /* why the connection has failed, or empty */
 
 	struct redis_request auth_request;
 	TAILQ_HEAD(, redis_request) requests; /* awaiting a reply, oldest first */
@@ -62,14 +75,163 @@ redis_request_clear(struct redis_request *request)
 	request->bytes = NULL;
 }
 
+/*
+ * Records a failure and returns -1. `error` is an errno, or 0 for end of file. The first message is
+ * kept, because a socket reports its real error only once.
+ */
+static int
+record_io_error(struct redis_conn *conn, int error)
+{
+	const char *advice =
+		conn->received_data ? "" : " before any reply; check \"tls\" in [cluster]";
+
+	if (conn->errmsg.text[0] != '\0')
+		return -1;
+	if (error == 0 || error == ECONNRESET || error == EPIPE)
+		errmsg_set(&conn->errmsg, "it closed the connection%s", advice);
+	else
+		errmsg_set(&conn->errmsg, "%s: %s",
+			   conn->received_data ? "connection lost" : "cannot connect",
+			   ERROR_TEXT(error));
+	return -1;
+}
+
+/*
+ * Records a TLS failure and returns -1. An alert from the node replaces an earlier message, because
+ * the alert says why the node closed the connection.
+ */
+static int
+record_tls_error(struct redis_conn *conn)
+{
+	long verify_result = SSL_get_verify_result(conn->ssl);
+	bool alerted =
+		ERR_GET_REASON(ERR_peek_error()) > SSL_AD_REASON_OFFSET && !conn->received_data;
+	bool name_mismatch = verify_result == X509_V_ERR_HOSTNAME_MISMATCH ||
+			     verify_result == X509_V_ERR_IP_ADDRESS_MISMATCH;
+	const char *cause = tls_context_take_error();
+
+	if (conn->errmsg.text[0] != '\0' && !alerted)
+		return -1;
+	conn->cert_rejected = verify_result != X509_V_OK || alerted;
+	if (verify_result != X509_V_OK)
+		errmsg_set(&conn->errmsg, "its certificate is refused: %s; check %s in [cluster]",
+			   X509_verify_cert_error_string(verify_result),
+			   name_mismatch ? "tls_name" : "tls_ca");
+	else if (alerted)
+		errmsg_set(&conn->errmsg,
+			   "it refuses this host's TLS (%s); check tls_cert in [cluster]", cause);
+	else
+		errmsg_set(&conn->errmsg, "TLS has failed: %s%s", cause,
+			   conn->received_data ? "" : "; check \"tls\" in [cluster]");
+	return -1;
+}
+
+/* Converts the result `rc` of an OpenSSL call to a byte count, 0 or -1. */
+static ssize_t
+check_tls_result(struct redis_conn *conn, int rc)
+{
+	int error = errno, kind = SSL_get_error(conn->ssl, rc);
+
+	conn->wants_write = kind == SSL_ERROR_WANT_WRITE;
+	if (kind == SSL_ERROR_NONE)
+		return rc;
+	if (kind == SSL_ERROR_WANT_READ || kind == SSL_ERROR_WANT_WRITE)
+		return 0;
+	if (kind == SSL_ERROR_ZERO_RETURN || kind == SSL_ERROR_SYSCALL)
+		return record_io_error(conn, kind == SSL_ERROR_SYSCALL ? error : 0);
+	return record_tls_error(conn);
+}
+
+/*
+ * Returns the number of bytes written, 0 if the socket is full, or -1 on failure. The first write
+ * also performs the TLS handshake.
+ */
+static ssize_t
+write_socket(struct redis_conn *conn, struct iovec *iov, size_t count)
+{
+	ssize_t sent;
+
+	if (conn->ssl != NULL) {
+		tls_context_clear_errors();
+		return check_tls_result(conn,
+					SSL_write(conn->ssl, iov->iov_base, (int)iov->iov_len));
+	}
+	sent = sendmsg(conn->fd, &(struct msghdr){ .msg_iov = iov, .msg_iovlen = count },
+		       MSG_NOSIGNAL);
+	conn->wants_write = sent < 0;
+	if (sent >= 0)
+		return sent;
+	return errno == EAGAIN || errno == EINTR ? 0 : record_io_error(conn, errno);
+}
+
+/* Returns the number of bytes read, 0 if there are none yet, or -1 on failure. */
+static ssize_t
+read_socket(struct redis_conn *conn, void *bytes, size_t size)
+{
+	ssize_t received;
+
+	if (conn->ssl != NULL) {
+		tls_context_clear_errors();
+		return check_tls_result(conn, SSL_read(conn->ssl, bytes, (int)size));
+	}
+	if ((received = recv(conn->fd, bytes, size, 0)) >= 0)
+		return received > 0 ? received : record_io_error(conn, 0);
+	return errno == EAGAIN || errno == EINTR ? 0 : record_io_error(conn, errno);
+}
+
+/* A failed connection is reset, so that the kernel cannot deliver a command that was given up. */
+static void
+close_socket(struct redis_conn *conn)
+{
+	static const struct linger reset = { .l_onoff = 1, .l_linger = 0 };
+
+	SSL_free(conn->ssl);
+	conn->ssl = NULL;
+	if (conn->fd < 0)
+		return;
+	if (conn->errmsg.text[0] != '\0')
+		setsockopt(conn->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+	close(conn->fd);
+	conn->fd = -1;
+}
+
+/* If this fails, on_ready() reports the error once there is a request to send. */
+static void
+open_socket(struct redis_conn *conn, const union address *address, const char *host)
+{
+	const struct redis_conn_options *options = conn->options;
+
+	conn->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (conn->fd < 0 ||
+	    (connect(conn->fd, &address->any, address_size(address)) < 0 && errno != EINPROGRESS)) {
+		record_io_error(conn, errno);
+		close_socket(conn);
+		return;
+	}
+	setsockopt(conn->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	if (options->tls == NULL)
+		return;
+	conn->ssl = must(SSL_new(options->tls));
+	if (SSL_set_fd(conn->ssl, conn->fd) != 1 ||
+	    SSL_set_min_proto_version(conn->ssl, TLS1_2_VERSION) != 1)
+		must(NULL);
+	/* RESP framing detects a truncated reply, so a missing close_notify is harmless. */
+	SSL_set_options(conn->ssl, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
+	SSL_set_mode(conn->ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
+	SSL_set_read_ahead(conn->ssl, 1);
+	tls_peer_set_name(conn->ssl, options->tls_name[0] != '\0' ? options->tls_name : host);
+	SSL_set_connect_state(conn->ssl);
+}
+
 static void
 close_conn(struct redis_conn *conn)
 {
 	conn->closed = true;
+	conn->unsent = NULL;
 	event_del(conn->readable);
 	event_del(conn->writable);
 	event_del(conn->tick_timer);
-	redis_socket_close(&conn->sock);
+	close_socket(conn);
 }
 
 static void
@@ -77,22 +239,21 @@ abort_requests(struct redis_conn *conn)
 {
 	struct redis_request *request;
 
-	conn->unsent = NULL;
 	while ((request = TAILQ_FIRST(&conn->requests)) != NULL) {
 		TAILQ_REMOVE(&conn->requests, request, entry);
 		request->on_reply(request, NULL);
 	}
 }
 
-/* If `errmsg` is NULL, the error that the socket recorded is reported. */
+/* If `errmsg` is NULL, this reports the error that is recorded in conn->errmsg. */
 static void
 fail_conn(struct redis_conn *conn, enum redis_node_state state, const char *errmsg)
 {
 	if (errmsg != NULL)
-		errmsg_set(&conn->sock.errmsg, "%s", errmsg);
+		errmsg_set(&conn->errmsg, "%s", errmsg);
 	close_conn(conn);
-	conn->on_failed(conn->context, conn->sock.cert_rejected ? REDIS_NODE_UNTRUSTED : state,
-			conn->sock.errmsg.text, !redis_conn_is_idle(conn));
+	conn->on_failed(conn->context, conn->cert_rejected ? REDIS_NODE_UNTRUSTED : state,
+			conn->errmsg.text, !redis_conn_is_idle(conn));
 	abort_requests(conn);
 }
 
@@ -145,8 +306,8 @@ dispatch_reply(struct redis_conn *conn, const redisReply *reply)
 	request->on_reply(request, reply);
 }
 
-/* Parses and dispatches one complete reply. Returns false if the connection has failed. */
-static bool
+/* Parses and dispatches one complete reply. */
+static void
 parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 {
 	redisReply value = { .type = REDIS_REPLY_STRING };
@@ -160,34 +321,30 @@ parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 	} else if (redisReaderFeed(conn->reader, bytes, size) != REDIS_OK ||
 		   redisReaderGetReply(conn->reader, &parsed) != REDIS_OK || parsed == NULL) {
 		fail_conn(conn, REDIS_NODE_DOWN, "it sent a malformed reply");
-		return false;
+		return;
 	}
 	dispatch_reply(conn, parsed != NULL ? parsed : &value);
 	if (parsed != NULL)
 		freeReplyObject(parsed);
-	return !conn->closed;
 }
 
-static bool
+static void
 parse_replies(struct redis_conn *conn)
 {
-	for (;;) {
+	while (!conn->closed) {
 		char *bytes = conn->input + conn->input_start;
 		enum redis_frame_result result =
 			redis_frame_scan(&conn->frame, bytes, conn->input_end - conn->input_start);
 		size_t size = conn->frame.size;
 
-		if (result == REDIS_FRAME_PARTIAL)
-			return true;
-		if (result == REDIS_FRAME_INVALID) {
+		if (result == REDIS_FRAME_INVALID)
 			fail_conn(conn, REDIS_NODE_DOWN,
 				  "protocol error: its reply is not RESP2, or is too large");
-			return false;
-		}
+		if (result != REDIS_FRAME_COMPLETE)
+			return;
 		conn->input_start += size;
 		conn->frame = (struct redis_frame){ 0 };
-		if (!parse_reply(conn, bytes, size))
-			return false;
+		parse_reply(conn, bytes, size);
 	}
 }
 
@@ -221,19 +378,20 @@ receive(struct redis_conn *conn)
 
 	do {
 		wanted = reserve_input(conn);
-		if ((received = redis_socket_read(&conn->sock, conn->input + conn->input_end,
-						  wanted)) < 0) {
+		if ((received = read_socket(conn, conn->input + conn->input_end, wanted)) < 0) {
 			fail_conn(conn, REDIS_NODE_DOWN, NULL);
 			return;
 		}
 		if (received == 0)
 			break;
 		conn->silent_ticks = 0;
+		conn->received_data = true;
 		conn->input_end += (size_t)received;
 		total += (size_t)received;
-		if (!parse_replies(conn))
+		parse_replies(conn);
+		if (conn->closed)
 			return;
-	} while (redis_socket_has_pending(&conn->sock) ||
+	} while ((conn->ssl != NULL && SSL_has_pending(conn->ssl)) ||
 		 ((size_t)received == wanted && total < MAX_BYTES_PER_EVENT));
 	if (redis_conn_is_idle(conn) && conn->input_start == conn->input_end) {
 		free(conn->input);
@@ -273,7 +431,7 @@ transmit(struct redis_conn *conn)
 		     request = TAILQ_NEXT(request, entry), skip = 0)
 			iov[count++] =
 				(struct iovec){ request->bytes + skip, request->size - skip };
-		if ((sent = redis_socket_write(&conn->sock, iov, count)) < 0) {
+		if ((sent = write_socket(conn, iov, count)) < 0) {
 			/* The node may have sent an error before it closed the connection. */
 			receive(conn);
 			if (!conn->closed)
@@ -285,7 +443,7 @@ transmit(struct redis_conn *conn)
 		count_sent(conn, (size_t)sent);
 		total += (size_t)sent;
 	}
-	if (conn->sock.wants_write || total >= MAX_BYTES_PER_EVENT)
+	if (conn->wants_write || total >= MAX_BYTES_PER_EVENT)
 		event_add(conn->writable, NULL);
 }
 
@@ -295,7 +453,7 @@ on_ready(evutil_socket_t fd, short what, void *argument)
 	struct redis_conn *conn = argument;
 
 	(void)fd;
-	if (conn->sock.fd < 0) {
+	if (conn->fd < 0) {
 		fail_conn(conn, REDIS_NODE_DOWN, NULL);
 		return;
 	}
@@ -313,14 +471,15 @@ static void
 fail_on_timeout(struct redis_conn *conn, bool silent)
 {
 	double seconds = clock_seconds(conn->options->timeout);
-	bool connected = redis_socket_is_connected(&conn->sock);
+	union address peer;
+	bool connected = getpeername(conn->fd, &peer.any, &(socklen_t){ sizeof(peer) }) == 0;
 	struct errmsg errmsg;
 
 	if (!connected)
 		errmsg_set(&errmsg, "cannot connect within %g s", seconds);
 	else if (!silent)
 		errmsg_set(&errmsg, "no complete reply within %g s", 2 * seconds);
-	else if (conn->sock.ssl != NULL && !conn->sock.received_data)
+	else if (conn->ssl != NULL && !conn->received_data)
 		errmsg_set(
 			&errmsg,
 			"no reply under TLS within %g s; check its load, and \"tls\" in [cluster]",
@@ -362,20 +521,7 @@ on_auth_reply(struct redis_request *request, const redisReply *reply)
 	if (reply != NULL && reply->type == REDIS_REPLY_ERROR)
 		fail_conn(conn, REDIS_NODE_REFUSED,
 			  "it refuses the password (AUTH failed), and may have none set; check "
-			  "password_file in "
-			  "[cluster]");
-}
-
-static void
-send_auth(struct redis_conn *conn)
-{
-	const char *user = conn->options->user, *password = conn->options->password;
-	struct redis_command command = user[0] != '\0' ? REDIS_COMMAND(NULL, "AUTH", user, password)
-						       : REDIS_COMMAND(NULL, "AUTH", password);
-
-	redis_request_format(&conn->auth_request, &command);
-	conn->auth_request.on_reply = on_auth_reply;
-	redis_conn_send(conn, &conn->auth_request);
+			  "password_file in [cluster]");
 }
 
 struct redis_conn *
@@ -390,17 +536,22 @@ redis_conn_new(struct event_base *base, const struct redis_conn_options *options
 				     .context = context };
 	TAILQ_INIT(&conn->requests);
 	conn->reader = must(redisReaderCreate());
-	/* If this fails, on_ready() reports the error once there is a request to send. */
-	if (redis_socket_open(&conn->sock, address, options->tls,
-			      options->tls_name[0] != '\0' ? options->tls_name : host) < 0)
-		redis_socket_close(&conn->sock);
-	conn->readable = must(event_new(base, conn->sock.fd, EV_READ | EV_PERSIST, on_ready, conn));
-	conn->writable = must(event_new(base, conn->sock.fd, EV_WRITE, on_ready, conn));
+	open_socket(conn, address, host);
+	conn->readable = must(event_new(base, conn->fd, EV_READ | EV_PERSIST, on_ready, conn));
+	conn->writable = must(event_new(base, conn->fd, EV_WRITE, on_ready, conn));
 	conn->tick_timer = must(evtimer_new(base, on_tick, conn));
-	if (conn->sock.fd >= 0)
+	if (conn->fd >= 0)
 		event_add(conn->readable, NULL);
-	if (options->password[0] != '\0')
-		send_auth(conn);
+	if (options->password[0] != '\0') {
+		struct redis_command auth =
+			options->user[0] != '\0'
+				? REDIS_COMMAND(NULL, "AUTH", options->user, options->password)
+				: REDIS_COMMAND(NULL, "AUTH", options->password);
+
+		redis_request_format(&conn->auth_request, &auth);
+		conn->auth_request.on_reply = on_auth_reply;
+		redis_conn_send(conn, &conn->auth_request);
+	}
 	return conn;
 }
 

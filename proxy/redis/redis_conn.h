@@ -1,6 +1,7 @@
 /*
- * One connection to a Redis node. It authenticates, pipelines requests and times them out. All
- * calls come from the thread of its event loop.
+ * One connection to a Redis node, plain or under TLS. It authenticates, pipelines requests and
+ * times them out. Only the thread of its event loop may use it. Callbacks run from that loop or
+ * from redis_conn_free(), and must not call redis_conn_free().
  *
  * Timeouts are counted in ticks of a timer and not read from the clock. A stall of our own loop
  * therefore counts as one tick, and is not blamed on Redis. The connection fails if the oldest
@@ -65,11 +66,6 @@ typedef void redis_conn_failed_fn(void *context, enum redis_node_state state, co
 /* Encodes `command` into request->bytes, which redis_request_clear() frees. */
 void redis_request_format(struct redis_request *request, const struct redis_command *command);
 void redis_request_clear(struct redis_request *request);
-
-/*
- * Callbacks run from the event loop or from redis_conn_free(), never from the other functions. A
- * callback must not call redis_conn_free().
- */
 
 /*
  * `options` must outlive the connection. `host` is the name that the node's certificate must have,

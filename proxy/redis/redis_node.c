@@ -15,11 +15,20 @@
 #define MAX_HOLD_DOWN (16 * SECOND)
 #define FLAP_WINDOW (10 * SECOND)
 
+static void
+on_wakeup(void *argument)
+{
+	struct redis *redis = argument;
+
+	redis->wakeup_pending = false;
+	event_active(redis->monitor_timer, EV_TIMEOUT, 0);
+}
+
 void
 redis_node_wake_monitor(struct redis *redis)
 {
 	if (!atomic_exchange(&redis->wakeup_pending, true))
-		mailbox_post(redis->mailbox, redis->wake_monitor, redis);
+		mailbox_post(redis->mailbox, on_wakeup, redis);
 }
 
 static struct redis_node *
@@ -28,9 +37,9 @@ find_or_add(struct redis *redis, const struct config_endpoint *endpoint)
 	struct redis_node *node = NULL;
 
 	for (unsigned i = 0; i < redis->node_count; i++) {
-		if (redis->nodes[i]->unused)
+		if (redis->nodes[i]->info.unused)
 			node = redis->nodes[i];
-		else if (endpoint_equal(&redis->nodes[i]->endpoint, endpoint))
+		else if (endpoint_equal(&redis->nodes[i]->info.endpoint, endpoint))
 			return redis->nodes[i];
 	}
 	if (node == NULL && redis->node_count == REDIS_MAX_NODES)
@@ -41,11 +50,8 @@ find_or_add(struct redis *redis, const struct config_endpoint *endpoint)
 		redis->nodes[node->index] = node;
 		redis->node_count++;
 	}
-	node->unused = false;
-	node->endpoint = *endpoint;
-	node->state = REDIS_NODE_CONNECTING;
-	node->errmsg.text[0] = '\0';
-	node->redirected_at = node->hold_down_until = node->hold_down = 0;
+	node->info =
+		(struct redis_node_info){ .endpoint = *endpoint, .state = REDIS_NODE_CONNECTING };
 	node->memory_used = node->memory_limit = node->bytes_sent = 0;
 	node->oom_at = 0;
 	return node;
@@ -58,7 +64,7 @@ redis_node_get(struct redis *redis, const struct config_endpoint *endpoint, bool
 
 	pthread_mutex_lock(&redis->lock);
 	if ((node = find_or_add(redis, endpoint)) != NULL && redirected)
-		node->redirected_at = clock_now();
+		node->info.redirected_at = clock_now();
 	pthread_mutex_unlock(&redis->lock);
 	return node;
 }
@@ -68,8 +74,8 @@ set_down_locked(struct redis_node *node, enum redis_node_state state, const char
 {
 	if (atomic_exchange(&node->in_use, false))
 		node->generation++;
-	node->state = state;
-	errmsg_set(&node->errmsg, "%s", errmsg);
+	node->info.state = state;
+	errmsg_set(&node->info.errmsg, "%s", errmsg);
 }
 
 void
@@ -81,11 +87,11 @@ redis_node_report_failure(struct redis *redis, struct redis_node *node, unsigned
 	pthread_mutex_lock(&redis->lock);
 	if (node->in_use && node->generation == generation) {
 		set_down_locked(node, state, errmsg);
-		if (node->hold_down == 0 || now - node->up_at > FLAP_WINDOW)
-			node->hold_down = MIN_HOLD_DOWN;
+		if (node->info.hold_down == 0 || now - node->info.up_at > FLAP_WINDOW)
+			node->info.hold_down = MIN_HOLD_DOWN;
 		else
-			node->hold_down = MIN(2 * node->hold_down, MAX_HOLD_DOWN);
-		node->hold_down_until = now + node->hold_down;
+			node->info.hold_down = MIN(2 * node->info.hold_down, MAX_HOLD_DOWN);
+		node->info.hold_down_until = now + node->info.hold_down;
 	}
 	pthread_mutex_unlock(&redis->lock);
 	redis_node_wake_monitor(redis);
@@ -106,13 +112,13 @@ redis_node_set_up(struct redis *redis, struct redis_node *node, const union addr
 	int64_t now = clock_now();
 
 	pthread_mutex_lock(&redis->lock);
-	if (node->in_use && !address_equal(&node->address, address))
+	if (node->in_use && !address_equal(&node->info.address, address))
 		node->generation++;
-	node->address = *address;
-	if (!node->in_use && now >= node->hold_down_until) {
-		node->state = REDIS_NODE_UP;
-		node->errmsg.text[0] = '\0';
-		node->up_at = now;
+	node->info.address = *address;
+	if (!node->in_use && now >= node->info.hold_down_until) {
+		node->info.state = REDIS_NODE_UP;
+		node->info.errmsg.text[0] = '\0';
+		node->info.up_at = now;
 		node->in_use = true;
 	}
 	pthread_mutex_unlock(&redis->lock);
@@ -123,7 +129,7 @@ redis_node_release(struct redis *redis, struct redis_node *node)
 {
 	pthread_mutex_lock(&redis->lock);
 	set_down_locked(node, REDIS_NODE_CONNECTING, "");
-	node->unused = true;
+	node->info.unused = true;
 	pthread_mutex_unlock(&redis->lock);
 }
 
@@ -133,14 +139,8 @@ redis_node_info(struct redis *redis, const struct redis_node *node)
 	struct redis_node_info info;
 
 	pthread_mutex_lock(&redis->lock);
-	info = (struct redis_node_info){ .unused = node->unused,
-					 .endpoint = node->endpoint,
-					 .address = node->address,
-					 .state = node->state,
-					 .errmsg = node->errmsg,
-					 .redirected_at = node->redirected_at,
-					 .hold_down_until = node->hold_down_until,
-					 .generation = node->generation };
+	info = node->info;
+	info.generation = node->generation;
 	pthread_mutex_unlock(&redis->lock);
 	return info;
 }

@@ -16,6 +16,17 @@
 
 #define REDIS_MAX_NODES 1024
 
+struct redis_node_info {
+	bool unused;
+	struct config_endpoint endpoint;
+	union address address;
+	enum redis_node_state state;
+	struct errmsg errmsg;
+	int64_t redirected_at; /* when a redirect last named the node, or 0 */
+	int64_t up_at, hold_down_until, hold_down;
+	unsigned generation; /* set only in the copy that redis_node_info() returns */
+};
+
 /*
  * One Redis server. The struct is freed only by redis_close(), so other threads may keep pointers
  * to it. Once it is `unused`, it may be reassigned to another server.
@@ -34,21 +45,15 @@ struct redis_node {
 	_Atomic uint64_t bytes_sent;                /* by this host since that INFO */
 	_Atomic int64_t oom_at;                     /* time of the last OOM error, or 0 */
 
-	/* The remaining fields are protected by redis->lock. */
-	bool unused;
-	struct config_endpoint endpoint;
-	union address address;
-	enum redis_node_state state;
-	struct errmsg errmsg;
-	int64_t redirected_at; /* when a redirect last named this node, or 0 */
-	int64_t up_at, hold_down_until, hold_down;
+	struct redis_node_info info; /* protected by redis->lock */
 };
 
 struct redis {
 	struct redis_conn_options options; /* changed only while the workers are paused */
 	struct redis_monitor *monitor;
-	struct mailbox *mailbox; /* delivers wake_monitor() on the monitor's thread */
-	void (*wake_monitor)(void *redis);
+	struct event *monitor_timer; /* the monitor's thread activates it to run the monitor now */
+	struct mailbox *mailbox;     /* other threads do that through this */
+	struct workqueue *dns;
 	atomic_bool wakeup_pending, map_is_stale;
 
 	pthread_mutex_t lock;
@@ -83,17 +88,6 @@ void redis_node_set_down(struct redis *redis, struct redis_node *node, enum redi
 			 const char *errmsg);
 void redis_node_set_up(struct redis *redis, struct redis_node *node, const union address *address);
 void redis_node_release(struct redis *redis, struct redis_node *node);
-
-/* A snapshot of the fields of a node that redis->lock protects. */
-struct redis_node_info {
-	bool unused;
-	struct config_endpoint endpoint;
-	union address address;
-	enum redis_node_state state;
-	struct errmsg errmsg;
-	int64_t redirected_at, hold_down_until;
-	unsigned generation;
-};
 
 struct redis_node_info redis_node_info(struct redis *redis, const struct redis_node *node);
 

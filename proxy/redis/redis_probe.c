@@ -25,13 +25,13 @@
 static void
 wake_monitor(const struct redis_probe *probe)
 {
-	event_active(probe->ctx->monitor_timer, EV_TIMEOUT, 0);
+	event_active(probe->redis->monitor_timer, EV_TIMEOUT, 0);
 }
 
 static void
 set_down(struct redis_probe *probe, enum redis_node_state state, const char *errmsg)
 {
-	redis_node_set_down(probe->ctx->redis, probe->node, state, errmsg);
+	redis_node_set_down(probe->redis, probe->node, state, errmsg);
 	wake_monitor(probe);
 }
 
@@ -118,7 +118,7 @@ update_memory(struct redis_probe *probe, const redisReply *info)
 static void
 set_up(struct redis_probe *probe)
 {
-	redis_node_set_up(probe->ctx->redis, probe->node, &probe->address);
+	redis_node_set_up(probe->redis, probe->node, &probe->address);
 	wake_monitor(probe);
 }
 
@@ -188,15 +188,16 @@ on_cluster_slots(struct redis_request *request, const redisReply *reply)
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, slots_request);
 
 	if (accept_reply(probe, request, reply))
-		probe->ctx->on_slot_map(probe->ctx, &probe->endpoint, reply);
+		probe->on_slot_map(probe, reply);
 }
 
 bool
-redis_probe_request_slots(struct redis_probe *probe)
+redis_probe_request_slots(struct redis_probe *probe, redis_slot_map_fn *on_slot_map)
 {
 	if (!probe->responsive || !probe->clustered || probe->must_reconnect ||
 	    probe->conn == NULL || probe->slots_request.bytes != NULL)
 		return false;
+	probe->on_slot_map = on_slot_map;
 	send_command(probe, &probe->slots_request, "CLUSTER", "SLOTS", on_cluster_slots);
 	return true;
 }
@@ -242,7 +243,7 @@ is_due(const struct redis_probe *probe, int64_t now)
 	if (probe->node->in_use)
 		return elapsed >= (redis_node_memory_is_stale(probe->node) ? MIN_PROBE_INTERVAL
 									   : PROBE_INTERVAL);
-	hold_down_until = redis_node_info(probe->ctx->redis, probe->node).hold_down_until;
+	hold_down_until = redis_node_info(probe->redis, probe->node).hold_down_until;
 	return elapsed >= RETRY_INTERVAL ||
 	       (probe->probed_at < hold_down_until && hold_down_until <= now);
 }
@@ -254,7 +255,7 @@ is_due(const struct redis_probe *probe, int64_t now)
 static bool
 refuses_new_conns(const struct redis_probe *probe)
 {
-	enum redis_node_state state = redis_node_info(probe->ctx->redis, probe->node).state;
+	enum redis_node_state state = redis_node_info(probe->redis, probe->node).state;
 
 	return state == REDIS_NODE_REFUSED || state == REDIS_NODE_UNTRUSTED;
 }
@@ -267,9 +268,8 @@ redis_probe_tick(struct redis_probe *probe, int64_t now)
 	if (probe->resolver.host != NULL)
 		resolver_tick(&probe->resolver, now);
 	if (probe->address_count == 0) {
-		/* Only this thread writes resolver.errmsg, so it is safe to read here. */
 		if (probe->resolver.errmsg.text[0] != '\0')
-			redis_node_set_down(probe->ctx->redis, probe->node, REDIS_NODE_DOWN,
+			redis_node_set_down(probe->redis, probe->node, REDIS_NODE_DOWN,
 					    probe->resolver.errmsg.text);
 		return;
 	}
@@ -280,9 +280,9 @@ redis_probe_tick(struct redis_probe *probe, int64_t now)
 	if (probe->conn == NULL) {
 		probe->address = probe->addresses[probe->attempts % probe->address_count];
 		address_set_port(&probe->address, probe->endpoint.port);
-		probe->conn = redis_conn_new(probe->ctx->base, &probe->ctx->redis->options,
-					     &probe->address, probe->endpoint.host, on_conn_failed,
-					     probe);
+		probe->conn = redis_conn_new(event_get_base(probe->redis->monitor_timer),
+					     &probe->redis->options, &probe->address,
+					     probe->endpoint.host, on_conn_failed, probe);
 		probe->full_info_at = 0;
 	}
 	probe->probed_at = now;
@@ -311,16 +311,16 @@ redis_probe_suspend(struct redis_probe *probe)
 	disconnect(probe);
 	probe->responsive = false;
 	probe->probed_at = 0;
-	redis_node_set_down(probe->ctx->redis, probe->node, REDIS_NODE_CONNECTING, "");
+	redis_node_set_down(probe->redis, probe->node, REDIS_NODE_CONNECTING, "");
 }
 
 struct redis_probe *
-redis_probe_new(struct redis_probe_ctx *ctx, struct redis_node *node,
+redis_probe_new(struct redis *redis, struct redis_node *node,
 		const struct config_endpoint *endpoint)
 {
 	struct redis_probe *probe = NEW(struct redis_probe);
 
-	probe->ctx = ctx;
+	probe->redis = redis;
 	probe->node = node;
 	probe->endpoint = *endpoint;
 	probe->logged_state = REDIS_NODE_CONNECTING;
@@ -329,7 +329,7 @@ redis_probe_new(struct redis_probe_ctx *ctx, struct redis_node *node,
 		probe->address_count = 1;
 	else
 		probe->resolver = (struct resolver){ .host = probe->endpoint.host,
-						     .workqueue = ctx->dns,
+						     .workqueue = redis->dns,
 						     .resolved = on_resolved };
 	return probe;
 }

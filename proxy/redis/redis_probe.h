@@ -10,18 +10,12 @@
 
 #define REDIS_PROBE_MAX_ADDRESSES 16
 
-/* What the monitor provides to all of its probes. */
-struct redis_probe_ctx {
-	struct redis *redis;
-	struct event_base *base;
-	struct workqueue *dns;
-	struct event *monitor_timer; /* activated when a node's state may have changed */
-	void (*on_slot_map)(struct redis_probe_ctx *ctx, const struct config_endpoint *sender,
-			    const redisReply *slots);
-};
+struct redis_probe;
+
+typedef void redis_slot_map_fn(struct redis_probe *sender, const redisReply *slots);
 
 struct redis_probe {
-	struct redis_probe_ctx *ctx;
+	struct redis *redis;
 	struct redis_node *node;
 	struct config_endpoint endpoint;
 	char name[ENDPOINT_TEXT_SIZE];
@@ -43,11 +37,12 @@ struct redis_probe {
 	struct redis_conn *conn;
 	bool must_reconnect; /* `conn` is replaced on the next tick */
 	struct redis_request info_request, slots_request;
+	redis_slot_map_fn *on_slot_map;
 	int64_t probed_at, full_info_at;
 	uint64_t bytes_sent; /* node->bytes_sent when the last INFO was sent */
 };
 
-struct redis_probe *redis_probe_new(struct redis_probe_ctx *ctx, struct redis_node *node,
+struct redis_probe *redis_probe_new(struct redis *redis, struct redis_node *node,
 				    const struct config_endpoint *endpoint);
 
 /* probe->resolver must not be busy. */
@@ -62,10 +57,7 @@ void redis_probe_suspend(struct redis_probe *probe);
 /* Makes the next tick probe the node over a new connection. */
 void redis_probe_restart(struct redis_probe *probe);
 
-/*
- * Sends CLUSTER SLOTS, whose reply goes to ctx->on_slot_map(). Returns false if the node cannot be
- * asked now.
- */
-bool redis_probe_request_slots(struct redis_probe *probe);
+/* Sends CLUSTER SLOTS. Returns false if the node cannot be asked now. */
+bool redis_probe_request_slots(struct redis_probe *probe, redis_slot_map_fn *on_slot_map);
 
 #endif

@@ -12,7 +12,7 @@ static struct redis_node *node;
 static void
 end_hold_down(void)
 {
-	node->hold_down_until = 0;
+	node->info.hold_down_until = 0;
 	redis_node_set_up(&redis, node, &(union address){ .any.sa_family = AF_INET });
 	assert_true(node->in_use);
 }
@@ -44,15 +44,15 @@ hold_down_doubles_with_each_failure(void **state)
 	for (size_t i = 0; i < COUNT(milliseconds); i++) {
 		end_hold_down();
 		redis_node_report_failure(&redis, node, node->generation, REDIS_NODE_SLOW, "late");
-		assert_int_equal(node->hold_down, milliseconds[i] * MILLISECOND);
+		assert_int_equal(node->info.hold_down, milliseconds[i] * MILLISECOND);
 	}
-	redis_node_set_up(&redis, node, &node->address);
+	redis_node_set_up(&redis, node, &node->info.address);
 	assert_false(node->in_use);
 
 	end_hold_down();
-	node->up_at -= MINUTE;
+	node->info.up_at -= MINUTE;
 	redis_node_report_failure(&redis, node, node->generation, REDIS_NODE_SLOW, "late");
-	assert_int_equal(node->hold_down, 250 * MILLISECOND);
+	assert_int_equal(node->info.hold_down, 250 * MILLISECOND);
 }
 
 static void
@@ -78,7 +78,7 @@ a_released_node_is_reused_with_fresh_state(void **state)
 	redis_node_release(&redis, node);
 	assert_ptr_equal(redis_node_get(&redis, &(struct config_endpoint){ "b", 1 }, false), node);
 	assert_int_equal(redis_node_info(&redis, node).state, REDIS_NODE_CONNECTING);
-	assert_int_equal(node->hold_down_until, 0);
+	assert_int_equal(node->info.hold_down_until, 0);
 }
 
 static void
