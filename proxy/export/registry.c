@@ -2,7 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,11 +17,16 @@
 #include "proxy/lib/state_file.h"
 #include "proxy/state/export_record.h"
 #include "proxy/state/mounted_paths.h"
-#include "proxy/state/tombstones.h"
 
 /* A failed save is retried after this long. */
 #define RETRY_DELAY (5 * SECOND)
 #define FILE_NAME_SIZE sizeof("12345678.json")
+
+/*
+ * Evicting the record of a removed export leaves a tombstone, a file named ID-SLOT.gone. Clients
+ * may still hold handles with that id or slot, so neither may appear in another export's handles.
+ */
+#define TOMBSTONE_NAME_SIZE sizeof("12345678-7f.gone")
 
 /* One export, past or present. Its index in `slots` is the slot number in its handle tag. */
 struct registry_slot {
@@ -49,7 +54,9 @@ struct registry {
 	int dir_fd;
 	struct workqueue *workqueue;
 	size_t bound_count; /* how many exports have been given their tag */
-	struct tombstones tombstones;
+	uint32_t *tombstone_ids;
+	size_t tombstone_count;
+	bool slot_has_tombstone[HANDLE_SLOTS];
 	struct registry_slot slots[HANDLE_SLOTS];
 };
 
@@ -63,6 +70,15 @@ init_slot(struct registry_slot *slot, const struct export_record *record)
 	slot->record = *record;
 	slot->mounts = mounted_paths_new();
 	snprintf(slot->file_name, sizeof(slot->file_name), "%08x.json", record->tag.id);
+}
+
+static void
+clear_slot(struct registry_slot *slot)
+{
+	export_record_clear(&slot->record);
+	export_record_clear(&slot->previous);
+	if (slot->mounts != NULL)
+		mounted_paths_free(slot->mounts);
 }
 
 /* This is the context of parse_record(). */
@@ -104,19 +120,21 @@ static const struct state_file_type record_file_type = {
 	.consequence = "restore it, or remove it and mount that export again",
 };
 
-static int
-is_record_file(const struct dirent *file)
+static void
+add_tombstone(struct registry *registry, uint32_t id, unsigned slot)
 {
-	return strlen(file->d_name) == FILE_NAME_SIZE - 1 && strcmp(file->d_name + 8, ".json") == 0;
+	registry->tombstone_ids = must(
+		reallocarray(registry->tombstone_ids, registry->tombstone_count + 1, sizeof(id)));
+	registry->tombstone_ids[registry->tombstone_count++] = id;
+	registry->slot_has_tombstone[slot] = true;
 }
 
+/* Loads the records and the tombstones. */
 static bool
-load_records(struct registry *registry)
+load_dir(struct registry *registry)
 {
 	struct dirent **files;
-	int count = tombstones_load(&registry->tombstones, registry->dir_fd)
-			    ? scandirat(registry->dir_fd, ".", &files, is_record_file, alphasort)
-			    : -1;
+	int count = scandirat(registry->dir_fd, ".", &files, NULL, alphasort);
 	bool loaded = true;
 
 	if (count < 0) {
@@ -124,11 +142,15 @@ load_records(struct registry *registry)
 		return false;
 	}
 	for (int i = 0; i < count; i++) {
-		struct registry_file file = { registry, files[i]->d_name };
+		const char *name = files[i]->d_name;
+		struct registry_file file = { registry, name };
 
-		if (state_file_load(registry->path, file.name, &record_file_type, &file) !=
-		    STATE_FILE_LOADED)
-			loaded = false;
+		if (fnmatch("????????.json", name, 0) == 0)
+			loaded &= state_file_load(registry->path, name, &record_file_type, &file) ==
+				  STATE_FILE_LOADED;
+		else if (fnmatch("????????[-]??.gone", name, 0) == 0) /* [] avoids a trigraph */
+			add_tombstone(registry, (uint32_t)strtoul(name, NULL, 16),
+				      strtoul(name + 9, NULL, 16) % HANDLE_SLOTS);
 		free(files[i]);
 	}
 	free(files);
@@ -166,7 +188,10 @@ id_is_taken(struct registry *registry, uint32_t id)
 	FOR_EACH_SLOT(slot, registry)
 		if (slot->record.names != NULL && slot->record.tag.id == id)
 			return true;
-	return tombstones_contain_id(&registry->tombstones, id);
+	for (size_t i = 0; i < registry->tombstone_count; i++)
+		if (registry->tombstone_ids[i] == id)
+			return true;
+	return false;
 }
 
 /*
@@ -196,11 +221,14 @@ evict_slot(struct registry *registry)
 	log_info("forgetting the export %s, which has left the conf file, to make room in %s",
 		 ESCAPED(export_record_name(&victim->record)), ESCAPED(registry->path));
 	memcpy(emptied.evicted_name, victim->file_name, FILE_NAME_SIZE);
-	if (victim->record.identified)
-		tombstones_add(&registry->tombstones, victim->record.tag, emptied.tombstone_name);
-	export_record_clear(&victim->record);
-	export_record_clear(&victim->previous);
-	mounted_paths_free(victim->mounts);
+	if (victim->record.identified) {
+		struct handle_tag tag = victim->record.tag;
+
+		add_tombstone(registry, tag.id, tag.slot);
+		snprintf(emptied.tombstone_name, TOMBSTONE_NAME_SIZE, "%08x-%02x.gone", tag.id,
+			 tag.slot);
+	}
+	clear_slot(victim);
 	*victim = emptied;
 	return victim;
 }
@@ -221,7 +249,7 @@ find_free_slot(struct registry *registry, uint32_t id)
  * Gives a new export an id and a slot. The id is a hash of its name and path, so that most handles
  * stay valid even if state_dir is lost.
  */
-static void
+static struct registry_slot *
 register_export(struct registry *registry, struct export *export)
 {
 	const struct config_export *config = export->config;
@@ -237,6 +265,8 @@ register_export(struct registry *registry, struct export *export)
 		  &(struct export_record){ .tag = { id, (uint8_t)(slot - registry->slots), 0 } });
 	export_record_set_names(&slot->record, config);
 	slot->export = export;
+	slot->dirty = true;
+	return slot;
 }
 
 /*
@@ -265,8 +295,8 @@ write_slot(void *argument)
 	struct registry_slot *slot = argument;
 
 	slot->error = 0;
-	if (!move_evicted_file(slot) ||
-	    !state_file_write_at(slot->registry->dir_fd, slot->file_name, slot->text))
+	if (!move_evicted_file(slot) || !fs_replace_file(slot->registry->dir_fd, slot->file_name,
+							 slot->text, strlen(slot->text)))
 		slot->error = errno;
 }
 
@@ -339,20 +369,6 @@ save_if_needed(struct registry_slot *slot)
 		start_save(slot);
 }
 
-static void
-bind_export(struct registry *registry, struct export *export)
-{
-	struct registry_slot *slot = slot_of(registry, export);
-	json_t *old_names = slot != NULL ? json_incref(slot->record.names) : NULL;
-
-	if (slot == NULL)
-		register_export(registry, export);
-	slot = slot_of(registry, export);
-	export_record_set_names(&slot->record, export->config);
-	slot->dirty |= !json_equal(old_names, slot->record.names);
-	json_decref(old_names);
-}
-
 /*
  * Exact matches are bound first, so that a renamed export cannot take the slot of another one.
  *
@@ -367,13 +383,15 @@ registry_update(struct registry *registry, struct export *exports, size_t count)
 	for (size_t i = 0; i < count; i++)
 		bind_matching_slot(registry, &exports[i], export_record_matches_renamed);
 	for (size_t i = 0; i < count; i++) {
-		const struct registry_slot *slot;
+		struct registry_slot *slot = slot_of(registry, &exports[i]);
 
-		bind_export(registry, &exports[i]);
+		if (slot == NULL)
+			slot = register_export(registry, &exports[i]);
+		else
+			slot->dirty |= export_record_set_names(&slot->record, exports[i].config);
 		if (i < registry->bound_count)
 			continue;
-		slot = slot_of(registry, &exports[i]);
-		exports[i].slot_inherited = registry->tombstones.slots[slot->record.tag.slot];
+		exports[i].slot_inherited = registry->slot_has_tombstone[slot->record.tag.slot];
 		exports[i].id = slot->record.tag.id;
 		exports[i].slot = slot->record.tag.slot;
 		exports[i].mounts = slot->mounts;
@@ -427,7 +445,7 @@ registry_open(const char *state_dir, struct export *exports, size_t count,
 	registry->workqueue = workqueue;
 	FOR_EACH_SLOT(slot, registry)
 		slot->registry = registry;
-	if (open_dir(registry, state_dir) && load_records(registry)) {
+	if (open_dir(registry, state_dir) && load_dir(registry)) {
 		registry_update(registry, exports, count);
 		if (write_dirty_slots(registry))
 			return registry;
@@ -439,15 +457,11 @@ registry_open(const char *state_dir, struct export *exports, size_t count,
 void
 registry_close(struct registry *registry)
 {
-	FOR_EACH_SLOT(slot, registry) {
-		export_record_clear(&slot->record);
-		export_record_clear(&slot->previous);
-		if (slot->mounts != NULL)
-			mounted_paths_free(slot->mounts);
-	}
+	FOR_EACH_SLOT(slot, registry)
+		clear_slot(slot);
 	if (registry->dir_fd >= 0)
 		close(registry->dir_fd);
-	tombstones_clear(&registry->tombstones);
+	free(registry->tombstone_ids);
 	free(registry->path);
 	free(registry);
 }
@@ -596,13 +610,12 @@ registry_tick(struct registry *registry)
 	}
 }
 
-const char *
+void
 registry_describe_difference(const struct registry *registry, const struct export *export,
 			     const char *difference, struct errmsg *errmsg)
 {
-	return errmsg_set(
-		errmsg,
-		"another NAS or export: its %s differs from the identity saved in %s/%s; "
-		"to move the export to another NAS, unmount, remove that file and restart",
-		difference, ESCAPED(registry->path), registry->slots[export->slot].file_name);
+	errmsg_set(errmsg,
+		   "another NAS or export: its %s differs from the identity saved in %s/%s; "
+		   "to move the export to another NAS, unmount, remove that file and restart",
+		   difference, ESCAPED(registry->path), registry->slots[export->slot].file_name);
 }

@@ -66,8 +66,7 @@ void registry_tick(struct registry *registry);
 /*
  * Builds the reason for rejecting a link whose root differs, with the steps to move to another NAS.
  */
-const char *registry_describe_difference(const struct registry *registry,
-					 const struct export *export, const char *difference,
-					 struct errmsg *errmsg);
+void registry_describe_difference(const struct registry *registry, const struct export *export,
+				  const char *difference, struct errmsg *errmsg);
 
 #endif

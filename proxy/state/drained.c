@@ -5,7 +5,6 @@
 #include "proxy/config/host_list.h"
 #include "proxy/lib/memory.h"
 
-#define FILE_NAME "drained.json"
 #define FORMAT 1
 
 static char *
@@ -53,5 +52,5 @@ drained_open(const char *state_dir, struct workqueue *workqueue, struct server_s
 		.consequence = "no server is drained",
 	};
 
-	return state_file_open(state_dir, FILE_NAME, &type, workqueue, set);
+	return state_file_open(state_dir, "drained.json", &type, workqueue, set);
 }

@@ -62,14 +62,14 @@ const char *
 export_record_parse(struct export_record *record, json_t *json)
 {
 	json_int_t id, slot, bare_size;
-	json_t *root = NULL, *servers, *former = json_object_get(json, "former_roots");
-	json_t *trust = json_object_get(json, "standings");
+	json_t *servers, *root = NULL, *former = NULL, *trust = NULL, *mounts = NULL;
 	const char *name, *path;
 
 	*record = (struct export_record){ 0 };
-	if (json_unpack(json, "{s:s, s:s, s:o, s:I, s:I, s:I, s?o}", "name", &name, "path", &path,
-			"servers", &servers, "id", &id, "slot", &slot, "bare_size", &bare_size,
-			"root", &root) != 0)
+	if (json_unpack(json, "{s:s, s:s, s:o, s:I, s:I, s:I, s?o, s?o, s?o, s?o}", "name", &name,
+			"path", &path, "servers", &servers, "id", &id, "slot", &slot, "bare_size",
+			&bare_size, "root", &root, "former_roots", &former, "standings", &trust,
+			"mounts", &mounts) != 0)
 		return "a field is missing";
 	if (id < 0 || id > HANDLE_ID_MASK || slot < 0 || slot >= HANDLE_SLOTS ||
 	    (bare_size != 0 && (bare_size < HANDLE_BARE_MIN || bare_size > NFS3_FHSIZE)))
@@ -83,7 +83,7 @@ export_record_parse(struct export_record *record, json_t *json)
 	if (trust != NULL && !json_is_object(trust))
 		return "its standings are damaged";
 	record->trust = json_incref(trust);
-	record->mounts = json_incref(json_object_get(json, "mounts"));
+	record->mounts = json_incref(mounts);
 	record->names =
 		must(json_pack("{s:s, s:s, s:O}", "name", name, "path", path, "servers", servers));
 	return NULL;
@@ -111,12 +111,11 @@ format_former_roots(const struct former_roots *former)
 static json_t *
 format_root(const struct identity *root)
 {
-	char handle[HANDLE_TEXT_SIZE], fsid[17], fileid[17];
+	char text[HANDLE_TEXT_SIZE];
 
-	handle_format(&root->handle, handle);
-	snprintf(fsid, sizeof(fsid), "%016" PRIx64, root->fsid);
-	snprintf(fileid, sizeof(fileid), "%016" PRIx64, root->fileid);
-	return json_pack("{s:s, s:s, s:s}", "handle", handle, "fsid", fsid, "fileid", fileid);
+	return json_pack("{s:s, s:o, s:o}", "handle", handle_format(&root->handle, text), "fsid",
+			 json_sprintf("%016" PRIx64, root->fsid), "fileid",
+			 json_sprintf("%016" PRIx64, root->fileid));
 }
 
 char *
@@ -137,18 +136,21 @@ export_record_format(const struct export_record *record)
 	return state_file_encode(EXPORT_RECORD_FORMAT, json, 2);
 }
 
-void
+bool
 export_record_set_names(struct export_record *record, const struct config_export *config)
 {
-	json_t *servers = must(json_array());
+	json_t *servers = must(json_array()), *old = record->names;
 	char text[ADDRESS_TEXT_SIZE];
+	bool changed;
 
 	for (size_t i = 0; i < config->server_count; i++)
 		json_array_append_new(
 			servers, json_string(host_list_format_server(&config->servers[i], text)));
-	json_decref(record->names);
 	record->names = must(json_pack("{s:s, s:s, s:o}", "name", config->name, "path",
 				       config->path, "servers", servers));
+	changed = !json_equal(old, record->names);
+	json_decref(old);
+	return changed;
 }
 
 static bool
@@ -163,19 +165,13 @@ export_record_name(const struct export_record *record)
 	return json_string_value(json_object_get(record->names, "name"));
 }
 
-static enum server_trust
-parse_trust(const json_t *value)
-{
-	for (enum server_trust trust = TRUST_PRESUMED; trust <= TRUST_DIFFERED; trust++)
-		if (string_equals(value, trust_names[trust]))
-			return trust;
-	return TRUST_NONE;
-}
-
 enum server_trust
 export_record_trust(const struct export_record *record, const char *server)
 {
-	return parse_trust(json_object_get(record->trust, server));
+	for (enum server_trust trust = TRUST_PRESUMED; trust <= TRUST_DIFFERED; trust++)
+		if (string_equals(json_object_get(record->trust, server), trust_names[trust]))
+			return trust;
+	return TRUST_NONE;
 }
 
 static const char *
@@ -234,7 +230,8 @@ export_record_has_unlisted_presumed(const struct export_record *record)
 	json_t *value;
 
 	json_object_foreach(record->trust, server, value)
-		if (parse_trust(value) == TRUST_PRESUMED && !lists_server(record, server))
+		if (string_equals(value, trust_names[TRUST_PRESUMED]) &&
+		    !lists_server(record, server))
 			return true;
 	return false;
 }

@@ -34,7 +34,8 @@ void export_record_clear(struct export_record *record);
 /* Returns the text of the record's file, which the caller frees. */
 char *export_record_format(const struct export_record *record);
 
-void export_record_set_names(struct export_record *record, const struct config_export *config);
+/* Returns whether `names` has changed. */
+bool export_record_set_names(struct export_record *record, const struct config_export *config);
 const char *export_record_name(const struct export_record *record);
 
 enum server_trust export_record_trust(const struct export_record *record, const char *server);

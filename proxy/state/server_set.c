@@ -11,7 +11,7 @@ server_set_parse_server(const char *text)
 	struct config_server server = { 0 };
 
 	if (!address_parse(&server.address, text))
-		server = (struct config_server){ .host = must(strdup(text)) };
+		server.host = must(strdup(text));
 	return server;
 }
 
