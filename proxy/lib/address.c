@@ -54,28 +54,21 @@ address_parse(union address *address, const char *text)
 	return true;
 }
 
-static void
-append_zone(char text[ADDRESS_TEXT_SIZE], uint32_t zone)
-{
-	size_t length = strlen(text);
-	char name[IF_NAMESIZE];
-
-	if (if_indextoname(zone, name) != NULL)
-		snprintf(text + length, ADDRESS_TEXT_SIZE - length, "%%%s", name);
-	else
-		snprintf(text + length, ADDRESS_TEXT_SIZE - length, "%%%" PRIu32, zone);
-}
-
 const char *
 address_format(const union address *address, char text[ADDRESS_TEXT_SIZE])
 {
+	char zone[IF_NAMESIZE];
+
 	text[0] = '\0';
-	if (address->any.sa_family == AF_INET) {
+	if (address->any.sa_family == AF_INET)
 		inet_ntop(AF_INET, &address->v4.sin_addr, text, ADDRESS_TEXT_SIZE);
-	} else if (address->any.sa_family == AF_INET6) {
-		inet_ntop(AF_INET6, &address->v6.sin6_addr, text, ADDRESS_TEXT_SIZE);
-		if (address->v6.sin6_scope_id != 0)
-			append_zone(text, address->v6.sin6_scope_id);
+	if (address->any.sa_family != AF_INET6)
+		return text;
+	inet_ntop(AF_INET6, &address->v6.sin6_addr, text, ADDRESS_TEXT_SIZE);
+	if (address->v6.sin6_scope_id != 0) {
+		if (if_indextoname(address->v6.sin6_scope_id, zone) == NULL)
+			snprintf(zone, sizeof(zone), "%" PRIu32, address->v6.sin6_scope_id);
+		snprintf(strchr(text, '\0'), sizeof(zone) + 1, "%%%s", zone);
 	}
 	return text;
 }

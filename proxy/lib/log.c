@@ -80,22 +80,6 @@ log_stop(void)
 	thread_join_timeout(logger.writer);
 }
 
-static void
-enqueue_line(const char *line, size_t size)
-{
-	pthread_mutex_lock(&logger.lock);
-	if (!logger.running) {
-		fwrite(line, 1, size, stderr);
-	} else if (logger.size + size > BACKLOG_SIZE) {
-		logger.dropped++;
-	} else {
-		memcpy(logger.backlog + logger.size, line, size);
-		logger.size += size;
-		pthread_cond_signal(&logger.wake);
-	}
-	pthread_mutex_unlock(&logger.lock);
-}
-
 void
 log_at(enum log_level level, const char *format, ...)
 {
@@ -112,7 +96,18 @@ log_at(enum log_level level, const char *format, ...)
 	va_end(args);
 	size = strlen(line);
 	line[size++] = '\n';
-	enqueue_line(line, size);
+
+	pthread_mutex_lock(&logger.lock);
+	if (!logger.running) {
+		fwrite(line, 1, size, stderr);
+	} else if (logger.size + size > BACKLOG_SIZE) {
+		logger.dropped++;
+	} else {
+		memcpy(logger.backlog + logger.size, line, size);
+		logger.size += size;
+		pthread_cond_signal(&logger.wake);
+	}
+	pthread_mutex_unlock(&logger.lock);
 }
 
 bool

@@ -40,24 +40,18 @@ memory_trim(void)
 	malloc_trim(0);
 }
 
-/* Returns 0 if the size cannot be read. */
-static uint64_t
-resident_bytes(void)
-{
-	int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-	char text[128] = "";
-	const char *second;
-
-	if (fd < 0)
-		return 0;
-	second = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, ' ') : NULL;
-	close(fd);
-	return second != NULL ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
-}
-
 void
 memory_trim_above(uint64_t bytes)
 {
-	if (resident_bytes() > bytes)
+	int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	char text[128] = "";
+	const char *pages;
+
+	if (fd < 0)
+		return;
+	/* The second field is the number of resident pages. */
+	pages = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, ' ') : NULL;
+	close(fd);
+	if (pages != NULL && strtoull(pages, NULL, 10) * (uint64_t)getpagesize() > bytes)
 		memory_trim();
 }

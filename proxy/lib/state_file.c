@@ -75,35 +75,30 @@ set_aside(const char *path, const char *problem, const char *consequence)
 	free(new_path);
 }
 
-static enum state_file_result
-load_path(const char *path, const struct state_file_type *type, void *context)
-{
-	/* O_NONBLOCK keeps a FIFO with this name from hanging the start. */
-	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), error = errno;
-	const char *problem = fd >= 0 ? parse_file(fd, type, context) : ERROR_TEXT(error);
-
-	if (problem == NULL)
-		return STATE_FILE_LOADED;
-	if (fd < 0 && error == ENOENT && type->policy != STATE_FILE_REQUIRED)
-		return STATE_FILE_MISSING;
-	if (type->policy == STATE_FILE_SET_ASIDE)
-		set_aside(path, problem, type->consequence);
-	else
-		log_at(type->policy == STATE_FILE_REQUIRED ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING,
-		       "cannot use %s: %s; %s", ESCAPED(path), problem, type->consequence);
-	return STATE_FILE_UNUSABLE;
-}
-
 enum state_file_result
 state_file_load(const char *dir, const char *name, const struct state_file_type *type,
 		void *context)
 {
-	enum state_file_result result;
+	enum state_file_result result = STATE_FILE_UNUSABLE;
+	const char *problem;
+	int fd, error;
 	char *path;
 
 	if (asprintf(&path, "%s/%s", dir, name) < 0)
 		must(NULL);
-	result = load_path(path, type, context);
+	/* O_NONBLOCK keeps a FIFO with this name from hanging the start. */
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	error = errno;
+	problem = fd >= 0 ? parse_file(fd, type, context) : ERROR_TEXT(error);
+	if (problem == NULL)
+		result = STATE_FILE_LOADED;
+	else if (fd < 0 && error == ENOENT && type->policy != STATE_FILE_REQUIRED)
+		result = STATE_FILE_MISSING;
+	else if (type->policy == STATE_FILE_SET_ASIDE)
+		set_aside(path, problem, type->consequence);
+	else
+		log_at(type->policy == STATE_FILE_REQUIRED ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING,
+		       "cannot use %s: %s; %s", ESCAPED(path), problem, type->consequence);
 	free(path);
 	return result;
 }
@@ -123,12 +118,6 @@ state_file_encode(int format, json_t *members, int indent)
 }
 
 bool
-state_file_write_at(int dir_fd, const char *name, const char *text)
-{
-	return fs_replace_file(dir_fd, name, text, strlen(text));
-}
-
-bool
 state_file_write(const char *dir, const char *name, const char *text)
 {
 	int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC), error;
@@ -136,14 +125,12 @@ state_file_write(const char *dir, const char *name, const char *text)
 
 	if (dir_fd < 0)
 		return false;
-	written = state_file_write_at(dir_fd, name, text);
+	written = fs_replace_file(dir_fd, name, text, strlen(text));
 	error = errno;
 	close(dir_fd);
 	errno = error;
 	return written;
 }
-
-static void start_write(struct state_file *file);
 
 struct state_file *
 state_file_open(const char *state_dir, const char *name, const struct state_file_type *type,
@@ -159,6 +146,8 @@ state_file_open(const char *state_dir, const char *name, const struct state_file
 				     .context = context };
 	return file;
 }
+
+static void start_write(struct state_file *file);
 
 /* This runs on the workqueue's thread. */
 static void

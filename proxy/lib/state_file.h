@@ -55,9 +55,8 @@ const char *state_file_check_format(const json_t *json, int format);
  */
 char *state_file_encode(int format, json_t *members, int indent);
 
-/* These two replace the file with `text`. On failure they log nothing and set errno. */
+/* Replaces the file with `text`. On failure it logs nothing and sets errno. */
 bool state_file_write(const char *dir, const char *name, const char *text);
-bool state_file_write_at(int dir_fd, const char *name, const char *text);
 
 /*
  * A file that is saved in the background. Saves that are requested during a write are coalesced

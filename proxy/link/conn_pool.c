@@ -141,22 +141,6 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 		back_off(pconn->plink, LINK_ERROR_LOST, reason);
 }
 
-static struct pool_link *
-get_pool_link(struct conn_pool *pool, unsigned link)
-{
-	struct pool_link *plink = pool->plinks[link];
-
-	if (plink == NULL) {
-		plink = must(calloc(1, sizeof(*plink) +
-					       pool->conns_per_link * sizeof(struct pool_conn)));
-		plink->pool = pool;
-		plink->link = pool->links->links[link];
-		plink->reset_generation = plink->link->reset_generation;
-		pool->plinks[link] = plink;
-	}
-	return plink;
-}
-
 /* Returns the open connection in [first, end) that holds the fewest calls, or NULL. */
 static struct nas_conn *
 least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
@@ -219,10 +203,19 @@ choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *errm
 struct nas_conn *
 conn_pool_get(struct conn_pool *pool, unsigned link, enum io_class io_class)
 {
-	struct pool_link *plink = get_pool_link(pool, link);
+	struct pool_link *plink = pool->plinks[link];
 	struct errmsg errmsg;
-	struct nas_conn *conn = choose_conn(plink, io_class, &errmsg);
+	struct nas_conn *conn;
 
+	if (plink == NULL) {
+		size_t size = sizeof(*plink) + pool->conns_per_link * sizeof(struct pool_conn);
+
+		plink = pool->plinks[link] = must(calloc(1, size));
+		plink->pool = pool;
+		plink->link = pool->links->links[link];
+		plink->reset_generation = plink->link->reset_generation;
+	}
+	conn = choose_conn(plink, io_class, &errmsg);
 	/* A shortage of file descriptors is not the link's fault, so do not take the link down. */
 	if (conn == NULL)
 		back_off(plink, fd_shortage_is_recent() ? LINK_ERROR_NONE : LINK_ERROR_FAILED,

@@ -103,24 +103,18 @@ stream_position(const struct nas_conn *conn)
 	return info.tcpi_bytes_acked + (uint64_t)unacknowledged;
 }
 
-/* Sets `tcp_acked` in the sent tasks. If TCP_INFO fails, any of them may have reached the NAS. */
+/* Closes the socket and completes all tasks, but does not free `conn`. */
 static void
-mark_acknowledged(struct nas_conn *conn)
+shut_down(struct nas_conn *conn)
 {
 	struct rpc_task *task;
 	struct tcp_info info;
 	bool known = read_tcp_info(conn, &info);
 
+	conn->closed = true;
+	/* If TCP_INFO fails, any sent call may have reached the NAS. */
 	TAILQ_FOREACH(task, &conn->sent, entry)
 		task->tcp_acked = !known || info.tcpi_bytes_acked >= task->stream_end;
-}
-
-/* Closes the socket and completes all tasks, but does not free `conn`. */
-static void
-shut_down(struct nas_conn *conn)
-{
-	conn->closed = true;
-	mark_acknowledged(conn);
 	event_free(conn->readable);
 	event_free(conn->writable);
 	if (conn->tls != NULL) {
@@ -265,13 +259,6 @@ flush_output(struct nas_conn *conn)
 	return !is_tls_failure(conn->flush_result);
 }
 
-static bool
-is_flushed(const struct nas_conn *conn)
-{
-	return conn->tls != NULL ? conn->flush_result == TLS_DONE
-				 : !libnfs_adapter_busy(conn->adapter);
-}
-
 /*
  * A batched call is marked as sent before all its bytes are written, which is harmless only if it
  * changes nothing. LOOKUP is excluded because a long name would bypass libnfs's queue.
@@ -356,7 +343,8 @@ write_backlog(struct nas_conn *conn)
 			event_active(conn->writable, EV_WRITE, 0);
 			return;
 		}
-		conn->partly_written = !is_flushed(conn);
+		conn->partly_written = conn->tls != NULL ? conn->flush_result != TLS_DONE
+							 : libnfs_adapter_busy(conn->adapter);
 		if (conn->partly_written) {
 			if (conn->flush_result != TLS_WANTS_READ)
 				event_add(conn->writable, NULL);
@@ -384,9 +372,8 @@ finish_connecting(struct nas_conn *conn)
 {
 	struct errmsg errmsg;
 	int error = 0;
-	socklen_t size = sizeof(error);
 
-	getsockopt(conn->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+	getsockopt(conn->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
 	if (error != 0) {
 		fail_conn(conn,
 			  errmsg_set(&errmsg, "cannot connect to port %u: %s",

@@ -28,13 +28,6 @@ wake_monitor(const struct redis_probe *probe)
 	event_active(probe->redis->monitor_timer, EV_TIMEOUT, 0);
 }
 
-static void
-set_down(struct redis_probe *probe, enum redis_node_state state, const char *errmsg)
-{
-	redis_node_set_down(probe->redis, probe->node, state, errmsg);
-	wake_monitor(probe);
-}
-
 /*
  * Handles a failure of the current address. While the node is not in use yet, the other addresses
  * of its name are tried before it is set down.
@@ -45,12 +38,11 @@ fail_address(struct redis_probe *probe, enum redis_node_state state, const char 
 	probe->must_reconnect = true;
 	probe->responsive = false;
 	probe->resolver.due_at = MIN(probe->resolver.due_at, clock_now() + RESOLVE_AFTER_FAILURE);
-	if (++probe->attempts < probe->address_count && !probe->node->in_use) {
+	if (++probe->attempts < probe->address_count && !probe->node->in_use)
 		probe->probed_at = 0;
-		wake_monitor(probe);
-	} else {
-		set_down(probe, state, errmsg);
-	}
+	else
+		redis_node_set_down(probe->redis, probe->node, state, errmsg);
+	wake_monitor(probe);
 }
 
 static void
@@ -116,13 +108,6 @@ update_memory(struct redis_probe *probe, const redisReply *info)
 }
 
 static void
-set_up(struct redis_probe *probe)
-{
-	redis_node_set_up(probe->redis, probe->node, &probe->address);
-	wake_monitor(probe);
-}
-
-static void
 on_info_memory(struct redis_request *request, const redisReply *reply)
 {
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
@@ -139,9 +124,11 @@ on_cluster_info(struct redis_request *request, const redisReply *reply)
 	if (!accept_reply(probe, request, reply))
 		return;
 	if (redis_reply_info_equals(reply, "cluster_state", "ok"))
-		set_up(probe);
+		redis_node_set_up(probe->redis, probe->node, &probe->address);
 	else
-		set_down(probe, REDIS_NODE_UNFIT, "it says that the Cluster is down");
+		redis_node_set_down(probe->redis, probe->node, REDIS_NODE_UNFIT,
+				    "it says that the Cluster is down");
+	wake_monitor(probe);
 }
 
 /* Returns why a node with this INFO cannot be used, or NULL if it can. */
@@ -176,10 +163,12 @@ on_info(struct redis_request *request, const redisReply *reply)
 	}
 	probe->responsive = true;
 	update_memory(probe, reply);
-	if (probe->clustered)
+	if (probe->clustered) {
 		send_command(probe, request, "CLUSTER", "INFO", on_cluster_info);
-	else
-		set_up(probe);
+	} else {
+		redis_node_set_up(probe->redis, probe->node, &probe->address);
+		wake_monitor(probe);
+	}
 }
 
 static void
@@ -248,21 +237,11 @@ is_due(const struct redis_probe *probe, int64_t now)
 	       (probe->probed_at < hold_down_until && hold_down_until <= now);
 }
 
-/*
- * An established connection survives a change of the password or of a certificate. So a node that
- * refused a login or a handshake has to be probed over a new connection.
- */
-static bool
-refuses_new_conns(const struct redis_probe *probe)
-{
-	enum redis_node_state state = redis_node_info(probe->redis, probe->node).state;
-
-	return state == REDIS_NODE_REFUSED || state == REDIS_NODE_UNTRUSTED;
-}
-
 void
 redis_probe_tick(struct redis_probe *probe, int64_t now)
 {
+	enum redis_node_state state;
+
 	if (probe->must_reconnect)
 		disconnect(probe);
 	if (probe->resolver.host != NULL)
@@ -275,7 +254,12 @@ redis_probe_tick(struct redis_probe *probe, int64_t now)
 	}
 	if (probe->info_request.bytes != NULL || !is_due(probe, now))
 		return;
-	if (refuses_new_conns(probe))
+	/*
+	 * An established connection survives a change of the password or of a certificate. So a
+	 * node that refused a login or a handshake has to be probed over a new connection.
+	 */
+	state = redis_node_info(probe->redis, probe->node).state;
+	if (state == REDIS_NODE_REFUSED || state == REDIS_NODE_UNTRUSTED)
 		disconnect(probe);
 	if (probe->conn == NULL) {
 		probe->address = probe->addresses[probe->attempts % probe->address_count];
