@@ -16,9 +16,7 @@
 #define MIN_PROBE_INTERVAL (15 * MILLISECOND)
 #define MAX_PROBE_INTERVAL (500 * MILLISECOND)
 
-/*
- * This is the time between export checks on a link that is refused, and between probes of the root.
- */
+/* The time between export checks on a refused link, and between probes of the root. */
 #define CHECK_INTERVAL (2 * SECOND)
 
 /* How many enabled links are up, and how many of them pass health_is_steady(). */
@@ -111,10 +109,7 @@ monitor_link_publish(struct monitored_link *mlink)
 		mlink->link->use = LINK_USE_LAST_RESORT;
 	mlink->link->reset_generation = mlink->health.reset_generation;
 	publish_responsiveness(mlink);
-	/*
-	 * Clear this now. Otherwise a mount right after the log message could be refused, because
-	 * count_links() does not run until the next tick.
-	 */
+	/* Do not wait for count_links(), or a mount just after the log line could fail. */
 	if (monitor_link_is_active(mlink) && mlink->health.state != LINK_REJECTED)
 		mlink->monitor->export->rejected = false;
 	log_state_change(mlink);
@@ -424,10 +419,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	evtimer_add(monitor->timer, &delay);
 }
 
-/*
- * Stops monitoring the link at `index` if its entry was freed, and otherwise starts a new link
- * there.
- */
+/* Stops monitoring the link at `index` if its entry was freed, or else starts a new one there. */
 static void
 on_table_change(struct link_table *table, unsigned index)
 {
@@ -489,9 +481,7 @@ monitor_update_admin_states(struct monitor *monitor)
 {
 	for (unsigned i = 0; i < monitor->table.count; i++)
 		monitor_link_publish(monitor->mlinks[i]);
-	/*
-	 * Update `up_since` now, so that it does not count links that were just drained or removed.
-	 */
+	/* `up_since` must not count links that were just drained or removed. */
 	count_links(monitor, clock_now());
 }
 

@@ -75,19 +75,13 @@ struct monitor *monitor_new(struct event_base *base, struct export *export,
 			    struct registry *registry, struct workqueue *dns,
 			    const struct server_set *drained);
 
-/*
- * Applies the export's new config and TLS context. The workers must be paused, and the old config
- * must still be valid.
- */
+/* Applies a reload, with the workers paused and the old config still valid. */
 void monitor_update(struct monitor *monitor);
 
 /* Republishes all links after the set of drained servers has changed. */
 void monitor_update_admin_states(struct monitor *monitor);
 
-/*
- * Makes `new_identity` the export's identity. Call it when `identity_status` is IDENTITY_CHANGED,
- * with the workers paused.
- */
+/* Adopts `new_identity` after IDENTITY_CHANGED. The workers must be paused. */
 void monitor_change_identity(struct monitor *monitor);
 
 /* Returns whether the NAS has withdrawn the export since the last call. */

@@ -18,8 +18,7 @@
 #include "proxy/state/export_record.h"
 #include "proxy/state/mounted_paths.h"
 
-/* A failed save is retried after this long. */
-#define RETRY_DELAY (5 * SECOND)
+#define RETRY_DELAY (5 * SECOND) /* after a failed save */
 #define FILE_NAME_SIZE sizeof("12345678.json")
 
 /*
@@ -81,7 +80,6 @@ clear_slot(struct registry_slot *slot)
 		mounted_paths_free(slot->mounts);
 }
 
-/* This is the context of parse_record(). */
 struct registry_file {
 	struct registry *registry;
 	const char *name;
@@ -129,7 +127,6 @@ add_tombstone(struct registry *registry, uint32_t id, unsigned slot)
 	registry->slot_has_tombstone[slot] = true;
 }
 
-/* Loads the records and the tombstones. */
 static bool
 load_dir(struct registry *registry)
 {
@@ -245,10 +242,7 @@ find_free_slot(struct registry *registry, uint32_t id)
 	return evict_slot(registry);
 }
 
-/*
- * Gives a new export an id and a slot. The id is a hash of its name and path, so that most handles
- * stay valid even if state_dir is lost.
- */
+/* The id is a hash of the name and path, so that most handles survive the loss of state_dir. */
 static struct registry_slot *
 register_export(struct registry *registry, struct export *export)
 {
@@ -269,10 +263,7 @@ register_export(struct registry *registry, struct export *export)
 	return slot;
 }
 
-/*
- * This must happen before the new file is written: two files with one slot would fail the next
- * start.
- */
+/* This must precede the new file's write: two files with one slot would fail the next start. */
 static bool
 move_evicted_file(struct registry_slot *slot)
 {
@@ -400,10 +391,7 @@ registry_update(struct registry *registry, struct export *exports, size_t count)
 	registry->bound_count = count;
 }
 
-/*
- * Writes synchronously, at start-up. Unchanged records are skipped, so that the daemon can restart
- * on a full disk.
- */
+/* Writes at start-up, blocking. It skips unchanged records, so a restart works on a full disk. */
 static bool
 write_dirty_slots(struct registry *registry)
 {
@@ -466,10 +454,7 @@ registry_close(struct registry *registry)
 	free(registry);
 }
 
-/*
- * Makes `claimant` the one export whose handles carry no tag, or says in `refusal` why it cannot
- * be.
- */
+/* Makes `claimant` the one export whose handles carry no tag, or else sets `refusal`. */
 static bool
 claim_bare_handles(struct registry_slot *claimant, uint8_t size, struct errmsg *refusal)
 {

@@ -38,9 +38,7 @@ void registry_close(struct registry *registry);
 bool registry_identify(struct registry *registry, struct export *export,
 		       const struct identity *root, struct errmsg *refusal);
 
-/*
- * Replaces the export's identity, and clears the trust in all servers. The workers must be paused.
- */
+/* Replaces the identity, and clears the trust in all servers. The workers must be paused. */
 void registry_change_identity(struct registry *registry, struct export *export,
 			      const struct identity *root);
 
@@ -63,9 +61,7 @@ bool registry_has_unlisted_presumed(const struct registry *registry, const struc
 /* Saves changed records, and accepts or refuses the workers' requests in export->bare_wanted. */
 void registry_tick(struct registry *registry);
 
-/*
- * Builds the reason for rejecting a link whose root differs, with the steps to move to another NAS.
- */
+/* Says why a link whose root differs is rejected, and how to move to another NAS. */
 void registry_describe_difference(const struct registry *registry, const struct export *export,
 				  const char *difference, struct errmsg *errmsg);
 

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -15,10 +14,7 @@
 /* The socket stays readable after a failed accept(), so it is ignored for this long. */
 #define ACCEPT_BACKOFF (100 * MILLISECOND)
 
-/*
- * libevent's evconnlistener accepts until no connection is left, so a flood of them would starve
- * the other events. We stop after this many.
- */
+/* libevent's evconnlistener has no such limit, so a flood would starve the other events. */
 #define MAX_ACCEPTS_PER_EVENT 16
 
 struct acceptor {
@@ -29,10 +25,7 @@ struct acceptor {
 	int spare_fd; /* -1 while none is reserved */
 };
 
-/*
- * The spare is an open file of its own and not a dup(), so closing it helps against ENFILE as well
- * as EMFILE.
- */
+/* Unlike a dup(), an open file of its own helps against ENFILE as well as EMFILE. */
 static void
 open_spare(struct acceptor *acceptor)
 {

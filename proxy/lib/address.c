@@ -39,10 +39,7 @@ address_parse(union address *address, const char *text)
 	if (text[length] == '%' && (zone = parse_zone(text + length + 1)) == 0)
 		return false;
 
-	/*
-	 * Store an IPv4-mapped address as IPv4, so that it compares equal to its plain form and can
-	 * be paired with local IPv4 addresses.
-	 */
+	/* As IPv4, it equals its plain form and can be paired with local IPv4 addresses. */
 	if (IN6_IS_ADDR_V4MAPPED(&v6)) {
 		address->v4.sin_family = AF_INET;
 		memcpy(&address->v4.sin_addr, &v6.s6_addr[12], sizeof(address->v4.sin_addr));

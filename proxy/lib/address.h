@@ -1,6 +1,4 @@
-/*
- * Parses, prints and compares IPv4 and IPv6 socket addresses. Any thread may call these functions.
- */
+/* Parses, prints and compares IPv4 and IPv6 socket addresses. Any thread may call this. */
 #ifndef PROXY_LIB_ADDRESS_H
 #define PROXY_LIB_ADDRESS_H
 

@@ -1,7 +1,4 @@
-/*
- * A counter that one thread at a time writes and any thread may read. With a single writer, it
- * needs no locked instruction.
- */
+/* A counter with one writer at a time, so it needs no locked instruction. Any thread may read. */
 #ifndef PROXY_LIB_COUNTER_H
 #define PROXY_LIB_COUNTER_H
 

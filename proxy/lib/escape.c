@@ -31,10 +31,7 @@ is_visible(uint32_t code)
 	return true;
 }
 
-/*
- * Returns the size of the printable UTF-8 character (RFC 3629 section 3) at the start of `bytes`,
- * or 0 if there is none.
- */
+/* Returns the size of the printable UTF-8 character (RFC 3629 section 3) at `bytes`, or 0. */
 static size_t
 printable_char_size(const uint8_t *bytes, size_t length)
 {

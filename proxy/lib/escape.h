@@ -19,17 +19,11 @@
 const char *escape_bytes(char *out, size_t size, const void *bytes, size_t length);
 const char *escape_string(char *out, size_t size, const char *string);
 
-/*
- * Escapes a string for use as a printf argument. The result is valid until the end of the enclosing
- * block.
- */
+/* Escapes a printf argument. The result is valid until the end of the enclosing block. */
 #define ESCAPED(string) escape_string((char[ESCAPED_SIZE]){ 0 }, ESCAPED_SIZE, (string))
 #define ESCAPED_SIZE ((size_t)256)
 
-/*
- * Reverses escape_string(). Returns false if the result does not fit or would hold a NUL, or if
- * `escaped` has a malformed escape sequence.
- */
+/* Reverses escape_string(). Fails on a malformed escape, a NUL, or a result that is too long. */
 bool escape_undo(char *out, size_t size, const char *escaped);
 
 /* Returns whether the string is valid UTF-8 with no control or invisible character. */

@@ -5,10 +5,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 
-/*
- * This exceeds the longest pause between two attempts to connect, so a lasting shortage never seems
- * to end.
- */
+/* This exceeds the longest backoff of a connect, so a lasting shortage never seems to end. */
 #define RECENT_WINDOW (3 * SECOND)
 
 static _Atomic int64_t last_shortage_at; /* 0 if there has been none */

@@ -12,19 +12,13 @@
 #define FD_SHORTAGE_MESSAGE                                                                        \
 	"nfsplusd has run out of file descriptors; raise LimitNOFILE or fs.file-max"
 
-/*
- * Returns true if `error` is EMFILE or ENFILE. It then records the time and logs a warning. errno
- * is preserved.
- */
+/* If `error` is EMFILE or ENFILE, records and logs that and returns true. Preserves errno. */
 bool fd_shortage_check_errno(int error);
 
 /* Returns true if descriptors have run out at or after `time`, which comes from clock_now(). */
 bool fd_shortage_since(int64_t time);
 
-/*
- * Returns true if descriptors ran out in the last few seconds, so none should be opened without
- * need.
- */
+/* Returns true if descriptors ran out in the last few seconds, so few should be opened. */
 bool fd_shortage_is_recent(void);
 
 #endif

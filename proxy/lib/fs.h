@@ -13,10 +13,7 @@
 /* Creates a directory with `mode` unless it exists. Missing parents are created with mode 0755. */
 bool fs_make_dir(const char *path, mode_t mode);
 
-/*
- * Opens and flock()s a directory, and returns the fd. EWOULDBLOCK means that another process has
- * the lock.
- */
+/* Returns the directory's fd, under flock(). EWOULDBLOCK means that another process has it. */
 int fs_lock_dir(const char *path);
 
 /*

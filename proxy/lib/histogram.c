@@ -3,9 +3,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The upper bounds, in nanoseconds, range from a memory hit to a call that waited for a failover.
- */
+/* The upper bounds range from a memory hit to a call that waited for a failover. */
 static const int64_t bounds[HISTOGRAM_BOUNDS] = {
 	/* clang-format off */
 	2500, 5 * MICROSECOND, 10 * MICROSECOND,
@@ -31,9 +29,7 @@ histogram_record(struct histogram *histogram, int64_t duration)
 {
 	unsigned i = 0;
 
-	/*
-	 * A linear search is fine, because the fast calls, whose overhead matters, leave it first.
-	 */
+	/* The fast calls, whose overhead matters, leave this linear search first. */
 	while (i < HISTOGRAM_BOUNDS && duration > bounds[i])
 		i++;
 	counter_add(&histogram->buckets[i], 1);

@@ -1,7 +1,4 @@
-/*
- * A histogram of durations, with fixed buckets. One thread at a time may write a histogram, and any
- * thread may read it.
- */
+/* A histogram of durations. One thread at a time may write it, and any thread may read it. */
 #ifndef PROXY_LIB_HISTOGRAM_H
 #define PROXY_LIB_HISTOGRAM_H
 

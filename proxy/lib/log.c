@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/plural.h"

@@ -33,10 +33,7 @@ void log_at(enum log_level level, const char *format, ...) __attribute__((format
 /* Returns true, and updates `*last`, if the caller may log again. */
 bool log_ratelimit_allows(_Atomic int64_t *last);
 
-/*
- * Logs a warning at most once in ten seconds from each call site. Use it for events that a peer can
- * cause at will.
- */
+/* Warns at most once in ten seconds from each call site, for events that a peer can cause. */
 #define log_ratelimited(...)                                                                       \
 	do {                                                                                       \
 		static _Atomic int64_t last;                                                       \

@@ -14,16 +14,10 @@ struct mailbox;
 /* Exits the program if it cannot open an eventfd, so call it only at startup. */
 struct mailbox *mailbox_new(struct event_base *base);
 
-/*
- * Runs the messages that are still queued. The event loop must have ended, or belong to the calling
- * thread.
- */
+/* Runs the queued messages first. The event loop must have ended, or be this thread's. */
 void mailbox_free(struct mailbox *mailbox);
 
-/*
- * Waits up to `timeout` for messages and runs them, for use after the event loop has ended. Returns
- * false if none arrived.
- */
+/* Runs messages after the event loop has ended. Returns false if none came within `timeout`. */
 bool mailbox_wait(struct mailbox *mailbox, int64_t timeout);
 
 /*
@@ -32,10 +26,7 @@ bool mailbox_wait(struct mailbox *mailbox, int64_t timeout);
  */
 void mailbox_flush(struct mailbox *mailbox, const void *argument);
 
-/*
- * Any thread may post. This never blocks, and the functions run in the order in which they were
- * posted.
- */
+/* Any thread may post, without blocking. The functions run in the order of posting. */
 void mailbox_post(struct mailbox *mailbox, void (*function)(void *), void *argument);
 
 #endif

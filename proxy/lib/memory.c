@@ -21,16 +21,10 @@ must(void *allocated)
 void
 memory_tune(void)
 {
-	/*
-	 * By default, each large buffer is mapped and faulted in anew, which costs ten times as
-	 * much.
-	 */
+	/* By default each large buffer is mapped and faulted in anew, at ten times the cost. */
 	mallopt(M_MMAP_THRESHOLD, 16 << 20);
 	mallopt(M_TRIM_THRESHOLD, 32 << 20);
-	/*
-	 * Fast bins defer the merging of small chunks, so that one later call stalls while it
-	 * merges a million of them.
-	 */
+	/* With fast bins, one call can stall while it merges a million small chunks. */
 	mallopt(M_MXFAST, 0);
 }
 

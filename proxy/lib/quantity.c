@@ -96,10 +96,7 @@ quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT
 			return text;
 		}
 	}
-	/*
-	 * A time or a share can be a fraction of its smallest unit. That unit has a scale of one
-	 * million, so six decimals are exact.
-	 */
+	/* A time or a share may be in millionths of its smallest unit, so this is exact. */
 	unit--;
 	snprintf(text, QUANTITY_TEXT_SIZE, "%" PRIu64 ".%06" PRIu64 "%s", value / unit->scale,
 		 value % unit->scale, unit->names[0]);

@@ -28,10 +28,7 @@ enum quantity_kind {
  */
 bool quantity_parse(enum quantity_kind kind, const char *text, uint64_t *value);
 
-/*
- * Writes `value` exactly, in the largest unit that divides it, and returns text. quantity_parse()
- * reads the same value back.
- */
+/* Writes `value` exactly, in the largest unit that divides it, and returns `text`. */
 const char *quantity_format(enum quantity_kind kind, uint64_t value, char text[QUANTITY_TEXT_SIZE]);
 
 #endif

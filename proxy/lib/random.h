@@ -1,7 +1,4 @@
-/*
- * Provides random numbers from the kernel, which differ between runs and hosts. Any thread may call
- * this.
- */
+/* Random numbers from the kernel. Any thread may call this. */
 #ifndef PROXY_LIB_RANDOM_H
 #define PROXY_LIB_RANDOM_H
 

@@ -7,10 +7,7 @@
 
 #include "proxy/lib/memory.h"
 
-/*
- * This is the start of the shared memory. `published` has one byte per record, and the records
- * follow.
- */
+/* The start of the shared memory. `published` has one byte per record, and the records follow. */
 struct shm_table_header {
 	uint64_t magic, boot;
 	_Atomic uint8_t published[];

@@ -25,10 +25,7 @@ struct spelling {
 
 void spelling_add_candidate(struct spelling *spelling, const char *word);
 
-/*
- * Returns the end of an error message, which suggests the nearest candidate or else lists them all.
- * The text is stored in *spelling.
- */
+/* Returns spelling->hint, which suggests the nearest candidate or else lists them all. */
 const char *spelling_hint(struct spelling *spelling);
 
 #endif

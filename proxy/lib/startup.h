@@ -1,7 +1,4 @@
-/*
- * Ends the daemon when it cannot get a thread or a descriptor that it needs in order to start. Only
- * the main thread may call this.
- */
+/* Ends a daemon that lacks a thread or a descriptor to start. Only the main thread calls this. */
 #ifndef PROXY_LIB_STARTUP_H
 #define PROXY_LIB_STARTUP_H
 

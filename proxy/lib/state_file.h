@@ -58,10 +58,7 @@ char *state_file_encode(int format, json_t *members, int indent);
 /* Replaces the file with `text`. On failure it logs nothing and sets errno. */
 bool state_file_write(const char *dir, const char *name, const char *text);
 
-/*
- * A file that is saved in the background. Saves that are requested during a write are coalesced
- * into one further write.
- */
+/* A file that is saved in the background. Saves requested during a write share the next one. */
 struct state_file;
 
 /*

@@ -14,10 +14,7 @@ int thread_try_start(pthread_t *thread, const char *name, void *(*run)(void *), 
 /* Exits the program on failure, so call it only at startup. */
 pthread_t thread_start(const char *name, void *(*run)(void *), void *argument);
 
-/*
- * Waits up to a second for a thread that may be stuck in a system call. If it has not ended by
- * then, this detaches it and returns false.
- */
+/* Waits up to a second for a thread that may be stuck, and then detaches it and returns false. */
 bool thread_join_timeout(pthread_t thread);
 
 #endif

@@ -25,13 +25,9 @@ struct retrans_timeout {
 	int64_t before, after; /* the timeouts for calls sent before and after `doubled_at` */
 };
 
-/* Returns the retransmit timeout for a call that was sent at `sent_at`. */
 int64_t conn_health_timeout(const struct retrans_timeout *timeout, int64_t sent_at, int64_t now);
 
-/*
- * Records that a call sent at `sent_at` has timed out. Calls from before `doubled_at` have no
- * effect.
- */
+/* Records that a call has timed out. A call sent before `doubled_at` has no effect. */
 void conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int64_t now);
 
 /* What the pool knows about a connection that holds calls. Durations are in nanoseconds. */

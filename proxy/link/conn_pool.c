@@ -26,9 +26,7 @@
 /* This limits how often check_conn() reads TCP_INFO for each connection. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
-/*
- * A link counts as silent after this long. It spans several probes, so one lost packet is harmless.
- */
+/* A link is silent after this long. It spans several probes, so one lost packet is harmless. */
 #define SILENCE_THRESHOLD (2 * SECOND)
 
 /* The state for one connection, which is reused when the connection is reopened. */
@@ -384,10 +382,7 @@ check_conn(struct pool_conn *pconn, int64_t now)
 			   now);
 }
 
-/*
- * Closes the link's idle connections, except the first open one, so that other links and workers
- * can get a file descriptor.
- */
+/* Closes idle connections but the first, to free descriptors for other links and workers. */
 static void
 release_descriptors(struct pool_link *plink)
 {

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "proxy/lib/fd_shortage.h"
@@ -89,10 +88,7 @@ connect_reserved_port(const struct endpoints *endpoints, struct errmsg *errmsg)
 			return fd;
 		error = errno;
 		close(fd);
-		/*
-		 * EADDRNOTAVAIL means that this port is already connected to the server, so try
-		 * another.
-		 */
+		/* EADDRNOTAVAIL means that this port is already connected to the server. */
 		if (error != EADDRNOTAVAIL) {
 			errmsg_set(errmsg, "cannot connect to port %u: %s", address_port(server),
 				   ERROR_TEXT(error));

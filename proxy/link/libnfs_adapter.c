@@ -14,9 +14,7 @@
 /* libnfs encodes a call, except a WRITE's data, into a buffer of this size. */
 #define LIBNFS_BUFFER_SIZE 4096U
 
-/*
- * This is an upper bound on a call without its strings: header, credential, handles and attributes.
- */
+/* An upper bound on a call without its strings: header, credential, handles and attributes. */
 #define MAX_FIXED_CALL_SIZE 1024U
 
 /* nas_conn.c batches MNT with other calls, so MNT must never need queue_long_call(). */

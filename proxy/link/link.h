@@ -97,9 +97,7 @@ void linkset_assign(struct linkset *set, unsigned index, uint32_t node,
 /* Returns the link's server, or NULL if the link has been removed, and stores its address. */
 const struct config_server *link_server(struct link *link, union address *address);
 
-/*
- * Returns a link to endpoints->server, preferably from endpoints->local, or NULL if there is none.
- */
+/* Returns a link to endpoints->server, preferably from endpoints->local, or NULL. */
 struct link *linkset_find(const struct linkset *set, const struct endpoints *endpoints);
 
 /* Returns the server address of one of the node's links. */

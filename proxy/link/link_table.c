@@ -23,10 +23,7 @@ assign_node(struct link_table *table, const struct config_server *server,
 	return ++table->last_node;
 }
 
-/*
- * Updates the node numbers after a reload has joined or separated servers. Each node keeps the
- * number of its first link.
- */
+/* Follows a reload that joins or separates servers. A node keeps the number of its first link. */
 static void
 renumber_nodes(struct link_table *table)
 {

@@ -45,10 +45,7 @@ bool link_table_add_address(struct link_table *table, const struct config_server
 
 bool link_table_has_address(const struct link_table *table, const union address *server);
 
-/*
- * Removes the server's addresses that are older than LINK_TABLE_ADDRESS_TTL. Call it after a
- * lookup.
- */
+/* Removes the server's addresses older than LINK_TABLE_ADDRESS_TTL. Call it after a lookup. */
 void link_table_expire(struct link_table *table, const struct config_server *server, int64_t now);
 
 /*

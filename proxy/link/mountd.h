@@ -29,17 +29,11 @@ struct mountd *mountd_open(struct event_base *base, struct link *link,
 /* Closes the connection and frees the client. The callback is not called again. */
 void mountd_close(struct mountd *mountd);
 
-/*
- * These two send MNT and EXPORT, and never call back before returning. `path` has at most
- * MNTPATHLEN bytes.
- */
+/* These call back only from the event loop. `path` has at most MNTPATHLEN bytes. */
 void mountd_mount(struct mountd *mountd, const char *path);
 void mountd_list_exports(struct mountd *mountd);
 
-/*
- * Returns the status of a MNT reply. An RPC authentication error, or an export without sec=sys,
- * gives MNT3ERR_ACCES.
- */
+/* An RPC authentication error, or an export without sec=sys, gives MNT3ERR_ACCES. */
 mountstat3 mountd_status(const struct reply *reply);
 
 /* Returns the handle in a MNT reply whose mountd_status() is MNT3_OK. */

@@ -20,7 +20,6 @@
 /* find_sent() is a linear search, so calls beyond this number wait in the backlog. */
 #define MAX_SENT 1024
 
-/* At most this many calls are written with one flush. */
 #define MAX_BATCH 64
 
 /* After this many TLS records, of up to 16 KiB each, read_tls() yields to other connections. */
@@ -286,10 +285,7 @@ starts_batch(const struct rpc_task *task)
 	return is_batchable(task) && is_batchable(TAILQ_NEXT(task, entry));
 }
 
-/*
- * Encodes the first call in the backlog, or a batch of calls. The last of them stays in the backlog
- * until the output is flushed.
- */
+/* Encodes one call or a batch. The last call stays in the backlog until it is flushed. */
 static bool
 queue_calls(struct nas_conn *conn, int64_t now)
 {
@@ -304,10 +300,7 @@ queue_calls(struct nas_conn *conn, int64_t now)
 	}
 }
 
-/*
- * TCP_CORK makes a batch share packets. It must be set first, because libnfs 6 writes each call as
- * soon as it is queued.
- */
+/* TCP_CORK makes a batch share packets. Set it first: libnfs 6 writes each call when queued. */
 static bool
 write_batch(struct nas_conn *conn, int64_t now)
 {
@@ -458,10 +451,7 @@ deliver_reply(struct nas_conn *conn, struct rpc_task *task, struct buffer *recor
 	task->done(task, OUTCOME_REPLIED, task->call != NULL ? &reply : NULL);
 }
 
-/*
- * A retry on the same connection has the XID of its abandoned copies, so one reply completes them
- * all.
- */
+/* A retry on this connection has the XID of its abandoned copies, so one reply completes all. */
 static void
 handle_reply(struct nas_conn *conn, struct buffer *record)
 {
@@ -628,10 +618,7 @@ nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 	TAILQ_INSERT_TAIL(&conn->backlog, task, entry);
 	if (!first || !conn->ready)
 		return;
-	/*
-	 * On a busy connection, defer the write so that calls from this loop iteration share a
-	 * packet.
-	 */
+	/* If the connection is busy, defer the write so that several calls share a packet. */
 	if (conn->task_count > 1 && is_batchable(task))
 		event_active(conn->writable, EV_WRITE, 0);
 	else

@@ -22,10 +22,7 @@
 struct nas_conn;
 
 struct nas_conn_owner {
-	/*
-	 * Called on a failure, before the tasks complete. The owner must drop its pointer to
-	 * `conn`.
-	 */
+	/* Called on a failure, before the tasks complete. The owner must then forget `conn`. */
 	void (*on_error)(void *context, struct nas_conn *conn, const char *reason);
 	void *context;
 	_Atomic int64_t *last_rx_at; /* updated whenever bytes arrive */
@@ -89,9 +86,7 @@ bool nas_conn_tls_refused(const struct nas_conn *conn);
 /* Returns the number of tasks that are queued or awaiting a reply. */
 unsigned nas_conn_task_count(const struct nas_conn *conn);
 
-/*
- * Returns whether a sent call has been cancelled, as when a hedge on another link answered first.
- */
+/* Returns whether a sent call is cancelled, as when a hedge on another link answered first. */
 bool nas_conn_has_cancelled_call(const struct nas_conn *conn);
 
 /* Returns whether part of a reply has arrived and the rest has not. */

@@ -1,6 +1,5 @@
 #include "proxy/link/prober.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "proxy/lib/clock.h"
@@ -113,10 +112,7 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	prober->conn = NULL;
 	prober->tls_refused = nas_conn_tls_refused(conn);
 	errmsg_set(&prober->conn_errmsg, "%s", reason);
-	/*
-	 * The next step reuses `task`. If that is in flight, on_task_done() handles the error
-	 * instead.
-	 */
+	/* The next step reuses `task`, so if it is in flight, leave this to on_task_done(). */
 	if (prober->sent_at == 0)
 		handle_conn_error(prober);
 }
@@ -372,10 +368,7 @@ prober_restart_tls(struct prober *prober)
 		prober->retry_at = 0;
 }
 
-/*
- * Fails the current step after link_timeout if TCP does not get through, and otherwise after
- * `reply_timeout`.
- */
+/* A step fails after link_timeout if TCP does not get through, or else after `reply_timeout`. */
 static void
 check_deadline(struct prober *prober, int64_t now)
 {

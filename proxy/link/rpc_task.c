@@ -7,10 +7,7 @@
 
 static _Atomic uint32_t next_xid;
 
-/*
- * Start at a random XID, so that the NAS's duplicate request cache does not mistake our calls for
- * those of the previous run.
- */
+/* A random start keeps the NAS's duplicate request cache from matching the last run's calls. */
 static void
 seed_xid(void)
 {

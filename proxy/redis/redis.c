@@ -88,10 +88,7 @@ get_probe(struct redis_monitor *monitor, struct redis_node *node)
 	return monitor->probes[node->index] = redis_probe_new(monitor->redis, node, &info.endpoint);
 }
 
-/*
- * Publishes the slot map. `owners` has an entry for each slot; if it is NULL, monitor->primary owns
- * every slot.
- */
+/* Publishes the owner of each slot. If `owners` is NULL, monitor->primary owns them all. */
 static void
 set_slot_owners(struct redis_monitor *monitor, struct redis_probe *const *owners)
 {
@@ -136,10 +133,7 @@ register_range_nodes(struct redis_monitor *monitor, const struct config_endpoint
 	return primary;
 }
 
-/*
- * Applies a reply to CLUSTER SLOTS. An empty map is ignored, because it comes from a node that has
- * not joined the Cluster yet.
- */
+/* An empty map is ignored, because it comes from a node that has not joined the Cluster yet. */
 static void
 on_slot_map(struct redis_probe *sender, const redisReply *slots)
 {

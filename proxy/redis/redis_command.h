@@ -13,10 +13,7 @@ struct redis_command {
 	struct iovec args[REDIS_MAX_ARGS];
 	size_t arg_count;
 
-	/*
-	 * Nanoseconds to wait on top of the configured timeout, for a command that blocks or that
-	 * is costly to lose.
-	 */
+	/* This is added to the timeout, for a command that blocks or is costly to lose. */
 	int64_t extra_timeout;
 };
 

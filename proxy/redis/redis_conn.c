@@ -306,7 +306,6 @@ dispatch_reply(struct redis_conn *conn, const redisReply *reply)
 	request->on_reply(request, reply);
 }
 
-/* Parses and dispatches one complete reply. */
 static void
 parse_reply(struct redis_conn *conn, char *bytes, size_t size)
 {
@@ -403,10 +402,7 @@ receive(struct redis_conn *conn)
 static void
 count_sent(struct redis_conn *conn, size_t size)
 {
-	/*
-	 * Only progress of the oldest request counts; the socket may buffer later ones while the
-	 * node is stuck.
-	 */
+	/* Only the oldest request counts, as the socket may buffer others for a stuck node. */
 	if (conn->unsent == TAILQ_FIRST(&conn->requests))
 		conn->silent_ticks = 0;
 	conn->sent_bytes += size;
@@ -463,10 +459,7 @@ on_ready(evutil_socket_t fd, short what, void *argument)
 		transmit(conn);
 }
 
-/*
- * The kernel accepts connections even for a stuck process. So a node that accepts them is slow, and
- * a node that does not is down.
- */
+/* The kernel accepts connections even for a stuck process, so such a node counts as slow. */
 static void
 fail_on_timeout(struct redis_conn *conn, bool silent)
 {

@@ -49,17 +49,11 @@ struct redis_request {
 	/* Returns the request to its owner. `reply` is NULL if the connection has closed. */
 	void (*on_reply)(struct redis_request *request, const redisReply *reply);
 
-	/*
-	 * If set, this is called on each tick once the request is two timeouts old. The request
-	 * stays queued.
-	 */
+	/* If set, this is called on each tick after two timeouts. The request stays queued. */
 	void (*on_overdue)(struct redis_request *request);
 };
 
-/*
- * Called once, before the pending requests get their NULL replies. `busy` says whether any requests
- * were pending.
- */
+/* Called once, before the pending requests get NULL replies. `busy` says if there are any. */
 typedef void redis_conn_failed_fn(void *context, enum redis_node_state state, const char *errmsg,
 				  bool busy);
 
@@ -81,10 +75,7 @@ void redis_conn_send(struct redis_conn *conn, struct redis_request *request);
 
 bool redis_conn_is_idle(const struct redis_conn *conn);
 
-/*
- * Returns whether the oldest request has waited for a whole timeout, so that a new request would
- * probably time out too.
- */
+/* Returns whether the oldest request has waited a whole timeout, as a new one probably would. */
 bool redis_conn_is_behind(const struct redis_conn *conn);
 
 #endif

@@ -11,7 +11,6 @@
 
 #define REDIS_SLOT_COUNT 16384
 
-/* Returns the Cluster hash slot of `key`. */
 unsigned redis_key_slot(const char *key);
 
 /* Returns whether `reply` is an error whose first word is `code`. */
@@ -35,10 +34,7 @@ bool redis_reply_parse_range(const redisReply *range, unsigned *first, unsigned 
 bool redis_reply_range_node(const redisReply *range, size_t index,
 			    const struct config_endpoint *sender, struct config_endpoint *node);
 
-/*
- * These read one field of a reply to INFO or CLUSTER INFO. A missing or malformed field reads as an
- * empty string, or as 0.
- */
+/* These read a field of INFO or CLUSTER INFO. A missing or malformed one reads as "" or 0. */
 #define REDIS_INFO_VALUE_SIZE 32
 const char *redis_reply_info_value(const redisReply *info, const char *field,
 				   char value[REDIS_INFO_VALUE_SIZE]);

@@ -40,16 +40,11 @@ const char *export_record_name(const struct export_record *record);
 
 enum server_trust export_record_trust(const struct export_record *record, const char *server);
 
-/*
- * Returns whether the trust changed. Setting any value but TRUST_PRESUMED removes all presumed
- * servers.
- */
+/* Returns whether the trust changed. Any value but TRUST_PRESUMED removes all presumed servers. */
 bool export_record_set_trust(struct export_record *record, const char *server,
 			     enum server_trust trust);
 
-/*
- * If the record has an identity but no `trust`, as in release 0.1.0, presumes all of its servers.
- */
+/* Presumes all servers of a record that has an identity but no `trust`, as in release 0.1.0. */
 void export_record_presume_servers(struct export_record *record);
 
 /* Returns whether a presumed server has been removed from the conf file. */
@@ -58,9 +53,7 @@ bool export_record_has_unlisted_presumed(const struct export_record *record);
 /* Returns whether `config` has the record's name and path. */
 bool export_record_matches(const struct export_record *record, const struct config_export *config);
 
-/*
- * Returns whether `config` has the record's path and one of its servers, as a renamed export does.
- */
+/* Returns whether `config` has the record's path and one of its servers, as after a rename. */
 bool export_record_matches_renamed(const struct export_record *record,
 				   const struct config_export *config);
 

@@ -41,15 +41,10 @@ void mounted_paths_remove(struct mounted_paths *table, const char *path);
  */
 void mounted_paths_remove_by_lookup(struct mounted_paths *table);
 
-/*
- * Copies the entry for `path`, or for its nearest mounted ancestor. Returns false if there is none.
- */
+/* Copies the entry for `path` or its nearest mounted ancestor, or returns false. */
 bool mounted_paths_find(struct mounted_paths *table, const char *path, struct mounted_path *found);
 
-/*
- * Tells the metadata cache the paths of the handles that no LOOKUP returns. Does nothing if the
- * export has no cache.
- */
+/* Tells the metadata cache, if there is one, the paths of the handles that no LOOKUP returns. */
 void mounted_paths_set_mount_points(struct mounted_paths *table, struct meta_export *meta_export,
 				    int64_t now);
 

@@ -46,10 +46,7 @@ open_file(const char *setting, const char *path, bool must_be_private, struct er
 	return -1;
 }
 
-/*
- * Returns the file's text, decoded as the conf file is, or NULL with `errmsg` set. The caller
- * passes the text to wipe_and_free().
- */
+/* Returns the text, decoded as the conf file is, for wipe_and_free(), or NULL with `errmsg` set. */
 static char *
 read_text(const char *setting, const char *path, bool must_be_private, struct errmsg *errmsg)
 {

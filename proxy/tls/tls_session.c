@@ -14,17 +14,13 @@
 #include "proxy/tls/starttls.h"
 #include "proxy/tls/tls_context.h"
 
-/*
- * TLS records are collected in a buffer, because one send() for each would cost more than the copy.
- */
+/* TLS records are collected, because one send() for each would cost more than the copy. */
 #define SEND_BUFFER_SIZE 131072
 
 /* The data of a smaller WRITE is copied, so that it shares a TLS record with its header. */
 #define LARGE_WRITE 15360U
 
-/*
- * Reserve room for the longest call before encoding, because libnfs's codecs may overrun a buffer.
- */
+/* Room for the longest call is reserved first, because libnfs's codecs may overrun a buffer. */
 #define MAX_ENCODED (RECORD_MARK_SIZE + WIRE_MAX_HEADERS + ACL_LISTS_MAX)
 
 static_assert(ACL_LISTS_MAX >= LARGE_WRITE + 2 * WIRE_MAX_STRING, "SETACL is the longest call");
@@ -108,9 +104,7 @@ send_buffered(struct tls_session *session)
 	return 0;
 }
 
-/*
- * During a flush, sending close_notify would also send the rest of a call that counts as not sent.
- */
+/* During a flush, close_notify would also send the rest of a call that counts as not sent. */
 void
 tls_session_free(struct tls_session *session)
 {

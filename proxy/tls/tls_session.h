@@ -58,9 +58,7 @@ bool tls_session_queue_call(struct tls_session *session, const struct call *call
  */
 enum tls_result tls_session_flush(struct tls_session *session);
 
-/*
- * Returns why the session failed. A refusal starts with "TLS:", which `nfsplus doctor` relies on.
- */
+/* A refusal's message starts with "TLS:", which `nfsplus doctor` relies on. */
 const char *tls_session_errmsg(const struct tls_session *session);
 
 #endif
