@@ -1,10 +1,5 @@
 /* Tests the order in which a mailbox runs its messages, and flushing those of one owner. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <string.h>
-
-#include <cmocka.h>
+#include "tests/unit/nfs/check.h"
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/mailbox.h"
