@@ -39,10 +39,7 @@ address_parse(union address *address, const char *text)
 	if (text[length] == '%' && (zone = parse_zone(text + length + 1)) == 0)
 		return false;
 
-	/*
-	 * Store an IPv4-mapped address as IPv4, so that it compares equal to its plain form and can
-	 * be paired with local IPv4 addresses.
-	 */
+	/* As IPv4, it equals its plain form and can be paired with local IPv4 addresses. */
 	if (IN6_IS_ADDR_V4MAPPED(&v6)) {
 		address->v4.sin_family = AF_INET;
 		memcpy(&address->v4.sin_addr, &v6.s6_addr[12], sizeof(address->v4.sin_addr));
@@ -54,28 +51,21 @@ address_parse(union address *address, const char *text)
 	return true;
 }
 
-static void
-append_zone(char text[ADDRESS_TEXT_SIZE], uint32_t zone)
-{
-	size_t length = strlen(text);
-	char name[IF_NAMESIZE];
-
-	if (if_indextoname(zone, name) != NULL)
-		snprintf(text + length, ADDRESS_TEXT_SIZE - length, "%%%s", name);
-	else
-		snprintf(text + length, ADDRESS_TEXT_SIZE - length, "%%%" PRIu32, zone);
-}
-
 const char *
 address_format(const union address *address, char text[ADDRESS_TEXT_SIZE])
 {
+	char zone[IF_NAMESIZE];
+
 	text[0] = '\0';
-	if (address->any.sa_family == AF_INET) {
+	if (address->any.sa_family == AF_INET)
 		inet_ntop(AF_INET, &address->v4.sin_addr, text, ADDRESS_TEXT_SIZE);
-	} else if (address->any.sa_family == AF_INET6) {
-		inet_ntop(AF_INET6, &address->v6.sin6_addr, text, ADDRESS_TEXT_SIZE);
-		if (address->v6.sin6_scope_id != 0)
-			append_zone(text, address->v6.sin6_scope_id);
+	if (address->any.sa_family != AF_INET6)
+		return text;
+	inet_ntop(AF_INET6, &address->v6.sin6_addr, text, ADDRESS_TEXT_SIZE);
+	if (address->v6.sin6_scope_id != 0) {
+		if (if_indextoname(address->v6.sin6_scope_id, zone) == NULL)
+			snprintf(zone, sizeof(zone), "%" PRIu32, address->v6.sin6_scope_id);
+		snprintf(strchr(text, '\0'), sizeof(zone) + 1, "%%%s", zone);
 	}
 	return text;
 }

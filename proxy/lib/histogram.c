@@ -3,32 +3,18 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The upper bounds, in nanoseconds, range from a memory hit to a call that waited for a failover.
- */
+/* The upper bounds range from a memory hit to a call that waited for a failover. */
 static const int64_t bounds[HISTOGRAM_BOUNDS] = {
-	2500,
-	5 * MICROSECOND,
-	10 * MICROSECOND,
-	25 * MICROSECOND,
-	50 * MICROSECOND,
-	100 * MICROSECOND,
-	250 * MICROSECOND,
-	500 * MICROSECOND,
-	MILLISECOND,
-	2500 * MICROSECOND,
-	5 * MILLISECOND,
-	10 * MILLISECOND,
-	25 * MILLISECOND,
-	50 * MILLISECOND,
-	100 * MILLISECOND,
-	250 * MILLISECOND,
-	500 * MILLISECOND,
-	SECOND,
-	2500 * MILLISECOND,
-	5 * SECOND,
-	10 * SECOND,
+	/* clang-format off */
+	2500, 5 * MICROSECOND, 10 * MICROSECOND,
+	25 * MICROSECOND, 50 * MICROSECOND, 100 * MICROSECOND,
+	250 * MICROSECOND, 500 * MICROSECOND, MILLISECOND,
+	2500 * MICROSECOND, 5 * MILLISECOND, 10 * MILLISECOND,
+	25 * MILLISECOND, 50 * MILLISECOND, 100 * MILLISECOND,
+	250 * MILLISECOND, 500 * MILLISECOND, SECOND,
+	2500 * MILLISECOND, 5 * SECOND, 10 * SECOND,
 	30 * SECOND,
+	/* clang-format on */
 };
 
 static void
@@ -43,9 +29,7 @@ histogram_record(struct histogram *histogram, int64_t duration)
 {
 	unsigned i = 0;
 
-	/*
-	 * A linear search is fine, because the fast calls, whose overhead matters, leave it first.
-	 */
+	/* The fast calls, whose overhead matters, leave this linear search first. */
 	while (i < HISTOGRAM_BOUNDS && duration > bounds[i])
 		i++;
 	counter_add(&histogram->buckets[i], 1);

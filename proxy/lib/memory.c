@@ -21,16 +21,10 @@ must(void *allocated)
 void
 memory_tune(void)
 {
-	/*
-	 * By default, each large buffer is mapped and faulted in anew, which costs ten times as
-	 * much.
-	 */
+	/* By default each large buffer is mapped and faulted in anew, at ten times the cost. */
 	mallopt(M_MMAP_THRESHOLD, 16 << 20);
 	mallopt(M_TRIM_THRESHOLD, 32 << 20);
-	/*
-	 * Fast bins defer the merging of small chunks, so that one later call stalls while it
-	 * merges a million of them.
-	 */
+	/* With fast bins, one call can stall while it merges a million small chunks. */
 	mallopt(M_MXFAST, 0);
 }
 
@@ -40,24 +34,18 @@ memory_trim(void)
 	malloc_trim(0);
 }
 
-/* Returns 0 if the size cannot be read. */
-static uint64_t
-resident_bytes(void)
-{
-	int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-	char text[128] = "";
-	const char *second;
-
-	if (fd < 0)
-		return 0;
-	second = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, ' ') : NULL;
-	close(fd);
-	return second != NULL ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
-}
-
 void
 memory_trim_above(uint64_t bytes)
 {
-	if (resident_bytes() > bytes)
+	int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	char text[128] = "";
+	const char *pages;
+
+	if (fd < 0)
+		return;
+	/* The second field is the number of resident pages. */
+	pages = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, ' ') : NULL;
+	close(fd);
+	if (pages != NULL && strtoull(pages, NULL, 10) * (uint64_t)getpagesize() > bytes)
 		memory_trim();
 }

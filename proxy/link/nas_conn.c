@@ -20,7 +20,6 @@
 /* find_sent() is a linear search, so calls beyond this number wait in the backlog. */
 #define MAX_SENT 1024
 
-/* At most this many calls are written with one flush. */
 #define MAX_BATCH 64
 
 /* After this many TLS records, of up to 16 KiB each, read_tls() yields to other connections. */
@@ -103,24 +102,18 @@ stream_position(const struct nas_conn *conn)
 	return info.tcpi_bytes_acked + (uint64_t)unacknowledged;
 }
 
-/* Sets `tcp_acked` in the sent tasks. If TCP_INFO fails, any of them may have reached the NAS. */
+/* Closes the socket and completes all tasks, but does not free `conn`. */
 static void
-mark_acknowledged(struct nas_conn *conn)
+shut_down(struct nas_conn *conn)
 {
 	struct rpc_task *task;
 	struct tcp_info info;
 	bool known = read_tcp_info(conn, &info);
 
+	conn->closed = true;
+	/* If TCP_INFO fails, any sent call may have reached the NAS. */
 	TAILQ_FOREACH(task, &conn->sent, entry)
 		task->tcp_acked = !known || info.tcpi_bytes_acked >= task->stream_end;
-}
-
-/* Closes the socket and completes all tasks, but does not free `conn`. */
-static void
-shut_down(struct nas_conn *conn)
-{
-	conn->closed = true;
-	mark_acknowledged(conn);
 	event_free(conn->readable);
 	event_free(conn->writable);
 	if (conn->tls != NULL) {
@@ -265,13 +258,6 @@ flush_output(struct nas_conn *conn)
 	return !is_tls_failure(conn->flush_result);
 }
 
-static bool
-is_flushed(const struct nas_conn *conn)
-{
-	return conn->tls != NULL ? conn->flush_result == TLS_DONE
-				 : !libnfs_adapter_busy(conn->adapter);
-}
-
 /*
  * A batched call is marked as sent before all its bytes are written, which is harmless only if it
  * changes nothing. LOOKUP is excluded because a long name would bypass libnfs's queue.
@@ -299,10 +285,7 @@ starts_batch(const struct rpc_task *task)
 	return is_batchable(task) && is_batchable(TAILQ_NEXT(task, entry));
 }
 
-/*
- * Encodes the first call in the backlog, or a batch of calls. The last of them stays in the backlog
- * until the output is flushed.
- */
+/* Encodes one call or a batch. The last call stays in the backlog until it is flushed. */
 static bool
 queue_calls(struct nas_conn *conn, int64_t now)
 {
@@ -317,10 +300,7 @@ queue_calls(struct nas_conn *conn, int64_t now)
 	}
 }
 
-/*
- * TCP_CORK makes a batch share packets. It must be set first, because libnfs 6 writes each call as
- * soon as it is queued.
- */
+/* TCP_CORK makes a batch share packets. Set it first: libnfs 6 writes each call when queued. */
 static bool
 write_batch(struct nas_conn *conn, int64_t now)
 {
@@ -356,7 +336,8 @@ write_backlog(struct nas_conn *conn)
 			event_active(conn->writable, EV_WRITE, 0);
 			return;
 		}
-		conn->partly_written = !is_flushed(conn);
+		conn->partly_written = conn->tls != NULL ? conn->flush_result != TLS_DONE
+							 : libnfs_adapter_busy(conn->adapter);
 		if (conn->partly_written) {
 			if (conn->flush_result != TLS_WANTS_READ)
 				event_add(conn->writable, NULL);
@@ -384,9 +365,8 @@ finish_connecting(struct nas_conn *conn)
 {
 	struct errmsg errmsg;
 	int error = 0;
-	socklen_t size = sizeof(error);
 
-	getsockopt(conn->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+	getsockopt(conn->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
 	if (error != 0) {
 		fail_conn(conn,
 			  errmsg_set(&errmsg, "cannot connect to port %u: %s",
@@ -471,10 +451,7 @@ deliver_reply(struct nas_conn *conn, struct rpc_task *task, struct buffer *recor
 	task->done(task, OUTCOME_REPLIED, task->call != NULL ? &reply : NULL);
 }
 
-/*
- * A retry on the same connection has the XID of its abandoned copies, so one reply completes them
- * all.
- */
+/* A retry on this connection has the XID of its abandoned copies, so one reply completes all. */
 static void
 handle_reply(struct nas_conn *conn, struct buffer *record)
 {
@@ -641,10 +618,7 @@ nas_conn_send(struct nas_conn *conn, struct rpc_task *task)
 	TAILQ_INSERT_TAIL(&conn->backlog, task, entry);
 	if (!first || !conn->ready)
 		return;
-	/*
-	 * On a busy connection, defer the write so that calls from this loop iteration share a
-	 * packet.
-	 */
+	/* If the connection is busy, defer the write so that several calls share a packet. */
 	if (conn->task_count > 1 && is_batchable(task))
 		event_active(conn->writable, EV_WRITE, 0);
 	else

@@ -1,6 +1,5 @@
 #include "proxy/link/prober.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "proxy/lib/clock.h"
@@ -113,10 +112,7 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	prober->conn = NULL;
 	prober->tls_refused = nas_conn_tls_refused(conn);
 	errmsg_set(&prober->conn_errmsg, "%s", reason);
-	/*
-	 * The next step reuses `task`. If that is in flight, on_task_done() handles the error
-	 * instead.
-	 */
+	/* The next step reuses `task`, so if it is in flight, leave this to on_task_done(). */
 	if (prober->sent_at == 0)
 		handle_conn_error(prober);
 }
@@ -147,27 +143,20 @@ handle_mount_reply(struct prober *prober, const struct reply *reply)
 	struct errmsg errmsg;
 
 	if (result->fhs_status != MNT3_OK) {
-		handle_mount_refusal(
-			prober,
-			errmsg_set(
-				&errmsg,
-				"the NAS refuses to mount %s (%s); check the path, and that it is "
-				"exported to this host",
-				ESCAPED(prober->config->path),
-				mountstat3_to_str(result->fhs_status)));
-		return;
+		errmsg_set(&errmsg,
+			   "the NAS refuses to mount %s (%s); check the path, and that it is "
+			   "exported to this host",
+			   ESCAPED(prober->config->path), mountstat3_to_str(result->fhs_status));
+		handle_mount_refusal(prober, errmsg.text);
+	} else if (!mountd_allows_auth_sys(&result->mountres3_u.mountinfo)) {
+		errmsg_set(&errmsg,
+			   "the NAS does not export %s with sec=sys, and Kerberos is not supported",
+			   ESCAPED(prober->config->path));
+		handle_mount_refusal(prober, errmsg.text);
+	} else {
+		prober->identity.handle = mountd_handle(reply);
+		begin_step(prober, PROBER_GETATTR);
 	}
-	if (!mountd_allows_auth_sys(&result->mountres3_u.mountinfo)) {
-		handle_mount_refusal(
-			prober,
-			errmsg_set(&errmsg,
-				   "the NAS does not export %s with sec=sys, and Kerberos is not "
-				   "supported",
-				   ESCAPED(prober->config->path)));
-		return;
-	}
-	prober->identity.handle = mountd_handle(reply);
-	begin_step(prober, PROBER_GETATTR);
 }
 
 static void
@@ -264,7 +253,6 @@ static void
 on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct prober *prober = CONTAINER_OF(task, struct prober, task);
-	int64_t elapsed;
 
 	if (outcome != OUTCOME_REPLIED) {
 		if (prober->sent_at != 0)
@@ -272,10 +260,9 @@ on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *
 		return;
 	}
 	prober->answered_at = clock_now();
-	elapsed = prober->answered_at - prober->sent_at;
 	prober->last_sent_at = prober->sent_at;
 	prober->sent_at = 0;
-	handle_reply(prober, reply, MAX(elapsed, 1));
+	handle_reply(prober, reply, MAX(prober->answered_at - prober->last_sent_at, 1));
 	reply_clear(reply);
 }
 
@@ -381,10 +368,7 @@ prober_restart_tls(struct prober *prober)
 		prober->retry_at = 0;
 }
 
-/*
- * Fails the current step after link_timeout if TCP does not get through, and otherwise after
- * `reply_timeout`.
- */
+/* A step fails after link_timeout if TCP does not get through, or else after `reply_timeout`. */
 static void
 check_deadline(struct prober *prober, int64_t now)
 {
@@ -434,6 +418,7 @@ prober_get_inputs(const struct prober *prober, struct health_inputs *inputs, int
 {
 	struct tcp_stats tcp;
 
+	inputs->probe_time = MAX(prober->rtt, prober->sent_at != 0 ? now - prober->sent_at : 0);
 	if (prober->step != PROBER_PROBING || prober->sent_at == 0)
 		return;
 	tcp = nas_conn_tcp_stats(prober->conn);

@@ -1,6 +1,7 @@
 /*
- * One connection to a Redis node. It authenticates, pipelines requests and times them out. All
- * calls come from the thread of its event loop.
+ * One connection to a Redis node, plain or under TLS. It authenticates, pipelines requests and
+ * times them out. Only the thread of its event loop may use it. Callbacks run from that loop or
+ * from redis_conn_free(), and must not call redis_conn_free().
  *
  * Timeouts are counted in ticks of a timer and not read from the clock. A stall of our own loop
  * therefore counts as one tick, and is not blamed on Redis. The connection fails if the oldest
@@ -48,28 +49,17 @@ struct redis_request {
 	/* Returns the request to its owner. `reply` is NULL if the connection has closed. */
 	void (*on_reply)(struct redis_request *request, const redisReply *reply);
 
-	/*
-	 * If set, this is called on each tick once the request is two timeouts old. The request
-	 * stays queued.
-	 */
+	/* If set, this is called on each tick after two timeouts. The request stays queued. */
 	void (*on_overdue)(struct redis_request *request);
 };
 
-/*
- * Called once, before the pending requests get their NULL replies. `busy` says whether any requests
- * were pending.
- */
+/* Called once, before the pending requests get NULL replies. `busy` says if there are any. */
 typedef void redis_conn_failed_fn(void *context, enum redis_node_state state, const char *errmsg,
 				  bool busy);
 
 /* Encodes `command` into request->bytes, which redis_request_clear() frees. */
 void redis_request_format(struct redis_request *request, const struct redis_command *command);
 void redis_request_clear(struct redis_request *request);
-
-/*
- * Callbacks run from the event loop or from redis_conn_free(), never from the other functions. A
- * callback must not call redis_conn_free().
- */
 
 /*
  * `options` must outlive the connection. `host` is the name that the node's certificate must have,
@@ -85,10 +75,7 @@ void redis_conn_send(struct redis_conn *conn, struct redis_request *request);
 
 bool redis_conn_is_idle(const struct redis_conn *conn);
 
-/*
- * Returns whether the oldest request has waited for a whole timeout, so that a new request would
- * probably time out too.
- */
+/* Returns whether the oldest request has waited a whole timeout, as a new one probably would. */
 bool redis_conn_is_behind(const struct redis_conn *conn);
 
 #endif

@@ -25,14 +25,7 @@
 static void
 wake_monitor(const struct redis_probe *probe)
 {
-	event_active(probe->ctx->monitor_timer, EV_TIMEOUT, 0);
-}
-
-static void
-set_down(struct redis_probe *probe, enum redis_node_state state, const char *errmsg)
-{
-	redis_node_set_down(probe->ctx->redis, probe->node, state, errmsg);
-	wake_monitor(probe);
+	event_active(probe->redis->monitor_timer, EV_TIMEOUT, 0);
 }
 
 /*
@@ -45,12 +38,11 @@ fail_address(struct redis_probe *probe, enum redis_node_state state, const char 
 	probe->must_reconnect = true;
 	probe->responsive = false;
 	probe->resolver.due_at = MIN(probe->resolver.due_at, clock_now() + RESOLVE_AFTER_FAILURE);
-	if (++probe->attempts < probe->address_count && !probe->node->in_use) {
+	if (++probe->attempts < probe->address_count && !probe->node->in_use)
 		probe->probed_at = 0;
-		wake_monitor(probe);
-	} else {
-		set_down(probe, state, errmsg);
-	}
+	else
+		redis_node_set_down(probe->redis, probe->node, state, errmsg);
+	wake_monitor(probe);
 }
 
 static void
@@ -116,13 +108,6 @@ update_memory(struct redis_probe *probe, const redisReply *info)
 }
 
 static void
-set_up(struct redis_probe *probe)
-{
-	redis_node_set_up(probe->ctx->redis, probe->node, &probe->address);
-	wake_monitor(probe);
-}
-
-static void
 on_info_memory(struct redis_request *request, const redisReply *reply)
 {
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
@@ -139,9 +124,11 @@ on_cluster_info(struct redis_request *request, const redisReply *reply)
 	if (!accept_reply(probe, request, reply))
 		return;
 	if (redis_reply_info_equals(reply, "cluster_state", "ok"))
-		set_up(probe);
+		redis_node_set_up(probe->redis, probe->node, &probe->address);
 	else
-		set_down(probe, REDIS_NODE_UNFIT, "it says that the Cluster is down");
+		redis_node_set_down(probe->redis, probe->node, REDIS_NODE_UNFIT,
+				    "it says that the Cluster is down");
+	wake_monitor(probe);
 }
 
 /* Returns why a node with this INFO cannot be used, or NULL if it can. */
@@ -176,10 +163,12 @@ on_info(struct redis_request *request, const redisReply *reply)
 	}
 	probe->responsive = true;
 	update_memory(probe, reply);
-	if (probe->clustered)
+	if (probe->clustered) {
 		send_command(probe, request, "CLUSTER", "INFO", on_cluster_info);
-	else
-		set_up(probe);
+	} else {
+		redis_node_set_up(probe->redis, probe->node, &probe->address);
+		wake_monitor(probe);
+	}
 }
 
 static void
@@ -188,15 +177,16 @@ on_cluster_slots(struct redis_request *request, const redisReply *reply)
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, slots_request);
 
 	if (accept_reply(probe, request, reply))
-		probe->ctx->on_slot_map(probe->ctx, &probe->endpoint, reply);
+		probe->on_slot_map(probe, reply);
 }
 
 bool
-redis_probe_request_slots(struct redis_probe *probe)
+redis_probe_request_slots(struct redis_probe *probe, redis_slot_map_fn *on_slot_map)
 {
 	if (!probe->responsive || !probe->clustered || probe->must_reconnect ||
 	    probe->conn == NULL || probe->slots_request.bytes != NULL)
 		return false;
+	probe->on_slot_map = on_slot_map;
 	send_command(probe, &probe->slots_request, "CLUSTER", "SLOTS", on_cluster_slots);
 	return true;
 }
@@ -242,47 +232,41 @@ is_due(const struct redis_probe *probe, int64_t now)
 	if (probe->node->in_use)
 		return elapsed >= (redis_node_memory_is_stale(probe->node) ? MIN_PROBE_INTERVAL
 									   : PROBE_INTERVAL);
-	hold_down_until = redis_node_info(probe->ctx->redis, probe->node).hold_down_until;
+	hold_down_until = redis_node_info(probe->redis, probe->node).hold_down_until;
 	return elapsed >= RETRY_INTERVAL ||
 	       (probe->probed_at < hold_down_until && hold_down_until <= now);
-}
-
-/*
- * An established connection survives a change of the password or of a certificate. So a node that
- * refused a login or a handshake has to be probed over a new connection.
- */
-static bool
-refuses_new_conns(const struct redis_probe *probe)
-{
-	enum redis_node_state state = redis_node_info(probe->ctx->redis, probe->node).state;
-
-	return state == REDIS_NODE_REFUSED || state == REDIS_NODE_UNTRUSTED;
 }
 
 void
 redis_probe_tick(struct redis_probe *probe, int64_t now)
 {
+	enum redis_node_state state;
+
 	if (probe->must_reconnect)
 		disconnect(probe);
 	if (probe->resolver.host != NULL)
 		resolver_tick(&probe->resolver, now);
 	if (probe->address_count == 0) {
-		/* Only this thread writes resolver.errmsg, so it is safe to read here. */
 		if (probe->resolver.errmsg.text[0] != '\0')
-			redis_node_set_down(probe->ctx->redis, probe->node, REDIS_NODE_DOWN,
+			redis_node_set_down(probe->redis, probe->node, REDIS_NODE_DOWN,
 					    probe->resolver.errmsg.text);
 		return;
 	}
 	if (probe->info_request.bytes != NULL || !is_due(probe, now))
 		return;
-	if (refuses_new_conns(probe))
+	/*
+	 * An established connection survives a change of the password or of a certificate. So a
+	 * node that refused a login or a handshake has to be probed over a new connection.
+	 */
+	state = redis_node_info(probe->redis, probe->node).state;
+	if (state == REDIS_NODE_REFUSED || state == REDIS_NODE_UNTRUSTED)
 		disconnect(probe);
 	if (probe->conn == NULL) {
 		probe->address = probe->addresses[probe->attempts % probe->address_count];
 		address_set_port(&probe->address, probe->endpoint.port);
-		probe->conn = redis_conn_new(probe->ctx->base, &probe->ctx->redis->options,
-					     &probe->address, probe->endpoint.host, on_conn_failed,
-					     probe);
+		probe->conn = redis_conn_new(event_get_base(probe->redis->monitor_timer),
+					     &probe->redis->options, &probe->address,
+					     probe->endpoint.host, on_conn_failed, probe);
 		probe->full_info_at = 0;
 	}
 	probe->probed_at = now;
@@ -311,16 +295,16 @@ redis_probe_suspend(struct redis_probe *probe)
 	disconnect(probe);
 	probe->responsive = false;
 	probe->probed_at = 0;
-	redis_node_set_down(probe->ctx->redis, probe->node, REDIS_NODE_CONNECTING, "");
+	redis_node_set_down(probe->redis, probe->node, REDIS_NODE_CONNECTING, "");
 }
 
 struct redis_probe *
-redis_probe_new(struct redis_probe_ctx *ctx, struct redis_node *node,
+redis_probe_new(struct redis *redis, struct redis_node *node,
 		const struct config_endpoint *endpoint)
 {
 	struct redis_probe *probe = NEW(struct redis_probe);
 
-	probe->ctx = ctx;
+	probe->redis = redis;
 	probe->node = node;
 	probe->endpoint = *endpoint;
 	probe->logged_state = REDIS_NODE_CONNECTING;
@@ -329,7 +313,7 @@ redis_probe_new(struct redis_probe_ctx *ctx, struct redis_node *node,
 		probe->address_count = 1;
 	else
 		probe->resolver = (struct resolver){ .host = probe->endpoint.host,
-						     .workqueue = ctx->dns,
+						     .workqueue = redis->dns,
 						     .resolved = on_resolved };
 	return probe;
 }
