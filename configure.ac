@@ -23,7 +23,7 @@ PKG_CHECK_MODULES([OPENSSL], [libssl >= 3.0 libcrypto])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
-# proxy/link/adapter.c says why it needs one of these.
+# proxy/link/libnfs_adapter.c says why it needs one of these.
 saved_LIBS=$LIBS
 LIBS="$LIBNFS_LIBS $LIBS"
 AC_CHECK_FUNCS([rpc_cancel_pdu rpc_process_pdu], [can_retire=yes])
