@@ -1,7 +1,8 @@
 /*
  * The daemon's side of the metadata cache. It owns the one cache that all exports share, configures
- * it, saves and loads it, and creates the metadata stages. Only the main thread may call these
- * functions, except where noted.
+ * it, and creates the metadata stages. Between runs the cache is kept in state_dir, in the two
+ * files of snapshot.h, which a thread of its own loads and saves while the workers serve calls.
+ * Only the main thread may call these functions, except where noted.
  */
 #ifndef PROXY_META_META_H
 #define PROXY_META_META_H
@@ -34,14 +35,13 @@ bool meta_loaded(const struct meta *meta);
 void meta_update(struct meta *meta, const struct config *config, uint64_t limit);
 
 /*
- * Starts to save the cache while it is still in use. meta_saving() returns false when that is over.
+ * Starts to save the cache while it is still in use. Then poll meta_saving(), which returns false
+ * once the snapshot is written, or after 30 s. If time runs short, only a part is saved.
  */
 void meta_begin_saving(struct meta *meta);
-bool meta_saving(const struct meta *meta);
+bool meta_saving(struct meta *meta);
 
-/*
- * Writes the seal that makes the saved cache valid, and frees `meta`. All stages must be destroyed.
- */
+/* Writes the seal that makes the saved cache valid, and frees `meta`. No stage may be left. */
 void meta_close(struct meta *meta);
 
 /* Returns a new metadata stage in front of `next`, or `next` itself if the export is not cached. */

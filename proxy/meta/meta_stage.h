@@ -15,6 +15,7 @@
 /* One stage writes these counters, and any thread may read them. */
 struct meta_counters {
 	_Alignas(64) _Atomic uint64_t hits, misses;
+	struct meta_counters *next;
 };
 
 struct meta_stage_params {
