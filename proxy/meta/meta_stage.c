@@ -2,14 +2,24 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <xxhash.h>
 
+#include "proxy/core/meta_clock.h"
 #include "proxy/core/waitq.h"
+#include "proxy/lib/clock.h"
+#include "proxy/lib/counter.h"
 #include "proxy/lib/memory.h"
-#include "proxy/meta/access_stage.h"
-#include "proxy/meta/meta.h"
-#include "proxy/meta/meta_background.h"
+
+/* A listing that will be cached is fetched in pages of this size, whatever the client asked for. */
+#define LISTING_PAGE_SIZE 131072U
+
+/* Background work beyond these limits is skipped, which only costs misses. */
+#define MAX_LISTINGS 16
+#define MAX_REVALIDATIONS 4096
+
+/* The queue of revalidations is unsorted, so it is scanned less often than the stage ticks. */
+#define SCAN_INTERVAL (50 * MILLISECOND)
+#define FSINFO_INTERVAL SECOND
 
 /* The Linux client asks for all these bits in an ACCESS of a directory. */
 #define DIR_ACCESS                                                                                 \
@@ -19,9 +29,34 @@ struct meta_stage {
 	struct stage stage;
 	struct meta_stage_params params;
 	struct waitq *waitq;
-	struct meta_background *background;
-	struct stage *access_stage;
-	bool no_readdirplus; /* the NAS has rejected READDIRPLUS */
+	LIST_HEAD(, meta_side_call) access_checks; /* those whose parent still waits */
+	bool no_readdirplus;                       /* the NAS has rejected READDIRPLUS */
+
+	unsigned listing_count;
+	TAILQ_HEAD(, meta_revalidation) revalidations;
+	unsigned revalidation_count; /* queued or in flight */
+	int64_t scanned_at;
+	int64_t next_fsinfo_at; /* INT64_MAX while an FSINFO is in flight */
+};
+
+/*
+ * A meta_side_call is a call that the stage makes itself. It passes through the stage, so that its
+ * reply is cached. It has a copy of the handle, because it may outlive the request that caused it.
+ */
+struct meta_side_call {
+	LIST_ENTRY(meta_side_call) entry;
+	struct meta_stage *stage;
+	struct request *request;
+	struct request *parent; /* the request that waits for it; or NULL */
+	struct handle handle;
+};
+
+/* A meta_revalidation is a GETATTR of a directory, to be sent at `due`. */
+struct meta_revalidation {
+	TAILQ_ENTRY(meta_revalidation) entry;
+	int64_t due;
+	struct handle dir;
+	struct credential caller;
 };
 
 /* A meta_call is the stage's state for a request that it has passed on to the NAS. */
@@ -35,10 +70,7 @@ struct meta_call {
 	} original;                    /* the client's call, if send_readdir() replaced it */
 };
 
-/*
- * A meta_miss_state says what was already tried for a request, so that serve() tries each step
- * once.
- */
+/* A meta_miss_state says what serve() has tried for a request, so that it does so only once. */
 enum meta_miss_state {
 	META_FIRST_TRY,
 	META_AFTER_WAIT,
@@ -55,12 +87,144 @@ meta_note_root(const struct export *export, struct meta_export *meta_export)
 	}
 }
 
-/* Only one thread writes a counter, so this needs no locked instruction. */
-static void
-increment(_Atomic uint64_t *counter)
+static struct meta_side_call *
+new_side_call(struct meta_stage *stage, struct request *request, nfs_fh3 handle)
 {
-	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + 1,
-			      memory_order_relaxed);
+	struct meta_side_call *side = NEW(struct meta_side_call);
+
+	side->stage = stage;
+	side->request = request;
+	handle_set(&side->handle, &handle);
+	request->call.args.handle = handle_view(&side->handle);
+	request->bypass_cache = true;
+	return side;
+}
+
+static void
+send_side_call(struct meta_side_call *side, request_callback *done)
+{
+	request_submit(side->request, &side->stage->stage, done, side);
+}
+
+static void
+free_side_call(struct meta_side_call *side)
+{
+	request_free(side->request);
+	free(side);
+}
+
+/* Returns the in-flight key that keeps two workers from listing the same directory. */
+static uint64_t
+listing_key(const struct meta_stage *stage, const nfs_fh3 *dir)
+{
+	return handle_hash(dir) ^ (uintptr_t)stage->params.meta_export;
+}
+
+/* Sets the arguments for the next page. Returns false at the end, or if the cookie is stuck. */
+static bool
+advance_cookie(struct request *request)
+{
+	READDIRPLUS3args *args = &request->call.args.readdirplus;
+	const struct listing *listing = &request->reply.results.listing;
+	uint64_t start = args->cookie;
+	struct listing_cursor cursor;
+	struct listing_entry entry;
+
+	listing_open(&cursor, listing, true);
+	while (listing_next(&cursor, &entry))
+		args->cookie = entry.cookie;
+	memcpy(args->cookieverf, listing->verifier, sizeof(args->cookieverf));
+	return !cursor.eof && args->cookie != start;
+}
+
+static void
+on_listing_page(struct request *request, void *context)
+{
+	struct meta_side_call *side = context;
+	struct meta_stage *stage = side->stage;
+
+	if (request_succeeded(request) && request->page_cached && advance_cookie(request)) {
+		request_reset(request);
+		send_side_call(side, on_listing_page);
+		return;
+	}
+	inflight_end(stage->params.inflight, listing_key(stage, &request->call.args.handle));
+	stage->listing_count--;
+	free_side_call(side);
+}
+
+static void
+list_in_background(struct meta_stage *stage, const struct call *cause)
+{
+	struct request *request;
+
+	if (stage->no_readdirplus || stage->listing_count == MAX_LISTINGS ||
+	    !inflight_try_begin(stage->params.inflight, listing_key(stage, &cause->args.handle)))
+		return;
+	stage->listing_count++;
+	request = request_new(NFS3_READDIRPLUS, &cause->caller);
+	request->call.args.readdirplus.dircount = LISTING_PAGE_SIZE;
+	request->call.args.readdirplus.maxcount = LISTING_PAGE_SIZE;
+	send_side_call(new_side_call(stage, request, cause->args.handle), on_listing_page);
+}
+
+static void
+on_background_reply(struct request *request, void *context)
+{
+	struct meta_side_call *side = context;
+
+	if (request->call.proc->id == NFS3_FSINFO)
+		side->stage->next_fsinfo_at = meta_now() + FSINFO_INTERVAL;
+	else
+		side->stage->revalidation_count--;
+	free_side_call(side);
+}
+
+static void
+fetch_time_delta(struct meta_stage *stage, const struct call *cause)
+{
+	if (meta_now() < stage->next_fsinfo_at)
+		return;
+	stage->next_fsinfo_at = INT64_MAX;
+	send_side_call(
+		new_side_call(stage, request_new(NFS3_FSINFO, &cause->caller), cause->args.handle),
+		on_background_reply);
+}
+
+static void
+queue_revalidation(struct meta_stage *stage, const struct meta_hints *hints,
+		   const struct credential *caller)
+{
+	struct meta_revalidation *queued;
+
+	if (stage->revalidation_count == MAX_REVALIDATIONS)
+		return;
+	queued = must(malloc(sizeof(*queued)));
+	queued->due = hints->revalidate_at;
+	queued->dir = hints->dir;
+	queued->caller = *caller;
+	TAILQ_INSERT_TAIL(&stage->revalidations, queued, entry);
+	stage->revalidation_count++;
+}
+
+static void
+send_due_revalidations(struct meta_stage *stage, int64_t now)
+{
+	struct meta_revalidation *queued, *next;
+
+	if (now - stage->scanned_at < SCAN_INTERVAL)
+		return;
+	stage->scanned_at = now;
+	for (queued = TAILQ_FIRST(&stage->revalidations); queued != NULL; queued = next) {
+		next = TAILQ_NEXT(queued, entry);
+		if (now < queued->due)
+			continue;
+		TAILQ_REMOVE(&stage->revalidations, queued, entry);
+		send_side_call(new_side_call(stage, request_new(NFS3_GETATTR, &queued->caller),
+					     handle_view(&queued->dir)),
+			       on_background_reply);
+		free(queued);
+	}
 }
 
 static struct meta_call *
@@ -118,10 +282,10 @@ insert_reply(struct meta_call *ctx, struct request *request)
 	result = metacache_insert(stage->params.meta_export, &request->call, &request->reply,
 				  ctx->sent_at, meta_now());
 	request->page_cached = result != META_INSERT_NOT_CACHED;
-	if (result == META_INSERT_WANTS_LISTING && !stage->no_readdirplus)
-		meta_background_list(stage->background, &request->call);
+	if (result == META_INSERT_WANTS_LISTING)
+		list_in_background(stage, &request->call);
 	if (nas_clock_needs_time_delta(stage->params.export->clock) && request_succeeded(request))
-		meta_background_fsinfo(stage->background, &request->call, meta_now());
+		fetch_time_delta(stage, &request->call);
 }
 
 static void
@@ -132,13 +296,6 @@ on_reply(struct request *request, void *context)
 }
 
 static void
-restore_call(const struct meta_call *ctx, struct request *request)
-{
-	request->call.proc = ctx->original.proc;
-	request->call.args.readdirplus = ctx->original.args;
-}
-
-static void
 on_readdir_reply(struct request *request, void *context)
 {
 	struct meta_call *ctx = context;
@@ -146,7 +303,8 @@ on_readdir_reply(struct request *request, void *context)
 	bool plain = ctx->original.proc->id == NFS3_READDIR;
 
 	insert_reply(ctx, request);
-	restore_call(ctx, request);
+	request->call.proc = ctx->original.proc;
+	request->call.args.readdirplus = ctx->original.args;
 	if (request->outcome == OUTCOME_REPLIED && plain && status != NFS3_OK) {
 		/* Resend the READDIR, so that the client gets the NAS's reply to its own call. */
 		ctx->stage->no_readdirplus |= status == NFS3ERR_NOTSUPP ||
@@ -180,14 +338,15 @@ send_readdir(struct meta_call *ctx, struct request *request, const struct meta_h
 		args->cookie = 0;
 		memset(args->cookieverf, 0, sizeof(args->cookieverf));
 	}
-	if (!hints->use_large_page || stage->no_readdirplus || (!plain && size >= META_PAGE_SIZE)) {
+	if (!hints->use_large_page || stage->no_readdirplus ||
+	    (!plain && size >= LISTING_PAGE_SIZE)) {
 		request_submit(request, stage->stage.next, on_reply, ctx);
 		return;
 	}
 	ctx->original.proc = request->call.proc;
 	ctx->original.args = *args;
 	request->call.proc = &procs[NFS3_READDIRPLUS];
-	args->dircount = args->maxcount = META_PAGE_SIZE;
+	args->dircount = args->maxcount = LISTING_PAGE_SIZE;
 	request_submit(request, stage->stage.next, on_readdir_reply, ctx);
 }
 
@@ -233,25 +392,17 @@ on_woken(struct request *request, void *stage)
 		serve(stage, request, META_AFTER_WAIT);
 }
 
-/* A meta_dir_check is the state of the call that check_dir() sends for `parent`. */
-struct meta_dir_check {
-	struct meta_stage *stage;
-	struct request *parent;
-	struct handle dir;
-};
-
 static void
 on_dir_checked(struct request *request, void *context)
 {
-	struct meta_dir_check *check = context;
+	struct meta_side_call *check = context;
 
 	if (request->outcome == OUTCOME_REPLIED &&
 	    !request_propagate_jukebox(request, check->parent))
 		serve(check->stage, check->parent, META_AFTER_DIR_CHECK);
 	else
 		request_complete(check->parent, request->outcome);
-	request_free(request);
-	free(check);
+	free_side_call(check);
 }
 
 /*
@@ -262,20 +413,60 @@ on_dir_checked(struct request *request, void *context)
 static void
 check_dir(struct meta_stage *stage, struct request *parent, const struct meta_hints *hints)
 {
-	struct meta_dir_check *check = NEW(struct meta_dir_check);
 	struct request *child =
 		request_child(parent, hints->send_access ? NFS3_ACCESS : NFS3_GETATTR);
+	struct meta_side_call *check = new_side_call(stage, child,
+						     hints->send_access ? parent->call.args.handle
+									: handle_view(&hints->dir));
 
-	check->stage = stage;
 	check->parent = parent;
-	if (hints->send_access) {
-		child->call.args.access = (ACCESS3args){ parent->call.args.handle, DIR_ACCESS };
-		child->bypass_cache = true;
-	} else {
-		check->dir = hints->dir;
-		child->call.args.handle = handle_view(&check->dir);
+	if (hints->send_access)
+		child->call.args.access.access = DIR_ACCESS;
+	else
+		child->bypass_cache = false;
+	send_side_call(check, on_dir_checked);
+}
+
+static void
+complete_access_parent(struct meta_side_call *check, enum request_outcome outcome)
+{
+	struct request *parent = check->parent;
+
+	LIST_REMOVE(check, entry);
+	check->parent = NULL;
+	request_complete(parent, outcome);
+}
+
+static void
+on_access_checked(struct request *access, void *context)
+{
+	struct meta_side_call *check = context;
+
+	if (check->parent != NULL) {
+		reply_move(&check->parent->reply, &access->reply);
+		check->parent->jukebox_delay = access->jukebox_delay;
+		check->parent->trace.source = access->trace.source;
+		check->parent->trace.link = access->trace.link;
+		complete_access_parent(check, access->outcome);
 	}
-	request_submit(child, &stage->stage, on_dir_checked, check);
+	free_side_call(check);
+}
+
+/*
+ * Asks the NAS again for an ACCESS whose cached reply, which `parent` holds, allows reading but
+ * denies something else. If all links go down first, tick() gives the client the cached reply, so
+ * that it can still open cached files.
+ */
+static void
+check_access(struct meta_stage *stage, struct request *parent)
+{
+	struct meta_side_call *check =
+		new_side_call(stage, request_child(parent, NFS3_ACCESS), parent->call.args.handle);
+
+	check->parent = parent;
+	check->request->call.args.access.access = parent->call.args.access.access;
+	LIST_INSERT_HEAD(&stage->access_checks, check, entry);
+	send_side_call(check, on_access_checked);
 }
 
 /* Answers `request` from the cache, or else takes the next step for a miss. */
@@ -288,15 +479,14 @@ serve(struct meta_stage *stage, struct request *request, enum meta_miss_state st
 	if (metacache_lookup(stage->params.meta_export, &request->call, &request->reply, &hints,
 			     meta_now())) {
 		if (hints.only_if_offline && stage->params.export->links.up_since != 0) {
-			increment(&stage->params.counters->misses);
+			counter_add(&stage->params.counters->misses, 1);
 			request->trace.miss = MISS_NO_ACCESS;
-			request_submit(request, stage->access_stage, NULL, NULL);
+			check_access(stage, request);
 			return;
 		}
-		increment(&stage->params.counters->hits);
+		counter_add(&stage->params.counters->hits, 1);
 		if (hints.revalidate_at != 0)
-			meta_background_revalidate(stage->background, &hints.dir,
-						   &request->call.caller, hints.revalidate_at);
+			queue_revalidation(stage, &hints, &request->call.caller);
 		request->fetched_indirectly |= state != META_FIRST_TRY;
 		request->trace.source = SOURCE_METADATA;
 		request_complete(request, OUTCOME_REPLIED);
@@ -313,7 +503,7 @@ serve(struct meta_stage *stage, struct request *request, enum meta_miss_state st
 			return;
 	}
 	if (!hints.uncached)
-		increment(&stage->params.counters->misses);
+		counter_add(&stage->params.counters->misses, 1);
 	forward(stage, request, &hints, key);
 }
 
@@ -337,18 +527,27 @@ tick(struct stage *base, int64_t now)
 {
 	struct meta_stage *stage = CONTAINER_OF(base, struct meta_stage, stage);
 
-	stage->access_stage->tick(stage->access_stage, now);
-	meta_background_tick(stage->background, meta_now());
+	(void)now;
+	while (stage->params.export->links.up_since == 0 && !LIST_EMPTY(&stage->access_checks)) {
+		struct meta_side_call *check = LIST_FIRST(&stage->access_checks);
+
+		check->parent->trace.source = SOURCE_METADATA;
+		complete_access_parent(check, OUTCOME_REPLIED);
+	}
+	send_due_revalidations(stage, meta_now());
 }
 
 static void
 destroy(struct stage *base)
 {
 	struct meta_stage *stage = CONTAINER_OF(base, struct meta_stage, stage);
+	struct meta_revalidation *queued, *next;
 
 	waitq_free(stage->waitq);
-	meta_background_free(stage->background);
-	stage->access_stage->destroy(stage->access_stage);
+	for (queued = TAILQ_FIRST(&stage->revalidations); queued != NULL; queued = next) {
+		next = TAILQ_NEXT(queued, entry);
+		free(queued);
+	}
 	free(stage);
 }
 
@@ -361,7 +560,6 @@ meta_stage_new(struct meta_stage_params params, struct mailbox *mailbox, struct 
 		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
 	stage->params = params;
 	stage->waitq = waitq_new(mailbox, params.inflight);
-	stage->access_stage = access_stage_new(&params.export->links, &stage->stage);
-	stage->background = meta_background_new(&stage->stage, params.meta_export, params.inflight);
+	TAILQ_INIT(&stage->revalidations);
 	return &stage->stage;
 }

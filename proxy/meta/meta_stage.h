@@ -1,7 +1,11 @@
 /*
  * The metadata stage. It answers calls from the metadata cache, and gives the cache every reply and
  * every mutation that passes. On a miss it may wait for an identical call, or revalidate the
- * directory and retry, before it passes the call on. Only the stage's worker may call it.
+ * directory and retry, before it passes the call on.
+ *
+ * In the background it lists a directory whose LOOKUPs keep missing, revalidates a directory in use
+ * before its attributes expire, and fetches the NAS's `time_delta`. Each such call carries the
+ * credential of the user who caused it. Only the stage's worker may call it.
  */
 #ifndef PROXY_META_META_STAGE_H
 #define PROXY_META_META_STAGE_H
