@@ -100,8 +100,8 @@ front_clear(struct front *front)
 	client_conns_close_all(front);
 	drc_poll_waiters(front); /* drops the waiters, as their connections are closed */
 	nfs_server_flush_delayed(front);
-	mount_task_cancel_all(front);
-	path_walk_cancel_all(front);
+	mount_task_tick(front, INT64_MAX);
+	path_walk_tick(front, INT64_MAX);
 	for (size_t i = 0; i < front->shared.active->config->export_count; i++) {
 		stages_destroy(front->exports[i].stages);
 		reply_clear(&front->exports[i].export_list);

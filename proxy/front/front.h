@@ -38,7 +38,7 @@ struct front_export {
 	struct mem_share share;
 	struct admit_queue admit_queue;
 
-	/* These are for mount_task.c and nested_export.c. */
+	/* These are for mount_task.c and mount_resolve.c. */
 	unsigned mountd_conns;
 	struct reply export_list; /* the NAS's latest reply to EXPORT; may be empty */
 	int64_t export_list_at;

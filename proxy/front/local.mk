@@ -9,9 +9,7 @@ libfront_a_SOURCES = \
 	proxy/front/mount_resolve.c proxy/front/mount_resolve.h \
 	proxy/front/mount_server.c proxy/front/mount_server.h \
 	proxy/front/mount_task.c proxy/front/mount_task.h \
-	proxy/front/nested_export.c proxy/front/nested_export.h \
 	proxy/front/nfs_server.c proxy/front/nfs_server.h \
-	proxy/front/node_check.c proxy/front/node_check.h \
 	proxy/front/path_walk.c proxy/front/path_walk.h \
 	proxy/front/portmap.c proxy/front/portmap.h \
 	proxy/front/rpcbind.c proxy/front/rpcbind.h \

@@ -5,8 +5,6 @@
 
 #include "nfs/path.h"
 #include "proxy/front/mount_task.h"
-#include "proxy/front/nested_export.h"
-#include "proxy/front/node_check.h"
 #include "proxy/front/subdir_probe.h"
 #include "proxy/front/translate.h"
 #include "proxy/lib/clock.h"
@@ -23,6 +21,9 @@
 
 /* One walk resolves all symbolic links in a path, so more are needed only if the path changes. */
 #define MAX_REWRITES 4
+
+/* Commands share one reply to EXPORT, or one failure, for this long. */
+#define EXPORT_LIST_TTL (2 * SECOND)
 
 struct mount_resolution {
 	struct mount_task task;
@@ -100,19 +101,14 @@ is_normalized(const char *path)
 }
 
 static void
-on_nodes_checked(void *context, enum node_check_result result)
+handle_node_check(struct mount_task *task)
 {
-	struct mount_task *task = context;
-	const struct mount_resolution *resolution = resolution_of(task);
-	struct mounted_path mounted = { .handle = resolution->path_handle,
-					.by_lookup = resolution->by_lookup };
-	const char *requested = task->requested_path, *walked = resolution->walked_path;
+	const struct mount_resolution *mount = resolution_of(task);
+	struct mounted_path mounted = { .handle = mount->path_handle,
+					.by_lookup = mount->by_lookup };
+	const char *requested = task->requested_path, *walked = mount->walked_path;
 
-	if (result == NODES_STOPPED) {
-		mount_task_finish(task, NULL);
-		return;
-	}
-	if (result == NODES_DIFFER) {
+	if (task->node_check.differ) {
 		refuse(task, MNT3ERR_ACCES,
 		       "the NAS's nodes have different directories there; export it alike on all, "
 		       "or give it an [export] of its own");
@@ -130,28 +126,26 @@ on_nodes_checked(void *context, enum node_check_result result)
 static void
 check_nodes_and_finish(struct mount_task *task, bool by_lookup)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 
-	resolution->by_lookup = by_lookup;
-	task->wait = MOUNT_WAIT_STAGES;
-	node_check_start(task->front, task->front_export, &resolution->path_handle,
-			 &task->request.call.caller, on_nodes_checked, task);
+	mount->by_lookup = by_lookup;
+	mount_task_check_nodes(task, &mount->path_handle, handle_node_check);
 }
 
 static void
 on_walk_done(void *context, const struct path_walk_result *result)
 {
 	struct mount_task *task = context;
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 
 	if (result == NULL) {
 		mount_task_finish(task, NULL);
 		return;
 	}
-	resolution->walk = *result;
-	if (result->path == NULL || snprintf(resolution->walked_path, MOUNT_PATH_SIZE, "%s",
-					     result->path) >= MOUNT_PATH_SIZE)
-		memcpy(resolution->walked_path, resolution->path, MOUNT_PATH_SIZE);
+	mount->walk = *result;
+	if (result->path == NULL ||
+	    snprintf(mount->walked_path, MOUNT_PATH_SIZE, "%s", result->path) >= MOUNT_PATH_SIZE)
+		memcpy(mount->walked_path, mount->path, MOUNT_PATH_SIZE);
 	task->next(task);
 }
 
@@ -159,14 +153,14 @@ on_walk_done(void *context, const struct path_walk_result *result)
 static void
 start_walk(struct mount_task *task, mount_step *next)
 {
-	const struct mount_resolution *resolution = resolution_of(task);
-	const struct mounted_path *base = &resolution->base;
+	const struct mount_resolution *mount = resolution_of(task);
+	const struct mounted_path *base = &mount->base;
 	struct path_walk_options options = { .mounted = base->path[0] != '\0' ? base : NULL };
 
 	task->wait = MOUNT_WAIT_STAGES;
 	task->next = next;
-	path_walk_start(task->front, task->front_export, resolution->path,
-			&task->request.call.caller, options, on_walk_done, task);
+	path_walk_start(task->front, task->front_export, mount->path, &task->request.call.caller,
+			options, on_walk_done, task);
 }
 
 /* Returns the attributes in the latest NFS reply, or NULL if that call failed. */
@@ -218,11 +212,11 @@ wait_for_link_check(struct mount_task *task)
 static void
 start(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 	const struct export *export = task->export;
 
-	memcpy(resolution->path, task->requested_path, MOUNT_PATH_SIZE);
-	resolution->rewrites = 0;
+	memcpy(mount->path, task->requested_path, MOUNT_PATH_SIZE);
+	mount->rewrites = 0;
 	if (export->rejected) {
 		if (wait_for_link_check(task))
 			mount_task_retry(task);
@@ -257,23 +251,23 @@ recheck_links(struct mount_task *task)
 static void
 mount_path(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 
-	resolution->base = (struct mounted_path){ 0 };
-	mount_task_send_mnt(task, resolution->path, "", handle_path_mnt);
+	mount->base = (struct mounted_path){ 0 };
+	mount_task_send_mnt(task, mount->path, "", handle_path_mnt);
 }
 
 /* A subdirectory may be exported although the root is refused. */
 static void
 continue_after_root(struct mount_task *task)
 {
-	const struct mount_resolution *resolution = resolution_of(task);
+	const struct mount_resolution *mount = resolution_of(task);
 
-	task->export->root_refused = resolution->path_status != MNT3_OK;
-	if (resolution->path[0] != '\0')
+	task->export->root_refused = mount->path_status != MNT3_OK;
+	if (mount->path[0] != '\0')
 		mount_path(task);
-	else if (resolution->path_status == MNT3_OK)
-		finish_with_handle(task, &resolution->path_handle);
+	else if (mount->path_status == MNT3_OK)
+		finish_with_handle(task, &mount->path_handle);
 	else
 		forward_refusal(task);
 }
@@ -301,15 +295,15 @@ check_root_attributes(struct mount_task *task)
 static void
 handle_root_mnt(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 	nfs_fh3 root = handle_view(&task->export->root.handle);
 	bool accepted = task->mnt_status == MNT3_OK;
 	bool as_expected = task->link->mount_refused
 				   ? !accepted
 				   : accepted && handle_matches(&task->mnt_handle, &root);
 
-	resolution->path_status = task->mnt_status;
-	resolution->path_handle = task->mnt_handle;
+	mount->path_status = task->mnt_status;
+	mount->path_handle = task->mnt_handle;
 	if (!as_expected && recheck_links(task))
 		return;
 	if (accepted)
@@ -331,13 +325,13 @@ handle_root_getattr(struct mount_task *task)
 static void
 handle_path_mnt(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 
-	resolution->path_status = task->mnt_status;
-	resolution->path_handle = task->mnt_handle;
+	mount->path_status = task->mnt_status;
+	mount->path_handle = task->mnt_handle;
 	if (task->mnt_status == MNT3_OK)
 		start_walk(task, handle_locating_walk);
-	else if (subdir_probe_is_needed(task->mnt_status) && resolution->path[0] != '\0')
+	else if (subdir_probe_is_needed(task->mnt_status) && mount->path[0] != '\0')
 		mount_task_send_export(task, find_base_of_refused);
 	else
 		forward_refusal(task);
@@ -347,40 +341,39 @@ handle_path_mnt(struct mount_task *task)
 static void
 handle_locating_walk(struct mount_task *task)
 {
-	const struct mount_resolution *resolution = resolution_of(task);
-	nfs_fh3 accepted = handle_view(&resolution->path_handle);
+	const struct mount_resolution *mount = resolution_of(task);
+	nfs_fh3 accepted = handle_view(&mount->path_handle);
 
-	if (resolution->walk.status == MNT3_OK &&
-	    handle_matches(&resolution->walk.handle, &accepted))
+	if (mount->walk.status == MNT3_OK && handle_matches(&mount->walk.handle, &accepted))
 		check_nodes_and_finish(task, true);
 	else
 		mount_task_send_export(task, find_base_of_accepted);
 }
 
 static void
-mount_base(struct mount_task *task, const char *path)
+mount_base(struct mount_task *task, const char *path, mount_step *next)
 {
 	struct mounted_path *base = &resolution_of(task)->base;
 
 	snprintf(base->path, MOUNT_PATH_SIZE, "%s", path);
 	memcpy(base->real_path, base->path, MOUNT_PATH_SIZE);
-	mount_task_send_mnt(task, base->path, "", handle_base_mnt);
+	mount_task_send_mnt(task, base->path, "", next);
 }
 
 /* Symbolic links within a nested export are seen only by a walk from that export's root. */
 static void
 find_base_of_accepted(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 	char buffer[WIRE_MAX_STRING + 1];
 	const char *base =
-		mount_task_find_base(task, &task->export_list, resolution->walked_path, buffer);
+		mount_task_find_base(task, &task->export_list, mount->walked_path, buffer);
 
-	if (base == NULL || base[0] == '\0' || strcmp(base, resolution->walked_path) == 0) {
+	if (base == NULL || base[0] == '\0' || strcmp(base, mount->walked_path) == 0) {
 		accept_unless_outside(task);
 	} else {
-		memcpy(resolution->path, resolution->walked_path, MOUNT_PATH_SIZE);
-		mount_base(task, base);
+		memcpy(mount->path, mount->walked_path, MOUNT_PATH_SIZE);
+		mount_base(task, base, handle_base_mnt);
 	}
 }
 
@@ -396,15 +389,15 @@ find_base_of_refused(struct mount_task *task)
 	if (rest == NULL || rest[0] == '\0')
 		forward_refusal(task);
 	else
-		mount_base(task, base);
+		mount_base(task, base, handle_base_mnt);
 }
 
 static void
 handle_base_mnt(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
-	struct mounted_path *base = &resolution->base;
-	bool path_accepted = resolution->path_status == MNT3_OK;
+	struct mount_resolution *mount = resolution_of(task);
+	struct mounted_path *base = &mount->base;
+	bool path_accepted = mount->path_status == MNT3_OK;
 	bool base_accepted = task->mnt_status == MNT3_OK;
 
 	base->handle = task->mnt_handle;
@@ -454,28 +447,28 @@ accept_unless_outside(struct mount_task *task)
 static void
 handle_base_getattr(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 	const fattr3 *attributes = last_attributes(task);
 
 	if (attributes == NULL) {
 		forward_refusal(task);
 		return;
 	}
-	resolution->base_fsid = attributes->fsid;
-	mount_task_send_nfs(task, NFS3_READDIRPLUS, &resolution->base.handle, handle_base_listing);
+	mount->base_fsid = attributes->fsid;
+	mount_task_send_nfs(task, NFS3_READDIRPLUS, &mount->base.handle, handle_base_listing);
 }
 
 static void
 handle_base_listing(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 	char nas_path[MOUNT_PATH_SIZE];
 
-	subdir_probe_init(&resolution->probe, path_below(resolution->path, resolution->base.path),
-			  resolution->path_status);
+	subdir_probe_init(&mount->probe, path_below(mount->path, mount->base.path),
+			  mount->path_status);
 	if (request_succeeded(&task->request) &&
-	    mount_task_nas_path(task, resolution->base.path, "", nas_path))
-		subdir_probe_add_listing(&resolution->probe, &task->request.reply.results.listing,
+	    mount_task_nas_path(task, mount->base.path, "", nas_path))
+		subdir_probe_add_listing(&mount->probe, &task->request.reply.results.listing,
 					 nas_path, &task->export_list.results.exports);
 	run_subdir_probe(task);
 }
@@ -483,12 +476,11 @@ handle_base_listing(struct mount_task *task)
 static void
 run_subdir_probe(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 
-	switch (subdir_probe_next(&resolution->probe, task->mnt_status)) {
+	switch (subdir_probe_next(&mount->probe, task->mnt_status)) {
 	case SUBDIR_PROBE_SEND:
-		mount_task_send_mnt(task, resolution->base.path, resolution->probe.path,
-				    run_subdir_probe);
+		mount_task_send_mnt(task, mount->base.path, mount->probe.path, run_subdir_probe);
 		break;
 	case SUBDIR_PROBE_SUPPORTED:
 		forward_refusal(task);
@@ -503,31 +495,31 @@ run_subdir_probe(struct mount_task *task)
 static void
 mount_walked_path(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
+	struct mount_resolution *mount = resolution_of(task);
 
-	if (++resolution->rewrites > MAX_REWRITES) {
+	if (++mount->rewrites > MAX_REWRITES) {
 		mount_task_fail(task, MNT3ERR_INVAL, "too many symbolic links");
 		return;
 	}
-	memcpy(resolution->path, resolution->walked_path, MOUNT_PATH_SIZE);
+	memcpy(mount->path, mount->walked_path, MOUNT_PATH_SIZE);
 	mount_path(task);
 }
 
 static void
 handle_fallback_walk(struct mount_task *task)
 {
-	struct mount_resolution *resolution = resolution_of(task);
-	const struct path_walk_result *walk = &resolution->walk;
+	struct mount_resolution *mount = resolution_of(task);
+	const struct path_walk_result *walk = &mount->walk;
 
 	if (walk->status != MNT3_OK) {
 		refuse(task, walk->status, walk->errmsg);
-	} else if (strcmp(resolution->walked_path, resolution->path) != 0) {
+	} else if (strcmp(mount->walked_path, mount->path) != 0) {
 		mount_walked_path(task);
 	} else if (walk->type != NF3DIR) {
 		refuse(task, MNT3ERR_NOTDIR, "it is not a directory");
 	} else {
-		resolution->path_handle = walk->handle;
-		mount_task_send_nfs(task, NFS3_GETATTR, &resolution->path_handle,
+		mount->path_handle = walk->handle;
+		mount_task_send_nfs(task, NFS3_GETATTR, &mount->path_handle,
 				    handle_fallback_getattr);
 	}
 }
@@ -536,16 +528,16 @@ handle_fallback_walk(struct mount_task *task)
 static void
 handle_fallback_getattr(struct mount_task *task)
 {
-	const struct mount_resolution *resolution = resolution_of(task);
+	const struct mount_resolution *mount = resolution_of(task);
 	const fattr3 *attributes = last_attributes(task);
 
-	if (attributes == NULL || attributes->fsid != resolution->base_fsid)
+	if (attributes == NULL || attributes->fsid != mount->base_fsid)
 		forward_refusal(task);
 	else
-		check_nodes_and_finish(task, resolution->base.path[0] == '\0');
+		check_nodes_and_finish(task, mount->base.path[0] == '\0');
 }
 
-/* The rest handles a mountd that does not answer. */
+/* These two handle a mountd that does not answer. */
 
 static void
 on_mountd_failed(struct mount_task *task, const char *errmsg)
@@ -578,16 +570,79 @@ reuse_earlier_mount(struct mount_task *task)
 	return true;
 }
 
-static struct mount_task *
-new_resolution(void)
-{
-	static const struct mount_task_ops ops = { .start = start,
-						   .mountd_failed = on_mountd_failed,
-						   .overdue = reuse_earlier_mount };
-	struct mount_resolution *resolution = NEW(struct mount_resolution);
+/* The rest runs in place of all the steps above if `nested_only` is set. */
 
-	resolution->task.ops = &ops;
-	return &resolution->task;
+static void
+finish_nested(struct mount_task *task)
+{
+	mount_task_finish(task, &(struct path_walk_result){ .status = MNT3_OK });
+}
+
+/* Returns the nested export that contains the requested path, or NULL if none needs mounting. */
+static const char *
+find_unmounted_base(const struct mount_task *task, char buffer[WIRE_MAX_STRING + 1])
+{
+	const char *base = mount_task_find_base(task, &task->front_export->export_list,
+						task->requested_path, buffer);
+	struct mounted_path mounted;
+
+	if (base == NULL || base[0] == '\0' ||
+	    (mounted_paths_find(task->export->mounts, task->requested_path, &mounted) &&
+	     strlen(mounted.path) >= strlen(base)))
+		return NULL;
+	return base;
+}
+
+static void
+handle_nested_mnt(struct mount_task *task)
+{
+	struct mounted_path *base = &resolution_of(task)->base;
+
+	if (task->mnt_status != MNT3_OK) {
+		mount_task_fail(task, task->mnt_status, "the NAS's mountd refuses its export");
+		return;
+	}
+	base->handle = task->mnt_handle;
+	mount_task_record(task, base);
+	finish_nested(task);
+}
+
+static void
+mount_nested(struct mount_task *task)
+{
+	char buffer[WIRE_MAX_STRING + 1];
+	const char *path = find_unmounted_base(task, buffer);
+
+	if (path == NULL)
+		finish_nested(task);
+	else
+		mount_base(task, path, handle_nested_mnt);
+}
+
+static void
+start_nested(struct mount_task *task)
+{
+	int64_t listed_at = task->front_export->export_list_at;
+	bool has_list = listed_at != 0 && clock_now() - listed_at < EXPORT_LIST_TTL;
+	char buffer[WIRE_MAX_STRING + 1];
+
+	if ((has_list && find_unmounted_base(task, buffer) == NULL) ||
+	    !mount_task_connect(task, false))
+		finish_nested(task);
+	else if (has_list)
+		mount_nested(task);
+	else
+		mount_task_send_export(task, mount_nested);
+}
+
+/* Caches an empty export list, so that the next commands do not wait for mountd as well. */
+static void
+on_nested_mountd_failed(struct mount_task *task, const char *errmsg)
+{
+	(void)errmsg;
+	reply_clear(&task->front_export->export_list);
+	task->front_export->export_list_at = clock_now();
+	finish_nested(task);
 }
 
 void
@@ -595,8 +650,12 @@ mount_resolve_start(struct front *front, struct front_export *front_export, cons
 		    const struct credential *caller, struct mount_resolve_options options,
 		    path_walk_callback *done, void *context)
 {
-	struct mount_task *task = options.nested_only ? nested_export_task_new() : new_resolution();
+	static const struct mount_task_ops ops = { start, on_mountd_failed, reuse_earlier_mount };
+	static const struct mount_task_ops nested_ops = { start_nested, on_nested_mountd_failed,
+							  NULL };
+	struct mount_task *task = &NEW(struct mount_resolution)->task;
 
+	task->ops = options.nested_only ? &nested_ops : &ops;
 	task->is_wanted = options.is_wanted;
 	task->done = done;
 	task->context = context;

@@ -19,7 +19,11 @@
 #include "proxy/front/path_walk.h"
 
 struct mount_resolve_options {
-	/* Commands set this to run nested_export_task_new() in place of the steps above. */
+	/*
+	 * A command such as `warm` sets this to mount only the NAS's nested export that contains
+	 * the path, as LOOKUPs from our root may not cross into it, or may give other handles. The
+	 * result has no handle. It is MNT3_OK too if there is nothing to mount, or no mountd.
+	 */
 	bool nested_only;
 
 	/* This is polled while the resolution waits, and drops it by returning false. */

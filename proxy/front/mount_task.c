@@ -195,6 +195,15 @@ mount_task_send_export(struct mount_task *task, mount_step *next)
 }
 
 static void
+wait_for_stages(struct mount_task *task, mount_step *next)
+{
+	task->wait = MOUNT_WAIT_STAGES;
+	task->next = next;
+	task->front->pending_calls++;
+	front_wake(task->front);
+}
+
+static void
 on_nfs_reply(struct request *request, void *context)
 {
 	struct mount_task *task = context;
@@ -221,11 +230,77 @@ mount_task_send_nfs(struct mount_task *task, unsigned proc, const struct handle 
 	request->call.args.readdirplus = (READDIRPLUS3args){ .dir = handle_view(handle),
 							     .dircount = LISTING_BYTES,
 							     .maxcount = LISTING_BYTES };
-	task->wait = MOUNT_WAIT_STAGES;
-	task->next = next;
-	task->front->pending_calls++;
-	front_wake(task->front);
+	wait_for_stages(task, next);
 	request_submit(request, task->front_export->stages, on_nfs_reply, task);
+}
+
+static void
+end_node_call(struct mount_task *task)
+{
+	if (--task->node_check.pending > 0)
+		return;
+	task->front->pending_calls--;
+	if (task->node_check.stopped)
+		mount_task_finish(task, NULL);
+	else
+		task->next(task);
+}
+
+/* A node that has gone down meanwhile, or that answers JUKEBOX, is left out of the comparison. */
+static void
+on_node_reply(struct request *getattr, void *context)
+{
+	struct mount_task *task = context;
+	struct node_check *check = &task->node_check;
+	nfsstat3 status = reply_status(&getattr->reply);
+
+	check->stopped |= getattr->outcome == OUTCOME_STOPPED;
+	if (getattr->outcome == OUTCOME_REPLIED && status != NFS3ERR_JUKEBOX) {
+		const fattr3 *seen = status == NFS3_OK
+					     ? reply_attributes(&getattr->reply, getattr->call.proc)
+					     : &(fattr3){ 0 };
+
+		check->differ |= check->replies++ > 0 &&
+				 (status != check->status || seen->fsid != check->fsid ||
+				  seen->fileid != check->fileid);
+		check->status = status;
+		check->fsid = seen->fsid;
+		check->fileid = seen->fileid;
+	}
+	request_free(getattr);
+	end_node_call(task);
+}
+
+static bool
+is_first_usable_link_of_node(const struct linkset *links, unsigned index)
+{
+	for (unsigned i = 0; i < index; i++)
+		if (links->links[i]->use == LINK_USE_NORMAL &&
+		    links->links[i]->node == links->links[index]->node)
+			return false;
+	return links->links[index]->use == LINK_USE_NORMAL;
+}
+
+void
+mount_task_check_nodes(struct mount_task *task, const struct handle *handle, mount_step *next)
+{
+	const struct linkset *links = &task->export->links;
+
+	task->node_check = (struct node_check){ .pending = 1 };
+	wait_for_stages(task, next);
+	for (unsigned i = 0, count = links->count; i < count; i++) {
+		struct request *getattr;
+
+		if (!is_first_usable_link_of_node(links, i))
+			continue;
+		getattr = request_new(NFS3_GETATTR, &task->request.call.caller);
+		getattr->call.args.handle = handle_view(handle);
+		getattr->route.only_node = links->links[i]->node;
+		getattr->bypass_cache = true;
+		task->node_check.pending++;
+		request_submit(getattr, task->front_export->stages, on_node_reply, task);
+	}
+	end_node_call(task);
 }
 
 const char *
@@ -328,17 +403,5 @@ mount_task_tick(struct front *front, int64_t now)
 		next = TAILQ_NEXT(task, entry);
 		if (task->wait != MOUNT_WAIT_STAGES)
 			poll_task(task, now);
-	}
-}
-
-void
-mount_task_cancel_all(struct front *front)
-{
-	struct mount_task *task, *next;
-
-	for (task = TAILQ_FIRST(&front->mount_tasks); task != NULL; task = next) {
-		next = TAILQ_NEXT(task, entry);
-		if (task->wait != MOUNT_WAIT_STAGES)
-			mount_task_finish(task, NULL);
 	}
 }

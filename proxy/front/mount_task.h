@@ -1,7 +1,7 @@
 /*
  * Runs a series of calls to the NAS's mountd, and of NFS calls between them, on behalf of one MNT
  * call or one command. This module chooses the link, bounds the number of tasks and connections,
- * and handles timeouts and retries. mount_resolve.c and nested_export.c decide which calls to send.
+ * and handles timeouts and retries. mount_resolve.c decides which calls to send.
  *
  * A task is a chain of steps. Each step either sends one call and names the step that handles the
  * reply, or retries or finishes the task. The step must not use the task after that, because the
@@ -67,10 +67,16 @@ struct mount_task {
 	struct handle mnt_handle;
 	struct reply export_list; /* empty if mountd gave no list */
 	struct request request;   /* also holds the caller's credential */
+
+	struct node_check {
+		unsigned pending, replies;
+		nfsstat3 status; /* this and the ids are from the latest reply */
+		uint64_t fsid, fileid;
+		bool differ, stopped;
+	} node_check;
 };
 
-/* Takes ownership of `task`. The result is NULL if the task is dropped, which may happen at once.
- */
+/* Takes ownership of `task`. If it is dropped, which may happen at once, the result is NULL. */
 void mount_task_start(struct mount_task *task, struct front *front,
 		      struct front_export *front_export, const char *path,
 		      const struct credential *caller);
@@ -102,6 +108,13 @@ void mount_task_send_export(struct mount_task *task, mount_step *next);
 void mount_task_send_nfs(struct mount_task *task, unsigned proc, const struct handle *handle,
 			 mount_step *next);
 
+/*
+ * Checks that `handle` is the same directory on every node that is up, since calls go to all nodes,
+ * and sets node_check.differ if not. A node may lack a nested export, or have exported the path
+ * before its disk was mounted. `handle` must last until `next` runs.
+ */
+void mount_task_check_nodes(struct mount_task *task, const struct handle *handle, mount_step *next);
+
 /* Writes the NAS's path for `subpath` below `path`. Returns false if it is too long for MNT. */
 bool mount_task_nas_path(const struct mount_task *task, const char *path, const char *subpath,
 			 char nas_path[MOUNT_PATH_SIZE]);
@@ -116,9 +129,10 @@ const char *mount_task_find_base(const struct mount_task *task, const struct rep
 /* Adds a path to the export's mounted paths, and tells the metadata cache where its handle lies. */
 void mount_task_record(struct mount_task *task, const struct mounted_path *mounted);
 
+/*
+ * Retries and times out tasks. A `now` of INT64_MAX drops all but those in MOUNT_WAIT_STAGES, which
+ * end when the stages are destroyed.
+ */
 void mount_task_tick(struct front *front, int64_t now);
-
-/* Drops all tasks except those in MOUNT_WAIT_STAGES, which end when the stages are destroyed. */
-void mount_task_cancel_all(struct front *front);
 
 #endif

@@ -346,8 +346,8 @@ path_walk_start(struct front *front, struct front_export *front_export, const ch
 		send_calls(walk);
 }
 
-static void
-retry_waiting(struct front *front, int64_t started_since)
+void
+path_walk_tick(struct front *front, int64_t now)
 {
 	TAILQ_HEAD(, path_walk) waiting = TAILQ_HEAD_INITIALIZER(waiting);
 	struct path_walk *walk;
@@ -355,21 +355,9 @@ retry_waiting(struct front *front, int64_t started_since)
 	TAILQ_CONCAT(&waiting, &front->waiting_walks, entry);
 	while ((walk = TAILQ_FIRST(&waiting)) != NULL) {
 		TAILQ_REMOVE(&waiting, walk, entry);
-		if (walk->started_at < started_since)
+		if (now - walk->started_at > WALK_TIMEOUT)
 			finish(walk, NULL);
 		else if (restart(walk))
 			send_calls(walk);
 	}
-}
-
-void
-path_walk_tick(struct front *front, int64_t now)
-{
-	retry_waiting(front, now - WALK_TIMEOUT);
-}
-
-void
-path_walk_cancel_all(struct front *front)
-{
-	retry_waiting(front, INT64_MAX);
 }

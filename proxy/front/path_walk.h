@@ -46,8 +46,7 @@ void path_walk_start(struct front *front, struct front_export *front_export, con
 		     const struct credential *caller, struct path_walk_options options,
 		     path_walk_callback *done, void *context);
 
-/* Restarts the walks that are waiting, and drops those that have waited too long. */
+/* Restarts the waiting walks, or drops those that are too old. A `now` of INT64_MAX drops all. */
 void path_walk_tick(struct front *front, int64_t now);
-void path_walk_cancel_all(struct front *front);
 
 #endif
