@@ -62,10 +62,7 @@ struct acl_unsupported {
 void acl_cache_init(struct acl_cache *cache, struct mem_account *account);
 void acl_cache_clear(struct acl_cache *cache);
 
-/*
- * Finds or adds `value`, and returns a reference. Returns NULL if it is too large or memory is
- * short.
- */
+/* Finds or adds `value`. Returns a reference, or NULL if it is too large or memory is short. */
 struct cached_acl *acl_cache_add(struct acl_cache *cache, const struct acl_value *value);
 
 /* These take and drop a reference. Both accept NULL. */

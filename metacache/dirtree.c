@@ -15,9 +15,7 @@ struct hardlink_set {
 	struct meta_dir dirs[];
 };
 
-/*
- * Protected and probationary inodes share directories, so no meta_dir counts as protected memory.
- */
+/* Inodes of both kinds share directories, so no meta_dir counts as protected memory. */
 static struct mem_owner
 tree_owner(const struct dirtree *tree)
 {
@@ -176,10 +174,7 @@ dirtree_release(struct dirtree *tree, struct meta_dir *dir)
 		return;
 	refcount = dir->refcount;
 
-	/*
-	 * Drop the last reference under the lock, so that no other thread finds `dir` while it is
-	 * freed.
-	 */
+	/* Drop the last reference under the lock, so that no thread finds a freed `dir`. */
 	while (refcount > 1)
 		if (atomic_compare_exchange_weak(&dir->refcount, &refcount, refcount - 1))
 			return;
@@ -188,9 +183,7 @@ dirtree_release(struct dirtree *tree, struct meta_dir *dir)
 	pthread_mutex_unlock(&tree->lock);
 }
 
-/*
- * Returns the directory after `dir` in a pre-order walk of the subtree `top`, or NULL at the end.
- */
+/* Returns the directory after `dir` in a pre-order walk of the subtree `top`, or NULL. */
 static struct meta_dir *
 next_in_subtree(struct meta_dir *dir, const struct meta_dir *top)
 {
@@ -202,10 +195,7 @@ next_in_subtree(struct meta_dir *dir, const struct meta_dir *top)
 	return NULL;
 }
 
-/*
- * If `path` begins with the path of `parent` followed by `name`, returns the size of that prefix.
- * Otherwise returns 0.
- */
+/* If `path` begins with the path of `parent` and then `name`, returns that size; else 0. */
 static size_t
 match_component(const char *path, const struct meta_dir *parent, const char *name)
 {
@@ -431,10 +421,7 @@ dirtree_attach(struct dirtree *tree, uint64_t key, struct meta_dir *parent, cons
 	dir = find_or_create(tree, key, parent != NULL ? parent : &tree->disconnected);
 	if (dir != NULL && parent != NULL && dir != parent && dir != tree->root &&
 	    !has_parent_and_name(dir, parent, name, name_size)) {
-		/*
-		 * Another host has swapped the two directories. Disconnect `parent` to avoid a
-		 * cycle.
-		 */
+		/* Another host has swapped the two. Disconnect `parent` to avoid a cycle. */
 		if (is_in_subtree(parent, dir))
 			move_dir(tree, parent, &tree->disconnected, NULL, 0, found_at);
 		move_dir(tree, dir, parent, name, name_size, found_at);
@@ -617,9 +604,7 @@ has_rules(const struct dirtree *tree, struct meta_policy policy, const struct su
 	return same;
 }
 
-/*
- * Frees the unused sets of earlier rules. Files that are still in one get the strictest new policy.
- */
+/* Frees the unused sets of earlier rules. Files still in one get the strictest new policy. */
 static void
 retire_hardlink_sets(struct dirtree *tree)
 {
@@ -658,10 +643,7 @@ dirtree_set_rules(struct dirtree *tree, struct meta_policy policy, const struct 
 				dir->policy == &tree->policy ? old_policy : *dir->policy;
 
 			assign_rule(tree, dir);
-			/*
-			 * Attributes that aged under one rule must not gain the longer TTL of
-			 * another.
-			 */
+			/* What aged under one rule must not gain the longer TTL of another. */
 			if (!policy_equal(policy_strictest(previous, *dir->policy), *dir->policy))
 				dir->refreshed_at = MAX(dir->refreshed_at, now);
 		}

@@ -135,10 +135,7 @@ void dirtree_release(struct dirtree *tree, struct meta_dir *dir);
  */
 void dirtree_mark(struct dirtree *tree, uint64_t key, bool drop, int64_t now);
 
-/*
- * Marks a directory, its files and all objects of unknown location as refreshed, but no
- * subdirectory.
- */
+/* Like a refresh by dirtree_mark(), but of a directory's own files and no subdirectory. */
 void dirtree_mark_files(struct dirtree *tree, uint64_t key, int64_t now);
 
 /*
@@ -147,10 +144,7 @@ void dirtree_mark_files(struct dirtree *tree, uint64_t key, int64_t now);
  */
 void dirtree_note_rename(struct dirtree *tree, uint64_t key, uint64_t parent_key, int64_t now);
 
-/*
- * Calls `visit` for the root and all directories below it, parents first, with the tree's lock
- * held.
- */
+/* Calls `visit` for the root and all below it, parents first, with the tree's lock held. */
 void dirtree_visit(struct dirtree *tree, void (*visit)(void *context, const struct meta_dir *),
 		   void *context);
 

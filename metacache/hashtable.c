@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 
-/*
- * The array doubles whenever `bucket_count` reaches a power of two, so its capacity is not stored.
- */
+/* The array doubles when `bucket_count` reaches a power of two, so no capacity is stored. */
 static bool
 add_bucket(struct hashtable *table)
 {

@@ -41,9 +41,7 @@ struct hashtable {
 	size_t count;
 };
 
-/*
- * A hashtable_hash_fn returns the hash that `item` was inserted with. Splitting a bucket needs it.
- */
+/* A hashtable_hash_fn returns the hash that `item` was inserted with, for splitting a bucket. */
 typedef uint64_t hashtable_hash_fn(const struct hashtable_item *item);
 
 /* Maps `hash` to one of `bucket_count` buckets. `bucket_count` must not be 0. */

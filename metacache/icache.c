@@ -107,9 +107,7 @@ icache_unchanged_since(const struct locked_inode *locked, int64_t sent_at)
 	return locked->tracker->mutations == 0 && locked->tracker->changed_at < sent_at;
 }
 
-/*
- * Returns a reference to the meta_dir for a new inode, or NULL if the object is not to be cached.
- */
+/* Returns a reference to the meta_dir for a new inode, or NULL if it is not to be cached. */
 static struct meta_dir *
 initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location *where,
 	    int64_t found_at)
@@ -117,10 +115,7 @@ initial_dir(struct locked_inode *locked, ftype3 type, const struct dir_location 
 	struct dirtree *tree = &locked->export->tree;
 	struct meta_dir *dir = where != NULL ? where->parent : &tree->disconnected;
 
-	/*
-	 * A directory gets an inode even where nothing is cached, because a rule may begin below
-	 * it.
-	 */
+	/* Even an uncached directory gets an inode, because a rule may begin below it. */
 	if (type != NF3DIR)
 		return dir->policy->cache ? dirtree_hold(dir) : NULL;
 	if (where == NULL)
@@ -251,9 +246,7 @@ icache_set_location(struct locked_inode *locked, const struct dir_location *wher
 	}
 	if (old == dir || (keeps_other_names && inode->multi_rule))
 		return;
-	/*
-	 * A file that was disconnected only because it had no known name has no second directory.
-	 */
+	/* A file that was disconnected only for lack of a name has no second directory. */
 	if (keeps_other_names && old != &tree->disconnected)
 		dir = dirtree_hardlink_dir(tree, old, dir);
 	inode->multi_rule = dir == &tree->disconnected;
@@ -483,10 +476,7 @@ icache_attrs_valid(const struct locked_inode *locked, int64_t now)
 static bool
 names_have_expired(const struct names *names, const struct meta_policy *policy, int64_t now)
 {
-	/*
-	 * On some NASes a directory's times do not change with its names, so names expire on their
-	 * own.
-	 */
+	/* Names expire on their own, as some NASes change them without the directory's times. */
 	if (MAX(now - names->read_at, 0) >= policy->ttl)
 		return true;
 	return names->unverified_since != 0 && names->listed_count < SMALL_DIR_NAMES &&
@@ -534,10 +524,7 @@ icache_may_cache_names(const struct locked_inode *locked, int64_t read_at)
 bool
 icache_may_cache_acl(const struct locked_inode *locked, int64_t read_at)
 {
-	/*
-	 * If `ttl` is forever, cached permissions never expire, so a hidden change makes no
-	 * difference.
-	 */
+	/* If `ttl` is forever, permissions never expire, so a hidden change does not matter. */
 	return icache_is_settled(locked, read_at) ||
 	       locked->inode->dir->policy->ttl == META_FOREVER;
 }

@@ -114,9 +114,7 @@ bool icache_update(struct locked_inode *locked, const fattr3 *attributes,
 void icache_set_location(struct locked_inode *locked, const struct dir_location *where,
 			 bool keeps_other_names, int64_t found_at);
 
-/*
- * Replaces the inode's ACL, and takes over the caller's reference to `cached`, which may be NULL.
- */
+/* Replaces the inode's ACL, and takes over the reference to `cached`, which may be NULL. */
 void icache_set_acl(struct locked_inode *locked, struct cached_acl *cached);
 
 /* Returns the inode's ACL, or NULL. */
@@ -157,10 +155,7 @@ void inode_update_age(struct meta_inode *inode, struct nas_clock *clock, int64_t
  */
 int64_t icache_checked_at(const struct locked_inode *locked);
 
-/*
- * Returns true if the attributes, and all that is cached with their version, may be served without
- * asking the NAS.
- */
+/* Returns true if the attributes, and all that is cached with their version, may be served. */
 bool icache_attrs_valid(const struct locked_inode *locked, int64_t now);
 
 /* Returns true if, by the NAS's clock, the inode's version was at least `age` old at `at`. */

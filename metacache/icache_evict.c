@@ -89,10 +89,7 @@ icache_evict(struct metacache *cache, int64_t now)
 	}
 }
 
-/*
- * Frees all dropped inodes. With `shrinking`, it also frees any others until the cache fits its
- * limit.
- */
+/* Frees all dropped inodes, and with `shrinking` any others until the cache fits its limit. */
 static void
 sweep(struct metacache *cache, bool shrinking)
 {

@@ -12,14 +12,10 @@
 
 #include "metacache/icache.h"
 
-/*
- * Records that a client used the inode, if there is one, and promotes it to protected if it fits.
- */
+/* Records a client's use of the inode, if there is one, and makes it protected if it fits. */
 void icache_touch(struct locked_inode *locked, int64_t now);
 
-/*
- * Does a bounded amount of eviction if memory is nearly full. The caller must hold no shard lock.
- */
+/* Does a bounded amount of eviction if memory is nearly full. No shard lock may be held. */
 void icache_evict(struct metacache *cache, int64_t now);
 
 #endif

@@ -64,10 +64,7 @@ insert_access(struct meta_insert *ctx)
 	uint32_t refused = asked & ~allowed;
 	struct access_entry access = caller_access(ctx);
 
-	/*
-	 * Servers allow READ to a user who may only execute a file, because that is how programs
-	 * are loaded.
-	 */
+	/* Servers let a user READ a file that they may only execute, so that programs load. */
 	if (ctx->locked.inode->type == NF3REG && (allowed & ACCESS3_EXECUTE) != 0)
 		perm_bits = 0;
 	/* A denial overrides every earlier success, including replies that are still in flight. */
@@ -144,10 +141,7 @@ insert_acl(struct meta_insert *ctx)
 	free(buffer);
 }
 
-/*
- * Caches NFS3ERR_NOTSUPP. That reply may lack attributes, but it holds for any version of the
- * object.
- */
+/* Caches NFS3ERR_NOTSUPP, which may lack attributes but holds for any version of the object. */
 static void
 insert_acl_notsupp(struct meta_insert *ctx)
 {
@@ -161,9 +155,7 @@ insert_acl_notsupp(struct meta_insert *ctx)
 						  { empty, sizeof(empty) } });
 }
 
-/*
- * Returns the directory's names, creating them if needed, or NULL if this reply may not be cached.
- */
+/* Finds or creates the directory's names. Returns NULL if this reply may not be cached. */
 static struct names *
 names_for_insert(struct meta_insert *ctx)
 {
@@ -307,10 +299,7 @@ add_page(struct meta_insert *ctx, struct names *names)
 				return false;
 			continue;
 		}
-		/*
-		 * Stop extending a listing that repeats a name, or has a cookie that we could not
-		 * resume from.
-		 */
+		/* A repeated name, or a cookie that we cannot resume from, ends the listing. */
 		name.kind = NAME_LISTED;
 		names->full = (is_known && name_entry_in_listing(&known)) ||
 			      names_nas_cookie(name.cookie) == 0 || !add_name(ctx, names, &name);
@@ -366,9 +355,7 @@ insert_results(struct meta_insert *ctx)
 	struct locked_inode *locked = &ctx->locked;
 	unsigned proc = ctx->call->proc->id;
 
-	/*
-	 * With `ttl = 0` only file data is served, and only ACCESS and READ show who may read it.
-	 */
+	/* With `ttl = 0` only file data is served, and only ACCESS and READ show who may read. */
 	if (locked->inode->dir->policy->ttl == 0 && proc != NFS3_ACCESS && proc != NFS3_READ)
 		return;
 	switch (proc) {
@@ -493,10 +480,7 @@ metacache_insert(struct meta_export *export, const struct call *call, struct rep
 	if (proc_is_readdir(call->proc) && served)
 		prepare_new_listing(&ctx);
 	if (status == NFS3ERR_BAD_COOKIE && ctx.locked.inode != NULL) {
-		/*
-		 * The client will restart the listing, and must not get the same cookies from us
-		 * again.
-		 */
+		/* The client will restart the listing, and must not get the same cookies. */
 		drop_inconsistent_names(&ctx);
 		inode_forget_old_names(ctx.locked.inode, ctx.locked.account);
 	}

@@ -9,10 +9,7 @@
 
 #include "metacache/icache_evict.h"
 
-/*
- * A directory in use is revalidated after this many quarters of its timeout, so that it never
- * expires.
- */
+/* A directory in use is revalidated after this many quarters of its timeout, before it expires. */
 #define REVALIDATE_AT_QUARTER 3
 
 /*
@@ -31,9 +28,7 @@ struct meta_lookup {
 	struct access_entry access;
 	int64_t now;
 
-	/*
-	 * These are for the work that needs other inodes, which follows after `locked` is unlocked.
-	 */
+	/* These are for the work on other inodes, which follows once `locked` is unlocked. */
 	struct handle child;
 	bool must_serve;
 	bool needs_dir_check; /* the GETATTR is a hit only if the directory is valid too */
@@ -301,10 +296,7 @@ answer_readdir(struct meta_lookup *ctx)
 		ctx->hints->send_access = true;
 		return false;
 	}
-	/*
-	 * If this client continued at the NAS, it would see our added names twice, or have its
-	 * cookie rejected.
-	 */
+	/* At the NAS, this client would see our added names twice or have its cookie rejected. */
 	ctx->must_serve = continuing && (names->added_count > 0 || (names->unverified_since != 0 &&
 								    names_have_verifier(names)));
 	names->listed_at = ctx->now;
@@ -472,9 +464,7 @@ metacache_lookup(struct meta_export *export, const struct call *call, struct rep
 	if (inode != NULL && has_ttl) {
 		ctx.access = inode_get_access(inode, &export->users, user,
 					      policy_access_ttl(ctx.policy), now);
-		/*
-		 * A credential that the NAS has never served gets no hits, not even for attributes.
-		 */
+		/* A credential that the NAS has never served gets no hit of any kind. */
 		hit = answer_locked(&ctx) && user != NO_USER;
 	}
 	if (hit)

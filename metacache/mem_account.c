@@ -2,9 +2,7 @@
 
 #include <stdlib.h>
 
-/*
- * An eighth of the memory is always left to probationary inodes, so that new files can be cached.
- */
+/* An eighth of the memory is left to probationary inodes, so that new files can be cached. */
 static uint64_t
 protected_limit(const struct mem_account *account)
 {

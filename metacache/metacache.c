@@ -155,10 +155,7 @@ metacache_invalidate(struct meta_export *export, const nfs_fh3 *object, int64_t 
 	icache_unlock(&locked);
 }
 
-/*
- * An object that has left its directory becomes disconnected, so a refresh of the new one covers
- * it.
- */
+/* An object that left its directory is disconnected, so a refresh of the new one covers it. */
 void
 metacache_note_rename(struct meta_export *export, const nfs_fh3 *object, uint64_t dir_key,
 		      int64_t now)

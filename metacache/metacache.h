@@ -55,25 +55,17 @@ struct meta_export *metacache_add_export(struct metacache *cache, uint32_t id,
 bool metacache_set_rules(struct meta_export *export, struct meta_policy policy,
 			 const struct subtree_rule *rules, size_t rule_count, int64_t now);
 
-/*
- * After the limit is lowered, metacache_shrink() frees the excess. It is too slow for an event
- * loop.
- */
+/* After the limit is lowered, metacache_shrink() frees the excess. Keep it off event loops. */
 void metacache_set_limit(struct metacache *cache, uint64_t limit);
 void metacache_shrink(struct metacache *cache);
 
 /* Sets the root handle; later calls do nothing. Until then, every object is disconnected. */
 void metacache_set_root(struct meta_export *export, const nfs_fh3 *root);
 
-/*
- * Drops all that is cached for an export whose identity has changed. No call may use it meanwhile.
- */
+/* Drops all that is cached for an export with a new identity. No call may use it meanwhile. */
 void metacache_replace_root(struct meta_export *export, const nfs_fh3 *root, int64_t now);
 
-/*
- * A mount_point is a mounted directory whose handle no LOOKUP from the root returns, such as a
- * nested export.
- */
+/* A mount_point is a mounted directory that no LOOKUP from the root returns, as a nested export. */
 struct mount_point {
 	uint64_t key;     /* handle_hash() of its handle */
 	const char *path; /* as in struct subtree_rule */
@@ -83,9 +75,7 @@ struct mount_point {
 void metacache_set_mount_points(struct meta_export *export, const struct mount_point *points,
 				size_t count, int64_t now);
 
-/*
- * With meta_hints, metacache_lookup() tells the caller how best to proceed after a hit or a miss.
- */
+/* With meta_hints, metacache_lookup() tells the caller how to proceed after a hit or a miss. */
 struct meta_hints {
 	bool coalesce;         /* waiting for an identical call may make this a hit */
 	bool send_access;      /* an ACCESS of the directory would probably make this a hit */
@@ -142,9 +132,7 @@ void metacache_refresh_all(struct meta_export *export, int64_t now);
  * unrelated objects alone even if `object` is not cached.
  */
 
-/*
- * Forces `object` to be revalidated. Its names and link target survive if its version is the same.
- */
+/* Forces `object` to be revalidated. Its names and link target survive an unchanged version. */
 void metacache_revalidate(struct meta_export *export, const nfs_fh3 *object, int64_t now);
 
 /* Drops what is cached with `object`, which has changed even if its times have not. */
@@ -192,17 +180,11 @@ struct file_view {
 	struct path_digest digest;
 };
 
-/*
- * Fills in `view` for a read at the time `at`. If `caller` is not NULL, this counts as a use of the
- * file.
- */
+/* Fills in `view` for a read at `at`. Unless `caller` is NULL, that counts as a use of the file. */
 void metacache_view(struct meta_export *export, const nfs_fh3 *file,
 		    const struct credential *caller, int64_t at, struct file_view *view);
 
-/*
- * Returns true if the caller may read, and the attributes are valid or were requested after the
- * READ arrived.
- */
+/* Returns true if the caller may read, and the attributes are valid or newer than the READ. */
 static inline bool
 file_view_allows_read(const struct file_view *view, int64_t arrived_at)
 {

@@ -15,10 +15,7 @@
 #define OFFSETS_PER_CHUNK (CHUNK_SIZE / ALIGNMENT)
 #define MAX_CHUNKS (UINT32_MAX / OFFSETS_PER_CHUNK)
 
-/*
- * A local cookie is this base plus a number. A random cookie of the NAS falls into that range once
- * in 2^39.
- */
+/* A local cookie is this base plus a number. One in 2^39 random cookies falls in that range. */
 #define LOCAL_COOKIE_BASE UINT64_C(0x7e5f9c3a1d000000)
 #define MAX_ADDED 0xffffffU
 

@@ -72,10 +72,7 @@ void names_free(struct names *names, struct mem_owner owner);
 
 bool names_find(const struct names *names, const char *text, size_t size, struct name_entry *found);
 
-/*
- * Adds or replaces a name. Returns false if it is too long or memory is short, and the name is then
- * unknown.
- */
+/* Adds or replaces a name. If it is too long or memory is short, forgets it and returns false. */
 bool names_add(struct names *names, struct mem_owner owner, const struct name_entry *name);
 void names_remove(struct names *names, const char *text, size_t size);
 
@@ -104,9 +101,7 @@ bool names_mostly_dead(const struct names *names);
 bool names_seek(struct names *names, uint64_t cookie, struct names_cursor *cursor);
 bool names_next(const struct names *names, struct names_cursor *cursor, struct name_entry *name);
 
-/*
- * Returns the cookie at which the NAS would continue: 0 for a local cookie, else `cookie` itself.
- */
+/* Returns the cookie at which the NAS would continue: 0 for a local one, else `cookie`. */
 uint64_t names_nas_cookie(uint64_t cookie);
 
 /* Returns true if the NAS uses cookie verifiers, and so may reject cookies after a change. */

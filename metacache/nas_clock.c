@@ -15,10 +15,7 @@
  */
 #define DIR_FILEID UINT64_MAX
 
-/*
- * The rates of two clocks are assumed to differ by less than one part in this many. NTP slews by at
- * most half of that.
- */
+/* Two clocks' rates differ by less than one part in this many. NTP slews by half that at most. */
 #define DRIFT_DIVISOR 1000
 
 /* Even a time with a fraction of a second lags the clock by up to one timer interrupt. */
@@ -130,10 +127,7 @@ lower_bound(const struct fs_clock *fs, int64_t now)
 	return MAX(sampled, extrapolate(fs->confirmed, now));
 }
 
-/*
- * Locks `clock` and returns the state for `fsid`. A new file system replaces the least recently
- * used.
- */
+/* Locks `clock` and returns the state for `fsid`. A new one replaces the least recently used. */
 static struct fs_clock *
 lock_file_system(struct nas_clock *clock, uint64_t fsid, int64_t now)
 {
@@ -221,10 +215,7 @@ forget_if_above(struct clock_reading *reading, int64_t limit, int64_t now)
 		*reading = (struct clock_reading){ 0 };
 }
 
-/*
- * Records that the NAS's clock is at most `limit` now, and drops the lower bounds that contradict
- * it.
- */
+/* Records that the NAS's clock is at most `limit` now, and drops lower bounds above that. */
 static void
 set_upper_bound(struct nas_clock *clock, struct fs_clock *fs, int64_t limit, int64_t now)
 {
@@ -250,10 +241,7 @@ add_change(struct nas_clock *clock, struct fs_clock *fs, const fattr3 *attribute
 			elapsed / DRIFT_DIVISOR;
 	int64_t upper = upper_bound(fs, now);
 
-	/*
-	 * A ctime above the bound means that the clock has jumped ahead, or that this ctime is an
-	 * outlier.
-	 */
+	/* A ctime above the bound is an outlier, or means that the clock has jumped ahead. */
 	if (limit < upper || ctime > upper)
 		set_upper_bound(clock, fs, limit, now);
 	if (upper != INT64_MAX && ctime <= upper && attributes->fileid != fs->changed_fileid)
@@ -350,10 +338,7 @@ nas_clock_margin(const struct nas_clock *clock, nfstime3 ctime, int64_t now)
 {
 	int64_t tick = tick_length(clock, ctime), skew = current_skew(clock, now);
 
-	/*
-	 * A node whose clock is behind reaches the same tick later, which matters only if ticks are
-	 * long.
-	 */
+	/* A node that is behind reaches the same tick later, which matters if ticks are long. */
 	return tick + MARGIN_SLACK + (tick > 0 && skew <= MAX_NODE_SKEW ? skew : 0);
 }
 

@@ -50,17 +50,12 @@ void nas_clock_note_change(struct nas_clock *clock, const fattr3 *attributes, in
 			   int64_t now);
 int64_t nas_clock_age(struct nas_clock *clock, const fattr3 *attributes, int64_t now);
 
-/*
- * Records that this NAS can change an mtime without the ctime. Ages then count from the later of
- * them.
- */
+/* Records that this NAS can change an mtime without the ctime. Ages then count from the later. */
 void nas_clock_note_lagging_ctime(struct nas_clock *clock);
 
 void nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta);
 
-/*
- * Returns true if some ctime was in whole seconds, and FSINFO has not yet given the `time_delta`.
- */
+/* Returns true if some ctime was in whole seconds, and FSINFO has yet to give `time_delta`. */
 bool nas_clock_needs_time_delta(const struct nas_clock *clock);
 
 /* Returns the age from which no further change can get this same ctime. It takes no lock. */

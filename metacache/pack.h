@@ -38,9 +38,7 @@ struct unpacker {
 void pack_number(struct packer *packer, uint64_t value, size_t bytes);
 void pack_bytes(struct packer *packer, const void *data, size_t size);
 
-/*
- * Writes a block if enough is buffered. Call it only between records, which must not span blocks.
- */
+/* Writes a block if enough is buffered. Call it between records, which must not span blocks. */
 void pack_flush_if_full(struct packer *packer);
 
 /*

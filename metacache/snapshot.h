@@ -28,16 +28,10 @@ struct snapshot_reader;
 struct snapshot_reader *snapshot_reader_new(struct metacache *cache, int64_t now);
 void snapshot_reader_free(struct snapshot_reader *reader);
 
-/*
- * Returns NULL, or a message that says what is wrong with the file. Call it before the cache's
- * first use.
- */
+/* Returns NULL, or what is wrong with the file. Call it before the cache's first use. */
 const char *snapshot_read_seal(struct snapshot_reader *reader, FILE *file);
 
-/*
- * Returns NULL or a message, like snapshot_read_seal(). If the file is damaged, this drops all that
- * is cached.
- */
+/* Returns NULL, or what is wrong with the file. A damaged file drops all that is cached. */
 const char *snapshot_read(struct snapshot_reader *reader, FILE *file, const atomic_bool *stop);
 
 #endif

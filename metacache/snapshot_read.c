@@ -213,10 +213,7 @@ read_dir(struct snapshot_reader *reader)
 			     : dirtree_find(&export->tree, key);
 	dirtree_release(&export->tree, parent);
 	if (dir != NULL) {
-		/*
-		 * Attributes that aged under the old settings must not gain the longer TTL of the
-		 * new ones.
-		 */
+		/* Attributes that aged under the old settings must not gain a longer TTL. */
 		bool laxer = dir->policy->ttl > ttl || dir->policy->dir_ttl > dir_ttl;
 
 		dir->refreshed_at = laxer ? reader->started_at : refreshed_at;
@@ -380,20 +377,14 @@ read_inode(struct snapshot_reader *reader)
 			  where.parent != NULL && attributes.type != NF3DIR ? &where : NULL,
 			  checked_at, reader->started_at)) {
 		locked.inode->seen_at = seen_at;
-		/*
-		 * Format 2 has no such field. Its writer took the ctime for a time on this host's
-		 * clock.
-		 */
+		/* Format 2 lacks this. Its writer took the ctime for a time on our own clock. */
 		if (reached_at == 0)
 			reached_at = MIN(seen_at, nfstime_nanoseconds(attributes.ctime));
 		locked.inode->ctime_reached_at = MIN(reached_at, reader->started_at);
 		if ((flags & SAVED_FLAG_DIR_CHANGED) != 0 &&
 		    checked_at >= locked.inode->dir->changed_at)
 			locked.inode->dir->changed_at = checked_at + 1;
-		/*
-		 * Without the inode's directory from the seal, we cannot tell whether a refresh
-		 * covered it.
-		 */
+		/* Only the directory from the seal shows whether a refresh covered the inode. */
 		locked.inode->needs_revalidation =
 			(flags & SAVED_FLAG_NEEDS_REVALIDATION) != 0 || where.parent == NULL;
 		sealed_inode = where.parent != NULL ? locked.inode : NULL;
@@ -432,9 +423,7 @@ read_name(struct snapshot_reader *reader)
 	name.fileid = read_number(reader, 8);
 	name.cookie = read_number(reader, 8);
 	reader->unpacker.failed |= kind > NAME_ABSENT;
-	/*
-	 * A client may hold a local cookie across the restart, so added names keep their cookies.
-	 */
+	/* Added names keep their cookies, because a client may hold one across the restart. */
 	if (reader->names != NULL &&
 	    (reader->unpacker.failed ||
 	     (kind == NAME_ADDED &&
@@ -456,10 +445,7 @@ end_names(struct snapshot_reader *reader)
 	struct inode_extras *extras;
 	struct locked_inode locked;
 
-	/*
-	 * Unverified names may hide a change, and only the seal knows whether they were refreshed
-	 * since.
-	 */
+	/* Unverified names may hide a change, and only the seal knows of a later refresh. */
 	if (names == NULL || reader->unpacker.failed ||
 	    (unverified_since != 0 && reader->sealed_begun_at == 0)) {
 		drop_names(reader);

@@ -75,10 +75,7 @@ pack_attributes(struct packer *packer, const fattr3 *attributes)
 		pack_number(packer, hypers[i], 8);
 }
 
-/*
- * The seal has only the current user of each number, so an earlier user's entry is written as
- * empty.
- */
+/* The seal has only each number's current user, so an earlier user's entry is written empty. */
 static void
 pack_access_entry(struct packer *packer, const struct users *users, struct access_entry access)
 {
@@ -91,10 +88,7 @@ pack_access_entry(struct packer *packer, const struct users *users, struct acces
 	pack_number(packer, access.perms, 1);
 }
 
-/*
- * Writes the inode's ACL, which must precede the inode, unless its number still stands for that
- * ACL.
- */
+/* Writes the inode's ACL ahead of the inode, unless its number still stands for that ACL. */
 static void
 pack_acl(struct snapshot_writer *writer, const struct meta_inode *inode)
 {
@@ -236,10 +230,7 @@ pack_bucket(struct snapshot_writer *writer, struct hashtable_item *item)
 
 		if (inode_was_dropped(inode))
 			continue;
-		/*
-		 * The next run starts with no estimate of the NAS's clock, so save the best age
-		 * known now.
-		 */
+		/* The next run has no estimate of the NAS's clock, so save the best known age. */
 		inode_update_age(inode, writer->cache->exports[inode->export_index]->clock,
 				 writer->begun_at);
 		pack_acl(writer, inode);

@@ -16,9 +16,7 @@
 #define USER_WORDS (sizeof(struct meta_user) / sizeof(uint32_t))
 
 struct user_entry {
-	/*
-	 * This is users->additions when the entry was assigned, or 0 while it is being rewritten.
-	 */
+	/* This is users->additions when the entry was assigned, or 0 while it is rewritten. */
 	_Atomic uint64_t serial;
 	_Atomic uint64_t used_at;   /* users->additions at the last use */
 	_Atomic uint32_t since;     /* see users_since() */

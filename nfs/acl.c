@@ -8,10 +8,7 @@
 
 static const uint32_t list_masks[LIST_COUNT] = { ACL_MASK_ACCESS, ACL_MASK_DEFAULT };
 
-/*
- * The lists fill the rest of the message, because shape_check() has trimmed the message to its
- * shape.
- */
+/* The lists fill the rest of the message, which shape_check() has trimmed to its shape. */
 static void
 point_at_lists(const ZDR *zdr, struct acl_lists *lists)
 {

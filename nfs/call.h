@@ -45,10 +45,7 @@ nfs_fh3 *call_second_handle(struct call *call);
 /* Returns the first handle for index 0, and call_second_handle() for index 1. */
 nfs_fh3 *call_handle(struct call *call, unsigned index);
 
-/*
- * Returns a pointer to the count that limits the reply to READ, READDIR or READDIRPLUS, and NULL
- * for other procedures.
- */
+/* Points to the count that limits the reply to READ, READDIR or READDIRPLUS; else NULL. */
 uint32_t *call_reply_limit(struct call *call);
 
 /* Returns true for an UNCHECKED CREATE that sets a size, which truncates an existing file. */

@@ -63,9 +63,7 @@ path_below(const char *path, const char *dir)
 	return path + size + (path[size] == '/');
 }
 
-/*
- * Appends a component to `path`, or removes one for "..". Returns false if the result is too long.
- */
+/* Appends a component to `path`, or removes one for "..". Returns false if it does not fit. */
 static bool
 apply_component(char path[PATH_MAX], const char *name, size_t size)
 {

@@ -28,9 +28,7 @@ bool path_normalize_partial(char *path, size_t walked);
  */
 const char *path_below(const char *path, const char *dir);
 
-/*
- * A path_link_reader works like readlink() on `path`. `rest` is the input that is still unresolved.
- */
+/* A path_link_reader works like readlink() on `path`. `rest` is the unresolved input. */
 typedef ssize_t path_link_reader(void *context, const char *path, const char *rest,
 				 char target[PATH_MAX]);
 

@@ -44,9 +44,7 @@ struct buffer *record_take(struct record_reader *reader);
 /* Returns the space for the unread rest of the current fragment, which may be empty. */
 struct iovec record_gap(const struct record_reader *reader);
 
-/*
- * Accounts for `size` bytes that were read into the gap and beyond. Returns how many went beyond.
- */
+/* Accounts for `size` bytes read into the gap and beyond. Returns how many went beyond. */
 size_t record_fill(struct record_reader *reader, size_t size);
 
 void record_reader_clear(struct record_reader *reader);

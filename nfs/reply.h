@@ -65,10 +65,7 @@ nfsstat3 reply_status(const struct reply *reply);
 /* Returns true if `proc` is of NFSACL and the server's RPC layer says that it does not serve it. */
 bool reply_lacks_acls(const struct reply *reply, const struct proc *proc);
 
-/*
- * Returns the status for stats and traces. There a server without NFSACL counts as NFS3ERR_NOTSUPP,
- * and not as a fault.
- */
+/* Returns the status for stats and traces, where a lack of NFSACL is NFS3ERR_NOTSUPP. */
 nfsstat3 reply_reported_status(const struct reply *reply, const struct proc *proc);
 
 struct reply_parts reply_parts(struct reply *reply, const struct proc *proc);

@@ -15,10 +15,7 @@
 #define RPC_REPLY_HEADER_MAX 32
 #define RPC_HEADER_CACHE_SIZE 256
 
-/*
- * An rpc_result combines accept_stat and reject_stat. Only a reply with RPC_RESULT_SUCCESS carries
- * results.
- */
+/* An rpc_result is an accept_stat or a reject_stat. Only RPC_RESULT_SUCCESS has results. */
 enum rpc_result {
 	RPC_RESULT_SUCCESS,
 	RPC_RESULT_PROG_UNAVAIL,
@@ -49,10 +46,7 @@ struct rpc_header {
 	struct rpc_status status;
 };
 
-/*
- * Returns false if `record` is not an RPC call. If the call must be rejected, header->status says
- * why.
- */
+/* Returns false if `record` is no RPC call. If it must be rejected, header->status says why. */
 bool rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credential *caller);
 
 /*

@@ -17,9 +17,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/*
- * Returns true if `data` begins with `shape`, and then reduces *size to the bytes that it covers.
- */
+/* Returns true if `data` begins with `shape`, and then sets *size to the bytes it covers. */
 bool shape_check(const char *shape, const char *data, size_t *size);
 
 #endif

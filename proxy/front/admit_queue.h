@@ -12,10 +12,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-/*
- * This is enough for thousands of calls, each of which stands for a thread that is blocked in the
- * kernel.
- */
+/* This holds thousands of calls, each of which is a thread that is blocked in the kernel. */
 #define ADMIT_QUEUE_BYTES (4 << 20)
 
 struct waiting_call {

@@ -11,18 +11,13 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/*
- * One read() can fetch many small calls. The rest of a large call is read directly into its record.
- */
+/* One read() can fetch many small calls. The rest of a large one goes straight to its record. */
 #define INPUT_SIZE 32768
 
 /* A larger call is read only from a trusted client, and needs mem_budget_begin_large_recv(). */
 #define SMALL_RECORD 20480
 
-/*
- * Error replies are not charged to the budget, so a client that never reads them is paused at this
- * count.
- */
+/* Error replies are not charged, so a client that never reads them is paused at this count. */
 #define MAX_UNSENT_REPLIES 1024
 
 /*
@@ -224,10 +219,7 @@ dispatch_pending_call(struct client_conn *conn)
 			"closing a client connection: it sent a record that is not an RPC call");
 		return CONN_BAD_INPUT;
 	}
-	/*
-	 * Pause after a large call, because other connections may be waiting for their turn or for
-	 * memory.
-	 */
+	/* After a large call, other connections may be waiting for their turn or for memory. */
 	if (was_large && !TAILQ_EMPTY(&conn->front->paused_conns)) {
 		schedule_resume(conn->front);
 		return CONN_MUST_PAUSE;

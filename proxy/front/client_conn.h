@@ -14,9 +14,7 @@ struct client_conn;
 /* Takes ownership of `fd`. The credentials in calls are believed only if `trusted` is set. */
 void client_conn_open(struct front *front, int fd, bool trusted);
 
-/*
- * A closed connection is freed when its last reference is released. Until then it discards replies.
- */
+/* A closed connection discards replies, and is freed when its last reference is released. */
 void client_conn_hold(struct client_conn *conn);
 void client_conn_release(struct client_conn *conn);
 bool client_conn_is_closed(const struct client_conn *conn);

@@ -58,10 +58,7 @@ void rpc_peer_release(const struct rpc_peer *peer);
 
 void rpc_peer_send_reply(const struct rpc_peer *peer, const struct encoded_reply *encoded);
 
-/*
- * Sends a reply that is only an RPC header: an RPC error, or the success of a call that has no
- * results.
- */
+/* Sends a reply that is only an RPC header: an RPC error, or a success without results. */
 void rpc_peer_send_status(const struct rpc_peer *peer, struct rpc_status status);
 
 #endif

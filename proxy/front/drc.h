@@ -55,16 +55,10 @@ uint64_t drc_fingerprint(const struct rpc_header *header, const struct credentia
 enum drc_status drc_lookup(struct drc *drc, uint64_t fingerprint, uint64_t conn_serial, bool insert,
 			   struct buffer **reply, int64_t now);
 
-/*
- * Returns true if the call is in progress or has a reply. This does not extend the entry's
- * lifetime.
- */
+/* Returns true if the call is in progress or has a reply, without extending its lifetime. */
 bool drc_contains(struct drc *drc, uint64_t fingerprint);
 
-/*
- * Stores a copy of `reply` for a call that is in progress. If `reply` is NULL, the call is
- * forgotten.
- */
+/* Stores a copy of `reply` for a call in progress, or forgets the call if `reply` is NULL. */
 void drc_complete(struct drc *drc, uint64_t fingerprint, const struct drc_reply *reply,
 		  int64_t now);
 
@@ -74,10 +68,7 @@ void drc_complete(struct drc *drc, uint64_t fingerprint, const struct drc_reply 
  */
 void drc_mark_undelivered(struct drc *drc, uint64_t conn_serial, int64_t since);
 
-/*
- * Advances the cache's clock, which starts at 0, and frees the entries that expire. Returns the new
- * time.
- */
+/* Advances the cache's clock, which starts at 0, frees what expires, and returns the new time. */
 int64_t drc_advance_clock(struct drc *drc, int64_t elapsed);
 
 /* This describes what a worker did between two of its ticks. */

@@ -9,9 +9,7 @@
 
 #define LISTEN_FAMILIES 2
 
-/*
- * Index 0 is IPv4 and index 1 is IPv6. A socket that is not open is -1, as on a host without IPv6.
- */
+/* Index 0 is IPv4 and 1 is IPv6. A socket that is not open is -1, as on a host without IPv6. */
 struct listen_sockets {
 	int tcp[LISTEN_FAMILIES];
 	int udp[LISTEN_FAMILIES];

@@ -140,10 +140,7 @@ path_in_export(const struct mnt_call *mnt, const char *requested,
 	snprintf(buffer, CONFIG_MAX_PATH + 1, "%s", requested);
 	rest = path_normalize_partial(buffer, 0) ? path_below(buffer, export->name) : NULL;
 	if (rest != NULL) {
-		/*
-		 * A path that climbs above the export's root would name another directory on the
-		 * NAS.
-		 */
+		/* A path that climbs above the export's root names another NAS directory. */
 		snprintf(normal, sizeof(normal), "%s", rest);
 		if (path_normalize(normal))
 			return rest;

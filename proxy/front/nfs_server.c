@@ -22,10 +22,7 @@
 /* This is the minimum time before we retry a call that a limit has refused. */
 #define RETRY_DELAY (100 * MILLISECOND)
 
-/*
- * Each delayed reply takes about 300 bytes, and one of the 65,536 RPC slots that Linux has for a
- * connection.
- */
+/* Each delayed reply takes about 300 bytes, and one of Linux's 65,536 RPC slots per connection. */
 #define MAX_DELAYED_REPLIES 16384
 
 /* This is an NFS call from a client, from its decoding until its reply is queued. */
@@ -71,10 +68,7 @@ on_delay_end(evutil_socket_t fd, short what, void *delayed)
 	send_delayed_reply(delayed);
 }
 
-/*
- * Keeps a copy of `reply`, and sends it after `delay`. Returns false if the caller must send it
- * now.
- */
+/* Sends a copy of `reply` after `delay`. Returns false if the caller must send it now. */
 static bool
 delay_reply(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
 	    int64_t delay)
@@ -146,10 +140,7 @@ send_reply(struct client_call *call, int64_t now)
 				     .undelivered = client_conn_is_closed(call->peer.conn) },
 		now);
 	count_call(call, now);
-	/*
-	 * A retransmission during the delay gets the same JUKEBOX from the DRC, so neither call is
-	 * executed.
-	 */
+	/* A retransmission meanwhile gets the same JUKEBOX from the DRC, and is not executed. */
 	if (request->jukebox_delay > 0 &&
 	    delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
 		mem_budget_cancel(call->charge);

@@ -68,9 +68,7 @@ retry_on_tick(struct path_walk *walk)
 	front_wake(walk->front);
 }
 
-/*
- * Returns true if the reply is NFS3_OK. Otherwise this ends the walk, or retries it after JUKEBOX.
- */
+/* Returns true for NFS3_OK. Otherwise this ends the walk, or retries it after JUKEBOX. */
 static bool
 check_status(struct path_walk *walk)
 {
@@ -124,9 +122,7 @@ succeed(struct path_walk *walk)
 						 .path = walk->path });
 }
 
-/*
- * Replaces the symbolic link in walk->path with `target`. Returns false if that leaves the export.
- */
+/* Replaces the link in walk->path with `target`. Returns false if that leaves the export. */
 static bool
 expand_symlink(struct path_walk *walk, char *target)
 {

@@ -22,20 +22,14 @@ struct path_walk_result {
 struct path_walk_options {
 	bool bypass_cache; /* as in struct request */
 
-	/*
-	 * Unless NULL, paths at or below this mounted path are walked from its handle instead of
-	 * from the root.
-	 */
+	/* Unless NULL, paths at or below this are walked from its handle, not from the root. */
 	const struct mounted_path *mounted;
 
 	/* Unless NULL, this is called for each directory in which a name has been found. */
 	void (*visit_dir)(void *context, const struct handle *dir);
 };
 
-/*
- * `result` is NULL if the walk was dropped. A client that still needs the result retransmits its
- * call.
- */
+/* `result` is NULL if the walk was dropped. A client that still needs it will retransmit. */
 typedef void path_walk_callback(void *context, const struct path_walk_result *result);
 
 /*

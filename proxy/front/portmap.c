@@ -10,9 +10,7 @@
 
 #include "proxy/lib/fd_shortage.h"
 
-/*
- * A universal address is the host followed by the two bytes of the port (RFC 5665, section 5.2.3).
- */
+/* A universal address is the host and the two bytes of the port (RFC 5665, section 5.2.3). */
 #define UADDR_SIZE (INET6_ADDRSTRLEN + sizeof(".255.255"))
 
 static unsigned long

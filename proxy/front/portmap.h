@@ -1,7 +1,4 @@
-/*
- * Reads and changes the table of this host's rpcbind. These functions block, so they must not be
- * called from an event loop.
- */
+/* Reads and changes this host's rpcbind table. These block, so no event loop may call them. */
 #ifndef PROXY_FRONT_PORTMAP_H
 #define PROXY_FRONT_PORTMAP_H
 

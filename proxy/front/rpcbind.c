@@ -114,10 +114,7 @@ register_work(void *argument)
 	int64_t started_at = clock_now();
 	enum rpcbind_status status = add_entries(registration->port, registration->ipv6);
 
-	/*
-	 * An attempt that ran out of file descriptors says nothing about rpcbind, so the previous
-	 * status is kept.
-	 */
+	/* An attempt that ran out of file descriptors says nothing about rpcbind. */
 	if (!registration->attempted || !fd_shortage_since(started_at))
 		registration->attempt_status = status;
 }

@@ -16,9 +16,7 @@
 /* One sendmsg() takes at most this many. Each send_buf needs up to four. */
 #define MAX_IOVECS 384
 
-/*
- * Replies without data share a send_buf of this size, because each iovec costs time in the kernel.
- */
+/* Replies without data share a send_buf of this size, as each iovec costs time in the kernel. */
 #define SHARED_BUF_SIZE 900
 
 /* Smaller data is copied faster than it is spliced. */

@@ -37,10 +37,7 @@ bool subdir_probe_is_needed(mountstat3 refusal);
 /* `path` is the path that mountd has refused. */
 void subdir_probe_init(struct subdir_probe *probe, const char *path, mountstat3 refusal);
 
-/*
- * Picks other directories to try from a READDIRPLUS of `export_path`, skipping those that are in
- * `exports`.
- */
+/* Picks other directories to try from a READDIRPLUS of `export_path`, but none in `exports`. */
 void subdir_probe_add_listing(struct subdir_probe *probe, const struct listing *listing,
 			      const char *export_path, const struct export_list *exports);
 

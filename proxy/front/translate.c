@@ -111,10 +111,7 @@ translate_entry(void *context, struct listing_entry *entry)
 	}
 }
 
-/*
- * Our handles are longer than the NAS's, so the last entries may no longer fit and are left for the
- * next call.
- */
+/* Our handles are longer than the NAS's, so the last entries may be left for the next call. */
 static void
 translate_listing(struct export *export, const struct call *call, struct reply *reply)
 {
@@ -128,10 +125,7 @@ translate_listing(struct export *export, const struct call *call, struct reply *
 							     translate_entry, &entry_context)));
 }
 
-/*
- * Makes ".." of the root the root itself, in case confine_name() did not recognize the root's
- * handle.
- */
+/* Makes ".." of the root the root itself, in case confine_name() did not know its handle. */
 static void
 confine_lookup(const struct export *export, const struct call *call, struct reply_parts parts)
 {

@@ -9,10 +9,7 @@
 #include "nfs/reply.h"
 #include "proxy/export/export.h"
 
-/*
- * The call's first handle must be unwrapped already. Returns NFS3_OK, or the error with which to
- * answer the call.
- */
+/* The first handle must be unwrapped already. Returns NFS3_OK, or the error for the reply. */
 nfsstat3 translate_call(const struct export *export, struct call *call);
 
 /* The reply may point into `*scratch` until it has been encoded. */

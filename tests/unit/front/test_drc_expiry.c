@@ -45,9 +45,7 @@ stop_daemon(void)
 	drc_free(drc);
 }
 
-/*
- * Handles the call as the front and the replay stage would. Returns true if it would go to the NAS.
- */
+/* Handles the call as the front and the replay stage would. Returns true if the NAS gets it. */
 static bool
 is_executed(void)
 {

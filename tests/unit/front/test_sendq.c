@@ -1,7 +1,4 @@
-/*
- * Tests the send queue with partial writes and a closed peer. test_sendq_zerocopy.c covers
- * splicing.
- */
+/* Tests the send queue with partial writes and a closed peer, without splicing. */
 #include "tests/unit/nfs/check.h"
 
 #include <sys/socket.h>

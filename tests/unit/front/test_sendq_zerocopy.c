@@ -1,6 +1,4 @@
-/*
- * Tests the send queue's splicing over TCP, and its fallback to copying when a system call fails.
- */
+/* Tests the send queue's splicing over TCP, and its fallback to copying. */
 #include "tests/unit/lib/tcp_pair.h"
 
 #include <errno.h>
@@ -246,10 +244,7 @@ a_refusal_at_any_point_falls_back_to_copying(void **state)
 		allowed = rows[i];
 		add_mixed_replies();
 		deliver_all();
-		/*
-		 * A shortage of descriptors is temporary, so the next large reply tries the pipe
-		 * again.
-		 */
+		/* A shortage of descriptors passes, so the next large reply tries again. */
 		assert_int_equal(sendq.pipe.unavailable, rows[i].pipes != 0);
 		assert_int_equal(spliced > 0, rows[i].pipes == 0 || rows[i].vmsplices > 0 ||
 						      rows[i].splices > 0);

@@ -1,7 +1,4 @@
-/*
- * Tests that the estimate of the NAS's time never runs ahead, and is close when the evidence
- * allows.
- */
+/* Tests that the estimate of the NAS's time never runs ahead, and is close given evidence. */
 
 #include "metacache/nas_clock.h"
 #include "metacache/policy.h"

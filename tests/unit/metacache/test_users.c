@@ -1,6 +1,4 @@
-/*
- * Tests that no access passes between users when the table of users or an inode's entries are full.
- */
+/* Tests that no access passes between users when the users or an inode's entries are full. */
 #include "metacache/users.h"
 #include "tests/unit/metacache/meta_fixture.h"
 
