@@ -270,20 +270,19 @@ move_dir(struct dirtree *tree, struct meta_dir *dir, struct meta_dir *parent, co
 		dirtree_hold(parent);
 		LIST_INSERT_HEAD(&parent->children, dir, siblings);
 	}
-	for (struct meta_dir *descendant = dir; descendant != NULL;
-	     descendant = next_in_subtree(descendant, dir)) {
-		const struct meta_policy *old = descendant->policy;
+	for (struct meta_dir *below = dir; below != NULL; below = next_in_subtree(below, dir)) {
+		const struct meta_policy *old = below->policy;
 
-		assign_rule(tree, descendant);
-		set_digest(descendant, compute_digest(descendant));
+		assign_rule(tree, below);
+		set_digest(below, compute_digest(below));
 		/*
 		 * Attributes that aged under one rule must not gain the TTL of another. Also, the
 		 * subtree may already have been under its new parent when that was last refreshed
 		 * or dropped.
 		 */
 		if (old != NULL && old != &tree->strictest &&
-		    (old != descendant->policy || parent != old_parent))
-			descendant->refreshed_at = MAX(descendant->refreshed_at, found_at);
+		    (old != below->policy || parent != old_parent))
+			below->refreshed_at = MAX(below->refreshed_at, found_at);
 	}
 	release_locked(tree, old_parent);
 }
@@ -291,10 +290,8 @@ move_dir(struct dirtree *tree, struct meta_dir *dir, struct meta_dir *parent, co
 static struct meta_dir *
 find_locked(struct dirtree *tree, uint64_t key)
 {
-	struct hashtable_item *item = hashtable_chain(&tree->dirs, key);
+	struct hashtable_item *item = hashtable_find(&tree->dirs, key, hash_dir);
 
-	while (item != NULL && hash_dir(item) != key)
-		item = item->next;
 	return item != NULL ? dirtree_hold((struct meta_dir *)item) : NULL;
 }
 

@@ -258,14 +258,6 @@ icache_set_location(struct locked_inode *locked, const struct dir_location *wher
 	dirtree_release(tree, old);
 }
 
-/* Drops what can change without a new version. On some NASes that includes a directory's names. */
-static void
-apply_refresh(struct locked_inode *locked, int64_t now)
-{
-	icache_forget_access(locked);
-	inode_forget_names(locked->inode, locked->account, now);
-}
-
 static void
 set_age(struct meta_inode *inode, int64_t age, int64_t now)
 {
@@ -372,7 +364,9 @@ accept_version(struct locked_inode *locked, const fattr3 *attributes, bool same_
 	} else if (!unchanged || sent_at < inode->dir->refreshed_at) {
 		return false;
 	} else if (was_refreshed(inode)) {
-		apply_refresh(locked, now);
+		/* Drop what can change without a new version, as names can on some NASes. */
+		icache_forget_access(locked);
+		inode_forget_names(inode, locked->account, now);
 	}
 	return true;
 }

@@ -63,12 +63,6 @@ target_size(const struct inode_extras *extras)
 	return extras->symlink_target != NULL ? strlen(extras->symlink_target) + 1 : 0;
 }
 
-static size_t
-fs_info_size(const struct fs_info *info)
-{
-	return info != NULL ? sizeof(*info) : 0;
-}
-
 size_t
 inode_bytes(const struct meta_inode *inode)
 {
@@ -81,7 +75,8 @@ inode_bytes(const struct meta_inode *inode)
 		 mem_account_cost(extras->access_count * sizeof(struct access_entry)) +
 		 mem_account_cost(target_size(extras));
 	for (int kind = 0; kind < FS_INFO_KINDS; kind++)
-		bytes += mem_account_cost(fs_info_size(extras->fs_info[kind]));
+		if (extras->fs_info[kind] != NULL)
+			bytes += mem_account_cost(sizeof(struct fs_info));
 	return bytes + (extras->names != NULL ? extras->names->bytes : 0) +
 	       (extras->old_names != NULL ? extras->old_names->bytes : 0);
 }
@@ -226,7 +221,8 @@ inode_forget_access(struct meta_inode *inode, struct mem_account *account)
 	extras->access = NULL;
 	extras->access_count = 0;
 	for (int kind = 0; kind < FS_INFO_KINDS; kind++) {
-		mem_account_free(owner, extras->fs_info[kind], fs_info_size(extras->fs_info[kind]));
+		if (extras->fs_info[kind] != NULL)
+			mem_account_free(owner, extras->fs_info[kind], sizeof(struct fs_info));
 		extras->fs_info[kind] = NULL;
 	}
 }

@@ -433,10 +433,10 @@ explain_miss(const struct meta_lookup *ctx, uint16_t user)
 		return MISS_EXPIRED;
 	if (user == NO_USER || lacks_permission(ctx))
 		return MISS_NO_ACCESS;
-	return (proc_is_readdir(proc) || proc->id == PROC_GETACL) &&
-			       !icache_is_settled(locked, ctx->now)
-		       ? MISS_TOO_YOUNG
-		       : MISS_ABSENT;
+	if ((proc_is_readdir(proc) || proc->id == PROC_GETACL) &&
+	    !icache_is_settled(locked, ctx->now))
+		return MISS_TOO_YOUNG;
+	return MISS_ABSENT;
 }
 
 bool

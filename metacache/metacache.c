@@ -227,21 +227,18 @@ metacache_listing_state(struct meta_export *export, const nfs_fh3 *dir, int64_t 
 {
 	struct locked_inode locked = icache_lock(export, dir);
 	const struct names *names = icache_names(&locked, now);
+	const struct meta_inode *inode = locked.inode;
 	enum listing_state state = LISTING_PARTIAL;
 
-	if (locked.inode != NULL) {
-		if (!locked.inode->dir->policy->cache)
-			state = LISTING_UNCACHED;
-		else if (locked.inode->dir->policy->ttl == 0)
-			state = LISTING_NO_TTL;
-		else if (names != NULL && names->complete)
-			state = LISTING_COMPLETE;
-		else if (names == NULL || !names->full)
-			state = locked.inode->extras != NULL &&
-						locked.inode->extras->listed_too_early
-					? LISTING_TOO_YOUNG
-					: LISTING_PARTIAL;
-	}
+	if (inode != NULL && !inode->dir->policy->cache)
+		state = LISTING_UNCACHED;
+	else if (inode != NULL && inode->dir->policy->ttl == 0)
+		state = LISTING_NO_TTL;
+	else if (names != NULL && names->complete)
+		state = LISTING_COMPLETE;
+	else if (inode != NULL && (names == NULL || !names->full) && inode->extras != NULL &&
+		 inode->extras->listed_too_early)
+		state = LISTING_TOO_YOUNG;
 	icache_unlock(&locked);
 	return state;
 }
@@ -256,19 +253,13 @@ void
 metacache_view(struct meta_export *export, const nfs_fh3 *file, const struct credential *caller,
 	       int64_t at, struct file_view *view)
 {
-	uint16_t user = NO_USER;
-	const struct meta_policy *policy;
-	const struct meta_inode *inode;
-	struct locked_inode locked;
+	struct meta_user reader = caller != NULL ? users_key(caller) : (struct meta_user){ 0 };
+	struct locked_inode locked = icache_lock(export, file);
+	uint16_t user = caller != NULL ? users_find(&export->users, &reader) : NO_USER;
+	const struct meta_inode *inode = locked.inode;
+	const struct meta_policy *policy =
+		inode != NULL ? inode->dir->policy : export->tree.disconnected.policy;
 
-	locked = icache_lock(export, file);
-	if (caller != NULL) {
-		struct meta_user reader = users_key(caller);
-
-		user = users_find(&export->users, &reader);
-	}
-	inode = locked.inode;
-	policy = inode != NULL ? inode->dir->policy : export->tree.disconnected.policy;
 	*view = (struct file_view){ .cacheable = policy->cache &&
 						 (inode == NULL || inode->type == NF3REG),
 				    .known = inode != NULL,

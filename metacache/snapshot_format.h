@@ -26,6 +26,17 @@ enum snapshot_record_type {
 	SAVED_ACL_UNSUPPORTED,
 };
 
+/* These are the fields of a saved fattr3, in order, with their sizes. */
+/* clang-format off */
+#define SAVED_ATTRIBUTES(FIELD) \
+	FIELD(type, 4) FIELD(mode, 4) FIELD(nlink, 4) FIELD(uid, 4) FIELD(gid, 4) \
+	FIELD(rdev.specdata1, 4) FIELD(rdev.specdata2, 4) \
+	FIELD(atime.seconds, 4) FIELD(atime.nseconds, 4) \
+	FIELD(mtime.seconds, 4) FIELD(mtime.nseconds, 4) \
+	FIELD(ctime.seconds, 4) FIELD(ctime.nseconds, 4) \
+	FIELD(size, 8) FIELD(used, 8) FIELD(fsid, 8) FIELD(fileid, 8)
+/* clang-format on */
+
 #define SAVED_FLAG_NEEDS_REVALIDATION 1
 #define SAVED_FLAG_HAS_ACL 2
 #define SAVED_FLAG_DIR_CHANGED 4

@@ -271,25 +271,10 @@ snapshot_read_seal(struct snapshot_reader *reader, FILE *file)
 static fattr3
 read_attributes(struct snapshot_reader *reader)
 {
-	fattr3 found = { .type = read_word(reader) };
-	uint32_t *const words[] = { &found.mode,
-				    &found.nlink,
-				    &found.uid,
-				    &found.gid,
-				    &found.rdev.specdata1,
-				    &found.rdev.specdata2,
-				    &found.atime.seconds,
-				    &found.atime.nseconds,
-				    &found.mtime.seconds,
-				    &found.mtime.nseconds,
-				    &found.ctime.seconds,
-				    &found.ctime.nseconds };
-	uint64_t *const hypers[] = { &found.size, &found.used, &found.fsid, &found.fileid };
+	fattr3 found = { 0 };
 
-	for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++)
-		*words[i] = read_word(reader);
-	for (size_t i = 0; i < sizeof(hypers) / sizeof(hypers[0]); i++)
-		*hypers[i] = read_number(reader, 8);
+#define READ_FIELD(field, bytes) found.field = (__typeof__(found.field))read_number(reader, bytes);
+	SAVED_ATTRIBUTES(READ_FIELD)
 	return found;
 }
 

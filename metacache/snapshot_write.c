@@ -53,26 +53,8 @@ pack_exports(struct packer *packer, const struct metacache *cache)
 static void
 pack_attributes(struct packer *packer, const fattr3 *attributes)
 {
-	const uint32_t words[] = { attributes->type,
-				   attributes->mode,
-				   attributes->nlink,
-				   attributes->uid,
-				   attributes->gid,
-				   attributes->rdev.specdata1,
-				   attributes->rdev.specdata2,
-				   attributes->atime.seconds,
-				   attributes->atime.nseconds,
-				   attributes->mtime.seconds,
-				   attributes->mtime.nseconds,
-				   attributes->ctime.seconds,
-				   attributes->ctime.nseconds };
-	const uint64_t hypers[] = { attributes->size, attributes->used, attributes->fsid,
-				    attributes->fileid };
-
-	for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++)
-		pack_number(packer, words[i], 4);
-	for (size_t i = 0; i < sizeof(hypers) / sizeof(hypers[0]); i++)
-		pack_number(packer, hypers[i], 8);
+#define PACK_FIELD(field, bytes) pack_number(packer, attributes->field, bytes);
+	SAVED_ATTRIBUTES(PACK_FIELD)
 }
 
 /* The seal has only each number's current user, so an earlier user's entry is written empty. */
@@ -227,15 +209,14 @@ pack_bucket(struct snapshot_writer *writer, struct hashtable_item *item)
 {
 	for (; item != NULL; item = item->next) {
 		struct meta_inode *inode = (struct meta_inode *)item;
+		struct meta_export *export = writer->cache->exports[inode->export_index];
 
 		if (inode_was_dropped(inode))
 			continue;
 		/* The next run has no estimate of the NAS's clock, so save the best known age. */
-		inode_update_age(inode, writer->cache->exports[inode->export_index]->clock,
-				 writer->begun_at);
+		inode_update_age(inode, export->clock, writer->begun_at);
 		pack_acl(writer, inode);
-		pack_inode(&writer->packer, &writer->cache->exports[inode->export_index]->users,
-			   inode);
+		pack_inode(&writer->packer, &export->users, inode);
 		if (inode_names(inode) != NULL)
 			queue_dir(writer, inode);
 	}

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
-#include "metacache/metacache.h"
+#include "metacache/policy.h"
 
 /*
  * The table uses open addressing. A user is within this many entries of its hash, and replaces the

@@ -91,7 +91,7 @@ struct drc {
 	_Atomic uint64_t calls;           /* likewise */
 };
 
-/* This is a retransmission that waits for the reply to its original. */
+/* A drc_waiter is a retransmission that waits for the reply to its original. */
 struct drc_waiter {
 	TAILQ_ENTRY(drc_waiter) entry;
 	struct rpc_peer peer;

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "proxy/front/client_conn.h"
-#include "proxy/front/drc.h"
 #include "proxy/front/mount_task.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/clock.h"
@@ -23,25 +22,19 @@ schedule_tick(struct front *front, bool idle)
 }
 
 static void
-advance_drc_expiry(struct front *front, int64_t now)
-{
-	drc_expire(front->shared.drc, front->shared.journal,
-		   (struct worker_interval){ .start = front->ticked_at,
-					     .end = now,
-					     .paused = !TAILQ_EMPTY(&front->paused_conns),
-					     .calls = front->calls_read });
-	front->calls_read = 0;
-}
-
-static void
 on_tick(evutil_socket_t fd, short what, void *argument)
 {
 	struct front *front = argument;
 	int64_t now = clock_now();
+	struct worker_interval interval = { .start = front->ticked_at,
+					    .end = now,
+					    .paused = !TAILQ_EMPTY(&front->paused_conns),
+					    .calls = front->calls_read };
 	bool busy, background = false;
 
 	(void)fd, (void)what;
-	advance_drc_expiry(front, now);
+	drc_expire(front->shared.drc, front->shared.journal, interval);
+	front->calls_read = 0;
 	front->ticked_at = now;
 	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
 		background |= stages_tick(front->exports[i].stages, now);

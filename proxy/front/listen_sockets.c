@@ -24,22 +24,6 @@ bind_and_listen(int fd, int type, const union address *address)
 	       (type != SOCK_STREAM || listen(fd, SOMAXCONN) == 0);
 }
 
-static void
-log_open_error(const char *host, unsigned port, int type, int error)
-{
-	const char *protocol = type == SOCK_STREAM ? "TCP" : "UDP";
-
-	if (error == EADDRINUSE)
-		log_error("%s port %u on %s is already in use, perhaps as the port or lock_port of "
-			  "another nfsplusd; stop that program, or set another port in [proxy]",
-			  protocol, port, host);
-	else if (error == EACCES)
-		log_error("listening on port %u needs root or CAP_NET_BIND_SERVICE", port);
-	else
-		log_error("cannot listen on %s port %u of %s: %s", protocol, port, host,
-			  ERROR_TEXT(error));
-}
-
 /* Returns 0 or an errno. On a host without IPv6, an IPv6 address gives 0 and sets `*fd` to -1. */
 static int
 open_socket(int *fd, const char *host, unsigned port, int type)
@@ -65,9 +49,17 @@ static bool
 open_or_log(int *fd, const char *host, unsigned port, int type)
 {
 	int error = open_socket(fd, host, port, type);
+	const char *protocol = type == SOCK_STREAM ? "TCP" : "UDP";
 
-	if (error != 0)
-		log_open_error(host, port, type, error);
+	if (error == EADDRINUSE)
+		log_error("%s port %u on %s is already in use, perhaps as the port or lock_port of "
+			  "another nfsplusd; stop that program, or set another port in [proxy]",
+			  protocol, port, host);
+	else if (error == EACCES)
+		log_error("listening on port %u needs root or CAP_NET_BIND_SERVICE", port);
+	else if (error != 0)
+		log_error("cannot listen on %s port %u of %s: %s", protocol, port, host,
+			  ERROR_TEXT(error));
 	return error == 0;
 }
 

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "nfs/path.h"
 #include "proxy/front/client_conn.h"
@@ -41,48 +42,35 @@ mount_server_new(void)
 	return server;
 }
 
-/* A `path` of NULL removes all. */
+/* A `path` of NULL removes all. With `add`, the path then becomes the newest. */
 static void
-remove_mount_locked(struct mount_server *server, const char *path)
+update_mounts(struct mount_server *server, const char *path, bool add)
 {
+	size_t gap = MOUNT_LIST_MAX - 1;
+
+	pthread_mutex_lock(&server->lock);
 	for (size_t i = 0; i < MOUNT_LIST_MAX; i++) {
-		if (server->paths[i] != NULL &&
-		    (path == NULL || strcmp(server->paths[i], path) == 0)) {
+		if (server->paths[i] == NULL || path == NULL ||
+		    strcmp(server->paths[i], path) == 0) {
 			free(server->paths[i]);
 			server->paths[i] = NULL;
+			gap = MIN(gap, i);
 		}
 	}
+	if (add) {
+		free(server->paths[gap]);
+		memmove(server->paths + 1, server->paths, gap * sizeof(server->paths[0]));
+		server->paths[0] = strdup(path);
+	}
+	pthread_mutex_unlock(&server->lock);
 }
 
 void
 mount_server_free(struct mount_server *server)
 {
-	remove_mount_locked(server, NULL);
+	update_mounts(server, NULL, false);
 	pthread_mutex_destroy(&server->lock);
 	free(server);
-}
-
-static void
-add_mount(struct mount_server *server, const char *path)
-{
-	size_t gap = 0;
-
-	pthread_mutex_lock(&server->lock);
-	remove_mount_locked(server, path);
-	while (gap < MOUNT_LIST_MAX - 1 && server->paths[gap] != NULL)
-		gap++;
-	free(server->paths[gap]);
-	memmove(server->paths + 1, server->paths, gap * sizeof(server->paths[0]));
-	server->paths[0] = strdup(path);
-	pthread_mutex_unlock(&server->lock);
-}
-
-static void
-remove_mount(struct mount_server *server, const char *path)
-{
-	pthread_mutex_lock(&server->lock);
-	remove_mount_locked(server, path);
-	pthread_mutex_unlock(&server->lock);
 }
 
 static void
@@ -108,7 +96,7 @@ on_resolved(void *context, const struct path_walk_result *result)
 
 	if (result != NULL) {
 		if (result->status == MNT3_OK)
-			add_mount(mnt->front->shared.mount_server, mnt->path);
+			update_mounts(mnt->front->shared.mount_server, mnt->path, true);
 		else
 			log_ratelimited("cannot mount %s: %s", ESCAPED(mnt->path), result->errmsg);
 		send_mnt_reply(&mnt->peer, result->status, &result->handle);
@@ -198,7 +186,7 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 		handle_mnt(incoming, call.args.mnt);
 	} else {
 		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
-			remove_mount(incoming->front->shared.mount_server, path);
+			update_mounts(incoming->front->shared.mount_server, path, false);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 	}
 	call_clear(&call);
@@ -275,7 +263,7 @@ mount_server_dispatch(const struct incoming_call *incoming)
 		handle_mnt_or_umnt(incoming);
 		break;
 	case MOUNT3_UMNTALL:
-		remove_mount(incoming->front->shared.mount_server, NULL);
+		update_mounts(incoming->front->shared.mount_server, NULL, false);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 		break;
 	default:

@@ -77,16 +77,6 @@ mount_task_back_off(struct mount_task *task)
 }
 
 static void
-cache_export_list(struct front_export *front_export, const struct reply *reply)
-{
-	reply_clear(&front_export->export_list);
-	front_export->export_list.results = reply->results;
-	if (reply->record != NULL)
-		reply_set_record(&front_export->export_list, buffer_hold(reply->record));
-	front_export->export_list_at = clock_now();
-}
-
-static void
 on_mountd_reply(void *context, struct reply *reply, const char *errmsg)
 {
 	struct mount_task *task = context;
@@ -96,9 +86,14 @@ on_mountd_reply(void *context, struct reply *reply, const char *errmsg)
 		 * A failed EXPORT counts as an empty list, because the list may just be too long to
 		 * receive. Without a list, mountd's refusals stand.
 		 */
+		struct reply *cached = &task->front_export->export_list;
+
 		if (reply != NULL)
 			reply_move(&task->export_list, reply);
-		cache_export_list(task->front_export, &task->export_list);
+		reply_clear(cached);
+		cached->results = task->export_list.results;
+		cached->record = buffer_hold(task->export_list.record);
+		task->front_export->export_list_at = clock_now();
 	} else if (reply == NULL) {
 		task->failures++;
 		task->ops->mountd_failed(task, errmsg);

@@ -25,7 +25,7 @@
 /* Each delayed reply takes about 300 bytes, and one of Linux's 65,536 RPC slots per connection. */
 #define MAX_DELAYED_REPLIES 16384
 
-/* This is an NFS call from a client, from its decoding until its reply is queued. */
+/* A client_call lasts from the decoding of an NFS call until its reply is queued. */
 struct client_call {
 	struct request request;
 	struct front *front;
@@ -105,22 +105,10 @@ nfs_server_flush_delayed(struct front *front)
 static void
 complete_drc_entry(const struct client_call *call, const struct drc_reply *reply, int64_t now)
 {
-	const struct request *request = &call->request;
+	uint64_t fingerprint = call->request.mutation.fingerprint;
 
-	if (request->mutation.fingerprint != 0)
-		drc_complete(call->front->shared.drc, request->mutation.fingerprint, reply, now);
-}
-
-static void
-count_call(const struct client_call *call, int64_t now)
-{
-	struct worker_stats *stats = call->front->stats;
-
-	if (call->front_export == NULL)
-		call_stats_record_stray(stats);
-	else
-		call_stats_record(stats, call->front_export->share.export, &call->request,
-				  call->admitted_at, now);
+	if (fingerprint != 0)
+		drc_complete(call->front->shared.drc, fingerprint, reply, now);
 }
 
 static void
@@ -139,7 +127,11 @@ send_reply(struct client_call *call, int64_t now)
 				     .is_write = request->call.proc->id == NFS3_WRITE,
 				     .undelivered = client_conn_is_closed(call->peer.conn) },
 		now);
-	count_call(call, now);
+	if (call->front_export == NULL)
+		call_stats_record_stray(call->front->stats);
+	else
+		call_stats_record(call->front->stats, call->front_export->share.export, request,
+				  call->admitted_at, now);
 	/* A retransmission meanwhile gets the same JUKEBOX from the DRC, and is not executed. */
 	if (request->jukebox_delay > 0 &&
 	    delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
@@ -158,15 +150,7 @@ free_call(struct client_call *call)
 		free(call);
 }
 
-/* From here until end_call(), the call counts in pending_calls and holds its connection. */
-static void
-begin_call(struct client_call *call)
-{
-	call->front->pending_calls++;
-	rpc_peer_hold(&call->peer);
-	front_wake(call->front);
-}
-
+/* From its admission until here, a call counts in pending_calls and holds its connection. */
 static void
 end_call(struct client_call *call)
 {
@@ -342,7 +326,7 @@ prepare_for_limits(struct client_call *call, int64_t now)
 		call->request.origin.refusable_bytes = (uint32_t)call->charge.bytes;
 }
 
-/* begin_call() must have been called, and `charge` must have been charged. */
+/* `charge` must have been charged. */
 static void
 submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 {
@@ -404,7 +388,9 @@ admit_call(struct client_call *call, const struct incoming_call *incoming)
 		return DISPATCH_DONE;
 	}
 	call->request.mutation.fingerprint = fingerprint;
-	begin_call(call);
+	call->front->pending_calls++;
+	rpc_peer_hold(&call->peer);
+	front_wake(call->front);
 	if (admission == ADMIT_NOW)
 		submit_call(call, charge, now);
 	else

@@ -113,15 +113,6 @@ prepare_call(struct path_walk *walk, unsigned proc, const struct handle *handle)
 	request->call.args.name = (diropargs3){ handle_view(handle), walk->name };
 }
 
-static void
-succeed(struct path_walk *walk)
-{
-	finish(walk, &(struct path_walk_result){ .status = MNT3_OK,
-						 .handle = walk->current,
-						 .type = walk->type,
-						 .path = walk->path });
-}
-
 /* Replaces the link in walk->path with `target`. Returns false if that leaves the export. */
 static bool
 expand_symlink(struct path_walk *walk, char *target)
@@ -157,7 +148,10 @@ lookup_next(struct path_walk *walk)
 	const char *rest = walk->path + walk->walked;
 
 	if (*rest == '\0') {
-		succeed(walk);
+		finish(walk, &(struct path_walk_result){ .status = MNT3_OK,
+							 .handle = walk->current,
+							 .type = walk->type,
+							 .path = walk->path });
 		return false;
 	}
 	snprintf(walk->name, sizeof(walk->name), "%.*s", (int)strcspn(rest, "/"), rest);

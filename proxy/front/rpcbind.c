@@ -26,7 +26,6 @@ static const struct rpcbind_service {
 
 struct rpcbind_listing {
 	unsigned port;
-	bool running;
 	bool other_server;
 	bool listed[SERVICE_COUNT];
 };
@@ -49,15 +48,6 @@ match_entry(void *context, const struct portmap_entry *entry)
 	listing->other_server = true;
 }
 
-static struct rpcbind_listing
-list_entries(unsigned port)
-{
-	struct rpcbind_listing listing = { .port = port };
-
-	listing.running = portmap_for_each(match_entry, &listing);
-	return listing;
-}
-
 static bool
 set_entry(const struct rpcbind_service *service, unsigned port, bool present)
 {
@@ -77,9 +67,9 @@ set_entry(const struct rpcbind_service *service, unsigned port, bool present)
 static enum rpcbind_status
 add_entries(unsigned port, bool ipv6)
 {
-	struct rpcbind_listing listing = list_entries(port);
+	struct rpcbind_listing listing = { .port = port };
 
-	if (!listing.running)
+	if (!portmap_for_each(match_entry, &listing))
 		return RPCBIND_NOT_RUNNING;
 	if (listing.other_server)
 		return RPCBIND_OTHER_SERVER;
@@ -150,8 +140,9 @@ static void
 unregister_work(void *argument)
 {
 	const struct rpcbind_registration *registration = argument;
-	struct rpcbind_listing listing = list_entries(registration->port);
+	struct rpcbind_listing listing = { .port = registration->port };
 
+	portmap_for_each(match_entry, &listing);
 	for (size_t i = 0; i < SERVICE_COUNT; i++)
 		if (listing.listed[i])
 			set_entry(&services[i], registration->port, false);

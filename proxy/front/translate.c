@@ -15,14 +15,6 @@ is_root_handle(const struct export *export, const nfs_fh3 *handle)
 				      former_roots_contain(&export->former, handle));
 }
 
-/* A NAS may have several handles for one directory, so the attributes are compared too. */
-static bool
-is_root(const struct export *export, const nfs_fh3 *handle, const fattr3 *attributes)
-{
-	return is_root_handle(export, handle) ||
-	       (export->identified && identity_has_attributes(&export->root, attributes));
-}
-
 static nfsstat3
 confine_name(const struct export *export, const struct proc *proc, diropargs3 *where)
 {
@@ -131,8 +123,10 @@ confine_lookup(const struct export *export, const struct call *call, struct repl
 {
 	const diropargs3 *what = &call->args.name;
 
-	if (strcmp(what->name, "..") == 0 &&
-	    is_root(export, &what->dir, reply_optional_attributes(parts.after[0]))) {
+	/* A NAS may have several handles for one directory, so the attributes are compared too. */
+	if (strcmp(what->name, "..") == 0 && export->identified &&
+	    (is_root_handle(export, &what->dir) ||
+	     identity_has_attributes(&export->root, reply_optional_attributes(parts.after[0])))) {
 		*parts.child = what->dir;
 		*parts.child_attributes = *parts.after[0];
 	}
