@@ -15,7 +15,7 @@ struct hardlink_set {
 	struct meta_dir dirs[];
 };
 
-/* Inodes of both kinds share directories, so no meta_dir counts as protected memory. */
+/* Probationary inodes share directories too, so no meta_dir counts as protected memory. */
 static struct mem_owner
 tree_owner(const struct dirtree *tree)
 {

@@ -299,7 +299,7 @@ add_page(struct meta_insert *ctx, struct names *names)
 				return false;
 			continue;
 		}
-		/* A repeated name, or a cookie that we cannot resume from, ends the listing. */
+		/* The listing stops growing at a repeated name or an unresumable cookie. */
 		name.kind = NAME_LISTED;
 		names->full = (is_known && name_entry_in_listing(&known)) ||
 			      names_nas_cookie(name.cookie) == 0 || !add_name(ctx, names, &name);

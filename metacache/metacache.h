@@ -65,7 +65,7 @@ void metacache_set_root(struct meta_export *export, const nfs_fh3 *root);
 /* Drops all that is cached for an export with a new identity. No call may use it meanwhile. */
 void metacache_replace_root(struct meta_export *export, const nfs_fh3 *root, int64_t now);
 
-/* A mount_point is a mounted directory that no LOOKUP from the root returns, as a nested export. */
+/* A mount_point is a mounted directory, such as a nested export, that no LOOKUP leads to. */
 struct mount_point {
 	uint64_t key;     /* handle_hash() of its handle */
 	const char *path; /* as in struct subtree_rule */

@@ -15,7 +15,7 @@
  */
 #define DIR_FILEID UINT64_MAX
 
-/* Two clocks' rates differ by less than one part in this many. NTP slews by half that at most. */
+/* We assume that clock rates differ by under one part in this many, twice NTP's largest slew. */
 #define DRIFT_DIVISOR 1000
 
 /* Even a time with a fraction of a second lags the clock by up to one timer interrupt. */
