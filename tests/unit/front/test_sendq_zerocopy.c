@@ -244,7 +244,7 @@ a_refusal_at_any_point_falls_back_to_copying(void **state)
 		allowed = rows[i];
 		add_mixed_replies();
 		deliver_all();
-		/* A shortage of descriptors passes, so the next large reply tries again. */
+		/* A shortage of descriptors is temporary, so the next reply tries again. */
 		assert_int_equal(sendq.pipe.unavailable, rows[i].pipes != 0);
 		assert_int_equal(spliced > 0, rows[i].pipes == 0 || rows[i].vmsplices > 0 ||
 						      rows[i].splices > 0);

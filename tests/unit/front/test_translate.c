@@ -3,18 +3,10 @@
 
 #include "proxy/front/translate.h"
 
-#define ROOT                                                                                       \
-	{                                                                                          \
-		{                                                                                  \
-			4, "root"                                                                  \
-		}                                                                                  \
-	}
-#define BELOW                                                                                      \
-	{                                                                                          \
-		{                                                                                  \
-			5, "below"                                                                 \
-		}                                                                                  \
-	}
+/* clang-format off */
+#define ROOT { { 4, "root" } }
+#define BELOW { { 5, "below" } }
+/* clang-format on */
 
 static const struct config_export writable, read_only = { .read_only = true };
 

@@ -41,6 +41,8 @@ void fixture_open(uint64_t limit, struct meta_policy policy, const struct subtre
 		  size_t count);
 int fixture_close(void **state);
 
+#define META_TEST(name) cmocka_unit_test_teardown(name, fixture_close)
+
 nfs_fh3 fh(const char *handle);
 
 /*

@@ -208,21 +208,16 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(a_hit_needs_an_earlier_getacl_by_the_caller,
-					  fixture_close),
-		cmocka_unit_test_teardown(only_whole_cached_lists_are_served, fixture_close),
-		cmocka_unit_test_teardown(any_change_drops_the_acl_and_the_access_results,
-					  fixture_close),
-		cmocka_unit_test_teardown(a_reply_older_than_a_mutation_is_not_cached,
-					  fixture_close),
-		cmocka_unit_test_teardown(an_acl_is_cached_once_its_version_has_settled,
-					  fixture_close),
-		cmocka_unit_test_teardown(equal_acls_of_different_owners_share_memory,
-					  fixture_close),
-		cmocka_unit_test_teardown(acls_are_cached_when_the_numbers_run_out, fixture_close),
-		cmocka_unit_test_teardown(acls_stay_within_the_limit, fixture_close),
-		cmocka_unit_test_teardown(notsupp_is_cached_for_each_object, fixture_close),
-		cmocka_unit_test_teardown(prog_unavail_is_cached_for_the_export, fixture_close),
+		META_TEST(a_hit_needs_an_earlier_getacl_by_the_caller),
+		META_TEST(only_whole_cached_lists_are_served),
+		META_TEST(any_change_drops_the_acl_and_the_access_results),
+		META_TEST(a_reply_older_than_a_mutation_is_not_cached),
+		META_TEST(an_acl_is_cached_once_its_version_has_settled),
+		META_TEST(equal_acls_of_different_owners_share_memory),
+		META_TEST(acls_are_cached_when_the_numbers_run_out),
+		META_TEST(acls_stay_within_the_limit),
+		META_TEST(notsupp_is_cached_for_each_object),
+		META_TEST(prog_unavail_is_cached_for_the_export),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

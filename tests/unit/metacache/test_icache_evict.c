@@ -84,12 +84,10 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(a_scan_does_not_evict_a_dataset_in_use, fixture_close),
-		cmocka_unit_test_teardown(a_dataset_that_does_not_fit_keeps_the_part_that_does,
-					  fixture_close),
-		cmocka_unit_test_teardown(an_idle_dataset_is_replaced, fixture_close),
-		cmocka_unit_test_teardown(absent_names_stay_within_the_limit_and_a_drop_frees_them,
-					  fixture_close),
+		META_TEST(a_scan_does_not_evict_a_dataset_in_use),
+		META_TEST(a_dataset_that_does_not_fit_keeps_the_part_that_does),
+		META_TEST(an_idle_dataset_is_replaced),
+		META_TEST(absent_names_stay_within_the_limit_and_a_drop_frees_them),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

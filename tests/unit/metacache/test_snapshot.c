@@ -389,23 +389,19 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_teardown(everything_survives_repeated_restarts, fixture_close),
-		cmocka_unit_test_teardown(saved_access_does_not_pass_to_the_next_user_of_a_number,
-					  fixture_close),
-		cmocka_unit_test_teardown(ten_thousand_different_acls_are_restored, fixture_close),
-		cmocka_unit_test_teardown(format_2_loads, fixture_close),
-		cmocka_unit_test_teardown(format_3_loads, fixture_close),
-		cmocka_unit_test_teardown(only_the_supported_formats_load, fixture_close),
-		cmocka_unit_test_teardown(acls_are_restored_only_with_the_seal, fixture_close),
-		cmocka_unit_test_teardown(a_nas_without_acls_is_remembered, fixture_close),
-		cmocka_unit_test_teardown(without_its_own_seal_a_snapshot_needs_revalidation,
-					  fixture_close),
-		cmocka_unit_test_teardown(what_changed_before_the_seal_is_left_out, fixture_close),
-		cmocka_unit_test_teardown(a_longer_ttl_forces_revalidation, fixture_close),
-		cmocka_unit_test_teardown(local_cookies_stay_valid_after_a_restart, fixture_close),
-		cmocka_unit_test_teardown(
-			every_truncation_and_a_flipped_bit_in_every_byte_are_noticed,
-			fixture_close),
+		META_TEST(everything_survives_repeated_restarts),
+		META_TEST(saved_access_does_not_pass_to_the_next_user_of_a_number),
+		META_TEST(ten_thousand_different_acls_are_restored),
+		META_TEST(format_2_loads),
+		META_TEST(format_3_loads),
+		META_TEST(only_the_supported_formats_load),
+		META_TEST(acls_are_restored_only_with_the_seal),
+		META_TEST(a_nas_without_acls_is_remembered),
+		META_TEST(without_its_own_seal_a_snapshot_needs_revalidation),
+		META_TEST(what_changed_before_the_seal_is_left_out),
+		META_TEST(a_longer_ttl_forces_revalidation),
+		META_TEST(local_cookies_stay_valid_after_a_restart),
+		META_TEST(every_truncation_and_a_flipped_bit_in_every_byte_are_noticed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

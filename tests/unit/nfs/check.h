@@ -20,13 +20,9 @@ struct words {
 	uint32_t values[32];
 };
 
-#define WORDS(...)                                                                                 \
-	{                                                                                          \
-		sizeof((uint32_t[]){ __VA_ARGS__ }) / sizeof(uint32_t),                            \
-		{                                                                                  \
-			__VA_ARGS__                                                                \
-		}                                                                                  \
-	}
+/* clang-format off */
+#define WORDS(...) { sizeof((uint32_t[]){ __VA_ARGS__ }) / sizeof(uint32_t), { __VA_ARGS__ } }
+/* clang-format on */
 
 static inline struct buffer *
 buffer_of(const struct words *words)
