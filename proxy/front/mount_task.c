@@ -6,7 +6,6 @@
 
 #include "nfs/path.h"
 #include "proxy/lib/clock.h"
-#include "proxy/lib/memory.h"
 #include "proxy/link/mountd.h"
 #include "proxy/meta/meta.h"
 
