@@ -427,14 +427,14 @@ check_dir(struct meta_stage *stage, struct request *parent, const struct meta_hi
 	send_side_call(check, on_dir_checked);
 }
 
-static void
-complete_access_parent(struct meta_side_call *check, enum request_outcome outcome)
+static struct request *
+detach_parent(struct meta_side_call *check)
 {
 	struct request *parent = check->parent;
 
 	LIST_REMOVE(check, entry);
 	check->parent = NULL;
-	request_complete(parent, outcome);
+	return parent;
 }
 
 static void
@@ -443,11 +443,13 @@ on_access_checked(struct request *access, void *context)
 	struct meta_side_call *check = context;
 
 	if (check->parent != NULL) {
-		reply_move(&check->parent->reply, &access->reply);
-		check->parent->jukebox_delay = access->jukebox_delay;
-		check->parent->trace.source = access->trace.source;
-		check->parent->trace.link = access->trace.link;
-		complete_access_parent(check, access->outcome);
+		struct request *parent = detach_parent(check);
+
+		reply_move(&parent->reply, &access->reply);
+		parent->jukebox_delay = access->jukebox_delay;
+		parent->trace.source = access->trace.source;
+		parent->trace.link = access->trace.link;
+		request_complete(parent, access->outcome);
 	}
 	free_side_call(check);
 }
@@ -529,10 +531,10 @@ tick(struct stage *base, int64_t now)
 
 	(void)now;
 	while (stage->params.export->links.up_since == 0 && !LIST_EMPTY(&stage->access_checks)) {
-		struct meta_side_call *check = LIST_FIRST(&stage->access_checks);
+		struct request *parent = detach_parent(LIST_FIRST(&stage->access_checks));
 
-		check->parent->trace.source = SOURCE_METADATA;
-		complete_access_parent(check, OUTCOME_REPLIED);
+		parent->trace.source = SOURCE_METADATA;
+		request_complete(parent, OUTCOME_REPLIED);
 	}
 	send_due_revalidations(stage, meta_now());
 }
