@@ -22,13 +22,10 @@
 /* This is the minimum time before we retry a call that a limit has refused. */
 #define RETRY_DELAY (100 * MILLISECOND)
 
-/*
- * Each delayed reply takes about 300 bytes, and one of the 65,536 RPC slots that Linux has for a
- * connection.
- */
+/* Each delayed reply takes about 300 bytes, and one of Linux's 65,536 RPC slots per connection. */
 #define MAX_DELAYED_REPLIES 16384
 
-/* This is an NFS call from a client, from its decoding until its reply is queued. */
+/* A client_call lasts from the decoding of an NFS call until its reply is queued. */
 struct client_call {
 	struct request request;
 	struct front *front;
@@ -71,10 +68,7 @@ on_delay_end(evutil_socket_t fd, short what, void *delayed)
 	send_delayed_reply(delayed);
 }
 
-/*
- * Keeps a copy of `reply`, and sends it after `delay`. Returns false if the caller must send it
- * now.
- */
+/* Sends a copy of `reply` after `delay`. Returns false if the caller must send it now. */
 static bool
 delay_reply(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
 	    int64_t delay)
@@ -111,22 +105,10 @@ nfs_server_flush_delayed(struct front *front)
 static void
 complete_drc_entry(const struct client_call *call, const struct drc_reply *reply, int64_t now)
 {
-	const struct request *request = &call->request;
+	uint64_t fingerprint = call->request.mutation.fingerprint;
 
-	if (request->mutation.fingerprint != 0)
-		drc_complete(call->front->shared.drc, request->mutation.fingerprint, reply, now);
-}
-
-static void
-count_call(const struct client_call *call, int64_t now)
-{
-	struct worker_stats *stats = call->front->stats;
-
-	if (call->front_export == NULL)
-		call_stats_record_stray(stats);
-	else
-		call_stats_record(stats, call->front_export->share.export, &call->request,
-				  call->admitted_at, now);
+	if (fingerprint != 0)
+		drc_complete(call->front->shared.drc, fingerprint, reply, now);
 }
 
 static void
@@ -145,11 +127,12 @@ send_reply(struct client_call *call, int64_t now)
 				     .is_write = request->call.proc->id == NFS3_WRITE,
 				     .undelivered = client_conn_is_closed(call->peer.conn) },
 		now);
-	count_call(call, now);
-	/*
-	 * A retransmission during the delay gets the same JUKEBOX from the DRC, so neither call is
-	 * executed.
-	 */
+	if (call->front_export == NULL)
+		call_stats_record_stray(call->front->stats);
+	else
+		call_stats_record(call->front->stats, call->front_export->share.export, request,
+				  call->admitted_at, now);
+	/* A retransmission meanwhile gets the same JUKEBOX from the DRC, and is not executed. */
 	if (request->jukebox_delay > 0 &&
 	    delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
 		mem_budget_cancel(call->charge);
@@ -167,15 +150,7 @@ free_call(struct client_call *call)
 		free(call);
 }
 
-/* From here until end_call(), the call counts in pending_calls and holds its connection. */
-static void
-begin_call(struct client_call *call)
-{
-	call->front->pending_calls++;
-	rpc_peer_hold(&call->peer);
-	front_wake(call->front);
-}
-
+/* From its admission until here, a call counts in pending_calls and holds its connection. */
 static void
 end_call(struct client_call *call)
 {
@@ -351,7 +326,7 @@ prepare_for_limits(struct client_call *call, int64_t now)
 		call->request.origin.refusable_bytes = (uint32_t)call->charge.bytes;
 }
 
-/* begin_call() must have been called, and `charge` must have been charged. */
+/* `charge` must have been charged. */
 static void
 submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 {
@@ -413,7 +388,9 @@ admit_call(struct client_call *call, const struct incoming_call *incoming)
 		return DISPATCH_DONE;
 	}
 	call->request.mutation.fingerprint = fingerprint;
-	begin_call(call);
+	call->front->pending_calls++;
+	rpc_peer_hold(&call->peer);
+	front_wake(call->front);
 	if (admission == ADMIT_NOW)
 		submit_call(call, charge, now);
 	else

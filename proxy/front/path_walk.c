@@ -68,9 +68,7 @@ retry_on_tick(struct path_walk *walk)
 	front_wake(walk->front);
 }
 
-/*
- * Returns true if the reply is NFS3_OK. Otherwise this ends the walk, or retries it after JUKEBOX.
- */
+/* Returns true for NFS3_OK. Otherwise this ends the walk, or retries it after JUKEBOX. */
 static bool
 check_status(struct path_walk *walk)
 {
@@ -115,18 +113,7 @@ prepare_call(struct path_walk *walk, unsigned proc, const struct handle *handle)
 	request->call.args.name = (diropargs3){ handle_view(handle), walk->name };
 }
 
-static void
-succeed(struct path_walk *walk)
-{
-	finish(walk, &(struct path_walk_result){ .status = MNT3_OK,
-						 .handle = walk->current,
-						 .type = walk->type,
-						 .path = walk->path });
-}
-
-/*
- * Replaces the symbolic link in walk->path with `target`. Returns false if that leaves the export.
- */
+/* Replaces the link in walk->path with `target`. Returns false if that leaves the export. */
 static bool
 expand_symlink(struct path_walk *walk, char *target)
 {
@@ -161,7 +148,10 @@ lookup_next(struct path_walk *walk)
 	const char *rest = walk->path + walk->walked;
 
 	if (*rest == '\0') {
-		succeed(walk);
+		finish(walk, &(struct path_walk_result){ .status = MNT3_OK,
+							 .handle = walk->current,
+							 .type = walk->type,
+							 .path = walk->path });
 		return false;
 	}
 	snprintf(walk->name, sizeof(walk->name), "%.*s", (int)strcspn(rest, "/"), rest);
@@ -346,8 +336,8 @@ path_walk_start(struct front *front, struct front_export *front_export, const ch
 		send_calls(walk);
 }
 
-static void
-retry_waiting(struct front *front, int64_t started_since)
+void
+path_walk_tick(struct front *front, int64_t now)
 {
 	TAILQ_HEAD(, path_walk) waiting = TAILQ_HEAD_INITIALIZER(waiting);
 	struct path_walk *walk;
@@ -355,21 +345,9 @@ retry_waiting(struct front *front, int64_t started_since)
 	TAILQ_CONCAT(&waiting, &front->waiting_walks, entry);
 	while ((walk = TAILQ_FIRST(&waiting)) != NULL) {
 		TAILQ_REMOVE(&waiting, walk, entry);
-		if (walk->started_at < started_since)
+		if (now - walk->started_at > WALK_TIMEOUT)
 			finish(walk, NULL);
 		else if (restart(walk))
 			send_calls(walk);
 	}
-}
-
-void
-path_walk_tick(struct front *front, int64_t now)
-{
-	retry_waiting(front, now - WALK_TIMEOUT);
-}
-
-void
-path_walk_cancel_all(struct front *front)
-{
-	retry_waiting(front, INT64_MAX);
 }
