@@ -3,7 +3,7 @@
  * health.h, and lets a link carry calls only if it leads to the export's identity. It publishes
  * each link's state to the workers through struct link, and logs every change.
  *
- * Only the main thread may use it. monitor_identity.c has the checks of the identity.
+ * Only the main thread may use it. monitor_internal.h says how the code is divided.
  */
 #ifndef PROXY_EXPORT_MONITOR_H
 #define PROXY_EXPORT_MONITOR_H

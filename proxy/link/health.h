@@ -49,7 +49,7 @@ struct health_inputs {
 	int64_t silence;     /* how long a probe has been in flight with nothing received, or 0 */
 	bool unacknowledged; /* TCP has not acknowledged that probe */
 	int64_t tcp_rtt;     /* how long an acknowledgement may take */
-	int64_t probe_time;  /* the probes' smoothed round trip, or that probe's age if more */
+	int64_t probe_time;  /* the recent response time of probes */
 	int64_t data_rx_at;
 	bool others_up;
 	bool others_steady; /* another link passes health_is_steady() */

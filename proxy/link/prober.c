@@ -143,20 +143,27 @@ handle_mount_reply(struct prober *prober, const struct reply *reply)
 	struct errmsg errmsg;
 
 	if (result->fhs_status != MNT3_OK) {
-		errmsg_set(&errmsg,
-			   "the NAS refuses to mount %s (%s); check the path, and that it is "
-			   "exported to this host",
-			   ESCAPED(prober->config->path), mountstat3_to_str(result->fhs_status));
-		handle_mount_refusal(prober, errmsg.text);
-	} else if (!mountd_allows_auth_sys(&result->mountres3_u.mountinfo)) {
-		errmsg_set(&errmsg,
-			   "the NAS does not export %s with sec=sys, and Kerberos is not supported",
-			   ESCAPED(prober->config->path));
-		handle_mount_refusal(prober, errmsg.text);
-	} else {
-		prober->identity.handle = mountd_handle(reply);
-		begin_step(prober, PROBER_GETATTR);
+		handle_mount_refusal(
+			prober,
+			errmsg_set(
+				&errmsg,
+				"the NAS refuses to mount %s (%s); check the path, and that it is "
+				"exported to this host",
+				ESCAPED(prober->config->path),
+				mountstat3_to_str(result->fhs_status)));
+		return;
 	}
+	if (!mountd_allows_auth_sys(&result->mountres3_u.mountinfo)) {
+		handle_mount_refusal(
+			prober,
+			errmsg_set(&errmsg,
+				   "the NAS does not export %s with sec=sys, and Kerberos is not "
+				   "supported",
+				   ESCAPED(prober->config->path)));
+		return;
+	}
+	prober->identity.handle = mountd_handle(reply);
+	begin_step(prober, PROBER_GETATTR);
 }
 
 static void
@@ -253,6 +260,7 @@ static void
 on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {
 	struct prober *prober = CONTAINER_OF(task, struct prober, task);
+	int64_t elapsed;
 
 	if (outcome != OUTCOME_REPLIED) {
 		if (prober->sent_at != 0)
@@ -260,9 +268,10 @@ on_task_done(struct rpc_task *task, enum request_outcome outcome, struct reply *
 		return;
 	}
 	prober->answered_at = clock_now();
+	elapsed = prober->answered_at - prober->sent_at;
 	prober->last_sent_at = prober->sent_at;
 	prober->sent_at = 0;
-	handle_reply(prober, reply, MAX(prober->answered_at - prober->last_sent_at, 1));
+	handle_reply(prober, reply, MAX(elapsed, 1));
 	reply_clear(reply);
 }
 
@@ -418,7 +427,6 @@ prober_get_inputs(const struct prober *prober, struct health_inputs *inputs, int
 {
 	struct tcp_stats tcp;
 
-	inputs->probe_time = MAX(prober->rtt, prober->sent_at != 0 ? now - prober->sent_at : 0);
 	if (prober->step != PROBER_PROBING || prober->sent_at == 0)
 		return;
 	tcp = nas_conn_tcp_stats(prober->conn);

@@ -90,7 +90,7 @@ bool prober_probe_root(struct prober *prober);
 /* Sends a NULL probe if none is in flight and the last reply is at least `interval` old. */
 void prober_probe(struct prober *prober, int64_t interval, int64_t now);
 
-/* Sets the fields of `inputs` that describe probes. Its `data_rx_at` must be set already. */
+/* Sets `silence`, `unacknowledged` and `tcp_rtt` in `inputs`, whose `data_rx_at` must be set. */
 void prober_get_inputs(const struct prober *prober, struct health_inputs *inputs, int64_t now);
 
 #endif
