@@ -1,8 +1,8 @@
 /*
- * This module has the state of one cache disk, and its queue of writes. It is private to the disk
- * tier; the rest of the cache uses disks.h. Any thread may call its functions.
+ * The state of one cache disk, and its queue of writes. This header is private to the disk tier,
+ * and disks.c implements it. Any thread may call its functions.
  *
- * Each disk has one thread of its own (disk_thread.h), which does all I/O except the reads for
+ * Each disk has one thread of its own (disk_thread.c), which does all I/O except the reads for
  * clients. Reader threads do those (disk_read.h).
  */
 #ifndef PROXY_BLOCKS_DISK_H
@@ -128,8 +128,8 @@ disk_heartbeat(struct disk *disk)
 
 struct disk *disk_new(struct disks *all, const char *path);
 
-/* The disk's threads must have ended. */
-void disk_free(struct disk *disk);
+/* `argument` is the struct disk. The thread ends after disks_stop() has been called. */
+void *disk_thread_main(void *argument);
 
 /*
  * Changes the disk's state, and logs the change with the formatted reason. Nothing else sets the
@@ -145,8 +145,6 @@ void disk_set_state(struct disk *disk, enum disk_state state, const char *format
  */
 bool disk_fail(struct disk *disk, const char *what, int error);
 
-const char *disk_state_name(enum disk_state state);
-
 /* Returns whether `bytes` more fit within disk_size and min_free, without using the reserve. */
 bool disk_has_room(const struct disk *disk, uint64_t bytes);
 
@@ -155,7 +153,5 @@ struct disk_write *disk_dequeue_write(struct disk *disk);
 
 /* Frees `write`. Unless it was `written`, its extent stops waiting for a record. */
 void disk_end_write(struct disk *disk, struct disk_write *write, bool written);
-
-void disk_cancel_writes(struct disk *disk);
 
 #endif

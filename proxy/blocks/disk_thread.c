@@ -1,4 +1,10 @@
-#include "proxy/blocks/disk_thread.h"
+/*
+ * Each cache disk has a thread that runs disk_thread_main(). The thread opens the disk and loads
+ * its index, writes the queued extents, keeps the index files current, frees space, and tries a
+ * faulty disk again. After a start, it also reads warmed data back into free memory while no client
+ * is reading from the disk.
+ */
+#include "proxy/blocks/disk.h"
 
 #include <time.h>
 

@@ -9,12 +9,12 @@ libblocks_a_SOURCES = \
 	proxy/blocks/blocks_stage.c proxy/blocks/blocks_stage.h \
 	proxy/blocks/cached_read.c proxy/blocks/cached_read.h \
 	proxy/blocks/capacity.c proxy/blocks/capacity.h \
-	proxy/blocks/disk.c proxy/blocks/disk.h \
+	proxy/blocks/disk.h \
 	proxy/blocks/disk_files.c proxy/blocks/disk_files.h \
 	proxy/blocks/disk_gc.c proxy/blocks/disk_gc.h \
 	proxy/blocks/disk_read.c proxy/blocks/disk_read.h \
 	proxy/blocks/disk_segments.c proxy/blocks/disk_segments.h \
-	proxy/blocks/disk_thread.c proxy/blocks/disk_thread.h \
+	proxy/blocks/disk_thread.c \
 	proxy/blocks/disks.c proxy/blocks/disks.h \
 	proxy/blocks/index.c proxy/blocks/index.h \
 	proxy/blocks/index_disk.c proxy/blocks/index_disk.h \
