@@ -224,16 +224,6 @@ admit_reserve(struct block_index *index, const struct fill_spec *spec, msec32_t 
 	return status;
 }
 
-/* Returns false if the reservation's placeholder has been removed or replaced. */
-static bool
-find_placeholder(const struct locked_shard *locked, const struct fill_reservation *reservation,
-		 struct extent_cursor *cursor)
-{
-	return index_find_extent(locked, reservation->range, cursor) &&
-	       extent_is_loading(cursor->extent) &&
-	       cursor->extent->copy->fill_id == reservation->fill_id;
-}
-
 /*
  * Moves a transient copy's charge on `buffers` from the reservation to the copy, and borrows more
  * if the reservation has too little. Returns false if `buffers` has no room.
@@ -277,7 +267,10 @@ admit_insert(struct block_index *index, struct fill_reservation *reservation,
 	struct extent_cursor cursor;
 	bool filled = false;
 
-	if (find_placeholder(&locked, reservation, &cursor)) {
+	/* The placeholder may have been removed or replaced. */
+	if (index_find_extent(&locked, reservation->range, &cursor) &&
+	    extent_is_loading(cursor.extent) &&
+	    cursor.extent->copy->fill_id == reservation->fill_id) {
 		index_begin_update(&locked, cursor.extent);
 		filled = fill_data != NULL &&
 			 attach_data(index, reservation, cursor.extent, fill_data);
@@ -308,27 +301,20 @@ admit_uses_disk(const struct blocks_shared *shared, const struct file_label *lab
 	       disks_writable(shared->disks);
 }
 
-static bool
-has_free_memory(const struct blocks_shared *shared, const struct file_label *label, uint32_t size)
-{
-	const struct block_index *index = shared->index;
-
-	return index->accounts[label->account].tier != TIER_DISK &&
-	       index->bytes + index->resident + size + INDEX_FILE_COST + INDEX_COPY_COST +
-			       HEADER_ALLOWANCE <=
-		       block_evict_resident_limit(index);
-}
-
 bool
 admit_has_free_space(const struct blocks_shared *shared, const struct file_label *label,
 		     uint32_t size)
 {
-	const struct quota_account *account = &shared->index->accounts[label->account];
+	const struct block_index *index = shared->index;
+	const struct quota_account *account = &index->accounts[label->account];
+	uint64_t cost = size + INDEX_FILE_COST + INDEX_COPY_COST + HEADER_ALLOWANCE;
 
-	if (account->quota != CONFIG_UNLIMITED && account->cached + size > account->quota)
+	if (!quota_has_room(account, size))
 		return false;
-	return has_free_memory(shared, label, size) ||
-	       (account->tier != TIER_MEMORY && disks_have_free_space(shared->disks, size));
+	if (account->tier != TIER_DISK &&
+	    index->bytes + index->resident + cost <= block_evict_resident_limit(index))
+		return true;
+	return account->tier != TIER_MEMORY && disks_have_free_space(shared->disks, size);
 }
 
 /*

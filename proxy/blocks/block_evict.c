@@ -35,8 +35,7 @@ block_evict_allowed(const struct locked_shard *locked, const struct extent *exte
 
 	if (file_is_discarded(file))
 		return true;
-	if ((file->datasets & index->protected) != 0 &&
-	    (tier != TIER_MEMORY || !extent_is_on_disk(extent)))
+	if (file_is_protected(locked) && (tier != TIER_MEMORY || !extent_is_on_disk(extent)))
 		return false;
 	if (space.evict != EVICT_IDLE)
 		return space.evict == EVICT_UNPROTECTED;
@@ -88,17 +87,6 @@ drop_copy(struct locked_shard *locked, struct extent_cursor cursor)
 	index_end_update(locked, cursor, 0);
 }
 
-static size_t
-count_residents(struct block_index *index)
-{
-	size_t count;
-
-	pthread_mutex_lock(&index->lists_lock);
-	count = index->list_sizes[COPY_RESIDENT];
-	pthread_mutex_unlock(&index->lists_lock);
-	return count;
-}
-
 /*
  * Evicts resident copies until they and the index take at most `limit`. Returns false if it gives
  * up.
@@ -113,8 +101,9 @@ shrink_to(struct block_index *index, struct space_request space, uint64_t limit,
 	if (index->bytes + index->resident <= limit)
 		return true;
 	if (space.evict == EVICT_UNPROTECTED) {
-		max_tries = count_residents(index);
-		max_tries = MIN(max_tries, FORCED_MAX_TRIES);
+		pthread_mutex_lock(&index->lists_lock);
+		max_tries = MIN(index->list_sizes[COPY_RESIDENT], FORCED_MAX_TRIES);
+		pthread_mutex_unlock(&index->lists_lock);
 	}
 	while (index->bytes + index->resident > limit) {
 		if (failures++ == max_tries ||
@@ -163,19 +152,13 @@ block_evict_reserve_memory(struct block_index *index, struct space_request space
 	return false;
 }
 
-static bool
-index_was_just_full(const struct block_index *index, msec32_t now)
-{
-	msec32_t full_at = index->full_at;
-
-	return index->bytes + index->resident > index->memory_limit && full_at != 0 &&
-	       msec32_since(full_at, now) < INDEX_FULL_RETRY;
-}
-
 bool
 block_evict_for_index(struct block_index *index, msec32_t now)
 {
-	if (index_was_just_full(index, now))
+	msec32_t full_at = index->full_at;
+
+	if (index->bytes + index->resident > index->memory_limit && full_at != 0 &&
+	    msec32_since(full_at, now) < INDEX_FULL_RETRY)
 		return false;
 	if (shrink_to(index, (struct space_request){ .evict = EVICT_UNPROTECTED },
 		      index->memory_limit, now))

@@ -52,13 +52,6 @@ block_fill_throttle_id(const struct blocks_stage *stage, const struct request *r
 								   : 0;
 }
 
-static uint64_t
-make_fill_id(uint64_t serial, uint32_t throttle_id)
-{
-	return (uint64_t)throttle_id << SERIAL_BITS |
-	       (serial % ((UINT64_C(1) << SERIAL_BITS) - 1) + 1);
-}
-
 bool
 block_fill_is_throttled(const struct blocks_stage *stage, uint64_t fill_id,
 			const struct request *request)
@@ -70,7 +63,7 @@ block_fill_is_throttled(const struct blocks_stage *stage, uint64_t fill_id,
 /*
  * A throttled user may have a quarter of a second of its rate in flight. That keeps the rate
  * saturated, and more would only delay the user's other reads. All such users together get half of
- * what export_has_room() allows.
+ * what block_fill_start() allows an export.
  */
 bool
 block_fill_user_has_room(const struct blocks_stage *stage, const struct request *request)
@@ -98,7 +91,8 @@ count_throttled_bytes(const struct blocks_stage *stage, uint64_t fill_id, int64_
 uint64_t
 block_fill_register(struct blocks_stage *stage, uint32_t throttle_id)
 {
-	uint64_t fill_id = make_fill_id(++stage->shared->fill_serial, throttle_id);
+	uint64_t serial = ++stage->shared->fill_serial % ((UINT64_C(1) << SERIAL_BITS) - 1) + 1;
+	uint64_t fill_id = (uint64_t)throttle_id << SERIAL_BITS | serial;
 
 	inflight_try_begin(stage->shared->inflight, fill_id);
 	return fill_id;
@@ -245,16 +239,6 @@ on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffe
 		fail_fill(context, (struct load_result){ LOAD_FAILED, NFS3ERR_IO });
 }
 
-/*
- * An export's fills may take three eighths of `buffers`. If its NAS is down they stay in flight,
- * and the limit leaves other exports some room for read-ahead.
- */
-static bool
-export_has_room(const struct blocks_stage *stage)
-{
-	return stage->nas_traffic->fill_bytes < stage->shared->index->budget->limit / 8 * 3;
-}
-
 enum reserve_status
 block_fill_start(struct blocks_stage *stage, const struct request *cause, struct fill_spec spec,
 		 struct fill_reservation *reservation, block_fill_callback *done, void *context)
@@ -262,7 +246,12 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	enum reserve_status status;
 	struct block_fill *fill;
 
-	if (!export_has_room(stage) || !block_fill_user_has_room(stage, cause))
+	/*
+	 * An export's fills may take three eighths of `buffers`. If its NAS is down they stay in
+	 * flight, and the limit leaves other exports some room for read-ahead.
+	 */
+	if (stage->nas_traffic->fill_bytes >= stage->shared->index->budget->limit / 8 * 3 ||
+	    !block_fill_user_has_room(stage, cause))
 		return RESERVE_NO_ROOM;
 	spec.fill_id = block_fill_register(stage, block_fill_throttle_id(stage, cause));
 	status = admit_reserve(stage->shared->index, &spec, msec32_now(), reservation);
@@ -282,10 +271,9 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 					       : cause->origin.purpose;
 	stage->stage.background_calls++;
 	if (reservation->location.disk != NULL) {
-		if (!disk_read_start(stage->disk_reads, &reservation->location,
-				     reservation->range.offset, reservation->range.size,
-				     on_disk_read, fill))
-			fail_fill(fill, (struct load_result){ LOAD_FAILED, NFS3ERR_IO });
+		disk_read_start(stage->disk_reads, &reservation->location,
+				reservation->range.offset, reservation->range.size, on_disk_read,
+				fill);
 		return RESERVE_OK;
 	}
 	if (cause->origin.purpose == PURPOSE_CLIENT)

@@ -99,18 +99,6 @@ blocks_apply_rules(struct blocks *blocks)
 	sweep_apply_rules(blocks->shared.index, blocks->shared.labels);
 }
 
-static void
-shrink_memory_limit(struct blocks *blocks)
-{
-	struct block_index *index = blocks->shared.index;
-	uint64_t excess = index->memory_limit - blocks->target_limit;
-
-	if (excess == 0)
-		return;
-	index->memory_limit -= MIN(excess, SHRINK_STEP);
-	block_evict_for_index(index, msec32_now());
-}
-
 bool
 blocks_close(struct blocks *blocks)
 {
@@ -144,17 +132,21 @@ blocks_close(struct blocks *blocks)
 bool
 blocks_tick(struct blocks *blocks, int64_t now)
 {
-	uint64_t freed = blocks->shared.index->freed;
+	struct block_index *index = blocks->shared.index;
+	uint64_t freed = index->freed, excess = index->memory_limit - blocks->target_limit;
 
-	block_evict_expired(blocks->shared.index, msec32_now());
-	shrink_memory_limit(blocks);
+	block_evict_expired(index, msec32_now());
+	if (excess > 0) {
+		index->memory_limit -= MIN(excess, SHRINK_STEP);
+		block_evict_for_index(index, msec32_now());
+	}
 	disks_tick(blocks->shared.disks, now);
 	if (freed == blocks->freed && freed - blocks->trimmed >= TRIM_AFTER) {
 		blocks->trimmed = freed;
 		blocks->must_trim = true;
 	}
 	blocks->freed = freed;
-	return (blocks->must_trim || blocks->shared.index->deferred > 0) &&
+	return (blocks->must_trim || index->deferred > 0) &&
 	       !atomic_exchange(&blocks->cleaning, true);
 }
 

@@ -463,9 +463,9 @@ start_gather(struct cached_read *read, struct read_plan *plan)
 
 		if (piece->buffer != NULL)
 			on_piece(read, piece->offset, piece->size, piece->buffer, piece->data);
-		else if (!disk_read_start(stage->disk_reads, &piece->location, piece->offset,
-					  piece->size, on_piece, read))
-			on_piece(read, piece->offset, piece->size, NULL, NULL);
+		else
+			disk_read_start(stage->disk_reads, &piece->location, piece->offset,
+					piece->size, on_piece, read);
 	}
 	read_plan_clear(plan);
 	release_gather(read);

@@ -211,16 +211,6 @@ collect_segment(struct disk *disk, struct segment *segment, struct space_request
 	return disk_segments_flush(disk) && ok && disk_segments_remove(disk, segment);
 }
 
-static void
-pause_searches(struct disk *disk, int64_t search_began_at)
-{
-	int64_t now = clock_now();
-
-	disk->last_gc_group = -1;
-	disk->gc_paused_until =
-		now + MIN(MAX((now - search_began_at) * PAUSE_FACTOR, MIN_PAUSE), MAX_PAUSE);
-}
-
 bool
 disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 {
@@ -229,7 +219,7 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 	 * passes are limited.
 	 */
 	for (size_t tries_left = disk->segment_count;; tries_left--) {
-		int64_t now = clock_now();
+		int64_t now = clock_now(), pause;
 		struct segment *victim;
 
 		if (disk_has_room(disk, disk_segments_max_growth(size)) &&
@@ -243,7 +233,9 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 			/* Searches skip the current segment, so close it for the next one. */
 			disk_segments_flush(disk);
 			disk_segments_close_current(disk);
-			pause_searches(disk, now);
+			disk->last_gc_group = -1;
+			pause = (clock_now() - now) * PAUSE_FACTOR;
+			disk->gc_paused_until = clock_now() + MIN(MAX(pause, MIN_PAUSE), MAX_PAUSE);
 			return false;
 		}
 		if (!collect_segment(disk, victim, space))

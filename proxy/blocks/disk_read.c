@@ -280,7 +280,7 @@ disk_read_tracker_new(struct mailbox *mailbox)
 	return tracker;
 }
 
-bool
+void
 disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
 		uint64_t offset, uint32_t size, disk_read_callback *done, void *context)
 {
@@ -297,12 +297,12 @@ disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *l
 				    .started_at = clock_now(),
 				    .done = done,
 				    .context = context };
-	if (!enqueue_read(read)) {
+	if (enqueue_read(read)) {
+		TAILQ_INSERT_TAIL(&tracker->reads, read, tracker_entry);
+	} else {
 		free_read(read);
-		return false;
+		done(context, 0, 0, NULL, NULL);
 	}
-	TAILQ_INSERT_TAIL(&tracker->reads, read, tracker_entry);
-	return true;
 }
 
 /*

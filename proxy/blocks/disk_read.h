@@ -44,10 +44,10 @@ struct disk_read_tracker *disk_read_tracker_new(struct mailbox *mailbox);
 void disk_read_tracker_free(struct disk_read_tracker *tracker);
 
 /*
- * Starts a read of part of a record; `offset` is relative to the cached file. Returns false, and
- * never calls `done`, if the disk's queue is full.
+ * Starts a read of part of a record; `offset` is relative to the cached file. If the disk's queue
+ * is full, `done` gets the failure before this returns.
  */
-bool disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
+void disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
 		     uint64_t offset, uint32_t size, disk_read_callback *done, void *context);
 
 /* Fails the oldest reads if they have timed out, or if their disk has become unreadable. */

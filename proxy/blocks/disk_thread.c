@@ -69,17 +69,6 @@ preload_record(struct disk *disk, const struct segment *segment, const struct se
 	return has_room;
 }
 
-static struct segment *
-find_warmed_segment(struct disk *disk)
-{
-	struct segment *segment;
-
-	TAILQ_FOREACH(segment, &disk->segments, entry)
-		if (segment->has_warmed)
-			break;
-	return segment;
-}
-
 /* Copies one segment's warmed records into memory. Returns whether the next can follow at once. */
 static bool
 preload_segment(struct disk *disk)
@@ -89,9 +78,13 @@ preload_segment(struct disk *disk)
 
 	if (!disk->preloading || !disk->all->index->pins_known || !disk_is_idle(disk))
 		return false;
-	segment = find_warmed_segment(disk);
+	TAILQ_FOREACH(segment, &disk->segments, entry)
+		if (segment->has_warmed)
+			break;
 	disk->preloading = segment != NULL;
-	count = segment != NULL ? disk_files_read_index(disk, segment->number, false) : 0;
+	if (segment == NULL)
+		return false;
+	count = disk_files_read_index(disk, segment->number, false);
 	for (; done < count && disk->preloading && disk_is_idle(disk); done++) {
 		struct segment_entry entry;
 
@@ -99,19 +92,24 @@ preload_segment(struct disk *disk)
 		    entry.datasets != 0)
 			disk->preloading = preload_record(disk, segment, &entry);
 	}
-	if (segment != NULL && done >= count)
+	if (done >= count)
 		segment->has_warmed = false;
 	return disk->preloading;
 }
 
-/* Sleeps until there is a write, a barrier or a stop to handle, or until maintenance is due. */
+/*
+ * Preloads a segment, or else sleeps until there is a write, a barrier or a stop to handle, or
+ * until maintenance is due.
+ */
 static void
-wait_for_work(struct disk *disk)
+preload_or_wait(struct disk *disk)
 {
 	int64_t until = clock_now() + MAINTENANCE_INTERVAL;
 	struct timespec deadline = { until / SECOND, until % SECOND };
 	bool may_write = disks_loaded(disk->all);
 
+	if (preload_segment(disk))
+		return;
 	pthread_mutex_lock(&disk->lock);
 	while ((disk->write_count == 0 || !may_write) && !disk->all->stopping &&
 	       (disk->barrier_passed == disk->all->barrier || !may_write) &&
@@ -120,13 +118,6 @@ wait_for_work(struct disk *disk)
 	pthread_mutex_unlock(&disk->lock);
 	if (disk->queued > 0 && disk->queued < BLOCK_SIZE)
 		nanosleep(&(struct timespec){ 0, WRITE_BATCH_DELAY }, NULL);
-}
-
-static void
-preload_or_wait(struct disk *disk)
-{
-	if (!preload_segment(disk))
-		wait_for_work(disk);
 }
 
 /*

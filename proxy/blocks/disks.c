@@ -43,6 +43,11 @@
 #define MAX_QUEUED_BYTES ((uint64_t)1 << 30)
 #define MAX_QUEUED_WRITES 65536
 
+static const char *const state_names[] = {
+	[DISK_LOADING] = "loading",     [DISK_UP] = "up",           [DISK_FULL] = "full",
+	[DISK_READ_ONLY] = "read-only", [DISK_STALLED] = "stalled", [DISK_FAILED] = "failed",
+};
+
 struct disk *
 disk_new(struct disks *all, const char *path)
 {
@@ -87,18 +92,6 @@ disk_free(struct disk *disk)
 	free(disk);
 }
 
-static const char *
-disk_state_name(enum disk_state state)
-{
-	static const char *const names[] = {
-		[DISK_LOADING] = "loading", [DISK_UP] = "up",
-		[DISK_FULL] = "full",       [DISK_READ_ONLY] = "read-only",
-		[DISK_STALLED] = "stalled", [DISK_FAILED] = "failed",
-	};
-
-	return names[state];
-}
-
 /*
  * The caller holds the disk's lock. The backoff starts over once the disk has worked for a while.
  */
@@ -139,8 +132,8 @@ disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...
 	pthread_mutex_unlock(&disk->lock);
 
 	if (state > DISK_UP && state != old_state)
-		log_warning("the cache disk %s is %s: %s", ESCAPED(disk->path),
-			    disk_state_name(state), reason);
+		log_warning("the cache disk %s is %s: %s", ESCAPED(disk->path), state_names[state],
+			    reason);
 	else if (state == DISK_UP && old_state != DISK_UP)
 		log_info("the cache disk %s is up, with %lluM", ESCAPED(disk->path),
 			 (unsigned long long)(disk->bytes >> 20));
@@ -202,21 +195,6 @@ disk_end_write(struct disk *disk, struct disk_write *write, bool written)
 	free(write);
 }
 
-static void
-disk_cancel_writes(struct disk *disk)
-{
-	struct disk_write *write;
-
-	while ((write = disk_dequeue_write(disk)) != NULL)
-		disk_end_write(disk, write, false);
-}
-
-static void
-sleep_briefly(void)
-{
-	nanosleep(&(struct timespec){ 0, MILLISECOND }, NULL);
-}
-
 void
 disks_update(struct disks *disks, const struct config *config)
 {
@@ -241,7 +219,7 @@ disks_open(const struct config *config, struct block_index *index, struct label_
 		disks->disk[i]->thread = thread_start("disk", disk_thread_main, disks->disk[i]);
 	for (size_t i = 0; i < disks->count; i++)
 		while (!disks->disk[i]->open_tried && clock_now() < until)
-			sleep_briefly();
+			usleep(1000);
 	return disks;
 }
 
@@ -277,7 +255,7 @@ disks_stop(struct disks *disks)
 
 		while (!disk->thread_done &&
 		       clock_now() < MIN(until, disk->heartbeat_at + STALL_TIMEOUT))
-			sleep_briefly();
+			usleep(1000);
 		stopped &= disk->thread_done && thread_join_timeout(disk->thread) &&
 			   disk_read_stop_threads(disk);
 	}
@@ -297,6 +275,7 @@ disks_tick(struct disks *disks, int64_t now)
 {
 	for (size_t i = 0; i < disks->count; i++) {
 		struct disk *disk = disks->disk[i];
+		struct disk_write *write;
 
 		if (disk->flags.readable)
 			disk->readable_at = now;
@@ -306,7 +285,8 @@ disks_tick(struct disks *disks, int64_t now)
 		if (disk->state != DISK_STALLED)
 			disk_set_state(disk, DISK_STALLED, "it has not answered for %g s",
 				       clock_seconds(STALL_TIMEOUT));
-		disk_cancel_writes(disk);
+		while ((write = disk_dequeue_write(disk)) != NULL)
+			disk_end_write(disk, write, false);
 	}
 }
 
@@ -322,11 +302,9 @@ disks_writable(const struct disks *disks)
 static bool
 has_free_space(const struct disk *disk, uint32_t size)
 {
-	const struct block_index *index = disk->all->index;
-
 	return disk->state == DISK_UP &&
 	       disk_has_room(disk, disk->queued + disk_segments_max_growth(size)) &&
-	       !block_evict_index_is_full(index, msec32_now());
+	       !block_evict_index_is_full(disk->all->index, msec32_now());
 }
 
 bool
@@ -449,7 +427,7 @@ disks_stats(struct disks *disks, size_t index)
 				    .errors = disk->errors };
 
 	pthread_mutex_lock(&disk->lock);
-	stats.state = disk_state_name(disk->state);
+	stats.state = state_names[disk->state];
 	memcpy(stats.reason, disk->reason, sizeof(stats.reason));
 	pthread_mutex_unlock(&disk->lock);
 	return stats;

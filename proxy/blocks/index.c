@@ -27,22 +27,6 @@ _Static_assert(sizeof(struct cached_block) + 16 + HASHTABLE_ITEM_COST <= BLOCK_C
 	       "a block costs more");
 _Static_assert(sizeof(struct mem_copy) + 40 <= INDEX_COPY_COST, "a copy costs more");
 
-static struct large_file *
-large_file_new(struct cached_file *file)
-{
-	struct large_file *large = NEW(struct large_file);
-
-	large->file = file;
-	return large;
-}
-
-static void
-large_file_free(struct large_file *large)
-{
-	free(large->disk_only);
-	free(large);
-}
-
 /* To subtract, pass the negated value of `bytes`, which wraps around. */
 static void
 add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, uint64_t bytes)
@@ -57,18 +41,6 @@ add_disk_only_bytes(struct large_file *large, const struct disk_flags *flags, ui
 		large->disk_only[at] = (struct large_file_disk){ flags, 0 };
 	}
 	large->disk_only[at].bytes += bytes;
-}
-
-/* Returns the file's cached bytes, less those that are only on an unreadable disk. */
-static uint64_t
-large_file_readable_bytes(const struct large_file *large)
-{
-	uint64_t bytes = large->cached[TIER_ANY];
-
-	for (uint32_t i = 0; i < large->disk_count; i++)
-		if (!large->disk_only[i].disk->readable)
-			bytes -= large->disk_only[i].bytes;
-	return bytes;
 }
 
 static uint64_t
@@ -159,13 +131,9 @@ index_lock_file(struct block_index *index, uint64_t file)
 	struct locked_shard locked = { .index = index,
 				       .shard = &index->shards[(file >> 56) % INDEX_SHARDS],
 				       .key = file };
-	struct hashtable_item *item;
 
 	index_lock_shard(locked.shard);
-	item = hashtable_chain(&locked.shard->files, file);
-	while (item != NULL && hash_file(item) != file)
-		item = item->next;
-	locked.file = (struct cached_file *)item;
+	locked.file = (struct cached_file *)hashtable_find(&locked.shard->files, file, hash_file);
 	return locked;
 }
 
@@ -200,7 +168,8 @@ remove_if_empty(struct locked_shard *locked)
 		unhash_file(locked);
 	if (locked->file->large != NULL) {
 		set_deferred(locked, false);
-		large_file_free(locked->file->large);
+		free(locked->file->large->disk_only);
+		free(locked->file->large);
 		locked->index->bytes -= LARGE_FILE_COST;
 	}
 	locked->index->bytes -= FILE_COST;
@@ -235,12 +204,6 @@ index_visit_bucket(struct locked_shard locked, size_t bucket,
 	}
 }
 
-static bool
-has_kept_copy(const struct extent *extent)
-{
-	return extent->copy != NULL && (extent->copy->resident || extent->copy->writing);
-}
-
 /* Adds `bytes` to the total of each tier that has the extent. TIER_ANY counts it once. */
 static void
 add_by_tier(uint64_t cached[REUSE_TIERS], const struct extent *extent, uint64_t bytes)
@@ -254,7 +217,7 @@ static void
 add_to_large(struct large_file *large, const struct extent *extent, uint64_t bytes)
 {
 	add_by_tier(large->cached, extent, bytes);
-	if (extent->segment != NULL && !has_kept_copy(extent))
+	if (extent->segment != NULL && !extent_has_kept_copy(extent))
 		add_disk_only_bytes(large, extent->segment->disk, bytes);
 }
 
@@ -314,9 +277,10 @@ account_file(struct locked_shard *locked, int sign)
 static void
 make_large(struct locked_shard *locked)
 {
-	struct large_file *large = locked->file->large = large_file_new(locked->file);
+	struct large_file *large = locked->file->large = NEW(struct large_file);
 	const struct cached_block *block;
 
+	large->file = locked->file;
 	locked->index->bytes += LARGE_FILE_COST;
 	LIST_FOREACH(block, &locked->file->blocks, siblings)
 		for (uint32_t i = 0; i < block->count; i++)
@@ -626,6 +590,7 @@ index_end_update(struct locked_shard *locked, struct extent_cursor cursor, msec3
 
 	if (extent->copy == NULL && extent->segment == NULL) {
 		const struct extent *end = cursor.block->extents + cursor.block->count;
+
 		memmove(extent, extent + 1, (size_t)(end - extent - 1) * sizeof(*extent));
 		resize_block(locked, cursor.block, cursor.block->offset, cursor.block->count - 1);
 		return;
@@ -797,15 +762,20 @@ index_finish_deferred(struct block_index *index)
 uint64_t
 index_cached_bytes(const struct locked_shard *locked)
 {
+	const struct large_file *large = locked->file->large;
 	const struct cached_block *block;
 	uint64_t bytes = 0;
 
-	if (locked->file->large != NULL)
-		return large_file_readable_bytes(locked->file->large);
+	if (large != NULL) {
+		for (uint32_t i = 0; i < large->disk_count; i++)
+			if (!large->disk_only[i].disk->readable)
+				bytes += large->disk_only[i].bytes;
+		return large->cached[TIER_ANY] - bytes;
+	}
 	LIST_FOREACH(block, &locked->file->blocks, siblings) {
 		for (const struct extent *extent = block->extents;
 		     extent < block->extents + block->count; extent++)
-			if (extent_is_on_disk(extent) || has_kept_copy(extent))
+			if (extent_is_on_disk(extent) || extent_has_kept_copy(extent))
 				bytes += extent->size;
 	}
 	return bytes;

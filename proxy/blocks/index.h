@@ -321,6 +321,24 @@ file_is_discarded(const struct cached_file *file)
 	return file->large != NULL && file->large->discarded;
 }
 
+static inline bool
+file_is_protected(const struct locked_shard *locked)
+{
+	return (locked->file->datasets & locked->index->protected) != 0;
+}
+
+static inline struct quota_account *
+file_account(const struct locked_shard *locked)
+{
+	return &locked->index->accounts[locked->file->label.account];
+}
+
+static inline bool
+quota_has_room(const struct quota_account *account, uint64_t bytes)
+{
+	return account->quota == CONFIG_UNLIMITED || account->cached + bytes <= account->quota;
+}
+
 static inline struct cache_range
 cursor_range(struct extent_cursor cursor)
 {
@@ -345,15 +363,17 @@ extent_has_record(const struct extent *extent, const struct disk_location *locat
 	       extent->position == location->position;
 }
 
-/*
- * Returns whether the extent will stay cached: it has a record, is about to get one, or is
- * resident.
- */
+static inline bool
+extent_has_kept_copy(const struct extent *extent)
+{
+	return extent->copy != NULL && (extent->copy->resident || extent->copy->writing);
+}
+
+/* An extent stays cached if it has a record, is about to get one, or is resident. */
 static inline bool
 extent_is_kept(const struct extent *extent)
 {
-	return extent->segment != NULL ||
-	       (extent->copy != NULL && (extent->copy->resident || extent->copy->writing));
+	return extent->segment != NULL || extent_has_kept_copy(extent);
 }
 
 static inline bool

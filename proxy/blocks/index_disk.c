@@ -21,7 +21,7 @@ find_record(const struct locked_shard *locked, const struct segment_entry *entry
 static void
 copy_label_to_entry(const struct locked_shard *locked, struct segment_entry *entry)
 {
-	entry->export = locked->index->accounts[locked->file->label.account].export;
+	entry->export = file_account(locked)->export;
 	entry->digest = locked->file->label.digest;
 	entry->datasets = locked->file->datasets;
 }
@@ -131,10 +131,8 @@ static bool
 make_extent(struct locked_shard *locked, struct cache_range range, msec32_t now,
 	    struct extent_cursor *cursor)
 {
-	const struct quota_account *account = &locked->index->accounts[locked->file->label.account];
-
-	if (account->tier == TIER_MEMORY ||
-	    (account->quota != CONFIG_UNLIMITED && account->cached + range.size > account->quota))
+	if (file_account(locked)->tier == TIER_MEMORY ||
+	    !quota_has_room(file_account(locked), range.size))
 		return false;
 	if (index_seek(locked, range.offset, cursor) &&
 	    cursor_range(*cursor).offset < range_end(range))
@@ -181,7 +179,7 @@ find_record_without_copy(const struct locked_shard *locked, const struct segment
 			 const struct segment *segment, struct extent_cursor *cursor)
 {
 	return find_record(locked, entry, segment, cursor) && cursor->extent->copy == NULL &&
-	       locked->index->accounts[locked->file->label.account].tier != TIER_DISK;
+	       file_account(locked)->tier != TIER_DISK;
 }
 
 bool

@@ -29,40 +29,25 @@ struct preload {
 	bool revalidated;
 };
 
-static bool
-link_is_idle(const struct link *link)
-{
-	return link->gauges[IO_CLASS_READ].outstanding == 0;
-}
-
-/*
- * Two round trips' worth of bytes keep a link busy. `queue` is the time that may be queued beyond
- * that.
- */
-static bool
-link_queue_has_room(const struct link *link, int64_t queue)
-{
-	const struct link_gauge *gauge = &link->gauges[IO_CLASS_READ];
-
-	return link_is_idle(link) ||
-	       (double)gauge->outstanding < gauge->rate * clock_seconds(2 * link->min_rtt + queue);
-}
-
 bool
 preload_has_bandwidth(const struct linkset *links, enum request_purpose purpose,
 		      bool clients_active)
 {
+	int64_t queue = clients_active ? MAX_QUEUE_WITH_CLIENTS : MAX_QUEUE_IDLE;
 	unsigned usable = 0, idle = 0, with_room = 0;
 
 	for (unsigned i = 0, count = links->count; i < count; i++) {
 		const struct link *link = links->links[i];
+		const struct link_gauge *gauge = &link->gauges[IO_CLASS_READ];
 
 		if (link->use != LINK_USE_NORMAL)
 			continue;
 		usable++;
-		idle += link_is_idle(link);
-		with_room += link_queue_has_room(link, clients_active ? MAX_QUEUE_WITH_CLIENTS
-								      : MAX_QUEUE_IDLE);
+		idle += gauge->outstanding == 0;
+		/* Two round trips' worth of bytes keep a link busy, and `queue` comes on top. */
+		with_room += gauge->outstanding == 0 ||
+			     (double)gauge->outstanding <
+				     gauge->rate * clock_seconds(2 * link->min_rtt + queue);
 	}
 	if (!clients_active || purpose == PURPOSE_PREFETCH)
 		return with_room > 0;
@@ -119,13 +104,6 @@ on_woken(struct request *request, void *preload)
 		finish_with_status(preload, LOAD_STOPPED);
 	else
 		run_or_queue(preload);
-}
-
-static struct preload_queue *
-queue_of(const struct preload *preload)
-{
-	return preload->load->args.purpose == PURPOSE_WARM ? &preload->stage->warmups
-							   : &preload->stage->prefetches;
 }
 
 static bool
@@ -237,7 +215,9 @@ try_preload(struct preload *preload, bool first_in_queue)
 static void
 run_or_queue(struct preload *preload)
 {
-	struct preload_queue *queue = queue_of(preload);
+	struct blocks_stage *stage = preload->stage;
+	struct preload_queue *queue =
+		preload->load->args.purpose == PURPOSE_WARM ? &stage->warmups : &stage->prefetches;
 
 	if (!try_preload(preload, TAILQ_EMPTY(queue)))
 		TAILQ_INSERT_TAIL(queue, preload, entry);

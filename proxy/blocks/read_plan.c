@@ -5,22 +5,6 @@
 #include "proxy/blocks/block_evict.h"
 
 static enum read_plan_status
-check_extent(struct extent *extent, struct read_plan *plan)
-{
-	struct mem_copy *copy = extent->copy;
-
-	if (copy == NULL)
-		return extent_is_on_disk(extent) ? PLAN_FOUND : PLAN_MISSING;
-	if (copy->buffer == NULL) {
-		copy->has_waiters = true;
-		plan->fill_id = copy->fill_id;
-		plan->loading_from_disk = extent->segment != NULL;
-		return PLAN_LOADING;
-	}
-	return PLAN_FOUND;
-}
-
-static enum read_plan_status
 find_pieces(struct locked_shard *locked, struct cache_range range, struct extent_cursor *cursors,
 	    struct read_plan *plan)
 {
@@ -29,17 +13,21 @@ find_pieces(struct locked_shard *locked, struct cache_range range, struct extent
 	for (uint64_t offset = range.offset; offset < range_end(range);) {
 		struct extent_cursor *cursor = &cursors[plan->count];
 		struct read_piece *piece = &plan->pieces[plan->count];
-		enum read_plan_status status;
 
 		if (plan->count == PLAN_MAX_PIECES || !index_seek(locked, offset, cursor) ||
-		    cursor_range(*cursor).offset > offset)
+		    cursor_range(*cursor).offset > offset ||
+		    (cursor->extent->copy == NULL && !extent_is_on_disk(cursor->extent)))
 			return PLAN_MISSING;
+		if (extent_is_loading(cursor->extent)) {
+			cursor->extent->copy->has_waiters = true;
+			plan->fill_id = cursor->extent->copy->fill_id;
+			plan->loading_from_disk = cursor->extent->segment != NULL;
+			return PLAN_LOADING;
+		}
 		*piece = (struct read_piece){ .offset = offset,
 					      .location.range = cursor_range(*cursor) };
 		offset = MIN(range_end(piece->location.range), range_end(range));
 		piece->size = (uint32_t)(offset - piece->offset);
-		if ((status = check_extent(cursor->extent, plan)) != PLAN_FOUND)
-			return status;
 		plan->count++;
 	}
 	return PLAN_FOUND;

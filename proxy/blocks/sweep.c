@@ -58,7 +58,7 @@ drop_if_in_tree(struct locked_shard *locked, void *context)
 	const struct cached_file *file = locked->file;
 	bool path_known = path_digest_is_known(file->label.digest);
 
-	if (locked->index->accounts[file->label.account].export != args->export ||
+	if (file_account(locked)->export != args->export ||
 	    (path_known && !path_digest_is_within(file->label.digest, args->top)))
 		return;
 	if ((file->datasets & args->spared) != 0)
@@ -135,13 +135,10 @@ sweep_unmark_outdated(struct block_index *index, uint64_t datasets, int64_t age,
 static void
 drop_if_over_quota(struct locked_shard *locked, void *context)
 {
-	unsigned number = locked->file->label.account;
-	const struct quota_account *account = &locked->index->accounts[number];
-	uint64_t missing = ((const struct cache_usage *)context)[number].bytes;
+	uint64_t missing = ((const struct cache_usage *)context)[locked->file->label.account].bytes;
 
-	if (account->quota != CONFIG_UNLIMITED && missing > 0 &&
-	    account->cached + missing > account->quota &&
-	    (locked->file->datasets & locked->index->protected) == 0)
+	if (missing > 0 && !quota_has_room(file_account(locked), missing) &&
+	    !file_is_protected(locked))
 		index_drop_file(locked);
 }
 
@@ -158,11 +155,11 @@ sweep_make_quota_room(struct block_index *index, const struct cache_usage *missi
 static bool
 enforce_tier(struct locked_shard *locked, struct extent *extent, void *unused)
 {
-	enum config_tier tier = locked->index->accounts[locked->file->label.account].tier;
+	enum config_tier tier = file_account(locked)->tier;
 	bool resident = extent->copy != NULL && extent->copy->resident && !extent->copy->writing;
 
 	(void)unused;
-	if (tier == TIER_ANY || (locked->file->datasets & locked->index->protected) != 0)
+	if (tier == TIER_ANY || file_is_protected(locked))
 		return false;
 	if (tier == TIER_MEMORY ? extent->segment == NULL : !resident)
 		return false;
@@ -180,20 +177,15 @@ enforce_tier(struct locked_shard *locked, struct extent *extent, void *unused)
 static void
 apply_rules(struct locked_shard *locked, void *labels)
 {
-	const struct quota_account *accounts = locked->index->accounts, *account;
-	struct cached_file *file = locked->file;
 	struct file_label label;
 
-	if (!label_from_path(labels, accounts[file->label.account].export, file->label.digest,
+	if (!label_from_path(labels, file_account(locked)->export, locked->file->label.digest,
 			     &label)) {
 		index_drop_file(locked);
 		return;
 	}
 	index_set_label(locked, &label);
-	account = &accounts[file->label.account];
-	if ((file->datasets & locked->index->protected) != 0)
-		return;
-	if (account->quota != CONFIG_UNLIMITED && account->cached > account->quota)
+	if (!file_is_protected(locked) && !quota_has_room(file_account(locked), 0))
 		index_drop_file(locked);
 }
 
