@@ -1,13 +1,14 @@
 /*
  * The catalog of the datasets that have been warmed, and of their pins. A dataset's slot is also
  * the bit with which the block cache marks its files, so a set of datasets is a 64-bit mask. Times
- * are Unix seconds. The catalog does no I/O, and one thread at a time may use it.
+ * are Unix seconds. It is saved as state_dir/datasets.json; see formats.md. Main thread only.
  */
 #ifndef PROXY_TASKS_CATALOG_H
 #define PROXY_TASKS_CATALOG_H
 
 #include "proxy/blocks/blocks.h"
 #include "proxy/lib/pin_tag.h"
+#include "proxy/lib/state_file.h"
 
 #define CATALOG_MAX_USERS 64 /* per dataset; the earliest user is dropped for a new one */
 #define CATALOG_MAX_PINS 1024
@@ -101,5 +102,15 @@ size_t catalog_expire(struct catalog *catalog, int64_t now);
 
 /* Removes those of `datasets` that are not pinned. */
 void catalog_forget(struct catalog *catalog, uint64_t datasets);
+
+/* Returns the file's text for the struct catalog in `context`. The caller frees it. */
+char *catalog_file_encode(const void *context);
+
+/*
+ * Fills an empty catalog, blocking on the disk, and returns the state_file that saves it. An
+ * unusable file is renamed, and leaves the catalog empty.
+ */
+struct state_file *catalog_file_open(const char *state_dir, struct workqueue *workqueue,
+				     struct catalog *catalog);
 
 #endif

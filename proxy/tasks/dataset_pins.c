@@ -5,7 +5,6 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
-#include "proxy/tasks/catalog_file.h"
 
 static const struct export *
 find_export(const struct dataset_pins *pins, const struct dataset_name *name)

@@ -8,7 +8,6 @@
 
 #include <jansson.h>
 
-#include "proxy/lib/state_file.h"
 #include "proxy/tasks/task.h"
 #include "proxy/tasks/warmup.h"
 

@@ -1,16 +1,15 @@
 noinst_LIBRARIES += libtasks.a
 libtasks_a_SOURCES = \
 	proxy/tasks/catalog.c proxy/tasks/catalog.h \
-	proxy/tasks/catalog_file.c proxy/tasks/catalog_file.h \
 	proxy/tasks/crawl.c proxy/tasks/crawl.h \
 	proxy/tasks/dataset_pins.c proxy/tasks/dataset_pins.h \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
 	proxy/tasks/task.h \
-	proxy/tasks/task_cluster.c proxy/tasks/task_cluster.h \
-	proxy/tasks/task_command.c proxy/tasks/task_command.h \
-	proxy/tasks/task_datasets.c proxy/tasks/task_datasets.h \
+	proxy/tasks/task_cluster.c \
+	proxy/tasks/task_command.h \
+	proxy/tasks/task_datasets.c \
 	proxy/tasks/task_json.c proxy/tasks/task_json.h \
 	proxy/tasks/task_run.c proxy/tasks/task_run.h \
-	proxy/tasks/task_warm.c proxy/tasks/task_warm.h \
+	proxy/tasks/task_warm.c \
 	proxy/tasks/tasks.c proxy/tasks/tasks.h \
 	proxy/tasks/warmup.c proxy/tasks/warmup.h

@@ -1,4 +1,17 @@
-#include "proxy/tasks/task_cluster.h"
+/*
+ * The commands that act on the whole cluster. Main thread only.
+ *
+ *   {"command": "refresh-cluster", "paths": [...]}
+ *   {"command": "share", "paths": [...], "pass": "first", "total_bytes": 1000}
+ *
+ * "refresh-cluster" refreshes on this host, and then tells the other hosts to do so.
+ *
+ * "share" loads data that the client has measured into the shared tier. The "first" pass skips data
+ * that other hosts have claimed, so that all hosts fetch in parallel. The "last" pass waits for
+ * those hosts, and fetches what they have left. "check" only counts what is in the tier, and "fit"
+ * only reports whether the data would be refused as too large.
+ */
+#include "proxy/tasks/task_command.h"
 
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/cluster_refresh.h"

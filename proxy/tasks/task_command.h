@@ -83,15 +83,12 @@ task_command_export(const struct task_command *cmd, const struct task_target *ta
 	return &cmd->tasks->env->active->exports[target->export];
 }
 
-/* Runs a command, or refuses it with an error reply if a limit is reached or `request` is bad. */
-void task_command_start(struct tasks *tasks, const struct command_ops *ops,
-			struct control_conn *conn, const json_t *request);
+/* task_cluster.c, task_datasets.c and task_warm.c define these. tasks.c runs them. */
+extern const struct command_ops refresh_cluster_command, share_command, datasets_command,
+	unpin_command, drop_command, measure_command, enrol_command, load_command;
 
-/* Tells the client that the daemon is stopping, and cancels the command's task. */
-void task_command_abort(struct task_command *cmd);
-
-/* Sends the result, if the client is still there, and frees `cmd`. No other thread may have it. */
-void task_command_finish(struct task_command *cmd);
+/* Ends the warm-ups whose clients have long been silent, or all idle ones if `now` is INT64_MAX. */
+void task_warm_expire(struct tasks *tasks, int64_t now);
 
 /* Runs work(cmd) on the sweep thread, and returns STEP_ASYNC. */
 enum step_result task_command_sweep(struct task_command *cmd, void (*work)(void *cmd));

@@ -1,4 +1,12 @@
-#include "proxy/tasks/task_datasets.h"
+/*
+ * The commands that list datasets and release what is cached. "drop" removes the cached metadata
+ * and data below some paths, and the sender's pins there. Main thread only.
+ *
+ *   {"command": "datasets"}
+ *   {"command": "unpin", "tag": "job-1"}, or with "paths"
+ *   {"command": "drop", "paths": [...]}
+ */
+#include "proxy/tasks/task_command.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,4 +1,15 @@
-#include "proxy/tasks/task_warm.h"
+/*
+ * The commands that make up a warm-up of data. The client drives it, because a long list of paths
+ * takes many requests. Main thread only.
+ *
+ *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false}
+ *   {"command": "enrol", "warmup": 7, "pin": {"tag": "job-1", "seconds": 3600}}
+ *   {"command": "load", "paths": [...], "warmup": 7, "last": true}
+ *
+ * The result of the first "measure" has the "warmup" id for all later requests. "enrol" checks that
+ * the data fits, and registers it in the catalog. A "measure" without "warmup" only measures.
+ */
+#include "proxy/tasks/task_command.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

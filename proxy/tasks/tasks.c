@@ -3,14 +3,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/invalidation/cluster_refresh.h"
 #include "proxy/lib/clock.h"
+#include "proxy/lib/log.h"
 #include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
-#include "proxy/tasks/task_cluster.h"
-#include "proxy/tasks/task_datasets.h"
-#include "proxy/tasks/task_warm.h"
+#include "proxy/tasks/task_command.h"
+#include "proxy/tasks/task_json.h"
+
+/*
+ * Commands with and without `needs_nas` are counted separately, so that a NAS that is down does not
+ * block the latter.
+ */
+#define MAX_TASKS 16
+#define RESERVED_FOR_ROOT 4
+#define MAX_TASKS_PER_USER 4
 
 #define TICK_INTERVAL SECOND
+#define PROGRESS_INTERVAL (200 * MILLISECOND)
+#define RETRY_INTERVAL (10 * MILLISECOND)
+
+#define STOPPING "nfsplusd is stopping; try again once it is back"
 
 static const struct command_ops refresh_command = {
 	.name = "refresh",
@@ -32,12 +45,238 @@ static const struct command_ops *const commands[] = {
 	&datasets_command, &share_command,
 };
 
+static void
+on_progress_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct task_command *cmd = argument;
+
+	(void)fd, (void)what;
+	if (cmd->conn != NULL)
+		control_conn_send_if_idle(cmd->conn, task_json_progress(&cmd->task));
+}
+
+static void
+on_disconnect(void *argument)
+{
+	struct task_command *cmd = argument;
+
+	cmd->conn = NULL;
+	cmd->task.cancelled = true;
+}
+
+static void
+send_result(struct task_command *cmd)
+{
+	if (cmd->error != NULL) {
+		control_conn_error(cmd->conn, cmd->error);
+		return;
+	}
+	if (cmd->ops->needs_nas) {
+		json_t *result = task_json_result(&cmd->task);
+
+		json_object_update(cmd->result, result);
+		json_decref(result);
+	}
+	control_conn_reply(cmd->conn, must(json_pack("{s:O}", "result", cmd->result)));
+}
+
+/* Sends the result, if the client is still there, and frees `cmd`. No other thread may have it. */
+static void
+finish_command(struct task_command *cmd)
+{
+	if (cmd->ops->cleanup != NULL)
+		cmd->ops->cleanup(cmd);
+	if (cmd->conn != NULL)
+		send_result(cmd);
+	LIST_REMOVE(cmd, entry);
+	event_free(cmd->progress_timer);
+	event_free(cmd->retry_timer);
+	json_decref(cmd->result);
+	if (cmd->refresh != NULL)
+		cluster_refresh_free(cmd->refresh);
+	free(cmd->usage);
+	task_json_clear(&cmd->task);
+	free(cmd);
+}
+
+/* Runs steps until one has to wait, and finishes the command after the last. */
+static void
+run_steps(struct task_command *cmd)
+{
+	struct timeval interval = clock_timeval(RETRY_INTERVAL);
+	enum step_result result = STEP_DONE;
+
+	while (result == STEP_DONE && *cmd->step != NULL && !cmd->tasks->stopped)
+		if ((result = (*cmd->step)(cmd)) != STEP_AGAIN)
+			cmd->step++;
+	if (result == STEP_AGAIN && !cmd->task.cancelled)
+		evtimer_add(cmd->retry_timer, &interval);
+	else if (result != STEP_ASYNC)
+		finish_command(cmd);
+}
+
+static void
+resume_steps(void *cmd)
+{
+	run_steps(cmd);
+}
+
+static void
+on_retry(evutil_socket_t fd, short what, void *cmd)
+{
+	(void)fd, (void)what;
+	run_steps(cmd);
+}
+
+static void
+on_task_done(struct task *task)
+{
+	struct task_command *cmd = CONTAINER_OF(task, struct task_command, task);
+
+	mailbox_post(cmd->tasks->done_mailbox, resume_steps, cmd);
+}
+
+void
+task_command_set_result(struct task_command *cmd, const char *key, json_t *value)
+{
+	json_object_set_new(cmd->result, key, must(value));
+}
+
+enum step_result
+task_command_sweep(struct task_command *cmd, void (*work)(void *cmd))
+{
+	workqueue_add(cmd->tasks->sweep_queue, work, resume_steps, cmd);
+	return STEP_ASYNC;
+}
+
+enum step_result
+step_run_task(struct task_command *cmd)
+{
+	cmd->tasks->assign(cmd->tasks->context, &cmd->task);
+	return STEP_ASYNC;
+}
+
+enum step_result
+step_wait_disks_loaded(struct task_command *cmd)
+{
+	return blocks_loaded(cmd->tasks->env->blocks) ? STEP_DONE : STEP_AGAIN;
+}
+
+static void
+collect_usage(void *argument)
+{
+	const struct task_command *cmd = argument;
+
+	blocks_count_datasets(cmd->tasks->env->blocks, cmd->usage);
+}
+
+enum step_result
+step_collect_usage(struct task_command *cmd)
+{
+	cmd->usage = NEW(struct dataset_usage);
+	return task_command_sweep(cmd, collect_usage);
+}
+
+enum step_result
+step_wait_barrier(struct task_command *cmd)
+{
+	struct blocks *blocks = cmd->tasks->env->blocks;
+
+	if (cmd->barrier == 0)
+		cmd->barrier = blocks_barrier(blocks);
+	return blocks_barrier_passed(blocks, cmd->barrier) ? STEP_DONE : STEP_AGAIN;
+}
+
+enum step_result
+step_wait_saved(struct task_command *cmd)
+{
+	int error = 0;
+
+	if (cmd->save_id != 0 && !state_file_save_done(cmd->tasks->pins.file, cmd->save_id, &error))
+		return STEP_AGAIN;
+	if (error != 0)
+		task_command_set_result(cmd, "unsaved", json_string(ERROR_TEXT(error)));
+	return STEP_DONE;
+}
+
+static const char *
+check_task_limits(const struct tasks *tasks, uint32_t peer_uid, bool needs_nas)
+{
+	const struct task_command *cmd;
+	unsigned all = 0, own = 0;
+
+	if (tasks->stopped)
+		return STOPPING;
+	LIST_FOREACH(cmd, &tasks->commands, entry) {
+		if (cmd->ops->needs_nas != needs_nas)
+			continue;
+		all++;
+		own += cmd->peer_uid == peer_uid;
+	}
+	if (peer_uid != 0 && own >= MAX_TASKS_PER_USER)
+		return "you have too many commands running, or waiting for the NAS; try again once "
+		       "one has ended";
+	if (all >= (peer_uid == 0 ? MAX_TASKS : MAX_TASKS - RESERVED_FOR_ROOT))
+		return "too many commands are running, or waiting for the NAS; try again once one "
+		       "has ended";
+	return NULL;
+}
+
+/* Checks the limits and parses the request. Returns an error message or NULL. */
+static const char *
+admit_command(struct task_command *cmd, const json_t *request)
+{
+	const struct command_ops *ops = cmd->ops;
+	const char *error;
+
+	if (!control_conn_credential(cmd->conn, &cmd->task.caller))
+		return "cannot read the client's credentials (SO_PEERCRED)";
+	cmd->peer_uid = cmd->task.caller.uid;
+	if ((error = check_task_limits(cmd->tasks, cmd->peer_uid, ops->needs_nas)) != NULL)
+		return error;
+	cmd->task.env = cmd->tasks->env;
+	error = task_json_parse(&cmd->task, request, cmd->tasks->env->active->config,
+				ops->needs_nas);
+	return error == NULL && ops->parse != NULL ? ops->parse(cmd, request) : error;
+}
+
+/* Runs a command, or refuses it with an error reply if a limit is reached or `request` is bad. */
+static void
+start_command(struct tasks *tasks, const struct command_ops *ops, struct control_conn *conn,
+	      const json_t *request)
+{
+	struct timeval interval = clock_timeval(PROGRESS_INTERVAL);
+	struct task_command *cmd;
+	const char *error;
+
+	cmd = NEW(struct task_command);
+	cmd->ops = ops;
+	cmd->step = cmd->ops->steps;
+	cmd->task.kind = cmd->ops->kind;
+	cmd->task.done = on_task_done;
+	cmd->tasks = tasks;
+	cmd->conn = conn;
+	if ((error = admit_command(cmd, request)) != NULL) {
+		control_conn_error(conn, error);
+		task_json_clear(&cmd->task);
+		free(cmd);
+		return;
+	}
+	LIST_INSERT_HEAD(&tasks->commands, cmd, entry);
+	cmd->progress_timer = must(event_new(tasks->base, -1, EV_PERSIST, on_progress_timer, cmd));
+	cmd->retry_timer = must(evtimer_new(tasks->base, on_retry, cmd));
+	cmd->result = must(json_object());
+	event_add(cmd->progress_timer, &interval);
+	control_conn_defer(conn, on_disconnect, cmd);
+	run_steps(cmd);
+}
+
 bool
 tasks_serve(struct tasks *tasks, struct control_conn *conn, const char *name, const json_t *request)
 {
 	for (size_t i = 0; i < sizeof(commands) / sizeof(commands[0]); i++) {
 		if (strcmp(commands[i]->name, name) == 0) {
-			task_command_start(tasks, commands[i], conn, request);
+			start_command(tasks, commands[i], conn, request);
 			return true;
 		}
 	}
@@ -80,8 +319,11 @@ tasks_stop(struct tasks *tasks)
 	struct task_command *cmd;
 
 	tasks->stopped = true;
-	LIST_FOREACH(cmd, &tasks->commands, entry)
-		task_command_abort(cmd);
+	LIST_FOREACH(cmd, &tasks->commands, entry) {
+		if (cmd->conn != NULL)
+			control_conn_error(cmd->conn, STOPPING);
+		on_disconnect(cmd);
+	}
 }
 
 static void
@@ -124,7 +366,7 @@ tasks_free(struct tasks *tasks)
 	for (struct task_command *cmd = LIST_FIRST(&tasks->commands), *next; cmd != NULL;
 	     cmd = next) {
 		next = LIST_NEXT(cmd, entry);
-		task_command_finish(cmd);
+		finish_command(cmd);
 	}
 	task_warm_expire(tasks, INT64_MAX);
 	event_free(tasks->tick);

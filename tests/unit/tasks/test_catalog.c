@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "proxy/tasks/catalog_file.h"
+#include "proxy/tasks/catalog.h"
 #include "proxy/tasks/warmup.h"
 
 #define CATALOG_FIXTURES SOURCE_DIR "/tests/unit/tasks/format-1"
