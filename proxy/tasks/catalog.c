@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "nfs/path.h"
+#include "proxy/control/control_args.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 
@@ -339,13 +340,6 @@ catalog_file_encode(const void *context)
 }
 
 static bool
-parse_id(const json_t *json, uint32_t *id)
-{
-	*id = (uint32_t)json_integer_value(json);
-	return json_is_integer(json) && json_integer_value(json) == *id;
-}
-
-static bool
 parse_pin(struct catalog *catalog, unsigned slot, const json_t *json)
 {
 	const char *tag = json_string_value(json_object_get(json, "tag"));
@@ -354,8 +348,8 @@ parse_pin(struct catalog *catalog, unsigned slot, const json_t *json)
 
 	if (catalog->pin_count == CATALOG_MAX_PINS || !json_is_integer(expiry) || tag == NULL ||
 	    (*tag != '\0' && !pin_tag_is_valid(tag)) ||
-	    !parse_id(json_object_get(json, "owner"), &terms.owner) ||
-	    !parse_id(json_object_get(json, "user"), &terms.user))
+	    !control_args_parse_id(json_object_get(json, "owner"), &terms.owner) ||
+	    !control_args_parse_id(json_object_get(json, "user"), &terms.user))
 		return false;
 	snprintf(terms.tag, sizeof(terms.tag), "%s", tag);
 	catalog->pins[catalog->pin_count++] = (struct dataset_pin){ slot, terms };
@@ -369,8 +363,8 @@ parse_name(struct dataset_name *name, const json_t *json)
 	const char *selection = json_string_value(json_object_get(json, "selection"));
 	char path[PATH_MAX];
 
-	if (!parse_id(json_object_get(json, "export"), &name->export_id) || escaped == NULL ||
-	    !escape_undo(path, sizeof(path), escaped) || !path_normalize(path) ||
+	if (!control_args_parse_id(json_object_get(json, "export"), &name->export_id) ||
+	    escaped == NULL || !escape_undo(path, sizeof(path), escaped) || !path_normalize(path) ||
 	    selection == NULL || strspn(selection, "0123456789abcdef") != DIGEST_DIGITS ||
 	    selection[DIGEST_DIGITS] != '\0')
 		return false;
@@ -400,7 +394,7 @@ parse_dataset(struct catalog *catalog, json_t *json)
 	dataset->size = (struct cache_usage){ (uint64_t)files, (uint64_t)bytes };
 	dataset->warmed_at = warmed_at;
 	json_array_foreach(users, i, element)
-		if (!parse_id(element, &dataset->users[dataset->user_count++]))
+		if (!control_args_parse_id(element, &dataset->users[dataset->user_count++]))
 			return false;
 	json_array_foreach(pins, i, element)
 		if (!parse_pin(catalog, (unsigned)slot, element))

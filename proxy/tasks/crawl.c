@@ -187,19 +187,13 @@ handle_failure(struct crawl_item *item, nfsstat3 status)
 static struct cached_file_info
 cached_part(const struct crawl_item *item)
 {
-	const struct task_env *env = item->crawl->task->env;
 	nfs_fh3 file = handle_view(&item->handle);
-	struct cached_file_info cached = blocks_file_info(
-		env->blocks, &env->active->exports[item->target->export], &file, &item->attributes);
+	struct cached_file_info cached =
+		blocks_file_info(item->crawl->task->env->blocks, target_export(item->target), &file,
+				 &item->attributes);
 
 	cached.bytes = MIN(cached.bytes, item->attributes.size);
 	return cached;
-}
-
-static uint64_t
-uncached_bytes(const struct crawl_item *item)
-{
-	return item->attributes.size - cached_part(item).bytes;
 }
 
 /* Adds a regular file to the task's totals, and finishes the item. */
@@ -221,17 +215,7 @@ measure_file(struct crawl_item *item)
 	item_finish(item);
 }
 
-/* The item stays in `ready` until its last cache load has been started, or one has failed. */
-static void
-start_load(struct crawl_item *item)
-{
-	if (item->attributes.size == 0)
-		item_finish(item);
-	else
-		item_push(item, NFS3_READ);
-}
-
-/* Takes the item out of `ready`, so that no more of its cache loads are started. */
+/* Takes a file out of `ready`, once its last cache load has been started or one has failed. */
 static void
 stop_sending(struct crawl_item *item)
 {
@@ -298,9 +282,7 @@ handle_load_result(struct crawl_item *item, uint32_t count, struct load_result r
 static enum listing_state
 cached_listing_state(const struct crawl_item *item)
 {
-	const struct task_env *env = item->crawl->task->env;
-	struct meta_export *cache =
-		meta_find_export(env->meta, &env->active->exports[item->target->export]);
+	struct meta_export *cache = target_cache(item->target);
 	nfs_fh3 dir = handle_view(&item->handle);
 
 	return cache != NULL ? metacache_listing_state(cache, &dir, meta_now()) : LISTING_UNCACHED;
@@ -456,36 +438,26 @@ handle_readdir_reply(struct crawl_item *item, const struct listing *listing)
 static void
 handle_access_reply(struct crawl_item *item, uint32_t granted)
 {
+	enum crawl_pass pass = item->crawl->pass;
+	ftype3 type = item->attributes.type;
+
 	if (item->is_ancestor) {
 		item_finish(item);
 		return;
 	}
-	switch (item->attributes.type) {
-	case NF3DIR:
-		/*
-		 * The NAS might list a directory that ACCESS denies, but the kernel would not ask.
-		 */
-		if ((granted & ACCESS3_READ) == 0)
-			item_fail(item, "permission denied");
-		else
-			item_push(item, NFS3_READDIRPLUS);
-		break;
-	case NF3LNK:
+	/* The NAS might list a directory that ACCESS denies, but the kernel would not ask. */
+	if ((type == NF3DIR || type == NF3REG) && (granted & ACCESS3_READ) == 0)
+		item_fail(item, "permission denied");
+	else if (type == NF3DIR)
+		item_push(item, NFS3_READDIRPLUS);
+	else if (type == NF3LNK)
 		item_push(item, NFS3_READLINK);
-		break;
-	case NF3REG:
-		if ((granted & ACCESS3_READ) == 0)
-			item_fail(item, "permission denied");
-		else if (item->crawl->pass == CRAWL_MEASURE)
-			measure_file(item);
-		else if (item->crawl->pass == CRAWL_METADATA)
-			item_finish(item);
-		else
-			start_load(item);
-		break;
-	default:
+	else if (type == NF3REG && pass == CRAWL_MEASURE)
+		measure_file(item);
+	else if (type == NF3REG && pass != CRAWL_METADATA && item->attributes.size > 0)
+		item_push(item, NFS3_READ);
+	else
 		item_finish(item);
-	}
 }
 
 static void
@@ -659,7 +631,7 @@ may_list(const struct crawl *crawl, const struct crawl_item *item)
 static bool
 charge_prefetch(struct crawl *crawl, struct crawl_item *item, int64_t now)
 {
-	uint64_t missing = uncached_bytes(item);
+	uint64_t missing = item->attributes.size - cached_part(item).bytes;
 	enum prefetch_decision action =
 		missing > 0 ? prefetch_detect_take_credit(crawl->task->prefetch_dir, missing, now)
 			    : PREFETCH_SKIP;

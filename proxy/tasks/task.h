@@ -114,4 +114,17 @@ struct task {
 	struct task_run *run; /* private to the worker */
 };
 
+static inline const struct export *
+target_export(const struct task_target *target)
+{
+	return &target->task->env->active->exports[target->export];
+}
+
+/* Returns NULL if nothing of the target's export is cached. */
+static inline struct meta_export *
+target_cache(const struct task_target *target)
+{
+	return meta_find_export(target->task->env->meta, target_export(target));
+}
+
 #endif

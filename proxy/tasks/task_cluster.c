@@ -16,14 +16,6 @@
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/cluster_refresh.h"
 
-static struct inval_export *
-find_inval_export(const struct task_command *cmd, const struct task_target *target)
-{
-	const struct task_env *env = cmd->tasks->env;
-
-	return invalidation_find_export(env->cluster, &env->active->exports[target->export]);
-}
-
 static const char *
 parse_refresh_cluster(struct task_command *cmd, const json_t *request)
 {
@@ -35,11 +27,13 @@ parse_refresh_cluster(struct task_command *cmd, const json_t *request)
 	cmd->refresh = cluster_refresh_new();
 	for (size_t i = 0; i < task->target_count; i++) {
 		struct task_target *target = &task->targets[i];
+		struct inval_export *export;
 
 		if (target->state == TARGET_FAILED)
 			continue;
-		if (find_inval_export(cmd, target) != NULL) {
-			cluster_refresh_add_export(cmd->refresh, find_inval_export(cmd, target));
+		export = invalidation_find_export(task->env->cluster, target_export(target));
+		if (export != NULL) {
+			cluster_refresh_add_export(cmd->refresh, export);
 		} else {
 			target->state = TARGET_FAILED;
 			target->error = "its export has no cluster_name in the conf file";
@@ -55,8 +49,9 @@ publish_refresh(struct task_command *cmd)
 		const struct task_target *target = &cmd->task.targets[i];
 
 		if (target->handle.size > 0)
-			cluster_refresh_add_object(find_inval_export(cmd, target), &target->handle,
-						   target->type);
+			cluster_refresh_add_object(invalidation_find_export(cmd->task.env->cluster,
+									    target_export(target)),
+						   &target->handle, target->type);
 	}
 	return STEP_DONE;
 }

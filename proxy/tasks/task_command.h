@@ -55,7 +55,7 @@ struct task_command {
 	uint64_t renewed;                /* the datasets that a warm-up loads again */
 	bool last_load;                  /* this is a warm-up's last "load" */
 	struct pin_terms terms;          /* of an "enrol"; an "unpin" uses only the tag */
-	uint64_t spared, spared_bytes;   /* what a "drop" keeps for others' pins */
+	uint64_t spared;                 /* the datasets that a "drop" keeps for others' pins */
 	uint64_t total_bytes;            /* what a "share" needs of the shared tier */
 	struct cluster_refresh *refresh; /* of a "refresh-cluster" */
 };
@@ -76,12 +76,6 @@ struct tasks {
 	const struct task_command *registering;
 	struct event *tick;
 };
-
-static inline const struct export *
-task_command_export(const struct task_command *cmd, const struct task_target *target)
-{
-	return &cmd->tasks->env->active->exports[target->export];
-}
 
 /* task_cluster.c, task_datasets.c and task_warm.c define these. tasks.c runs them. */
 extern const struct command_ops refresh_cluster_command, share_command, datasets_command,

@@ -100,16 +100,14 @@ unpin(struct task_command *cmd)
 	size_t released;
 
 	if (target != NULL)
-		filter.datasets =
-			catalog_below(catalog, task_command_export(cmd, target)->id, target->path);
+		filter.datasets = catalog_below(catalog, target_export(target)->id, target->path);
 	else
 		filter.tag = cmd->terms.tag;
 	released = catalog_unpin(catalog, &filter, cmd->peer_uid);
 	task_command_set_result(cmd, "released", json_integer((json_int_t)released));
 	task_command_set_result(cmd, "remaining", list_pins(catalog, &filter));
-	if (released > 0) {
+	if (released > 0)
 		cmd->save_id = dataset_pins_save(&cmd->tasks->pins);
-	}
 	return STEP_DONE;
 }
 
@@ -159,11 +157,9 @@ unpin_dropped(struct task_command *cmd)
 
 		if (!target->dropped)
 			continue;
-		below.datasets |=
-			catalog_below(catalog, task_command_export(cmd, target)->id, target->path);
+		below.datasets |= catalog_below(catalog, target_export(target)->id, target->path);
 		if (!is_tree(target))
-			touched |= catalog_above(catalog, task_command_export(cmd, target)->id,
-						 target->path);
+			touched |= catalog_above(catalog, target_export(target)->id, target->path);
 	}
 	if (cmd->peer_uid != 0)
 		cmd->spared = catalog_pinned_by_others(catalog, cmd->peer_uid);
@@ -182,19 +178,20 @@ sweep_data(void *argument)
 {
 	struct task_command *cmd = argument;
 	struct blocks *blocks = cmd->tasks->env->blocks;
+	uint64_t spared_bytes = 0;
 
 	for (size_t i = 0; i < cmd->task.target_count && !cmd->task.cancelled; i++) {
 		const struct task_target *target = &cmd->task.targets[i];
 		nfs_fh3 file = handle_view(&target->handle);
 
 		if (target->dropped && is_tree(target))
-			cmd->spared_bytes +=
-				blocks_drop_tree(blocks, task_command_export(cmd, target),
-						 target->digest, cmd->spared);
+			spared_bytes += blocks_drop_tree(blocks, target_export(target),
+							 target->digest, cmd->spared);
 		else if (target->dropped)
-			blocks_drop_file(blocks, task_command_export(cmd, target), &file,
-					 cmd->spared);
+			blocks_drop_file(blocks, target_export(target), &file, cmd->spared);
 	}
+	if (spared_bytes > 0)
+		task_command_set_result(cmd, "spared", json_true());
 }
 
 static enum step_result
@@ -203,18 +200,10 @@ drop_data(struct task_command *cmd)
 	return task_command_sweep(cmd, sweep_data);
 }
 
-static enum step_result
-report_spared(struct task_command *cmd)
-{
-	if (cmd->spared_bytes > 0)
-		task_command_set_result(cmd, "spared", json_true());
-	return STEP_DONE;
-}
-
 const struct command_ops drop_command = {
 	.name = "drop",
 	.needs_nas = true,
 	.kind = TASK_DROP,
 	.steps = { step_run_task, free_metadata, step_wait_disks_loaded, unpin_dropped, drop_data,
-		   report_spared, step_wait_barrier, step_wait_saved },
+		   step_wait_barrier, step_wait_saved },
 };

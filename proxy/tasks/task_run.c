@@ -35,14 +35,6 @@ wake_soon(struct task_run *run)
 		evtimer_add(run->wake, &(struct timeval){ 0 });
 }
 
-static struct meta_export *
-target_cache(const struct task_run *run, const struct task_target *target)
-{
-	const struct task_env *env = run->task->env;
-
-	return meta_find_export(env->meta, &env->active->exports[target->export]);
-}
-
 static bool
 is_crawl(const struct task *task)
 {
@@ -54,13 +46,11 @@ is_crawl(const struct task *task)
  * is in the tree.
  */
 static void
-mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *dir)
+mark_dropped(struct task_target *target, const nfs_fh3 *dir)
 {
-	const struct task_env *env = run->task->env;
-
 	target->dropped = true;
-	target->digest = blocks_locate(env->blocks, &env->active->exports[target->export], dir,
-				       target->path);
+	target->digest =
+		blocks_locate(target->task->env->blocks, target_export(target), dir, target->path);
 }
 
 static void
@@ -70,11 +60,11 @@ process_target(struct task_run *run, struct task_target *target)
 
 	switch (run->task->kind) {
 	case TASK_REFRESH:
-		metacache_refresh(target_cache(run, target), &handle, meta_now());
+		metacache_refresh(target_cache(target), &handle, meta_now());
 		break;
 	case TASK_DROP:
-		mark_dropped(run, target, &handle);
-		metacache_drop(target_cache(run, target), &handle, meta_now());
+		mark_dropped(target, &handle);
+		metacache_drop(target_cache(target), &handle, meta_now());
 		break;
 	case TASK_WARM:
 		crawl_add_tree(run->count, target);
@@ -102,7 +92,7 @@ on_walked(void *context, const struct path_walk_result *result)
 	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
 		target->state = TARGET_GONE;
 		if (run->task->kind == TASK_DROP)
-			mark_dropped(run, target, NULL);
+			mark_dropped(target, NULL);
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
 		target->error = result->errmsg;
@@ -130,7 +120,7 @@ static bool
 needs_walk(const struct task_run *run, const struct task_target *target)
 {
 	if (target->state == TARGET_UNCACHED)
-		return !is_crawl(run->task) && target_cache(run, target) != NULL;
+		return !is_crawl(run->task) && target_cache(target) != NULL;
 	return target->state == TARGET_PENDING;
 }
 
@@ -145,10 +135,10 @@ mount_path(const struct task_target *target, char buffer[CONFIG_MAX_PATH + 1])
 static bool
 find_mounted(const struct task_target *target, struct mounted_path *mounted)
 {
-	const struct export *export = &target->task->env->active->exports[target->export];
 	char buffer[CONFIG_MAX_PATH + 1];
 
-	return mounted_paths_find(export->mounts, mount_path(target, buffer), mounted);
+	return mounted_paths_find(target_export(target)->mounts, mount_path(target, buffer),
+				  mounted);
 }
 
 static void find_target(struct task_run *run, struct task_target *target);
@@ -170,7 +160,7 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 		return;
 	}
 	target->remounted = true;
-	mounted_paths_remove(run->task->env->active->exports[target->export].mounts, mounted.path);
+	mounted_paths_remove(target_export(target)->mounts, mounted.path);
 	find_target(run, target);
 }
 

@@ -167,8 +167,8 @@ record_sizes(struct task_command *cmd)
 			continue;
 		usage_add(&size, target->size);
 		usage_add(&cached, (struct cache_usage){ .bytes = target->cached });
-		if (warmup != NULL && !warmup_add(warmup, task_command_export(cmd, target)->id,
-						  target->path, target->size))
+		if (warmup != NULL &&
+		    !warmup_add(warmup, target_export(target)->id, target->path, target->size))
 			cmd->error = "the paths lie in more than 8 exports; warm them apart";
 	}
 	task_command_set_result(cmd, "found", json_integer((json_int_t)task->progress.found));
@@ -347,8 +347,7 @@ parse_load(struct task_command *cmd, const json_t *request)
 
 		if (target->state != TARGET_PENDING)
 			continue;
-		dataset = warmup_find(cmd->warmup, task_command_export(cmd, target)->id,
-				      target->path);
+		dataset = warmup_find(cmd->warmup, target_export(target)->id, target->path);
 		if (dataset != NULL)
 			target->datasets = DATASET_BIT(dataset->slot);
 		else

@@ -101,8 +101,9 @@ finish_command(struct task_command *cmd)
 
 /* Runs steps until one has to wait, and finishes the command after the last. */
 static void
-run_steps(struct task_command *cmd)
+run_steps(void *argument)
 {
+	struct task_command *cmd = argument;
 	struct timeval interval = clock_timeval(RETRY_INTERVAL);
 	enum step_result result = STEP_DONE;
 
@@ -113,12 +114,6 @@ run_steps(struct task_command *cmd)
 		evtimer_add(cmd->retry_timer, &interval);
 	else if (result != STEP_ASYNC)
 		finish_command(cmd);
-}
-
-static void
-resume_steps(void *cmd)
-{
-	run_steps(cmd);
 }
 
 static void
@@ -133,7 +128,7 @@ on_task_done(struct task *task)
 {
 	struct task_command *cmd = CONTAINER_OF(task, struct task_command, task);
 
-	mailbox_post(cmd->tasks->done_mailbox, resume_steps, cmd);
+	mailbox_post(cmd->tasks->done_mailbox, run_steps, cmd);
 }
 
 void
@@ -145,7 +140,7 @@ task_command_set_result(struct task_command *cmd, const char *key, json_t *value
 enum step_result
 task_command_sweep(struct task_command *cmd, void (*work)(void *cmd))
 {
-	workqueue_add(cmd->tasks->sweep_queue, work, resume_steps, cmd);
+	workqueue_add(cmd->tasks->sweep_queue, work, run_steps, cmd);
 	return STEP_ASYNC;
 }
 
@@ -246,13 +241,12 @@ start_command(struct tasks *tasks, const struct command_ops *ops, struct control
 	      const json_t *request)
 {
 	struct timeval interval = clock_timeval(PROGRESS_INTERVAL);
-	struct task_command *cmd;
+	struct task_command *cmd = NEW(struct task_command);
 	const char *error;
 
-	cmd = NEW(struct task_command);
 	cmd->ops = ops;
-	cmd->step = cmd->ops->steps;
-	cmd->task.kind = cmd->ops->kind;
+	cmd->step = ops->steps;
+	cmd->task.kind = ops->kind;
 	cmd->task.done = on_task_done;
 	cmd->tasks = tasks;
 	cmd->conn = conn;
