@@ -6,13 +6,12 @@
 #ifndef PROXY_TASKS_PREFETCH_H
 #define PROXY_TASKS_PREFETCH_H
 
-#include "proxy/front/front.h"
-#include "proxy/tasks/task.h"
+#include "proxy/tasks/task_run.h"
 
 struct prefetch_list {
 	struct front *front;
 	const struct task_env *env;
-	LIST_HEAD(, prefetch) running;
+	struct task_run_list running;
 	unsigned count;
 };
 

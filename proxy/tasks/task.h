@@ -27,6 +27,7 @@ enum task_kind {
 	TASK_WARM, /* loads only metadata */
 	TASK_MEASURE,
 	TASK_LOAD,
+	TASK_PREFETCH, /* has no command, and one target, which is already found */
 };
 
 enum task_target_state {

@@ -12,6 +12,9 @@
 #define MAX_WALKS 8
 #define POLL_INTERVAL (100 * MILLISECOND)
 
+/* A prefetch polls for new credit, because nothing signals that the readers have caught up. */
+#define PREFETCH_POLL_INTERVAL (10 * MILLISECOND)
+
 /*
  * A task in progress. Only its timers start calls, so a reply never recurses, and nothing starts
  * while the worker stops.
@@ -39,6 +42,12 @@ static bool
 is_crawl(const struct task *task)
 {
 	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
+}
+
+static bool
+is_warmup(const struct task *task)
+{
+	return task->kind == TASK_WARM || task->kind == TASK_LOAD;
 }
 
 /*
@@ -74,6 +83,7 @@ process_target(struct task_run *run, struct task_target *target)
 		crawl_add_tree(run->count, target);
 		break;
 	case TASK_LOAD:
+	case TASK_PREFETCH:
 		crawl_add_tree(run->load, target);
 		break;
 	}
@@ -173,9 +183,8 @@ walk_to(struct task_target *target)
 {
 	struct task *task = target->task;
 	struct front *front = task->run->front;
-	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
 	struct path_walk_options options = { .bypass_cache = !is_crawl(task),
-					     .visit_dir = loads ? on_ancestor : NULL };
+					     .visit_dir = is_warmup(task) ? on_ancestor : NULL };
 	struct mounted_path mounted;
 
 	if (find_mounted(target, &mounted) && !mounted.by_lookup)
@@ -253,7 +262,7 @@ advance_run(struct task_run *run)
 	task->progress.counted = crawl_finished(run->count);
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
 	task->skipped.too_large =
-		task->kind != TASK_MEASURE &&
+		is_warmup(task) &&
 		metacache_stats(meta_cache(run->task->env->meta)).full_at >= run->started_at;
 	return task->progress.counted && crawl_finished(run->load);
 }
@@ -284,6 +293,8 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	struct task_run *run = argument;
 
 	(void)fd, (void)what;
+	if (run->task->kind == TASK_PREFETCH && run->front->draining)
+		return;
 	if (run->task->cancelled ? !in_flight(run) : advance_run(run))
 		end_run(run);
 }
@@ -292,16 +303,19 @@ void
 task_run_start(struct task_run_list *runs, struct front *front, struct task *task)
 {
 	struct task_run *run = NEW(struct task_run);
-	struct timeval tick = clock_timeval(POLL_INTERVAL);
+	bool prefetch = task->kind == TASK_PREFETCH;
+	struct timeval tick = clock_timeval(prefetch ? PREFETCH_POLL_INTERVAL : POLL_INTERVAL);
+	enum crawl_pass load = task->kind == TASK_LOAD ? CRAWL_DATA : CRAWL_METADATA;
 
 	*run = (struct task_run){ .front = front, .task = task, .started_at = meta_now() };
 	run->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, run));
 	run->wake = must(evtimer_new(front->base, on_timer, run));
 	run->count = crawl_new(front, task,
 			       task->kind == TASK_MEASURE ? CRAWL_MEASURE : CRAWL_COUNT, run->wake);
-	run->load = crawl_new(front, task, task->kind == TASK_LOAD ? CRAWL_DATA : CRAWL_METADATA,
-			      run->wake);
+	run->load = crawl_new(front, task, prefetch ? CRAWL_PREFETCH : load, run->wake);
 	task->run = run;
+	if (prefetch)
+		process_target(run, task->targets);
 	LIST_INSERT_HEAD(runs, run, entry);
 	event_add(run->tick, &tick);
 	wake_soon(run);
