@@ -3,14 +3,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <time.h>
 
+#include "nfs/path.h"
+#include "proxy/control/control_args.h"
 #include "proxy/core/trace_ring.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/trace/path_lookup.h"
-#include "proxy/trace/trace_consumer.h"
 #include "proxy/trace/trace_describe.h"
+#include "proxy/trace/trace_profile.h"
 
 #define MAX_CONSUMERS 8
 #define MAX_SECONDS 1e9
@@ -27,6 +30,40 @@
 
 /* This is the space that a log line has left for the path. */
 #define SLOW_PATH_SIZE 1536
+
+#define CALLS_PER_LINE 32
+#define MAX_BACKLOG (1 << 20) /* unread bytes at which calls are dropped */
+#define KEEPALIVE_INTERVAL SECOND
+
+enum trace_match {
+	MATCH_NO,
+	MATCH_UNKNOWN, /* too little is known of the call's path */
+	MATCH_YES,
+};
+
+/* Selects calls by user and path. */
+struct trace_filter {
+	bool by_user;
+	uint32_t uid;
+	const struct export *export; /* NULL for all exports */
+	char path[PATH_MAX];         /* normalized, as mounted; empty for the whole export */
+};
+
+/*
+ * One running trace or profile. Its first "progress" line has its "id". Later ones may have
+ * "calls", and the number "dropped" so far. The last line has the "result".
+ */
+struct trace_consumer {
+	struct control_conn *conn; /* NULL after a disconnect or the result */
+	json_int_t id;
+	struct trace_filter filter;
+	int64_t began_at, ends_at, last_sent_at;
+	int64_t unix_offset;           /* added to clock_now() to get Unix time */
+	struct trace_profile *profile; /* NULL for a trace */
+	json_t *calls;                 /* not sent yet, or NULL */
+	uint64_t dropped, dropped_sent;
+	uint64_t unplaced; /* calls whose paths were too little known for the filter */
+};
 
 static _Atomic int64_t slow_call_logged_at;
 static _Atomic uint64_t slow_calls_suppressed;
@@ -45,6 +82,247 @@ struct tracer {
 	struct path_lookup lookup; /* initialized while there are consumers */
 	bool stopped;
 };
+
+/* The mount selects the export, as it does for the other commands. */
+static const char *
+parse_path(struct trace_filter *filter, const json_t *json, const struct config *config,
+	   const struct export *exports)
+{
+	const struct config_export *export;
+	char mount[PATH_MAX];
+
+	if (!json_is_string(json_object_get(json, "mount")) ||
+	    !json_is_string(json_object_get(json, "below")))
+		return "\"path\" needs \"mount\" and \"below\"";
+	if (!control_args_parse_path(json, mount, filter->path))
+		return "the path is too long, or leads above its mount";
+	if ((export = config_find_export(config, mount)) == NULL)
+		return "the conf file has no export with that path";
+	filter->export = &exports[export - config->exports];
+	if (strcmp(filter->path, export->name) == 0)
+		filter->path[0] = '\0';
+	return NULL;
+}
+
+/* Parses a request's "uid" and "path". Returns an error message or NULL. */
+static const char *
+parse_filter(struct trace_filter *filter, const json_t *request, const struct config *config,
+	     const struct export *exports)
+{
+	const json_t *uid = json_object_get(request, "uid");
+	const json_t *path = json_object_get(request, "path");
+
+	*filter = (struct trace_filter){ .by_user = uid != NULL };
+	if (uid != NULL && !control_args_parse_id(uid, &filter->uid))
+		return "\"uid\" must be a number from 0 to 4294967295";
+	return path != NULL ? parse_path(filter, path, config, exports) : NULL;
+}
+
+static bool
+filter_is_set(const struct trace_filter *filter)
+{
+	return filter->by_user || filter->export != NULL;
+}
+
+static enum trace_match
+match_location(const struct trace_filter *filter, const struct path_location *location,
+	       struct path_lookup *lookup)
+{
+	const char *dir = path_lookup_dir(lookup, location), *rest;
+
+	if (dir == NULL)
+		return MATCH_UNKNOWN;
+	if (path_below(dir, filter->path) != NULL)
+		return MATCH_YES;
+	rest = path_below(filter->path, dir);
+	if (location->is_dir || rest == NULL || strchr(rest, '/') != NULL)
+		return MATCH_NO;
+	if (location->name[0] == '\0')
+		return MATCH_UNKNOWN;
+	return strcmp(rest, location->name) == 0 ? MATCH_YES : MATCH_NO;
+}
+
+/* A RENAME matches if either of its names does. */
+static enum trace_match
+match_event(const struct trace_filter *filter, const struct trace_event *event,
+	    const struct path_location *location, struct path_lookup *lookup)
+{
+	enum trace_match from, to;
+	struct path_location target;
+
+	if ((filter->by_user && event->uid != filter->uid) ||
+	    (filter->export != NULL && event->export != filter->export))
+		return MATCH_NO;
+	if (filter->path[0] == '\0')
+		return MATCH_YES;
+	from = match_location(filter, location, lookup);
+	if (event->target.dir == 0)
+		return from;
+	path_location_from_name(&target, event->export, &event->target);
+	to = match_location(filter, &target, lookup);
+	return MAX(from, to);
+}
+
+static void
+on_disconnect(void *consumer)
+{
+	((struct trace_consumer *)consumer)->conn = NULL;
+}
+
+/* Defers the reply on `conn`, and sends the first line. */
+static struct trace_consumer *
+consumer_new(struct control_conn *conn, json_int_t id, const struct trace_filter *filter,
+	     bool profile, int64_t now, int64_t ends_at)
+{
+	struct trace_consumer *consumer = NEW(struct trace_consumer);
+	struct timespec wall;
+
+	clock_gettime(CLOCK_REALTIME, &wall);
+	*consumer = (struct trace_consumer){ .conn = conn,
+					     .id = id,
+					     .filter = *filter,
+					     .began_at = now,
+					     .ends_at = ends_at,
+					     .last_sent_at = now,
+					     .unix_offset = wall.tv_sec * SECOND + wall.tv_nsec -
+							    clock_now(),
+					     .profile = profile ? trace_profile_new() : NULL };
+	control_conn_defer(conn, on_disconnect, consumer);
+	control_conn_send(conn, must(json_pack("{s:{s:I}}", "progress", "id", id)));
+	return consumer;
+}
+
+static void
+consumer_free(struct trace_consumer *consumer)
+{
+	if (consumer->profile != NULL)
+		trace_profile_free(consumer->profile);
+	json_decref(consumer->calls);
+	free(consumer);
+}
+
+static bool
+is_behind(const struct trace_consumer *consumer)
+{
+	return consumer->calls == NULL && control_conn_backlog(consumer->conn) >= MAX_BACKLOG;
+}
+
+/* Returns true if the consumer needs the names of files, and not only their directories. */
+static bool
+consumer_wants_names(const struct trace_consumer *consumer)
+{
+	return consumer->filter.path[0] != '\0' ||
+	       (consumer->profile == NULL && !is_behind(consumer));
+}
+
+static json_t *
+describe_call(const struct trace_consumer *consumer, const struct trace_event *event,
+	      const struct path_location *location, struct path_lookup *lookup)
+{
+	char path[PATH_LOOKUP_TEXT_SIZE], address[ADDRESS_TEXT_SIZE];
+	bool known = path_lookup_format(lookup, location, path, sizeof(path));
+	int64_t began_at = consumer->unix_offset + event->ended_at - event->duration;
+	/* clang-format off */
+	json_t *call = must(json_pack("{s:I, s:s, s:I, s:s, s:b, s:s, s:s, s:s?, s:s?, s:f}",
+				      "began_us", (json_int_t)(began_at / MICROSECOND),
+				      "procedure", procs[event->proc].name,
+				      "uid", (json_int_t)event->uid,
+				      "path", path,
+				      "path_known", known,
+				      "status", trace_describe_status(event),
+				      "source", trace_describe_source(event),
+				      "server", trace_describe_server(event, address),
+				      "miss", trace_describe_miss(event->trace.miss),
+				      "took_s", clock_seconds(event->duration)));
+	/* clang-format on */
+
+	if (event->proc == NFS3_READ || event->proc == NFS3_WRITE) {
+		json_object_set_new(call, "offset",
+				    json_integer((json_int_t)MIN(event->offset, INT64_MAX)));
+		json_object_set_new(call, "bytes", json_integer(event->bytes));
+	} else if (event->target.dir != 0) {
+		struct path_location target;
+
+		path_location_from_name(&target, event->export, &event->target);
+		path_lookup_format(lookup, &target, path, sizeof(path));
+		json_object_set_new(call, "to", json_string(path));
+	}
+	return call;
+}
+
+static void
+send_progress(struct trace_consumer *consumer)
+{
+	control_conn_send(consumer->conn,
+			  must(json_pack("{s:{s:I, s:o*}}", "progress", "dropped",
+					 (json_int_t)consumer->dropped, "calls", consumer->calls)));
+	consumer->calls = NULL;
+	consumer->dropped_sent = consumer->dropped;
+}
+
+static void
+consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
+		   const struct path_location *location, struct path_lookup *lookup)
+{
+	enum trace_match match;
+
+	if (event->ended_at < consumer->began_at || event->ended_at > consumer->ends_at)
+		return;
+	match = match_event(&consumer->filter, event, location, lookup);
+	if (match != MATCH_YES) {
+		consumer->unplaced += match == MATCH_UNKNOWN;
+	} else if (consumer->profile != NULL) {
+		trace_profile_add(consumer->profile, event, location, lookup);
+	} else if (is_behind(consumer)) {
+		consumer->dropped++;
+	} else {
+		if (consumer->calls == NULL)
+			consumer->calls = must(json_array());
+		json_array_append_new(consumer->calls,
+				      describe_call(consumer, event, location, lookup));
+		if (json_array_size(consumer->calls) == CALLS_PER_LINE)
+			send_progress(consumer);
+	}
+}
+
+static void
+consumer_add_drops(struct trace_consumer *consumer, unsigned proc, struct trace_totals totals)
+{
+	consumer->dropped += totals.calls;
+	if (consumer->profile != NULL && !filter_is_set(&consumer->filter))
+		trace_profile_add_dropped(consumer->profile, proc, totals);
+}
+
+/* Sends the pending calls or a new drop count, or else a keepalive if one is due. */
+static void
+consumer_flush(struct trace_consumer *consumer, int64_t now)
+{
+	bool due = consumer->dropped != consumer->dropped_sent ||
+		   now - consumer->last_sent_at >= KEEPALIVE_INTERVAL;
+
+	if (consumer->calls != NULL || (due && control_conn_backlog(consumer->conn) == 0)) {
+		send_progress(consumer);
+		consumer->last_sent_at = now;
+	}
+}
+
+/* Sends the result. `stopped` says that the daemon is stopping, and has cut the consumer short. */
+static void
+consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now)
+{
+	json_t *result = consumer->profile != NULL ? trace_profile_report(consumer->profile)
+						   : must(json_object());
+	int64_t span = MIN(now, consumer->ends_at) - consumer->began_at;
+
+	consumer_flush(consumer, now);
+	json_object_set_new(result, "seconds", json_real(clock_seconds(span)));
+	json_object_set_new(result, "filtered", json_boolean(filter_is_set(&consumer->filter)));
+	json_object_set_new(result, "dropped", json_integer((json_int_t)consumer->dropped));
+	json_object_set_new(result, "unplaced", json_integer((json_int_t)consumer->unplaced));
+	json_object_set_new(result, "stopped", json_boolean(stopped));
+	control_conn_reply(consumer->conn, must(json_pack("{s:o}", "result", result)));
+	consumer->conn = NULL;
+}
 
 static bool
 slow_log_is_due(int64_t now)
@@ -110,7 +388,7 @@ free_finished_consumers(struct tracer *tracer)
 		if (tracer->consumers[i]->conn != NULL)
 			tracer->consumers[kept++] = tracer->consumers[i];
 		else
-			trace_consumer_free(tracer->consumers[i]);
+			consumer_free(tracer->consumers[i]);
 	}
 	tracer->consumer_count = kept;
 	if (kept == 0 && before > 0) {
@@ -150,10 +428,10 @@ deliver_event(struct tracer *tracer, const struct trace_event *event)
 	if (event->is_entry)
 		return;
 	for (unsigned i = 0; i < tracer->consumer_count; i++)
-		want_name |= trace_consumer_wants_names(tracer->consumers[i]);
+		want_name |= consumer_wants_names(tracer->consumers[i]);
 	path_lookup_find(&tracer->lookup, event, want_name, &location);
 	for (unsigned i = 0; i < tracer->consumer_count; i++)
-		trace_consumer_add_event(tracer->consumers[i], event, &location, &tracer->lookup);
+		consumer_add_event(tracer->consumers[i], event, &location, &tracer->lookup);
 }
 
 static void
@@ -166,7 +444,7 @@ deliver_drops(struct tracer *tracer, int64_t since)
 			trace_totals_add(&totals, trace_ring_take_drops(tracer->rings[i], proc));
 		for (unsigned i = 0; i < tracer->consumer_count; i++)
 			if (tracer->consumers[i]->ends_at >= since)
-				trace_consumer_add_drops(tracer->consumers[i], proc, totals);
+				consumer_add_drops(tracer->consumers[i], proc, totals);
 	}
 }
 
@@ -196,9 +474,9 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	}
 	for (unsigned i = 0; i < tracer->consumer_count; i++) {
 		if (reached > tracer->consumers[i]->ends_at)
-			trace_consumer_finish(tracer->consumers[i], false, now);
+			consumer_finish(tracer->consumers[i], false, now);
 		else
-			trace_consumer_flush(tracer->consumers[i], now);
+			consumer_flush(tracer->consumers[i], now);
 	}
 	free_finished_consumers(tracer);
 	schedule(tracer, ring != NULL || events > BUSY_EVENTS ? BUSY_POLL_INTERVAL : POLL_INTERVAL);
@@ -252,8 +530,8 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	double seconds = json_number_value(limit);
 	int64_t now = clock_now();
 	struct trace_filter filter;
-	const char *error = trace_consumer_parse_filter(&filter, request, tracer->active->config,
-							tracer->active->exports);
+	const char *error =
+		parse_filter(&filter, request, tracer->active->config, tracer->active->exports);
 
 	free_finished_consumers(tracer);
 	if (error != NULL)
@@ -269,7 +547,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 		path_lookup_init(&tracer->lookup, tracer->meta);
 	else
 		deliver_drops(tracer, tracer->round_at);
-	tracer->consumers[tracer->consumer_count++] = trace_consumer_new(
+	tracer->consumers[tracer->consumer_count++] = consumer_new(
 		conn, ++tracer->last_id, &filter, profile, now,
 		limit != NULL ? now + (int64_t)(MIN(seconds, MAX_SECONDS) * SECOND) : INT64_MAX);
 	configure_rings(tracer);
@@ -318,6 +596,6 @@ tracer_stop(struct tracer *tracer)
 	tracer->stopped = true;
 	on_timer(-1, 0, tracer);
 	for (unsigned i = 0; i < tracer->consumer_count; i++)
-		trace_consumer_finish(tracer->consumers[i], true, clock_now());
+		consumer_finish(tracer->consumers[i], true, clock_now());
 	free_finished_consumers(tracer);
 }
