@@ -41,12 +41,6 @@ path_lookup_next_round(struct path_lookup *lookup)
 	lookup->searches_left = SEARCHES_PER_ROUND;
 }
 
-static bool
-is_dot(const char *name)
-{
-	return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
-}
-
 /*
  * `generation` advances when a cached path may have changed: after a RENAME, and when an unknown
  * directory gets a name.
@@ -59,7 +53,8 @@ path_lookup_learn(struct path_lookup *lookup, const struct trace_event *event)
 	uint64_t key = event->key;
 	struct path_cache_entry *cached;
 
-	if (event->status != NFS3_OK || name->dir == 0 || is_dot(name->text))
+	if (event->status != NFS3_OK || name->dir == 0 || strcmp(name->text, ".") == 0 ||
+	    strcmp(name->text, "..") == 0)
 		return;
 	if (event->target.dir != 0) {
 		const struct trace_names_entry *moved =
@@ -98,10 +93,7 @@ void
 path_location_from_name(struct path_location *location, const struct export *export,
 			const struct trace_name *name)
 {
-	location->export = export;
-	location->dir = name->dir;
-	location->is_dir = false;
-	location->fileid = 0;
+	*location = (struct path_location){ .export = export, .dir = name->dir };
 	memcpy(location->name, name->text, strlen(name->text) + 1);
 }
 
@@ -133,10 +125,7 @@ path_lookup_find(struct path_lookup *lookup, const struct trace_event *event, bo
 {
 	const struct trace_names_entry *entry;
 
-	location->export = event->export;
-	location->dir = 0;
-	location->is_dir = false;
-	location->name[0] = '\0';
+	*location = (struct path_location){ .export = event->export };
 	if (event->name.dir != 0) {
 		path_location_from_name(location, event->export, &event->name);
 	} else if (event->is_dir) {

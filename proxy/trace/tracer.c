@@ -83,39 +83,32 @@ struct tracer {
 	bool stopped;
 };
 
-/* The mount selects the export, as it does for the other commands. */
-static const char *
-parse_path(struct trace_filter *filter, const json_t *json, const struct config *config,
-	   const struct export *exports)
-{
-	const struct config_export *export;
-	char mount[PATH_MAX];
-
-	if (!json_is_string(json_object_get(json, "mount")) ||
-	    !json_is_string(json_object_get(json, "below")))
-		return "\"path\" needs \"mount\" and \"below\"";
-	if (!control_args_parse_path(json, mount, filter->path))
-		return "the path is too long, or leads above its mount";
-	if ((export = config_find_export(config, mount)) == NULL)
-		return "the conf file has no export with that path";
-	filter->export = &exports[export - config->exports];
-	if (strcmp(filter->path, export->name) == 0)
-		filter->path[0] = '\0';
-	return NULL;
-}
-
 /* Parses a request's "uid" and "path". Returns an error message or NULL. */
 static const char *
-parse_filter(struct trace_filter *filter, const json_t *request, const struct config *config,
-	     const struct export *exports)
+parse_filter(struct trace_filter *filter, const json_t *request, const struct active_config *active)
 {
 	const json_t *uid = json_object_get(request, "uid");
 	const json_t *path = json_object_get(request, "path");
+	const struct config_export *export;
+	char mount[PATH_MAX];
 
 	*filter = (struct trace_filter){ .by_user = uid != NULL };
 	if (uid != NULL && !control_args_parse_id(uid, &filter->uid))
 		return "\"uid\" must be a number from 0 to 4294967295";
-	return path != NULL ? parse_path(filter, path, config, exports) : NULL;
+	if (path == NULL)
+		return NULL;
+	if (!json_is_string(json_object_get(path, "mount")) ||
+	    !json_is_string(json_object_get(path, "below")))
+		return "\"path\" needs \"mount\" and \"below\"";
+	if (!control_args_parse_path(path, mount, filter->path))
+		return "the path is too long, or leads above its mount";
+	/* The mount selects the export, as it does for the other commands. */
+	if ((export = config_find_export(active->config, mount)) == NULL)
+		return "the conf file has no export with that path";
+	filter->export = &active->exports[export - active->config->exports];
+	if (strcmp(filter->path, export->name) == 0)
+		filter->path[0] = '\0';
+	return NULL;
 }
 
 static bool
@@ -285,14 +278,6 @@ consumer_add_event(struct trace_consumer *consumer, const struct trace_event *ev
 	}
 }
 
-static void
-consumer_add_drops(struct trace_consumer *consumer, unsigned proc, struct trace_totals totals)
-{
-	consumer->dropped += totals.calls;
-	if (consumer->profile != NULL && !filter_is_set(&consumer->filter))
-		trace_profile_add_dropped(consumer->profile, proc, totals);
-}
-
 /* Sends the pending calls or a new drop count, or else a keepalive if one is due. */
 static void
 consumer_flush(struct trace_consumer *consumer, int64_t now)
@@ -324,15 +309,6 @@ consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now)
 	consumer->conn = NULL;
 }
 
-static bool
-slow_log_is_due(int64_t now)
-{
-	int64_t last = slow_call_logged_at;
-
-	return (last == 0 || now - last >= SLOW_LOG_INTERVAL) &&
-	       atomic_compare_exchange_strong(&slow_call_logged_at, &last, now);
-}
-
 /* Logs the call, or only counts it if another was logged recently. Runs on a worker's thread. */
 static void
 log_slow_call(const void *meta, const struct trace_event *event)
@@ -341,9 +317,11 @@ log_slow_call(const void *meta, const struct trace_event *event)
 	char path[SLOW_PATH_SIZE], address[ADDRESS_TEXT_SIZE], more[64] = "";
 	const char *server;
 	struct path_location location;
+	int64_t last = slow_call_logged_at;
 	uint64_t others;
 
-	if (!slow_log_is_due(event->ended_at)) {
+	if ((last != 0 && event->ended_at - last < SLOW_LOG_INTERVAL) ||
+	    !atomic_compare_exchange_strong(&slow_call_logged_at, &last, event->ended_at)) {
 		slow_calls_suppressed++;
 		return;
 	}
@@ -435,16 +413,22 @@ deliver_event(struct tracer *tracer, const struct trace_event *event)
 }
 
 static void
-deliver_drops(struct tracer *tracer, int64_t since)
+deliver_drops(struct tracer *tracer)
 {
 	for (unsigned proc = 0; proc < PROC_FILE_COUNT; proc++) {
 		struct trace_totals totals = { 0 };
 
 		for (unsigned i = 0; i < tracer->ring_count; i++)
 			trace_totals_add(&totals, trace_ring_take_drops(tracer->rings[i], proc));
-		for (unsigned i = 0; i < tracer->consumer_count; i++)
-			if (tracer->consumers[i]->ends_at >= since)
-				consumer_add_drops(tracer->consumers[i], proc, totals);
+		for (unsigned i = 0; i < tracer->consumer_count; i++) {
+			struct trace_consumer *consumer = tracer->consumers[i];
+
+			if (consumer->ends_at < tracer->round_at)
+				continue;
+			consumer->dropped += totals.calls;
+			if (consumer->profile != NULL && !filter_is_set(&consumer->filter))
+				trace_profile_add_dropped(consumer->profile, proc, totals);
+		}
 	}
 }
 
@@ -462,7 +446,7 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	if (tracer->consumer_count == 0)
 		return;
 	path_lookup_next_round(&tracer->lookup);
-	deliver_drops(tracer, tracer->round_at);
+	deliver_drops(tracer);
 	tracer->round_at = now;
 	while ((ring = earliest_ring(tracer, now)) != NULL) {
 		if (++events % EVENTS_PER_CLOCK_CHECK == 0 && clock_now() - now > MAX_ROUND_TIME) {
@@ -530,8 +514,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	double seconds = json_number_value(limit);
 	int64_t now = clock_now();
 	struct trace_filter filter;
-	const char *error =
-		parse_filter(&filter, request, tracer->active->config, tracer->active->exports);
+	const char *error = parse_filter(&filter, request, tracer->active);
 
 	free_finished_consumers(tracer);
 	if (error != NULL)
@@ -546,7 +529,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	if (tracer->consumer_count == 0)
 		path_lookup_init(&tracer->lookup, tracer->meta);
 	else
-		deliver_drops(tracer, tracer->round_at);
+		deliver_drops(tracer);
 	tracer->consumers[tracer->consumer_count++] = consumer_new(
 		conn, ++tracer->last_id, &filter, profile, now,
 		limit != NULL ? now + (int64_t)(MIN(seconds, MAX_SECONDS) * SECOND) : INT64_MAX);
