@@ -47,10 +47,7 @@ batch_matches(const struct access_batch *batch, const struct request *read)
 	       first->origin.purpose == read->origin.purpose;
 }
 
-/*
- * Returns the batch's READs to their owners, and frees it. `access` is NULL if the daemon is
- * stopping.
- */
+/* Completes the batch's READs, and frees it. `access` is NULL if the daemon is stopping. */
 static void
 complete_batch(struct access_batch *batch, const struct request *access)
 {

@@ -11,10 +11,7 @@
 /* The buffer of a reply or of a disk read is at most this much larger than its data. */
 #define BUFFER_SLACK (4 * SEGMENT_PAGE + SEGMENT_CHUNK)
 
-/*
- * A buffer may have this many bytes besides the data, for the reply's header, and still be cached
- * without a copy.
- */
+/* A buffer with this many bytes of reply header besides its data is cached without a copy. */
 #define HEADER_ALLOWANCE 256
 
 /* The process's size is checked each time that this many bytes have been admitted. */

@@ -87,10 +87,7 @@ drop_copy(struct locked_shard *locked, struct extent_cursor cursor)
 	index_end_update(locked, cursor, 0);
 }
 
-/*
- * Evicts resident copies until they and the index take at most `limit`. Returns false if it gives
- * up.
- */
+/* Evicts resident copies until they and the index fit into `limit`, or returns false. */
 static bool
 shrink_to(struct block_index *index, struct space_request space, uint64_t limit, msec32_t now)
 {
@@ -119,10 +116,7 @@ shrink_to(struct block_index *index, struct space_request space, uint64_t limit,
 	return true;
 }
 
-/*
- * The margin is for the index entries of transient copies, which would otherwise evict resident
- * data.
- */
+/* The margin keeps the index entries of transient copies from evicting resident data. */
 uint64_t
 block_evict_resident_limit(const struct block_index *index)
 {

@@ -24,15 +24,11 @@ bool block_evict_allowed(const struct locked_shard *locked, const struct extent 
 			 struct space_request space, enum config_tier tier, bool lenient,
 			 msec32_t now);
 
-/*
- * Adds `cost` to index->resident, evicting what `space` allows. Returns false if there is no room.
- */
+/* Adds `cost` to index->resident, evicting what `space` allows. False means no room. */
 bool block_evict_reserve_memory(struct block_index *index, struct space_request space,
 				uint32_t cost, msec32_t now);
 
-/*
- * Evicts resident data until the index fits into block_memory. Returns whether the index may grow.
- */
+/* Evicts resident data until the index fits into block_memory. Returns whether it may grow. */
 bool block_evict_for_index(struct block_index *index, msec32_t now);
 /* Returns whether the index is at its limit, or could not get memory within the last minute. */
 bool block_evict_index_is_full(const struct block_index *index, msec32_t now);

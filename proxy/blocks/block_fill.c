@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "proxy/blocks/admit.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/core/short_read.h"
 #include "proxy/lib/clock.h"

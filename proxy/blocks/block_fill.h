@@ -12,7 +12,6 @@
 #define PROXY_BLOCKS_BLOCK_FILL_H
 
 #include "proxy/blocks/admit.h"
-#include "proxy/blocks/blocks_stage.h"
 
 typedef void block_fill_callback(void *context, struct load_result result);
 
@@ -39,9 +38,7 @@ uint64_t block_fill_register(struct blocks_stage *stage, uint32_t throttle_id);
 bool block_fill_wait(struct blocks_stage *stage, uint64_t fill_id, struct request *request,
 		     request_callback *resume, void *context);
 
-/*
- * Returns the range that a READ asks for, at the version in `view` and cut off at the file's end.
- */
+/* Returns the range of a READ, at the version in `view` and cut off at the file's end. */
 struct cache_range block_fill_read_range(const struct blocks_stage *stage,
 					 const struct request *request,
 					 const struct file_view *view);

@@ -1,7 +1,4 @@
-/*
- * This header has the small value types that all parts of the block cache share. Any thread may use
- * its functions.
- */
+/* The small value types that all parts of the block cache share. Any thread may use them. */
 #ifndef PROXY_BLOCKS_BLOCK_TYPES_H
 #define PROXY_BLOCKS_BLOCK_TYPES_H
 
@@ -12,9 +9,7 @@
 #include "proxy/config/config.h"
 #include "proxy/lib/clock.h"
 
-/*
- * Files are cached in aligned blocks of this size. No extent, record or fill crosses a block's end.
- */
+/* Files are cached in aligned blocks. No extent, record or fill crosses a block's end. */
 #define BLOCK_SIZE 1048576U
 
 /* Cached bytes are charged to a quota account. Each rule has one, and so does each export. */
@@ -37,10 +32,7 @@ struct cache_range {
 	uint32_t size;
 };
 
-/*
- * A file_label says where in its export a file lies. Its quota account and its reuse group follow
- * from that; see label.h.
- */
+/* A file's place in its export decides its quota account and its reuse group; see label.h. */
 struct file_label {
 	struct path_digest digest;
 	uint16_t account, group;

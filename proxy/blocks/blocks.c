@@ -14,15 +14,10 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The allocator is trimmed once this much has been freed, as by a drop, and the freeing has ended.
- */
+/* The allocator is trimmed once this much has been freed, and the freeing has ended. */
 #define TRIM_AFTER (16 << 20)
 
-/*
- * A lowered block_memory takes effect by this much a tick, so that no one thread has to evict it
- * all.
- */
+/* A lowered block_memory takes effect by this much a tick, so that no thread evicts it all. */
 #define SHRINK_STEP (128 << 20)
 
 /* A larger index is not freed at exit, because freeing its extents would only delay a restart. */
@@ -105,9 +100,7 @@ blocks_close(struct blocks *blocks)
 	struct blocks_shared *shared = &blocks->shared;
 	bool stopped;
 
-	/*
-	 * Deferred work marks segments dirty, and the disks rewrite those index files as they stop.
-	 */
+	/* Deferred work marks segments dirty, which the disks then rewrite as they stop. */
 	index_finish_deferred(shared->index);
 	stopped = disks_stop(shared->disks);
 	if (!stopped || shared->index->files > MAX_FILES_TO_FREE) {

@@ -4,8 +4,8 @@
  * blocks.md describes the behaviour.
  *
  * The rest of this directory is private, except for block_types.h and prefetch_detect.h:
- * - blocks_stage is the pipeline stage. It gives a READ to cached_read, and the
- *   cache load of a warm-up or prefetch to preload.
+ * - blocks_stage is the pipeline stage. It gives a READ to cached_read, and the cache load of a
+ *   warm-up or prefetch to preload.
  * - index says what is cached and where, and read_plan looks a range up in it.
  * - block_fill fetches data, admit inserts it, and block_evict makes room by the policy in reuse.
  * - disks is the disk tier. Its parts are the files whose names begin with disk.
@@ -19,7 +19,6 @@
 
 #include <event2/event.h>
 
-#include "metacache/path_digest.h"
 #include "proxy/blocks/block_types.h"
 #include "proxy/core/cache_load.h"
 #include "proxy/core/mem_budget.h"
@@ -35,7 +34,6 @@
 struct blocks;
 struct limits;
 
-/* This is a directory whose files are being read whole; see prefetch_detect.h. */
 struct prefetch_dir;
 
 /*
@@ -65,7 +63,7 @@ struct blocks_stats {
 	uint64_t prefetched_bytes;
 };
 
-/* This says how much of one version of a file is cached, and which quota account it belongs to. */
+/* `bytes` of one version of a file are cached, under the quota account `account`. */
 struct cached_file_info {
 	unsigned account;
 	uint64_t bytes;
@@ -76,15 +74,13 @@ struct cache_usage {
 	uint64_t files, bytes;
 };
 
-/*
- * This says what is cached of each dataset, by its bit, and what is pinned in each quota account.
- */
+/* `datasets` has what is cached of each dataset, and `pinned` what is pinned in each account. */
 struct dataset_usage {
 	struct cache_usage datasets[BLOCKS_MAX_DATASETS];
 	struct cache_usage pinned[BLOCKS_MAX_ACCOUNTS];
 };
 
-/* This says why a dataset does not fit. The sizes are bytes of the cache, overhead included. */
+/* A capacity_error says why a dataset does not fit. Its sizes are bytes, overhead included. */
 struct capacity_error {
 	uint64_t needed, limit, pinned;
 	const char *setting; /* the conf key that sets `limit` */
@@ -174,10 +170,7 @@ bool blocks_loaded(struct blocks *blocks);
 uint64_t blocks_barrier(struct blocks *blocks);
 bool blocks_barrier_passed(struct blocks *blocks, uint64_t barrier);
 
-/*
- * Returns how often data that a warm-up was told is cached could not be written to a disk after
- * all.
- */
+/* Counts the writes that failed after a warm-up had been told that their data is cached. */
 uint64_t blocks_spill_count(struct blocks *blocks);
 
 /*

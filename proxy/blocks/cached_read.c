@@ -123,10 +123,7 @@ metadata_miss_reason(const struct cached_read *read)
 	return view->readable ? MISS_TOO_YOUNG : MISS_NO_ACCESS;
 }
 
-/*
- * Returns whether `plan` is a hit on data that is simply cached in memory. Most hits are, and they
- * need no read-ahead.
- */
+/* Most hits are on data that is simply cached in memory, and those need no read-ahead. */
 static bool
 is_found_in_memory(const struct read_plan *plan)
 {

@@ -14,7 +14,7 @@
 /* A copy in memory also keeps the header of the reply that it arrived in. */
 #define COPY_COST (INDEX_COPY_COST + 128)
 
-/* These are the bytes that some files need on the disks, for data in memory, and for the index. */
+/* Some files need these bytes on the disks, for their data in memory, and for the index. */
 struct capacity_demand {
 	uint64_t disk, memory, index;
 };

@@ -15,10 +15,7 @@
 /* A disk starts reader threads as it needs them, up to this many. */
 #define DISK_MAX_READERS 16
 
-/*
- * The order matters: the states up to DISK_UP accept writes, and those before DISK_STALLED allow
- * reads.
- */
+/* Order matters: states up to DISK_UP accept writes, and those before DISK_STALLED allow reads. */
 enum disk_state {
 	DISK_LOADING,
 	DISK_UP,

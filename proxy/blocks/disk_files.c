@@ -16,10 +16,7 @@
 #include "proxy/lib/fs.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The directory that `dirs` names may be shared with other programs, so the cache uses this one in
- * it.
- */
+/* Other programs may share the directory that `dirs` names, so the cache uses this one in it. */
 #define SUBDIR "blocks"
 #define FORMAT_FILE "format"
 #define FORMAT_PREFIX "NFS+ block cache, format "
@@ -258,9 +255,8 @@ disk_files_measure(struct disk *disk)
 	return true;
 }
 
-/* Sorts in descending order. */
 static int
-compare_numbers(const void *a, const void *b)
+compare_descending(const void *a, const void *b)
 {
 	return (*(const uint32_t *)a < *(const uint32_t *)b) -
 	       (*(const uint32_t *)a > *(const uint32_t *)b);
@@ -289,7 +285,7 @@ disk_files_list(struct disk *disk, uint32_t **numbers, size_t *count)
 		all[found++] = number;
 	}
 	closedir(dir);
-	qsort(all, found, sizeof(*all), compare_numbers);
+	qsort(all, found, sizeof(*all), compare_descending);
 	*count = 0;
 	for (size_t i = 0; i < found; i++)
 		if (i == 0 || all[i] != all[*count - 1])

@@ -35,7 +35,6 @@
 
 #define FORCED ((struct space_request){ .evict = EVICT_UNPROTECTED })
 
-/* This is what collecting a segment would gain. */
 struct disk_gc_score {
 	uint64_t freed;
 	double staleness; /* mean idle time of the bytes that would be freed */
@@ -58,10 +57,7 @@ dead_bytes(const struct segment *segment)
 static bool
 is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_request space)
 {
-	/*
-	 * The padding of a segment from an earlier run counts as dead, but a page is not worth a
-	 * move.
-	 */
+	/* An earlier run's padding counts as dead, but one page is not worth a move. */
 	return freed >= capacity_of(segment) ||
 	       (freed > SEGMENT_PAGE &&
 		freed * (space.evict == EVICT_UNPROTECTED ? FORCED_MIN_FREED_DIVISOR
@@ -80,10 +76,7 @@ score_segment(struct disk *disk, const struct segment *segment, struct space_req
 	if (count < 0 && fd_shortage_check_errno(errno))
 		return (struct disk_gc_score){ 0 };
 	disk_heartbeat(disk);
-	/*
-	 * A record without a valid entry counts as freed, because the next start would lose it
-	 * anyway.
-	 */
+	/* A record without a valid entry counts as freed: the next start would lose it. */
 	for (ssize_t i = 0; i < count; i++) {
 		struct segment_entry entry;
 		uint32_t idle = 0;
@@ -161,9 +154,7 @@ find_victim(struct disk *disk, struct space_request space)
 	return best;
 }
 
-/*
- * Copies a record to the current segment. A damaged record is just lost; false means a disk error.
- */
+/* Copies a record to the current segment, unless it is damaged. False means a disk error. */
 static bool
 move_record(struct disk *disk, const struct segment *segment, struct segment_entry entry,
 	    const struct disk_location *location)
@@ -214,10 +205,7 @@ collect_segment(struct disk *disk, struct segment *segment, struct space_request
 bool
 disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 {
-	/*
-	 * Each pass frees something, but another disk may take that share of disk_size, so the
-	 * passes are limited.
-	 */
+	/* Another disk may take the share of disk_size that a pass frees, so limit the passes. */
 	for (size_t tries_left = disk->segment_count;; tries_left--) {
 		int64_t now = clock_now(), pause;
 		struct segment *victim;
@@ -272,9 +260,7 @@ find_unprotected(struct disk *disk)
 	return NULL;
 }
 
-/*
- * Returns whether the disk must shrink further. If so, the current segment becomes a candidate too.
- */
+/* Returns whether the disk must shrink more. If so, the current segment becomes a candidate. */
 static bool
 prepare_to_shrink(struct disk *disk)
 {
@@ -315,9 +301,7 @@ disk_gc_shrink(struct disk *disk)
 	while (prepare_to_shrink(disk) && (victim = find_unprotected(disk)) != NULL &&
 	       disk_segments_remove(disk, victim))
 		continue;
-	/*
-	 * If file descriptors ran out, the searches above may have missed data that is not pinned.
-	 */
+	/* Without file descriptors, the searches above may have missed unpinned data. */
 	if (!fd_shortage_since(began_at))
 		drop_pinned(disk);
 	disk->shrunk_at = clock_now();

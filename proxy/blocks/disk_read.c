@@ -75,9 +75,7 @@ disk_read_buffer_size(uint32_t from, uint32_t size)
 	return chunk_floor(from + size + SEGMENT_CHUNK - 1) - chunk_floor(from) + 4 * SEGMENT_PAGE;
 }
 
-/*
- * Reads the pages that contain the bytes [from, to) of the file, and points *found at byte `from`.
- */
+/* Reads the pages with the bytes [from, to) of the file, and points *found at byte `from`. */
 static int
 read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, char **found)
 {

@@ -11,14 +11,11 @@
 
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disk_files.h"
-#include "proxy/blocks/index_disk.h"
 #include "proxy/blocks/sweep.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The staging buffer has room for the largest record, after the unfinished page of the last flush.
- */
+/* The staging buffer fits the largest record after the unfinished page of the last flush. */
 #define STAGING_SIZE (BLOCK_SIZE + BLOCK_SIZE / 4)
 #define MAX_STAGED 256
 
@@ -110,10 +107,7 @@ disk_segments_unload(struct disk *disk)
 	disk->loaded = false;
 }
 
-/*
- * Loads one encoded entry. If its record is not wanted, the segment becomes dirty, so that the
- * entry is erased.
- */
+/* An entry whose record is not wanted makes the segment dirty, so that it is erased. */
 static void
 load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32_t now)
 {
@@ -156,10 +150,7 @@ load_segment(struct disk *disk, uint32_t number)
 		load_entry(disk, segment, disk_entry_bytes(disk, count), now);
 	if (segment->live == 0)
 		segment_mark_dirty(segment);
-	/*
-	 * Segments are loaded from the newest to the oldest, and disk_gc is to examine the oldest
-	 * first.
-	 */
+	/* The newest segment is loaded first, but disk_gc is to examine the oldest first. */
 	TAILQ_REMOVE(&disk->segments, segment, entry);
 	TAILQ_INSERT_HEAD(&disk->segments, segment, entry);
 	return true;
@@ -300,9 +291,7 @@ open_segment(struct disk *disk)
 	if (writer->data_fd >= 0)
 		close(writer->data_fd);
 	unlinkat(disk->dir_fd, segment_name(name, disk->next_number, "data"), 0);
-	/*
-	 * Skip a number whose files cannot be created, unless the cause was a lack of descriptors.
-	 */
+	/* Skip a number whose files cannot be created, unless descriptors have run out. */
 	disk->next_number += !fd_shortage_check_errno(error);
 	return disk_fail(disk, "create a segment file", error);
 }

@@ -12,10 +12,7 @@
 #include "proxy/blocks/disk.h"
 #include "proxy/blocks/index_disk.h"
 
-/*
- * Loads the records of an earlier run into the index, the newest first. Also returns false if the
- * daemon is stopping.
- */
+/* Loads the records of an earlier run, the newest first. A stop also makes it return false. */
 bool disk_segments_load(struct disk *disk);
 
 /* Removes all the disk's segments from memory and from the index, but leaves their files. */

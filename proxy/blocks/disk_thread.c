@@ -56,10 +56,7 @@ preload_record(struct disk *disk, const struct segment *segment, const struct se
 	buffer_release(pages);
 	if (exact == NULL)
 		return true;
-	/*
-	 * Memory is reserved only after the read, so that the status counts no data that is still
-	 * being read.
-	 */
+	/* Reserve only now, so that the status counts no data that is still being read. */
 	has_room =
 		block_evict_reserve_memory(index, (struct space_request){ .evict = EVICT_NOTHING },
 					   size + INDEX_COPY_COST, msec32_now());
@@ -120,10 +117,7 @@ preload_or_wait(struct disk *disk)
 		nanosleep(&(struct timespec){ 0, WRITE_BATCH_DELAY }, NULL);
 }
 
-/*
- * Opens, loads, measures and probes the disk as far as is needed, and sets its state from the
- * result.
- */
+/* Opens, loads, measures and probes the disk as far as is needed, and sets its state. */
 static void
 bring_up(struct disk *disk)
 {
@@ -195,9 +189,7 @@ write_extent(struct disk *disk, struct disk_write *write)
 	}
 }
 
-/*
- * Writes only what is queued now, so that maintenance and barriers get their turn under any load.
- */
+/* Writes only what is queued now, so that maintenance and barriers get their turn under load. */
 static void
 write_queued(struct disk *disk)
 {
@@ -226,10 +218,7 @@ disk_thread_main(void *argument)
 		disk_heartbeat(disk);
 		if (maintenance_due && !last)
 			check_disk(disk);
-		/*
-		 * No disk writes until all have loaded, because only then is it known how much of
-		 * disk_size is used.
-		 */
+		/* Wait for all disks to load: only then is the use of disk_size known. */
 		if (!last && !disks_loaded(disk->all))
 			continue;
 		write_queued(disk);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "proxy/blocks/block_evict.h"
@@ -23,10 +22,7 @@
 #define FIRST_RETRY (2 * SECOND)
 #define MAX_RETRY (30 * SECOND)
 
-/*
- * These bound the waits of disks_open() and disks_stop(), so that a hung disk does not hang the
- * daemon.
- */
+/* These keep a hung disk from hanging the daemon in disks_open() and disks_stop(). */
 #define OPEN_TIMEOUT SECOND
 #define STOP_TIMEOUT (10 * SECOND)
 
@@ -36,10 +32,7 @@
 /* After a disk has been unreadable for this long, its data may be cached again elsewhere. */
 #define OFFLINE_TIMEOUT MINUTE
 
-/*
- * These bound one disk's queue. They include resident copies, for which only the disk_write takes
- * extra memory.
- */
+/* These bound one disk's queue, including resident copies, which cost only a disk_write. */
 #define MAX_QUEUED_BYTES ((uint64_t)1 << 30)
 #define MAX_QUEUED_WRITES 65536
 
@@ -92,9 +85,7 @@ disk_free(struct disk *disk)
 	free(disk);
 }
 
-/*
- * The caller holds the disk's lock. The backoff starts over once the disk has worked for a while.
- */
+/* The caller holds the disk's lock. The backoff is reset once the disk has worked for a while. */
 static void
 schedule_retry(struct disk *disk)
 {
@@ -330,10 +321,7 @@ disks_congested(const struct disks *disks)
 	return disks->transient_backlog > disks->index->budget->limit / 4;
 }
 
-/*
- * Returns 2 if the disk has free space, 1 if it may find room by evicting, and 0 if it is not to be
- * asked.
- */
+/* Returns 2 if the disk has free space, 1 if it may find room by evicting, and otherwise 0. */
 static int
 write_preference(const struct disk *disk, struct space_request space, uint32_t size)
 {
@@ -357,10 +345,7 @@ disks_choose(struct disks *disks, struct space_request space, uint32_t size)
 		struct disk *disk = disks->disk[(first + i) % disks->count];
 		int preference = write_preference(disk, space, size);
 
-		/*
-		 * Equally good disks take turns, unless one's queue has grown much longer than
-		 * another's.
-		 */
+		/* Equally good disks take turns, unless one has a much longer queue. */
 		if (preference > best_preference ||
 		    (preference > 0 && preference == best_preference &&
 		     disk->queued + 8 * BLOCK_SIZE < best->queued)) {

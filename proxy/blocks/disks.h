@@ -12,10 +12,7 @@
 struct disks;
 struct disk;
 
-/*
- * Starts the disks' threads, and waits briefly for them to lock their directories. Call it on the
- * main thread.
- */
+/* Starts the disks' threads, and waits briefly for their directory locks. Main thread only. */
 struct disks *disks_open(const struct config *config, struct block_index *index,
 			 struct label_table *labels);
 
@@ -46,9 +43,7 @@ bool disks_writable(const struct disks *disks);
 /* Returns whether some disk has room for `size` bytes without evicting anything. */
 bool disks_have_free_space(const struct disks *disks, uint32_t size);
 
-/*
- * Returns whether so many writes are queued that transient data and preloads should not add more.
- */
+/* Returns whether the write queues are too long for more transient data or preloads. */
 bool disks_congested(const struct disks *disks);
 
 /* Returns the disk that is most likely to find room for the data, or NULL. */
@@ -61,10 +56,7 @@ struct disk *disks_choose(struct disks *disks, struct space_request space, uint3
 void disks_queue_write(struct disk *disk, struct cache_range range, struct space_request space,
 		       bool transient);
 
-/*
- * Returns how much the readable disks could hold, and sets *setting to the conf key that limits
- * that.
- */
+/* Returns how much the readable disks could hold. *setting is the conf key that limits it. */
 uint64_t disks_capacity(const struct disks *disks, const char **setting);
 uint64_t disks_used(const struct disks *disks);
 struct disk_stats disks_stats(struct disks *disks, size_t index);

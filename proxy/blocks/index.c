@@ -221,10 +221,7 @@ add_to_large(struct large_file *large, const struct extent *extent, uint64_t byt
 		add_disk_only_bytes(large, extent->segment->disk, bytes);
 }
 
-/*
- * Adds `cached` to the totals of the index, and of the file's group and account. A `sign` of -1
- * subtracts.
- */
+/* Adds `sign` times `cached` to the totals of the index, and of the file's group and account. */
 static void
 add_to_label(struct locked_shard *locked, const uint64_t cached[REUSE_TIERS], int sign)
 {
@@ -257,9 +254,7 @@ account_extent(struct locked_shard *locked, const struct extent *extent, int sig
 		add_to_large(locked->file->large, extent, (uint64_t)(sign * (int64_t)extent->size));
 }
 
-/*
- * Does what account_extent() does, for all of the file's extents, except to the file's own totals.
- */
+/* Does account_extent() for all of the file's extents, but leaves the file's own totals alone. */
 static void
 account_file(struct locked_shard *locked, int sign)
 {
@@ -311,9 +306,7 @@ mark_dirty_from(const struct cached_file *file, struct cached_block *block)
 	return block;
 }
 
-/*
- * Has the file's entries on the disks rewritten, because they contain its path digest and datasets.
- */
+/* Has the file's entries on the disks rewritten, as they contain its path digest and datasets. */
 static void
 mark_file_dirty(struct locked_shard *locked)
 {
@@ -683,9 +676,7 @@ index_filter_file(struct locked_shard *locked, extent_filter *should_remove, voi
 		large->next_block[WALK_EVICT] = block;
 }
 
-/*
- * Does one step of a deferred file's work. locked->file is NULL afterwards if that freed the file.
- */
+/* Does one step of a deferred file's work. If that frees the file, locked->file is NULL. */
 static void
 run_deferred_step(struct locked_shard *locked)
 {

@@ -27,10 +27,7 @@
 /* A step ends after this many extents. Freeing a copy counts as one more for each 64 KiB. */
 #define INDEX_STEP 256
 
-/*
- * These are the bytes of memory that a file with one extent takes, and that each further block
- * adds.
- */
+/* A file with one extent, and each further block, take this many bytes of memory. */
 #define INDEX_FILE_COST 208
 #define INDEX_BLOCK_COST 112
 
@@ -107,10 +104,7 @@ enum large_file_walk {
 	FILE_WALKS,
 };
 
-/*
- * A large file also has these totals and positions, so that no operation has to visit all of its
- * blocks at once.
- */
+/* These totals and positions spare operations on a large file a visit to all of its blocks. */
 struct large_file {
 	struct cached_file *file;
 	TAILQ_ENTRY(large_file) entry; /* in the shard's list, while `deferred` is set */
@@ -189,10 +183,7 @@ struct locked_shard {
 	bool in_background;
 };
 
-/*
- * A cursor points to an extent. It is valid until an extent is added to its block or removed from
- * it.
- */
+/* A cursor is valid until an extent is added to its block or removed from it. */
 struct extent_cursor {
 	struct cached_block *block;
 	struct extent *extent;
@@ -201,10 +192,7 @@ struct extent_cursor {
 struct block_index *index_new(uint64_t memory_limit, struct mem_budget *budget);
 void index_free(struct block_index *index);
 
-/*
- * Locks a shard. Unlike pthread_mutex_lock(), this is sure to get the lock at the next
- * index_yield().
- */
+/* Unlike pthread_mutex_lock(), this is sure to get the lock at the next index_yield(). */
 void index_lock_shard(struct index_shard *shard);
 
 /* Locks the shard of the file with this key, and looks the file up. */
@@ -259,10 +247,7 @@ void index_set_datasets(struct locked_shard *locked, uint64_t datasets);
 /* Removes all of the file's extents. locked->file may be NULL before and after. */
 void index_drop_file(struct locked_shard *locked);
 
-/*
- * Returns the file's cached bytes, without transient data and without what is only on an unreadable
- * disk.
- */
+/* Counts neither transient data nor what is only on an unreadable disk. */
 uint64_t index_cached_bytes(const struct locked_shard *locked);
 
 /* Finds the first extent that ends after `offset`, within the block of `offset`. */

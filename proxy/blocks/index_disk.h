@@ -35,10 +35,7 @@ struct buffer *index_disk_get_data(struct block_index *index, struct segment_ent
 /* Ends an extent's wait for a write that will not happen. */
 void index_disk_cancel_write(struct block_index *index, struct cache_range range, msec32_t now);
 
-/*
- * Enters a record that has been written. It is dead from the start if `source` is no longer in the
- * index.
- */
+/* Enters a written record. It is dead from the start if `source` has left the index. */
 void index_disk_end_write(struct block_index *index, const struct segment_entry *entry,
 			  struct segment *segment, struct record_source source, msec32_t now);
 
@@ -49,9 +46,7 @@ void index_disk_end_write(struct block_index *index, const struct segment_entry 
 void index_disk_load_record(struct block_index *index, const struct segment_entry *entry,
 			    struct segment *segment, const struct file_label *label, msec32_t now);
 
-/*
- * Updates `entry` from its file's current label and datasets. Returns false if the record is dead.
- */
+/* Updates `entry` from its file's label and datasets. Returns false if the record is dead. */
 bool index_disk_refresh_entry(struct block_index *index, struct segment_entry *entry,
 			      const struct segment *segment);
 

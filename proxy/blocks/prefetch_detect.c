@@ -7,10 +7,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The table is direct-mapped. A directory that misses replaces another, unless that is being
- * prefetched.
- */
+/* The table is direct-mapped. A miss replaces any directory that is not being prefetched. */
 #define TABLE_SIZE 4096
 
 /* A prefetch starts once this many files of a directory have been read whole from the NAS. */
@@ -19,10 +16,7 @@
 /* A prefetch may fetch this many bytes for each byte that has been read in its directory. */
 #define CREDIT_FACTOR 8
 
-/*
- * A prefetch skips a file, instead of waiting for credit, if it is this many times the largest one
- * read.
- */
+/* A prefetch does not wait for credit for a file of this many times the largest one read. */
 #define MAX_SIZE_RATIO 64
 
 /* A prefetch stops once no file of its directory has been read for this long. */

@@ -51,9 +51,7 @@ preload_has_bandwidth(const struct linkset *links, enum request_purpose purpose,
 	}
 	if (!clients_active || purpose == PURPOSE_PREFETCH)
 		return with_room > 0;
-	/*
-	 * A warm-up leaves half of the links idle for the clients, so it never takes the only link.
-	 */
+	/* A warm-up leaves half of the links idle for clients, so never takes the only one. */
 	return idle > (usable + 1) / 2;
 }
 

@@ -1,7 +1,7 @@
 /*
- * Handles preloads, which are the cache loads for this host; see cache_load.h. A
- * preload fills the missing parts of its range, and waits in a queue while the links or the disks
- * are busy. Call these functions on the stage's worker thread only.
+ * Handles preloads, which are the cache loads for this host; see cache_load.h. A preload fills the
+ * missing parts of its range, and waits in a queue while the links or the disks are busy. Call
+ * these functions on the stage's worker thread only.
  */
 #ifndef PROXY_BLOCKS_PRELOAD_H
 #define PROXY_BLOCKS_PRELOAD_H

@@ -59,10 +59,7 @@ take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read
 	plan->needs_record |= copy->resident && !copy->writing && extent->segment == NULL;
 	if (!copy->unread)
 		return;
-	/*
-	 * A resident copy whose reader never reached its end counts as ordinary cached data after
-	 * UNREAD_TTL.
-	 */
+	/* After UNREAD_TTL, a resident copy is ordinary data even if its end was not read. */
 	expired = copy->resident && msec32_since(copy->since, now) > UNREAD_TTL;
 	plan->unread |= !expired;
 	plan->from_nas |= !expired && copy->from_nas;

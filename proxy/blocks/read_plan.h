@@ -7,9 +7,7 @@
 
 #include "proxy/blocks/index.h"
 
-/*
- * A range in more pieces than this counts as missing. Its fetch then replaces them with one extent.
- */
+/* A range in more pieces counts as missing, and its fetch replaces them with one extent. */
 #define PLAN_MAX_PIECES 32
 
 enum read_plan_status {
@@ -19,9 +17,7 @@ enum read_plan_status {
 	PLAN_OTHER_VERSION,
 };
 
-/*
- * A read_piece is the part of the range that one extent has. location.range is that whole extent.
- */
+/* A read_piece is one extent's part of the range. location.range is that whole extent. */
 struct read_piece {
 	uint64_t offset;
 	uint32_t size;

@@ -29,10 +29,7 @@
  */
 #define START_FACTOR 4
 
-/*
- * The window covers at most this much time at the reader's rate, but that never limits it below
- * MIN_WINDOW.
- */
+/* The window covers at most MAX_LEAD at the reader's rate, or MIN_WINDOW if that is more. */
 #define MAX_LEAD (2 * MSEC32_SECOND)
 #define MIN_WINDOW (2 * BLOCK_SIZE)
 

@@ -28,10 +28,7 @@
 #define LONG_SILENCE MSEC32_HOUR
 #define LONG_IDLE (24 * MSEC32_HOUR)
 
-/*
- * A warmed dataset may have to wait for its job, so it is kept for at least this long without a
- * read.
- */
+/* A warmed dataset may have to wait for its job, so it is kept this long without a read. */
 #define WARMED_GRACE (10 * MSEC32_MINUTE)
 
 /*
@@ -115,9 +112,7 @@ reuse_note_read(struct reuse_group *group, uint64_t item, msec32_t now)
 	} else if (held == 0 || tag < held ||
 		   (gap > 0 ? sample_is_stale(group, sample, now)
 			    : idle > sample_ttls[slot % TTL_CLASSES])) {
-		/*
-		 * The lowest tag wins, so that a sample survives an epoch in a dataset of any size.
-		 */
+		/* The lowest tag wins, so a sample survives an epoch in a dataset of any size. */
 		sample->tag = tag;
 		sample->gap = 0;
 	} else {

@@ -27,7 +27,6 @@
 #include <stdatomic.h>
 
 #include "proxy/blocks/block_types.h"
-#include "proxy/config/config.h"
 
 /* label.c hashes directories into this many groups. */
 #define REUSE_GROUPS 1024
@@ -50,9 +49,7 @@ struct reuse_group {
 	struct reuse_sample samples[REUSE_SAMPLES];
 };
 
-/*
- * This describes cached data that might be evicted. `idle` is the milliseconds since its last use.
- */
+/* A candidate is cached data that might be evicted. `idle` is in milliseconds. */
 struct reuse_candidate {
 	const struct reuse_group *group;
 	uint32_t idle;

@@ -17,9 +17,7 @@
 /* O_DIRECT needs offsets, sizes and addresses to be multiples of at most this. */
 #define SEGMENT_PAGE 4096U
 
-/*
- * A record is its data followed by a checksum for each chunk, so that a part can be verified alone.
- */
+/* A record is its data, then a checksum for each chunk, so that a part can be verified alone. */
 #define SEGMENT_CHUNK 8192U
 #define SEGMENT_SUM_SIZE 8U
 
@@ -113,10 +111,7 @@ bool segment_record_check(struct cache_range record, uint32_t from, uint32_t siz
 void segment_entry_encode(char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
 			  const struct segment_entry *entry);
 
-/*
- * Returns false if the entry is erased or damaged. `number` is the segment's, and seeds the
- * checksum.
- */
+/* Returns false if the entry is erased or damaged. The segment's `number` seeds the checksum. */
 bool segment_entry_decode(const char bytes[SEGMENT_ENTRY_SIZE], uint32_t number,
 			  struct segment_entry *entry);
 

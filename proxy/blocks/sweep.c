@@ -201,10 +201,7 @@ struct sweep_records_args {
 	const struct segment *segment;
 };
 
-/*
- * Drops an extent's record if it is among those in `context`, and removes an extent that has no
- * copy.
- */
+/* Drops an extent's record if `context` selects it, and removes an extent that has no copy. */
 static bool
 drop_record(struct locked_shard *locked, struct extent *extent, void *context)
 {

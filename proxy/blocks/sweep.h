@@ -26,9 +26,7 @@ void sweep_make_quota_room(struct block_index *index, const struct cache_usage *
 /* Gives each file the label that the current rules call for, and evicts what those do not allow. */
 void sweep_apply_rules(struct block_index *index, struct label_table *labels);
 
-/*
- * Drops the records in `segment` from the index, or if that is NULL, all the records of the disk.
- */
+/* Drops the records in `segment` from the index, or all of the disk's if that is NULL. */
 void sweep_drop_records(struct block_index *index, const struct disk_flags *flags,
 			const struct segment *segment);
 

@@ -16,7 +16,6 @@
 
 #define DATASET_BIT(slot) (UINT64_C(1) << (slot))
 
-/* The identity of a dataset. */
 struct dataset_name {
 	uint32_t export_id;
 	char *path;         /* normalized, and relative to the export's root */
@@ -84,7 +83,6 @@ uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);
 const char *catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t count,
 			     const struct pin_terms *terms, uint64_t busy, int64_t now);
 
-/* Selects pins. */
 struct pin_filter {
 	uint64_t datasets;
 	const char *tag; /* NULL for any */

@@ -20,10 +20,7 @@
  */
 #define MAX_TIER_CALLS 16
 
-/*
- * A retry waits this long, for a recently changed file or directory to become cacheable, or after
- * NFS3ERR_JUKEBOX.
- */
+/* A retry waits this long for a changed object to become cacheable, or after NFS3ERR_JUKEBOX. */
 #define RETRY_DELAY (2 * SECOND + 100 * MILLISECOND)
 
 #define MAX_RETRIES 3 /* of loading one file */
@@ -306,10 +303,7 @@ looks_readable(const fattr3 *file, const struct credential *caller)
 	return (file->mode & (member ? S_IRGRP : S_IROTH)) != 0;
 }
 
-/*
- * Files are prefetched in the order of the listing, which is the order of a reader that does not
- * shuffle.
- */
+/* Files are prefetched in the listing's order, as a reader that does not shuffle reads them. */
 static void
 visit_for_prefetch(struct crawl_item *item)
 {

@@ -8,7 +8,6 @@
 
 #include <jansson.h>
 
-#include "proxy/tasks/task.h"
 #include "proxy/tasks/warmup.h"
 
 struct dataset_pins {

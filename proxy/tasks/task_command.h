@@ -60,7 +60,6 @@ struct task_command {
 	struct cluster_refresh *refresh; /* of a "refresh-cluster" */
 };
 
-/* The state that all commands share. */
 struct tasks {
 	struct event_base *base;
 	const struct task_env *env;

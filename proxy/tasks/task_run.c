@@ -6,7 +6,6 @@
 #include "proxy/front/mount_resolve.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
-#include "proxy/meta/meta.h"
 #include "proxy/tasks/crawl.h"
 
 #define MAX_WALKS 8
@@ -174,10 +173,7 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 	find_target(run, target);
 }
 
-/*
- * The walk starts at the handle that mountd gave for the mount, because a LOOKUP may lead to other
- * files.
- */
+/* The walk starts at mountd's handle for the mount, because a LOOKUP may lead to other files. */
 static void
 walk_to(struct task_target *target)
 {

@@ -1,7 +1,7 @@
 /*
- * Runs tasks on a worker. It looks up each target's path, and then refreshes, drops or crawls it.
- * Its calls pass through the export's stages like a client's. Only the worker's thread may call
- * this.
+ * Runs tasks and prefetches on a worker. It looks up each target's path, and then refreshes, drops
+ * or crawls it. Its calls pass through the export's stages like a client's. Only the worker's
+ * thread may call this.
  */
 #ifndef PROXY_TASKS_TASK_RUN_H
 #define PROXY_TASKS_TASK_RUN_H
@@ -12,7 +12,7 @@
 /* A zeroed struct is an empty list. */
 LIST_HEAD(task_run_list, task_run);
 
-/* Calls `task->done` at the end. A cancelled task ends once its calls in flight are answered. */
+/* Calls `task->done` later. A cancelled task ends once its calls in flight are answered. */
 void task_run_start(struct task_run_list *runs, struct front *front, struct task *task);
 
 /* Ends the remaining tasks. Call it after front_clear(), while the event base still exists. */

@@ -25,9 +25,7 @@ struct tasks *tasks_new(struct event_base *base, const struct task_env *env,
 /* Call this after tasks_stop(), once the workers are freed and while the caches are still open. */
 void tasks_free(struct tasks *tasks);
 
-/*
- * Returns false if `name` is none of these commands. Otherwise `conn` gets a reply, now or later.
- */
+/* Returns false if `name` is not such a command. Otherwise `conn` gets a reply, now or later. */
 bool tasks_serve(struct tasks *tasks, struct control_conn *conn, const char *name,
 		 const json_t *request);
 

@@ -41,10 +41,7 @@ path_lookup_next_round(struct path_lookup *lookup)
 	lookup->searches_left = SEARCHES_PER_ROUND;
 }
 
-/*
- * `generation` advances when a cached path may have changed: after a RENAME, and when an unknown
- * directory gets a name.
- */
+/* `generation` advances after a RENAME, and when an unknown directory gets a name. */
 void
 path_lookup_learn(struct path_lookup *lookup, const struct trace_event *event)
 {

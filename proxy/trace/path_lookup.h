@@ -13,10 +13,7 @@
 
 #define PATH_LOOKUP_TEXT_SIZE ESCAPE_SIZE(PATH_MAX + 1 + TRACE_MAX_NAME)
 
-/*
- * For a single lookup in the metadata cache alone, set only `meta` and `searches_left`, and skip
- * path_lookup_init().
- */
+/* For one lookup in the metadata cache alone, set just `meta` and `searches_left`. */
 struct path_lookup {
 	const struct meta *meta;
 	unsigned searches_left; /* searches of a cached directory for a file's name */
@@ -35,10 +32,7 @@ struct path_location {
 	char name[TRACE_MAX_NAME + 1]; /* empty if unknown */
 };
 
-/*
- * After path_lookup_init(), path_lookup_learn() remembers the names in events, until
- * path_lookup_clear().
- */
+/* path_lookup_learn() remembers the names in events until path_lookup_clear(). */
 void path_lookup_init(struct path_lookup *lookup, const struct meta *meta);
 void path_lookup_clear(struct path_lookup *lookup);
 void path_lookup_learn(struct path_lookup *lookup, const struct trace_event *event);
@@ -52,10 +46,7 @@ void path_lookup_find(struct path_lookup *lookup, const struct trace_event *even
 void path_location_from_name(struct path_location *location, const struct export *export,
 			     const struct trace_name *name);
 
-/*
- * Returns the directory's path as it is mounted, or NULL if unknown. It is valid until the next use
- * of `lookup`.
- */
+/* Returns the directory's mounted path, or NULL. It is valid until the next use of `lookup`. */
 const char *path_lookup_dir(struct path_lookup *lookup, const struct path_location *location);
 
 /*

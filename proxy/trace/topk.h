@@ -30,10 +30,7 @@ void topk_clear(struct topk *topk);
 /* Adds `totals` to the row of `key`, and returns that row. */
 struct topk_row *topk_add(struct topk *topk, uint64_t key, struct trace_totals totals);
 
-/*
- * Sorts the rows by calls, most first, and returns how many are in use. topk_add() may not be
- * called afterwards.
- */
+/* Sorts the rows by calls, most first, and returns their number. No topk_add() may follow. */
 size_t topk_sort(struct topk *topk);
 
 #endif

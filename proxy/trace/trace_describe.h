@@ -1,7 +1,4 @@
-/*
- * The words with which traces, profiles and the log describe an event. tracing.md lists them. Any
- * thread.
- */
+/* The words that traces, profiles and the log use for an event; see tracing.md. Any thread. */
 #ifndef PROXY_TRACE_TRACE_DESCRIBE_H
 #define PROXY_TRACE_TRACE_DESCRIBE_H
 

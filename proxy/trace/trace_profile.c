@@ -37,10 +37,7 @@ trace_profile_free(struct trace_profile *profile)
 	free(profile);
 }
 
-/*
- * A directory's path may become known only after its first calls, so the label is provisional until
- * then.
- */
+/* A directory's path may become known only later, so the label is provisional until then. */
 static void
 set_label(struct topk_row *row, const struct path_location *location, struct path_lookup *lookup)
 {
@@ -89,9 +86,7 @@ trace_profile_add_dropped(struct trace_profile *profile, unsigned proc, struct t
 	trace_totals_add(&profile->procedures[proc], totals);
 }
 
-/*
- * Returns a row with the totals and, unless `key` is NULL, that member. Takes ownership of `value`.
- */
+/* Returns a row with the totals and, unless `key` is NULL, with `value`, which it takes over. */
 static json_t *
 report_totals(const char *key, json_t *value, struct trace_totals totals)
 {

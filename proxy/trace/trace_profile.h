@@ -1,7 +1,4 @@
-/*
- * Adds up the calls of a profile by procedure, user and directory. One thread at a time may use a
- * profile.
- */
+/* Adds up the calls of a profile by procedure, user and directory. One thread at a time. */
 #ifndef PROXY_TRACE_TRACE_PROFILE_H
 #define PROXY_TRACE_TRACE_PROFILE_H
 

@@ -28,7 +28,7 @@
 
 #define SLOW_LOG_INTERVAL (5 * SECOND)
 
-/* This is the space that a log line has left for the path. */
+/* A log line has this much space left for the path. */
 #define SLOW_PATH_SIZE 1536
 
 #define CALLS_PER_LINE 32
@@ -41,7 +41,6 @@ enum trace_match {
 	MATCH_YES,
 };
 
-/* Selects calls by user and path. */
 struct trace_filter {
 	bool by_user;
 	uint32_t uid;
@@ -353,10 +352,7 @@ schedule(struct tracer *tracer, int64_t delay)
 	evtimer_add(tracer->timer, &timeout);
 }
 
-/*
- * Frees the consumers that are done. After the last one, it releases the memory of the rings and of
- * `lookup`.
- */
+/* After the last consumer, this also frees the memory of the rings and of `lookup`. */
 static void
 free_finished_consumers(struct tracer *tracer)
 {
