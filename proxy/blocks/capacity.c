@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "proxy/blocks/block_evict.h"
-#include "proxy/blocks/disks.h"
 
 /*
  * Only this share of the disks can be filled. Each keeps one segment free, and collects a segment

@@ -12,7 +12,6 @@
 #include "proxy/tasks/task_command.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "proxy/lib/clock.h"

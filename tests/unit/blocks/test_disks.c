@@ -17,7 +17,7 @@
 #include "proxy/lib/memory.h"
 #include "tests/unit/blocks/test_data.h"
 
-#define FOLDER_FIXTURES SOURCE_DIR "/tests/unit/blocks/format-1"
+#define FIXTURE_DIR SOURCE_DIR "/tests/unit/blocks/format-1"
 
 #define DATA "0000000000.data"
 #define INDEX "0000000000.index"
@@ -92,8 +92,8 @@ write_at(const char *name, const void *data, size_t size, off_t offset)
 static void
 copy_fixture(void)
 {
-	static const char *const sources[] = { FOLDER_FIXTURES "/format", FOLDER_FIXTURES "/" DATA,
-					       FOLDER_FIXTURES "/" INDEX };
+	static const char *const sources[] = { FIXTURE_DIR "/format", FIXTURE_DIR "/" DATA,
+					       FIXTURE_DIR "/" INDEX };
 	char data[4 * SEGMENT_PAGE];
 
 	assert_int_equal(mkdir(path_of(""), 0700), 0);
