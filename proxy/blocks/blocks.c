@@ -14,15 +14,10 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/*
- * The allocator is trimmed once this much has been freed, as by a drop, and the freeing has ended.
- */
+/* The allocator is trimmed once this much has been freed, and the freeing has ended. */
 #define TRIM_AFTER (16 << 20)
 
-/*
- * A lowered block_memory takes effect by this much a tick, so that no one thread has to evict it
- * all.
- */
+/* A lowered block_memory takes effect by this much a tick, so that no thread evicts it all. */
 #define SHRINK_STEP (128 << 20)
 
 /* A larger index is not freed at exit, because freeing its extents would only delay a restart. */
@@ -99,27 +94,13 @@ blocks_apply_rules(struct blocks *blocks)
 	sweep_apply_rules(blocks->shared.index, blocks->shared.labels);
 }
 
-static void
-shrink_memory_limit(struct blocks *blocks)
-{
-	struct block_index *index = blocks->shared.index;
-	uint64_t excess = index->memory_limit - blocks->target_limit;
-
-	if (excess == 0)
-		return;
-	index->memory_limit -= MIN(excess, SHRINK_STEP);
-	block_evict_for_index(index, msec32_now());
-}
-
 bool
 blocks_close(struct blocks *blocks)
 {
 	struct blocks_shared *shared = &blocks->shared;
 	bool stopped;
 
-	/*
-	 * Deferred work marks segments dirty, and the disks rewrite those index files as they stop.
-	 */
+	/* Deferred work marks segments dirty, which the disks then rewrite as they stop. */
 	index_finish_deferred(shared->index);
 	stopped = disks_stop(shared->disks);
 	if (!stopped || shared->index->files > MAX_FILES_TO_FREE) {
@@ -144,17 +125,21 @@ blocks_close(struct blocks *blocks)
 bool
 blocks_tick(struct blocks *blocks, int64_t now)
 {
-	uint64_t freed = blocks->shared.index->freed;
+	struct block_index *index = blocks->shared.index;
+	uint64_t freed = index->freed, excess = index->memory_limit - blocks->target_limit;
 
-	block_evict_expired(blocks->shared.index, msec32_now());
-	shrink_memory_limit(blocks);
+	block_evict_expired(index, msec32_now());
+	if (excess > 0) {
+		index->memory_limit -= MIN(excess, SHRINK_STEP);
+		block_evict_for_index(index, msec32_now());
+	}
 	disks_tick(blocks->shared.disks, now);
 	if (freed == blocks->freed && freed - blocks->trimmed >= TRIM_AFTER) {
 		blocks->trimmed = freed;
 		blocks->must_trim = true;
 	}
 	blocks->freed = freed;
-	return (blocks->must_trim || blocks->shared.index->deferred > 0) &&
+	return (blocks->must_trim || index->deferred > 0) &&
 	       !atomic_exchange(&blocks->cleaning, true);
 }
 

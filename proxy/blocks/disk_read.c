@@ -75,9 +75,7 @@ disk_read_buffer_size(uint32_t from, uint32_t size)
 	return chunk_floor(from + size + SEGMENT_CHUNK - 1) - chunk_floor(from) + 4 * SEGMENT_PAGE;
 }
 
-/*
- * Reads the pages that contain the bytes [from, to) of the file, and points *found at byte `from`.
- */
+/* Reads the pages with the bytes [from, to) of the file, and points *found at byte `from`. */
 static int
 read_span(struct disk *disk, int fd, char *pages, uint64_t from, uint64_t to, char **found)
 {
@@ -280,7 +278,7 @@ disk_read_tracker_new(struct mailbox *mailbox)
 	return tracker;
 }
 
-bool
+void
 disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *location,
 		uint64_t offset, uint32_t size, disk_read_callback *done, void *context)
 {
@@ -297,12 +295,12 @@ disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *l
 				    .started_at = clock_now(),
 				    .done = done,
 				    .context = context };
-	if (!enqueue_read(read)) {
+	if (enqueue_read(read)) {
+		TAILQ_INSERT_TAIL(&tracker->reads, read, tracker_entry);
+	} else {
 		free_read(read);
-		return false;
+		done(context, 0, 0, NULL, NULL);
 	}
-	TAILQ_INSERT_TAIL(&tracker->reads, read, tracker_entry);
-	return true;
 }
 
 /*

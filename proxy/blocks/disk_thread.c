@@ -1,4 +1,10 @@
-#include "proxy/blocks/disk_thread.h"
+/*
+ * Each cache disk has a thread that runs disk_thread_main(). The thread opens the disk and loads
+ * its index, writes the queued extents, keeps the index files current, frees space, and tries a
+ * faulty disk again. After a start, it also reads warmed data back into free memory while no client
+ * is reading from the disk.
+ */
+#include "proxy/blocks/disk.h"
 
 #include <time.h>
 
@@ -50,10 +56,7 @@ preload_record(struct disk *disk, const struct segment *segment, const struct se
 	buffer_release(pages);
 	if (exact == NULL)
 		return true;
-	/*
-	 * Memory is reserved only after the read, so that the status counts no data that is still
-	 * being read.
-	 */
+	/* Reserve only now, so that the status counts no data that is still being read. */
 	has_room =
 		block_evict_reserve_memory(index, (struct space_request){ .evict = EVICT_NOTHING },
 					   size + INDEX_COPY_COST, msec32_now());
@@ -61,17 +64,6 @@ preload_record(struct disk *disk, const struct segment *segment, const struct se
 		index_disk_add_copy(index, entry, segment, exact, msec32_now());
 	buffer_release(exact);
 	return has_room;
-}
-
-static struct segment *
-find_warmed_segment(struct disk *disk)
-{
-	struct segment *segment;
-
-	TAILQ_FOREACH(segment, &disk->segments, entry)
-		if (segment->has_warmed)
-			break;
-	return segment;
 }
 
 /* Copies one segment's warmed records into memory. Returns whether the next can follow at once. */
@@ -83,9 +75,13 @@ preload_segment(struct disk *disk)
 
 	if (!disk->preloading || !disk->all->index->pins_known || !disk_is_idle(disk))
 		return false;
-	segment = find_warmed_segment(disk);
+	TAILQ_FOREACH(segment, &disk->segments, entry)
+		if (segment->has_warmed)
+			break;
 	disk->preloading = segment != NULL;
-	count = segment != NULL ? disk_files_read_index(disk, segment->number, false) : 0;
+	if (segment == NULL)
+		return false;
+	count = disk_files_read_index(disk, segment->number, false);
 	for (; done < count && disk->preloading && disk_is_idle(disk); done++) {
 		struct segment_entry entry;
 
@@ -93,19 +89,24 @@ preload_segment(struct disk *disk)
 		    entry.datasets != 0)
 			disk->preloading = preload_record(disk, segment, &entry);
 	}
-	if (segment != NULL && done >= count)
+	if (done >= count)
 		segment->has_warmed = false;
 	return disk->preloading;
 }
 
-/* Sleeps until there is a write, a barrier or a stop to handle, or until maintenance is due. */
+/*
+ * Preloads a segment, or else sleeps until there is a write, a barrier or a stop to handle, or
+ * until maintenance is due.
+ */
 static void
-wait_for_work(struct disk *disk)
+preload_or_wait(struct disk *disk)
 {
 	int64_t until = clock_now() + MAINTENANCE_INTERVAL;
 	struct timespec deadline = { until / SECOND, until % SECOND };
 	bool may_write = disks_loaded(disk->all);
 
+	if (preload_segment(disk))
+		return;
 	pthread_mutex_lock(&disk->lock);
 	while ((disk->write_count == 0 || !may_write) && !disk->all->stopping &&
 	       (disk->barrier_passed == disk->all->barrier || !may_write) &&
@@ -116,17 +117,7 @@ wait_for_work(struct disk *disk)
 		nanosleep(&(struct timespec){ 0, WRITE_BATCH_DELAY }, NULL);
 }
 
-static void
-preload_or_wait(struct disk *disk)
-{
-	if (!preload_segment(disk))
-		wait_for_work(disk);
-}
-
-/*
- * Opens, loads, measures and probes the disk as far as is needed, and sets its state from the
- * result.
- */
+/* Opens, loads, measures and probes the disk as far as is needed, and sets its state. */
 static void
 bring_up(struct disk *disk)
 {
@@ -198,9 +189,7 @@ write_extent(struct disk *disk, struct disk_write *write)
 	}
 }
 
-/*
- * Writes only what is queued now, so that maintenance and barriers get their turn under any load.
- */
+/* Writes only what is queued now, so that maintenance and barriers get their turn under load. */
 static void
 write_queued(struct disk *disk)
 {
@@ -229,10 +218,7 @@ disk_thread_main(void *argument)
 		disk_heartbeat(disk);
 		if (maintenance_due && !last)
 			check_disk(disk);
-		/*
-		 * No disk writes until all have loaded, because only then is it known how much of
-		 * disk_size is used.
-		 */
+		/* Wait for all disks to load: only then is the use of disk_size known. */
 		if (!last && !disks_loaded(disk->all))
 			continue;
 		write_queued(disk);

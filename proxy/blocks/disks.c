@@ -1,22 +1,28 @@
 #include "proxy/blocks/disks.h"
 
+#include <errno.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
+#include <unistd.h>
 
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disk.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/disk_segments.h"
-#include "proxy/blocks/disk_thread.h"
+#include "proxy/blocks/index_disk.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/fd_shortage.h"
+#include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
 
-/*
- * These bound the waits of disks_open() and disks_stop(), so that a hung disk does not hang the
- * daemon.
- */
+/* The wait before a faulty disk is tried again doubles from the first of these to the second. */
+#define FIRST_RETRY (2 * SECOND)
+#define MAX_RETRY (30 * SECOND)
+
+/* These keep a hung disk from hanging the daemon in disks_open() and disks_stop(). */
 #define OPEN_TIMEOUT SECOND
 #define STOP_TIMEOUT (10 * SECOND)
 
@@ -26,17 +32,158 @@
 /* After a disk has been unreadable for this long, its data may be cached again elsewhere. */
 #define OFFLINE_TIMEOUT MINUTE
 
-/*
- * These bound one disk's queue. They include resident copies, for which only the disk_write takes
- * extra memory.
- */
+/* These bound one disk's queue, including resident copies, which cost only a disk_write. */
 #define MAX_QUEUED_BYTES ((uint64_t)1 << 30)
 #define MAX_QUEUED_WRITES 65536
 
-static void
-sleep_briefly(void)
+static const char *const state_names[] = {
+	[DISK_LOADING] = "loading",     [DISK_UP] = "up",           [DISK_FULL] = "full",
+	[DISK_READ_ONLY] = "read-only", [DISK_STALLED] = "stalled", [DISK_FAILED] = "failed",
+};
+
+struct disk *
+disk_new(struct disks *all, const char *path)
 {
-	nanosleep(&(struct timespec){ 0, MILLISECOND }, NULL);
+	struct disk *disk = NEW(struct disk);
+	pthread_condattr_t monotonic;
+
+	disk->all = all;
+	disk->path = path;
+	disk->index_buffer = must(malloc(SEGMENT_MAX_INDEX_SIZE));
+	disk->dir_fd = disk->last_gc_group = -1;
+	disk->flags.readable = true;
+	all->index->disks_down++;
+	pthread_mutex_init(&disk->lock, NULL);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&disk->work_cond, &monotonic);
+	pthread_cond_init(&disk->read_cond, NULL);
+	pthread_condattr_destroy(&monotonic);
+	STAILQ_INIT(&disk->writes);
+	TAILQ_INIT(&disk->reads);
+	TAILQ_INIT(&disk->segments);
+	disk->readable_at = clock_now();
+	disk_heartbeat(disk);
+	return disk;
+}
+
+/* The disk's threads must have ended. */
+static void
+disk_free(struct disk *disk)
+{
+	for (struct segment *segment = TAILQ_FIRST(&disk->segments), *next; segment != NULL;
+	     segment = next) {
+		next = TAILQ_NEXT(segment, entry);
+		free(segment);
+	}
+	if (disk->dir_fd >= 0)
+		close(disk->dir_fd);
+	pthread_cond_destroy(&disk->work_cond);
+	pthread_cond_destroy(&disk->read_cond);
+	pthread_mutex_destroy(&disk->lock);
+	free(disk->index_buffer);
+	free(disk);
+}
+
+/* The caller holds the disk's lock. The backoff is reset once the disk has worked for a while. */
+static void
+schedule_retry(struct disk *disk)
+{
+	int64_t now = clock_now();
+
+	if (now < disk->retry_at)
+		return;
+	if (now - disk->retry_at > 2 * MAX_RETRY)
+		disk->retry_wait = 0;
+	disk->retry_wait = MIN(MAX(2 * disk->retry_wait, FIRST_RETRY), MAX_RETRY);
+	disk->retry_at = now + disk->retry_wait;
+}
+
+void
+disk_set_state(struct disk *disk, enum disk_state state, const char *format, ...)
+{
+	char reason[BLOCKS_REASON_SIZE];
+	enum disk_state old_state;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+
+	pthread_mutex_lock(&disk->lock);
+	old_state = atomic_exchange(&disk->state, state);
+	disk->flags.readable = state < DISK_STALLED;
+	memcpy(disk->reason, reason, sizeof(reason));
+	if (state > DISK_UP)
+		schedule_retry(disk);
+	if (old_state == DISK_UP && state != DISK_UP)
+		disk->all->index->disks_down++;
+	else if (old_state != DISK_UP && state == DISK_UP)
+		index_note_disk_up(disk->all->index);
+	pthread_mutex_unlock(&disk->lock);
+
+	if (state > DISK_UP && state != old_state)
+		log_warning("the cache disk %s is %s: %s", ESCAPED(disk->path), state_names[state],
+			    reason);
+	else if (state == DISK_UP && old_state != DISK_UP)
+		log_info("the cache disk %s is up, with %lluM", ESCAPED(disk->path),
+			 (unsigned long long)(disk->bytes >> 20));
+}
+
+bool
+disk_fail(struct disk *disk, const char *what, int error)
+{
+	enum disk_state state = DISK_FAILED;
+
+	/*
+	 * A lack of file descriptors is not the disk's fault, so the disk stays in use. One that is
+	 * still loading fails nevertheless, because commands wait for the loading to end.
+	 */
+	if (fd_shortage_check_errno(error) && disk->state != DISK_LOADING)
+		return false;
+	if (error == ENOSPC || error == EDQUOT)
+		state = DISK_FULL;
+	else if (error == EROFS)
+		state = DISK_READ_ONLY;
+	disk->errors++;
+	disk_set_state(disk, state, "cannot %s: %s", what, ERROR_TEXT(error));
+	return false;
+}
+
+bool
+disk_has_room(const struct disk *disk, uint64_t bytes)
+{
+	const struct disks *all = disk->all;
+	uint64_t reserve = disk->reserve;
+
+	return disk->free_space >= (int64_t)(bytes + reserve) &&
+	       all->used + bytes + reserve * all->count <= all->limit;
+}
+
+struct disk_write *
+disk_dequeue_write(struct disk *disk)
+{
+	struct disk_write *write;
+
+	pthread_mutex_lock(&disk->lock);
+	if ((write = STAILQ_FIRST(&disk->writes)) != NULL) {
+		STAILQ_REMOVE_HEAD(&disk->writes, entry);
+		disk->write_count--;
+	}
+	pthread_mutex_unlock(&disk->lock);
+	return write;
+}
+
+void
+disk_end_write(struct disk *disk, struct disk_write *write, bool written)
+{
+	if (!written) {
+		index_disk_cancel_write(disk->all->index, write->range, msec32_now());
+		disk->all->spilled += write->space.evict == EVICT_UNPROTECTED;
+	}
+	disk->queued -= write->range.size;
+	disk->all->transient_backlog -= write->transient ? write->range.size : 0;
+	free(write);
 }
 
 void
@@ -63,7 +210,7 @@ disks_open(const struct config *config, struct block_index *index, struct label_
 		disks->disk[i]->thread = thread_start("disk", disk_thread_main, disks->disk[i]);
 	for (size_t i = 0; i < disks->count; i++)
 		while (!disks->disk[i]->open_tried && clock_now() < until)
-			sleep_briefly();
+			usleep(1000);
 	return disks;
 }
 
@@ -99,7 +246,7 @@ disks_stop(struct disks *disks)
 
 		while (!disk->thread_done &&
 		       clock_now() < MIN(until, disk->heartbeat_at + STALL_TIMEOUT))
-			sleep_briefly();
+			usleep(1000);
 		stopped &= disk->thread_done && thread_join_timeout(disk->thread) &&
 			   disk_read_stop_threads(disk);
 	}
@@ -119,6 +266,7 @@ disks_tick(struct disks *disks, int64_t now)
 {
 	for (size_t i = 0; i < disks->count; i++) {
 		struct disk *disk = disks->disk[i];
+		struct disk_write *write;
 
 		if (disk->flags.readable)
 			disk->readable_at = now;
@@ -128,7 +276,8 @@ disks_tick(struct disks *disks, int64_t now)
 		if (disk->state != DISK_STALLED)
 			disk_set_state(disk, DISK_STALLED, "it has not answered for %g s",
 				       clock_seconds(STALL_TIMEOUT));
-		disk_cancel_writes(disk);
+		while ((write = disk_dequeue_write(disk)) != NULL)
+			disk_end_write(disk, write, false);
 	}
 }
 
@@ -144,11 +293,9 @@ disks_writable(const struct disks *disks)
 static bool
 has_free_space(const struct disk *disk, uint32_t size)
 {
-	const struct block_index *index = disk->all->index;
-
 	return disk->state == DISK_UP &&
 	       disk_has_room(disk, disk->queued + disk_segments_max_growth(size)) &&
-	       !block_evict_index_is_full(index, msec32_now());
+	       !block_evict_index_is_full(disk->all->index, msec32_now());
 }
 
 bool
@@ -174,10 +321,7 @@ disks_congested(const struct disks *disks)
 	return disks->transient_backlog > disks->index->budget->limit / 4;
 }
 
-/*
- * Returns 2 if the disk has free space, 1 if it may find room by evicting, and 0 if it is not to be
- * asked.
- */
+/* Returns 2 if the disk has free space, 1 if it may find room by evicting, and otherwise 0. */
 static int
 write_preference(const struct disk *disk, struct space_request space, uint32_t size)
 {
@@ -201,10 +345,7 @@ disks_choose(struct disks *disks, struct space_request space, uint32_t size)
 		struct disk *disk = disks->disk[(first + i) % disks->count];
 		int preference = write_preference(disk, space, size);
 
-		/*
-		 * Equally good disks take turns, unless one's queue has grown much longer than
-		 * another's.
-		 */
+		/* Equally good disks take turns, unless one has a much longer queue. */
 		if (preference > best_preference ||
 		    (preference > 0 && preference == best_preference &&
 		     disk->queued + 8 * BLOCK_SIZE < best->queued)) {
@@ -271,7 +412,7 @@ disks_stats(struct disks *disks, size_t index)
 				    .errors = disk->errors };
 
 	pthread_mutex_lock(&disk->lock);
-	stats.state = disk_state_name(disk->state);
+	stats.state = state_names[disk->state];
 	memcpy(stats.reason, disk->reason, sizeof(stats.reason));
 	pthread_mutex_unlock(&disk->lock);
 	return stats;

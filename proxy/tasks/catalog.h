@@ -1,13 +1,14 @@
 /*
  * The catalog of the datasets that have been warmed, and of their pins. A dataset's slot is also
  * the bit with which the block cache marks its files, so a set of datasets is a 64-bit mask. Times
- * are Unix seconds. The catalog does no I/O, and one thread at a time may use it.
+ * are Unix seconds. It is saved as state_dir/datasets.json; see formats.md. Main thread only.
  */
 #ifndef PROXY_TASKS_CATALOG_H
 #define PROXY_TASKS_CATALOG_H
 
 #include "proxy/blocks/blocks.h"
 #include "proxy/lib/pin_tag.h"
+#include "proxy/lib/state_file.h"
 
 #define CATALOG_MAX_USERS 64 /* per dataset; the earliest user is dropped for a new one */
 #define CATALOG_MAX_PINS 1024
@@ -15,7 +16,6 @@
 
 #define DATASET_BIT(slot) (UINT64_C(1) << (slot))
 
-/* The identity of a dataset. */
 struct dataset_name {
 	uint32_t export_id;
 	char *path;         /* normalized, and relative to the export's root */
@@ -83,7 +83,6 @@ uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);
 const char *catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t count,
 			     const struct pin_terms *terms, uint64_t busy, int64_t now);
 
-/* Selects pins. */
 struct pin_filter {
 	uint64_t datasets;
 	const char *tag; /* NULL for any */
@@ -101,5 +100,15 @@ size_t catalog_expire(struct catalog *catalog, int64_t now);
 
 /* Removes those of `datasets` that are not pinned. */
 void catalog_forget(struct catalog *catalog, uint64_t datasets);
+
+/* Returns the file's text for the struct catalog in `context`. The caller frees it. */
+char *catalog_file_encode(const void *context);
+
+/*
+ * Fills an empty catalog, blocking on the disk, and returns the state_file that saves it. An
+ * unusable file is renamed, and leaves the catalog empty.
+ */
+struct state_file *catalog_file_open(const char *state_dir, struct workqueue *workqueue,
+				     struct catalog *catalog);
 
 #endif

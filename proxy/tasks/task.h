@@ -27,6 +27,7 @@ enum task_kind {
 	TASK_WARM, /* loads only metadata */
 	TASK_MEASURE,
 	TASK_LOAD,
+	TASK_PREFETCH, /* has no command, and one target, which is already found */
 };
 
 enum task_target_state {
@@ -113,5 +114,18 @@ struct task {
 	void (*done)(struct task *task);
 	struct task_run *run; /* private to the worker */
 };
+
+static inline const struct export *
+target_export(const struct task_target *target)
+{
+	return &target->task->env->active->exports[target->export];
+}
+
+/* Returns NULL if nothing of the target's export is cached. */
+static inline struct meta_export *
+target_cache(const struct task_target *target)
+{
+	return meta_find_export(target->task->env->meta, target_export(target));
+}
 
 #endif

@@ -55,12 +55,11 @@ struct task_command {
 	uint64_t renewed;                /* the datasets that a warm-up loads again */
 	bool last_load;                  /* this is a warm-up's last "load" */
 	struct pin_terms terms;          /* of an "enrol"; an "unpin" uses only the tag */
-	uint64_t spared, spared_bytes;   /* what a "drop" keeps for others' pins */
+	uint64_t spared;                 /* the datasets that a "drop" keeps for others' pins */
 	uint64_t total_bytes;            /* what a "share" needs of the shared tier */
 	struct cluster_refresh *refresh; /* of a "refresh-cluster" */
 };
 
-/* The state that all commands share. */
 struct tasks {
 	struct event_base *base;
 	const struct task_env *env;
@@ -77,21 +76,12 @@ struct tasks {
 	struct event *tick;
 };
 
-static inline const struct export *
-task_command_export(const struct task_command *cmd, const struct task_target *target)
-{
-	return &cmd->tasks->env->active->exports[target->export];
-}
+/* task_cluster.c, task_datasets.c and task_warm.c define these. tasks.c runs them. */
+extern const struct command_ops refresh_cluster_command, share_command, datasets_command,
+	unpin_command, drop_command, measure_command, enrol_command, load_command;
 
-/* Runs a command, or refuses it with an error reply if a limit is reached or `request` is bad. */
-void task_command_start(struct tasks *tasks, const struct command_ops *ops,
-			struct control_conn *conn, const json_t *request);
-
-/* Tells the client that the daemon is stopping, and cancels the command's task. */
-void task_command_abort(struct task_command *cmd);
-
-/* Sends the result, if the client is still there, and frees `cmd`. No other thread may have it. */
-void task_command_finish(struct task_command *cmd);
+/* Ends the warm-ups whose clients have long been silent, or all idle ones if `now` is INT64_MAX. */
+void task_warm_expire(struct tasks *tasks, int64_t now);
 
 /* Runs work(cmd) on the sweep thread, and returns STEP_ASYNC. */
 enum step_result task_command_sweep(struct task_command *cmd, void (*work)(void *cmd));

@@ -6,11 +6,13 @@
 #include "proxy/front/mount_resolve.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
-#include "proxy/meta/meta.h"
 #include "proxy/tasks/crawl.h"
 
 #define MAX_WALKS 8
 #define POLL_INTERVAL (100 * MILLISECOND)
+
+/* A prefetch polls for new credit, because nothing signals that the readers have caught up. */
+#define PREFETCH_POLL_INTERVAL (10 * MILLISECOND)
 
 /*
  * A task in progress. Only its timers start calls, so a reply never recurses, and nothing starts
@@ -35,18 +37,16 @@ wake_soon(struct task_run *run)
 		evtimer_add(run->wake, &(struct timeval){ 0 });
 }
 
-static struct meta_export *
-target_cache(const struct task_run *run, const struct task_target *target)
-{
-	const struct task_env *env = run->task->env;
-
-	return meta_find_export(env->meta, &env->active->exports[target->export]);
-}
-
 static bool
 is_crawl(const struct task *task)
 {
 	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
+}
+
+static bool
+is_warmup(const struct task *task)
+{
+	return task->kind == TASK_WARM || task->kind == TASK_LOAD;
 }
 
 /*
@@ -54,13 +54,11 @@ is_crawl(const struct task *task)
  * is in the tree.
  */
 static void
-mark_dropped(struct task_run *run, struct task_target *target, const nfs_fh3 *dir)
+mark_dropped(struct task_target *target, const nfs_fh3 *dir)
 {
-	const struct task_env *env = run->task->env;
-
 	target->dropped = true;
-	target->digest = blocks_locate(env->blocks, &env->active->exports[target->export], dir,
-				       target->path);
+	target->digest =
+		blocks_locate(target->task->env->blocks, target_export(target), dir, target->path);
 }
 
 static void
@@ -70,11 +68,11 @@ process_target(struct task_run *run, struct task_target *target)
 
 	switch (run->task->kind) {
 	case TASK_REFRESH:
-		metacache_refresh(target_cache(run, target), &handle, meta_now());
+		metacache_refresh(target_cache(target), &handle, meta_now());
 		break;
 	case TASK_DROP:
-		mark_dropped(run, target, &handle);
-		metacache_drop(target_cache(run, target), &handle, meta_now());
+		mark_dropped(target, &handle);
+		metacache_drop(target_cache(target), &handle, meta_now());
 		break;
 	case TASK_WARM:
 		crawl_add_tree(run->count, target);
@@ -84,6 +82,7 @@ process_target(struct task_run *run, struct task_target *target)
 		crawl_add_tree(run->count, target);
 		break;
 	case TASK_LOAD:
+	case TASK_PREFETCH:
 		crawl_add_tree(run->load, target);
 		break;
 	}
@@ -102,7 +101,7 @@ on_walked(void *context, const struct path_walk_result *result)
 	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
 		target->state = TARGET_GONE;
 		if (run->task->kind == TASK_DROP)
-			mark_dropped(run, target, NULL);
+			mark_dropped(target, NULL);
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
 		target->error = result->errmsg;
@@ -130,7 +129,7 @@ static bool
 needs_walk(const struct task_run *run, const struct task_target *target)
 {
 	if (target->state == TARGET_UNCACHED)
-		return !is_crawl(run->task) && target_cache(run, target) != NULL;
+		return !is_crawl(run->task) && target_cache(target) != NULL;
 	return target->state == TARGET_PENDING;
 }
 
@@ -145,10 +144,10 @@ mount_path(const struct task_target *target, char buffer[CONFIG_MAX_PATH + 1])
 static bool
 find_mounted(const struct task_target *target, struct mounted_path *mounted)
 {
-	const struct export *export = &target->task->env->active->exports[target->export];
 	char buffer[CONFIG_MAX_PATH + 1];
 
-	return mounted_paths_find(export->mounts, mount_path(target, buffer), mounted);
+	return mounted_paths_find(target_export(target)->mounts, mount_path(target, buffer),
+				  mounted);
 }
 
 static void find_target(struct task_run *run, struct task_target *target);
@@ -170,22 +169,18 @@ on_walked_from_mount(void *context, const struct path_walk_result *result)
 		return;
 	}
 	target->remounted = true;
-	mounted_paths_remove(run->task->env->active->exports[target->export].mounts, mounted.path);
+	mounted_paths_remove(target_export(target)->mounts, mounted.path);
 	find_target(run, target);
 }
 
-/*
- * The walk starts at the handle that mountd gave for the mount, because a LOOKUP may lead to other
- * files.
- */
+/* The walk starts at mountd's handle for the mount, because a LOOKUP may lead to other files. */
 static void
 walk_to(struct task_target *target)
 {
 	struct task *task = target->task;
 	struct front *front = task->run->front;
-	bool loads = task->kind == TASK_WARM || task->kind == TASK_LOAD;
 	struct path_walk_options options = { .bypass_cache = !is_crawl(task),
-					     .visit_dir = loads ? on_ancestor : NULL };
+					     .visit_dir = is_warmup(task) ? on_ancestor : NULL };
 	struct mounted_path mounted;
 
 	if (find_mounted(target, &mounted) && !mounted.by_lookup)
@@ -263,7 +258,7 @@ advance_run(struct task_run *run)
 	task->progress.counted = crawl_finished(run->count);
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
 	task->skipped.too_large =
-		task->kind != TASK_MEASURE &&
+		is_warmup(task) &&
 		metacache_stats(meta_cache(run->task->env->meta)).full_at >= run->started_at;
 	return task->progress.counted && crawl_finished(run->load);
 }
@@ -294,6 +289,8 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 	struct task_run *run = argument;
 
 	(void)fd, (void)what;
+	if (run->task->kind == TASK_PREFETCH && run->front->draining)
+		return;
 	if (run->task->cancelled ? !in_flight(run) : advance_run(run))
 		end_run(run);
 }
@@ -302,16 +299,19 @@ void
 task_run_start(struct task_run_list *runs, struct front *front, struct task *task)
 {
 	struct task_run *run = NEW(struct task_run);
-	struct timeval tick = clock_timeval(POLL_INTERVAL);
+	bool prefetch = task->kind == TASK_PREFETCH;
+	struct timeval tick = clock_timeval(prefetch ? PREFETCH_POLL_INTERVAL : POLL_INTERVAL);
+	enum crawl_pass load = task->kind == TASK_LOAD ? CRAWL_DATA : CRAWL_METADATA;
 
 	*run = (struct task_run){ .front = front, .task = task, .started_at = meta_now() };
 	run->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, run));
 	run->wake = must(evtimer_new(front->base, on_timer, run));
 	run->count = crawl_new(front, task,
 			       task->kind == TASK_MEASURE ? CRAWL_MEASURE : CRAWL_COUNT, run->wake);
-	run->load = crawl_new(front, task, task->kind == TASK_LOAD ? CRAWL_DATA : CRAWL_METADATA,
-			      run->wake);
+	run->load = crawl_new(front, task, prefetch ? CRAWL_PREFETCH : load, run->wake);
 	task->run = run;
+	if (prefetch)
+		process_target(run, task->targets);
 	LIST_INSERT_HEAD(runs, run, entry);
 	event_add(run->tick, &tick);
 	wake_soon(run);

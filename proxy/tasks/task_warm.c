@@ -1,7 +1,17 @@
-#include "proxy/tasks/task_warm.h"
+/*
+ * The commands that make up a warm-up of data. The client drives it, because a long list of paths
+ * takes many requests. Main thread only.
+ *
+ *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false}
+ *   {"command": "enrol", "warmup": 7, "pin": {"tag": "job-1", "seconds": 3600}}
+ *   {"command": "load", "paths": [...], "warmup": 7, "last": true}
+ *
+ * The result of the first "measure" has the "warmup" id for all later requests. "enrol" checks that
+ * the data fits, and registers it in the catalog. A "measure" without "warmup" only measures.
+ */
+#include "proxy/tasks/task_command.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "proxy/lib/clock.h"
@@ -156,8 +166,8 @@ record_sizes(struct task_command *cmd)
 			continue;
 		usage_add(&size, target->size);
 		usage_add(&cached, (struct cache_usage){ .bytes = target->cached });
-		if (warmup != NULL && !warmup_add(warmup, task_command_export(cmd, target)->id,
-						  target->path, target->size))
+		if (warmup != NULL &&
+		    !warmup_add(warmup, target_export(target)->id, target->path, target->size))
 			cmd->error = "the paths lie in more than 8 exports; warm them apart";
 	}
 	task_command_set_result(cmd, "found", json_integer((json_int_t)task->progress.found));
@@ -336,8 +346,7 @@ parse_load(struct task_command *cmd, const json_t *request)
 
 		if (target->state != TARGET_PENDING)
 			continue;
-		dataset = warmup_find(cmd->warmup, task_command_export(cmd, target)->id,
-				      target->path);
+		dataset = warmup_find(cmd->warmup, target_export(target)->id, target->path);
 		if (dataset != NULL)
 			target->datasets = DATASET_BIT(dataset->slot);
 		else
