@@ -12,6 +12,7 @@ from harness.client import succeeded
 from harness.conf import export, section
 from harness.nas_quirks import age_files
 from harness.protocol import Status
+from harness.tracing import tracing
 from harness.wait import wait_until
 
 SLOW, OTHER = rpc.user(1001, 100), rpc.user(1002, 200)
@@ -202,7 +203,11 @@ def test_hits_are_free_and_nobody_waits_for_a_throttled_fetch(lab, nas, link, me
     slow.start(p.READ, handle=file, offset=MIB, count=MIB)
     wait_until(lambda: limit(proxy)["waiting"] > 0, "the second block to wait")
 
-    assert other.read(file) == content
+    with tracing(proxy, "trace", "--json") as trace:
+        assert other.read(file) == content
+    overtaking = next(call for call in trace.lines() if call.get("offset") == MIB)
+    assert (overtaking["uid"], overtaking["source"]) == (1002, "nas")
+    assert overtaking["miss"] == "not-in-cache"
     assert slow.ok(p.READ, handle=file, offset=6 * MIB, count=MIB).data == content[6 * MIB : -MIB]
     assert limit(proxy)["bytes"] == MIB
     assert 1 <= limit(proxy)["waiting"] <= 2  # its READ, and at most one block ahead

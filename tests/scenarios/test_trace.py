@@ -3,19 +3,17 @@
 import contextlib
 import json
 import re
-import signal
-import subprocess
-import tempfile
 
 import pytest
 
-from harness import blocks, programs, rpc
+from harness import blocks, rpc
 from harness import protocol as p
 from harness.caching import FOREVER
 from harness.client import succeeded
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, stop_clock
-from harness.wait import WAIT_TIMEOUT, sleep_past
+from harness.tracing import tracing
+from harness.wait import sleep_past
 
 ADA, BOB = rpc.user(4001, 4001), rpc.user(4002, 4002)
 ODD_NAME = b"a\nb\x1b[2J\xff\\".decode(errors="surrogateescape")
@@ -27,43 +25,6 @@ def files(nas, link):
     for name in "sets/a/one", "sets/a/two", "sets/ab/one", "live/file", "off/file":
         nas.put(f"/data/{name}", b"12345")
     age_files(link)
-
-
-class Tracer:
-    def __init__(self, proxy, *arguments, out):
-        words = [programs.path_of("nfsplus"), "-c", proxy.conf_file, *arguments]
-        self.process = subprocess.Popen(words, stdout=out, stderr=subprocess.PIPE, text=True)
-        self.text = self.errors = ""
-
-    def end(self, code=0):
-        if code == 0:
-            self.process.send_signal(signal.SIGINT)
-        self.text, self.errors = self.process.communicate(timeout=WAIT_TIMEOUT)
-        programs.check_for_reports("nfsplus", self.errors)
-        assert self.process.returncode == code, self.errors
-
-    def lines(self):
-        return [json.loads(line) for line in self.text.splitlines()]
-
-    def calls(self, *fields):
-        return [tuple(line[field] for field in fields) for line in self.lines()]
-
-
-@contextlib.contextmanager
-def tracing(proxy, *arguments, unread=False, code=0):
-    """What it has printed is there after the block. If `unread`, nothing is read before."""
-    with tempfile.TemporaryFile("w+") as file:
-        tracer = Tracer(proxy, *arguments, out=subprocess.PIPE if unread else file)
-        try:
-            assert "Ctrl-C" in tracer.process.stderr.readline()
-            yield tracer
-            tracer.end(code)
-        finally:
-            tracer.process.kill()
-            tracer.process.communicate()
-        if not unread:
-            file.seek(0)
-            tracer.text = file.read()
 
 
 def read(nfs, handle):
