@@ -29,6 +29,46 @@ struct config_parser {
 	bool suggested[SECTION_MAX_SETTINGS]; /* the key was suggested for a misspelt one */
 };
 
+static char *
+section_array(const struct section_kind *kind, const struct config *config)
+{
+	char *array;
+
+	memcpy(&array, (const char *)config + kind->array_offset, sizeof(array));
+	return array;
+}
+
+/* Returns the struct of a section, or NULL if `index` is past the last one of its kind. */
+static char *
+section_object(const struct section_kind *kind, const struct config *config, size_t index)
+{
+	char *array = kind->size > 0 ? section_array(kind, config) : (char *)config;
+	size_t count = kind->name_type != NULL
+			       ? *(const size_t *)((const char *)config + kind->count_offset)
+			       : 1;
+
+	return array != NULL && index < count ? array + index * kind->size : NULL;
+}
+
+/*
+ * Returns a zeroed struct for the new section `index`, or NULL if memory runs out. The structs of
+ * earlier sections may move.
+ */
+static char *
+add_section_object(const struct section_kind *kind, struct config *config, size_t index)
+{
+	char *array;
+
+	if (kind->size == 0)
+		return (char *)config;
+	if ((array = reallocarray(section_array(kind, config), index + 1, kind->size)) == NULL)
+		return NULL;
+	memcpy((char *)config + kind->array_offset, &array, sizeof(array));
+	if (kind->name_type != NULL)
+		*(size_t *)((char *)config + kind->count_offset) = index + 1;
+	return memset(array + index * kind->size, 0, kind->size);
+}
+
 static const char *
 section_name(const struct section_kind *kind, const void *object)
 {
@@ -40,7 +80,7 @@ static void
 assign_value(struct config_parser *parser, const struct config_setting *setting, unsigned line,
 	     char *text)
 {
-	struct value_input input = { parser->errors, line, setting->key, text };
+	struct value_input input = { setting->type, parser->errors, line, setting->key, text };
 	const char *continuation = strchr(text, '\n');
 	bool ok;
 
@@ -53,7 +93,7 @@ assign_value(struct config_parser *parser, const struct config_setting *setting,
 			"\"%s\" is not \"key = value\", and \"%s\" above it takes no list",
 			ESCAPED(continuation + strspn(continuation, "\n")), setting->key);
 	else
-		ok = setting->type->parse(setting->type, &input, parser->object + setting->offset);
+		ok = setting->type->parse(&input, parser->object + setting->offset);
 	if (!ok)
 		parser->section->has_error = true;
 }
@@ -116,10 +156,12 @@ open_section(struct config_parser *parser, const struct section_kind *kind, unsi
 
 	if (sections != NULL)
 		parser->sections = sections;
-	if (sections == NULL || (parser->object = kind->add(parser->config)) == NULL)
+	if (sections == NULL ||
+	    (parser->object = add_section_object(kind, parser->config, index)) == NULL)
 		return config_errors_no_memory(parser->errors);
 	parser->section = &sections[parser->section_count++];
-	*parser->section = (struct parsed_section){ .kind = kind, .index = index, .line = line };
+	*parser->section = (struct parsed_section){ parser->config, parser->errors, kind, index,
+						    .line = line };
 	memset(parser->suggested, 0, sizeof(parser->suggested));
 	return true;
 }
@@ -138,7 +180,7 @@ report_if_duplicate(struct config_parser *parser, const struct section_kind *kin
 
 		if (earlier->kind != kind)
 			continue;
-		other = section_name(kind, kind->get(parser->config, earlier->index));
+		other = section_name(kind, section_object(kind, parser->config, earlier->index));
 		if (name == NULL || (other != NULL && strcmp(name, other) == 0)) {
 			config_errors_add(parser->errors, line,
 					  "duplicate section %s, first on line %u; merge the two",
@@ -153,7 +195,7 @@ static void
 open_named_section(struct config_parser *parser, const struct section_kind *kind, unsigned line,
 		   char *name)
 {
-	struct value_input input = { parser->errors, line, kind->name, name };
+	struct value_input input = { kind->name_type, parser->errors, line, kind->name, name };
 
 	if (count_sections(parser, kind) == kind->max_count) {
 		config_errors_add(parser->errors, line, "%s goes past the limit of %zu %ss",
@@ -165,8 +207,7 @@ open_named_section(struct config_parser *parser, const struct section_kind *kind
 	if (*name == '\0')
 		config_errors_add(parser->errors, line, "%s needs a name: [%s NAME]", parser->title,
 				  kind->name);
-	else if (kind->name_type->parse(kind->name_type, &input,
-					parser->object + kind->name_offset))
+	else if (kind->name_type->parse(&input, parser->object + kind->name_offset))
 		report_if_duplicate(parser, kind, section_name(kind, parser->object),
 				    parser->section_count - 1, line);
 }
@@ -311,14 +352,14 @@ parse_text(struct config *config, char *text, struct config_errors *errors)
 	syntax_parse(text, &handler, &parser, errors);
 	close_section(&parser);
 	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++)
-		if (kind->name_type == NULL && !kind->optional &&
-		    count_sections(&parser, kind) == 0 && open_section(&parser, kind, 0))
+		if (kind->size == 0 && count_sections(&parser, kind) == 0 &&
+		    open_section(&parser, kind, 0))
 			close_section(&parser);
 	for (size_t i = 0; i < parser.section_count; i++) {
 		const struct parsed_section *section = &parser.sections[i];
 
 		if (!section->has_error && section->kind->validate != NULL)
-			section->kind->validate(section, config, errors);
+			section->kind->validate(section);
 	}
 	if (errors->count == 0)
 		validate_config(config, errors);
@@ -415,20 +456,19 @@ free_section(const struct section_kind *kind, char *object)
 void
 config_free(struct config *config)
 {
-	const void *object;
+	char *object;
 
 	if (config == NULL)
 		return;
-	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++)
-		for (size_t i = 0; (object = kind->get(config, i)) != NULL; i++)
-			free_section(kind, (char *)object);
+	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++) {
+		for (size_t i = 0; (object = section_object(kind, config, i)) != NULL; i++)
+			free_section(kind, object);
+		if (kind->size > 0)
+			free(section_array(kind, config));
+	}
 	for (size_t i = 0; i < config->warning_count; i++)
 		free(config->warnings[i]);
 	free(config->warnings);
-	free(config->exports);
-	free(config->rules);
-	free(config->limits);
-	free(config->cluster);
 	free(config->file);
 	free(config);
 }
@@ -530,7 +570,7 @@ config_print(const struct config *config, FILE *out)
 	const void *object;
 
 	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++) {
-		for (size_t i = 0; (object = kind->get(config, i)) != NULL; i++) {
+		for (size_t i = 0; (object = section_object(kind, config, i)) != NULL; i++) {
 			fputs(separator, out);
 			print_section(kind, object, out);
 			separator = "\n";

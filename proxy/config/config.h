@@ -4,8 +4,7 @@
  * A file is loaded in these steps:
  * 1. config_text.c reads the bytes and converts them to UTF-8.
  * 2. syntax.c splits the text into section headers, keys and values.
- * 3. config.c looks each key up in the tables of settings.c, and has its value type parse the
- *    value.
+ * 3. config.c looks each key up in the tables of settings.c, and has its type parse the value.
  * 4. validate.c applies the rules that involve several keys.
  *
  * Any thread may read the current config. A reload replaces it, so keep no pointer into it from one
@@ -87,10 +86,7 @@ struct config_server {
 	unsigned group;
 };
 
-/*
- * An [export] section. Its links are all the pairs of a local and a server address of the same
- * family.
- */
+/* An [export] section. Its links are all pairs of a local and a server address of one family. */
 struct config_export {
 	char *name; /* an absolute path without ".", "..", or a doubled or trailing slash */
 	char *path; /* on the NAS */
@@ -179,7 +175,6 @@ struct config_endpoints {
 	size_t count;
 };
 
-/* The [cluster] section. */
 struct config_cluster {
 	struct config_endpoints servers;
 	char *key_file;
@@ -262,10 +257,7 @@ struct config_caching {
 struct config_caching config_caching_at(const struct config *config, size_t export,
 					const char *path);
 
-/*
- * Returns whether `servers` lists `address`, or the host name of `server`. Always returns false if
- * `server` is NULL.
- */
+/* Returns whether `servers` has `address` or the name of `server`; false if `server` is NULL. */
 bool config_servers_contain(const struct config_server *servers, size_t count,
 			    const struct config_server *server, const union address *address);
 

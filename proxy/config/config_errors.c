@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/plural.h"
@@ -37,35 +38,29 @@ config_errors_no_memory(struct config_errors *errors)
 	return config_errors_add(errors, 0, "out of memory");
 }
 
-static void
-print_errors(const struct config_errors *errors, FILE *out)
-{
-	for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_MAX; i++) {
-		const struct config_error *error = &errors->items[i];
-
-		fputs(ESCAPED(errors->file), out);
-		if (error->line != 0)
-			fprintf(out, ":%u", error->line);
-		fprintf(out, ": %s\n", error->message != NULL ? error->message : "out of memory");
-	}
-	if (errors->count > CONFIG_ERRORS_MAX)
-		fprintf(out, "%s: and %zu more error%s\n", ESCAPED(errors->file),
-			errors->count - CONFIG_ERRORS_MAX,
-			plural(errors->count - CONFIG_ERRORS_MAX));
-}
-
 char *
 config_errors_finish(struct config_errors *errors)
 {
+	size_t size, listed = MIN(errors->count, CONFIG_ERRORS_MAX), more = errors->count - listed;
 	char *text = NULL;
-	size_t size;
 	FILE *out;
 
-	if (errors->count > 0 && (out = open_memstream(&text, &size)) != NULL) {
-		print_errors(errors, out);
+	if (listed > 0 && (out = open_memstream(&text, &size)) != NULL) {
+		for (size_t i = 0; i < listed; i++) {
+			const struct config_error *error = &errors->items[i];
+
+			fputs(ESCAPED(errors->file), out);
+			if (error->line != 0)
+				fprintf(out, ":%u", error->line);
+			fprintf(out, ": %s\n",
+				error->message != NULL ? error->message : "out of memory");
+		}
+		if (more > 0)
+			fprintf(out, "%s: and %zu more error%s\n", ESCAPED(errors->file), more,
+				plural(more));
 		fclose(out);
 	}
-	for (size_t i = 0; i < errors->count && i < CONFIG_ERRORS_MAX; i++)
+	for (size_t i = 0; i < listed; i++)
 		free(errors->items[i].message);
 	errors->count = 0;
 	return text;

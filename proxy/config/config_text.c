@@ -10,15 +10,11 @@
 
 #include "proxy/config/config.h"
 
+#define CANNOT_READ "cannot read the conf file: "
+
 #define UTF8_BOM "\xef\xbb\xbf"
 #define UTF16LE_BOM "\xff\xfe"
 #define UTF16BE_BOM "\xfe\xff"
-
-static void
-report_errno(struct config_errors *errors)
-{
-	config_errors_add(errors, 0, "cannot read the conf file: %m");
-}
 
 static char *
 read_bounded(struct config_errors *errors, int fd, size_t *size)
@@ -32,7 +28,7 @@ read_bounded(struct config_errors *errors, int fd, size_t *size)
 		if ((received = read(fd, bytes + *size, capacity - *size)) > 0)
 			*size += (size_t)received;
 	if (received < 0) {
-		report_errno(errors);
+		config_errors_add(errors, 0, CANNOT_READ "%m");
 		free(bytes);
 		return NULL;
 	}
@@ -48,9 +44,9 @@ config_text_read(struct config_errors *errors, size_t *size)
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0)
-		report_errno(errors);
+		config_errors_add(errors, 0, CANNOT_READ "%m");
 	else if (!S_ISREG(status.st_mode))
-		config_errors_add(errors, 0, "cannot read the conf file: it is not a regular file");
+		config_errors_add(errors, 0, CANNOT_READ "it is not a regular file");
 	else
 		bytes = read_bounded(errors, fd, size);
 	if (fd >= 0)

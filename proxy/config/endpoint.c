@@ -90,12 +90,11 @@ add_endpoint(struct config_endpoints *list, const struct value_input *item)
 }
 
 static bool
-parse_endpoints(const struct value_type *type, struct value_input *input, void *field)
+parse_endpoints(struct value_input *input, void *field)
 {
 	struct config_endpoints *list = field;
 	struct value_input item = *input;
 
-	(void)type;
 	if ((list->items = calloc(CONFIG_MAX_ENDPOINTS, sizeof(*list->items))) == NULL)
 		return config_errors_no_memory(input->errors);
 	for (char *next = input->text; *next != '\0';) {
@@ -133,9 +132,5 @@ free_endpoints(void *field)
 	free(((struct config_endpoints *)field)->items);
 }
 
-const struct value_type endpoint_list_type = {
-	.parse = parse_endpoints,
-	.print = print_endpoints,
-	.destroy = free_endpoints,
-	.is_list = true,
-};
+const struct value_type endpoint_list_type = { VALUE_LIST(parse_endpoints, print_endpoints,
+							  free_endpoints) };

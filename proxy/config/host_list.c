@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "proxy/config/syntax.h"
-#include "proxy/lib/escape.h"
+#include "proxy/lib/spelling.h"
 
 #define SEPARATORS ",~\"'" SYNTAX_BLANKS
 #define VALUE_ALL "all"
@@ -17,7 +17,6 @@
 #define MAX_NAME_LENGTH 253
 #define MAX_LABEL_LENGTH 63
 
-/* The state of parsing one list. */
 struct host_list {
 	struct value_input input; /* its text and line are those of the current item */
 	bool addresses_only;
@@ -333,13 +332,12 @@ parse_list(struct host_list *list)
 }
 
 static bool
-parse_servers(const struct value_type *type, struct value_input *input, void *field)
+parse_servers(struct value_input *input, void *field)
 {
 	struct config_export *export = field;
 	struct host_list list = { .input = *input };
 	bool ok = parse_list(&list);
 
-	(void)type;
 	export->servers = list.items;
 	export->server_count = list.count;
 	return ok;
@@ -351,12 +349,12 @@ print_list(const struct config_server *servers, size_t count, FILE *out)
 	char text[ADDRESS_TEXT_SIZE];
 
 	for (size_t i = 0; i < count; i++) {
-		const struct config_server *server = &servers[i];
-
-		if (server > servers)
-			fputs(server->group != 0 && server->group == server[-1].group ? "+" : ", ",
+		if (i > 0)
+			fputs(servers[i].group != 0 && servers[i].group == servers[i - 1].group
+				      ? "+"
+				      : ", ",
 			      out);
-		fputs(host_list_format_server(server, text), out);
+		fputs(host_list_format_server(&servers[i], text), out);
 	}
 }
 
@@ -386,13 +384,12 @@ free_servers(void *field)
 }
 
 static bool
-parse_owners(const struct value_type *type, struct value_input *input, void *field)
+parse_owners(struct value_input *input, void *field)
 {
 	struct config_rule *rule = field;
 	struct host_list list = { .input = *input };
 	bool ok = strcasecmp(input->text, VALUE_ALL) == 0 || parse_list(&list);
 
-	(void)type;
 	rule->servers = list.items;
 	rule->server_count = list.count;
 	return ok;
@@ -418,20 +415,17 @@ free_owners(void *field)
 }
 
 static bool
-parse_locals(const struct value_type *type, struct value_input *input, void *field)
+parse_locals(struct value_input *input, void *field)
 {
 	struct config_export *export = field;
 	struct host_list list = { .input = *input, .addresses_only = true };
 	bool ok;
 
-	(void)type;
 	if (strcasecmp(input->text, VALUE_AUTO) == 0)
 		return true;
+	if ((export->locals = calloc(CONFIG_MAX_LINKS, sizeof(*export->locals))) == NULL)
+		return config_errors_no_memory(input->errors);
 	ok = parse_list(&list);
-	if (ok && (export->locals = calloc(CONFIG_MAX_LINKS, sizeof(*export->locals))) == NULL) {
-		config_errors_no_memory(input->errors);
-		ok = false;
-	}
 	for (size_t i = 0; ok && i < list.count; i++)
 		export->locals[export->local_count++] = list.items[i].address;
 	free(list.items);
@@ -454,40 +448,26 @@ print_locals(const struct value_type *type, const void *field, FILE *out)
 static void
 free_locals(void *field)
 {
-	struct config_export *export = field;
-
-	free(export->locals);
+	free(((struct config_export *)field)->locals);
 }
 
-const struct value_type host_list_servers_type = {
-	.parse = parse_servers,
-	.print = print_servers,
-	.destroy = free_servers,
-	.is_list = true,
-};
+const struct value_type host_list_servers_type = { VALUE_LIST(parse_servers, print_servers,
+							      free_servers) };
 
-const struct value_type host_list_owners_type = {
-	.parse = parse_owners,
-	.print = print_owners,
-	.destroy = free_owners,
-	.is_list = true,
-};
+const struct value_type host_list_owners_type = { VALUE_LIST(parse_owners, print_owners,
+							     free_owners) };
 
-const struct value_type host_list_locals_type = {
-	.parse = parse_locals,
-	.print = print_locals,
-	.destroy = free_locals,
-	.is_list = true,
-};
+const struct value_type host_list_locals_type = { VALUE_LIST(parse_locals, print_locals,
+							     free_locals) };
 
 static bool
-parse_name(const struct value_type *type, struct value_input *input, void *field)
+parse_name(struct value_input *input, void *field)
 {
 	union address address;
 	bool quoted;
 
 	input->text = strip_brackets(syntax_unquote(input->text, &quoted));
-	if (value_is_null_word(type, input))
+	if (spelling_equal(input->text, VALUE_AUTO))
 		return true;
 	if (input->text[0] == '\0' ||
 	    (!address_parse(&address, input->text) && !host_list_is_valid_name(input->text)))

@@ -8,28 +8,18 @@
 #include "proxy/config/config.h"
 #include "proxy/config/value.h"
 
-/*
- * These are the types of `servers` and `local` in [export]. Each sets an array and its count, so
- * their field is the whole struct config_export.
- */
-extern const struct value_type host_list_servers_type;
-extern const struct value_type host_list_locals_type;
+/* The field of `servers` and `local` in [export] is the whole struct config_export. */
+extern const struct value_type host_list_servers_type, host_list_locals_type;
 
-/* This is the type of `servers` in [rule]. Its field is the whole struct config_rule. */
+/* The field of `servers` in [rule] is the whole struct config_rule. */
 extern const struct value_type host_list_owners_type;
 
-/*
- * This is the type of `tls_name`. Its field is a char * with one host name or address, or NULL for
- * "auto".
- */
+/* The field of `tls_name` is a char * with one host name or address, or NULL for "auto". */
 extern const struct value_type host_list_name_type;
 
 bool host_list_is_valid_name(const char *text);
 
-/*
- * Returns the server's host name if it has one. Otherwise writes its address into text, and returns
- * text.
- */
+/* Returns the server's host name if it has one, or else its address, written into `text`. */
 const char *host_list_format_server(const struct config_server *server,
 				    char text[ADDRESS_TEXT_SIZE]);
 

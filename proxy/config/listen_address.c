@@ -5,10 +5,7 @@
 #include "proxy/config/syntax.h"
 #include "proxy/lib/spelling.h"
 
-/*
- * An IPv6 address must be in brackets, because its last group could otherwise be mistaken for the
- * port.
- */
+/* An IPv6 address needs brackets, or its last group could be mistaken for the port. */
 static bool
 parse_host(union address *address, const char *text, size_t length)
 {
@@ -27,14 +24,13 @@ parse_host(union address *address, const char *text, size_t length)
 }
 
 static bool
-parse_listen_address(const struct value_type *type, struct value_input *input, void *field)
+parse_listen_address(struct value_input *input, void *field)
 {
 	union address address;
 	const char *colon;
 	uint64_t port;
 	bool quoted;
 
-	(void)type;
 	input->text = syntax_unquote(input->text, &quoted);
 	if (spelling_equal(input->text, LISTEN_ADDRESS_OFF))
 		return true;

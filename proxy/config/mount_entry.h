@@ -27,9 +27,7 @@ bool mount_entry_sends_locks(const char *options);
 /* Returns what is wrong with the lock options of one of our mounts, or NULL if nothing is. */
 const char *mount_entry_lock_error(const char *options, enum config_locks locks);
 
-/*
- * This is the fix for mount_entry_lock_error(). It completes a sentence such as "mount it again".
- */
+/* This fix for mount_entry_lock_error() completes a sentence such as "mount it again". */
 #define MOUNT_ENTRY_LOCK_FIX                                                                       \
 	"without nolock and local_lock, with the drop-in that nfsplus mount-config prints, or "    \
 	"set locks = local"

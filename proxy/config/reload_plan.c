@@ -7,18 +7,16 @@
 
 #define NO_INDEX CONFIG_MAX_EXPORTS
 
-struct restart_setting {
-	const char *kind, *key, *name;
-	size_t size;
-};
-
 #define RESTART_SETTING(kind, type, key)                                                           \
 	{                                                                                          \
 		kind, #key, #key " in [" kind "]", sizeof(((struct type *)NULL)->key)              \
 	}
 
 /* A running daemon cannot change these settings. */
-static const struct restart_setting restart_settings[] = {
+static const struct restart_setting {
+	const char *kind, *key, *name;
+	size_t size;
+} restart_settings[] = {
 	RESTART_SETTING("export", config_export, port),
 	RESTART_SETTING("export", config_export, mount_port),
 	RESTART_SETTING("export", config_export, connections),
@@ -39,7 +37,7 @@ static const struct restart_setting restart_settings[] = {
 #define RESTART_SETTING_COUNT (sizeof(restart_settings) / sizeof(restart_settings[0]))
 
 _Static_assert(RESTART_SETTING_COUNT + 3 <= RELOAD_PLAN_MAX_NEEDS_RESTART,
-	       "each may be held, and three more");
+	       "keep_uncached() and keep_cluster() add up to three names of their own");
 
 static bool
 is_same_export(const struct config_export *old, const struct config_export *new)
@@ -178,12 +176,11 @@ keep_uncached(struct reload_plan *plan, struct config *new, size_t index)
 
 /* Returns whether an export with a lower index, active or retired, has the same cluster_name. */
 static bool
-is_cluster_name_taken(const struct config *config, size_t index)
+is_cluster_name_taken(const struct config_export *exports, size_t index)
 {
 	for (size_t i = 0; i < index; i++)
-		if (config->exports[i].cluster_name != NULL &&
-		    strcmp(config->exports[i].cluster_name, config->exports[index].cluster_name) ==
-			    0)
+		if (exports[i].cluster_name != NULL &&
+		    strcmp(exports[i].cluster_name, exports[index].cluster_name) == 0)
 			return true;
 	return false;
 }
@@ -195,21 +192,22 @@ is_cluster_name_taken(const struct config *config, size_t index)
 static void
 keep_cluster(struct reload_plan *plan, struct config *old, struct config *new)
 {
-	struct config_cluster *old_value = old->cluster;
+	struct config_cluster *running = old->cluster;
 
 	plan->keeps_cluster_keys =
-		old_value == NULL || new->cluster == NULL || old_value->tls != new->cluster->tls;
-	if (old_value != NULL && new->cluster != NULL) {
-		keep_restart_settings(plan, "cluster", old_value, new->cluster);
-	} else if (old_value != NULL || new->cluster != NULL) {
+		running == NULL || new->cluster == NULL || running->tls != new->cluster->tls;
+	if (running != NULL && new->cluster != NULL) {
+		keep_restart_settings(plan, "cluster", running, new->cluster);
+	} else if (running != NULL || new->cluster != NULL) {
 		note_needs_restart(plan, "[cluster]");
 		old->cluster = new->cluster;
-		new->cluster = old_value;
+		new->cluster = running;
 	}
 	for (size_t index = old->export_count; index < new->export_count; index++) {
 		char **name = &new->exports[index].cluster_name;
 
-		if (*name != NULL && (new->cluster == NULL || is_cluster_name_taken(new, index))) {
+		if (*name != NULL &&
+		    (new->cluster == NULL || is_cluster_name_taken(new->exports, index))) {
 			note_needs_restart(plan, "cluster_name, for a new export");
 			free(*name);
 			*name = NULL;

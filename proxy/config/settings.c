@@ -1,14 +1,10 @@
 #include "proxy/config/settings.h"
 
 #include <assert.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/un.h>
 
-#include "proxy/config/dir_list.h"
 #include "proxy/config/endpoint.h"
 #include "proxy/config/host_list.h"
-#include "proxy/config/id_list.h"
 #include "proxy/config/listen_address.h"
 #include "proxy/config/validate.h"
 #include "proxy/lib/spelling.h"
@@ -31,10 +27,13 @@
 #define LIMIT(field) offsetof(struct config_limit, field)
 #define CLUSTER(field) offsetof(struct config_cluster, field)
 #define PROXY(field) offsetof(struct config, field)
+#define ARRAY(array, count)                                                                        \
+	.size = sizeof(*((struct config *)NULL)->array), .array_offset = PROXY(array),             \
+	.count_offset = PROXY(count)
 
 #define MEBIBYTE (UINT64_C(1) << 20)
 #define MAX_DISK_SPACE (UINT64_C(1) << 54)
-#define MAX_RULE_NAME 255
+#define MAX_SECTION_NAME 255
 #define MAX_USER_NAME 255
 #define MAX_SOCKET_PATH (sizeof(((struct sockaddr_un *)NULL)->sun_path) - 1)
 
@@ -146,7 +145,7 @@ static const struct config_setting cache_settings[] = {
 	  TYPE(VALUE_AMOUNT(MEBIBYTE, UINT64_C(1) << 44)), "10%",
 	  "Memory for file data, given as metadata_memory is. It includes the index of the "
 	  "cache disks." },
-	{ "dirs", PROXY(dirs), &dir_list_type, VALUE_NONE,
+	{ "dirs", PROXY(dirs), &value_dirs_type, VALUE_NONE,
 	  "Directories on local disks in which to cache file data, one for each disk." },
 	{ "disk_size", PROXY(disk_size), TYPE(NONE_OR_SIZE_FROM(4 * MEBIBYTE)), VALUE_NONE,
 	  "The most space to take over all dirs: a size from 4M, or none for no limit." },
@@ -158,9 +157,9 @@ static const struct config_setting cache_settings[] = {
 };
 
 static const struct config_setting limit_settings[] = {
-	{ "uid", LIMIT(uids), &id_list_users_type, VALUE_NONE,
+	{ "uid", LIMIT(uids), &value_uids_type, VALUE_NONE,
 	  "The users that share this limit, as names or numbers." },
-	{ "gid", LIMIT(gids), &id_list_groups_type, VALUE_NONE,
+	{ "gid", LIMIT(gids), &value_gids_type, VALUE_NONE,
 	  "The groups whose members share it. With neither uid nor gid, it is for everyone "
 	  "together." },
 	{ "rate", LIMIT(rate),
@@ -262,85 +261,6 @@ static_assert(COUNT(export_settings) <= SECTION_MAX_SETTINGS, "raise SECTION_MAX
 static_assert(COUNT(proxy_settings) <= SECTION_MAX_SETTINGS, "raise SECTION_MAX_SETTINGS");
 static_assert(sizeof(enum config_routing) == sizeof(unsigned), "a choice is stored as unsigned");
 
-static void *
-add_export(struct config *config)
-{
-	struct config_export *exports =
-		reallocarray(config->exports, config->export_count + 1, sizeof(*exports));
-
-	if (exports == NULL)
-		return NULL;
-	config->exports = exports;
-	return memset(&exports[config->export_count++], 0, sizeof(*exports));
-}
-
-static const void *
-get_export(const struct config *config, size_t index)
-{
-	return index < config->export_count ? &config->exports[index] : NULL;
-}
-
-static void *
-add_rule(struct config *config)
-{
-	struct config_rule *rules =
-		reallocarray(config->rules, config->rule_count + 1, sizeof(*rules));
-
-	if (rules == NULL)
-		return NULL;
-	config->rules = rules;
-	return memset(&rules[config->rule_count++], 0, sizeof(*rules));
-}
-
-static const void *
-get_rule(const struct config *config, size_t index)
-{
-	return index < config->rule_count ? &config->rules[index] : NULL;
-}
-
-static void *
-add_limit(struct config *config)
-{
-	struct config_limit *limits =
-		reallocarray(config->limits, config->limit_count + 1, sizeof(*limits));
-
-	if (limits == NULL)
-		return NULL;
-	config->limits = limits;
-	return memset(&limits[config->limit_count++], 0, sizeof(*limits));
-}
-
-static const void *
-get_limit(const struct config *config, size_t index)
-{
-	return index < config->limit_count ? &config->limits[index] : NULL;
-}
-
-static void *
-add_cluster(struct config *config)
-{
-	return config->cluster = calloc(1, sizeof(*config->cluster));
-}
-
-static const void *
-get_cluster(const struct config *config, size_t index)
-{
-	return index == 0 ? config->cluster : NULL;
-}
-
-/* The settings of [cache] and [proxy] are fields of struct config itself. */
-static void *
-add_global(struct config *config)
-{
-	return config;
-}
-
-static const void *
-get_global(const struct config *config, size_t index)
-{
-	return index == 0 ? config : NULL;
-}
-
 const struct section_kind settings_section_kinds[] = {
 	{
 		.name = "export",
@@ -348,61 +268,52 @@ const struct section_kind settings_section_kinds[] = {
 		.name_type = TYPE(VALUE_PATH(CONFIG_MAX_PATH)),
 		.name_offset = EXPORT(name),
 		.max_count = CONFIG_MAX_EXPORTS,
-		.add = add_export,
-		.get = get_export,
+		ARRAY(exports, export_count),
 		.validate = validate_export,
 	},
 	{
 		.name = "rule",
 		.settings = rule_settings,
-		.name_type = TYPE(VALUE_LABEL(MAX_RULE_NAME)),
+		.name_type = TYPE(VALUE_LABEL(MAX_SECTION_NAME)),
 		.name_offset = RULE(name),
 		.max_count = CONFIG_MAX_RULES,
-		.add = add_rule,
-		.get = get_rule,
+		ARRAY(rules, rule_count),
 		.validate = validate_rule,
 	},
 	{
 		.name = "cache",
 		.settings = cache_settings,
-		.add = add_global,
-		.get = get_global,
 		.validate = validate_cache,
 	},
 	{
 		.name = "limit",
 		.settings = limit_settings,
-		.name_type = TYPE(VALUE_LABEL(MAX_RULE_NAME)),
+		.name_type = TYPE(VALUE_LABEL(MAX_SECTION_NAME)),
 		.name_offset = LIMIT(name),
 		.max_count = CONFIG_MAX_LIMITS,
-		.add = add_limit,
-		.get = get_limit,
+		ARRAY(limits, limit_count),
 		.validate = validate_limit,
 	},
 	{
 		.name = "cluster",
 		.settings = cluster_settings,
-		.optional = true,
-		.add = add_cluster,
-		.get = get_cluster,
+		.size = sizeof(struct config_cluster),
+		.array_offset = PROXY(cluster),
 		.validate = validate_cluster,
 	},
 	{
 		.name = "proxy",
 		.settings = proxy_settings,
-		.add = add_global,
-		.get = get_global,
 	},
 	{ 0 },
 };
 
 const struct section_kind *
-settings_find_kind(const char *kind)
+settings_find_kind(const char *name)
 {
-	for (const struct section_kind *found = settings_section_kinds; found->name != NULL;
-	     found++)
-		if (spelling_equal(kind, found->name))
-			return found;
+	for (const struct section_kind *kind = settings_section_kinds; kind->name != NULL; kind++)
+		if (spelling_equal(name, kind->name))
+			return kind;
 	return NULL;
 }
 
@@ -413,15 +324,6 @@ settings_find(const struct section_kind *kind, const char *key)
 		if (spelling_equal(key, setting->key))
 			return setting;
 	return NULL;
-}
-
-unsigned
-settings_key_line(const struct parsed_section *section, const char *key)
-{
-	const struct config_setting *setting = settings_find(section->kind, key);
-
-	assert(setting != NULL);
-	return section->key_lines[setting - section->kind->settings];
 }
 
 const char *

@@ -36,33 +36,24 @@ struct parsed_section;
 struct section_kind {
 	const char *name;
 	const struct config_setting *settings; /* ends with a NULL key */
-
-	/*
-	 * A kind without a name_type has at most one section. Unless the kind is optional, its
-	 * defaults apply when the file has no such section.
-	 */
-	bool optional;
-	const struct value_type *name_type;
-	size_t name_offset; /* of the char * that holds the section's name */
+	const struct value_type *name_type;    /* NULL for a kind that has at most one section */
+	size_t name_offset;                    /* of the char * that holds the section's name */
 	size_t max_count;
 
 	/*
-	 * Adds a zeroed struct for a new section and returns it, or NULL if memory runs out. The
-	 * structs of earlier sections may move.
+	 * struct config points to an array of structs of this size, and counts them if they have
+	 * names. With a size of 0, the settings are fields of struct config itself, and have their
+	 * defaults even if the file omits the section.
 	 */
-	void *(*add)(struct config *config);
-	/* Returns the struct of a section, or NULL if `index` is past the last one. */
-	const void *(*get)(const struct config *config, size_t index);
-	/*
-	 * Checks the rules that involve several keys. It is called after the whole file has been
-	 * parsed, for each section that has no error. It may be NULL.
-	 */
-	void (*validate)(const struct parsed_section *section, struct config *config,
-			 struct config_errors *errors);
+	size_t size, array_offset, count_offset;
+
+	void (*validate)(const struct parsed_section *section); /* see validate.h; or NULL */
 };
 
 /* Records where a section and its keys are in the file, for error messages. */
 struct parsed_section {
+	struct config *config;
+	struct config_errors *errors;
 	const struct section_kind *kind;
 	size_t index;  /* among the sections of its kind */
 	unsigned line; /* of the header; 0 if the file omits the section */
@@ -74,10 +65,7 @@ struct parsed_section {
 extern const struct section_kind settings_section_kinds[];
 
 /* These two compare as spelling_equal() does, and return NULL for an unknown word. */
-const struct section_kind *settings_find_kind(const char *kind);
+const struct section_kind *settings_find_kind(const char *name);
 const struct config_setting *settings_find(const struct section_kind *kind, const char *key);
-
-/* Returns the line on which the section sets `key`, or 0 if it does not. `key` must be valid. */
-unsigned settings_key_line(const struct parsed_section *section, const char *key);
 
 #endif

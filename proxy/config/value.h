@@ -1,6 +1,6 @@
 /*
- * The types of conf values. A type says how a value is parsed, printed and freed. The scalar types
- * are here, and lists and addresses have files of their own. Any thread may call these functions.
+ * The types of conf values. A type says how a value is parsed, printed and freed. Those for hosts
+ * and addresses have files of their own. Any thread may call these functions.
  */
 #ifndef PROXY_CONFIG_VALUE_H
 #define PROXY_CONFIG_VALUE_H
@@ -18,6 +18,7 @@
 
 /* The text of one value, and its place in the file for error messages. */
 struct value_input {
+	const struct value_type *type;
 	struct config_errors *errors;
 	unsigned line;
 	const char *key;
@@ -29,7 +30,7 @@ struct value_type {
 	 * Parses input->text into `field`, which starts out zeroed. On failure, it adds an error to
 	 * input->errors and returns false.
 	 */
-	bool (*parse)(const struct value_type *type, struct value_input *input, void *field);
+	bool (*parse)(struct value_input *input, void *field);
 	void (*print)(const struct value_type *type, const void *field, FILE *out);
 	void (*destroy)(void *field); /* or NULL */
 	bool is_list;                 /* the value may continue on indented lines */
@@ -66,23 +67,30 @@ bool value_error(const struct value_input *input, const char *format, ...)
 #define VALUE_LABEL(max_length)                                                                    \
 	.parse = value_parse_label, .print = value_print_text, .destroy = value_free_text,         \
 	.max = (max_length)
-/*
- * The field is a char * with an absolute path that has no ".", "..", or doubled or trailing slash.
- */
+/* The field is a char * with an absolute path, normalized as by path_normalize(). */
 #define VALUE_PATH(max_length)                                                                     \
 	.parse = value_parse_path, .print = value_print_text, .destroy = value_free_text,          \
 	.max = (max_length)
+/* The value is a list. */
+#define VALUE_LIST(parser, printer, destructor)                                                    \
+	.parse = (parser), .print = (printer), .destroy = (destructor), .is_list = true
 
-/* Returns whether input->text is the type's null_word. */
-bool value_is_null_word(const struct value_type *type, const struct value_input *input);
+/*
+ * The field is a struct config_paths: directories, none of which contains another. Its `paths` is
+ * NULL only for "none", so that validate_rule() does not report an invalid list as missing too.
+ */
+extern const struct value_type value_dirs_type;
+
+/* The field is a struct config_ids. Parsing looks names up with NSS, which can block on LDAP. */
+extern const struct value_type value_uids_type, value_gids_type;
 
 /* These are public only because the macros above name them, and for types that build on them. */
-bool value_parse_boolean(const struct value_type *type, struct value_input *input, void *field);
-bool value_parse_choice(const struct value_type *type, struct value_input *input, void *field);
-bool value_parse_quantity(const struct value_type *type, struct value_input *input, void *field);
-bool value_parse_amount(const struct value_type *type, struct value_input *input, void *field);
-bool value_parse_label(const struct value_type *type, struct value_input *input, void *field);
-bool value_parse_path(const struct value_type *type, struct value_input *input, void *field);
+bool value_parse_boolean(struct value_input *input, void *field);
+bool value_parse_choice(struct value_input *input, void *field);
+bool value_parse_quantity(struct value_input *input, void *field);
+bool value_parse_amount(struct value_input *input, void *field);
+bool value_parse_label(struct value_input *input, void *field);
+bool value_parse_path(struct value_input *input, void *field);
 void value_print_boolean(const struct value_type *type, const void *field, FILE *out);
 void value_print_choice(const struct value_type *type, const void *field, FILE *out);
 void value_print_quantity(const struct value_type *type, const void *field, FILE *out);
