@@ -15,7 +15,7 @@
 
 static const struct cli_command {
 	const char *name;
-	int (*run)(const struct cmdline *cmdline);
+	int (*run)(struct cmdline *cmdline);
 	unsigned options; /* the set of enum cmdline_option that the command accepts */
 	const char *help;
 } commands[] = {
@@ -28,18 +28,19 @@ static const struct cli_command {
 	  "release the pins at or below each PATH, or with each TAG" },
 	{ "trace", command_trace, TRACE_OPTIONS,
 	  "show each call as it is answered; only root may" },
-	{ "profile", command_profile, TRACE_OPTIONS,
+	{ "profile", command_trace, TRACE_OPTIONS,
 	  "summarize the calls by procedure, user and directory" },
-	{ "refresh", command_refresh, PATH_OPTIONS | OPTION_CLUSTER,
+	{ "refresh", command_on_paths, PATH_OPTIONS | OPTION_CLUSTER,
 	  "revalidate everything below each PATH, keeping what is unchanged" },
-	{ "drop", command_drop, PATH_OPTIONS, "remove everything below each PATH from the cache" },
-	{ "reload", command_reload, 0, "check the conf file, and apply it" },
-	{ "drain", command_drain, OPTION_TIMEOUT,
+	{ "drop", command_on_paths, PATH_OPTIONS,
+	  "remove everything below each PATH from the cache" },
+	{ "reload", command_on_daemon, 0, "check the conf file, and apply it" },
+	{ "drain", command_on_server, OPTION_TIMEOUT,
 	  "stop using a SERVER, and wait until nothing depends on it" },
-	{ "resume", command_resume, 0, "use a drained SERVER again" },
-	{ "declare-dead", command_declare_dead, 0,
+	{ "resume", command_on_server, 0, "use a drained SERVER again" },
+	{ "declare-dead", command_on_server, 0,
 	  "stop waiting for the calls that a SERVER may still carry out" },
-	{ "recheck-nodes", command_recheck_nodes, 0,
+	{ "recheck-nodes", command_on_daemon, 0,
 	  "forget that the nodes of a NAS were not coherent" },
 	{ "doctor", command_doctor, 0, "check the set-up, and say how to fix what it finds" },
 	{ "mount-config", command_mount_config, 0,
@@ -106,6 +107,7 @@ main(int argc, char **argv)
 
 	for (const struct cli_command *command = commands; command->name != NULL; command++) {
 		if (strcmp(spelling.typed, command->name) == 0) {
+			cmdline.command = command->name;
 			check_options(&cmdline, command);
 			cmdline_exit(&cmdline, command->run(&cmdline));
 		}

@@ -11,6 +11,13 @@
 #include "proxy/lib/pin_tag.h"
 #include "proxy/lib/quantity.h"
 
+#define COMMON_OPTIONS                                                                             \
+	"\nOptions:\n"                                                                             \
+	"  -c FILE       the conf file, in place of " CONFIG_DEFAULT_FILE "\n"                     \
+	"  --json        print JSON\n"                                                             \
+	"  -h, --help    print this help\n"                                                        \
+	"  --version     print the version\n"
+
 static const struct option long_options[] = {
 	{ "json", no_argument, NULL, OPTION_JSON },
 	{ "view", no_argument, NULL, OPTION_VIEW },
@@ -65,10 +72,10 @@ cmdline_unexpected_option(const struct cmdline *cmdline, unsigned accepted)
 }
 
 void
-cmdline_require_paths(const struct cmdline *cmdline, const char *command)
+cmdline_require_paths(const struct cmdline *cmdline)
 {
 	if (cmdline->operands[0] == NULL && cmdline->list_file == NULL)
-		cmdline_usage_error(cmdline, "%s needs a PATH, or --list FILE", command);
+		cmdline_usage_error(cmdline, "%s needs a PATH, or --list FILE", cmdline->command);
 }
 
 void
@@ -79,17 +86,6 @@ cmdline_exit(const struct cmdline *cmdline, int status)
 		exit(EX_IOERR);
 	}
 	exit(status);
-}
-
-static void
-print_common_options(void)
-{
-	fputs("\nOptions:\n"
-	      "  -c FILE       the conf file, in place of " CONFIG_DEFAULT_FILE "\n"
-	      "  --json        print JSON\n"
-	      "  -h, --help    print this help\n"
-	      "  --version     print the version\n",
-	      stdout);
 }
 
 static uint64_t
@@ -131,15 +127,6 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 		case 'c':
 			cmdline.config_file = optarg;
 			break;
-		case OPTION_JSON:
-			cmdline.json = true;
-			break;
-		case OPTION_VIEW:
-			cmdline.view = true;
-			break;
-		case OPTION_WATCH:
-			cmdline.watch = true;
-			break;
 		case OPTION_LIST:
 			if (cmdline.list_file != NULL)
 				cmdline_usage_error(&cmdline,
@@ -157,14 +144,8 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 		case OPTION_TIMEOUT:
 			cmdline.timeout = parse_time(&cmdline, "--timeout", optarg);
 			break;
-		case OPTION_CHECK:
-			cmdline.check = true;
-			break;
 		case OPTION_MIN:
 			cmdline.min_share = parse_min(&cmdline, optarg);
-			break;
-		case OPTION_BACKGROUND:
-			cmdline.background = true;
 			break;
 		case OPTION_PIN:
 			if (optarg != NULL && !pin_tag_is_valid(optarg))
@@ -172,23 +153,15 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 					&cmdline,
 					"--pin: \"%s\" is not valid; a tag is " PIN_TAG_RULE,
 					ESCAPED(optarg));
-			cmdline.pin = true;
 			cmdline.pin_tag = optarg;
 			break;
 		case OPTION_PIN_FOR:
-			cmdline.pin = true;
 			cmdline.pin_for = parse_time(&cmdline, "--pin-for", optarg);
-			break;
-		case OPTION_METADATA_ONLY:
-			cmdline.metadata_only = true;
-			break;
-		case OPTION_CLUSTER:
-			cmdline.cluster = true;
 			break;
 		case 'h':
 		case OPTION_HELP:
 			print_usage();
-			print_common_options();
+			fputs(COMMON_OPTIONS, stdout);
 			cmdline_exit(&cmdline, EX_OK);
 		case OPTION_VERSION:
 			printf("%s %s\n", program, PACKAGE_VERSION);
@@ -196,13 +169,23 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 		case ':':
 			cmdline_usage_error(&cmdline, "%s needs a value",
 					    optopt < OPTION_JSON ? letter : argv[optind - 1]);
-		default:
+		case '?':
 			cmdline_usage_error(&cmdline, "unknown option \"%s\"",
 					    ESCAPED(optopt != 0 && optopt < OPTION_JSON
 							    ? letter
 							    : argv[optind - 1]));
+		default: /* an option without a value */
+			break;
 		}
 	}
+	cmdline.json = cmdline.given & OPTION_JSON;
+	cmdline.view = cmdline.given & OPTION_VIEW;
+	cmdline.watch = cmdline.given & OPTION_WATCH;
+	cmdline.check = cmdline.given & OPTION_CHECK;
+	cmdline.background = cmdline.given & OPTION_BACKGROUND;
+	cmdline.metadata_only = cmdline.given & OPTION_METADATA_ONLY;
+	cmdline.cluster = cmdline.given & OPTION_CLUSTER;
+	cmdline.pin = cmdline.given & (OPTION_PIN | OPTION_PIN_FOR);
 	cmdline.operands = argv + optind;
 	return cmdline;
 }
@@ -220,30 +203,18 @@ config_file_name(const struct cmdline *cmdline)
 	return NULL;
 }
 
-struct config *
-cmdline_load_config(const struct cmdline *cmdline, bool *valid)
+void
+cmdline_load_config(struct cmdline *cmdline, enum conf_errors_action action)
 {
 	char *errors;
-	struct config *config = config_salvage(config_file_name(cmdline), &errors);
+	bool failed;
 
-	*valid = config != NULL && errors == NULL;
-	if (errors != NULL)
+	cmdline->config = config_salvage(config_file_name(cmdline), &errors);
+	failed = cmdline->config == NULL || cmdline->config->control == NULL ||
+		 (errors != NULL && action == CONF_ERRORS_EXIT);
+	if (errors != NULL && (failed || action == CONF_ERRORS_PRINT))
 		fputs(errors, stderr);
 	free(errors);
-	return config;
-}
-
-struct config *
-cmdline_load_config_quietly(const struct cmdline *cmdline)
-{
-	char *errors;
-	struct config *config = config_salvage(config_file_name(cmdline), &errors);
-
-	if (config == NULL || config->control == NULL) {
-		fputs(errors != NULL ? errors : "", stderr);
-		config_free(config);
-		config = NULL;
-	}
-	free(errors);
-	return config;
+	if (failed)
+		cmdline_exit(cmdline, EX_CONFIG);
 }

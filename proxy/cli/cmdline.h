@@ -35,9 +35,10 @@ enum cmdline_option {
 };
 
 struct cmdline {
-	const char *program;
+	const char *program, *command;
 	unsigned given;          /* a set of enum cmdline_option */
 	const char *config_file; /* NULL unless -c was given */
+	struct config *config;   /* from cmdline_load_config(); it lasts until the exit */
 	bool json;
 	bool view, watch; /* for status */
 	char **operands;  /* ends with NULL */
@@ -63,10 +64,7 @@ struct cmdline {
  */
 struct cmdline cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **argv);
 
-/*
- * Prints the message and exits with EX_USAGE, which a script cannot mistake for a state of the
- * links.
- */
+/* Exits with EX_USAGE, which a script cannot mistake for a state of the links. */
 _Noreturn void cmdline_usage_error(const struct cmdline *cmdline, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
@@ -77,22 +75,23 @@ void cmdline_limit_operands(const struct cmdline *cmdline, size_t max_count);
 const struct option *cmdline_unexpected_option(const struct cmdline *cmdline, unsigned accepted);
 
 /* Exits with a usage error unless there is an operand or --list. */
-void cmdline_require_paths(const struct cmdline *cmdline, const char *command);
+void cmdline_require_paths(const struct cmdline *cmdline);
 
 /* Flushes standard output and exits with `status`, or with EX_IOERR if output was lost. */
 _Noreturn void cmdline_exit(const struct cmdline *cmdline, int status);
 
-/*
- * Loads the conf file with config_salvage(), prints its errors, and sets *valid if there are none.
- * If the default file is absent or unreadable, the default settings are used. A file that was named
- * with -c must be readable.
- */
-struct config *cmdline_load_config(const struct cmdline *cmdline, bool *valid);
+/* Most commands go on despite errors, as a daemon may be running while its file is half edited. */
+enum conf_errors_action {
+	CONF_ERRORS_EXIT,
+	CONF_ERRORS_PRINT,
+	CONF_ERRORS_IGNORE,
+};
 
 /*
- * Loads the conf file only to find the control socket. Prints the file's errors, and returns NULL,
- * only if they leave the socket unknown.
+ * Sets cmdline->config. If the default file is absent or unreadable, the default settings are used.
+ * Errors that leave the control socket unknown always count as CONF_ERRORS_EXIT, which prints them
+ * and exits with EX_CONFIG.
  */
-struct config *cmdline_load_config_quietly(const struct cmdline *cmdline);
+void cmdline_load_config(struct cmdline *cmdline, enum conf_errors_action action);
 
 #endif

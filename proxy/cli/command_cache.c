@@ -18,7 +18,8 @@ static void
 send_batch(void *context, const struct path_batch *batch)
 {
 	const struct task_client *client = context;
-	const char *command = client->cmdline->cluster ? "refresh-cluster" : client->command;
+	const char *command =
+		client->cmdline->cluster ? "refresh-cluster" : client->cmdline->command;
 	json_t *request = json_pack("{s:s, s:O}", "command", command, "paths", batch->paths);
 	json_t *result = task_client_call(client, request, batch->last);
 
@@ -26,37 +27,15 @@ send_batch(void *context, const struct path_batch *batch)
 	json_decref(result);
 }
 
-static int
-run_path_command(const struct cmdline *cmdline, const char *command)
+int
+command_on_paths(struct cmdline *cmdline)
 {
 	struct task_client client;
 
-	cmdline_require_paths(cmdline, command);
-	client = task_client_begin(cmdline, command);
+	cmdline_require_paths(cmdline);
+	client = task_client_begin(cmdline);
 	task_client_for_each_batch(&client, send_batch, &client);
 	task_client_end(&client);
-}
-
-int
-command_warm_metadata(const struct cmdline *cmdline)
-{
-	if (cmdline->check || cmdline->background || cmdline->pin ||
-	    (cmdline->given & OPTION_MIN) != 0)
-		cmdline_usage_error(cmdline, "--metadata-only takes no --check, --min, "
-					     "--background, --pin or --pin-for");
-	return run_path_command(cmdline, "warm");
-}
-
-int
-command_refresh(const struct cmdline *cmdline)
-{
-	return run_path_command(cmdline, "refresh");
-}
-
-int
-command_drop(const struct cmdline *cmdline)
-{
-	return run_path_command(cmdline, "drop");
 }
 
 static void
@@ -67,7 +46,7 @@ print_user(const char *preposition, json_int_t uid)
 	if (user != NULL)
 		printf(" %s %s", preposition, ESCAPED(user->pw_name));
 	else
-		printf(" %s uid %lld", preposition, (long long)uid);
+		printf(" %s uid %lld", preposition, uid);
 }
 
 static void
@@ -99,8 +78,8 @@ print_dataset(const json_t *dataset)
 
 	if (field_is_true(dataset, "loading"))
 		state = "loading";
-	printf("%9lld %6s  %5.1f%%  %-7s  %s", (long long)field_integer(dataset, "files"),
-	       SIZE_TEXT(bytes), units_percent(field_count(dataset, "cached_bytes"), bytes), state,
+	printf("%9lld %6s  %5.1f%%  %-7s  %s", field_integer(dataset, "files"), SIZE_TEXT(bytes),
+	       units_percent(field_count(dataset, "cached_bytes"), bytes), state,
 	       field_printable(dataset, "path"));
 	if (*field_printable(dataset, "selection") != '\0')
 		printf(" (selection %.8s)", field_printable(dataset, "selection"));
@@ -110,14 +89,14 @@ print_dataset(const json_t *dataset)
 }
 
 int
-command_datasets(const struct cmdline *cmdline)
+command_datasets(struct cmdline *cmdline)
 {
 	struct task_client client;
 	json_t *result, *datasets, *dataset;
 	size_t i;
 
 	cmdline_limit_operands(cmdline, 0);
-	client = task_client_begin(cmdline, "datasets");
+	client = task_client_begin(cmdline);
 	result = task_client_call(&client, json_pack("{s:s}", "command", "datasets"), false);
 	datasets = json_object_get(result, "datasets");
 	summary_set_field("datasets", json_incref(datasets));
@@ -158,7 +137,7 @@ unpin_operand(const struct task_client *client, const char *operand)
 		request = json_pack("{s:s, s:[o]}", "command", "unpin", "paths",
 				    task_client_path_json(&mapped));
 	} else {
-		summary_add_message_about(CLI_EXIT_FAILED, operand, errmsg);
+		summary_add_message_about(CLI_EXIT_FAILED, operand, "%s", errmsg);
 		return 0;
 	}
 	result = task_client_call(client, request, false);
@@ -175,7 +154,7 @@ unpin_operand(const struct task_client *client, const char *operand)
 }
 
 int
-command_unpin(const struct cmdline *cmdline)
+command_unpin(struct cmdline *cmdline)
 {
 	struct task_client client;
 	json_int_t released = 0;
@@ -189,8 +168,8 @@ command_unpin(const struct cmdline *cmdline)
 				"\"%s\" is neither a PATH, which has a slash, nor a TAG, which "
 				"is " PIN_TAG_RULE,
 				ESCAPED(*operand));
-	client = task_client_begin(cmdline, "unpin");
-	path_mapper_skip_own_mounts(client.mapper);
+	client = task_client_begin(cmdline);
+	client.mapper->skip_own_mounts = true;
 	for (char **operand = cmdline->operands; *operand != NULL; operand++)
 		released += unpin_operand(&client, *operand);
 	summary_set_field("released", json_integer(released));

@@ -2,78 +2,222 @@
  * The command status, which shows the state of the links or, with --view, which node owns which
  * directory. It runs on the main thread.
  */
-#include <sysexits.h>
+#include <limits.h>
+#include <string.h>
 
 #include "proxy/cli/commands.h"
 #include "proxy/cli/control_client.h"
+#include "proxy/cli/field.h"
 #include "proxy/cli/status_reply.h"
 #include "proxy/cli/status_table.h"
-#include "proxy/cli/view_table.h"
 #include "proxy/lib/escape.h"
 
-static void
-print_failure(const struct cmdline *cmdline, const char *path, const char *errmsg)
-{
-	fprintf(stderr, "%s: no status from %s: %s\n", cmdline->program, ESCAPED(path), errmsg);
-	if (cmdline->json) {
-		json_t *failure = json_pack("{s:s}", "error", errmsg);
+#define LINE_WIDTH 80
+#define OWNERS_WIDTH 16
+#define CELL_SIZE 64
 
-		command_print_json(failure);
-		json_decref(failure);
+/* In the tables of --view the directory comes last, so that a long name shifts no column. */
+#define RULE_ROW "%-*s  "
+#define LEARNED_ROW "%-*s  %8s  %8s  "
+
+/* The daemon has escaped the names already, and doing so again would double their backslashes. */
+static void
+print_text(const char *text)
+{
+	char escaped[ESCAPE_SIZE(PATH_MAX)];
+
+	fputs(escape_is_printable(text) ? text : escape_string(escaped, sizeof(escaped), text),
+	      stdout);
+}
+
+static void
+print_node(const json_t *node)
+{
+	const json_t *servers = json_object_get(node, "servers"), *server;
+	int indent = printf("%-4lld  %-5s  ", field_integer(node, "node"),
+			    field_is_true(node, "up") ? "up" : "down");
+	size_t i, column = (size_t)indent;
+
+	json_array_foreach(servers, i, server) {
+		size_t length = json_string_length(server);
+
+		if (i > 0 && column + 1 + length > LINE_WIDTH) {
+			printf("\n%*s", indent, "");
+			column = (size_t)indent;
+		} else if (i > 0) {
+			putchar(' ');
+			column++;
+		}
+		print_text(length > 0 ? json_string_value(server) : "");
+		column += length;
 	}
+	putchar('\n');
+}
+
+/* Lists the owners' node numbers. Those that do not fit are summarized as "+N". */
+static const char *
+format_owners(const json_t *owners, const char *none, char cell[CELL_SIZE])
+{
+	size_t count = json_array_size(owners), used = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		size_t width = OWNERS_WIDTH - (i + 1 < count ? strlen(" +255") : 0);
+		char number[CELL_SIZE];
+
+		snprintf(number, sizeof(number), "%lld",
+			 json_integer_value(json_array_get(owners, i)));
+		if (used + (i > 0) + strlen(number) > width) {
+			snprintf(cell + used, CELL_SIZE - used, " +%zu", count - i);
+			break;
+		}
+		used += (size_t)snprintf(cell + used, CELL_SIZE - used, "%s%.*s", i > 0 ? "," : "",
+					 OWNERS_WIDTH, number);
+	}
+	return count > 0 ? cell : none;
+}
+
+static void
+print_rule(const json_t *rule)
+{
+	char cell[CELL_SIZE];
+
+	printf(RULE_ROW, OWNERS_WIDTH,
+	       format_owners(json_object_get(rule, "owners"), "none", cell));
+	print_text(field_text(rule, "path"));
+	putchar('\n');
+}
+
+static bool
+is_owner(const json_t *dir, const json_t *node)
+{
+	const json_t *owners = json_object_get(dir, "owners"), *owner;
+	size_t i;
+
+	json_array_foreach(owners, i, owner)
+		if (json_equal(owner, node))
+			return true;
+	return false;
+}
+
+/*
+ * Formats the time of the fastest node. With of_others, it considers only the nodes that are not
+ * owners, and gives "-" if there are no owners.
+ */
+static const char *
+format_time(const json_t *dir, bool of_others, char cell[CELL_SIZE])
+{
+	const json_t *times = json_object_get(dir, "times"), *time;
+	double fastest = 0;
+	size_t i;
+
+	json_array_foreach(times, i, time) {
+		double ms = field_number(time, "ms");
+
+		if (!(of_others && is_owner(dir, json_object_get(time, "node"))) &&
+		    (fastest <= 0 || ms < fastest))
+			fastest = ms;
+	}
+	if (fastest <= 0 || (of_others && json_array_size(json_object_get(dir, "owners")) == 0))
+		return "-";
+	snprintf(cell, CELL_SIZE, "%.*f ms", fastest < 0.995 ? 2 : fastest < 9.95 ? 1 : 0, fastest);
+	return cell;
+}
+
+static void
+print_learned(const json_t *dir)
+{
+	char owners[CELL_SIZE], fastest[CELL_SIZE], others[CELL_SIZE];
+	const char *none = field_is_true(dir, "complete") ? "any" : "learning";
+	const char *path = field_text(dir, "path");
+
+	printf(LEARNED_ROW "%9lld  ", OWNERS_WIDTH,
+	       format_owners(json_object_get(dir, "owners"), none, owners),
+	       format_time(dir, false, fastest), format_time(dir, true, others),
+	       field_integer(dir, "calls"));
+	print_text(*path != '\0' ? path : "(not named)");
+	putchar('\n');
+}
+
+static void
+print_export_view(const json_t *export)
+{
+	const json_t *nodes = json_object_get(export, "nodes");
+	const json_t *rules = json_object_get(export, "rules");
+	const json_t *learned = json_object_get(export, "learned"), *item;
+	size_t i;
+
+	print_text(field_text(export, "name"));
+	fputs("  routing: ", stdout);
+	print_text(field_text(export, "routing"));
+	puts("\nNODE  STATE  SERVERS");
+	json_array_foreach(nodes, i, item)
+		print_node(item);
+	if (json_array_size(rules) > 0)
+		printf("\n" RULE_ROW "DIRECTORY\n", OWNERS_WIDTH, "OWNERS BY RULE");
+	json_array_foreach(rules, i, item)
+		print_rule(item);
+	if (json_array_size(learned) > 0)
+		printf("\n" LEARNED_ROW "%9s  DIRECTORY\n", OWNERS_WIDTH, "OWNERS INFERRED",
+		       "FASTEST", "OTHERS", "CALLS");
+	json_array_foreach(learned, i, item)
+		print_learned(item);
 }
 
 /* With --view, the exit code says only whether the reply was understood. */
 static enum status_code
 view_status_code(const json_t *view)
 {
-	return json_integer_value(json_object_get(view, "format")) == STATUS_REPLY_FORMAT &&
-			       json_is_array(json_object_get(view, "exports"))
-		       ? STATUS_CODE_OK
-		       : STATUS_CODE_NO_ANSWER;
+	bool understood = field_integer(view, "format") == STATUS_REPLY_FORMAT &&
+			  json_is_array(json_object_get(view, "exports"));
+
+	return understood ? STATUS_CODE_OK : STATUS_CODE_NO_ANSWER;
+}
+
+static void
+print_view(const json_t *view)
+{
+	const json_t *export;
+	size_t i;
+
+	json_array_foreach(json_object_get(view, "exports"), i, export) {
+		if (i > 0)
+			putchar('\n');
+		print_export_view(export);
+	}
 }
 
 static enum status_code
-show_status(const struct cmdline *cmdline, const char *path)
+show_status(const struct cmdline *cmdline)
 {
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
-	json_t *status = control_client_query(path, cmdline->view ? "view" : "status",
-					      CONTROL_CLIENT_TIMEOUT_MS, errmsg);
+	const char *socket = cmdline->config->control;
+	struct errmsg errmsg = { CONTROL_CLIENT_UNKNOWN_FORMAT }; /* unless the query fails */
+	json_t *status = control_client_query(socket, cmdline->view ? "view" : "status",
+					      CONTROL_CLIENT_TIMEOUT_MS, &errmsg);
 	enum status_code code =
 		cmdline->view ? view_status_code(status) : status_reply_code(status);
 
-	if (status == NULL)
-		print_failure(cmdline, path, errmsg);
-	else if (code == STATUS_CODE_NO_ANSWER)
-		print_failure(cmdline, path, CONTROL_CLIENT_UNKNOWN_FORMAT);
-	else if (cmdline->json)
-		command_print_json(status);
-	else if (cmdline->view)
-		view_table_print(status, stdout);
-	else
+	if (code == STATUS_CODE_NO_ANSWER) {
+		fprintf(stderr, "%s: no status from %s: %s\n", cmdline->program, ESCAPED(socket),
+			errmsg.text);
+		if (cmdline->json)
+			command_print_json(json_pack("{s:s}", "error", errmsg.text));
+	} else if (cmdline->json) {
+		command_print_json(json_incref(status));
+	} else if (cmdline->view) {
+		print_view(status);
+	} else {
 		status_table_print(status, stdout);
+	}
 	json_decref(status);
 	return code;
 }
 
 int
-command_status(const struct cmdline *cmdline)
+command_status(struct cmdline *cmdline)
 {
-	struct config *config;
-	int code = EX_CONFIG;
-	bool valid;
-
 	cmdline_limit_operands(cmdline, 0);
 	if (cmdline->watch && cmdline->view)
 		cmdline_usage_error(cmdline, "give --watch or --view, not both");
-	/*
-	 * Continue despite errors in the conf file. It may be half edited, while the daemon still
-	 * runs with the old settings.
-	 */
-	config = cmdline_load_config(cmdline, &valid);
-	if (config != NULL && config->control != NULL)
-		code = cmdline->watch ? command_watch(cmdline, config->control)
-				      : (int)show_status(cmdline, config->control);
-	config_free(config);
-	return code;
+	cmdline_load_config(cmdline, CONF_ERRORS_PRINT);
+	return cmdline->watch ? command_watch(cmdline) : (int)show_status(cmdline);
 }

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <pwd.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sysexits.h>
 #include <time.h>
 #include <unistd.h>
@@ -19,7 +18,6 @@
 #include "proxy/cli/units.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
-#include "proxy/lib/mount_table.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/quantity.h"
 
@@ -31,21 +29,15 @@
 
 #define CALL_FORMAT "%-15s %-8s %-11s %7s %-15s %-13s %s"
 
-struct trace_command {
+/* This is global because signal_thread() uses it until the process exits. */
+static struct {
 	const struct cmdline *cmdline;
-	struct config *config;
 	bool profile;
 	json_int_t id, dropped;
 	sigset_t signals;
-};
+} trace;
 
-/* This is global because signal_thread() uses it until the process exits. */
-static struct trace_command trace;
-
-/*
- * Returns the name for the object's "uid". Names are cached, as a trace prints one for every call
- * and getpwuid() can be slow.
- */
+/* Returns the name for the object's "uid". Names are cached, as getpwuid() can be slow. */
 static const char *
 user_name(const json_t *object)
 {
@@ -80,14 +72,7 @@ format_duration(double seconds, char text[DURATION_SIZE])
 }
 
 static void
-print_heading(FILE *out)
-{
-	fprintf(out, CALL_FORMAT "\n", "BEGAN", "USER", "PROCEDURE", "TOOK", "ANSWERED BY", "MISS",
-		"PATH");
-}
-
-static void
-print_call(const json_t *call, FILE *out)
+print_call(const json_t *call)
 {
 	json_int_t began = field_integer(call, "began_us");
 	const char *status = field_printable_or(call, "status", "?"),
@@ -99,45 +84,41 @@ print_call(const json_t *call, FILE *out)
 	localtime_r(&second, &local);
 	snprintf(clock, sizeof(clock), "%02d:%02d:%02d.%06lld", local.tm_hour, local.tm_min,
 		 local.tm_sec, began % 1000000);
-	fprintf(out, CALL_FORMAT, clock, user_name(call),
-		field_printable_or(call, "procedure", "?"),
-		DURATION_TEXT(field_number(call, "took_s")),
-		field_printable_or(call, "server", field_printable_or(call, "source", "?")),
-		field_printable_or(call, "miss", "-"), field_printable_or(call, "path", "?"));
+	printf(CALL_FORMAT, clock, user_name(call), field_printable_or(call, "procedure", "?"),
+	       DURATION_TEXT(field_number(call, "took_s")),
+	       field_printable_or(call, "server", field_printable_or(call, "source", "?")),
+	       field_printable_or(call, "miss", "-"), field_printable_or(call, "path", "?"));
 	if (to != NULL)
-		fprintf(out, " -> %s", to);
+		printf(" -> %s", to);
 	if (strcmp(status, "OK") != 0)
-		fprintf(out, "  [%s]", status);
+		printf("  [%s]", status);
 	else if (json_object_get(call, "bytes") != NULL)
-		fprintf(out, "  [%lld at %lld]", field_integer(call, "bytes"),
-			field_integer(call, "offset"));
-	fputc('\n', out);
+		printf("  [%lld at %lld]", field_integer(call, "bytes"),
+		       field_integer(call, "offset"));
+	putchar('\n');
 }
 
 static void
-print_row(const json_t *row, const char *name, json_int_t total, FILE *out)
+print_row(const json_t *row, const char *name, json_int_t total)
 {
 	json_int_t calls = field_integer(row, "calls");
 
-	fprintf(out, "%9lld %5.1f%% %5.1f%% %7s %7s %7s %7s  %s\n", calls,
-		units_percent((uint64_t)calls, (uint64_t)total),
-		units_percent(field_count(row, "hits"), (uint64_t)calls),
-		SIZE_TEXT(field_count(row, "bytes")), DURATION_TEXT(field_number(row, "sum_s")),
-		DURATION_TEXT(field_number(row, "sum_s") / (double)calls),
-		DURATION_TEXT(field_number(row, "max_s")), name);
+	printf("%9lld %5.1f%% %5.1f%% %7s %7s %7s %7s  %s\n", calls,
+	       units_percent((uint64_t)calls, (uint64_t)total),
+	       units_percent(field_count(row, "hits"), (uint64_t)calls),
+	       SIZE_TEXT(field_count(row, "bytes")), DURATION_TEXT(field_number(row, "sum_s")),
+	       DURATION_TEXT(field_number(row, "sum_s") / (double)calls),
+	       DURATION_TEXT(field_number(row, "max_s")), name);
 }
 
-/*
- * Prints at most max_rows rows, and then one row for the remaining calls, so that the rows add up
- * to `total`.
- */
+/* Prints at most max_rows rows, and one for the remaining calls, so that all add up to `total`. */
 static void
-print_table(const char *title, const json_t *rows, size_t max_rows, json_int_t total, FILE *out)
+print_table(const char *title, const json_t *rows, size_t max_rows, json_int_t total)
 {
 	json_int_t rest = total;
 
-	fprintf(out, "\n%9s %6s %6s %7s %7s %7s %7s  %s\n", "CALLS", "SHARE", "HITS", "DATA",
-		"TIME", "MEAN", "MAX", title);
+	printf("\n%9s %6s %6s %7s %7s %7s %7s  %s\n", "CALLS", "SHARE", "HITS", "DATA", "TIME",
+	       "MEAN", "MAX", title);
 	for (size_t i = 0; i < json_array_size(rows) && i < max_rows; i++) {
 		const json_t *row = json_array_get(rows, i);
 
@@ -146,12 +127,12 @@ print_table(const char *title, const json_t *rows, size_t max_rows, json_int_t t
 				  ? user_name(row)
 				  : field_printable_or(row, "procedure",
 						       field_printable_or(row, "path", "?")),
-			  total, out);
+			  total);
 		rest -= field_integer(row, "calls");
 	}
 	if (rest > 0)
-		fprintf(out, "%9lld %5.1f%% %38s  (the rest)\n", rest,
-			units_percent((uint64_t)rest, (uint64_t)total), "");
+		printf("%9lld %5.1f%% %38s  (the rest)\n", rest,
+		       units_percent((uint64_t)rest, (uint64_t)total), "");
 }
 
 static json_int_t
@@ -161,58 +142,55 @@ total_calls(const json_t *breakdown)
 }
 
 static void
-print_breakdown(const json_t *breakdown, FILE *out)
+print_breakdown(const json_t *breakdown)
 {
-	print_table("USER", json_object_get(breakdown, "users"), TOP_ROWS, total_calls(breakdown),
-		    out);
+	print_table("USER", json_object_get(breakdown, "users"), TOP_ROWS, total_calls(breakdown));
 	print_table("DIRECTORY", json_object_get(breakdown, "directories"), TOP_ROWS,
-		    total_calls(breakdown), out);
+		    total_calls(breakdown));
 	if (field_is_true(breakdown, "overflowed"))
-		fputs("There were too many to count each, so these counts may be too low.\n", out);
+		puts("There were too many to count each, so these counts may be too low.");
 }
 
 static void
-print_misses(json_t *misses, FILE *out)
+print_misses(json_t *misses)
 {
 	const char *reason;
 	json_t *count;
 
 	if (json_object_size(misses) > 0)
-		fprintf(out, "\n%9s  %s\n", "CALLS", "MISS");
-	json_object_foreach(misses, reason, count) {
-		fprintf(out, "%9lld  %s\n", json_integer_value(count), ESCAPED(reason));
-	}
+		printf("\n%9s  %s\n", "CALLS", "MISS");
+	json_object_foreach(misses, reason, count)
+		printf("%9lld  %s\n", json_integer_value(count), ESCAPED(reason));
 }
 
 static void
-print_profile(const json_t *profile, FILE *out)
+print_profile(const json_t *profile)
 {
 	const json_t *small = json_object_get(profile, "small_files");
 	json_int_t calls = total_calls(profile), dropped = field_integer(profile, "dropped");
 	json_int_t hits = field_integer(json_object_get(profile, "total"), "hits");
 
-	fprintf(out, "%lld call%s in %s", calls, plural((uint64_t)calls),
-		DURATION_TEXT(field_number(profile, "seconds")));
+	printf("%lld call%s in %s", calls, plural((uint64_t)calls),
+	       DURATION_TEXT(field_number(profile, "seconds")));
 	if (calls > 0)
-		fprintf(out, ", %.1f%% from the cache",
-			units_percent((uint64_t)hits, (uint64_t)calls));
-	fputs(".\n", out);
+		printf(", %.1f%% from the cache", units_percent((uint64_t)hits, (uint64_t)calls));
+	puts(".");
 	if (dropped > 0)
-		fprintf(out, "%lld call%s came too fast to be looked at; such calls count %s.\n",
-			dropped, plural((uint64_t)dropped),
-			field_is_true(profile, "filtered") ? "nowhere, though some may match"
-							   : "only by procedure");
+		printf("%lld call%s came too fast to be looked at; such calls count %s.\n", dropped,
+		       plural((uint64_t)dropped),
+		       field_is_true(profile, "filtered") ? "nowhere, though some may match"
+							  : "only by procedure");
 	if (calls == 0)
 		return;
-	print_table("PROCEDURE", json_object_get(profile, "procedures"), SIZE_MAX, calls, out);
-	print_misses(json_object_get(profile, "misses"), out);
-	print_breakdown(profile, out);
+	print_table("PROCEDURE", json_object_get(profile, "procedures"), SIZE_MAX, calls);
+	print_misses(json_object_get(profile, "misses"));
+	print_breakdown(profile);
 	if (total_calls(small) == 0)
 		return;
-	fprintf(out, "\nSmall-file traffic: %lld call%s, %.1f%% of all.\n", total_calls(small),
-		plural((uint64_t)total_calls(small)),
-		units_percent((uint64_t)total_calls(small), (uint64_t)calls));
-	print_breakdown(small, out);
+	printf("\nSmall-file traffic: %lld call%s, %.1f%% of all.\n", total_calls(small),
+	       plural((uint64_t)total_calls(small)),
+	       units_percent((uint64_t)total_calls(small), (uint64_t)calls));
+	print_breakdown(small);
 }
 
 static void
@@ -249,45 +227,29 @@ find_uid(const char *name)
 	return (json_int_t)uid;
 }
 
-/* Sends `request`, of which it takes ownership, and returns whether the daemon accepted it. */
-static bool
-call_daemon(json_t *request, char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
-{
-	json_t *reply = control_client_call(trace.config->control, request,
-					    CONTROL_CLIENT_TIMEOUT_MS, errmsg);
-
-	json_decref(request);
-	json_decref(reply);
-	return reply != NULL;
-}
-
 static json_t *
-find_path(const char *typed)
+find_path(const struct config *config, const char *typed)
 {
-	char daemon_errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	struct errmsg errmsg;
+	struct path_mapper *mapper = task_client_new_mapper(config, &errmsg);
 	struct mapped_path mapped, unfollowed;
-	struct path_mapper *mapper;
-	const char *errmsg;
+	const char *error;
 
-	/*
-	 * Check that the daemon runs, because otherwise resolving a path on its mount would hang.
-	 */
-	if (!call_daemon(must(json_pack("{s:s}", "command", "status")), daemon_errmsg))
-		fail_and_exit(CLI_EXIT_NO_DAEMON, trace.config->control, daemon_errmsg);
-	mapper = path_mapper_new(MOUNT_TABLE_PATH, trace.config);
-	errmsg = path_mapper_map(mapper, typed, &mapped, &unfollowed);
+	if (mapper == NULL)
+		fail_and_exit(CLI_EXIT_NO_DAEMON, config->control, errmsg.text);
+	error = path_mapper_map(mapper, typed, &mapped, &unfollowed);
 	path_mapper_free(mapper);
-	if (errmsg != NULL)
-		fail_and_exit(CLI_EXIT_FAILED, typed, errmsg);
+	if (error != NULL)
+		fail_and_exit(CLI_EXIT_FAILED, typed, error);
 	return task_client_path_json(&mapped);
 }
 
 static json_t *
-make_request(const struct cmdline *cmdline, const char *command)
+make_request(const struct cmdline *cmdline)
 {
 	json_int_t uid = cmdline->user != NULL ? find_uid(cmdline->user) : 0;
-	json_t *path = cmdline->path != NULL ? find_path(cmdline->path) : NULL;
-	json_t *request = must(json_pack("{s:s, s:o*}", "command", command, "path", path));
+	json_t *path = cmdline->path != NULL ? find_path(cmdline->config, cmdline->path) : NULL;
+	json_t *request = must(json_pack("{s:s, s:o*}", "command", cmdline->command, "path", path));
 
 	if (cmdline->user != NULL)
 		json_object_set_new(request, "uid", json_integer(uid));
@@ -304,13 +266,18 @@ make_request(const struct cmdline *cmdline, const char *command)
 static void *
 signal_thread(void *unused)
 {
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	struct errmsg errmsg;
+	json_t *reply;
 	int number;
 
 	sigwait(&trace.signals, &number);
 	pthread_sigmask(SIG_UNBLOCK, &trace.signals, NULL);
-	if (!call_daemon(json_pack("{s:s, s:I}", "command", "trace-end", "id", trace.id), errmsg))
+	reply = control_client_call(trace.cmdline->config->control,
+				    json_pack("{s:s, s:I}", "command", "trace-end", "id", trace.id),
+				    CONTROL_CLIENT_TIMEOUT_MS, &errmsg);
+	if (reply == NULL)
 		raise(number);
+	json_decref(reply);
 	for (;;)
 		pause();
 	return unused;
@@ -332,13 +299,11 @@ handle_trace_started(json_int_t id)
 	fprintf(stderr, "%s: %s; Ctrl-C ends it\n", cmdline->program,
 		trace.profile ? "profiling" : "tracing");
 	if (!trace.profile && !cmdline->json)
-		print_heading(stdout);
+		printf(CALL_FORMAT "\n", "BEGAN", "USER", "PROCEDURE", "TOOK", "ANSWERED BY",
+		       "MISS", "PATH");
 }
 
-/*
- * Reports dropped calls on standard output, so that a program that reads the trace cannot miss the
- * gap.
- */
+/* This uses standard output, so that a program that reads the trace cannot miss the gap. */
 static void
 print_dropped(const json_t *report)
 {
@@ -369,14 +334,14 @@ handle_progress(void *unused, const json_t *progress)
 		if (trace.cmdline->json)
 			print_json_line(call);
 		else
-			print_call(call, stdout);
+			print_call(call);
 	}
 	if (fflush(stdout) != 0)
 		cmdline_exit(trace.cmdline, EX_IOERR);
 }
 
 static int
-print_result(const json_t *result)
+print_result(json_t *result)
 {
 	const struct cmdline *cmdline = trace.cmdline;
 	json_int_t unplaced = field_integer(result, "unplaced");
@@ -384,9 +349,9 @@ print_result(const json_t *result)
 	if (!trace.profile)
 		print_dropped(result);
 	else if (cmdline->json)
-		command_print_json(result);
+		command_print_json(json_incref(result));
 	else
-		print_profile(result, stdout);
+		print_profile(result);
 	if (unplaced > 0)
 		fprintf(stderr, "%s: --path left out %lld call%s whose path is not known\n",
 			cmdline->program, unplaced, plural((uint64_t)unplaced));
@@ -396,47 +361,30 @@ print_result(const json_t *result)
 	return CLI_EXIT_NO_DAEMON;
 }
 
-static int
-run_trace(const struct cmdline *cmdline, const char *command)
+int
+command_trace(struct cmdline *cmdline)
 {
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
-	json_t *request, *reply;
-	const char *error_text;
-	bool valid;
+	struct errmsg errmsg;
+	const char *error;
+	json_t *reply;
 	int code;
 
 	if (cmdline->operands[0] != NULL)
 		cmdline_usage_error(cmdline, "unexpected argument \"%s\"; a path goes after --path",
 				    ESCAPED(cmdline->operands[0]));
+	cmdline_load_config(cmdline, CONF_ERRORS_PRINT);
 	trace.cmdline = cmdline;
-	trace.profile = strcmp(command, "profile") == 0;
-	trace.config = cmdline_load_config(cmdline, &valid);
-	if (trace.config == NULL || trace.config->control == NULL)
-		return EX_CONFIG;
-	request = make_request(cmdline, command);
-	reply = control_client_follow(trace.config->control, request, handle_progress, NULL,
-				      errmsg);
-	json_decref(request);
+	trace.profile = strcmp(cmdline->command, "profile") == 0;
+	reply = control_client_follow(cmdline->config->control, make_request(cmdline),
+				      handle_progress, NULL, &errmsg);
 	if (reply == NULL)
-		fail_and_exit(CLI_EXIT_NO_DAEMON, trace.config->control, errmsg);
-	if ((error_text = json_string_value(json_object_get(reply, "error"))) != NULL) {
-		escape_string(errmsg, sizeof(errmsg), error_text);
+		fail_and_exit(CLI_EXIT_NO_DAEMON, cmdline->config->control, errmsg.text);
+	if ((error = field_string(reply, "error")) != NULL) {
+		escape_string(errmsg.text, sizeof(errmsg.text), error);
 		json_decref(reply);
-		fail_and_exit(CLI_EXIT_FAILED, command, errmsg);
+		fail_and_exit(CLI_EXIT_FAILED, cmdline->command, errmsg.text);
 	}
 	code = print_result(json_object_get(reply, "result"));
 	json_decref(reply);
 	return code;
-}
-
-int
-command_trace(const struct cmdline *cmdline)
-{
-	return run_trace(cmdline, "trace");
-}
-
-int
-command_profile(const struct cmdline *cmdline)
-{
-	return run_trace(cmdline, "profile");
 }

@@ -19,10 +19,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/quantity.h"
 
-/*
- * Up to this many paths each become a dataset. More paths, or those of --list, become one dataset
- * together.
- */
+/* Up to this many paths are a dataset each. More, or those of --list, are one together. */
 #define MAX_DATASETS 8
 
 struct warm_command {
@@ -140,7 +137,7 @@ fork_to_background(void)
 	pid_t child = null_fd >= 0 ? summary_fork() : -1;
 
 	if (child < 0)
-		summary_add_message_about(CLI_EXIT_FAILED, "--background", strerror(errno));
+		summary_add_message_about(CLI_EXIT_FAILED, "--background", "%s", strerror(errno));
 	if (child != 0)
 		return false;
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -152,31 +149,22 @@ fork_to_background(void)
 
 /* Returns false if the shared tier has no room. */
 static bool
-share_batch(const struct warm_command *warm, const struct path_batch *batch, const char *pass,
-	    uint64_t bytes)
-{
-	json_t *request = json_pack("{s:s, s:O, s:s, s:I}", "command", "share", "paths",
-				    batch->paths, "pass", pass, "total_bytes", (json_int_t)bytes);
-	json_t *result = task_client_call(&warm->client, request, batch->last);
-	bool proceed = summary_add_share_result(
-		result, batch->typed, strcmp(pass, "last") == 0 || strcmp(pass, "check") == 0);
-
-	json_decref(result);
-	return proceed;
-}
-
-static bool
 share_all_batches(const struct warm_command *warm, const char *pass, uint64_t bytes)
 {
-	bool proceed = true;
+	bool has_room = true, last_pass = strcmp(pass, "last") == 0 || strcmp(pass, "check") == 0;
 
-	for (size_t i = 0; proceed && i < json_array_size(warm->batches); i++) {
+	for (size_t i = 0; has_room && i < json_array_size(warm->batches); i++) {
 		struct path_batch batch = unpack_batch(warm, i);
+		json_t *request =
+			json_pack("{s:s, s:O, s:s, s:I}", "command", "share", "paths", batch.paths,
+				  "pass", pass, "total_bytes", (json_int_t)bytes);
+		json_t *result = task_client_call(&warm->client, request, batch.last);
 
-		proceed = share_batch(warm, &batch, pass, bytes);
+		has_room = summary_add_share_result(result, batch.typed, last_pass);
+		json_decref(result);
 		free_batch(&batch);
 	}
-	return proceed;
+	return has_room;
 }
 
 /*
@@ -199,7 +187,7 @@ warm_cluster(const struct warm_command *warm)
 }
 
 int
-command_warm(const struct cmdline *cmdline)
+command_warm(struct cmdline *cmdline)
 {
 	struct warm_command warm = { 0 };
 	size_t count;
@@ -208,16 +196,20 @@ command_warm(const struct cmdline *cmdline)
 		cmdline_usage_error(cmdline,
 				    "the shared tier has no metadata and no pins, so "
 				    "--cluster takes no --metadata-only, --pin or --pin-for");
+	if (cmdline->metadata_only && (cmdline->check || cmdline->background || cmdline->pin ||
+				       (cmdline->given & OPTION_MIN) != 0))
+		cmdline_usage_error(cmdline, "--metadata-only takes no --check, --min, "
+					     "--background, --pin or --pin-for");
 	if (cmdline->metadata_only)
-		return command_warm_metadata(cmdline);
-	cmdline_require_paths(cmdline, "warm");
+		return command_on_paths(cmdline);
+	cmdline_require_paths(cmdline);
 	if (cmdline->check && (cmdline->pin || cmdline->background))
 		cmdline_usage_error(cmdline,
 				    "--check loads nothing, so it takes no --pin, --pin-for or "
 				    "--background");
 	if ((cmdline->given & OPTION_MIN) != 0 && !cmdline->check)
 		cmdline_usage_error(cmdline, "--min goes with --check");
-	warm.client = task_client_begin(cmdline, "warm");
+	warm.client = task_client_begin(cmdline);
 	warm.batches = must(json_array());
 	task_client_for_each_batch(&warm.client, store_batch, &warm);
 	count = json_array_size(warm.batches);

@@ -9,36 +9,30 @@
 
 #include "proxy/cli/cmdline.h"
 
-/*
- * ASCII is safe on any terminal, and 15 digits keep 0.2 from being printed as 0.20000000000000001.
- */
+/* ASCII is safe on any terminal. With 15 digits, 0.2 is not printed as 0.20000000000000001. */
 #define COMMAND_JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 #define COMMAND_STATUS_OPTIONS (OPTION_VIEW | OPTION_WATCH)
 
+/* Prints `value`, and releases it. */
 static inline void
-command_print_json(const json_t *value)
+command_print_json(json_t *value)
 {
 	json_dumpf(value, stdout, JSON_INDENT(2) | COMMAND_JSON_STYLE);
 	putchar('\n');
+	json_decref(value);
 }
 
-int command_status(const struct cmdline *cmdline);
-int command_watch(const struct cmdline *cmdline, const char *socket);
-int command_doctor(const struct cmdline *cmdline);
-int command_mount_config(const struct cmdline *cmdline);
-int command_warm(const struct cmdline *cmdline);
-int command_warm_metadata(const struct cmdline *cmdline);
-int command_trace(const struct cmdline *cmdline);
-int command_profile(const struct cmdline *cmdline);
-int command_unpin(const struct cmdline *cmdline);
-int command_datasets(const struct cmdline *cmdline);
-int command_refresh(const struct cmdline *cmdline);
-int command_drop(const struct cmdline *cmdline);
-int command_reload(const struct cmdline *cmdline);
-int command_drain(const struct cmdline *cmdline);
-int command_resume(const struct cmdline *cmdline);
-int command_declare_dead(const struct cmdline *cmdline);
-int command_recheck_nodes(const struct cmdline *cmdline);
+int command_status(struct cmdline *cmdline);
+int command_watch(const struct cmdline *cmdline); /* status --watch */
+int command_doctor(struct cmdline *cmdline);
+int command_mount_config(struct cmdline *cmdline);
+int command_warm(struct cmdline *cmdline);
+int command_unpin(struct cmdline *cmdline);
+int command_datasets(struct cmdline *cmdline);
+int command_trace(struct cmdline *cmdline);     /* trace and profile */
+int command_on_paths(struct cmdline *cmdline);  /* refresh, drop and warm --metadata-only */
+int command_on_daemon(struct cmdline *cmdline); /* reload and recheck-nodes */
+int command_on_server(struct cmdline *cmdline); /* drain, resume and declare-dead */
 
 #endif

@@ -3,16 +3,15 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
+#include "proxy/lib/memory.h"
 
 /* This is several times the size of the status of the most links that a conf file allows. */
 #define MAX_REPLY_SIZE ((size_t)32 << 20)
@@ -25,17 +24,11 @@
 
 struct control_exchange {
 	int fd;
-	int64_t deadline_ms;
+	int64_t deadline;
 	size_t received;
 	bool line_complete; /* the newline has been read */
 	int error;
 };
-
-static int64_t
-now_ms(void)
-{
-	return clock_now() / MILLISECOND;
-}
 
 static bool
 set_error(struct control_exchange *exchange, int error)
@@ -51,10 +44,10 @@ set_error(struct control_exchange *exchange, int error)
 static bool
 set_socket_timeout(struct control_exchange *exchange, int option)
 {
-	int64_t left = exchange->deadline_ms - now_ms();
-	struct timeval timeout = { .tv_sec = left / 1000, .tv_usec = left % 1000 * 1000 };
+	int64_t left = exchange->deadline - clock_now();
+	struct timeval timeout = clock_timeval(left);
 
-	if (left <= 0)
+	if (left < MILLISECOND) /* a timeout of 0 would never end */
 		return set_error(exchange, EAGAIN);
 	if (setsockopt(exchange->fd, SOL_SOCKET, option, &timeout, sizeof(timeout)) < 0)
 		return set_error(exchange, errno);
@@ -80,13 +73,10 @@ connect_socket(struct control_exchange *exchange, const char *path)
 static bool
 send_request(struct control_exchange *exchange, const json_t *request)
 {
-	size_t size = json_dumpb(request, NULL, 0, JSON_COMPACT), sent = 0;
-	char *line = size > 0 ? malloc(size + 1) : NULL;
+	char *line = must(json_dumps(request, JSON_COMPACT));
+	size_t size = strlen(line) + 1, sent = 0;
 
-	if (line == NULL)
-		return set_error(exchange, ENOMEM);
-	json_dumpb(request, line, size, JSON_COMPACT);
-	line[size++] = '\n';
+	line[size - 1] = '\n';
 	while (sent < size && exchange->error == 0 && set_socket_timeout(exchange, SO_SNDTIMEO)) {
 		ssize_t written = send(exchange->fd, line + sent, size - sent, MSG_NOSIGNAL);
 
@@ -132,33 +122,22 @@ read_line_part(void *buffer, size_t size, void *context)
 	return 0;
 }
 
-static void
-format_error(int error, int timeout_ms, char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
-{
-	if (error == EAGAIN)
-		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "no reply for %g s",
-			 timeout_ms / 1000.0);
-	else if (error == ENOENT || error == ECONNREFUSED)
-		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE,
-			 "%s; is nfsplusd running, with this conf file?", strerror(error));
-	else
-		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "%s", strerror(error));
-}
-
-/*
- * Closes the connection, and returns `reply` if it is an object. Otherwise releases it, sets errmsg
- * and returns NULL.
- */
+/* Closes the connection. Returns `reply` if it is an object, and otherwise sets errmsg. */
 static json_t *
 finish_exchange(const struct control_exchange *exchange, json_t *reply, int timeout_ms,
-		char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
+		struct errmsg *errmsg)
 {
 	if (exchange->fd >= 0)
 		close(exchange->fd);
-	if (exchange->error != 0)
-		format_error(exchange->error, timeout_ms, errmsg);
+	if (exchange->error == EAGAIN)
+		errmsg_set(errmsg, "no reply for %g s", timeout_ms / 1000.0);
+	else if (exchange->error == ENOENT || exchange->error == ECONNREFUSED)
+		errmsg_set(errmsg, "%s; is nfsplusd running, with this conf file?",
+			   strerror(exchange->error));
+	else if (exchange->error != 0)
+		errmsg_set(errmsg, "%s", strerror(exchange->error));
 	else if (!json_is_object(reply))
-		snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "the reply is not a JSON object");
+		errmsg_set(errmsg, "the reply is not a JSON object");
 	else
 		return reply;
 	json_decref(reply);
@@ -166,32 +145,29 @@ finish_exchange(const struct control_exchange *exchange, json_t *reply, int time
 }
 
 json_t *
-control_client_call(const char *path, const json_t *request, int timeout_ms,
-		    char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
+control_client_call(const char *path, json_t *request, int timeout_ms, struct errmsg *errmsg)
 {
-	struct control_exchange exchange = { .fd = -1, .deadline_ms = now_ms() + timeout_ms };
+	struct control_exchange exchange = { .fd = -1,
+					     .deadline = clock_now() + timeout_ms * MILLISECOND };
 	json_t *reply = NULL;
 	const char *error_text;
 
 	if (connect_socket(&exchange, path) && send_request(&exchange, request))
 		reply = json_load_callback(read_line_part, &exchange, 0, NULL);
+	json_decref(request);
 	reply = finish_exchange(&exchange, reply, timeout_ms, errmsg);
 	if ((error_text = json_string_value(json_object_get(reply, "error"))) == NULL)
 		return reply;
-	snprintf(errmsg, CONTROL_CLIENT_ERRMSG_SIZE, "the daemon says: %s", ESCAPED(error_text));
+	errmsg_set(errmsg, "the daemon says: %s", ESCAPED(error_text));
 	json_decref(reply);
 	return NULL;
 }
 
 json_t *
-control_client_query(const char *path, const char *command, int timeout_ms,
-		     char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
+control_client_query(const char *path, const char *command, int timeout_ms, struct errmsg *errmsg)
 {
-	json_t *request = json_pack("{s:s}", "command", command);
-	json_t *reply = control_client_call(path, request, timeout_ms, errmsg);
-
-	json_decref(request);
-	return reply;
+	return control_client_call(path, json_pack("{s:s}", "command", command), timeout_ms,
+				   errmsg);
 }
 
 /*
@@ -210,18 +186,20 @@ read_next_line(struct control_exchange *exchange)
 		set_error(exchange, ready == 0 ? EAGAIN : errno);
 		return NULL;
 	}
-	*exchange = (struct control_exchange){ .fd = exchange->fd,
-					       .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
+	*exchange = (struct control_exchange){
+		.fd = exchange->fd, .deadline = clock_now() + FOLLOW_TIMEOUT_MS * MILLISECOND
+	};
 	return json_load_callback(read_line_part, exchange, 0, NULL);
 }
 
 json_t *
-control_client_follow(const char *path, const json_t *request,
+control_client_follow(const char *path, json_t *request,
 		      void (*progress)(void *context, const json_t *progress), void *context,
-		      char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
+		      struct errmsg *errmsg)
 {
-	struct control_exchange exchange = { .fd = -1,
-					     .deadline_ms = now_ms() + FOLLOW_TIMEOUT_MS };
+	struct control_exchange exchange = {
+		.fd = -1, .deadline = clock_now() + FOLLOW_TIMEOUT_MS * MILLISECOND
+	};
 	json_t *line = NULL;
 
 	if (connect_socket(&exchange, path) && send_request(&exchange, request)) {
@@ -230,5 +208,6 @@ control_client_follow(const char *path, const json_t *request,
 			json_decref(line);
 		}
 	}
+	json_decref(request);
 	return finish_exchange(&exchange, line, FOLLOW_TIMEOUT_MS, errmsg);
 }

@@ -21,6 +21,8 @@
 
 /* Formats a value, or "-" for NAN. The result is valid until the end of the enclosing block. */
 #define FORMAT_VALUE(format, value) format_value(format, (value), (char[UNITS_TEXT_SIZE]){ 0 })
+#define FIELD_TEXT(format, object, key) FORMAT_VALUE(format, number_or_nan(object, key))
+#define RECENT_TEXT(format, object, key) FORMAT_VALUE(format, recent_number(object, key))
 
 static const char *
 format_value(void (*format)(double value, char text[UNITS_TEXT_SIZE]), double value,
@@ -96,11 +98,10 @@ static void
 put_usage_and_limit(struct screen *screen, const json_t *object, const char *used,
 		    const char *limit)
 {
-	screen_printf(screen, STYLE_PLAIN, "%s",
-		      FORMAT_VALUE(format_size, number_or_nan(object, used)));
+	screen_printf(screen, STYLE_PLAIN, "%s", FIELD_TEXT(format_size, object, used));
 	if (number_or_nan(object, limit) > 0)
 		screen_printf(screen, STYLE_PLAIN, " of %s",
-			      FORMAT_VALUE(format_size, number_or_nan(object, limit)));
+			      FIELD_TEXT(format_size, object, limit));
 }
 
 static void
@@ -111,9 +112,9 @@ draw_daemon(struct screen *screen, const json_t *status)
 	screen_printf(screen, STYLE_BOLD, "nfsplusd  ");
 	put_status_code(screen, status_reply_code(status));
 	screen_printf(screen, STYLE_PLAIN, "   up %s   CPU %s   memory %s   buffers ",
-		      FORMAT_VALUE(units_format_age, number_or_nan(status, "uptime_s")),
-		      FORMAT_VALUE(format_share, recent_number(process, "cpu_share")),
-		      FORMAT_VALUE(format_size, number_or_nan(process, "rss_bytes")));
+		      FIELD_TEXT(units_format_age, status, "uptime_s"),
+		      RECENT_TEXT(format_share, process, "cpu_share"),
+		      FIELD_TEXT(format_size, process, "rss_bytes"));
 	put_usage_and_limit(screen, json_object_get(status, "buffers"), "used", "limit");
 	screen_end_line(screen);
 }
@@ -214,16 +215,15 @@ draw_link(struct screen *screen, const json_t *link, const struct link_layout *l
 		      "%-*s", STATE_WIDTH, ESCAPED(field_text(link, "state")));
 	if (dead) {
 		screen_printf(screen, STYLE_PLAIN, " for %s: %s",
-			      FORMAT_VALUE(units_format_age, number_or_nan(link, "since_s")),
+			      FIELD_TEXT(units_format_age, link, "since_s"),
 			      ESCAPED(field_text(link, "reason")));
 	} else {
-		screen_printf(
-			screen, STYLE_PLAIN, LINK_STATS_FORMAT,
-			FORMAT_VALUE(units_format_rate, recent_number(link, "read_bytes_per_s")),
-			FORMAT_VALUE(units_format_rate, recent_number(link, "written_bytes_per_s")),
-			FORMAT_VALUE(format_count, recent_number(link, "calls_per_s")),
-			FORMAT_VALUE(format_latency, recent_number(latency, "p50_s")),
-			FORMAT_VALUE(format_latency, recent_number(latency, "p99_s")));
+		screen_printf(screen, STYLE_PLAIN, LINK_STATS_FORMAT,
+			      RECENT_TEXT(units_format_rate, link, "read_bytes_per_s"),
+			      RECENT_TEXT(units_format_rate, link, "written_bytes_per_s"),
+			      RECENT_TEXT(format_count, link, "calls_per_s"),
+			      RECENT_TEXT(format_latency, latency, "p50_s"),
+			      RECENT_TEXT(format_latency, latency, "p99_s"));
 		put_history(screen, link_history(link), layout);
 	}
 	screen_end_line(screen);
@@ -233,11 +233,10 @@ static void
 draw_latency(struct screen *screen, const char *source, const json_t *latency)
 {
 	screen_printf(screen, STYLE_PLAIN, "%-*s %6s calls/s   p50 %5s   p90 %5s   p99 %5s",
-		      NAME_WIDTH, source,
-		      FORMAT_VALUE(format_count, recent_number(latency, "calls_per_s")),
-		      FORMAT_VALUE(format_latency, recent_number(latency, "p50_s")),
-		      FORMAT_VALUE(format_latency, recent_number(latency, "p90_s")),
-		      FORMAT_VALUE(format_latency, recent_number(latency, "p99_s")));
+		      NAME_WIDTH, source, RECENT_TEXT(format_count, latency, "calls_per_s"),
+		      RECENT_TEXT(format_latency, latency, "p50_s"),
+		      RECENT_TEXT(format_latency, latency, "p90_s"),
+		      RECENT_TEXT(format_latency, latency, "p99_s"));
 	screen_end_line(screen);
 }
 
@@ -277,8 +276,8 @@ static void
 put_hits(struct screen *screen, const char *name, const json_t *cache)
 {
 	screen_printf(screen, STYLE_PLAIN, "%-*s %4s hits %6s/s   ", NAME_WIDTH, name,
-		      FORMAT_VALUE(format_share, recent_number(cache, "hit_share")),
-		      FORMAT_VALUE(format_count, recent_number(cache, "hits_per_s")));
+		      RECENT_TEXT(format_share, cache, "hit_share"),
+		      RECENT_TEXT(format_count, cache, "hits_per_s"));
 }
 
 static void
@@ -319,7 +318,7 @@ draw_cache(struct screen *screen, const json_t *cache)
 	put_hits(screen, "block cache", blocks);
 	put_usage_and_limit(screen, blocks, "memory_bytes", "memory_limit");
 	screen_printf(screen, STYLE_PLAIN, " in memory, serving %s",
-		      FORMAT_VALUE(units_format_rate, recent_number(blocks, "hit_bytes_per_s")));
+		      RECENT_TEXT(units_format_rate, blocks, "hit_bytes_per_s"));
 	screen_end_line(screen);
 	if (json_array_size(json_object_get(blocks, "disks")) > 0)
 		draw_disks(screen, blocks);
@@ -337,7 +336,7 @@ draw_cluster(struct screen *screen, const json_t *cluster)
 	screen_printf(screen, STYLE_PLAIN, ", ");
 	put_usage_and_limit(screen, cluster, "memory_bytes", "memory_limit");
 	screen_printf(screen, STYLE_PLAIN, ", serving %s",
-		      FORMAT_VALUE(units_format_rate, recent_number(cluster, "hit_bytes_per_s")));
+		      RECENT_TEXT(units_format_rate, cluster, "hit_bytes_per_s"));
 	screen_end_line(screen);
 }
 
@@ -395,13 +394,11 @@ draw_users(struct screen *screen, const json_t *users)
 		else
 			screen_printf(screen, STYLE_PLAIN, "%u", uid);
 		screen_pad_to(screen, NAME_WIDTH);
-		screen_printf(
-			screen, STYLE_PLAIN, " %9s %9s %9s %9s",
-			FORMAT_VALUE(units_format_rate, recent_number(top[i], "read_bytes_per_s")),
-			FORMAT_VALUE(units_format_rate,
-				     recent_number(top[i], "written_bytes_per_s")),
-			FORMAT_VALUE(format_count, recent_number(top[i], "calls_per_s")),
-			FORMAT_VALUE(format_count, recent_number(top[i], "nas_calls_per_s")));
+		screen_printf(screen, STYLE_PLAIN, " %9s %9s %9s %9s",
+			      RECENT_TEXT(units_format_rate, top[i], "read_bytes_per_s"),
+			      RECENT_TEXT(units_format_rate, top[i], "written_bytes_per_s"),
+			      RECENT_TEXT(format_count, top[i], "calls_per_s"),
+			      RECENT_TEXT(format_count, top[i], "nas_calls_per_s"));
 		screen_end_line(screen);
 	}
 }
@@ -425,14 +422,14 @@ draw_limits(struct screen *screen, const json_t *limits)
 			      escape_string(name, sizeof(name), field_text(top[i], "name")));
 		screen_pad_to(screen, NAME_WIDTH);
 		screen_printf(screen, STYLE_PLAIN, " %9s %9s %9s %9s %7s",
-			      FORMAT_VALUE(units_format_rate, recent_number(top[i], "bytes_per_s")),
-			      FORMAT_VALUE(units_format_rate, number_or_nan(top[i], "rate")),
-			      FORMAT_VALUE(format_count, recent_number(top[i], "calls_per_s")),
-			      FORMAT_VALUE(format_count, number_or_nan(top[i], "iops")),
-			      FORMAT_VALUE(format_count, number_or_nan(top[i], "weight")));
+			      RECENT_TEXT(units_format_rate, top[i], "bytes_per_s"),
+			      FIELD_TEXT(units_format_rate, top[i], "rate"),
+			      RECENT_TEXT(format_count, top[i], "calls_per_s"),
+			      FIELD_TEXT(format_count, top[i], "iops"),
+			      FIELD_TEXT(format_count, top[i], "weight"));
 		screen_printf(screen,
 			      number_or_nan(top[i], "waiting") > 0 ? STYLE_YELLOW : STYLE_PLAIN,
-			      " %8s", FORMAT_VALUE(format_count, number_or_nan(top[i], "waiting")));
+			      " %8s", FIELD_TEXT(format_count, top[i], "waiting"));
 		screen_end_line(screen);
 	}
 }

@@ -10,23 +10,26 @@
 
 #include "proxy/lib/escape.h"
 
-/* The result may contain any characters, so escape it before printing it. */
+/* These two may return any characters, so escape them to print them. The first can return NULL. */
+static inline const char *
+field_string(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
 static inline const char *
 field_text(const json_t *object, const char *key)
 {
-	const char *text = json_string_value(json_object_get(object, key));
+	const char *text = field_string(object, key);
 
 	return text != NULL ? text : "";
 }
 
-/*
- * Reads text that the daemon has escaped already. Returns `fallback` if the text is absent or not
- * safe to print.
- */
+/* Reads text that the daemon has escaped, or `fallback` if it is absent or unsafe to print. */
 static inline const char *
 field_printable_or(const json_t *object, const char *key, const char *fallback)
 {
-	const char *text = json_string_value(json_object_get(object, key));
+	const char *text = field_string(object, key);
 
 	return text != NULL && escape_is_printable(text) ? text : fallback;
 }

@@ -18,12 +18,6 @@ struct mapper_mount {
 	char *source; /* NULL unless the mount is ours */
 };
 
-struct path_mapper {
-	struct mapper_mount *last_mount;
-	ssize_t (*read_link)(const char *path, char *target, size_t size); /* NULL for readlink() */
-	bool skip_own_mounts;
-};
-
 static void
 add_mount(struct path_mapper *mapper, const char *point, const char *source)
 {
@@ -42,6 +36,7 @@ path_mapper_new(const char *file, const struct config *config)
 	const struct mntent *mount;
 	struct mount_table table;
 
+	mapper->read_link = readlink;
 	if (!mount_table_open(&table, file))
 		return mapper;
 	while ((mount = mount_table_next(&table)) != NULL)
@@ -61,19 +56,6 @@ path_mapper_free(struct path_mapper *mapper)
 		free(mount);
 	}
 	free(mapper);
-}
-
-void
-path_mapper_set_readlink(struct path_mapper *mapper,
-			 ssize_t (*read_link)(const char *path, char *target, size_t size))
-{
-	mapper->read_link = read_link;
-}
-
-void
-path_mapper_skip_own_mounts(struct path_mapper *mapper)
-{
-	mapper->skip_own_mounts = true;
 }
 
 /*
@@ -114,10 +96,7 @@ struct symlink_context {
 	struct mapped_path *unfollowed;
 };
 
-/*
- * This is the callback for path_resolve(). It also records the first link on one of our mounts in
- * `unfollowed`.
- */
+/* This path_link_reader also records the first link on one of our mounts in `unfollowed`. */
 static ssize_t
 read_symlink(void *context, const char *path, const char *rest, char target[PATH_MAX])
 {
@@ -129,7 +108,7 @@ read_symlink(void *context, const char *path, const char *rest, char target[PATH
 
 	if (mount != NULL && mount->source != NULL)
 		return -1;
-	size = (mapper->read_link != NULL ? mapper->read_link : readlink)(path, target, PATH_MAX);
+	size = mapper->read_link(path, target, PATH_MAX);
 	if (size > 0 && lookup->unfollowed->mount[0] == '\0')
 		set_mapped_path(mapper, path, rest, lookup->unfollowed);
 	return size;

@@ -10,29 +10,24 @@
 
 #include "proxy/config/config.h"
 
-/*
- * A path as the daemon takes it: what was mounted, and the rest of the path below the mount point.
- */
+/* A path as the daemon takes it: what was mounted, and the rest below the mount point. */
 struct mapped_path {
 	char mount[PATH_MAX]; /* the path that was mounted, without "localhost:"; "" if none */
 	char below[PATH_MAX];
 };
 
-struct path_mapper;
+struct path_mapper {
+	struct mapper_mount *last_mount;
+
+	/* The caller may change these. */
+	ssize_t (*read_link)(const char *path, char *target, size_t size); /* readlink() at first */
+	bool skip_own_mounts; /* follow no link on the daemon's mounts, so as not to wait for the
+				 NAS */
+};
 
 /* `file` is MOUNT_TABLE_PATH, except in tests. An unreadable file counts as empty. */
 struct path_mapper *path_mapper_new(const char *file, const struct config *config);
 void path_mapper_free(struct path_mapper *mapper);
-
-/* Makes path_mapper_map() call read_link() in place of readlink(). */
-void path_mapper_set_readlink(struct path_mapper *mapper,
-			      ssize_t (*read_link)(const char *path, char *target, size_t size));
-
-/*
- * Makes path_mapper_map() not follow symbolic links on the daemon's mounts, so that it never waits
- * for the NAS.
- */
-void path_mapper_skip_own_mounts(struct path_mapper *mapper);
 
 /*
  * Maps the path `typed`. Returns NULL on success, and otherwise an error message.

@@ -1,7 +1,6 @@
 #include "proxy/cli/recent_stats.h"
 
 #include <math.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "proxy/cli/field.h"
@@ -181,27 +180,26 @@ add_recent_hits(struct stats_delta cache)
 }
 
 static void
+add_recent_data_hits(struct stats_delta cache)
+{
+	add_recent_hits(cache);
+	set_recent(cache, "hit_bytes_per_s", rate(cache, "hit_bytes"));
+}
+
+static void
 add_recent_cache(struct stats_delta cache)
 {
 	struct stats_delta blocks = delta_member(cache, "blocks"),
 			   disks = delta_member(blocks, "disks");
 
 	add_recent_hits(delta_member(cache, "metadata"));
-	add_recent_hits(blocks);
-	set_recent(blocks, "hit_bytes_per_s", rate(blocks, "hit_bytes"));
+	add_recent_data_hits(blocks);
 	for (size_t i = 0; i < json_array_size(disks.current); i++) {
 		struct stats_delta disk = delta_item(disks, i, "path", NULL);
 
 		set_recent(disk, "read_bytes_per_s", rate(disk, "read_bytes"));
 		set_recent(disk, "written_bytes_per_s", rate(disk, "written_bytes"));
 	}
-}
-
-static void
-add_recent_cluster(struct stats_delta cluster)
-{
-	add_recent_hits(cluster);
-	set_recent(cluster, "hit_bytes_per_s", rate(cluster, "hit_bytes"));
 }
 
 static void
@@ -233,11 +231,10 @@ has_restarted(struct stats_delta step)
 }
 
 static struct stats_delta
-delta_since(const struct status_sample *status_sample, json_t *status, double now)
+delta_since(const struct status_sample *sample, json_t *status, double now)
 {
-	return (struct stats_delta){ status, status_sample->status,
-				     status_sample->status != NULL ? now - status_sample->time
-								   : NAN };
+	return (struct stats_delta){ status, sample->status,
+				     sample->status != NULL ? now - sample->time : NAN };
 }
 
 void
@@ -249,10 +246,7 @@ recent_stats_add(struct recent_stats *recent, json_t *status, double now)
 	struct stats_delta window = delta_since(&samples[0], status, now);
 	bool restarted = has_restarted(step);
 
-	/*
-	 * After a restart no rate is known for this sample. The links' histories continue, with a
-	 * gap.
-	 */
+	/* After a restart no rate is known. The links' histories continue, with a gap. */
 	if (restarted)
 		step.seconds = window.seconds = NAN;
 	set_recent(window, "seconds", window.seconds);
@@ -262,7 +256,7 @@ recent_stats_add(struct recent_stats *recent, json_t *status, double now)
 		add_recent_export(delta_item(delta_member(step, "exports"), i, "name", NULL),
 				  delta_item(delta_member(window, "exports"), i, "name", NULL));
 	add_recent_cache(delta_member(window, "cache"));
-	add_recent_cluster(delta_member(window, "cluster"));
+	add_recent_data_hits(delta_member(window, "cluster"));
 	add_recent_consumers(delta_member(window, "users"), delta_member(window, "limits"));
 
 	if (restarted)

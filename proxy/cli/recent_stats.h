@@ -8,10 +8,7 @@
 
 #include <jansson.h>
 
-/*
- * The results cover this many samples. A link's rates and the CPU share cover only the last
- * interval.
- */
+/* The results cover this many samples, but a link's rates and the CPU share only the last two. */
 #define RECENT_STATS_WINDOW 10
 
 /* A link's history has this many rates. */

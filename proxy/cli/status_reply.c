@@ -1,7 +1,5 @@
 #include "proxy/cli/status_reply.h"
 
-#include <string.h>
-
 #include "proxy/cli/field.h"
 
 size_t

@@ -1,7 +1,7 @@
 #include "proxy/cli/status_table.h"
 
-#include <stdbool.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "proxy/cli/field.h"
 #include "proxy/cli/status_reply.h"
@@ -18,10 +18,7 @@
 struct status_column {
 	const char *title;
 	const char *key;
-	/*
-	 * This formats a number, and is NULL for text. Numbers are right-aligned, except in the
-	 * last column.
-	 */
+	/* It is NULL for text. Numbers are right-aligned, except in the last column. */
 	void (*format)(double value, char cell[CELL_SIZE]);
 	int min_width;        /* keeps the columns in place as the numbers change */
 	bool live_links_only; /* shown as "-" for a link that is down or rejected */
@@ -63,8 +60,7 @@ static const char *
 format_cell(const struct status_column *column, const json_t *link, char cell[CELL_SIZE])
 {
 	const json_t *value = json_object_get(link, column->key);
-	const char *state = field_text(link, "state");
-	bool dead = strcmp(state, "down") == 0 || strcmp(state, "rejected") == 0;
+	bool dead = field_state_is(link, "down") || field_state_is(link, "rejected");
 
 	if (column->format == NULL && json_string_length(value) > 0)
 		return escape_string(cell, CELL_SIZE, json_string_value(value));
@@ -78,26 +74,18 @@ format_cell(const struct status_column *column, const json_t *link, char cell[CE
 static int
 column_width(const struct status_column *column, const json_t *exports)
 {
-	int width = (int)strlen(column->title);
+	int width = MAX((int)strlen(column->title), column->min_width);
 	const json_t *export, *link;
 	char cell[CELL_SIZE];
 	size_t i, j;
 
-	json_array_foreach(exports, i, export) {
-		json_array_foreach(json_object_get(export, "links"), j, link) {
-			int length = (int)strlen(format_cell(column, link, cell));
-
-			if (length > width)
-				width = length;
-		}
-	}
-	return width > column->min_width ? width : column->min_width;
+	json_array_foreach(exports, i, export)
+		json_array_foreach(json_object_get(export, "links"), j, link)
+			width = MAX(width, (int)strlen(format_cell(column, link, cell)));
+	return width;
 }
 
-/*
- * Prints the cells of a link, or the titles if `link` is NULL, without a newline. Returns the
- * length of the last cell.
- */
+/* Prints the cells of a link, or the titles for NULL. Returns the length of the last cell. */
 static int
 print_cells(const json_t *link, const int widths[COLUMN_COUNT], FILE *out)
 {

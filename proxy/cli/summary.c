@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -28,7 +29,6 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
 	const struct cmdline *cmdline;
-	const char *command;
 	bool is_warm, timed, on_terminal, bar_drawn, no_ttl_reported;
 	double started_at, loading_since;
 	unsigned codes; /* bit n is set if a message had exit code n */
@@ -55,13 +55,16 @@ erase_bar(void)
 	summary.bar_drawn = false;
 }
 
-/*
- * Takes ownership of `message`. The caller holds the lock, as for all static functions here that
- * use `summary`.
- */
-static void
-add_message(enum cli_exit_code code, json_t *message)
+/* The caller holds the lock, as for all static functions here that use `summary`. */
+static void __attribute__((format(printf, 2, 3)))
+add_message(enum cli_exit_code code, const char *format, ...)
 {
+	va_list arguments;
+	json_t *message;
+
+	va_start(arguments, format);
+	message = json_vsprintf(format, arguments);
+	va_end(arguments);
 	summary.codes |= 1U << code;
 	erase_bar();
 	if (message != NULL)
@@ -71,28 +74,33 @@ add_message(enum cli_exit_code code, json_t *message)
 	json_decref(message);
 }
 
-static void
-add_message_about(enum cli_exit_code code, const char *subject, const char *errmsg)
-{
-	add_message(code, json_sprintf("%s: %s", subject, errmsg));
-}
-
 void
 summary_add_message(enum cli_exit_code code, const char *text)
 {
 	pthread_mutex_lock(&lock);
-	add_message(code, json_string(text));
+	add_message(code, "%s", text);
 	pthread_mutex_unlock(&lock);
 }
 
 void
-summary_add_message_about(enum cli_exit_code code, const char *subject, const char *errmsg)
+summary_add_message_about(enum cli_exit_code code, const char *subject, const char *format, ...)
 {
-	char escaped[ESCAPE_SIZE(PATH_MAX)];
+	char escaped[ESCAPE_SIZE(PATH_MAX)], text[ESCAPE_SIZE(PATH_MAX)];
+	va_list arguments;
 
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
 	pthread_mutex_lock(&lock);
-	add_message_about(code, escape_string(escaped, sizeof(escaped), subject), errmsg);
+	add_message(code, "%s: %s", escape_string(escaped, sizeof(escaped), subject), text);
 	pthread_mutex_unlock(&lock);
+}
+
+void
+summary_fail(enum cli_exit_code code, const char *subject, const char *errmsg)
+{
+	summary_add_message_about(code, subject, "%s", errmsg);
+	summary_exit();
 }
 
 static void
@@ -132,10 +140,7 @@ summary_show_progress(const json_t *progress, bool last)
 	pthread_mutex_unlock(&lock);
 }
 
-/*
- * Prints one of the daemon's notes about a path. A path that is missing or uncached is an error
- * only for warm.
- */
+/* Prints a note of the daemon. A missing or uncached path is an error only for warm. */
 static void
 report_note(const json_t *note, const char *path)
 {
@@ -143,19 +148,19 @@ report_note(const json_t *note, const char *path)
 	enum cli_exit_code code = summary.is_warm ? CLI_EXIT_FAILED : CLI_EXIT_OK;
 
 	if (strcmp(kind, "gone") == 0) {
-		add_message_about(code, path,
-				  summary.is_warm
-					  ? "no such file or directory"
-					  : "it is not on the NAS, and the cache now knows that");
+		add_message(code, "%s: %s", path,
+			    summary.is_warm ? "no such file or directory"
+					    : "it is not on the NAS, and the cache now knows that");
 	} else if (strcmp(kind, "uncached") == 0) {
-		add_message_about(code, path,
-				  "it is not cached, as the conf file has \"cache = no\" for it");
+		add_message(code,
+			    "%s: it is not cached, as the conf file has \"cache = no\" for it",
+			    path);
 	} else if (strcmp(kind, "no_ttl") != 0) {
-		add_message_about(CLI_EXIT_FAILED, path, field_printable(note, "cause"));
-	} else if (!summary.no_ttl_reported && strcmp(summary.command, "drop") != 0) {
+		add_message(CLI_EXIT_FAILED, "%s: %s", path, field_printable(note, "cause"));
+	} else if (!summary.no_ttl_reported && strcmp(summary.cmdline->command, "drop") != 0) {
 		summary.no_ttl_reported = true;
-		add_message_about(
-			CLI_EXIT_OK, path,
+		add_message(
+			CLI_EXIT_OK, "%s: %s", path,
 			summary.is_warm
 				? "its ttl is 0, so every open still asks the NAS; give it a ttl "
 				  "in a [rule]"
@@ -190,13 +195,12 @@ add_result(const json_t *result, const json_t *typed)
 	const char *path;
 
 	if (summary.unreadable == 0 && (path = typed_path_of_note(first, typed)) != NULL)
-		add_message(CLI_EXIT_UNREADABLE,
-			    json_sprintf("%s%s: %s", path, field_printable(first, "below"),
-					 field_printable(first, "cause")));
+		add_message(CLI_EXIT_UNREADABLE, "%s%s: %s", path, field_printable(first, "below"),
+			    field_printable(first, "cause"));
 	if (field_is_true(result, "spared"))
-		add_message(CLI_EXIT_OK,
-			    json_string("data that others have pinned stays cached; only they or "
-					"root may drop it"));
+		add_message(
+			CLI_EXIT_OK,
+			"data that others have pinned stays cached; only they or root may drop it");
 	summary.metadata_full |= field_is_true(result, "too_large");
 	summary.blocks_full |= field_is_true(result, "no_room");
 	summary.in_progress = summary.bytes_in_progress = 0;
@@ -250,18 +254,16 @@ summary_add_measurement(const json_t *result, json_t *typed)
 static void
 report_too_large(const json_t *too_large)
 {
-	const char *rule = json_string_value(json_object_get(too_large, "rule"));
+	const char *rule = field_string(too_large, "rule");
 
-	add_message(
-		CLI_EXIT_TOO_LARGE,
-		json_sprintf(
-			"it does not fit: it needs %s of the cache, %s%s%s%s allows %s, and %s of "
-			"that is pinned; raise the limit, or unpin a dataset",
-			SIZE_TEXT(field_count(too_large, "needed_bytes")),
-			field_printable(too_large, "setting"), rule != NULL ? " in [rule " : "",
-			rule != NULL ? ESCAPED(rule) : "", rule != NULL ? "]" : "",
-			SIZE_TEXT(field_count(too_large, "limit_bytes")),
-			SIZE_TEXT(field_count(too_large, "pinned_bytes"))));
+	add_message(CLI_EXIT_TOO_LARGE,
+		    "it does not fit: it needs %s of the cache, %s%s%s%s allows %s, and %s of that "
+		    "is pinned; raise the limit, or unpin a dataset",
+		    SIZE_TEXT(field_count(too_large, "needed_bytes")),
+		    field_printable(too_large, "setting"), rule != NULL ? " in [rule " : "",
+		    rule != NULL ? ESCAPED(rule) : "", rule != NULL ? "]" : "",
+		    SIZE_TEXT(field_count(too_large, "limit_bytes")),
+		    SIZE_TEXT(field_count(too_large, "pinned_bytes")));
 }
 
 void
@@ -298,12 +300,11 @@ summary_add_share_result(const json_t *result, const json_t *typed, bool last_pa
 
 	pthread_mutex_lock(&lock);
 	if (too_large != NULL) {
-		add_message(
-			CLI_EXIT_TOO_LARGE,
-			json_sprintf("it does not fit: it needs %s, and the shared tier has room "
-				     "for %s; raise Redis's maxmemory, or add nodes to it",
-				     SIZE_TEXT(field_count(too_large, "needed_bytes")),
-				     SIZE_TEXT(field_count(too_large, "limit_bytes"))));
+		add_message(CLI_EXIT_TOO_LARGE,
+			    "it does not fit: it needs %s, and the shared tier has room "
+			    "for %s; raise Redis's maxmemory, or add nodes to it",
+			    SIZE_TEXT(field_count(too_large, "needed_bytes")),
+			    SIZE_TEXT(field_count(too_large, "limit_bytes")));
 		json_object_set(summary.fields, "misfit", too_large);
 	} else if (last_pass || !proceed) {
 		report_notes(result, typed);
@@ -332,10 +333,8 @@ report_cached_share(void)
 		printf("%g%% cached: %s of %s\n", units_percent(cached, total), SIZE_TEXT(cached),
 		       SIZE_TEXT(total));
 	if ((long double)cached * QUANTITY_WHOLE < (long double)total * summary.cmdline->min_share)
-		add_message(CLI_EXIT_BELOW_MIN,
-			    json_sprintf("less than %s is cached",
-					 quantity_format(QUANTITY_SHARE, summary.cmdline->min_share,
-							 min)));
+		add_message(CLI_EXIT_BELOW_MIN, "less than %s is cached",
+			    quantity_format(QUANTITY_SHARE, summary.cmdline->min_share, min));
 }
 
 static void
@@ -343,39 +342,34 @@ report_incomplete(void)
 {
 	if (summary.unreadable > 0)
 		add_message(CLI_EXIT_UNREADABLE,
-			    json_sprintf("files and directories that could not be read: %" PRIu64,
-					 summary.unreadable));
+			    "files and directories that could not be read: %" PRIu64,
+			    summary.unreadable);
 	if (summary.uncached > 0)
-		add_message(CLI_EXIT_OK,
-			    json_sprintf("directories left out for \"cache = no\": %" PRIu64,
-					 summary.uncached));
+		add_message(CLI_EXIT_OK, "directories left out for \"cache = no\": %" PRIu64,
+			    summary.uncached);
 	if (summary.changing > 0)
 		add_message(CLI_EXIT_OK,
-			    json_sprintf(
-				    "files whose data was not kept, as they are changing: %" PRIu64,
-				    summary.changing));
+			    "files whose data was not kept, as they are changing: %" PRIu64,
+			    summary.changing);
 	if (summary.blocks_full && summary.cmdline->cluster)
 		add_message(CLI_EXIT_TOO_LARGE,
-			    json_sprintf("the shared tier ran out of room while loading %s; raise "
-					 "Redis's maxmemory, or lower keep in [cluster]",
-					 SIZE_TEXT(summary.total_bytes)));
+			    "the shared tier ran out of room while loading %s; raise "
+			    "Redis's maxmemory, or lower keep in [cluster]",
+			    SIZE_TEXT(summary.total_bytes));
 	else if (summary.blocks_full)
-		add_message(
-			CLI_EXIT_TOO_LARGE,
-			json_sprintf(
-				"the cache ran out of room while loading %s; see nfsplus-status "
-				"for its disks, and nfsplus datasets for what is pinned",
-				SIZE_TEXT(summary.total_bytes)));
+		add_message(CLI_EXIT_TOO_LARGE,
+			    "the cache ran out of room while loading %s; see nfsplus-status for "
+			    "its disks, and nfsplus datasets for what is pinned",
+			    SIZE_TEXT(summary.total_bytes));
 	if (summary.metadata_full)
-		add_message(
-			CLI_EXIT_TOO_LARGE,
-			json_string("the tree did not fit in the cache; raise metadata_memory in "
-				    "[cache], or drop another tree"));
+		add_message(CLI_EXIT_TOO_LARGE,
+			    "the tree did not fit in the cache; raise metadata_memory in "
+			    "[cache], or drop another tree");
 	else if (summary.unkept > 0)
 		add_message(CLI_EXIT_OK,
-			    json_sprintf("directories whose listings were not kept, as "
-					 "they are changing: %" PRIu64,
-					 summary.unkept));
+			    "directories whose listings were not kept, as "
+			    "they are changing: %" PRIu64,
+			    summary.unkept);
 }
 
 static void
@@ -424,8 +418,8 @@ print_summary(const char *outcome)
 				files, plural(files), seconds);
 		return;
 	}
-	json = json_pack("{s:s, s:s, s:o*, s:O}", "command", summary.command, "outcome", outcome,
-			 "seconds", summary.timed ? json_real(seconds) : NULL, "messages",
+	json = json_pack("{s:s, s:s, s:o*, s:O}", "command", summary.cmdline->command, "outcome",
+			 outcome, "seconds", summary.timed ? json_real(seconds) : NULL, "messages",
 			 summary.messages);
 	if (summary.is_warm) {
 		set_count_field("files", files);
@@ -435,16 +429,12 @@ print_summary(const char *outcome)
 		set_data_fields();
 	json_object_update(json, summary.fields);
 	command_print_json(json);
-	json_decref(json);
 }
 
 static _Noreturn void
 exit_locked(void)
 {
-	/*
-	 * These are ordered by precedence: the first code that any message had becomes the exit
-	 * code.
-	 */
+	/* The first of these codes that any message had becomes the exit code. */
 	static const struct {
 		enum cli_exit_code code;
 		const char *name;
@@ -488,10 +478,9 @@ timeout_thread(void *unused)
 	while (nanosleep(&left, &left) != 0)
 		continue;
 	pthread_mutex_lock(&lock);
-	add_message(CLI_EXIT_TIMED_OUT,
-		    json_sprintf("timed out after %s%s",
-				 quantity_format(QUANTITY_TIME, timeout, text),
-				 summary.is_warm ? "; what was loaded stays cached" : ""));
+	add_message(CLI_EXIT_TIMED_OUT, "timed out after %s%s",
+		    quantity_format(QUANTITY_TIME, timeout, text),
+		    summary.is_warm ? "; what was loaded stays cached" : "");
 	exit_locked();
 }
 
@@ -519,13 +508,12 @@ summary_fork(void)
 }
 
 void
-summary_begin(const struct cmdline *cmdline, const char *command)
+summary_begin(const struct cmdline *cmdline)
 {
 	const char *term = getenv("TERM");
 
 	summary.cmdline = cmdline;
-	summary.command = command;
-	summary.is_warm = strcmp(command, "warm") == 0;
+	summary.is_warm = strcmp(cmdline->command, "warm") == 0;
 	summary.is_data_warm = summary.is_warm && !cmdline->metadata_only;
 	summary.on_terminal = isatty(STDERR_FILENO) && (term == NULL || strcmp(term, "dumb") != 0);
 	summary.messages = json_array();
@@ -541,9 +529,7 @@ summary_start_timer(void)
 	summary.started_at = summary.loading_since = clock_seconds(clock_now());
 	if (summary.cmdline->timeout == 0)
 		return;
-	if (pthread_create(&thread, NULL, timeout_thread, NULL) != 0) {
-		summary_add_message_about(CLI_EXIT_FAILED, "--timeout", "cannot start a thread");
-		summary_exit();
-	}
+	if (pthread_create(&thread, NULL, timeout_thread, NULL) != 0)
+		summary_fail(CLI_EXIT_FAILED, "--timeout", "cannot start a thread");
 	pthread_detach(thread);
 }

@@ -27,7 +27,7 @@ enum cli_exit_code {
  * Call summary_begin() before the other functions. summary_exit() prints the summary, as JSON under
  * --json, and exits with the most serious code that any message had.
  */
-void summary_begin(const struct cmdline *cmdline, const char *command);
+void summary_begin(const struct cmdline *cmdline);
 _Noreturn void summary_exit(void);
 
 /*
@@ -39,8 +39,12 @@ void summary_start_timer(void);
 /* Prints a message, and records it and its code for the summary. `text` must be safe to print. */
 void summary_add_message(enum cli_exit_code code, const char *text);
 
-/* Does the same for the message "SUBJECT: ERRMSG". It escapes `subject`, but not `errmsg`. */
-void summary_add_message_about(enum cli_exit_code code, const char *subject, const char *errmsg);
+/* Does the same for the message "SUBJECT: TEXT". It escapes only `subject`. */
+void summary_add_message_about(enum cli_exit_code code, const char *subject, const char *format,
+			       ...) __attribute__((format(printf, 3, 4)));
+
+/* Calls summary_add_message_about() and summary_exit(). */
+_Noreturn void summary_fail(enum cli_exit_code code, const char *subject, const char *errmsg);
 
 /*
  * Takes a "progress" object from the daemon, and redraws the bar. `last` is true if no request
@@ -63,16 +67,10 @@ void summary_add_measurement(const json_t *result, json_t *typed);
 /* Adds the result of an "enrol" request, which says whether the dataset fits. */
 void summary_add_registration(const json_t *result);
 
-/*
- * Starts the loading phase of warm --cluster, after all paths are measured. Returns their total
- * size in bytes.
- */
+/* Starts the loading phase of warm --cluster. Returns the bytes that were measured. */
 uint64_t summary_begin_sharing(void);
 
-/*
- * Adds the result of a "share" request. Returns false if the shared tier has no room, so that the
- * command should stop.
- */
+/* Adds the result of a "share" request. Returns false if the shared tier has no room. */
 bool summary_add_share_result(const json_t *result, const json_t *typed, bool last_pass);
 
 /* Adds a member to the output of --json. It takes ownership of `value`. */

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/fsuid.h>
-#include <sysexits.h>
 #include <unistd.h>
 
 #include "proxy/cli/control_client.h"
@@ -48,10 +47,7 @@ compare_groups(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/*
- * Takes a name or a uid. Returns the "user" member for a request, or NULL if there is no such user.
- * It can block on NSS.
- */
+/* Returns the "user" member of a request for a name or a uid, or NULL. It can block on NSS. */
 static json_t *
 lookup_user(const char *name)
 {
@@ -75,10 +71,7 @@ lookup_user(const char *name)
 			 (json_int_t)user->pw_gid, "groups", list);
 }
 
-/*
- * Takes on the groups of a user from lookup_user(), for readlink_as_user(). It fails unless we are
- * root.
- */
+/* Takes on the groups of a user from lookup_user(), for readlink_as_user(). Only root can. */
 static bool
 adopt_user(const json_t *user)
 {
@@ -112,13 +105,6 @@ readlink_as_user(const char *path, char *target, size_t size)
 	return length;
 }
 
-static _Noreturn void
-fail_and_exit(enum cli_exit_code code, const char *subject, const char *errmsg)
-{
-	summary_add_message_about(code, subject, errmsg);
-	summary_exit();
-}
-
 static void
 handle_progress(void *last, const json_t *progress)
 {
@@ -128,32 +114,31 @@ handle_progress(void *last, const json_t *progress)
 json_t *
 task_client_call(const struct task_client *client, json_t *request, bool last)
 {
-	const char *socket = client->config->control, *error_text, *save_error;
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	const struct cmdline *cmdline = client->cmdline;
+	const char *socket = cmdline->config->control, *error;
+	bool needs_saving = strcmp(cmdline->command, "warm") != 0 || cmdline->pin;
 	json_t *reply, *result;
+	struct errmsg errmsg;
 
 	if (client->user != NULL)
 		json_object_set(request, "user", client->user);
-	reply = control_client_follow(socket, must(request), handle_progress, &last, errmsg);
-	json_decref(request);
-	if (reply == NULL)
-		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
-	if ((error_text = json_string_value(json_object_get(reply, "error"))) != NULL) {
-		summary_add_message_about(CLI_EXIT_FAILED, client->command, ESCAPED(error_text));
+	if ((reply = control_client_follow(socket, request, handle_progress, &last, &errmsg)) ==
+	    NULL)
+		summary_fail(CLI_EXIT_NO_DAEMON, socket, errmsg.text);
+	if ((error = field_string(reply, "error")) != NULL) {
+		error = ESCAPED(error);
 		json_decref(reply);
-		summary_exit();
+		summary_fail(CLI_EXIT_FAILED, cmdline->command, error);
 	}
 	result = json_incref(json_object_get(reply, "result"));
 	json_decref(reply);
 	if (!json_is_object(result))
-		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, CONTROL_CLIENT_UNKNOWN_FORMAT);
-	if ((save_error = json_string_value(json_object_get(result, "unsaved"))) != NULL)
+		summary_fail(CLI_EXIT_NO_DAEMON, socket, CONTROL_CLIENT_UNKNOWN_FORMAT);
+	if ((error = field_string(result, "unsaved")) != NULL)
 		summary_add_message_about(
-			strcmp(client->command, "warm") == 0 && !client->cmdline->pin
-				? CLI_EXIT_OK
-				: CLI_EXIT_FAILED,
+			needs_saving ? CLI_EXIT_FAILED : CLI_EXIT_OK,
 			"a restart will undo this, as datasets.json in state_dir cannot be saved",
-			ESCAPED(save_error));
+			"%s", ESCAPED(error));
 	return result;
 }
 
@@ -202,18 +187,15 @@ add_path(struct path_batcher *batcher, const char *typed)
 	const char *errmsg = path_mapper_map(batcher->client->mapper, typed, &mapped, &unfollowed);
 
 	/* For refresh and drop, the symbolic link itself may be what has changed. */
-	if (unfollowed.mount[0] != '\0' && strcmp(batcher->client->command, "warm") != 0)
+	if (unfollowed.mount[0] != '\0' && strcmp(batcher->client->cmdline->command, "warm") != 0)
 		add_mapped_path(batcher, &unfollowed, NULL);
 	if (errmsg == NULL)
 		add_mapped_path(batcher, &mapped, typed);
 	else
-		summary_add_message_about(CLI_EXIT_FAILED, typed, errmsg);
+		summary_add_message_about(CLI_EXIT_FAILED, typed, "%s", errmsg);
 }
 
-/*
- * Reads one path per line. Lines may end in LF or CRLF, and the file may start with a UTF-8 byte
- * order mark.
- */
+/* Reads one path per line, with LF or CRLF. The file may start with a UTF-8 byte order mark. */
 static void
 add_list_file(struct path_batcher *batcher, const char *file)
 {
@@ -223,14 +205,14 @@ add_list_file(struct path_batcher *batcher, const char *file)
 	ssize_t size;
 
 	if (in == NULL)
-		fail_and_exit(CLI_EXIT_FAILED, file, strerror(errno));
+		summary_fail(CLI_EXIT_FAILED, file, strerror(errno));
 	for (bool first = true; (size = getline(&line, &capacity, in)) > 0; first = false) {
 		bool has_bom =
 			first && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0;
 		const char *path = has_bom ? line + strlen(BYTE_ORDER_MARK) : line;
 
 		if (strlen(line) != (size_t)size)
-			fail_and_exit(
+			summary_fail(
 				CLI_EXIT_FAILED, file,
 				"it has NUL bytes; list one path a line, in UTF-8 and not UTF-16");
 		if (line[size - 1] == '\n')
@@ -241,7 +223,7 @@ add_list_file(struct path_batcher *batcher, const char *file)
 			add_path(batcher, path);
 	}
 	if (ferror(in))
-		fail_and_exit(CLI_EXIT_FAILED, file, strerror(errno));
+		summary_fail(CLI_EXIT_FAILED, file, strerror(errno));
 	free(line);
 	fclose(in);
 }
@@ -269,37 +251,33 @@ task_client_for_each_batch(const struct task_client *client,
 	json_decref(batch->typed);
 }
 
-/* Exits unless the daemon answers. Without the daemon, resolving a path on its mount would hang. */
-static void
-require_daemon(const char *socket)
+struct path_mapper *
+task_client_new_mapper(const struct config *config, struct errmsg *errmsg)
 {
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
-	json_t *status = control_client_query(socket, "status", CONTROL_CLIENT_TIMEOUT_MS, errmsg);
+	json_t *status =
+		control_client_query(config->control, "status", CONTROL_CLIENT_TIMEOUT_MS, errmsg);
 
 	if (status == NULL)
-		fail_and_exit(CLI_EXIT_NO_DAEMON, socket, errmsg);
+		return NULL;
 	json_decref(status);
+	return path_mapper_new(MOUNT_TABLE_PATH, config);
 }
 
 struct task_client
-task_client_begin(const struct cmdline *cmdline, const char *command)
+task_client_begin(struct cmdline *cmdline)
 {
-	struct task_client client = { .cmdline = cmdline, .command = command };
-	bool valid;
+	struct task_client client = { .cmdline = cmdline };
+	struct errmsg errmsg;
 
-	client.config = cmdline_load_config(cmdline, &valid);
-	if (client.config == NULL || client.config->control == NULL) {
-		config_free(client.config);
-		cmdline_exit(cmdline, EX_CONFIG);
-	}
-	summary_begin(cmdline, command);
+	cmdline_load_config(cmdline, CONF_ERRORS_PRINT);
+	summary_begin(cmdline);
 	summary_start_timer();
 	if (cmdline->user != NULL && (client.user = lookup_user(cmdline->user)) == NULL)
-		fail_and_exit(CLI_EXIT_FAILED, cmdline->user, "no such user");
-	require_daemon(client.config->control);
-	client.mapper = path_mapper_new(MOUNT_TABLE_PATH, client.config);
+		summary_fail(CLI_EXIT_FAILED, cmdline->user, "no such user");
+	if ((client.mapper = task_client_new_mapper(cmdline->config, &errmsg)) == NULL)
+		summary_fail(CLI_EXIT_NO_DAEMON, cmdline->config->control, errmsg.text);
 	if (client.user != NULL && adopt_user(client.user))
-		path_mapper_set_readlink(client.mapper, readlink_as_user);
+		client.mapper->read_link = readlink_as_user;
 	return client;
 }
 
@@ -308,6 +286,5 @@ task_client_end(struct task_client *client)
 {
 	json_decref(client->user);
 	path_mapper_free(client->mapper);
-	config_free(client->config);
 	summary_exit();
 }

@@ -10,11 +10,10 @@
 
 #include "proxy/cli/cmdline.h"
 #include "proxy/cli/path_mapper.h"
+#include "proxy/lib/errmsg.h"
 
 struct task_client {
 	const struct cmdline *cmdline;
-	const char *command;
-	struct config *config;
 	struct path_mapper *mapper;
 	json_t *user; /* the credential of --user, or NULL */
 };
@@ -30,7 +29,7 @@ struct path_batch {
  * task_client_begin() loads the conf file, begins the summary, and checks that the daemon answers.
  * task_client_end() exits through summary_exit().
  */
-struct task_client task_client_begin(const struct cmdline *cmdline, const char *command);
+struct task_client task_client_begin(struct cmdline *cmdline);
 _Noreturn void task_client_end(struct task_client *client);
 
 /*
@@ -38,6 +37,9 @@ _Noreturn void task_client_end(struct task_client *client);
  * caller releases. `last` is as for summary_show_progress().
  */
 json_t *task_client_call(const struct task_client *client, json_t *request, bool last);
+
+/* Returns NULL unless the daemon answers. Without it, resolving a path on its mount would hang. */
+struct path_mapper *task_client_new_mapper(const struct config *config, struct errmsg *errmsg);
 
 /* Returns a new element for the "paths" array of a request. */
 json_t *task_client_path_json(const struct mapped_path *mapped);

@@ -1,19 +1,30 @@
 #include "proxy/cli/units.h"
 
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/param.h>
+
+#define UNIT_COUNT 5
+
+/* Writes `value` in the first unit in which it is below `limit`. */
+static const char *
+scale(double value, double base, double limit, const char *const units[UNIT_COUNT],
+      char text[UNITS_TEXT_SIZE])
+{
+	size_t unit = 0;
+
+	for (; value >= limit && unit + 1 < UNIT_COUNT; unit++)
+		value /= base;
+	snprintf(text, UNITS_TEXT_SIZE, "%.*f%s", unit > 0 && value < 9.95 ? 1 : 0, value,
+		 units[unit]);
+	return text;
+}
 
 void
 units_format_rate(double rate, char text[UNITS_TEXT_SIZE])
 {
-	static const char *const units[] = { "B/s", "kB/s", "MB/s", "GB/s", "TB/s" };
-	size_t unit = 0;
+	static const char *const units[] = { " B/s", " kB/s", " MB/s", " GB/s", " TB/s" };
 
-	for (; rate >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
-		rate /= 1000;
-	snprintf(text, UNITS_TEXT_SIZE, "%.*f %s", unit > 0 && rate < 9.95 ? 1 : 0, rate,
-		 units[unit]);
+	scale(rate, 1000, 999.5, units, text);
 }
 
 void
@@ -35,27 +46,16 @@ const char *
 units_format_scaled(double value, double base, char text[UNITS_TEXT_SIZE])
 {
 	static const char *const units[] = { "", "K", "M", "G", "T" };
-	size_t unit = 0;
 
-	for (; value >= 999.5 && unit + 1 < sizeof(units) / sizeof(units[0]); unit++)
-		value /= base;
-	snprintf(text, UNITS_TEXT_SIZE, "%.*f%s", unit > 0 && value < 9.95 ? 1 : 0, value,
-		 units[unit]);
-	return text;
+	return scale(value, base, 999.5, units, text);
 }
 
 const char *
 units_format_size(uint64_t bytes, char text[UNITS_TEXT_SIZE])
 {
-	static const char units[] = "BKMGT";
-	double size = (double)bytes;
-	size_t unit = 0;
+	static const char *const units[] = { "B", "K", "M", "G", "T" };
 
-	for (; size >= 1023.5 && units[unit + 1] != '\0'; unit++)
-		size /= 1024;
-	snprintf(text, UNITS_TEXT_SIZE, "%.*f%c", unit > 0 && size < 9.95 ? 1 : 0, size,
-		 units[unit]);
-	return text;
+	return scale((double)bytes, 1024, 1023.5, units, text);
 }
 
 double

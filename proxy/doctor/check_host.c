@@ -74,11 +74,11 @@ check_host_gather(struct host_facts *host, const struct config *config)
 {
 	*host = (struct host_facts){ 0 };
 	host->status = control_client_query(config->control, "status", CONTROL_CLIENT_TIMEOUT_MS,
-					    host->errmsg);
+					    &host->errmsg);
 	if (host->status != NULL && status_reply_code(host->status) == STATUS_CODE_NO_ANSWER) {
 		json_decref(host->status);
 		host->status = NULL;
-		snprintf(host->errmsg, sizeof(host->errmsg), "its reply has an unknown format");
+		errmsg_set(&host->errmsg, "its reply has an unknown format");
 	}
 	host->capabilities_known = read_capabilities(
 		find_daemon_pid(config->control, &host->forbidden), &host->capabilities);
@@ -147,7 +147,7 @@ static void
 evaluate_daemon(const struct host_facts *host, const struct config *config,
 		struct findings *findings)
 {
-	const char *version = json_string_value(json_object_get(host->status, "version"));
+	const char *version = field_string(host->status, "version");
 	const json_t *warning;
 	size_t i;
 
@@ -159,7 +159,7 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 		findings_add(findings, FINDING_PROBLEM,
 			     "no status from %s: %s\nstart it, or see in its log why it has "
 			     "stopped; its mounts wait until then",
-			     ESCAPED(config->control), host->errmsg);
+			     ESCAPED(config->control), host->errmsg.text);
 	else if (version != NULL && strcmp(version, PACKAGE_VERSION) != 0)
 		findings_add(findings, FINDING_NOTE,
 			     "version %s runs, but this program is " PACKAGE_VERSION

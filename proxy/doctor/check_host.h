@@ -10,9 +10,9 @@
 #include "proxy/doctor/findings.h"
 
 struct host_facts {
-	json_t *status;                          /* the daemon's status, or NULL */
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE]; /* why `status` is NULL */
-	bool forbidden;                          /* connecting to the control socket gave EACCES */
+	json_t *status;       /* the daemon's status, or NULL */
+	struct errmsg errmsg; /* why `status` is NULL */
+	bool forbidden;       /* connecting to the control socket gave EACCES */
 	bool capabilities_known;
 	uint64_t capabilities;       /* the daemon's effective set */
 	int unprivileged_port_start; /* the lowest port that any user may bind, or SYSCTL_UNKNOWN */

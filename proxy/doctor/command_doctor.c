@@ -56,37 +56,23 @@ run_checks(const struct config *config, struct findings *findings)
 	json_decref(host.status);
 }
 
-static int
-print_findings(const struct findings *findings, bool as_json)
-{
-	if (as_json) {
-		json_t *json = findings_json(findings);
-
-		command_print_json(json);
-		json_decref(json);
-	} else {
-		findings_print(findings, stdout);
-	}
-	if (findings->counts[FINDING_PROBLEM] > 0)
-		return EXIT_PROBLEM;
-	return findings->counts[FINDING_WARNING] > 0 ? EXIT_WARNING : EX_OK;
-}
-
 int
-command_doctor(const struct cmdline *cmdline)
+command_doctor(struct cmdline *cmdline)
 {
 	struct findings findings = { 0 };
-	struct config *config;
-	int code = EX_CONFIG;
-	bool valid;
+	int code = EX_OK;
 
 	cmdline_limit_operands(cmdline, 0);
-	config = cmdline_load_config(cmdline, &valid);
-	if (valid) {
-		run_checks(config, &findings);
-		code = print_findings(&findings, cmdline->json);
-	}
+	cmdline_load_config(cmdline, CONF_ERRORS_EXIT);
+	run_checks(cmdline->config, &findings);
+	if (cmdline->json)
+		command_print_json(findings_json(&findings));
+	else
+		findings_print(&findings, stdout);
+	if (findings.counts[FINDING_PROBLEM] > 0)
+		code = EXIT_PROBLEM;
+	else if (findings.counts[FINDING_WARNING] > 0)
+		code = EXIT_WARNING;
 	findings_clear(&findings);
-	config_free(config);
 	return code;
 }

@@ -36,8 +36,7 @@ serve(void *context)
 }
 
 static json_t *
-call_fake_daemon(struct fake_daemon *daemon, int timeout_ms,
-		 char errmsg[CONTROL_CLIENT_ERRMSG_SIZE])
+call_fake_daemon(struct fake_daemon *daemon, int timeout_ms, struct errmsg *errmsg)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	json_t *request = json_pack("{s:s}", "command", "status"), *reply;
@@ -52,7 +51,6 @@ call_fake_daemon(struct fake_daemon *daemon, int timeout_ms,
 	pthread_join(thread, NULL);
 	close(daemon->listener);
 	unlink(address.sun_path);
-	json_decref(request);
 	return reply;
 }
 
@@ -60,8 +58,8 @@ static void
 reply_is_reassembled_from_single_bytes(void **state)
 {
 	struct fake_daemon daemon = { .reply = "{\"format\":1}\n" };
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
-	json_t *reply = call_fake_daemon(&daemon, CONTROL_CLIENT_TIMEOUT_MS, errmsg);
+	struct errmsg errmsg;
+	json_t *reply = call_fake_daemon(&daemon, CONTROL_CLIENT_TIMEOUT_MS, &errmsg);
 
 	(void)state;
 	assert_string_equal(daemon.request, "{\"command\":\"status\"}\n");
@@ -72,20 +70,20 @@ reply_is_reassembled_from_single_bytes(void **state)
 static void
 bad_replies_give_an_error_message(void **state)
 {
-	char errmsg[CONTROL_CLIENT_ERRMSG_SIZE];
+	struct errmsg errmsg;
 
 	(void)state;
 	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "{\"error\":\"a\\tb\"}\n" },
-				     CONTROL_CLIENT_TIMEOUT_MS, errmsg));
-	assert_string_equal(errmsg, "the daemon says: a\\x09b");
+				     CONTROL_CLIENT_TIMEOUT_MS, &errmsg));
+	assert_string_equal(errmsg.text, "the daemon says: a\\x09b");
 	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "[]\n" },
-				     CONTROL_CLIENT_TIMEOUT_MS, errmsg));
-	assert_string_equal(errmsg, "the reply is not a JSON object");
+				     CONTROL_CLIENT_TIMEOUT_MS, &errmsg));
+	assert_string_equal(errmsg.text, "the reply is not a JSON object");
 	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "{", .closes_early = true },
-				     CONTROL_CLIENT_TIMEOUT_MS, errmsg));
-	assert_string_equal(errmsg, "Connection reset by peer");
-	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "{" }, 500, errmsg));
-	assert_string_equal(errmsg, "no reply for 0.5 s");
+				     CONTROL_CLIENT_TIMEOUT_MS, &errmsg));
+	assert_string_equal(errmsg.text, "Connection reset by peer");
+	assert_null(call_fake_daemon(&(struct fake_daemon){ .reply = "{" }, 500, &errmsg));
+	assert_string_equal(errmsg.text, "no reply for 0.5 s");
 }
 
 int
