@@ -1,4 +1,5 @@
-#include "proxy/doctor/check_cluster.h"
+/* Checks the files that [cluster] names, and the Redis nodes. */
+#include "proxy/doctor/checks.h"
 
 #include <signal.h>
 #include <string.h>
@@ -136,6 +137,8 @@ evaluate_memory(const json_t *node, struct findings *findings)
 static void
 evaluate_node(const json_t *node, struct findings *findings)
 {
+	const char *reason = field_text(node, "reason");
+
 	findings_set_subject(findings, "engine", field_text(node, "server"));
 	if (field_state_is(node, "up")) {
 		findings_add(findings, FINDING_OK, "it answers, and lets this host in");
@@ -143,16 +146,16 @@ evaluate_node(const json_t *node, struct findings *findings)
 	} else if (field_state_is(node, "connecting")) {
 		findings_add(findings, FINDING_PROBLEM,
 			     "it has not been reached yet\ncheck that its name resolves");
+	} else if (field_state_is(node, "slow")) {
+		findings_add_message(findings, FINDING_WARNING, reason,
+				     "look at its load, or raise timeout in [cluster]");
+	} else if (field_state_is(node, "down")) {
+		findings_add_message(findings, FINDING_PROBLEM, reason,
+				     "start it, or check servers and tls in [cluster], and the "
+				     "firewalls on the way");
 	} else {
-		findings_add_message(
-			findings, field_state_is(node, "slow") ? FINDING_WARNING : FINDING_PROBLEM,
-			field_text(node, "reason"),
-			field_state_is(node, "down")
-				? "start it, or check servers and tls in [cluster], and "
-				  "the firewalls on the way"
-			: field_state_is(node, "slow")
-				? "look at its load, or raise timeout in [cluster]"
-				: "see its log, and the ACL of its user");
+		findings_add_message(findings, FINDING_PROBLEM, reason,
+				     "see its log, and the ACL of its user");
 	}
 }
 

@@ -1,4 +1,5 @@
-#include "proxy/doctor/check_disks.h"
+/* Checks the cache disks. */
+#include "proxy/doctor/checks.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -11,6 +12,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "proxy/cli/field.h"
 #include "proxy/cli/units.h"
 #include "proxy/doctor/subprocess.h"
 #include "proxy/doctor/sysctl.h"
@@ -83,10 +85,7 @@ find_device(struct disk_facts *disk)
 	disk->rotational = sysctl_read_int("%s/queue/rotational", device) == 1;
 }
 
-/*
- * Runs in a child process. If the daemon has not created the directory yet, the nearest existing
- * parent is inspected.
- */
+/* Runs in a child process. For a directory that does not exist yet, it takes the nearest parent. */
 static void
 inspect_disk(void *facts)
 {
@@ -115,19 +114,15 @@ inspect_disk(void *facts)
 static void
 copy_daemon_state(struct disk_facts *disk, const json_t *status)
 {
-	const json_t *blocks = json_object_get(json_object_get(status, "cache"), "blocks"),
-		     *reported;
+	const json_t *blocks = json_object_get(json_object_get(status, "cache"), "blocks"), *report;
 	size_t i;
 
-	json_array_foreach(json_object_get(blocks, "disks"), i, reported) {
-		const char *path = json_string_value(json_object_get(reported, "path"));
-
-		if (path == NULL || strcmp(path, disk->path) != 0)
-			continue;
-		disk->state = json_string_value(json_object_get(reported, "state"));
-		disk->reason = json_string_value(json_object_get(reported, "reason"));
-		disk->cached_bytes =
-			(uint64_t)json_integer_value(json_object_get(reported, "bytes"));
+	json_array_foreach(json_object_get(blocks, "disks"), i, report) {
+		if (strcmp(field_text(report, "path"), disk->path) == 0) {
+			disk->state = field_string(report, "state");
+			disk->reason = field_string(report, "reason");
+			disk->cached_bytes = field_count(report, "bytes");
+		}
 	}
 }
 
@@ -208,10 +203,7 @@ evaluate_medium(const struct disk_facts *disk, struct findings *findings)
 			     ESCAPED(disk->device));
 }
 
-/*
- * Without the daemon's status this is only a note, because the cache itself may be what fills the
- * disk.
- */
+/* Without the daemon's status this is only a note, as the cache itself may fill the disk. */
 static void
 evaluate_space(const struct disk_facts *disk, struct config_amount min_free,
 	       struct findings *findings)

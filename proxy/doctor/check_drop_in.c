@@ -1,4 +1,8 @@
-#include "proxy/doctor/check_drop_in.h"
+/*
+ * Checks the options that mount.nfs would give a new mount of localhost. They come from our drop-in
+ * and from the other nfsmount.conf files.
+ */
+#include "proxy/doctor/checks.h"
 
 #include <ctype.h>
 #include <errno.h>

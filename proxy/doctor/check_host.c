@@ -1,4 +1,8 @@
-#include "proxy/doctor/check_host.h"
+/*
+ * Checks the conf file, the daemon, its capabilities, and who may bind ports below 1024 on this
+ * host.
+ */
+#include "proxy/doctor/checks.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -7,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"
 #include "proxy/cli/status_reply.h"
 #include "proxy/doctor/sysctl.h"
@@ -28,10 +33,7 @@ static const struct {
 	  "a lack of memory can page its code out while it is needed to free memory" },
 };
 
-/*
- * Returns the pid of the process that listens on the control socket, or 0 if it is unknown, as it
- * is from another PID namespace.
- */
+/* Returns the pid that listens on the control socket, or 0, as from another PID namespace. */
 static pid_t
 find_daemon_pid(const char *path, bool *forbidden)
 {
@@ -86,10 +88,7 @@ check_host_gather(struct host_facts *host, const struct config *config)
 		sysctl_read_int("/proc/sys/net/ipv4/ip_unprivileged_port_start");
 }
 
-/*
- * A conf warning starts with the file's name as it was typed, which can differ between the daemon
- * and us.
- */
+/* A conf warning starts with the file's name, which the daemon may spell differently. */
 static const char *
 skip_file_name(const char *warning)
 {

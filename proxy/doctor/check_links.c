@@ -1,4 +1,5 @@
-#include "proxy/doctor/check_links.h"
+/* Checks the links to the NAS: whether each reaches its server, its MTU, and its return path. */
+#include "proxy/doctor/checks.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -23,10 +24,7 @@ struct host_lookup {
 
 #define CHECK_NETWORK_FIX "check the cable, the firewalls on the way, and that this node serves NFS"
 
-/*
- * The suggested routing table is this plus the interface's index, so that each interface gets its
- * own.
- */
+/* The suggested routing table is this plus the interface's index, so that each has its own. */
 #define FIRST_ROUTING_TABLE 1000
 
 /* A server may subtract up to 40 bytes of TCP options from the MSS that it announces. */
@@ -145,9 +143,8 @@ add_reported_link(struct link_facts_list *links, const char *name, const json_t 
 		link->unresolved_host = field_text(report, "server");
 		return;
 	}
-	if ((export == NULL || export->local_count > 0) &&
-	    !address_parse(&link->probe.local, field_text(report, "local")))
-		link->probe.local = (union address){ 0 };
+	if (export == NULL || export->local_count > 0)
+		address_parse(&link->probe.local, field_text(report, "local")); /* or AF_UNSPEC */
 	if (export != NULL && strcmp(link->state, "drained") != 0)
 		prepare_probe(link, export);
 }
@@ -282,19 +279,17 @@ has_network_route(const struct link_facts *link)
 	       !link->route.loopback;
 }
 
-/* Returns the link of the same export whose interface has the largest MTU. */
-static const struct link_facts *
+/* Returns the route with the largest MTU among the links of the same export. */
+static const struct ip_route *
 find_largest_mtu(const struct link_facts_list *links, const struct link_facts *link)
 {
-	const struct link_facts *largest = link;
+	const struct ip_route *largest = &link->route;
 
-	for (size_t i = 0; i < links->count; i++) {
-		const struct link_facts *other = &links->items[i];
-
-		if (other->route.mtu > largest->route.mtu && has_network_route(other) &&
+	for (const struct link_facts *other = links->items; other < links->items + links->count;
+	     other++)
+		if (other->route.mtu > largest->mtu && has_network_route(other) &&
 		    strcmp(other->export, link->export) == 0)
-			largest = other;
-	}
+			largest = &other->route;
 	return largest;
 }
 
@@ -302,8 +297,7 @@ static void
 evaluate_mtu(const struct link_facts_list *links, const struct link_facts *link,
 	     struct findings *findings)
 {
-	const struct ip_route *route = &link->route,
-			      *largest = &find_largest_mtu(links, link)->route;
+	const struct ip_route *route = &link->route, *largest = find_largest_mtu(links, link);
 	const struct tcp_probe *probe = &link->probe;
 
 	if (probe->packet_lost)
@@ -397,10 +391,7 @@ evaluate_link(const struct link_facts_list *links, const struct link_facts *link
 		return;
 	}
 	evaluate_reachability(link, findings);
-	/*
-	 * These subjects omit the export, so that findings_add() reports a path that exports share
-	 * only once.
-	 */
+	/* These subjects omit the export, so a path that exports share is reported only once. */
 	findings_set_subject(findings, "return-path", path);
 	if (link->route.unknown)
 		findings_add(

@@ -1,4 +1,8 @@
-#include "proxy/doctor/check_mounts.h"
+/*
+ * Checks the options of this host's NFS mounts of localhost. It reads only the mount table and
+ * /sys, and never accesses a mount, which could hang.
+ */
+#include "proxy/doctor/checks.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,10 +20,7 @@
 #define MIN_READ_AHEAD_KB 1024
 #define SUGGESTED_READ_AHEAD_KB 4096
 
-/*
- * These are the defaults from nfs(5). The kernel lists an option only if it differs from its
- * default.
- */
+/* These are the defaults from nfs(5), which the mount table does not list. */
 #define DEFAULT_ACREGMAX 60
 #define DEFAULT_ACDIRMAX 60
 
@@ -82,10 +83,7 @@ check_mounts_clear(struct mount_facts_list *mounts)
 	*mounts = (struct mount_facts_list){ 0 };
 }
 
-/*
- * Returns the text after the option's name, which starts with "=" if the option has a value.
- * Returns NULL if the mount lacks the option.
- */
+/* Returns the text after an option's name, such as "=4", or NULL if it is absent. */
 static const char *
 find_option(const struct mount_facts *mount, const char *name)
 {
@@ -221,9 +219,7 @@ evaluate_locks(const struct mount_facts_list *mounts, const struct mount_facts *
 			     "they exclude programs on this host, and no others");
 }
 
-/*
- * A small read-ahead in the kernel is only a note if the daemon's own read-ahead makes up for it.
- */
+/* A small read-ahead is only a note if the daemon's own read-ahead makes up for it. */
 static void
 evaluate_read_ahead(const struct mount_facts *mount, struct findings *findings)
 {

@@ -1,17 +1,9 @@
-/*
- * The command doctor, which runs each check and prints the findings. It runs on the main thread.
- * findings.h describes how a check is built.
- */
+/* The command doctor, which runs each check and prints the findings, on the main thread. */
 #include <stdlib.h>
 #include <sysexits.h>
 
 #include "proxy/cli/commands.h"
-#include "proxy/doctor/check_cluster.h"
-#include "proxy/doctor/check_disks.h"
-#include "proxy/doctor/check_drop_in.h"
-#include "proxy/doctor/check_host.h"
-#include "proxy/doctor/check_links.h"
-#include "proxy/doctor/check_mounts.h"
+#include "proxy/doctor/checks.h"
 #include "proxy/lib/mount_table.h"
 
 #define EXIT_WARNING 1

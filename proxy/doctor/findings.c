@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/cli/field.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/plural.h"
@@ -80,12 +81,6 @@ findings_count_not_ok(const struct findings *findings)
 	return (unsigned)json_array_size(findings->list) - findings->counts[FINDING_OK];
 }
 
-static const char *
-finding_field(const json_t *finding, const char *key)
-{
-	return json_string_value(json_object_get(finding, key));
-}
-
 /* The worst findings are printed last, so that they stay on the screen. */
 void
 findings_print(const struct findings *findings, FILE *out)
@@ -96,13 +91,13 @@ findings_print(const struct findings *findings, FILE *out)
 
 	for (enum finding_level level = FINDING_OK; level < FINDING_LEVEL_COUNT; level++) {
 		json_array_foreach(findings->list, i, finding) {
-			if (strcmp(finding_field(finding, "level"), level_names[level]) != 0)
+			if (strcmp(field_string(finding, "level"), level_names[level]) != 0)
 				continue;
 			fprintf(out, "%-7s  %-12s  %s: %s\n", level_names[level],
-				finding_field(finding, "check"), finding_field(finding, "subject"),
-				finding_field(finding, "text"));
-			if (finding_field(finding, "mend") != NULL)
-				fprintf(out, "%21s  %s\n", "->", finding_field(finding, "mend"));
+				field_string(finding, "check"), field_string(finding, "subject"),
+				field_string(finding, "text"));
+			if (field_string(finding, "mend") != NULL)
+				fprintf(out, "%21s  %s\n", "->", field_string(finding, "mend"));
 		}
 	}
 	fprintf(out, "\n%u problem%s, %u warning%s, %u note%s, %u skipped\n",

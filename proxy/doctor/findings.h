@@ -1,14 +1,9 @@
-/*
- * The list of what nfsplus doctor has found.
- *
- * Each check_*.c has two halves. Its gather function collects facts about the host, and changes
- * nothing. Its evaluate function turns those facts into findings without any I/O, so that tests can
- * give it made-up facts. Only the main thread calls these functions.
- */
+/* The list of what nfsplus doctor has found. Only the main thread calls these functions. */
 #ifndef PROXY_DOCTOR_FINDINGS_H
 #define PROXY_DOCTOR_FINDINGS_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 /* The levels are ordered from best to worst. */

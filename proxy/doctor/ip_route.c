@@ -122,10 +122,7 @@ query_kernel(struct ip_route *route, const union address *server, const union ad
 		close(fd);
 }
 
-/*
- * For the settings that are read here, the kernel uses the larger of the interface's value and that
- * of "all".
- */
+/* For the settings read here, the kernel uses the larger of the interface's value and "all". */
 static int
 interface_sysctl(const char *interface, const char *name)
 {

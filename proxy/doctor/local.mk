@@ -1,11 +1,12 @@
 noinst_LIBRARIES += libdoctor.a
 libdoctor_a_SOURCES = \
-	proxy/doctor/check_cluster.c proxy/doctor/check_cluster.h \
-	proxy/doctor/check_disks.c proxy/doctor/check_disks.h \
-	proxy/doctor/check_drop_in.c proxy/doctor/check_drop_in.h \
-	proxy/doctor/check_host.c proxy/doctor/check_host.h \
-	proxy/doctor/check_links.c proxy/doctor/check_links.h \
-	proxy/doctor/check_mounts.c proxy/doctor/check_mounts.h \
+	proxy/doctor/check_cluster.c \
+	proxy/doctor/check_disks.c \
+	proxy/doctor/check_drop_in.c \
+	proxy/doctor/check_host.c \
+	proxy/doctor/check_links.c \
+	proxy/doctor/check_mounts.c \
+	proxy/doctor/checks.h \
 	proxy/doctor/command_doctor.c \
 	proxy/doctor/findings.c proxy/doctor/findings.h \
 	proxy/doctor/ip_route.c proxy/doctor/ip_route.h \

@@ -4,10 +4,7 @@
 
 #define SYSCTL_UNKNOWN (-1)
 
-/*
- * The arguments give the path, as for printf(). Returns SYSCTL_UNKNOWN unless the file holds a
- * non-negative int.
- */
+/* The path is given as for printf(). Anything but a non-negative int gives SYSCTL_UNKNOWN. */
 int sysctl_read_int(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 #endif

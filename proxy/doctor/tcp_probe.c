@@ -72,10 +72,7 @@ send_packet(const struct probe_socket *sock)
 	size_t count = MIN(get_tcp_info(sock->fd).tcpi_snd_mss / CALL_SIZE + 1, MAX_CALLS);
 	uint32_t calls[MAX_CALLS][CALL_WORDS] = { 0 };
 
-	/*
-	 * A TLS server must get no calls in plain text, so send the start of a record that is never
-	 * completed.
-	 */
+	/* A TLS server must get no plain calls, so send a record that is never completed. */
 	if (sock->probe->tls && !rpcbind) {
 		calls[0][0] = htonl(0x80000000 | sizeof(calls));
 		send(sock->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
@@ -112,10 +109,7 @@ check_connected(struct probe_socket *sock, bool timed_out)
 	send_packet(sock);
 }
 
-/*
- * Waits only for TCP's acknowledgement and not for replies, so that a busy server is not mistaken
- * for an MTU problem.
- */
+/* Waits for TCP's ACK and not for replies, so a busy server is not taken for an MTU problem. */
 static void
 check_acknowledged(struct probe_socket *sock, bool timed_out)
 {

@@ -11,12 +11,7 @@
 #include <cmocka.h>
 
 #include "proxy/cli/drop_in.h"
-#include "proxy/doctor/check_cluster.h"
-#include "proxy/doctor/check_disks.h"
-#include "proxy/doctor/check_drop_in.h"
-#include "proxy/doctor/check_host.h"
-#include "proxy/doctor/check_links.h"
-#include "proxy/doctor/check_mounts.h"
+#include "proxy/doctor/checks.h"
 #include "proxy/doctor/sysctl.h"
 
 #define COUNT(table) (sizeof(table) / sizeof((table)[0]))
