@@ -242,7 +242,6 @@ check_disks_evaluate(const struct disk_facts *disks, size_t count, struct config
 {
 	for (size_t i = 0; i < count; i++) {
 		const struct disk_facts *disk = &disks[i];
-		unsigned not_ok_before = findings_count_not_ok(findings);
 
 		findings_set_subject(findings, "disk", disk->path);
 		evaluate_state(disk, findings);
@@ -251,7 +250,7 @@ check_disks_evaluate(const struct disk_facts *disks, size_t count, struct config
 		evaluate_medium(disk, findings);
 		evaluate_space(disk, min_free, findings);
 		evaluate_sharing(disks, disk, findings);
-		if (findings_count_not_ok(findings) == not_ok_before)
+		if (!findings->subject_has_findings)
 			findings_add(findings, FINDING_OK, "%s of %s is free",
 				     SIZE_TEXT(disk->available), SIZE_TEXT(disk->size));
 	}

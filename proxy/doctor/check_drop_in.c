@@ -212,7 +212,6 @@ void
 check_drop_in_evaluate(const struct nfsmount_conf *nfsmount, const struct config *config,
 		       struct findings *findings)
 {
-	unsigned not_ok_before = findings_count_not_ok(findings);
 	struct nfsmount_conf wanted = { 0 };
 	char *text;
 
@@ -240,6 +239,6 @@ check_drop_in_evaluate(const struct nfsmount_conf *nfsmount, const struct config
 	warn_if_set(nfsmount, "soft", "true", "makes new mounts soft", findings);
 	warn_if_set(nfsmount, "hard", "false", "makes new mounts soft", findings);
 	warn_if_set(nfsmount, "ac", "false", "turns the kernel's attribute cache off", findings);
-	if (findings_count_not_ok(findings) == not_ok_before)
+	if (!findings->subject_has_findings)
 		findings_add(findings, FINDING_OK, "it fits the conf file");
 }

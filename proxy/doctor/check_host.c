@@ -180,8 +180,6 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 static void
 evaluate_capabilities(const struct host_facts *host, struct findings *findings)
 {
-	unsigned not_ok_before = findings_count_not_ok(findings);
-
 	findings_set_subject(findings, "capabilities", "nfsplusd");
 	if (!host->capabilities_known) {
 		findings_add(findings, FINDING_SKIPPED,
@@ -196,7 +194,7 @@ evaluate_capabilities(const struct host_facts *host, struct findings *findings)
 				     "without %s, %s\ngrant it in the daemon's unit or container, "
 				     "and restart the daemon",
 				     needed_capabilities[i].name, needed_capabilities[i].without);
-	if (findings_count_not_ok(findings) == not_ok_before)
+	if (!findings->subject_has_findings)
 		findings_add(findings, FINDING_OK, "it has all that it needs");
 }
 

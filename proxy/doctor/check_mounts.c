@@ -149,8 +149,6 @@ evaluate_transfer(const struct mount_facts *mount, const char *name, struct find
 static void
 evaluate_options(const struct mount_facts *mount, struct findings *findings)
 {
-	unsigned not_ok_before = findings_count_not_ok(findings);
-
 	findings_set_subject(findings, "mount", mount->point);
 	if (has_option(mount, "soft") || has_option(mount, "softerr"))
 		findings_add(findings, has_option(mount, "ro") ? FINDING_WARNING : FINDING_PROBLEM,
@@ -171,7 +169,7 @@ evaluate_options(const struct mount_facts *mount, struct findings *findings)
 	evaluate_transfer(mount, "rsize", findings);
 	if (!has_option(mount, "ro"))
 		evaluate_transfer(mount, "wsize", findings);
-	if (findings_count_not_ok(findings) == not_ok_before)
+	if (!findings->subject_has_findings)
 		findings_add(findings, FINDING_OK, "its options are sound");
 }
 

@@ -21,6 +21,7 @@ findings_set_subject(struct findings *findings, const char *check, const char *s
 {
 	findings->check = check;
 	findings->subject = subject;
+	findings->subject_has_findings = false;
 }
 
 static bool
@@ -55,6 +56,7 @@ findings_add(struct findings *findings, enum finding_level level, const char *fo
 				 findings->check, "subject",
 				 escape_string(subject, sizeof(subject), findings->subject), "text",
 				 text, "mend", fix));
+	findings->subject_has_findings = true;
 	if (!is_duplicate(findings, finding)) {
 		json_array_append(findings->list, finding);
 		findings->counts[level]++;
@@ -73,12 +75,6 @@ findings_add_message(struct findings *findings, enum finding_level level, const 
 		findings_add(findings, level, "%.*s\n%s", (int)(fix - text), text, fix + 2);
 	else
 		findings_add(findings, level, "%s\n%s", text, default_fix);
-}
-
-unsigned
-findings_count_not_ok(const struct findings *findings)
-{
-	return (unsigned)json_array_size(findings->list) - findings->counts[FINDING_OK];
 }
 
 /* The worst findings are printed last, so that they stay on the screen. */

@@ -22,6 +22,7 @@ struct findings {
 	json_t *seen;
 	unsigned counts[FINDING_LEVEL_COUNT];
 	const char *check, *subject; /* for the next findings */
+	bool subject_has_findings;   /* since findings_set_subject(), duplicates included */
 };
 
 /*
@@ -43,12 +44,6 @@ void findings_add(struct findings *findings, enum finding_level level, const cha
  */
 void findings_add_message(struct findings *findings, enum finding_level level, const char *message,
 			  const char *default_fix);
-
-/*
- * Returns the number of findings other than FINDING_OK. A check compares it before and after, to
- * report "ok" only if it found nothing else.
- */
-unsigned findings_count_not_ok(const struct findings *findings);
 
 void findings_print(const struct findings *findings, FILE *out);
 json_t *findings_json(const struct findings *findings);

@@ -155,6 +155,21 @@ harmful_mount_options_are_reported(void **state)
 }
 
 static void
+a_repeated_fault_is_not_reported_as_ok(void **state)
+{
+	struct mount_facts mount = { "/mnt", "/data", "rw,soft," GOOD_OPTIONS, "0:52", true,
+				     false,  1024 };
+	struct mount_facts stacked[] = { mount, mount };
+	struct findings findings = { 0 };
+
+	(void)state;
+	check_mounts_evaluate(&(struct mount_facts_list){ .items = stacked, .count = 2 },
+			      &default_config, &findings);
+	assert_int_equal(findings.counts[FINDING_OK], 2); /* for locks and read-ahead */
+	expect_findings(&findings, (struct expected_findings){ "problem mount", "-o hard" });
+}
+
+static void
 local_locking_is_a_problem_with_nas_locks(void **state)
 {
 	static const struct config config = { .port = 294, .locks = LOCKS_NAS };
@@ -518,6 +533,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(drop_in_is_compared_with_the_conf_file),
 		cmocka_unit_test(harmful_mount_options_are_reported),
+		cmocka_unit_test(a_repeated_fault_is_not_reported_as_ok),
 		cmocka_unit_test(local_locking_is_a_problem_with_nas_locks),
 		cmocka_unit_test(unserved_locks_are_a_problem),
 		cmocka_unit_test(mountinfo_is_parsed),
