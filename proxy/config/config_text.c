@@ -1,6 +1,5 @@
 #include "proxy/config/config_text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <iconv.h>
 #include <stdlib.h>

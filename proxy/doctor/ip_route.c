@@ -1,6 +1,5 @@
 #include "proxy/doctor/ip_route.h"
 
-#include <errno.h>
 #include <linux/rtnetlink.h>
 #include <stdio.h>
 #include <string.h>
