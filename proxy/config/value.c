@@ -394,6 +394,7 @@ parse_dirs(struct value_input *input, void *field)
 
 	if (is_none(input->text))
 		return true;
+	list->count = 0;
 	if ((list->paths = calloc(CONFIG_MAX_DIRS, sizeof(char *))) == NULL)
 		return config_errors_no_memory(input->errors);
 	while (next_item(&cursor)) {
