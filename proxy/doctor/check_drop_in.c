@@ -1,4 +1,8 @@
-#include "proxy/doctor/check_drop_in.h"
+/*
+ * Checks the options that mount.nfs would give a new mount of localhost. They come from our drop-in
+ * and from the other nfsmount.conf files.
+ */
+#include "proxy/doctor/checks.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -208,7 +212,6 @@ void
 check_drop_in_evaluate(const struct nfsmount_conf *nfsmount, const struct config *config,
 		       struct findings *findings)
 {
-	unsigned not_ok_before = findings_count_not_ok(findings);
 	struct nfsmount_conf wanted = { 0 };
 	char *text;
 
@@ -236,6 +239,6 @@ check_drop_in_evaluate(const struct nfsmount_conf *nfsmount, const struct config
 	warn_if_set(nfsmount, "soft", "true", "makes new mounts soft", findings);
 	warn_if_set(nfsmount, "hard", "false", "makes new mounts soft", findings);
 	warn_if_set(nfsmount, "ac", "false", "turns the kernel's attribute cache off", findings);
-	if (findings_count_not_ok(findings) == not_ok_before)
+	if (!findings->subject_has_findings)
 		findings_add(findings, FINDING_OK, "it fits the conf file");
 }

@@ -1,4 +1,8 @@
-#include "proxy/doctor/check_host.h"
+/*
+ * Checks the conf file, the daemon, its capabilities, and who may bind ports below 1024 on this
+ * host.
+ */
+#include "proxy/doctor/checks.h"
 
 #include <errno.h>
 #include <linux/capability.h>
@@ -7,6 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"
 #include "proxy/cli/status_reply.h"
 #include "proxy/doctor/sysctl.h"
@@ -28,10 +33,7 @@ static const struct {
 	  "a lack of memory can page its code out while it is needed to free memory" },
 };
 
-/*
- * Returns the pid of the process that listens on the control socket, or 0 if it is unknown, as it
- * is from another PID namespace.
- */
+/* Returns the pid that listens on the control socket, or 0, as from another PID namespace. */
 static pid_t
 find_daemon_pid(const char *path, bool *forbidden)
 {
@@ -74,11 +76,11 @@ check_host_gather(struct host_facts *host, const struct config *config)
 {
 	*host = (struct host_facts){ 0 };
 	host->status = control_client_query(config->control, "status", CONTROL_CLIENT_TIMEOUT_MS,
-					    host->errmsg);
+					    &host->errmsg);
 	if (host->status != NULL && status_reply_code(host->status) == STATUS_CODE_NO_ANSWER) {
 		json_decref(host->status);
 		host->status = NULL;
-		snprintf(host->errmsg, sizeof(host->errmsg), "its reply has an unknown format");
+		errmsg_set(&host->errmsg, "its reply has an unknown format");
 	}
 	host->capabilities_known = read_capabilities(
 		find_daemon_pid(config->control, &host->forbidden), &host->capabilities);
@@ -86,10 +88,7 @@ check_host_gather(struct host_facts *host, const struct config *config)
 		sysctl_read_int("/proc/sys/net/ipv4/ip_unprivileged_port_start");
 }
 
-/*
- * A conf warning starts with the file's name as it was typed, which can differ between the daemon
- * and us.
- */
+/* A conf warning starts with the file's name, which the daemon may spell differently. */
 static const char *
 skip_file_name(const char *warning)
 {
@@ -147,7 +146,7 @@ static void
 evaluate_daemon(const struct host_facts *host, const struct config *config,
 		struct findings *findings)
 {
-	const char *version = json_string_value(json_object_get(host->status, "version"));
+	const char *version = field_string(host->status, "version");
 	const json_t *warning;
 	size_t i;
 
@@ -159,7 +158,7 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 		findings_add(findings, FINDING_PROBLEM,
 			     "no status from %s: %s\nstart it, or see in its log why it has "
 			     "stopped; its mounts wait until then",
-			     ESCAPED(config->control), host->errmsg);
+			     ESCAPED(config->control), host->errmsg.text);
 	else if (version != NULL && strcmp(version, PACKAGE_VERSION) != 0)
 		findings_add(findings, FINDING_NOTE,
 			     "version %s runs, but this program is " PACKAGE_VERSION
@@ -181,8 +180,6 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 static void
 evaluate_capabilities(const struct host_facts *host, struct findings *findings)
 {
-	unsigned not_ok_before = findings_count_not_ok(findings);
-
 	findings_set_subject(findings, "capabilities", "nfsplusd");
 	if (!host->capabilities_known) {
 		findings_add(findings, FINDING_SKIPPED,
@@ -197,7 +194,7 @@ evaluate_capabilities(const struct host_facts *host, struct findings *findings)
 				     "without %s, %s\ngrant it in the daemon's unit or container, "
 				     "and restart the daemon",
 				     needed_capabilities[i].name, needed_capabilities[i].without);
-	if (findings_count_not_ok(findings) == not_ok_before)
+	if (!findings->subject_has_findings)
 		findings_add(findings, FINDING_OK, "it has all that it needs");
 }
 

@@ -1,6 +1,5 @@
 #include "proxy/doctor/ip_route.h"
 
-#include <errno.h>
 #include <linux/rtnetlink.h>
 #include <stdio.h>
 #include <string.h>
@@ -122,10 +121,7 @@ query_kernel(struct ip_route *route, const union address *server, const union ad
 		close(fd);
 }
 
-/*
- * For the settings that are read here, the kernel uses the larger of the interface's value and that
- * of "all".
- */
+/* For the settings read here, the kernel uses the larger of the interface's value and "all". */
 static int
 interface_sysctl(const char *interface, const char *name)
 {

@@ -11,12 +11,7 @@
 #include <cmocka.h>
 
 #include "proxy/cli/drop_in.h"
-#include "proxy/doctor/check_cluster.h"
-#include "proxy/doctor/check_disks.h"
-#include "proxy/doctor/check_drop_in.h"
-#include "proxy/doctor/check_host.h"
-#include "proxy/doctor/check_links.h"
-#include "proxy/doctor/check_mounts.h"
+#include "proxy/doctor/checks.h"
 #include "proxy/doctor/sysctl.h"
 
 #define COUNT(table) (sizeof(table) / sizeof((table)[0]))
@@ -157,6 +152,21 @@ harmful_mount_options_are_reported(void **state)
 				      &default_config, &findings);
 		expect_findings(&findings, cases[i].outcome);
 	}
+}
+
+static void
+a_repeated_fault_is_not_reported_as_ok(void **state)
+{
+	struct mount_facts mount = { "/mnt", "/data", "rw,soft," GOOD_OPTIONS, "0:52", true,
+				     false,  1024 };
+	struct mount_facts stacked[] = { mount, mount };
+	struct findings findings = { 0 };
+
+	(void)state;
+	check_mounts_evaluate(&(struct mount_facts_list){ .items = stacked, .count = 2 },
+			      &default_config, &findings);
+	assert_int_equal(findings.counts[FINDING_OK], 2); /* for locks and read-ahead */
+	expect_findings(&findings, (struct expected_findings){ "problem mount", "-o hard" });
 }
 
 static void
@@ -523,6 +533,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(drop_in_is_compared_with_the_conf_file),
 		cmocka_unit_test(harmful_mount_options_are_reported),
+		cmocka_unit_test(a_repeated_fault_is_not_reported_as_ok),
 		cmocka_unit_test(local_locking_is_a_problem_with_nas_locks),
 		cmocka_unit_test(unserved_locks_are_a_problem),
 		cmocka_unit_test(mountinfo_is_parsed),
