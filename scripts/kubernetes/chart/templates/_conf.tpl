@@ -64,7 +64,7 @@
 {{- end }}
 {{ end }}
 
-{{/* What a reload does not apply: see proxy/config/succession.c. */}}
+{{/* What a reload does not apply: see proxy/config/reload_plan.c. */}}
 {{- define "nfsplus.restartOnly" -}}
 {{- range $title, $settings := include "nfsplus.sections" . | fromYaml }}
 {{- $fixed := dict }}
