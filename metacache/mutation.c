@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "metacache/icache_evict.h"
+#include "nfs/changes.h"
 
 /* A name_edit is what a mutation did to one name. */
 struct name_edit {
@@ -23,20 +24,12 @@ struct name_edit {
 /* A meta_mutation is the state of one call of metacache_end_mutation(). */
 struct meta_mutation {
 	struct meta_export *export;
-	struct call *call;
+	const struct call *call;
+	struct changes changes;
 	struct reply_parts parts;
 	nfsstat3 status;
 	int64_t sent_at, now;
 };
-
-/* Returns the call's second handle, or NULL if it has none or that equals the first. */
-static const nfs_fh3 *
-other_handle(const struct call *call)
-{
-	const nfs_fh3 *second = call_second_handle((struct call *)call);
-
-	return second != NULL && !handle_equal(second, &call->args.handle) ? second : NULL;
-}
 
 static void
 begin_on_handle(struct meta_export *export, const nfs_fh3 *handle)
@@ -50,9 +43,11 @@ begin_on_handle(struct meta_export *export, const nfs_fh3 *handle)
 void
 metacache_begin_mutation(struct meta_export *export, const struct call *call)
 {
+	const nfs_fh3 *other_dir = changes_of(call).other_dir;
+
 	begin_on_handle(export, &call->args.handle);
-	if (other_handle(call) != NULL)
-		begin_on_handle(export, other_handle(call));
+	if (other_dir != NULL)
+		begin_on_handle(export, other_dir);
 }
 
 /*
@@ -162,9 +157,7 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 static bool
 may_have_removed_name(const struct meta_mutation *mutation)
 {
-	unsigned proc = mutation->call->proc->id;
-
-	return (proc == NFS3_REMOVE || proc == NFS3_RMDIR || proc == NFS3_RENAME) &&
+	return mutation->changes.removed_name != NULL &&
 	       (mutation->status == NFS3_OK || mutation->status == NFS3ERR_SERVERFAULT);
 }
 
@@ -260,9 +253,8 @@ find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 }
 
 /*
- * A CREATE may have truncated a file without returning its handle. That includes a failed CREATE:
- * NFS-Ganesha truncates first, and then refuses to set the mode. If `object` is NULL the file is
- * unknown, so all files in the directory are refreshed.
+ * A CREATE may have truncated a file without returning its handle, even if it failed. If `object`
+ * is NULL the file is unknown, so all files in the directory are refreshed.
  */
 static void
 invalidate_truncated(const struct meta_mutation *mutation, const struct handle *object)
@@ -286,8 +278,8 @@ end_create(const struct meta_mutation *mutation)
 	const fattr3 *attributes = reply_optional_attributes(mutation->parts.child_attributes);
 	const fattr3 *dir_attributes = reply_optional_attributes(mutation->parts.after[0]);
 	const nfs_fh3 *child = mutation->parts.child;
-	bool truncates = child == NULL && call_may_truncate_by_name(mutation->call) &&
-			 mutation->status != NFS3ERR_ROFS;
+	bool truncates =
+		child == NULL && mutation->changes.may_truncate && mutation->status != NFS3ERR_ROFS;
 	bool refused = mutation->status != NFS3_OK && mutation->status != NFS3ERR_SERVERFAULT;
 	struct handle object = { 0 };
 	bool name_known = truncates && refused && find_cached_name(mutation, where, &object);
@@ -295,9 +287,7 @@ end_create(const struct meta_mutation *mutation)
 	struct meta_dir *parent;
 
 	/* An UNCHECKED CREATE that left the directory unchanged has found an existing file. */
-	edit.existed = mutation->call->proc->id == NFS3_CREATE &&
-		       mutation->call->args.create.how.mode == UNCHECKED &&
-		       dir_attributes != NULL &&
+	edit.existed = mutation->changes.may_find_file && dir_attributes != NULL &&
 		       version_matches_pre_op(dir_attributes, mutation->parts.before[0]);
 	if (child != NULL && attributes != NULL) {
 		edit.handle = *child;
@@ -397,7 +387,7 @@ end_link(const struct meta_mutation *mutation)
 	struct meta_dir *parent;
 
 	end_on_object(mutation);
-	if (other_handle(mutation->call) == NULL)
+	if (mutation->changes.other_dir == NULL)
 		return;
 	parent = end_on_dir(mutation, &args->link.dir, 1, &edit, 1);
 	if (mutation->status == NFS3_OK)
@@ -426,7 +416,7 @@ end_rename(const struct meta_mutation *mutation, const struct handle name_handle
 	edits[1].existed = name_handles[1].size > 0;
 	if (!same_object)
 		forget_object(mutation, &name_handles[1]);
-	if (other_handle(mutation->call) == NULL) {
+	if (mutation->changes.other_dir == NULL) {
 		parent = end_on_dir(mutation, &args->to.dir, 0, edits, 2);
 	} else {
 		dirtree_release(&mutation->export->tree,
@@ -444,23 +434,26 @@ void
 metacache_end_mutation(struct meta_export *export, const struct call *call, struct reply *reply,
 		       const struct handle name_handles[2], int64_t sent_at, int64_t now)
 {
-	struct meta_mutation mutation = {
-		export, (struct call *)call, { .child = NULL }, NFS3ERR_SERVERFAULT, sent_at, now
-	};
-	unsigned proc = call->proc->id;
+	struct meta_mutation mutation = { .export = export,
+					  .call = call,
+					  .changes = changes_of(call),
+					  .status = NFS3ERR_SERVERFAULT,
+					  .sent_at = sent_at,
+					  .now = now };
+	enum change_kind kind = mutation.changes.kind;
 
 	if (reply != NULL) {
 		mutation.parts = reply_parts(reply, call->proc);
 		mutation.status = reply_status(reply);
 	}
 	icache_evict(export->cache, now);
-	if (proc_creates(call->proc))
+	if (kind == CHANGE_CREATE)
 		end_create(&mutation);
-	else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR)
+	else if (kind == CHANGE_REMOVE)
 		end_remove(&mutation, &name_handles[0]);
-	else if (proc == NFS3_RENAME)
+	else if (kind == CHANGE_RENAME)
 		end_rename(&mutation, name_handles);
-	else if (proc == NFS3_LINK)
+	else if (kind == CHANGE_LINK)
 		end_link(&mutation);
 	else
 		end_on_object(&mutation);

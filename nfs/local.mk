@@ -4,6 +4,7 @@ libprotocol_a_SOURCES = \
 	nfs/buffer.c nfs/buffer.h \
 	nfs/byteorder.h \
 	nfs/call.c nfs/call.h \
+	nfs/changes.c nfs/changes.h \
 	nfs/credential.c nfs/credential.h \
 	nfs/export_list.c nfs/export_list.h \
 	nfs/handle.c nfs/handle.h \

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "nfs/changes.h"
 #include "proxy/blocks/access_batch.h"
 #include "proxy/blocks/block_fill.h"
 #include "proxy/blocks/cached_read.h"
@@ -17,12 +18,6 @@ invalidate_file(const struct blocks_stage *stage, const nfs_fh3 *file)
 				      meta_now());
 }
 
-static bool
-changes_object(unsigned proc)
-{
-	return proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == PROC_SETACL;
-}
-
 /*
  * Drops the data of the file that was changed, truncated, removed or replaced, before the client
  * gets the reply. A new version would hide that data too, but some servers update the times late,
@@ -32,16 +27,17 @@ static void
 on_mutation_reply(struct request *request, void *context)
 {
 	const struct blocks_stage *stage = context;
-	unsigned proc = request->call.proc->id;
+	enum change_kind kind = changes_kind(request->call.proc);
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
 
-	if (changes_object(proc)) {
+	if (kind == CHANGE_OBJECT) {
 		invalidate_file(stage, &request->call.args.handle);
-	} else if (proc == NFS3_CREATE) {
+	} else if (kind == CHANGE_CREATE) {
 		if (request->outcome == OUTCOME_REPLIED && child != NULL)
 			invalidate_file(stage, child);
 	} else if (request_succeeded(request)) {
-		nfs_fh3 removed = handle_view(&request->mutation.name_handles[proc == NFS3_RENAME]);
+		nfs_fh3 removed =
+			handle_view(&request->mutation.name_handles[kind == CHANGE_RENAME]);
 
 		invalidate_file(stage, &removed);
 	}
@@ -51,10 +47,10 @@ on_mutation_reply(struct request *request, void *context)
 static bool
 touches_data(const struct call *call)
 {
-	unsigned proc = call->proc->id;
+	struct changes changes = changes_of(call);
 
-	return changes_object(proc) || proc == NFS3_REMOVE || proc == NFS3_RENAME ||
-	       call_may_truncate_by_name(call);
+	return changes.kind == CHANGE_OBJECT || changes.may_truncate ||
+	       (changes.removed_name != NULL && call->proc->id != NFS3_RMDIR);
 }
 
 static void

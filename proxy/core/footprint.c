@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "nfs/handle.h"
@@ -13,23 +12,14 @@
 
 #define HASH_PAGE_SIZE UINT64_C(4096)
 
-/* Changing a file's data gives it a new mtime, and may clear its set-ID bits. */
-#define TOUCHED_BY_DATA (ATTRIBUTE_MTIME | ATTRIBUTE_SETID)
-
-static struct byte_range
-write_range(const WRITE3args *write)
-{
-	return (struct byte_range){ write->offset,
-				    write->offset + MIN(write->count, UINT64_MAX - write->offset) };
-}
-
-/* Some exports ignore case, so names that differ only in the case of ASCII letters get one hash. */
-static uint64_t
-hash_folded_name(const diropargs3 *where)
+uint64_t
+footprint_hash_name(const diropargs3 *where)
 {
 	char folded[NAME_MAX];
 	size_t size = 0;
 
+	if (where == NULL)
+		return 0;
 	for (const char *c = where->name; *c != '\0' && size < sizeof(folded); c++)
 		folded[size++] = (char)tolower((unsigned char)*c);
 	return XXH3_64bits_withSeed(folded, size, handle_hash(&where->dir)) | 1;
@@ -43,65 +33,20 @@ footprint_hash_exact_name(const struct call *call)
 	return XXH3_64bits_withSeed(where->name, strlen(where->name), handle_hash(&where->dir)) | 1;
 }
 
-static void
-add_time(struct footprint *footprint, time_how how, enum footprint_attribute attribute)
-{
-	if (how == SET_TO_CLIENT_TIME)
-		footprint->sets |= attribute;
-	else if (how == SET_TO_SERVER_TIME)
-		footprint->touches |= attribute;
-}
-
-static void
-add_attributes(struct footprint *footprint, const sattr3 *attributes)
-{
-	if (attributes->size.set_it) {
-		footprint->data =
-			(struct byte_range){ attributes->size.set_size3_u.size, UINT64_MAX };
-		footprint->touches |= TOUCHED_BY_DATA;
-	}
-	if (attributes->mode.set_it || attributes->uid.set_it || attributes->gid.set_it)
-		footprint->sets |= ATTRIBUTE_PERMISSIONS;
-	if (attributes->mode.set_it && (attributes->mode.set_mode3_u.mode & (S_ISUID | S_ISGID)))
-		footprint->sets |= ATTRIBUTE_SETID;
-	add_time(footprint, attributes->mtime.set_it, ATTRIBUTE_MTIME);
-	add_time(footprint, attributes->atime.set_it, ATTRIBUTE_ATIME);
-}
-
 struct footprint
 footprint_of(const struct call *call)
 {
-	const diropargs3 *name = call_name((struct call *)call, 0);
-	struct footprint footprint = { 0 };
+	struct changes changes = changes_of(call);
 
-	assert(!call_may_truncate_by_name(call));
-	if (name == NULL)
-		footprint.file = handle_hash(&call->args.handle) | 1;
-	switch (call->proc->id) {
-	case NFS3_WRITE:
-		footprint.data = write_range(&call->args.write);
-		footprint.touches = TOUCHED_BY_DATA;
-		break;
-	case NFS3_SETATTR:
-		add_attributes(&footprint, &call->args.setattr.new_attributes);
-		break;
-	case PROC_SETACL:
-		footprint.sets = ATTRIBUTE_PERMISSIONS;
-		break;
-	case NFS3_RENAME:
-		footprint.removed_name = hash_folded_name(&call->args.rename.from);
-		footprint.added_name = hash_folded_name(&call->args.rename.to);
-		break;
-	case NFS3_REMOVE:
-	case NFS3_RMDIR:
-		footprint.removed_name = hash_folded_name(&call->args.name);
-		break;
-	default:
-		assert(name != NULL);
-		footprint.added_name = hash_folded_name(name);
-	}
-	footprint.touches |= footprint.sets;
-	return footprint;
+	assert(changes.kind != CHANGE_NONE && !changes.may_truncate);
+	return (struct footprint){
+		.file = changes.kind == CHANGE_OBJECT ? handle_hash(&call->args.handle) | 1 : 0,
+		.data = changes.data,
+		.sets = changes.sets,
+		.touches = changes.touches,
+		.added_name = footprint_hash_name(changes.added_name),
+		.removed_name = footprint_hash_name(changes.removed_name),
+	};
 }
 
 bool
@@ -149,7 +94,7 @@ hash_part(const WRITE3args *write, struct byte_range part)
 uint64_t *
 footprint_hash_pages(const WRITE3args *write)
 {
-	struct byte_range range = write_range(write), part;
+	struct byte_range range = byte_range_of_write(write), part;
 	uint64_t *hashes = must(calloc(write->count / HASH_PAGE_SIZE + 2, sizeof(*hashes)));
 	size_t count = 0;
 
@@ -163,7 +108,7 @@ footprint_hash_pages(const WRITE3args *write)
 bool
 footprint_same_bytes(struct byte_range range, const uint64_t *page_hashes, const WRITE3args *write)
 {
-	struct byte_range next = write_range(write), part;
+	struct byte_range next = byte_range_of_write(write), part;
 
 	for (uint64_t offset = MAX(range.first, next.first); offset < MIN(range.end, next.end);
 	     offset = part.end) {

@@ -1,26 +1,14 @@
 /*
- * The footprint of a mutation is what it changes on the NAS: a range of a file, some attributes, or
- * names in directories. Two footprints show whether a late copy of one mutation could undo another.
- * doc/failover.md has the same rules as a table.
+ * The footprint of a mutation is its struct changes, in a form that outlives the call. Two
+ * footprints show whether a late copy of one mutation could undo another. doc/failover.md has the
+ * same rules as a table.
  *
  * These functions keep no state, so any thread may call them.
  */
 #ifndef PROXY_CORE_FOOTPRINT_H
 #define PROXY_CORE_FOOTPRINT_H
 
-#include "nfs/call.h"
-
-/* The range includes `first` and excludes `end`. */
-struct byte_range {
-	uint64_t first, end;
-};
-
-enum footprint_attribute {
-	ATTRIBUTE_MTIME = 1,
-	ATTRIBUTE_ATIME = 2,
-	ATTRIBUTE_PERMISSIONS = 4, /* mode, owner, group and ACLs */
-	ATTRIBUTE_SETID = 8,       /* the set-user-ID and set-group-ID bits */
-};
+#include "nfs/changes.h"
 
 /*
  * Files and names are identified by hashes, because a collision only causes a needless wait. A hash
@@ -28,20 +16,13 @@ enum footprint_attribute {
  */
 struct footprint {
 	uint64_t file;
-	struct byte_range data; /* for a change of size, from the new size to UINT64_MAX */
-	uint32_t sets;          /* attributes that get a value chosen by the caller */
-	uint32_t touches;       /* `sets`, plus attributes that change as a side effect */
+	struct byte_range data;
+	uint32_t sets, touches;
 	uint64_t added_name, removed_name;
 };
 
 /* `call` must be a mutation, and not a CREATE that truncates; create_stage.h removes those. */
 struct footprint footprint_of(const struct call *call);
-
-static inline bool
-byte_ranges_overlap(struct byte_range a, struct byte_range b)
-{
-	return a.first < b.end && b.first < a.end && a.first < a.end && b.first < b.end;
-}
 
 /*
  * These three return whether running `late` once more, after `next`, could undo `next`. They assume
@@ -51,7 +32,13 @@ bool footprint_data_conflict(const struct footprint *late, const struct footprin
 bool footprint_attribute_conflict(const struct footprint *late, const struct footprint *next);
 bool footprint_name_conflict(const struct footprint *late, const struct footprint *next);
 
-/* Hashes the call's first name with its case preserved, unlike the names in a footprint. */
+/*
+ * Returns the hash that a footprint has for a directory and a name, or 0 for NULL. It ignores the
+ * case of ASCII letters, because some exports do.
+ */
+uint64_t footprint_hash_name(const diropargs3 *where);
+
+/* Hashes the call's first name with its case preserved. */
 uint64_t footprint_hash_exact_name(const struct call *call);
 
 /*

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "nfs/changes.h"
 #include "proxy/lib/memory.h"
 
 void
@@ -85,10 +86,8 @@ request_complete_with_status(struct request *request, nfsstat3 status)
 void
 request_want_name_handles(struct request *request)
 {
-	unsigned proc = request->call.proc->id;
-
 	if (request->mutation.name_handles == NULL &&
-	    (proc == NFS3_REMOVE || proc == NFS3_RMDIR || proc == NFS3_RENAME))
+	    changes_of(&request->call).removed_name != NULL)
 		request->mutation.name_handles = must(calloc(2, sizeof(struct handle)));
 }
 

@@ -1,6 +1,7 @@
 #include "proxy/invalidation/inval_effects.h"
 
 #include "metacache/policy.h"
+#include "nfs/changes.h"
 
 static struct inval_event *
 add_event(struct inval_effects *effects, enum inval_kind kind, const nfs_fh3 *object)
@@ -50,7 +51,8 @@ was_refused(const struct inval_mutation_result *result)
  * call before it refuses the rest.
  */
 static void
-add_partial_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
+add_partial_effects(struct inval_effects *effects, const struct inval_mutation_result *result,
+		    const struct changes *changes)
 {
 	struct call *call = result->call;
 	struct reply_parts parts = reply_parts(result->reply, call->proc);
@@ -60,7 +62,7 @@ add_partial_effects(struct inval_effects *effects, const struct inval_mutation_r
 
 	if (status == NFS3ERR_ROFS || status == NFS3ERR_JUKEBOX || status == NFS3ERR_NOTSUPP)
 		return;
-	if (call_may_truncate_by_name(call))
+	if (changes->may_truncate)
 		add_event(effects, INVAL_FILES, &call->args.handle);
 	else if (call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL ||
 		 (after != NULL && before != NULL && before->attributes_follow &&
@@ -70,19 +72,19 @@ add_partial_effects(struct inval_effects *effects, const struct inval_mutation_r
 
 /* Only an UNCHECKED CREATE can modify an existing file, which other hosts may have cached. */
 static void
-add_create_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
+add_create_effects(struct inval_effects *effects, const struct inval_mutation_result *result,
+		   const struct changes *changes)
 {
 	struct call *call = result->call;
 	const nfs_fh3 *child =
 		result->reply != NULL ? reply_parts(result->reply, call->proc).child : NULL;
-	bool truncates = call_may_truncate_by_name(call);
 
 	add_event(effects, INVAL_CHANGED, &call->args.handle);
-	if (call->proc->id != NFS3_CREATE || call->args.create.how.mode != UNCHECKED)
+	if (!changes->may_find_file)
 		return;
 	if (child != NULL)
-		add_event(effects, truncates ? INVAL_DATA : INVAL_CHANGED, child);
-	else if (truncates || result->reply != NULL)
+		add_event(effects, changes->may_truncate ? INVAL_DATA : INVAL_CHANGED, child);
+	else if (changes->may_truncate || result->reply != NULL)
 		add_event(effects, INVAL_FILES, &call->args.handle);
 }
 
@@ -134,22 +136,31 @@ struct inval_effects
 inval_effects_of(const struct inval_mutation_result *result)
 {
 	struct inval_effects effects = { .count = 0 };
-	struct call *call = result->call;
-	unsigned proc = call->proc->id;
+	struct changes changes = changes_of(result->call);
+	const nfs_fh3 *handle = &result->call->args.handle;
 
 	if (was_refused(result)) {
-		add_partial_effects(&effects, result);
-	} else if (proc_creates(call->proc)) {
-		add_create_effects(&effects, result);
-	} else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR) {
+		add_partial_effects(&effects, result, &changes);
+		return effects;
+	}
+	switch (changes.kind) {
+	case CHANGE_NONE: /* a COMMIT */
+	case CHANGE_OBJECT:
+		add_event(&effects, INVAL_DATA, handle);
+		break;
+	case CHANGE_CREATE:
+		add_create_effects(&effects, result, &changes);
+		break;
+	case CHANGE_LINK:
+		add_event(&effects, INVAL_CHANGED, handle);
+		add_event(&effects, INVAL_CHANGED, &changes.added_name->dir);
+		break;
+	case CHANGE_REMOVE:
 		add_remove_effects(&effects, result);
-	} else if (proc == NFS3_RENAME) {
+		break;
+	case CHANGE_RENAME:
 		add_rename_effects(&effects, result);
-	} else if (proc == NFS3_LINK) {
-		add_event(&effects, INVAL_CHANGED, &call->args.link.file);
-		add_event(&effects, INVAL_CHANGED, &call->args.link.link.dir);
-	} else {
-		add_event(&effects, INVAL_DATA, &call->args.handle);
+		break;
 	}
 	return effects;
 }

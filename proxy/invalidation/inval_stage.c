@@ -1,8 +1,8 @@
 #include "proxy/invalidation/inval_stage.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 
+#include "proxy/core/footprint.h"
 #include "proxy/invalidation/inval_effects.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
@@ -23,7 +23,7 @@ struct inval_mutation {
 
 	/* The remaining fields are protected by shared->lock. */
 	LIST_ENTRY(inval_mutation) named_entry;
-	uint64_t name_hashes[2]; /* from hash_name() */
+	uint64_t added_name, removed_name; /* from footprint_hash_name() */
 	bool name_raced;
 };
 
@@ -47,27 +47,10 @@ inval_shared_clear(struct inval_shared *shared)
 	backlog_free(shared->backlog);
 }
 
-/*
- * Returns a non-zero hash of a directory and a name, or 0 if `where` is NULL. The hash ignores
- * case, because some exports do.
- */
-static uint64_t
-hash_name(const diropargs3 *where)
-{
-	uint64_t hash;
-
-	if (where == NULL)
-		return 0;
-	hash = handle_hash(&where->dir);
-	for (const char *at = where->name; *at != '\0'; at++)
-		hash = hash * 257 + (uint64_t)tolower((unsigned char)*at);
-	return hash | UINT64_C(1) << 63;
-}
-
 static bool
 has_name(const struct inval_mutation *mutation, uint64_t name)
 {
-	return name != 0 && (mutation->name_hashes[0] == name || mutation->name_hashes[1] == name);
+	return name != 0 && (mutation->added_name == name || mutation->removed_name == name);
 }
 
 /*
@@ -77,16 +60,17 @@ has_name(const struct inval_mutation *mutation, uint64_t name)
 static void
 register_names(struct inval_shared *shared, struct inval_mutation *mutation)
 {
+	struct changes changes = changes_of(&mutation->request->call);
 	struct inval_mutation *other;
 
-	for (unsigned i = 0; i < 2; i++)
-		mutation->name_hashes[i] = hash_name(call_name(&mutation->request->call, i));
-	if (mutation->name_hashes[0] == 0)
+	mutation->added_name = footprint_hash_name(changes.added_name);
+	mutation->removed_name = footprint_hash_name(changes.removed_name);
+	if (mutation->added_name == 0 && mutation->removed_name == 0)
 		return;
 	pthread_mutex_lock(&shared->lock);
 	LIST_FOREACH(other, &shared->named_mutations, named_entry)
-		if (has_name(other, mutation->name_hashes[0]) ||
-		    has_name(other, mutation->name_hashes[1]))
+		if (has_name(other, mutation->added_name) ||
+		    has_name(other, mutation->removed_name))
 			mutation->name_raced = other->name_raced = true;
 	LIST_INSERT_HEAD(&shared->named_mutations, mutation, named_entry);
 	pthread_mutex_unlock(&shared->lock);
@@ -95,7 +79,7 @@ register_names(struct inval_shared *shared, struct inval_mutation *mutation)
 static void
 unregister_names(struct inval_shared *shared, struct inval_mutation *mutation)
 {
-	if (mutation->name_hashes[0] == 0)
+	if (mutation->added_name == 0 && mutation->removed_name == 0)
 		return;
 	pthread_mutex_lock(&shared->lock);
 	LIST_REMOVE(mutation, named_entry);

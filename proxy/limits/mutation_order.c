@@ -8,7 +8,7 @@ static void
 add_range(struct order_entry *entry, size_t export_index, const nfs_fh3 *object)
 {
 	entry->ranges[entry->range_count++] =
-		(struct order_range){ handle_hash(object) + export_index, 0, UINT64_MAX };
+		(struct order_range){ handle_hash(object) + export_index, { 0, UINT64_MAX } };
 }
 
 static bool
@@ -16,7 +16,7 @@ conflicts(const struct order_entry *a, const struct order_entry *b)
 {
 	for (const struct order_range *x = a->ranges; x < a->ranges + a->range_count; x++)
 		for (const struct order_range *y = b->ranges; y < b->ranges + b->range_count; y++)
-			if (x->object == y->object && x->first <= y->last && y->first <= x->last)
+			if (x->object == y->object && byte_ranges_overlap(x->bytes, y->bytes))
 				return true;
 	return false;
 }
@@ -26,20 +26,21 @@ conflicts(const struct order_entry *a, const struct order_entry *b)
  */
 void
 mutation_order_add(struct mutation_order *order, struct order_entry *entry, size_t export_index,
-		   struct call *call)
+		   const struct call *call)
 {
-	const WRITE3args *write = &call->args.write;
-	const nfs_fh3 *second = call_second_handle(call);
+	struct changes changes = changes_of(call);
 
-	if (!proc_mutates(call->proc))
+	if (changes.kind == CHANGE_NONE)
 		return;
 	add_range(entry, export_index, &call->args.handle);
-	if (second != NULL)
-		add_range(entry, export_index, second);
+	if (changes.other_dir != NULL)
+		add_range(entry, export_index, changes.other_dir);
 	if (call->proc->id == NFS3_WRITE) {
-		entry->ranges[0].first = write->offset;
-		entry->ranges[0].last =
-			write->offset + MIN(MAX(write->count, 1) - 1, UINT64_MAX - write->offset);
+		/* An empty WRITE counts as one byte. */
+		uint64_t first = MIN(changes.data.first, UINT64_MAX - 1);
+
+		entry->ranges[0].bytes =
+			(struct byte_range){ first, MAX(changes.data.end, first + 1) };
 	}
 	TAILQ_INSERT_TAIL(order, entry, list);
 	for (struct order_entry *other = entry;

@@ -8,7 +8,7 @@
 
 #include <sys/queue.h>
 
-#include "nfs/call.h"
+#include "nfs/changes.h"
 
 /*
  * The bytes of a file that a mutation touches, or a whole file or directory. `object` is a hash of
@@ -16,7 +16,7 @@
  */
 struct order_range {
 	uint64_t object;
-	uint64_t first, last;
+	struct byte_range bytes;
 };
 
 struct order_entry {
@@ -33,7 +33,7 @@ TAILQ_HEAD(mutation_order, order_entry);
  * with nothing.
  */
 void mutation_order_add(struct mutation_order *order, struct order_entry *entry,
-			size_t export_index, struct call *call);
+			size_t export_index, const struct call *call);
 
 /* The caller must first decrement `blockers` in the later entries that conflict with `entry`. */
 void mutation_order_remove(struct mutation_order *order, struct order_entry *entry);

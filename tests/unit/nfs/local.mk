@@ -1,4 +1,5 @@
 C_TESTS += \
+	tests/unit/nfs/test_changes \
 	tests/unit/nfs/test_handle \
 	tests/unit/nfs/test_listing \
 	tests/unit/nfs/test_path \
