@@ -44,21 +44,6 @@ policy_access_ttl(const struct meta_policy *policy)
 bool
 version_equal(const fattr3 *a, const fattr3 *b)
 {
-	return a->size == b->size && nfstime_compare(a->mtime, b->mtime) == 0 &&
-	       nfstime_compare(a->ctime, b->ctime) == 0 && a->mode == b->mode && a->uid == b->uid &&
-	       a->gid == b->gid && a->nlink == b->nlink && a->type == b->type &&
-	       a->fileid == b->fileid;
-}
-
-bool
-version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before)
-{
-	const wcc_attr *then;
-
-	if (before == NULL || !before->attributes_follow)
-		return false;
-	then = &before->pre_op_attr_u.attributes;
-	return attributes->size == then->size &&
-	       nfstime_compare(attributes->mtime, then->mtime) == 0 &&
-	       nfstime_compare(attributes->ctime, then->ctime) == 0;
+	return version_same_data(a, b) && a->mode == b->mode && a->uid == b->uid &&
+	       a->gid == b->gid && a->nlink == b->nlink && a->type == b->type;
 }

@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "nfs/wire.h"
+#include "nfs/version.h"
 
 /* All times in the cache are in nanoseconds, and instants count from 1970. */
 #define META_SECOND INT64_C(1000000000)
@@ -36,11 +36,9 @@ int64_t policy_dir_timeout(const struct meta_policy *policy);
 int64_t policy_access_ttl(const struct meta_policy *policy);
 
 /*
- * Compares all attributes that make up a version. The atime and the space used are not among them.
+ * Compares the version of the data, and also the type, the mode, the owners and the link count,
+ * which a NAS may change without a new ctime. The atime and the space used do not count.
  */
 bool version_equal(const fattr3 *a, const fattr3 *b);
-
-/* Returns true if `before` is present and has the size, mtime and ctime of `attributes`. */
-bool version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before);
 
 #endif

@@ -15,4 +15,5 @@ libprotocol_a_SOURCES = \
 	nfs/reply.c nfs/reply.h \
 	nfs/rpc.c nfs/rpc.h \
 	nfs/shape.c nfs/shape.h \
+	nfs/version.c nfs/version.h \
 	nfs/wire.h

@@ -1,11 +1,11 @@
 #include "proxy/blocks/label.h"
 
-#include <endian.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <xxhash.h>
 
 #include "nfs/path.h"
+#include "nfs/version.h"
 #include "proxy/lib/memory.h"
 
 /* Without a rule, a group lies this deep: /export/datasets/imagenet is taken for one dataset. */
@@ -186,19 +186,13 @@ label_file_key(const struct export *export, const nfs_fh3 *handle)
 	return XXH3_64bits_withSeed(handle->data.data_val, handle->data.data_len, export->id);
 }
 
-static uint64_t
-pack_time(nfstime3 time)
-{
-	return htobe64((uint64_t)time.seconds << 32 | time.nseconds);
-}
-
 uint64_t
 label_file_version(const fattr3 *attributes)
 {
-	uint64_t words[] = { htobe64(attributes->fileid), htobe64(attributes->size),
-			     pack_time(attributes->mtime), pack_time(attributes->ctime) };
+	char packed[VERSION_PACKED_SIZE];
 
-	return XXH3_64bits(words, sizeof(words));
+	version_pack(packed, attributes);
+	return XXH3_64bits(packed, sizeof(packed));
 }
 
 static struct file_label

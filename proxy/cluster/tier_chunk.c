@@ -1,32 +1,22 @@
 #include "proxy/cluster/tier_chunk.h"
 
 #include <assert.h>
-#include <endian.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
-static uint64_t
-pack_time(nfstime3 time)
-{
-	return (uint64_t)time.seconds << 32 | time.nseconds;
-}
+#include "nfs/byteorder.h"
+#include "nfs/version.h"
 
 static void
 derive_key(struct aead_key *aead, const struct tier_file *file, const char *purpose, uint64_t block)
 {
-	const fattr3 *attributes = file->attributes;
-	struct {
-		uint64_t words[5];
-		char handle[NFS3_FHSIZE];
-	} subject = { .words = { htobe64(block), htobe64(attributes->fileid),
-				 htobe64(attributes->size), htobe64(pack_time(attributes->mtime)),
-				 htobe64(pack_time(attributes->ctime)) } };
-	size_t size = file->handle.data.data_len;
+	char subject[sizeof(block) + VERSION_PACKED_SIZE + NFS3_FHSIZE];
+	char *end = version_pack(put_be64(subject, block), file->attributes);
 
-	memcpy(subject.handle, file->handle.data.data_val, size);
-	aead_derive_key(aead, file->secret, file->cluster_name, purpose, &subject,
-			sizeof(subject.words) + size);
+	end = mempcpy(end, file->handle.data.data_val, file->handle.data.data_len);
+	aead_derive_key(aead, file->secret, file->cluster_name, purpose, subject,
+			(size_t)(end - subject));
 }
 
 /*

@@ -1,7 +1,7 @@
 /*
  * Splits a version of a file into chunks, which are the values of the shared tier, and derives
- * their Redis keys. A key depends on the file's handle, file id, size, mtime and ctime, so a
- * changed file gets new keys. formats.md gives the layout. Any thread may call these functions.
+ * their Redis keys. A key depends on the file's handle and version, so a changed file gets new
+ * keys. formats.md gives the layout. Any thread may call these functions.
  */
 #ifndef PROXY_CLUSTER_TIER_CHUNK_H
 #define PROXY_CLUSTER_TIER_CHUNK_H

@@ -1,7 +1,7 @@
 #include "proxy/invalidation/inval_effects.h"
 
-#include "metacache/policy.h"
 #include "nfs/changes.h"
+#include "nfs/version.h"
 
 static struct inval_event *
 add_event(struct inval_effects *effects, enum inval_kind kind, const nfs_fh3 *object)
