@@ -2,9 +2,10 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "nfs/changes.h"
 #include "proxy/lib/memory.h"
-#include "proxy/limits/mutation_order.h"
 #include "proxy/limits/scheduler.h"
 
 /* Rate limiters open as time passes, so a stage with waiting calls polls the scheduler. */
@@ -27,6 +28,8 @@
 #define SMALL_CALLS 8
 #define SMALL_CALL_TIME (25 * MICROSECOND)
 
+TAILQ_HEAD(limits_call_list, limits_call);
+
 struct limits {
 	bool enabled;
 	const struct mem_budget *budget;
@@ -34,25 +37,33 @@ struct limits {
 
 	pthread_mutex_t lock; /* protects the fields below, and each stage's lists of calls */
 	struct scheduler *scheduler;
-	struct mutation_order order;   /* mutations that had to wait, until their replies */
+
+	/*
+	 * A mutation that had to wait is listed here until its reply, and so is each later one that
+	 * conflicts with it. They run in their order of arrival. Otherwise the delayed mutation
+	 * could undo what a client was told is done.
+	 */
+	struct limits_call_list order;
 	atomic_bool has_ordered_calls; /* may stay true after a reload removes all limits */
 };
 
 /* A request from its arrival at the stage until its reply. */
 struct limits_call {
 	struct sched_call sched;
-	struct order_entry order;
 	TAILQ_ENTRY(limits_call) entry;
 	SLIST_ENTRY(limits_call) due_entry;
 	struct limits_stage *stage;
 	struct request *request;
+
+	/* These are for limits->order. A collision of hashes only causes a needless wait. */
+	TAILQ_ENTRY(limits_call) order_entry;
+	uint64_t objects[2];     /* hashes of the handles that the call changes */
+	unsigned object_count;   /* 0 unless the call is in the order */
+	struct byte_range bytes; /* of a WRITE; otherwise all */
+	unsigned blockers;       /* earlier calls in the order that conflict with this one */
 };
 
-TAILQ_HEAD(limits_call_list, limits_call);
-
-/*
- * A call is in `waiting` until it is ready, and then in `released` until its own worker sends it.
- */
+/* A call is in `waiting` until it is ready, and then in `released` until its worker sends it. */
 struct limits_stage {
 	struct stage stage;
 	struct limits *limits;
@@ -118,7 +129,7 @@ is_queued(const struct limits_call *call)
 static bool
 is_ready(const struct limits_call *call)
 {
-	return !is_queued(call) && call->order.blockers == 0;
+	return !is_queued(call) && call->blockers == 0;
 }
 
 static void
@@ -130,6 +141,46 @@ release_call(const struct limits_stage *current, struct limits_call *call)
 		wake_stage(stage, current);
 	TAILQ_REMOVE(&stage->waiting, call, entry);
 	TAILQ_INSERT_TAIL(&stage->released, call, entry);
+}
+
+static bool
+conflicts(const struct limits_call *a, const struct limits_call *b)
+{
+	for (unsigned i = 0; i < a->object_count; i++)
+		for (unsigned j = 0; j < b->object_count; j++)
+			if (a->objects[i] == b->objects[j])
+				return byte_ranges_overlap(a->bytes, b->bytes);
+	return false;
+}
+
+/*
+ * Appends a mutation to the order, and counts its blockers. A change of a name covers its whole
+ * directory, as the directory lock does in the client's kernel. The caller holds the lock.
+ */
+static void
+add_to_order(struct limits_call *call)
+{
+	const struct call *nfs_call = &call->request->call;
+	struct changes changes = changes_of(nfs_call);
+	struct limits_stage *stage = call->stage;
+	const struct limits_call *earlier;
+
+	if (changes.kind == CHANGE_NONE)
+		return;
+	call->objects[call->object_count++] =
+		handle_hash(&nfs_call->args.handle) + stage->export_index;
+	if (changes.other_dir != NULL)
+		call->objects[call->object_count++] =
+			handle_hash(changes.other_dir) + stage->export_index;
+	call->bytes = (struct byte_range){ 0, UINT64_MAX };
+	if (nfs_call->proc->id == NFS3_WRITE) {
+		/* An empty WRITE counts as one byte. */
+		call->bytes.first = MIN(changes.data.first, UINT64_MAX - 1);
+		call->bytes.end = MAX(changes.data.end, call->bytes.first + 1);
+	}
+	TAILQ_FOREACH(earlier, &stage->limits->order, order_entry)
+		call->blockers += conflicts(call, earlier);
+	TAILQ_INSERT_TAIL(&stage->limits->order, call, order_entry);
 }
 
 /*
@@ -145,16 +196,15 @@ release_with_blockers(const struct limits_stage *current, struct limits_call *ca
 
 	SLIST_INSERT_HEAD(&due, call, due_entry);
 	while ((call = SLIST_FIRST(&due)) != NULL) {
-		struct order_entry *entry = &call->order;
+		struct limits_call *earlier = call;
 
 		SLIST_REMOVE_HEAD(&due, due_entry);
 		if (is_ready(call) && call != own)
 			release_call(current, call);
-		for (unsigned i = 0; i < call->order.blockers; i++) {
-			struct limits_call *earlier;
-
-			entry = mutation_order_prev_conflict(&call->order, entry);
-			earlier = CONTAINER_OF(entry, struct limits_call, order);
+		for (unsigned i = 0; i < call->blockers; i++) {
+			do
+				earlier = TAILQ_PREV(earlier, limits_call_list, order_entry);
+			while (!conflicts(call, earlier));
 			if (is_queued(earlier)) {
 				scheduler_dispatch(current->limits->scheduler, &earlier->sched,
 						   now);
@@ -186,16 +236,19 @@ static void
 remove_from_order(struct limits_call *call)
 {
 	struct limits *limits = call->stage->limits;
-	struct order_entry *entry = &call->order;
+	struct limits_call *later = call;
 
-	while ((entry = mutation_order_next_conflict(&call->order, entry)) != NULL) {
-		struct limits_call *later = CONTAINER_OF(entry, struct limits_call, order);
-
-		entry->blockers--;
+	if (call->object_count == 0)
+		return;
+	while ((later = TAILQ_NEXT(later, order_entry)) != NULL) {
+		if (!conflicts(call, later))
+			continue;
+		later->blockers--;
 		if (is_ready(later))
 			release_call(call->stage, later);
 	}
-	mutation_order_remove(&limits->order, &call->order);
+	TAILQ_REMOVE(&limits->order, call, order_entry);
+	call->object_count = 0;
 	if (limits->has_ordered_calls && TAILQ_EMPTY(&limits->order))
 		limits->has_ordered_calls = false;
 }
@@ -310,7 +363,7 @@ schedule_request(struct limits_stage *stage, struct request *request)
 	now = clock_now();
 	measure_windows(stage, now);
 	scheduler_add(limits->scheduler, &call->sched, now);
-	mutation_order_add(&limits->order, &call->order, stage->export_index, &request->call);
+	add_to_order(call);
 	release_due_calls(stage, call, now);
 	ready = is_ready(call);
 	refused = is_queued(call) &&
@@ -399,8 +452,7 @@ register_export(struct limits *limits, const struct linkset *links)
 	pthread_mutex_lock(&limits->lock);
 	while (limits->exports[index] != NULL && limits->exports[index] != links)
 		index++;
-	if (limits->exports[index] == NULL)
-		limits->exports[index] = links;
+	limits->exports[index] = links;
 	pthread_mutex_unlock(&limits->lock);
 	return index;
 }

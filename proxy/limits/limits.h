@@ -20,9 +20,7 @@
 
 struct limits;
 
-/*
- * Neither function keeps a pointer into `config`. limits_update() needs all workers to be paused.
- */
+/* Neither keeps a pointer into `config`. limits_update() needs all workers to be paused. */
 struct limits *limits_new(const struct config *config, const struct mem_budget *budget);
 void limits_update(struct limits *limits, const struct config *config);
 

@@ -2,5 +2,4 @@ noinst_LIBRARIES += liblimits.a
 liblimits_a_SOURCES = \
 	proxy/limits/classifier.c proxy/limits/classifier.h \
 	proxy/limits/limits.c proxy/limits/limits.h \
-	proxy/limits/mutation_order.c proxy/limits/mutation_order.h \
 	proxy/limits/scheduler.c proxy/limits/scheduler.h

@@ -63,7 +63,6 @@ struct sched_pace {
 };
 
 struct sched_limit {
-	char *name;
 	struct limit_stats stats;
 	struct rate_limiter rate, iops;
 	struct sched_pace paces[IO_CLASS_COUNT]; /* of the limit's class */
@@ -140,12 +139,6 @@ rate_limiter_charge(struct rate_limiter *limiter, uint64_t units, int64_t now)
 		MAX(limiter->next_at, now - BURST) + rate_limiter_duration(limiter, units);
 }
 
-static void
-rate_limiter_refund(struct rate_limiter *limiter, uint64_t units)
-{
-	limiter->next_at -= rate_limiter_duration(limiter, units);
-}
-
 struct scheduler *
 scheduler_new(void)
 {
@@ -156,11 +149,12 @@ scheduler_new(void)
 }
 
 static void
-free_limits(struct sched_limit *limits, size_t count)
+free_limits(struct scheduler *scheduler)
 {
-	for (size_t i = 0; i < count; i++)
-		free(limits[i].name);
-	free(limits);
+	for (size_t i = 0; i < scheduler->limit_count; i++)
+		free(scheduler->limits[i].stats.name);
+	free(scheduler->limits);
+	classifier_free(scheduler->classifier);
 }
 
 void
@@ -170,8 +164,7 @@ scheduler_free(struct scheduler *scheduler)
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS; i++)
 		for (enum io_class io_class = 0; io_class < IO_CLASS_COUNT; io_class++)
 			free(scheduler->lanes[i][io_class]);
-	free_limits(scheduler->limits, scheduler->limit_count);
-	classifier_free(scheduler->classifier);
+	free_limits(scheduler);
 	free(scheduler);
 }
 
@@ -287,9 +280,7 @@ scheduler_cancel(struct scheduler *scheduler, struct sched_call *call)
 	}
 }
 
-/*
- * A limit with unchanged ceilings keeps its `next_at`. Otherwise frequent reloads would lift them.
- */
+/* A limit with unchanged ceilings keeps its `next_at`, or frequent reloads would lift them. */
 static void
 init_limit(struct sched_limit *limit, const struct config_limit *config,
 	   const struct scheduler *old)
@@ -297,7 +288,7 @@ init_limit(struct sched_limit *limit, const struct config_limit *config,
 	for (size_t i = 0; i < old->limit_count; i++) {
 		const struct sched_limit *before = &old->limits[i];
 
-		if (strcmp(before->name, config->name) != 0)
+		if (strcmp(before->stats.name, config->name) != 0)
 			continue;
 		limit->stats = before->stats;
 		if (before->stats.rate == config->rate && before->stats.iops == config->iops) {
@@ -306,7 +297,7 @@ init_limit(struct sched_limit *limit, const struct config_limit *config,
 			memcpy(limit->paces, before->paces, sizeof(limit->paces));
 		}
 	}
-	limit->stats.name = limit->name = must(strdup(config->name));
+	limit->stats.name = must(strdup(config->name));
 	limit->stats.rate = limit->rate.per_second = config->rate;
 	limit->stats.iops = limit->iops.per_second = config->iops;
 	limit->stats.weight = config->weight;
@@ -327,8 +318,7 @@ scheduler_configure(struct scheduler *scheduler, const struct config *config)
 	for (size_t i = 0; i < config->limit_count; i++)
 		init_limit(&limits[i], &config->limits[i], scheduler);
 	limits[config->limit_count].stats.weight = 1;
-	free_limits(scheduler->limits, scheduler->limit_count);
-	classifier_free(scheduler->classifier);
+	free_limits(scheduler);
 	scheduler->limits = limits;
 	scheduler->limit_count = config->limit_count;
 	scheduler->classifier = classifier_new(config);
@@ -510,6 +500,7 @@ scheduler_next(struct scheduler *scheduler, int64_t now)
 void
 scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_t bytes_moved)
 {
+	uint32_t refund = call->data_bytes - MIN(bytes_moved, call->data_bytes);
 	struct limit_match match;
 
 	if (call->in_window)
@@ -519,8 +510,7 @@ scheduler_complete(struct scheduler *scheduler, struct sched_call *call, uint32_
 	for (unsigned i = 0; i < match.count; i++) {
 		struct sched_limit *limit = limit_at(scheduler, &match, i);
 
-		rate_limiter_refund(&limit->rate,
-				    call->data_bytes - MIN(bytes_moved, call->data_bytes));
+		limit->rate.next_at -= rate_limiter_duration(&limit->rate, refund);
 		limit->stats.bytes += bytes_moved;
 	}
 }

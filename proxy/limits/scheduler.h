@@ -54,7 +54,7 @@ struct sched_window {
 
 /* The settings and counts of one limit. A call counts under every limit that it matches. */
 struct limit_stats {
-	const char *name;
+	char *name;
 	uint64_t rate, iops;
 	unsigned weight;
 	uint64_t calls, bytes, waiting, jukeboxes;
