@@ -33,42 +33,29 @@ inval_event_hash(const struct inval_event *event)
 	return handle_hash(&object) + event->kind + event->new_dir_hash;
 }
 
-static void
-put_bytes(struct inval_batch *batch, const void *data, size_t size)
-{
-	memcpy(batch->bytes + batch->size, data, size);
-	batch->size += size;
-}
-
-static void
-put_u64(struct inval_batch *batch, uint64_t value)
-{
-	put_be64(batch->bytes + batch->size, value);
-	batch->size += U64_SIZE;
-}
-
 void
 inval_batch_init(struct inval_batch *batch, uint64_t sender)
 {
 	batch->bytes[0] = FORMAT;
-	batch->size = 1;
+	put_be64(batch->bytes + 1, sender);
+	batch->size = 1 + U64_SIZE;
 	batch->count = 0;
-	put_u64(batch, sender);
 }
 
 bool
 inval_batch_add(struct inval_batch *batch, const struct inval_event *event)
 {
-	const unsigned char head[] = { (unsigned char)event->kind, event->object.size };
-	bool moved = event->kind == INVAL_MOVED;
+	size_t size = 2U + event->object.size + (event->kind == INVAL_MOVED ? U64_SIZE : 0);
+	unsigned char *at = batch->bytes + batch->size;
 
-	if (sizeof(head) + event->object.size + (moved ? U64_SIZE : 0) >
-	    sizeof(batch->bytes) - batch->size)
+	if (size > sizeof(batch->bytes) - batch->size)
 		return false;
-	put_bytes(batch, head, sizeof(head));
-	put_bytes(batch, event->object.data, event->object.size);
-	if (moved)
-		put_u64(batch, event->new_dir_hash);
+	*at++ = (unsigned char)event->kind;
+	*at++ = event->object.size;
+	at = mempcpy(at, event->object.data, event->object.size);
+	if (event->kind == INVAL_MOVED)
+		put_be64(at, event->new_dir_hash);
+	batch->size += size;
 	batch->count++;
 	return true;
 }

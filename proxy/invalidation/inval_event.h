@@ -44,9 +44,7 @@ struct inval_event inval_event_make(enum inval_kind kind, const nfs_fh3 *object)
 bool inval_event_equal(const struct inval_event *a, const struct inval_event *b);
 uint64_t inval_event_hash(const struct inval_event *event);
 
-/*
- * Starts an empty batch. `sender` is the cluster's `run_id`, by which a host knows its own entries.
- */
+/* Starts an empty batch. `sender` is the `run_id`, by which a host knows its own entries. */
 void inval_batch_init(struct inval_batch *batch, uint64_t sender);
 
 /* Returns false if `event` does not fit. */

@@ -15,9 +15,7 @@
 /* A full recheck loads the NAS from every host, so at most one is published in this time. */
 #define RECHECK_LOCK_TTL_MS "10000"
 
-/*
- * No client waits for these commands, and an append that times out costs all hosts a full recheck.
- */
+/* No client waits for these commands, and an append that times out costs a full recheck. */
 #define EXTRA_TIMEOUT (2 * SECOND)
 
 #define STRINGIFY_TOKEN(number) #number
@@ -31,9 +29,7 @@ inval_stream_init(struct inval_stream *stream, struct cluster *cluster, struct e
 	stream->client = cluster_client(cluster, base);
 	snprintf(stream->name, sizeof(stream->name), "%s", name);
 
-	/*
-	 * The keys do not depend on the secret, so hosts with different secrets notice each other.
-	 */
+	/* The keys do not depend on the secret, so that hosts notice a wrong one. */
 	snprintf(stream->key, sizeof(stream->key), "nfsplus:{%s}:news", name);
 	snprintf(stream->lock_key, sizeof(stream->lock_key), "nfsplus:{%s}:turn", name);
 }

@@ -1,14 +1,23 @@
 #include "proxy/invalidation/invalidation.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "proxy/invalidation/inval_export.h"
+#include "proxy/invalidation/inval_state.h"
 #include "proxy/lib/clock.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
 
 #define TICK (100 * MILLISECOND)
 #define FLUSH_TIMEOUT SECOND
+
+/* A change should reach the other hosts within this time. The status warns of a longer delay. */
+#define MAX_LAG SECOND
+#define UNREADABLE_WARNING_TTL (10 * MINUTE)
 
 struct invalidation {
 	struct event_base *base;
@@ -57,17 +66,32 @@ invalidation_open(struct cluster *cluster, struct event_base *base, const char *
 	inval_state_save(&(struct inval_state){ .unclean = true }, state_dir);
 }
 
+/* If the last run may have left events unpublished, this asks all hosts for a full recheck. */
 void
 invalidation_add_export(struct cluster *cluster, const struct export *export)
 {
+	const char *name = export->config->cluster_name;
 	struct invalidation *invalidation;
+	struct inval_saved_stream saved;
+	struct inval_export *inval;
 
-	if (cluster == NULL || export->config->cluster_name == NULL)
+	if (cluster == NULL || name == NULL)
 		return;
 	invalidation = cluster->invalidation;
-	invalidation->exports[invalidation->export_count++] = inval_export_new(
-		cluster, invalidation->base, export, meta_find_export(invalidation->meta, export),
-		invalidation->blocks, &invalidation->saved_state);
+	saved = inval_state_find(&invalidation->saved_state, export->id, name);
+	inval = invalidation->exports[invalidation->export_count++] = NEW(struct inval_export);
+	inval->export = export;
+	inval_stream_init(&inval->stream, cluster, invalidation->base, name);
+	inval_shared_init(&inval->shared);
+	publisher_init(&inval->publisher, &inval->stream, inval->shared.backlog, saved.written);
+	subscriber_init(&inval->subscriber, &inval->stream, &inval->publisher, saved.read,
+			(struct inval_caches){ export, meta_find_export(invalidation->meta, export),
+					       invalidation->blocks });
+	if (saved.owes_recheck && !invalidation->saved_state.unclean)
+		publisher_need_recheck(&inval->publisher,
+				       "this host stopped with invalidations unpublished");
+	else if (saved.owes_recheck && export->identified && !export->config->read_only)
+		publisher_need_recheck(&inval->publisher, "this host did not stop cleanly");
 }
 
 struct inval_export *
@@ -109,6 +133,25 @@ invalidation_flushed(struct cluster *cluster)
 	return done || clock_now() >= invalidation->flush_deadline;
 }
 
+/* Frees `inval`, and returns the state from which the next run resumes. */
+static struct inval_saved_stream
+free_export(struct inval_export *inval)
+{
+	struct inval_saved_stream saved = { .export_id = inval->export->id,
+					    .read = inval->subscriber.position,
+					    .written = inval->publisher.watched,
+					    .owes_recheck = !publisher_is_done(&inval->publisher) };
+
+	memcpy(saved.cluster_name, inval->stream.name, sizeof(saved.cluster_name));
+	if (saved.owes_recheck)
+		log_warning("cluster_name %s: other hosts may miss some changes until this one "
+			    "starts again; or run nfsplus refresh --cluster on one of them",
+			    inval->stream.name);
+	inval_shared_clear(&inval->shared);
+	free(inval);
+	return saved;
+}
+
 void
 invalidation_close(struct cluster *cluster, const char *state_dir)
 {
@@ -118,12 +161,75 @@ invalidation_close(struct cluster *cluster, const char *state_dir)
 	if (invalidation == NULL)
 		return;
 	for (size_t i = 0; i < invalidation->export_count; i++)
-		saved_state.streams[saved_state.count++] =
-			inval_export_free(invalidation->exports[i]);
+		saved_state.streams[saved_state.count++] = free_export(invalidation->exports[i]);
 	inval_state_save(&saved_state, state_dir);
 	event_free(invalidation->tick);
 	free(invalidation);
 	cluster->invalidation = NULL;
+}
+
+static void
+warn_of_delay(json_t *warnings, const struct inval_export *inval, const char *what, int64_t delay,
+	      const char *errmsg)
+{
+	json_array_append_new(
+		warnings,
+		json_sprintf("cluster_name %s: %s for %" PRId64
+			     " s, so invalidation is delayed and only the ttl applies; %s",
+			     inval->stream.name, what, delay / SECOND, ESCAPED(errmsg)));
+}
+
+static const char *
+state_name(const struct subscriber *subscriber, int64_t now)
+{
+	if (subscriber->progress_at != 0 && !subscriber->stopped &&
+	    now - subscriber->progress_at > MAX_LAG)
+		return "out_of_touch";
+	return subscriber->caught_up_at != 0 && now - subscriber->caught_up_at <= MAX_LAG
+		       ? "following"
+		       : "catching_up";
+}
+
+/* Returns the export's item of `cluster.invalidation`, and appends to `warnings`. */
+static json_t *
+report_export(const struct inval_export *inval, json_t *warnings)
+{
+	const struct publisher *publisher = &inval->publisher;
+	const struct subscriber *subscriber = &inval->subscriber;
+	struct backlog_counts counts = backlog_counts(inval->shared.backlog);
+	int64_t now = clock_now();
+	const char *state = state_name(subscriber, now);
+	int64_t out_of_touch =
+		strcmp(state, "out_of_touch") == 0 ? now - subscriber->progress_at : 0;
+
+	if (out_of_touch > 0)
+		warn_of_delay(warnings, inval, "this host has not heard of other hosts' changes",
+			      out_of_touch, subscriber->errmsg);
+	if (publisher->stuck_since != 0 && now - publisher->stuck_since > MAX_LAG)
+		warn_of_delay(warnings, inval, "other hosts have not heard of this host's changes",
+			      now - publisher->stuck_since, publisher->errmsg);
+	if (subscriber->unreadable_at != 0 &&
+	    now - subscriber->unreadable_at < UNREADABLE_WARNING_TTL)
+		json_array_append_new(
+			warnings, json_sprintf("cluster_name %s: " SUBSCRIBER_UNREADABLE_MESSAGE,
+					       inval->stream.name));
+
+	/* clang-format off */
+	return must(json_pack("{s:s, s:s, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+			      "cluster_name", inval->stream.name,
+			      "state", state,
+			      "out_of_touch_s", (json_int_t)(out_of_touch / SECOND),
+			      "backlog", (json_int_t)(counts.added - publisher->events_done),
+			      "owes_recheck", publisher->recheck_needed_at != 0,
+			      "published", (json_int_t)publisher->entries,
+			      "publish_failures", (json_int_t)publisher->failures,
+			      "overflowed", (json_int_t)counts.dropped,
+			      "received", (json_int_t)subscriber->entries,
+			      "changes_received", (json_int_t)subscriber->events,
+			      "unreadable", (json_int_t)subscriber->unreadable,
+			      "gaps", (json_int_t)subscriber->gaps,
+			      "rechecks", (json_int_t)subscriber->rechecks));
+	/* clang-format on */
 }
 
 void
@@ -139,7 +245,7 @@ invalidation_report(const struct cluster *cluster, json_t *status)
 
 		/* A retired export stays subscribed, because a later reload may bring it back. */
 		if (!inval->export->config->retired)
-			json_array_append_new(list, inval_export_report(inval, warnings));
+			json_array_append_new(list, report_export(inval, warnings));
 	}
 	json_object_set_new(json_object_get(status, "cluster"), "invalidation", list);
 }

@@ -1,7 +1,9 @@
 #include "proxy/invalidation/subscriber.h"
 
+#include "proxy/blocks/blocks.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
+#include "proxy/meta/meta.h"
 
 /* With a tick of 100 ms, this polls on every second tick. */
 #define POLL_INTERVAL (150 * MILLISECOND)
@@ -9,40 +11,70 @@
 /* If catching up after a start takes this long, a full recheck replaces the cap on the TTL. */
 #define CATCH_UP_TIMEOUT (3 * SECOND)
 
+/* While events are not being applied, this TTL shows changes about as soon as the stream would. */
+#define CAPPED_TTL (500 * MILLISECOND)
+
+static void
+cap_ttl(struct subscriber *subscriber, bool capped)
+{
+	subscriber->ttl_capped = capped;
+	metacache_set_max_ttl(subscriber->caches.meta_export, capped ? CAPPED_TTL : META_FOREVER);
+}
+
 void
 subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
-		struct publisher *publisher, struct stream_pos position,
-		const struct subscriber_ops *ops, void *context)
+		struct publisher *publisher, struct stream_pos position, struct inval_caches caches)
 {
-	*subscriber = (struct subscriber){ .position = position,
-					   .stream = stream,
-					   .publisher = publisher,
-					   .ops = ops,
-					   .context = context,
-					   .ttl_capped = true };
+	*subscriber = (struct subscriber){
+		.position = position, .stream = stream, .publisher = publisher, .caches = caches
+	};
 	inval_stream_format_error(NULL, subscriber->errmsg);
-	ops->cap_ttl(context, true);
+	cap_ttl(subscriber, true);
 }
 
 void
 subscriber_stop(struct subscriber *subscriber)
 {
 	subscriber->stopped = true;
-	subscriber->ops->cap_ttl(subscriber->context, true);
-}
-
-static void
-lift_ttl_cap(struct subscriber *subscriber)
-{
-	subscriber->ttl_capped = false;
-	subscriber->ops->cap_ttl(subscriber->context, false);
+	cap_ttl(subscriber, true);
 }
 
 static void
 recheck_all(struct subscriber *subscriber)
 {
 	subscriber->rechecks++;
-	subscriber->ops->apply(subscriber->context, &(struct inval_event){ .kind = INVAL_ALL });
+	metacache_refresh_all(subscriber->caches.meta_export, meta_now());
+}
+
+static void
+apply_event(const struct inval_caches *caches, const struct inval_event *event)
+{
+	nfs_fh3 object = handle_view(&event->object);
+	int64_t now = meta_now();
+
+	switch (event->kind) {
+	case INVAL_CHECK:
+		metacache_revalidate(caches->meta_export, &object, now);
+		break;
+	case INVAL_CHANGED:
+		metacache_invalidate(caches->meta_export, &object, now);
+		break;
+	case INVAL_DATA:
+		metacache_invalidate(caches->meta_export, &object, now);
+		blocks_drop_file(caches->blocks, caches->export, &object, 0);
+		break;
+	case INVAL_MOVED:
+		metacache_note_rename(caches->meta_export, &object, event->new_dir_hash, now);
+		break;
+	case INVAL_FILES:
+		metacache_refresh_files(caches->meta_export, &object, now);
+		break;
+	case INVAL_TREE:
+		metacache_refresh(caches->meta_export, &object, now);
+		break;
+	case INVAL_ALL: /* on_page() does one full recheck for the whole page */
+		break;
+	}
 }
 
 /*
@@ -64,9 +96,8 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 	while (inval_batch_next(&reader, &event)) {
 		all |= event.kind == INVAL_ALL;
 		subscriber->events += from_other_host;
-		/* The caller does one full recheck for the whole page. */
-		if (from_other_host && event.kind != INVAL_ALL)
-			subscriber->ops->apply(subscriber->context, &event);
+		if (from_other_host)
+			apply_event(&subscriber->caches, &event);
 	}
 	if (all)
 		publisher_recheck_published(subscriber->publisher, subscriber->caught_up_at);
@@ -97,7 +128,7 @@ mark_caught_up(struct subscriber *subscriber)
 {
 	subscriber->caught_up_at = subscriber->requested_at;
 	subscriber->progress_at = clock_now();
-	lift_ttl_cap(subscriber);
+	cap_ttl(subscriber, false);
 }
 
 static void
@@ -205,7 +236,7 @@ subscriber_tick(struct subscriber *subscriber)
 		subscriber->started_at = subscriber->progress_at = now;
 	if (subscriber->ttl_capped && now - subscriber->started_at >= CATCH_UP_TIMEOUT) {
 		recheck_all(subscriber);
-		lift_ttl_cap(subscriber);
+		cap_ttl(subscriber, false);
 	}
 	if (!subscriber->busy && now - subscriber->requested_at >= POLL_INTERVAL)
 		send_next_command(subscriber);

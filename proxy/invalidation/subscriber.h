@@ -15,13 +15,11 @@
 	"some invalidations cannot be decrypted or parsed, and each causes a full recheck; give "  \
 	"all hosts the same key_file and release"
 
-/* The subscriber reaches the caches only through these callbacks. */
-struct subscriber_ops {
-	/* Invalidates what `event` names. INVAL_ALL asks for a full recheck. */
-	void (*apply)(void *context, const struct inval_event *event);
-
-	/* Caps the TTL of cached metadata while events are not being applied, or lifts the cap. */
-	void (*cap_ttl)(void *context, bool capped);
+/* The caches of one export, to which the subscriber applies events. */
+struct inval_caches {
+	const struct export *export;
+	struct meta_export *meta_export;
+	struct blocks *blocks;
 };
 
 struct subscriber {
@@ -35,8 +33,7 @@ struct subscriber {
 
 	struct inval_stream *stream;
 	struct publisher *publisher;
-	const struct subscriber_ops *ops;
-	void *context;
+	struct inval_caches caches;
 	bool busy, stopped;
 	bool position_lost; /* `position` is gone, and the cause is not known yet */
 	bool ttl_capped;    /* the metadata cache's TTL is capped */
@@ -46,7 +43,7 @@ struct subscriber {
 /* Caps the TTL of the metadata cache until the subscriber has caught up from `position`. */
 void subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
 		     struct publisher *publisher, struct stream_pos position,
-		     const struct subscriber_ops *ops, void *context);
+		     struct inval_caches caches);
 
 /* Polls the stream if that is due. */
 void subscriber_tick(struct subscriber *subscriber);
