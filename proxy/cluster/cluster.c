@@ -23,11 +23,11 @@ cluster_open(struct event_base *base, const struct config_cluster *config,
 	cluster->run_id = random_u64();
 	cluster->secret = keys->secret;
 	cluster->tier = NEW(struct tier);
-	cluster->tier->redis = cluster->redis;
-	cluster->tier->secret = &cluster->secret;
-	cluster->tier->run_id = cluster->run_id;
-	cluster->tier->keep = config->keep;
-	cluster->tier->timeout = config->timeout;
+	*cluster->tier = (struct tier){ .redis = cluster->redis,
+					.secret = &cluster->secret,
+					.run_id = cluster->run_id,
+					.keep = config->keep,
+					.timeout = config->timeout };
 	return cluster;
 }
 
@@ -102,16 +102,32 @@ cluster_add_stage(struct cluster *cluster, const struct export *export,
 			      base, next);
 }
 
+static void
+add_tier_stats(json_t *report, const struct tier *tier)
+{
+	/* clang-format off */
+	json_t *stats = must(json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+				       "hits", (json_int_t)tier->hits,
+				       "misses", (json_int_t)tier->misses,
+				       "hit_bytes", (json_int_t)tier->hit_bytes,
+				       "stored_bytes", (json_int_t)tier->stored_bytes,
+				       "not_admitted", (json_int_t)tier->not_admitted,
+				       "waits", (json_int_t)tier->waits,
+				       "rejected", (json_int_t)tier->rejected));
+	/* clang-format on */
+
+	json_object_update(report, stats);
+	json_decref(stats);
+}
+
 json_t *
 cluster_report(const struct cluster *cluster, json_t *warnings)
 {
-	json_t *report, *tier_stats;
+	json_t *report;
 
 	if (cluster == NULL)
 		return NULL;
 	report = redis_report(cluster->redis, warnings);
-	tier_stats = tier_report(cluster->tier);
-	json_object_update(report, tier_stats);
-	json_decref(tier_stats);
+	add_tier_stats(report, cluster->tier);
 	return report;
 }

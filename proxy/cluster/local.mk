@@ -1,22 +1,17 @@
 noinst_LIBRARIES += libcluster.a
 libcluster_a_SOURCES = \
 	proxy/cluster/aead.c proxy/cluster/aead.h \
-	proxy/cluster/cluster.h \
-	proxy/cluster/tier.h \
-	proxy/cluster/tier_chunk.h \
-	proxy/cluster/tier_evictor.h \
-	proxy/cluster/tier_window.h
+	proxy/cluster/cluster.h
 
 if HAVE_HIREDIS
 libcluster_a_SOURCES += \
 	proxy/cluster/cluster.c \
 	proxy/cluster/reader_count.c proxy/cluster/reader_count.h \
-	proxy/cluster/tier.c \
-	proxy/cluster/tier_chunk.c \
-	proxy/cluster/tier_evictor.c \
+	proxy/cluster/tier_chunk.c proxy/cluster/tier_chunk.h \
+	proxy/cluster/tier_evictor.c proxy/cluster/tier_evictor.h \
 	proxy/cluster/tier_read.c proxy/cluster/tier_read.h \
 	proxy/cluster/tier_stage.c proxy/cluster/tier_stage.h \
-	proxy/cluster/tier_window.c
+	proxy/cluster/tier_window.c proxy/cluster/tier_window.h
 else
 libcluster_a_SOURCES += proxy/cluster/cluster_stub.c
 endif

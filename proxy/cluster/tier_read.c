@@ -13,6 +13,7 @@
 #include "proxy/meta/meta.h"
 #include "proxy/redis/redis.h"
 #include "proxy/redis/redis_client.h"
+#include "proxy/redis/redis_reply.h"
 
 /*
  * A claim expires quickly, so that a host that dies does not hold the others up. A live host renews
@@ -62,11 +63,12 @@ struct tier_part {
 	enum tier_part_state state;
 	enum tier_retention retention; /* applies once the part is fetched */
 	bool claimed;
+	struct tier_part *fill_end; /* in the first part of a fill, the part after its last */
 };
 
 struct tier_read {
 	LIST_ENTRY(tier_read) entry;
-	struct tier_ctx *ctx;
+	struct tier_stage *stage;
 	struct request *request;
 	struct cache_load *load; /* for a warm-up; otherwise NULL */
 	fattr3 attributes;
@@ -96,16 +98,10 @@ struct tier_read {
 	struct load_result result;
 };
 
-/* Fetches consecutive parts of one block from the NAS, to answer a READ and to store them. */
-struct tier_fill {
-	struct tier_read *read;
-	struct tier_part *first, *end;
-};
-
 static struct tier_file
 file_of(const struct tier_read *read)
 {
-	return tier_describe_file(read->ctx, read->request->call.args.handle, &read->attributes);
+	return tier_describe_file(read->stage, read->request->call.args.handle, &read->attributes);
 }
 
 static bool
@@ -144,7 +140,7 @@ free_read(struct tier_read *read)
 
 	assert(read->pending_commands == 0 && read->pending_fills == 0);
 	LIST_REMOVE(read, entry);
-	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
+	tier_window_cancel_wait(&read->stage->window, &read->waiter);
 	event_free(read->timer);
 	buffer_release(read->buffer);
 	free(read);
@@ -155,7 +151,7 @@ static void
 reply_with_data(struct tier_read *read)
 {
 	struct request *request = read->request;
-	struct tier *tier = read->ctx->tier;
+	struct tier *tier = read->stage->tier;
 	uint64_t offset = request->call.args.read.offset;
 
 	reply_set_read(&request->reply, &read->attributes, buffer_hold(read->buffer),
@@ -184,10 +180,10 @@ finish_warm_up(struct tier_read *read, struct load_result result)
 static void
 on_bypass_reply(struct request *request, void *context)
 {
-	struct tier_ctx *ctx = context;
+	struct tier_stage *stage = context;
 
 	if (request_succeeded(request))
-		ctx->nas_omits_attributes =
+		stage->nas_omits_attributes =
 			reply_attributes(&request->reply, request->call.proc) == NULL;
 	request_complete(request, request->outcome);
 }
@@ -195,15 +191,15 @@ on_bypass_reply(struct request *request, void *context)
 static void
 finish_read(struct tier_read *read)
 {
-	struct tier_ctx *ctx = read->ctx;
+	struct tier_stage *stage = read->stage;
 
 	if (read->got_jukebox) {
 		request_complete(free_read(read), OUTCOME_REPLIED);
 	} else if (is_warm_up(read)) {
 		finish_warm_up(read, read->result);
 	} else if (read->failed) {
-		ctx->tier->misses++;
-		request_submit(free_read(read), ctx->next, on_bypass_reply, ctx);
+		stage->tier->misses++;
+		request_submit(free_read(read), stage->stage.next, on_bypass_reply, stage);
 	} else {
 		reply_with_data(read);
 	}
@@ -219,7 +215,7 @@ fail_read(struct tier_read *read, enum load_status status)
 	if (!read->failed)
 		read->result.status = status;
 	read->failed = true;
-	tier_window_cancel_wait(&read->ctx->window, &read->waiter);
+	tier_window_cancel_wait(&read->stage->window, &read->waiter);
 }
 
 /*
@@ -269,9 +265,9 @@ parse_value(const struct tier_part *part, const redisReply *reply)
 	    (is_length ||
 	     aead_decrypt(&chunk->aead, chunk->key, reply->str, size, part_data(part))))
 		return PART_DONE;
-	part->read->ctx->tier->rejected++;
+	part->read->stage->tier->rejected++;
 	log_ratelimited("%s: a value in Redis failed authentication, and is replaced from the NAS",
-			ESCAPED(part->read->ctx->export->config->name));
+			ESCAPED(part->read->stage->export->config->name));
 	return PART_INVALID;
 }
 
@@ -287,7 +283,7 @@ on_lookup_reply(void *context, const redisReply *reply)
 {
 	struct tier_part *part = context;
 
-	tier_window_release(&part->read->ctx->window, window_cost(part));
+	tier_window_release(&part->read->stage->window, window_cost(part));
 	if (reply != NULL && (is_warm_up(part->read) ? reply->type == REDIS_REPLY_INTEGER
 						     : reply->type == REDIS_REPLY_STRING ||
 							       reply->type == REDIS_REPLY_NIL))
@@ -301,7 +297,7 @@ on_lookup_reply(void *context, const redisReply *reply)
 static int64_t
 max_window_wait(const struct tier_read *read)
 {
-	int64_t client_wait = 2 * read->ctx->tier->timeout;
+	int64_t client_wait = 2 * read->stage->tier->timeout;
 
 	return read->request->origin.purpose == PURPOSE_CLIENT ? client_wait
 							       : MAX(client_wait, WAIT_TIMEOUT);
@@ -314,7 +310,7 @@ max_window_wait(const struct tier_read *read)
 static bool
 look_up_parts(struct tier_read *read, int64_t now)
 {
-	struct tier_window *window = &read->ctx->window;
+	struct tier_window *window = &read->stage->window;
 	bool admitted = is_warm_up(read) || tier_window_try_admit(window, &read->waiter, now);
 
 	if (!admitted && now - read->waiter.since < max_window_wait(read))
@@ -325,7 +321,7 @@ look_up_parts(struct tier_read *read, int64_t now)
 
 		if (part->state != PART_UNKNOWN)
 			continue;
-		if (admitted && REDIS_SEND(read->ctx->client, on_lookup_reply, part, key,
+		if (admitted && REDIS_SEND(read->stage->client, on_lookup_reply, part, key,
 					   is_warm_up(read) ? "STRLEN" : "GET", key)) {
 			read->pending_commands++;
 			tier_window_charge(window, window_cost(part));
@@ -362,7 +358,7 @@ claim_part(struct tier_part *part, enum tier_retention retention)
 	part->retention = retention;
 	if (part->state == PART_INVALID || retention == RETAIN_NONE)
 		part->state = PART_TO_FETCH;
-	else if (REDIS_SEND(read->ctx->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
+	else if (REDIS_SEND(read->stage->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
 			    "NX", "PX", CLAIM_TTL_MS))
 		read->pending_commands++;
 	else
@@ -402,7 +398,7 @@ on_readers_counted(struct reader_count *readers)
 static enum tier_retention
 available_retention(const struct tier_part *part)
 {
-	double fullness = redis_fullness(part->read->ctx->tier->redis, part->chunk->key);
+	double fullness = redis_fullness(part->read->stage->tier->redis, part->chunk->key);
 
 	if (fullness < TIER_FULLNESS_LONG_TTL)
 		return RETAIN_LONG;
@@ -424,30 +420,28 @@ count_readers(struct tier_read *read)
 	if (read->readers_counted || !needed || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
 		return false;
 	read->readers_counted = true;
-	read->pending_commands = reader_count_start(&read->readers, read->ctx->client, &file,
-						    read->ctx->tier->run_id, on_readers_counted);
+	read->pending_commands = reader_count_start(&read->readers, read->stage->client, &file,
+						    read->stage->tier->run_id, on_readers_counted);
 	return read->pending_commands > 0;
 }
 
-/*
- * Decides for how long a part that a client missed is stored. Starts eviction if its node is full.
- */
+/* Decides for how long a part that a client missed is stored. A full node starts eviction. */
 static enum tier_retention
 choose_retention(const struct tier_part *part, int64_t now)
 {
 	struct tier_read *read = part->read;
-	struct tier_ctx *ctx = read->ctx;
+	struct tier_stage *stage = read->stage;
 	enum tier_retention available = available_retention(part);
 
-	if (!read->settled || ctx->nas_omits_attributes)
+	if (!read->settled || stage->nas_omits_attributes)
 		return RETAIN_NONE;
 	if (available == RETAIN_LONG)
 		return available;
-	tier_evictor_request(&ctx->evictor, part->chunk->key, part->chunk->size, ctx->tier->keep,
-			     now);
+	tier_evictor_request(&stage->evictor, part->chunk->key, part->chunk->size,
+			     stage->tier->keep, now);
 	if (read->readers.hosts > 1 && available == RETAIN_SHORT)
 		return available;
-	ctx->tier->not_admitted++;
+	stage->tier->not_admitted++;
 	return RETAIN_NONE;
 }
 
@@ -481,7 +475,7 @@ handle_miss(struct tier_read *read, int64_t now)
 static void
 handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
-	struct tier_ctx *ctx = read->ctx;
+	struct tier_stage *stage = read->stage;
 
 	if (read->load->args.share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, LOAD_NOT_CACHED);
@@ -493,9 +487,10 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 			if (is_absent(part))
 				claim_part(part, RETAIN_LONG);
 	} else {
-		tier_evictor_request(&ctx->evictor, read->chunks[0].key, read->size,
-				     ctx->tier->keep, now);
-		if (tier_evictor_is_making_room(&ctx->evictor, now) && !*read->load->args.cancelled)
+		tier_evictor_request(&stage->evictor, read->chunks[0].key, read->size,
+				     stage->tier->keep, now);
+		if (tier_evictor_is_making_room(&stage->evictor, now) &&
+		    !*read->load->args.cancelled)
 			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
 		else
 			fail_read(read, LOAD_NOT_CACHED);
@@ -507,7 +502,7 @@ static void
 release_claim(struct tier_part *part)
 {
 	if (part->claimed)
-		REDIS_SEND(part->read->ctx->client, NULL, NULL, part->chunk->key, "DEL",
+		REDIS_SEND(part->read->stage->client, NULL, NULL, part->chunk->key, "DEL",
 			   part->chunk->key);
 	part->claimed = false;
 }
@@ -516,8 +511,7 @@ static void
 on_store_reply(void *context, const redisReply *reply)
 {
 	struct tier_read *read = context;
-	bool full = reply != NULL && reply->type == REDIS_REPLY_ERROR &&
-		    strncmp(reply->str, "OOM", strlen("OOM")) == 0;
+	bool full = reply != NULL && redis_reply_is_error(reply, "OOM");
 
 	if (reply == NULL || reply->type != REDIS_REPLY_STATUS)
 		fail_read(read, full ? LOAD_NOT_CACHED : LOAD_TIER_UNREACHABLE);
@@ -545,8 +539,9 @@ store_part(struct tier_part *part)
 	value->iov_len = chunk->size + AEAD_OVERHEAD;
 	value->iov_base = must(malloc(value->iov_len));
 	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value->iov_base);
-	if (redis_send(read->ctx->client, &command, wait_for_reply ? on_store_reply : NULL, read)) {
-		read->ctx->tier->stored_bytes += chunk->size;
+	if (redis_send(read->stage->client, &command, wait_for_reply ? on_store_reply : NULL,
+		       read)) {
+		read->stage->tier->stored_bytes += chunk->size;
 		read->pending_commands += wait_for_reply;
 		part->claimed = false;
 	} else if (wait_for_reply) {
@@ -561,23 +556,24 @@ is_expected_version(const struct tier_read *read, struct request *request)
 {
 	struct file_view view;
 
-	read->ctx->nas_omits_attributes =
+	read->stage->nas_omits_attributes =
 		reply_attributes(&request->reply, request->call.proc) == NULL;
-	if (tier_write_seq(read->ctx->tier, &request->call.args.handle) != read->write_seq)
+	if (*tier_write_seq(read->stage->tier, &request->call.args.handle) != read->write_seq)
 		return false;
-	metacache_view(read->ctx->meta_export, &request->call.args.handle, NULL, meta_now(), &view);
+	metacache_view(read->stage->meta_export, &request->call.args.handle, NULL, meta_now(),
+		       &view);
 	return short_read_is_of_version(request, &read->attributes) && view.known &&
 	       !view.mutating && version_equal(&view.attributes, &read->attributes);
 }
 
 static void
-finish_fill(const struct tier_fill *fill, const struct request *request)
+finish_fill(struct tier_part *first, const struct request *request)
 {
-	struct request_trace *trace = &fill->read->request->trace;
+	struct request_trace *trace = &first->read->request->trace;
 
 	trace->source = request->trace.source;
 	trace->link = request->trace.link;
-	for (struct tier_part *part = fill->first; part < fill->end; part++) {
+	for (struct tier_part *part = first; part < first->fill_end; part++) {
 		part->state = PART_DONE;
 		if (part->retention != RETAIN_NONE)
 			store_part(part);
@@ -587,8 +583,8 @@ finish_fill(const struct tier_fill *fill, const struct request *request)
 static void
 on_fill_reply(struct request *request, void *context)
 {
-	struct tier_fill *fill = context;
-	struct tier_read *read = fill->read;
+	struct tier_part *first = context;
+	struct tier_read *read = first->read;
 
 	if (!request_succeeded(request)) {
 		read->got_jukebox |= request_propagate_jukebox(request, read->request);
@@ -597,18 +593,15 @@ on_fill_reply(struct request *request, void *context)
 		fail_read(read, read->result.status);
 	} else if (!is_expected_version(read, request)) {
 		fail_read(read, LOAD_TOO_NEW);
-	} else if (short_read_collect(request, part_data(fill->first),
-				      fill->first->chunk->offset)) {
-		request_submit(request, read->ctx->next, on_fill_reply, fill);
+	} else if (short_read_collect(request, part_data(first), first->chunk->offset)) {
+		request_submit(request, read->stage->stage.next, on_fill_reply, first);
 		return;
 	} else {
-		/* The chunks lie within the file, so a reply of this version cannot end it early.
-		 */
+		/* A reply of this version cannot end the file before these chunks. */
 		assert(request->call.args.read.count == 0);
-		finish_fill(fill, request);
+		finish_fill(first, request);
 	}
 	request_free(request);
-	free(fill);
 	read->pending_fills--;
 	schedule_step(read);
 }
@@ -620,7 +613,6 @@ on_fill_reply(struct request *request, void *context)
 static struct tier_part *
 start_fill(struct tier_read *read, struct tier_part *first)
 {
-	struct tier_fill *fill = NEW(struct tier_fill);
 	struct request *request = request_child(read->request, NFS3_READ);
 	struct tier_part *end = first;
 	uint32_t size = 0;
@@ -630,14 +622,12 @@ start_fill(struct tier_read *read, struct tier_part *first)
 		size += end++->chunk->size;
 	} while (end < read->parts + read->part_count && end->state == PART_TO_FETCH &&
 		 end->chunk->offset % BLOCK_SIZE != 0);
-	fill->read = read;
-	fill->first = first;
-	fill->end = end;
+	first->fill_end = end;
 	request->call.args.read =
 		(READ3args){ read->request->call.args.handle, first->chunk->offset, size };
 	read->pending_fills++;
 	read->fetched = true;
-	request_submit(request, read->ctx->next, on_fill_reply, fill);
+	request_submit(request, read->stage->stage.next, on_fill_reply, first);
 	return end;
 }
 
@@ -668,7 +658,7 @@ wait_for_claims(struct tier_read *read, int64_t now)
 				part->state = share_mode == SHARE_MODE_FIRST_PASS ? PART_DONE
 										  : PART_INVALID;
 	} else {
-		read->ctx->tier->waits += !read->waited_for_claim;
+		read->stage->tier->waits += !read->waited_for_claim;
 		read->waited_for_claim = true;
 		read->poll_interval =
 			MIN(MAX(2 * read->poll_interval, MIN_POLL_INTERVAL), MAX_POLL_INTERVAL);
@@ -721,7 +711,7 @@ renew_claims(struct tier_read *read, int64_t now)
 	for (const struct tier_part *part = read->parts; part < read->parts + read->part_count;
 	     part++)
 		if (part->claimed)
-			REDIS_SEND(read->ctx->client, NULL, NULL, part->chunk->key, "PEXPIRE",
+			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
 				   part->chunk->key, CLAIM_TTL_MS);
 }
 
@@ -761,37 +751,37 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 }
 
 void
-tier_read_start(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+tier_read_start(struct tier_stage *stage, struct request *request, struct cache_load *load,
 		const struct file_view *view)
 {
 	const READ3args *args = &request->call.args.read;
 	struct tier_read *read = NEW(struct tier_read);
 	struct tier_file file;
 
-	read->ctx = ctx;
+	read->stage = stage;
 	read->request = request;
 	read->load = load;
 	read->result.status = LOAD_CACHED;
 	read->attributes = view->attributes;
 	read->settled = view->settled;
 	read->settle_age = view->margin;
-	read->write_seq = tier_write_seq(ctx->tier, &args->file);
+	read->write_seq = *tier_write_seq(stage->tier, &args->file);
 	read->size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), view->attributes.size - args->offset);
 	file = file_of(read);
 	read->part_count = tier_chunk_split(&file, args->offset, read->size, read->chunks);
 	for (unsigned i = 0; i < read->part_count; i++)
 		read->parts[i] = (struct tier_part){ .read = read, .chunk = &read->chunks[i] };
-	read->timer = read->waiter.wakeup = must(evtimer_new(ctx->base, on_timer, read));
+	read->timer = read->waiter.wakeup = must(evtimer_new(stage->base, on_timer, read));
 	read->started_at = read->renewed_at = clock_now();
-	LIST_INSERT_HEAD(&ctx->reads, read, entry);
+	LIST_INSERT_HEAD(&stage->reads, read, entry);
 	schedule_step(read);
 }
 
 void
-tier_read_stop_all(struct tier_ctx *ctx)
+tier_read_stop_all(struct tier_stage *stage)
 {
-	for (struct tier_read *read = LIST_FIRST(&ctx->reads), *next; read != NULL; read = next) {
+	for (struct tier_read *read = LIST_FIRST(&stage->reads), *next; read != NULL; read = next) {
 		next = LIST_NEXT(read, entry);
 		if (is_warm_up(read))
 			finish_warm_up(read, (struct load_result){ .status = LOAD_STOPPED });

@@ -16,17 +16,17 @@
 #define PROXY_CLUSTER_TIER_READ_H
 
 #include "metacache/metacache.h"
-#include "proxy/cluster/tier.h"
+#include "proxy/cluster/tier_stage.h"
 
 /*
  * Takes over a READ of at least one byte within the file. The caller must have checked that the
  * READ's credential may read the version in `view`. For a warm-up, `request` is the parent in
  * `load`. Otherwise `load` is NULL.
  */
-void tier_read_start(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+void tier_read_start(struct tier_stage *stage, struct request *request, struct cache_load *load,
 		     const struct file_view *view);
 
-/* Ends all READs of `ctx` with OUTCOME_STOPPED. They must have nothing in flight. */
-void tier_read_stop_all(struct tier_ctx *ctx);
+/* Ends all READs of `stage` with OUTCOME_STOPPED. They must have nothing in flight. */
+void tier_read_stop_all(struct tier_stage *stage);
 
 #endif

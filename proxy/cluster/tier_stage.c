@@ -15,14 +15,9 @@
  */
 #define MIN_READ_SIZE 32768U
 
-struct tier_stage {
-	struct stage stage;
-	struct tier_ctx ctx;
-};
-
 /* A READ that waits for the reply to an ACCESS call. */
 struct tier_access_check {
-	struct tier_ctx *ctx;
+	struct tier_stage *stage;
 	struct request *request;
 	struct cache_load *load; /* or NULL */
 	int64_t sent_at;
@@ -34,14 +29,14 @@ struct tier_access_check {
  * store the old data.
  */
 struct tier_write {
-	struct tier_ctx *ctx;
+	struct tier_stage *stage;
 	struct request *request;
 	fattr3 before; /* from the metadata cache; valid if `known` */
 	bool known, settled;
 	unsigned pending; /* the WRITE itself, and the DELs that it waits for */
 };
 
-static void handle_read(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+static void handle_read(struct tier_stage *stage, struct request *request, struct cache_load *load,
 			int64_t access_sent_at);
 
 static void
@@ -57,17 +52,17 @@ on_access_reply(struct request *access, void *context)
 	else if (access->outcome != OUTCOME_REPLIED || request_propagate_jukebox(access, request))
 		request_complete(request, access->outcome);
 	else
-		handle_read(check.ctx, request, check.load, check.sent_at);
+		handle_read(check.stage, request, check.load, check.sent_at);
 	request_free(access);
 }
 
 static void
-check_access(struct tier_ctx *ctx, struct request *request, struct cache_load *load)
+check_access(struct tier_stage *stage, struct request *request, struct cache_load *load)
 {
 	struct tier_access_check *check = NEW(struct tier_access_check);
 
-	*check = (struct tier_access_check){ ctx, request, load, meta_now() };
-	request_send_access(request, ctx->next, on_access_reply, check);
+	*check = (struct tier_access_check){ stage, request, load, meta_now() };
+	request_send_access(request, stage->stage.next, on_access_reply, check);
 }
 
 static bool
@@ -85,7 +80,7 @@ is_worth_lookup(const READ3args *args, const struct file_view *view)
  * `load` is as for tier_read_start().
  */
 static void
-handle_read(struct tier_ctx *ctx, struct request *request, struct cache_load *load,
+handle_read(struct tier_stage *stage, struct request *request, struct cache_load *load,
 	    int64_t access_sent_at)
 {
 	const READ3args *args = &request->call.args.read;
@@ -93,7 +88,7 @@ handle_read(struct tier_ctx *ctx, struct request *request, struct cache_load *lo
 	int64_t now = meta_now();
 	struct file_view view;
 
-	metacache_view(ctx->meta_export, &args->file, &request->call.caller, now, &view);
+	metacache_view(stage->meta_export, &args->file, &request->call.caller, now, &view);
 	eligible =
 		view.cacheable && !view.mutating && (load != NULL || is_worth_lookup(args, &view));
 	/*
@@ -104,14 +99,14 @@ handle_read(struct tier_ctx *ctx, struct request *request, struct cache_load *lo
 		  (request->origin.purpose != PURPOSE_CLIENT && view.readable &&
 		   file_view_is_recent(&view, now));
 	if (eligible && !allowed && access_sent_at == 0)
-		check_access(ctx, request, load);
+		check_access(stage, request, load);
 	else if (eligible && allowed && args->offset < view.attributes.size &&
 		 view.attributes.size <= INT64_MAX)
-		tier_read_start(ctx, request, load, &view);
+		tier_read_start(stage, request, load, &view);
 	else if (load != NULL)
 		cache_load_complete(load, (struct load_result){ .status = LOAD_TOO_NEW });
 	else
-		request_submit(request, ctx->next, NULL, NULL);
+		request_submit(request, stage->stage.next, NULL, NULL);
 }
 
 /* Drops one pending operation of `write`, and completes the WRITE after the last one. */
@@ -144,16 +139,16 @@ static void
 delete_chunks(struct tier_write *write, const fattr3 *attributes)
 {
 	const WRITE3args *args = &write->request->call.args.write;
-	struct tier_file file = tier_describe_file(write->ctx, args->file, attributes);
+	struct tier_file file = tier_describe_file(write->stage, args->file, attributes);
 	struct tier_chunk chunks[MAX_CHUNKS_PER_READ];
 	uint32_t size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), attributes->size - args->offset);
 	unsigned count = tier_chunk_split(&file, args->offset, size, chunks);
 	bool wait_for_reply = write->settled || !write->known;
 
-	tier_bump_write_seq(write->ctx->tier, &args->file);
+	(*tier_write_seq(write->stage->tier, &args->file))++;
 	for (unsigned i = 0; i < count; i++)
-		if (REDIS_SEND(write->ctx->client, wait_for_reply ? on_delete_reply : NULL, write,
+		if (REDIS_SEND(write->stage->client, wait_for_reply ? on_delete_reply : NULL, write,
 			       chunks[i].key, "DEL", chunks[i].key))
 			write->pending += wait_for_reply;
 }
@@ -198,19 +193,19 @@ on_write_reply(struct request *request, void *context)
 
 /* Passes a WRITE down, and keeps the tier from serving the data that the WRITE replaces. */
 static void
-handle_write(struct tier_ctx *ctx, struct request *request)
+handle_write(struct tier_stage *stage, struct request *request)
 {
 	struct tier_write *write = NEW(struct tier_write);
 	struct file_view view = { 0 };
 
-	metacache_view(ctx->meta_export, &request->call.args.write.file, NULL, meta_now(), &view);
-	*write = (struct tier_write){ .ctx = ctx,
+	metacache_view(stage->meta_export, &request->call.args.write.file, NULL, meta_now(), &view);
+	*write = (struct tier_write){ .stage = stage,
 				      .request = request,
 				      .before = view.attributes,
 				      .known = view.known && view.cacheable,
 				      .settled = view.settled,
 				      .pending = 1 };
-	request_submit(request, ctx->next, on_write_reply, write);
+	request_submit(request, stage->stage.next, on_write_reply, write);
 }
 
 static void
@@ -219,9 +214,9 @@ submit(struct stage *base, struct request *request)
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
 
 	if (request->call.proc->id == NFS3_READ)
-		handle_read(&stage->ctx, request, NULL, 0);
+		handle_read(stage, request, NULL, 0);
 	else if (request->call.proc->id == NFS3_WRITE)
-		handle_write(&stage->ctx, request);
+		handle_write(stage, request);
 	else
 		request_submit(request, base->next, NULL, NULL);
 }
@@ -230,7 +225,7 @@ static void
 start_load(struct stage *base, struct cache_load *load)
 {
 	assert(load->args.share_mode != SHARE_MODE_NONE); /* the block cache takes the others */
-	handle_read(&CONTAINER_OF(base, struct tier_stage, stage)->ctx, &load->parent, load, 0);
+	handle_read(CONTAINER_OF(base, struct tier_stage, stage), &load->parent, load, 0);
 }
 
 static void
@@ -238,8 +233,8 @@ destroy(struct stage *base)
 {
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
 
-	tier_read_stop_all(&stage->ctx);
-	assert(stage->ctx.evictor.samples == 0);
+	tier_read_stop_all(stage);
+	assert(stage->evictor.samples == 0);
 	free(stage);
 }
 
@@ -249,16 +244,15 @@ tier_stage_new(struct tier *tier, const struct export *export, struct meta_expor
 {
 	struct tier_stage *stage = NEW(struct tier_stage);
 
-	stage->stage = (struct stage){
-		.submit = submit, .load = start_load, .destroy = destroy, .next = next
+	*stage = (struct tier_stage){
+		.stage = { .submit = submit, .load = start_load, .destroy = destroy, .next = next },
+		.tier = tier,
+		.export = export,
+		.meta_export = meta_export,
+		.client = client,
+		.base = base,
+		.evictor.client = client,
 	};
-	stage->ctx = (struct tier_ctx){ .tier = tier,
-					.export = export,
-					.meta_export = meta_export,
-					.client = client,
-					.base = base,
-					.next = next,
-					.evictor.client = client };
-	tier_window_init(&stage->ctx.window);
+	TAILQ_INIT(&stage->window.waiters);
 	return &stage->stage;
 }

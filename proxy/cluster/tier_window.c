@@ -12,13 +12,6 @@ wake_first_waiter(const struct tier_window *window)
 		event_active(TAILQ_FIRST(&window->waiters)->wakeup, EV_TIMEOUT, 0);
 }
 
-void
-tier_window_init(struct tier_window *window)
-{
-	TAILQ_INIT(&window->waiters);
-	window->inflight_bytes = 0;
-}
-
 bool
 tier_window_try_admit(struct tier_window *window, struct tier_window_waiter *waiter, int64_t now)
 {

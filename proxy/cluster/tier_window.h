@@ -19,11 +19,9 @@ struct tier_window_waiter {
 };
 
 struct tier_window {
-	TAILQ_HEAD(, tier_window_waiter) waiters;
+	TAILQ_HEAD(, tier_window_waiter) waiters; /* initialized by the owner */
 	uint64_t inflight_bytes;
 };
-
-void tier_window_init(struct tier_window *window);
 
 /* Returns whether `waiter` may send its lookups now. If not, the waiter is queued. */
 bool tier_window_try_admit(struct tier_window *window, struct tier_window_waiter *waiter,
