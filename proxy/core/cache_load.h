@@ -58,13 +58,11 @@ struct cache_load {
 	struct request parent;
 };
 
-/* Gives a new load to the pipeline `stages`. `done` is called once, possibly before this returns.
- */
+/* Gives a new load to `stages`. `done` is called once, possibly before this returns. */
 void cache_load_start(struct stage *stages, const struct load_args *args, load_callback *done,
 		      void *context);
 
-/* Gives `load` to the first stage from `stage` down that takes loads. With none, it is not cached.
- */
+/* Gives `load` to the first stage from `stage` down that takes loads, or else ends it. */
 void cache_load_submit(struct cache_load *load, struct stage *stage);
 
 /* Reports the result, and frees `load`. */

@@ -1,15 +1,11 @@
 #include "proxy/core/call_stats.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "proxy/lib/histogram.h"
 #include "proxy/lib/memory.h"
-
-/* Servers treat a call without a credential as coming from this uid. */
-#define NOBODY 65534
 
 #define ERROR_ENTRY(name)                                                                          \
 	{                                                                                          \
@@ -37,7 +33,7 @@ static const struct {
 
 #define USER_STATS_REPORTED 256
 
-/* The table has four times as many entries as are reported, so a set rarely overflows. */
+/* The table of users has four times as many entries as are reported, so few sets overflow. */
 #define USER_STATS_SETS 128
 #define USER_STATS_WAYS 8
 
@@ -46,11 +42,6 @@ struct user_stats_entry {
 	_Atomic uint32_t uid;
 	_Atomic int64_t seen_at; /* 0 for a free entry */
 	_Atomic uint64_t calls, nas_calls, bytes_read, bytes_written;
-};
-
-/* A set-associative table of one worker's recent users. */
-struct user_stats {
-	struct user_stats_entry sets[USER_STATS_SETS][USER_STATS_WAYS];
 };
 
 struct user_totals {
@@ -67,22 +58,17 @@ struct export_counts {
 
 struct worker_stats {
 	_Alignas(64) struct export_counts exports[CONFIG_MAX_EXPORTS];
-	struct user_stats users;
+	struct user_stats_entry users[USER_STATS_SETS][USER_STATS_WAYS]; /* the recent ones */
 	_Atomic uint64_t stray_calls;
 };
 
-static void
-reassign_entry(struct user_stats_entry *entry, uint32_t uid)
-{
-	entry->seq++;
-	entry->uid = uid;
-	entry->calls = entry->nas_calls = entry->bytes_read = entry->bytes_written = 0;
-	entry->seq++;
-}
-
+/* Returns the entry for `uid`. A new user replaces the least recently seen one of its set. */
 static struct user_stats_entry *
-find_in_set(struct user_stats_entry *set, uint32_t uid)
+get_user(struct worker_stats *worker, uint32_t uid)
 {
+	/* Fibonacci hashing spreads uids that come in large steps, as those of containers do. */
+	uint32_t hash = uid * UINT32_C(2654435769);
+	struct user_stats_entry *set = worker->users[(uint64_t)hash * USER_STATS_SETS >> 32];
 	struct user_stats_entry *oldest = set;
 
 	for (struct user_stats_entry *entry = set; entry < set + USER_STATS_WAYS; entry++) {
@@ -91,21 +77,11 @@ find_in_set(struct user_stats_entry *set, uint32_t uid)
 		if (entry->seen_at < oldest->seen_at)
 			oldest = entry;
 	}
-	reassign_entry(oldest, uid);
+	oldest->seq++;
+	oldest->uid = uid;
+	oldest->calls = oldest->nas_calls = oldest->bytes_read = oldest->bytes_written = 0;
+	oldest->seq++;
 	return oldest;
-}
-
-/* Returns the entry for `uid`. A new user replaces the least recently seen one of its set. */
-static struct user_stats_entry *
-get_user(struct user_stats *stats, uint32_t uid, int64_t now)
-{
-	/* Fibonacci hashing spreads uids that come in large steps, as those of containers do. */
-	uint32_t hash = uid * UINT32_C(2654435769);
-	struct user_stats_entry *entry =
-		find_in_set(stats->sets[(uint64_t)hash * USER_STATS_SETS >> 32], uid);
-
-	atomic_store_explicit(&entry->seen_at, now, memory_order_relaxed);
-	return entry;
 }
 
 /* Returns false if the entry is free, or was reassigned during the copy. */
@@ -185,7 +161,7 @@ report_users(const struct call_stats *stats)
 		for (unsigned set = 0; set < USER_STATS_SETS; set++)
 			for (unsigned way = 0; way < USER_STATS_WAYS; way++)
 				found += copy_entry(&users[found],
-						    &stats->workers[i]->users.sets[set][way]);
+						    &stats->workers[i]->users[set][way]);
 	found = merge_users(users, found);
 	if (found > USER_STATS_REPORTED) {
 		qsort(users, found, sizeof(*users), compare_latest_first);
@@ -238,24 +214,23 @@ void
 call_stats_record(struct worker_stats *worker, size_t export, const struct request *request,
 		  int64_t began_at, int64_t now)
 {
-	const struct credential *caller = &request->call.caller;
-	const union proc_results *results = &request->reply.results;
 	struct export_counts *counts = &worker->exports[export];
-	struct user_stats_entry *user =
-		get_user(&worker->users, caller->anonymous ? NOBODY : caller->uid, now);
+	struct user_stats_entry *user = get_user(worker, request_uid(request));
 	nfsstat3 status = reply_reported_status(&request->reply, request->call.proc);
 	unsigned proc = request->call.proc->id;
+	uint32_t bytes = request_bytes_moved(request);
 
+	atomic_store_explicit(&user->seen_at, now, memory_order_relaxed);
 	counter_add(&counts->calls[proc], 1);
 	counter_add(&user->calls, 1);
 	if (status != NFS3_OK) {
 		counter_add(&counts->errors[error_index(status)], 1);
 	} else if (proc == NFS3_READ) {
-		counter_add(&counts->bytes_read, results->read.READ3res_u.resok.count);
-		counter_add(&user->bytes_read, results->read.READ3res_u.resok.count);
+		counter_add(&counts->bytes_read, bytes);
+		counter_add(&user->bytes_read, bytes);
 	} else if (proc == NFS3_WRITE) {
-		counter_add(&counts->bytes_written, results->write.WRITE3res_u.resok.count);
-		counter_add(&user->bytes_written, results->write.WRITE3res_u.resok.count);
+		counter_add(&counts->bytes_written, bytes);
+		counter_add(&user->bytes_written, bytes);
 	}
 	if (began_at != 0) {
 		bool nas = needed_nas(request);
@@ -290,9 +265,7 @@ set_count(json_t *object, const char *key, uint64_t count)
 	json_object_set_new(object, key, must(json_integer((json_int_t)count)));
 }
 
-/*
- * Zero counts are listed too, or Prometheus would not see the first error of a kind as an increase.
- */
+/* Zeros are listed too, or Prometheus would not see the first error of a kind as an increase. */
 void
 call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json)
 {

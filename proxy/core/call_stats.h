@@ -24,10 +24,7 @@ struct call_stats {
 struct worker_stats *call_stats_add_worker(struct call_stats *stats);
 void call_stats_clear(struct call_stats *stats);
 
-/*
- * Counts a call that has its reply. `began_at` is 0 for a call that was refused, which is not
- * timed.
- */
+/* Counts a call that has its reply. `began_at` is 0 for a refused call, which is not timed. */
 void call_stats_record(struct worker_stats *worker, size_t export, const struct request *request,
 		       int64_t began_at, int64_t now);
 

@@ -102,9 +102,7 @@ elect_among(struct vote_list list, unsigned trust_mask)
 	return identity_elect(found, list.count, 0);
 }
 
-/*
- * At least one presumed server has shown the identity, but we cannot tell which, so all must agree.
- */
+/* Some presumed server has shown the identity, but we cannot tell which, so all must agree. */
 static enum identity_status
 decide_presumed(struct vote_list list, const struct identity **new_identity)
 {

@@ -73,9 +73,7 @@ void mem_budget_uncharge(struct mem_charge charge, int64_t now);
 /* Releases a charge without counting it as progress, for a call that was not served. */
 void mem_budget_cancel(struct mem_charge charge);
 
-/*
- * Returns false if too many large calls are being read. Otherwise the caller must end the receive.
- */
+/* Returns false if too many large calls are being read. Otherwise the receive must be ended. */
 bool mem_budget_begin_large_recv(struct mem_budget *budget);
 void mem_budget_end_large_recv(struct mem_budget *budget);
 

@@ -179,9 +179,7 @@ void request_clear(struct request *request);
  */
 void request_reset(struct request *request);
 
-/*
- * Gives the request to `stage`. Unless `callback` is NULL, it is called when the request completes.
- */
+/* Gives the request to `stage`. `callback`, unless NULL, is called when it completes. */
 void request_submit(struct request *request, struct stage *stage, request_callback *callback,
 		    void *context);
 
@@ -212,6 +210,26 @@ bool request_propagate_jukebox(const struct request *request, struct request *pa
 
 /* Returns true if the request got a reply with NFS3_OK. */
 bool request_succeeded(const struct request *request);
+
+/* Returns the bytes that the reply to a READ or a WRITE has moved, and 0 for other replies. */
+static inline uint32_t
+request_bytes_moved(const struct request *request)
+{
+	const union proc_results *results = &request->reply.results;
+	unsigned proc = request->call.proc->id;
+
+	if ((proc != NFS3_READ && proc != NFS3_WRITE) || reply_status(&request->reply) != NFS3_OK)
+		return 0;
+	return proc == NFS3_READ ? results->read.READ3res_u.resok.count
+				 : results->write.WRITE3res_u.resok.count;
+}
+
+/* Servers treat a call without a credential as coming from the user "nobody". */
+static inline uint32_t
+request_uid(const struct request *request)
+{
+	return request->call.caller.anonymous ? 65534 : request->call.caller.uid;
+}
 
 /* Returns true if JUKEBOX must not be the reply, because it would leave an outcome undecided. */
 static inline bool

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #define SMALL_FILE (1 << 20)
-#define NOBODY 65534
 
 static void
 set_name(struct trace_name *name, uint64_t dir, const char *text, size_t size)
@@ -50,21 +49,6 @@ describe_object(struct trace_event *event, struct request *request)
 	}
 }
 
-static void
-describe_data(struct trace_event *event, const struct request *request)
-{
-	const union proc_results *results = &request->reply.results;
-	bool ok = event->status == NFS3_OK;
-
-	if (event->proc == NFS3_READ) {
-		event->offset = request->call.args.read.offset;
-		event->bytes = ok ? results->read.READ3res_u.resok.count : 0;
-	} else if (event->proc == NFS3_WRITE) {
-		event->offset = request->call.args.write.offset;
-		event->bytes = ok ? results->write.WRITE3res_u.resok.count : 0;
-	}
-}
-
 void
 trace_event_init(struct trace_event *event, const struct export *export, struct request *request,
 		 int64_t began_at, int64_t now)
@@ -75,7 +59,7 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	event->export = export;
 	event->ended_at = now;
 	event->duration = now - began_at;
-	event->uid = call->caller.anonymous ? NOBODY : call->caller.uid;
+	event->uid = request_uid(request);
 	event->status = reply_reported_status(&request->reply, call->proc);
 	event->trace = request->trace;
 	event->proc = (uint8_t)call->proc->id;
@@ -83,12 +67,13 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	set_name_from_args(&event->name, call_name(call, 0));
 	set_name_from_args(&event->target, call_name(call, 1));
 	describe_object(event, request);
-	describe_data(event, request);
+	event->bytes = request_bytes_moved(request);
+	if (event->proc == NFS3_READ)
+		event->offset = call->args.read.offset;
+	else if (event->proc == NFS3_WRITE)
+		event->offset = call->args.write.offset;
 
-	/*
-	 * An uncached call bypasses the cache stages, or its export has none, so nothing has set a
-	 * reason.
-	 */
+	/* A call that passed no cache stage has no reason for its miss yet. */
 	if (event->trace.source == SOURCE_NAS && event->trace.miss == MISS_NONE &&
 	    !proc_mutates(call->proc) && event->proc != NFS3_COMMIT && event->proc != NFS3_FSSTAT)
 		event->trace.miss = MISS_UNCACHED;

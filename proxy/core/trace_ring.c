@@ -152,9 +152,7 @@ trace_ring_take_drops(struct trace_ring *ring, unsigned proc)
 	struct trace_ring_drops *drops = &ring->dropped[proc];
 	struct trace_totals totals;
 
-	/*
-	 * The order is the reverse of count_drop()'s, so that no hit is reported before its call.
-	 */
+	/* This reverses count_drop()'s order, so that no hit is reported before its call. */
 	totals.max_duration = atomic_exchange(&drops->max_duration, 0);
 	totals.duration = atomic_exchange(&drops->duration, 0);
 	totals.bytes = atomic_exchange(&drops->bytes, 0);
