@@ -50,10 +50,7 @@ metacache_begin_mutation(struct meta_export *export, const struct call *call)
 		begin_on_handle(export, other_dir);
 }
 
-/*
- * Replaces the inode's version with `after`, or invalidates it if another change may have
- * intervened.
- */
+/* Updates the inode to `after`, or invalidates it if another change may have intervened. */
 static void
 apply_post_op_attributes(const struct meta_mutation *mutation, struct locked_inode *locked,
 			 const fattr3 *after, const struct dir_location *where)
@@ -89,10 +86,7 @@ apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *
 					0 };
 	bool listed = is_listed(names, edit->text, &old);
 
-	/*
-	 * The name existed but is not listed, so the export ignores case and lists another
-	 * spelling.
-	 */
+	/* The name existed, so the export must ignore case and list another spelling. */
 	if (edit->existed && !listed && names->listed_count > 0)
 		return false;
 	if (edit->removed) {
@@ -120,9 +114,7 @@ failure_matches_names(const struct names *names, const struct name_edit *edit, n
 	return status != NFS3ERR_NOENT || !listed;
 }
 
-/*
- * Applies the edits, or checks them against an error. Returns false if the names must be dropped.
- */
+/* Applies the edits, or checks them against an error. Returns false to have the names dropped. */
 static bool
 edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 	   const struct name_edit *edits, size_t count)
@@ -131,9 +123,7 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 
 	if (names == NULL)
 		return true;
-	/*
-	 * The rest of the listing would be requested with a cookie verifier from before the change.
-	 */
+	/* The rest of the listing would be requested with an outdated cookie verifier. */
 	if (mutation->status == NFS3_OK && !names->complete && names_have_verifier(names))
 		return false;
 	/* If the export ignores case, any unlisted name may be another spelling of this one. */
@@ -145,10 +135,7 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 					  &edits[i])
 			    : !failure_matches_names(names, &edits[i], mutation->status))
 			return false;
-	/*
-	 * Another host's change within the same tick of the NAS's clock would not show in the
-	 * times.
-	 */
+	/* The times would hide another host's change in the same tick of the NAS's clock. */
 	if (mutation->status == NFS3_OK && names->unverified_since == 0)
 		names->unverified_since = mutation->now;
 	return !names_mostly_dead(names);
@@ -231,10 +218,7 @@ end_on_object(const struct meta_mutation *mutation)
 	icache_unlock(&locked);
 }
 
-/*
- * Returns true if the cache knows what the name refers to. `object` keeps size 0 if the name is
- * absent.
- */
+/* Returns whether the cache knows the name. `object` keeps size 0 if the name is absent. */
 static bool
 find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 		 struct handle *object)
@@ -335,10 +319,7 @@ end_remove(const struct meta_mutation *mutation, const struct handle *object)
 	dirtree_release(&mutation->export->tree, end_on_dir(mutation, &where->dir, 0, &edit, 1));
 }
 
-/*
- * Returns the edit that gives `object` the name `text`. It has no handle if the object is not
- * cached.
- */
+/* Returns the edit that gives `object` the name `text`; without a handle if it is not cached. */
 static struct name_edit
 make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs_fh3 *object)
 {
@@ -353,10 +334,7 @@ make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs
 	return edit;
 }
 
-/*
- * Records an object's new name after a LINK or RENAME. If `parent` is NULL, it becomes
- * disconnected.
- */
+/* Records an object's new name after a LINK or RENAME. A NULL `parent` disconnects it. */
 static void
 move_object(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
 	    const char *name, bool is_link)

@@ -36,8 +36,8 @@ int64_t policy_dir_timeout(const struct meta_policy *policy);
 int64_t policy_access_ttl(const struct meta_policy *policy);
 
 /*
- * Compares the version of the data, and also the type, the mode, the owners and the link count,
- * which a NAS may change without a new ctime. The atime and the space used do not count.
+ * Compares the version of the data, and also the type, the mode, the owners and the link count. The
+ * atime and the space used do not count.
  */
 bool version_equal(const fattr3 *a, const fattr3 *b);
 

@@ -24,10 +24,7 @@ struct label_table {
 	struct block_index *index;
 	const struct export *exports;
 
-	/*
-	 * label_table_update() holds this, and so does label_from_path(), whose callers do not
-	 * pause.
-	 */
+	/* This is for label_from_path(), whose callers do not pause for an update. */
 	pthread_mutex_t lock;
 	size_t export_count, subtree_count;
 	struct label_subtree subtrees[BLOCKS_MAX_ACCOUNTS]; /* indexed by account */
