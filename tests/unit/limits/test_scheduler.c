@@ -320,8 +320,8 @@ errors_in_a_limit_section_are_reported(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "[limit a]\nuid = 1\n  no-such-one\n",
-		  "conf:5: uid: \"no-such-one\" is no user" },
-		{ "[limit a]\ngid = no-such-one\n", "is no group" },
+		  "conf:5: uid: \"no-such-one\" is not a user on this host" },
+		{ "[limit a]\ngid = no-such-one\n", "is not a group on this host" },
 		{ "[limit a]\nuid = 4294967296\n", "out of range" },
 		{ "[limit a]\nuid = ,\n", "takes names and numbers" },
 		{ "[limit a]\nuid = 1, none\n", "none alone" },
