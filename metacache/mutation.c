@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "metacache/icache_evict.h"
+#include "nfs/changes.h"
 
 /* A name_edit is what a mutation did to one name. */
 struct name_edit {
@@ -23,20 +24,12 @@ struct name_edit {
 /* A meta_mutation is the state of one call of metacache_end_mutation(). */
 struct meta_mutation {
 	struct meta_export *export;
-	struct call *call;
+	const struct call *call;
+	struct changes changes;
 	struct reply_parts parts;
 	nfsstat3 status;
 	int64_t sent_at, now;
 };
-
-/* Returns the call's second handle, or NULL if it has none or that equals the first. */
-static const nfs_fh3 *
-other_handle(const struct call *call)
-{
-	const nfs_fh3 *second = call_second_handle((struct call *)call);
-
-	return second != NULL && !handle_equal(second, &call->args.handle) ? second : NULL;
-}
 
 static void
 begin_on_handle(struct meta_export *export, const nfs_fh3 *handle)
@@ -50,15 +43,14 @@ begin_on_handle(struct meta_export *export, const nfs_fh3 *handle)
 void
 metacache_begin_mutation(struct meta_export *export, const struct call *call)
 {
+	const nfs_fh3 *other_dir = changes_of(call).other_dir;
+
 	begin_on_handle(export, &call->args.handle);
-	if (other_handle(call) != NULL)
-		begin_on_handle(export, other_handle(call));
+	if (other_dir != NULL)
+		begin_on_handle(export, other_dir);
 }
 
-/*
- * Replaces the inode's version with `after`, or invalidates it if another change may have
- * intervened.
- */
+/* Updates the inode to `after`, or invalidates it if another change may have intervened. */
 static void
 apply_post_op_attributes(const struct meta_mutation *mutation, struct locked_inode *locked,
 			 const fattr3 *after, const struct dir_location *where)
@@ -94,10 +86,7 @@ apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *
 					0 };
 	bool listed = is_listed(names, edit->text, &old);
 
-	/*
-	 * The name existed but is not listed, so the export ignores case and lists another
-	 * spelling.
-	 */
+	/* The name existed, so the export must ignore case and list another spelling. */
 	if (edit->existed && !listed && names->listed_count > 0)
 		return false;
 	if (edit->removed) {
@@ -125,9 +114,7 @@ failure_matches_names(const struct names *names, const struct name_edit *edit, n
 	return status != NFS3ERR_NOENT || !listed;
 }
 
-/*
- * Applies the edits, or checks them against an error. Returns false if the names must be dropped.
- */
+/* Applies the edits, or checks them against an error. Returns false to have the names dropped. */
 static bool
 edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 	   const struct name_edit *edits, size_t count)
@@ -136,9 +123,7 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 
 	if (names == NULL)
 		return true;
-	/*
-	 * The rest of the listing would be requested with a cookie verifier from before the change.
-	 */
+	/* The rest of the listing would be requested with an outdated cookie verifier. */
 	if (mutation->status == NFS3_OK && !names->complete && names_have_verifier(names))
 		return false;
 	/* If the export ignores case, any unlisted name may be another spelling of this one. */
@@ -150,10 +135,7 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 					  &edits[i])
 			    : !failure_matches_names(names, &edits[i], mutation->status))
 			return false;
-	/*
-	 * Another host's change within the same tick of the NAS's clock would not show in the
-	 * times.
-	 */
+	/* The times would hide another host's change in the same tick of the NAS's clock. */
 	if (mutation->status == NFS3_OK && names->unverified_since == 0)
 		names->unverified_since = mutation->now;
 	return !names_mostly_dead(names);
@@ -162,9 +144,7 @@ edit_names(const struct meta_mutation *mutation, struct locked_inode *locked,
 static bool
 may_have_removed_name(const struct meta_mutation *mutation)
 {
-	unsigned proc = mutation->call->proc->id;
-
-	return (proc == NFS3_REMOVE || proc == NFS3_RMDIR || proc == NFS3_RENAME) &&
+	return mutation->changes.removed_name != NULL &&
 	       (mutation->status == NFS3_OK || mutation->status == NFS3ERR_SERVERFAULT);
 }
 
@@ -238,10 +218,7 @@ end_on_object(const struct meta_mutation *mutation)
 	icache_unlock(&locked);
 }
 
-/*
- * Returns true if the cache knows what the name refers to. `object` keeps size 0 if the name is
- * absent.
- */
+/* Returns whether the cache knows the name. `object` keeps size 0 if the name is absent. */
 static bool
 find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 		 struct handle *object)
@@ -260,9 +237,8 @@ find_cached_name(const struct meta_mutation *mutation, const diropargs3 *where,
 }
 
 /*
- * A CREATE may have truncated a file without returning its handle. That includes a failed CREATE:
- * NFS-Ganesha truncates first, and then refuses to set the mode. If `object` is NULL the file is
- * unknown, so all files in the directory are refreshed.
+ * A CREATE may have truncated a file without returning its handle, even if it failed. If `object`
+ * is NULL the file is unknown, so all files in the directory are refreshed.
  */
 static void
 invalidate_truncated(const struct meta_mutation *mutation, const struct handle *object)
@@ -286,8 +262,8 @@ end_create(const struct meta_mutation *mutation)
 	const fattr3 *attributes = reply_optional_attributes(mutation->parts.child_attributes);
 	const fattr3 *dir_attributes = reply_optional_attributes(mutation->parts.after[0]);
 	const nfs_fh3 *child = mutation->parts.child;
-	bool truncates = child == NULL && call_may_truncate_by_name(mutation->call) &&
-			 mutation->status != NFS3ERR_ROFS;
+	bool truncates =
+		child == NULL && mutation->changes.may_truncate && mutation->status != NFS3ERR_ROFS;
 	bool refused = mutation->status != NFS3_OK && mutation->status != NFS3ERR_SERVERFAULT;
 	struct handle object = { 0 };
 	bool name_known = truncates && refused && find_cached_name(mutation, where, &object);
@@ -295,9 +271,7 @@ end_create(const struct meta_mutation *mutation)
 	struct meta_dir *parent;
 
 	/* An UNCHECKED CREATE that left the directory unchanged has found an existing file. */
-	edit.existed = mutation->call->proc->id == NFS3_CREATE &&
-		       mutation->call->args.create.how.mode == UNCHECKED &&
-		       dir_attributes != NULL &&
+	edit.existed = mutation->changes.may_find_file && dir_attributes != NULL &&
 		       version_matches_pre_op(dir_attributes, mutation->parts.before[0]);
 	if (child != NULL && attributes != NULL) {
 		edit.handle = *child;
@@ -345,10 +319,7 @@ end_remove(const struct meta_mutation *mutation, const struct handle *object)
 	dirtree_release(&mutation->export->tree, end_on_dir(mutation, &where->dir, 0, &edit, 1));
 }
 
-/*
- * Returns the edit that gives `object` the name `text`. It has no handle if the object is not
- * cached.
- */
+/* Returns the edit that gives `object` the name `text`; without a handle if it is not cached. */
 static struct name_edit
 make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs_fh3 *object)
 {
@@ -363,10 +334,7 @@ make_name_edit(const struct meta_mutation *mutation, const char *text, const nfs
 	return edit;
 }
 
-/*
- * Records an object's new name after a LINK or RENAME. If `parent` is NULL, it becomes
- * disconnected.
- */
+/* Records an object's new name after a LINK or RENAME. A NULL `parent` disconnects it. */
 static void
 move_object(const struct meta_mutation *mutation, const nfs_fh3 *object, struct meta_dir *parent,
 	    const char *name, bool is_link)
@@ -397,7 +365,7 @@ end_link(const struct meta_mutation *mutation)
 	struct meta_dir *parent;
 
 	end_on_object(mutation);
-	if (other_handle(mutation->call) == NULL)
+	if (mutation->changes.other_dir == NULL)
 		return;
 	parent = end_on_dir(mutation, &args->link.dir, 1, &edit, 1);
 	if (mutation->status == NFS3_OK)
@@ -426,7 +394,7 @@ end_rename(const struct meta_mutation *mutation, const struct handle name_handle
 	edits[1].existed = name_handles[1].size > 0;
 	if (!same_object)
 		forget_object(mutation, &name_handles[1]);
-	if (other_handle(mutation->call) == NULL) {
+	if (mutation->changes.other_dir == NULL) {
 		parent = end_on_dir(mutation, &args->to.dir, 0, edits, 2);
 	} else {
 		dirtree_release(&mutation->export->tree,
@@ -444,23 +412,26 @@ void
 metacache_end_mutation(struct meta_export *export, const struct call *call, struct reply *reply,
 		       const struct handle name_handles[2], int64_t sent_at, int64_t now)
 {
-	struct meta_mutation mutation = {
-		export, (struct call *)call, { .child = NULL }, NFS3ERR_SERVERFAULT, sent_at, now
-	};
-	unsigned proc = call->proc->id;
+	struct meta_mutation mutation = { .export = export,
+					  .call = call,
+					  .changes = changes_of(call),
+					  .status = NFS3ERR_SERVERFAULT,
+					  .sent_at = sent_at,
+					  .now = now };
+	enum change_kind kind = mutation.changes.kind;
 
 	if (reply != NULL) {
 		mutation.parts = reply_parts(reply, call->proc);
 		mutation.status = reply_status(reply);
 	}
 	icache_evict(export->cache, now);
-	if (proc_creates(call->proc))
+	if (kind == CHANGE_CREATE)
 		end_create(&mutation);
-	else if (proc == NFS3_REMOVE || proc == NFS3_RMDIR)
+	else if (kind == CHANGE_REMOVE)
 		end_remove(&mutation, &name_handles[0]);
-	else if (proc == NFS3_RENAME)
+	else if (kind == CHANGE_RENAME)
 		end_rename(&mutation, name_handles);
-	else if (proc == NFS3_LINK)
+	else if (kind == CHANGE_LINK)
 		end_link(&mutation);
 	else
 		end_on_object(&mutation);

@@ -4,6 +4,7 @@ libprotocol_a_SOURCES = \
 	nfs/buffer.c nfs/buffer.h \
 	nfs/byteorder.h \
 	nfs/call.c nfs/call.h \
+	nfs/changes.c nfs/changes.h \
 	nfs/credential.c nfs/credential.h \
 	nfs/export_list.c nfs/export_list.h \
 	nfs/handle.c nfs/handle.h \
@@ -14,4 +15,5 @@ libprotocol_a_SOURCES = \
 	nfs/reply.c nfs/reply.h \
 	nfs/rpc.c nfs/rpc.h \
 	nfs/shape.c nfs/shape.h \
+	nfs/version.c nfs/version.h \
 	nfs/wire.h
