@@ -8,21 +8,6 @@
 /* Changing a file's data gives it a new mtime, and may clear its set-ID bits. */
 #define TOUCHED_BY_DATA (ATTRIBUTE_MTIME | ATTRIBUTE_SETID)
 
-enum change_kind
-changes_kind(const struct proc *proc)
-{
-	static const enum change_kind kinds[PROC_COUNT] = {
-		[NFS3_SETATTR] = CHANGE_OBJECT, [NFS3_WRITE] = CHANGE_OBJECT,
-		[PROC_SETACL] = CHANGE_OBJECT,  [NFS3_CREATE] = CHANGE_CREATE,
-		[NFS3_MKDIR] = CHANGE_CREATE,   [NFS3_SYMLINK] = CHANGE_CREATE,
-		[NFS3_MKNOD] = CHANGE_CREATE,   [NFS3_LINK] = CHANGE_LINK,
-		[NFS3_REMOVE] = CHANGE_REMOVE,  [NFS3_RMDIR] = CHANGE_REMOVE,
-		[NFS3_RENAME] = CHANGE_RENAME,
-	};
-
-	return kinds[proc->id];
-}
-
 struct byte_range
 byte_range_of_write(const WRITE3args *write)
 {
@@ -73,7 +58,7 @@ add_object_changes(struct changes *changes, const struct call *call)
 struct changes
 changes_of(const struct call *call)
 {
-	struct changes changes = { .kind = changes_kind(call->proc) };
+	struct changes changes = { .kind = call->proc->change };
 	const union proc_args *args = &call->args;
 
 	switch (changes.kind) {

@@ -8,15 +8,6 @@
 
 #include "nfs/call.h"
 
-enum change_kind {
-	CHANGE_NONE,
-	CHANGE_OBJECT, /* changes the data or the attributes of the call's handle */
-	CHANGE_CREATE, /* adds a name for a new object */
-	CHANGE_LINK,   /* adds a name for the call's handle */
-	CHANGE_REMOVE,
-	CHANGE_RENAME,
-};
-
 /* These values are part of the format of CONTROL.writes. */
 enum changed_attribute {
 	ATTRIBUTE_MTIME = 1,
@@ -55,7 +46,6 @@ struct changes {
 	bool may_find_file, may_truncate;
 };
 
-enum change_kind changes_kind(const struct proc *proc);
 struct changes changes_of(const struct call *call);
 
 /* Returns the bytes that `write` covers, up to the largest offset. */

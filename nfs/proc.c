@@ -2,29 +2,29 @@
 
 /* clang-format off */
 
-/*	NAME         args         results' type and member  resend   args     ok              failed */
+/*	NAME         args         results: type, member   resend   change  args     ok      failed */
 #define NFS_PROCS(ROW) \
-    ROW(GETATTR,     getattr,     GETATTR3res,  getattr,  FREELY,  "h",     "F",            "")   \
-    ROW(SETATTR,     setattr,     SETATTR3res,  setattr,  CHECKED, "hSg",   "w",            "w")  \
-    ROW(LOOKUP,      lookup,      LOOKUP3res,   lookup,   FREELY,  "hs",    "haa",          "a")  \
-    ROW(ACCESS,      access,      ACCESS3res,   access,   FREELY,  "h4",    "a4",           "a")  \
-    ROW(READLINK,    readlink,    READLINK3res, readlink, FREELY,  "h",     "as",           "a")  \
-    ROW(READ,        read,        READ3res,     read,     FREELY,  "h84",   "a44d",         "a")  \
-    ROW(WRITE,       write,       WRITE3res,    write,    FENCED,  "h84td", "w4t8",         "w")  \
-    ROW(CREATE,      create,      CREATE3res,   create,   CHECKED, "hsc",   "Haw",          "w")  \
-    ROW(MKDIR,       mkdir,       CREATE3res,   create,   CHECKED, "hsS",   "Haw",          "w")  \
-    ROW(SYMLINK,     symlink,     CREATE3res,   create,   CHECKED, "hsSs",  "Haw",          "w")  \
-    ROW(MKNOD,       mknod,       CREATE3res,   create,   CHECKED, "hsm",   "Haw",          "w")  \
-    ROW(REMOVE,      remove,      REMOVE3res,   remove,   CHECKED, "hs",    "w",            "w")  \
-    ROW(RMDIR,       rmdir,       REMOVE3res,   remove,   CHECKED, "hs",    "w",            "w")  \
-    ROW(RENAME,      rename,      RENAME3res,   rename,   CHECKED, "hshs",  "ww",           "ww") \
-    ROW(LINK,        link,        LINK3res,     link,     CHECKED, "hhs",   "aw",           "aw") \
-    ROW(READDIR,     readdir,     listing,      listing,  FREELY,  "h884",  "a8e",          "a")  \
-    ROW(READDIRPLUS, readdirplus, listing,      listing,  FREELY,  "h8844", "a8E",          "a")  \
-    ROW(FSSTAT,      fsstat,      FSSTAT3res,   fsstat,   FREELY,  "h",     "a8888884",     "a")  \
-    ROW(FSINFO,      fsinfo,      FSINFO3res,   fsinfo,   FREELY,  "h",     "a4444444884",  "a")  \
-    ROW(PATHCONF,    pathconf,    PATHCONF3res, pathconf, FREELY,  "h",     "a444444",      "a")  \
-    ROW(COMMIT,      commit,      COMMIT3res,   commit,   FREELY,  "h84",   "w8",           "w")
+    ROW(GETATTR,     getattr,     GETATTR3res,  getattr,  FREELY,  NONE,   "h",     "F",           "")   \
+    ROW(SETATTR,     setattr,     SETATTR3res,  setattr,  CHECKED, OBJECT, "hSg",   "w",           "w")  \
+    ROW(LOOKUP,      lookup,      LOOKUP3res,   lookup,   FREELY,  NONE,   "hs",    "haa",         "a")  \
+    ROW(ACCESS,      access,      ACCESS3res,   access,   FREELY,  NONE,   "h4",    "a4",          "a")  \
+    ROW(READLINK,    readlink,    READLINK3res, readlink, FREELY,  NONE,   "h",     "as",          "a")  \
+    ROW(READ,        read,        READ3res,     read,     FREELY,  NONE,   "h84",   "a44d",        "a")  \
+    ROW(WRITE,       write,       WRITE3res,    write,    FENCED,  OBJECT, "h84td", "w4t8",        "w")  \
+    ROW(CREATE,      create,      CREATE3res,   create,   CHECKED, CREATE, "hsc",   "Haw",         "w")  \
+    ROW(MKDIR,       mkdir,       CREATE3res,   create,   CHECKED, CREATE, "hsS",   "Haw",         "w")  \
+    ROW(SYMLINK,     symlink,     CREATE3res,   create,   CHECKED, CREATE, "hsSs",  "Haw",         "w")  \
+    ROW(MKNOD,       mknod,       CREATE3res,   create,   CHECKED, CREATE, "hsm",   "Haw",         "w")  \
+    ROW(REMOVE,      remove,      REMOVE3res,   remove,   CHECKED, REMOVE, "hs",    "w",           "w")  \
+    ROW(RMDIR,       rmdir,       REMOVE3res,   remove,   CHECKED, REMOVE, "hs",    "w",           "w")  \
+    ROW(RENAME,      rename,      RENAME3res,   rename,   CHECKED, RENAME, "hshs",  "ww",          "ww") \
+    ROW(LINK,        link,        LINK3res,     link,     CHECKED, LINK,   "hhs",   "aw",          "aw") \
+    ROW(READDIR,     readdir,     listing,      listing,  FREELY,  NONE,   "h884",  "a8e",         "a")  \
+    ROW(READDIRPLUS, readdirplus, listing,      listing,  FREELY,  NONE,   "h8844", "a8E",         "a")  \
+    ROW(FSSTAT,      fsstat,      FSSTAT3res,   fsstat,   FREELY,  NONE,   "h",     "a8888884",    "a")  \
+    ROW(FSINFO,      fsinfo,      FSINFO3res,   fsinfo,   FREELY,  NONE,   "h",     "a4444444884", "a")  \
+    ROW(PATHCONF,    pathconf,    PATHCONF3res, pathconf, FREELY,  NONE,   "h",     "a444444",     "a")  \
+    ROW(COMMIT,      commit,      COMMIT3res,   commit,   FREELY,  NONE,   "h84",   "w8",          "w")
 
 #define CODECS(name, args_member, args_codec, results_member, results_codec) \
 	static uint32_t name##_args(ZDR *zdr, union proc_args *args) \
@@ -39,9 +39,11 @@
 #define NFS_CODECS(name, args, results_type, results, ...) \
 	CODECS(name, args, zdr_##name##3args, results, zdr_##results_type)
 
-#define NFS_ROW(name, args, results_type, results, resend, args_shape, ok_shape, failed_shape) \
+#define NFS_ROW(name, args, results_type, results, resend, change, \
+		args_shape, ok_shape, failed_shape) \
 	[NFS3_##name] = { NFS3_##name, #name, NFS_PROGRAM, NFS_V3, NFS3_##name, RESEND_##resend, \
-		name##_args, name##_results, args_shape, "4" ok_shape, "4" failed_shape },
+		name##_args, name##_results, args_shape, "4" ok_shape, "4" failed_shape, \
+		CHANGE_##change },
 
 NFS_PROCS(NFS_CODECS)
 CODECS(NOTHING, handle, zdr_void, status, zdr_void)
@@ -63,22 +65,22 @@ CODECS(UNLOCK, nlm_unlock, zdr_NLM4_UNLOCKargs, nlm, zdr_NLM4_LOCKres)
 #define NLM_ROW(name, args, results, args_shape, shape) \
 	[PROC_NLM_##name] = { PROC_NLM_##name, "NLM " #name, NLM_PROGRAM, NLM_V4, \
 		PROC_NLM_##name - PROC_NLM_NULL, RESEND_CHECKED, args##_args, results##_results, \
-		args_shape, shape, shape }
+		args_shape, shape, shape, CHANGE_NONE }
 
 const struct proc procs[PROC_COUNT] = {
 	[NFS3_NULL] = { NFS3_NULL, "NULL", NFS_PROGRAM, NFS_V3, NFS3_NULL, RESEND_FREELY,
-		NOTHING_args, NOTHING_results, "", "", "" },
+		NOTHING_args, NOTHING_results, "", "", "", CHANGE_NONE },
 	NFS_PROCS(NFS_ROW)
 	[PROC_GETACL] = { PROC_GETACL, "GETACL", NFSACL_PROGRAM, NFSACL_V3, NFSACL3_GETACL,
-		RESEND_FREELY, GETACL_args, GETACL_results, "h4", "4a4LL", "4A" },
+		RESEND_FREELY, GETACL_args, GETACL_results, "h4", "4a4LL", "4A", CHANGE_NONE },
 	[PROC_SETACL] = { PROC_SETACL, "SETACL", NFSACL_PROGRAM, NFSACL_V3, NFSACL3_SETACL,
-		RESEND_FENCED, SETACL_args, SETACL_results, "h4LL", "4a", "4A" },
+		RESEND_FENCED, SETACL_args, SETACL_results, "h4LL", "4a", "4A", CHANGE_OBJECT },
 	[PROC_MNT] = { PROC_MNT, "MNT", MOUNT_PROGRAM, MOUNT_V3, MOUNT3_MNT, RESEND_FREELY,
-		MNT_args, MNT_results, "s", "4hv", "4" },
+		MNT_args, MNT_results, "s", "4hv", "4", CHANGE_NONE },
 	[PROC_EXPORT] = { PROC_EXPORT, "EXPORT", MOUNT_PROGRAM, MOUNT_V3, MOUNT3_EXPORT,
-		RESEND_FREELY, EXPORT_args, EXPORT_results, "", "x", "x" },
+		RESEND_FREELY, EXPORT_args, EXPORT_results, "", "x", "x", CHANGE_NONE },
 	[PROC_GETPORT] = { PROC_GETPORT, "GETPORT", PMAP_PROGRAM, PMAP_V2, PMAP2_GETPORT,
-		RESEND_FREELY, GETPORT_args, GETPORT_results, "4444", "4", "4" },
+		RESEND_FREELY, GETPORT_args, GETPORT_results, "4444", "4", "4", CHANGE_NONE },
 	NLM_ROW(NULL,    NOTHING, NOTHING, "",                        ""),
 	NLM_ROW(TEST,    TEST,    TEST,    "n4" NLM_LOCK_SHAPE,       "nT"),
 	NLM_ROW(LOCK,    LOCK,    LOCK,    "n44" NLM_LOCK_SHAPE "44", "n4"),

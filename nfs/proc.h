@@ -36,6 +36,16 @@ enum resend_policy {
 	RESEND_CHECKED, /* the first copy can make a second fail, or hit the wrong object */
 };
 
+/* changes.h works out the details for a call. */
+enum change_kind {
+	CHANGE_NONE,
+	CHANGE_OBJECT, /* changes the data or the attributes of the call's handle */
+	CHANGE_CREATE, /* adds a name for a new object */
+	CHANGE_LINK,   /* adds a name for the call's handle */
+	CHANGE_REMOVE,
+	CHANGE_RENAME,
+};
+
 union proc_args {
 	nfs_fh3 handle;  /* the start of every NFS call but NULL */
 	diropargs3 name; /* the start of every call that has a name, but LINK */
@@ -106,6 +116,8 @@ struct proc {
 
 	/* shape.h explains these strings. A result's shape includes its status word. */
 	const char *args_shape, *ok_shape, *failed_shape;
+
+	enum change_kind change;
 };
 
 extern const struct proc procs[PROC_COUNT];
@@ -126,7 +138,7 @@ proc_mutates(const struct proc *proc)
 static inline bool
 proc_creates(const struct proc *proc)
 {
-	return proc->id >= NFS3_CREATE && proc->id <= NFS3_MKNOD;
+	return proc->change == CHANGE_CREATE;
 }
 
 static inline bool

@@ -27,7 +27,7 @@ static void
 on_mutation_reply(struct request *request, void *context)
 {
 	const struct blocks_stage *stage = context;
-	enum change_kind kind = changes_kind(request->call.proc);
+	enum change_kind kind = request->call.proc->change;
 	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
 
 	if (kind == CHANGE_OBJECT) {

@@ -22,10 +22,8 @@ static void
 exactly_the_mutations_change_something(void **state)
 {
 	(void)state;
-	for (unsigned i = 0; i < PROC_FILE_COUNT; i++) {
-		assert_int_equal(changes_kind(&procs[i]) != CHANGE_NONE, proc_mutates(&procs[i]));
-		assert_int_equal(changes_kind(&procs[i]) == CHANGE_CREATE, proc_creates(&procs[i]));
-	}
+	for (unsigned i = 0; i < PROC_FILE_COUNT; i++)
+		assert_int_equal(procs[i].change != CHANGE_NONE, proc_mutates(&procs[i]));
 }
 
 static void
