@@ -152,7 +152,7 @@ start_drain(void *argument)
 	event_base_loopexit(worker->front.base, &worker->drain_timeout);
 }
 
-/* Tasks and connections that arrived too late are started here, so that worker_free() ends them. */
+/* Runs the messages that came too late, so that worker_free() can end the tasks and connections. */
 static void
 worker_join(struct worker *worker)
 {

@@ -24,7 +24,6 @@ struct worker_params {
 /* Returns the number of workers that `config` asks for. */
 unsigned worker_pool_size(const struct config *config);
 
-/* `pipelines` has one entry for each export. */
 struct worker_pool *worker_pool_start(struct event_base *base, const struct worker_params *params,
 				      const struct listen_sockets *sockets);
 

@@ -284,6 +284,10 @@ send_released(void *argument)
 	struct limits_stage *stage = argument;
 	struct limits_call_list released = TAILQ_HEAD_INITIALIZER(released);
 
+	/* A worker that has given up its drain would not see the replies. destroy() ends the calls.
+	 */
+	if (event_base_got_exit(event_get_base(stage->poll_timer)))
+		return;
 	pthread_mutex_lock(&stage->limits->lock);
 	TAILQ_CONCAT(&released, &stage->released, entry);
 	pthread_mutex_unlock(&stage->limits->lock);

@@ -19,7 +19,7 @@ spec:
     server: 127.0.0.1
     path: {{ quote $volume.path }}
     readOnly: {{ $volume.readOnly | default false }}
-  # The node has no drop-in, so these stand for proxy/cli/drop_in.h.
+  # The node has no drop-in, so these stand for proxy/cli/nfsplus.conf.in.
   mountOptions:
     - nfsvers=3
     - proto=tcp
