@@ -13,8 +13,8 @@ from harness.netlab import TOP, Netlab
 from .control import TIMEOUT
 
 QEMU = TOP / "scripts/lab/guest"
-# User-Mode Linux takes a fraction of QEMU's CPU time.
-DEFAULT_GUEST = QEMU if os.environ.get("KERNEL_GUEST") == "qemu" else TOP / "scripts/lab/uml-guest"
+# User-Mode Linux takes a fraction of QEMU's CPU time, but the daemon then runs outside the guest.
+DEFAULT_GUEST = TOP / "scripts/lab/uml-guest" if os.environ.get("KERNEL_GUEST") == "uml" else QEMU
 
 
 class Guest:

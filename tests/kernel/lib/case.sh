@@ -44,7 +44,10 @@ exits() {
 }
 
 # pause SECONDS: sleeps without starting a process, which is costly in a guest.
-pause() { read -rt "$1" <>/var/tmp/never-written || true; }
+pause() {
+	[[ -p /var/tmp/never-written ]] || mkfifo /var/tmp/never-written || true
+	read -rt "$1" <>/var/tmp/never-written || true
+}
 
 # eventually COMMAND...: repeats the command until it succeeds, and fails after 90 s. Most commands
 # start processes, so a long wait polls less often.

@@ -237,13 +237,13 @@ test_log_on_its_own_mount_is_refused_in_syslog() {
 test_one_direct_write_uses_every_link() {
 	configure
 	mount_both
-	random_file /mnt/striped 1
+	random_file /mnt/sliced 1
 	# An append goes whole, so that no other host sees a hole.
-	truncate -s 1M /mnt/train/striped
-	dd if=/mnt/striped of=/mnt/train/striped oflag=direct conv=notrunc bs=1M status=none
+	truncate -s 1M /mnt/train/sliced
+	dd if=/mnt/sliced of=/mnt/train/sliced oflag=direct conv=notrunc bs=1M status=none
 	same 4 "$(status --json | grep -c '"bytes_written": 262144\b')"
-	cmp /mnt/striped /mnt/direct/striped
-	read_uncached /mnt/train/striped | cmp /mnt/striped
+	cmp /mnt/sliced /mnt/direct/sliced
+	read_uncached /mnt/train/sliced | cmp /mnt/sliced
 }
 
 test_doctor_reads_mounts_whose_daemon_is_gone() {
