@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "nfs/changes.h"
 #include "proxy/lib/memory.h"
 
 void
@@ -86,8 +85,10 @@ request_complete_with_status(struct request *request, nfsstat3 status)
 void
 request_want_name_handles(struct request *request)
 {
+	enum change_kind change = request->call.proc->change;
+
 	if (request->mutation.name_handles == NULL &&
-	    changes_of(&request->call).removed_name != NULL)
+	    (change == CHANGE_REMOVE || change == CHANGE_RENAME))
 		request->mutation.name_handles = must(calloc(2, sizeof(struct handle)));
 }
 

@@ -1,8 +1,8 @@
 """One run against one NAS.
 
-The daemon runs under ASan in scripts/test, and ASan does not fit in the address space of User-Mode
-Linux. So the daemon runs beside such a guest, on the lab's client host, where it also has this
-machine's full speed. A run that needs the daemon and the kernel on one host takes QEMU.
+scripts/test runs the guests in User-Mode Linux, and the daemon under ASan, which does not fit in
+that address space. So the daemon runs beside such a guest, on the lab's client host, where it also
+has this machine's full speed. A run that needs the daemon and the kernel on one host takes QEMU.
 """
 
 import argparse

@@ -2,6 +2,7 @@
 # The bare mount command, locks, the links, restarts under a live mount, and files of the daemon's
 # own on that mount.
 # UML
+# QEMU=every_link_carries_traffic_and_status_shows_it
 
 . tests/kernel/lib/calls.sh
 
