@@ -122,17 +122,21 @@ request_succeeded(const struct request *request)
 	return request->outcome == OUTCOME_REPLIED && reply_status(&request->reply) == NFS3_OK;
 }
 
-bool
+void
 stages_tick(struct stage *first, int64_t now)
 {
-	bool busy = false;
-
-	for (struct stage *stage = first; stage != NULL; stage = stage->next) {
+	for (struct stage *stage = first; stage != NULL; stage = stage->next)
 		if (stage->tick != NULL)
 			stage->tick(stage, now);
-		busy |= stage->background_calls > 0;
-	}
-	return busy;
+}
+
+bool
+stages_have_background_calls(const struct stage *first)
+{
+	for (const struct stage *stage = first; stage != NULL; stage = stage->next)
+		if (stage->background_calls > 0)
+			return true;
+	return false;
 }
 
 void

@@ -245,8 +245,8 @@ request_trace_link(struct request *request, unsigned link)
 	request->trace.link = (uint16_t)link;
 }
 
-/* Returns true if a stage has background calls. */
-bool stages_tick(struct stage *first, int64_t now);
+void stages_tick(struct stage *first, int64_t now);
+bool stages_have_background_calls(const struct stage *first);
 
 /*
  * Destroys the lowest stage first, so that the stages above still exist when it completes their

@@ -21,6 +21,17 @@ schedule_tick(struct front *front, bool idle)
 	evtimer_add(front->tick_timer, &delay);
 }
 
+/* Returns true if the worker has work that needs the fast tick, but that no drain waits for. */
+static bool
+has_background_work(const struct front *front)
+{
+	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
+		if (stages_have_background_calls(front->exports[i].stages))
+			return true;
+	return front->background_calls > 0 || front->mount_task_count > 0 ||
+	       !TAILQ_EMPTY(&front->paused_conns) || !TAILQ_EMPTY(&front->waiting_walks);
+}
+
 static void
 on_tick(evutil_socket_t fd, short what, void *argument)
 {
@@ -30,14 +41,14 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 					    .end = now,
 					    .paused = !TAILQ_EMPTY(&front->paused_conns),
 					    .calls = front->calls_read };
-	bool busy, background = false;
+	bool busy;
 
 	(void)fd, (void)what;
 	drc_expire(front->shared.drc, front->shared.journal, interval);
 	front->calls_read = 0;
 	front->ticked_at = now;
 	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
-		background |= stages_tick(front->exports[i].stages, now);
+		stages_tick(front->exports[i].stages, now);
 	nfs_server_resume_waiting(front);
 	path_walk_tick(front, now);
 	mount_task_tick(front, now);
@@ -48,10 +59,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	busy |= front->draining && front->shared.budget->retained > 0;
 	if (front->draining && !busy)
 		event_base_loopbreak(front->base);
-	schedule_tick(front, !busy && !background && front->background_calls == 0 &&
-				     TAILQ_EMPTY(&front->paused_conns) &&
-				     TAILQ_EMPTY(&front->waiting_walks) &&
-				     front->mount_task_count == 0);
+	schedule_tick(front, !busy && !has_background_work(front));
 }
 
 static void

@@ -73,9 +73,9 @@ background_calls_of_any_stage_keep_the_ticks_fast(void **state)
 	struct stage lower = { .background_calls = 1 }, upper = { .next = &lower };
 
 	(void)state;
-	assert_true(stages_tick(&upper, 0));
+	assert_true(stages_have_background_calls(&upper));
 	lower.background_calls = 0;
-	assert_false(stages_tick(&upper, 0));
+	assert_false(stages_have_background_calls(&upper));
 }
 
 int
