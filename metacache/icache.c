@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "nfs/version.h"
+
 /*
  * After one of our mutations, another host's change in the same clock tick could be hidden. A
  * directory with fewer names than this is cheap to list, so its names then expire after `dir_ttl`.

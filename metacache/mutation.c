@@ -11,6 +11,7 @@
 
 #include "metacache/icache_evict.h"
 #include "nfs/changes.h"
+#include "nfs/version.h"
 
 /* A name_edit is what a mutation did to one name. */
 struct name_edit {
@@ -86,7 +87,7 @@ apply_edit(struct names *names, struct mem_owner owner, const struct name_edit *
 					0 };
 	bool listed = is_listed(names, edit->text, &old);
 
-	/* The name existed, so the export must ignore case and list another spelling. */
+	/* The name existed but is not listed, so the export ignores case. */
 	if (edit->existed && !listed && names->listed_count > 0)
 		return false;
 	if (edit->removed) {

@@ -40,10 +40,3 @@ policy_access_ttl(const struct meta_policy *policy)
 {
 	return MAX(policy->ttl, MIN_ACCESS_TTL);
 }
-
-bool
-version_equal(const fattr3 *a, const fattr3 *b)
-{
-	return version_same_data(a, b) && a->mode == b->mode && a->uid == b->uid &&
-	       a->gid == b->gid && a->nlink == b->nlink && a->type == b->type;
-}

@@ -1,6 +1,6 @@
 /*
- * Decides how long cached metadata is valid, and whether two sets of attributes are the same
- * version. caching.md describes the rules. These are pure functions.
+ * Decides how long cached metadata is valid. caching.md describes the rules. These are pure
+ * functions.
  */
 #ifndef METACACHE_POLICY_H
 #define METACACHE_POLICY_H
@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "nfs/version.h"
+#include "nfs/wire.h"
 
 /* All times in the cache are in nanoseconds, and instants count from 1970. */
 #define META_SECOND INT64_C(1000000000)
@@ -34,11 +34,5 @@ int64_t policy_dir_timeout(const struct meta_policy *policy);
 
 /* Returns the TTL of what can change without a new ctime, such as who may read. */
 int64_t policy_access_ttl(const struct meta_policy *policy);
-
-/*
- * Compares the version of the data, and also the type, the mode, the owners and the link count. The
- * atime and the space used do not count.
- */
-bool version_equal(const fattr3 *a, const fattr3 *b);
 
 #endif

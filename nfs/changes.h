@@ -26,9 +26,9 @@ struct changes {
 	enum change_kind kind;
 
 	/*
-	 * Each mutation changes the object of its first handle. This is the directory that a LINK
-	 * or a RENAME changes as well. It is NULL if the two are the same, so that none counts
-	 * twice.
+	 * Each mutation changes the object of its first handle. `other_dir` is the directory that a
+	 * LINK or a RENAME puts the new name in. It is NULL if the two are the same, so that none
+	 * counts twice.
 	 */
 	const nfs_fh3 *other_dir;
 	const diropargs3 *added_name, *removed_name;

@@ -18,6 +18,13 @@ version_same_data(const fattr3 *a, const fattr3 *b)
 }
 
 bool
+version_equal(const fattr3 *a, const fattr3 *b)
+{
+	return version_same_data(a, b) && a->mode == b->mode && a->uid == b->uid &&
+	       a->gid == b->gid && a->nlink == b->nlink && a->type == b->type;
+}
+
+bool
 version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before)
 {
 	return before != NULL && before->attributes_follow &&

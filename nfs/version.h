@@ -1,7 +1,7 @@
 /*
  * The version of a file's data is its file id, size, mtime and ctime. The block cache and the
- * shared tier store data under it. The metadata cache also compares the attributes that decide
- * access; see version_equal() there. These are pure functions.
+ * shared tier store data under it. The version of the whole file adds the attributes that decide
+ * access. These are pure functions.
  */
 #ifndef NFS_VERSION_H
 #define NFS_VERSION_H
@@ -13,6 +13,12 @@
 #define VERSION_PACKED_SIZE 32
 
 bool version_same_data(const fattr3 *a, const fattr3 *b);
+
+/*
+ * Compares the version of the data, and also the type, the mode, the owners and the link count. The
+ * atime and the space used do not count.
+ */
+bool version_equal(const fattr3 *a, const fattr3 *b);
 
 /* Returns true if `before` is present and has the size, mtime and ctime of `attributes`. */
 bool version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before);

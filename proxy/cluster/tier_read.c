@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "nfs/version.h"
 #include "proxy/cluster/reader_count.h"
 #include "proxy/core/short_read.h"
 #include "proxy/lib/escape.h"
@@ -425,7 +426,7 @@ count_readers(struct tier_read *read)
 	return read->pending_commands > 0;
 }
 
-/* Decides for how long a part that a client missed is stored. A full node starts eviction. */
+/* Decides for how long a missed part is stored, and starts eviction if its Redis node is full. */
 static enum tier_retention
 choose_retention(const struct tier_part *part, int64_t now)
 {

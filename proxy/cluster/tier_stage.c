@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "nfs/version.h"
 #include "proxy/cluster/tier_read.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"

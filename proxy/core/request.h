@@ -224,11 +224,13 @@ request_bytes_moved(const struct request *request)
 				 : results->write.WRITE3res_u.resok.count;
 }
 
+#define NOBODY_UID 65534
+
 /* Servers treat a call without a credential as coming from the user "nobody". */
 static inline uint32_t
 request_uid(const struct request *request)
 {
-	return request->call.caller.anonymous ? 65534 : request->call.caller.uid;
+	return request->call.caller.anonymous ? NOBODY_UID : request->call.caller.uid;
 }
 
 /* Returns true if JUKEBOX must not be the reply, because it would leave an outcome undecided. */

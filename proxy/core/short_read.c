@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "metacache/policy.h"
+#include "nfs/version.h"
 
 bool
 short_read_is_of_version(const struct request *read, const fattr3 *expected)

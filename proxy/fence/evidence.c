@@ -23,7 +23,7 @@ evidence_parse_lookup(struct reply *lookup)
 bool
 evidence_needed_before_retry(const struct proc *proc)
 {
-	return proc->id == NFS3_REMOVE || proc->id == NFS3_RMDIR || proc->id == NFS3_RENAME;
+	return proc->change == CHANGE_REMOVE || proc->change == CHANGE_RENAME;
 }
 
 bool

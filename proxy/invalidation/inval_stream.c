@@ -29,7 +29,8 @@ inval_stream_init(struct inval_stream *stream, struct cluster *cluster, struct e
 	stream->client = cluster_client(cluster, base);
 	snprintf(stream->name, sizeof(stream->name), "%s", name);
 
-	/* The keys do not depend on the secret, so that hosts notice a wrong one. */
+	/* The keys do not depend on the secret, so hosts with different secrets notice each other.
+	 */
 	snprintf(stream->key, sizeof(stream->key), "nfsplus:{%s}:news", name);
 	snprintf(stream->lock_key, sizeof(stream->lock_key), "nfsplus:{%s}:turn", name);
 }

@@ -282,11 +282,11 @@ static void
 send_released(void *argument)
 {
 	struct limits_stage *stage = argument;
+	struct event_base *base = event_get_base(stage->poll_timer);
 	struct limits_call_list released = TAILQ_HEAD_INITIALIZER(released);
 
-	/* A worker that has given up its drain would not see the replies. destroy() ends the calls.
-	 */
-	if (event_base_got_exit(event_get_base(stage->poll_timer)))
+	/* A worker that has left its loop would not see the replies. destroy() ends the calls. */
+	if (event_base_got_exit(base) || event_base_got_break(base))
 		return;
 	pthread_mutex_lock(&stage->limits->lock);
 	TAILQ_CONCAT(&released, &stage->released, entry);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "metacache/policy.h"
+#include "nfs/version.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "metacache/policy.h"
+#include "nfs/version.h"
 #include "proxy/lib/memory.h"
 
 #define MAGIC UINT64_C(0x4e46532b48495301) /* "NFS+HIS", and the format's version */

@@ -1,6 +1,6 @@
 #include "proxy/router/history_update.h"
 
-#include "metacache/policy.h"
+#include "nfs/version.h"
 #include "proxy/fence/abandoned.h"
 
 static struct history_sample

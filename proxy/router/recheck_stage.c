@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "metacache/policy.h"
+#include "nfs/version.h"
 #include "proxy/lib/memory.h"
 #include "proxy/router/history_update.h"
 

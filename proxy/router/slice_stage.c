@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "metacache/policy.h"
+#include "nfs/version.h"
 #include "proxy/core/short_read.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"

@@ -1,6 +1,6 @@
 #include "proxy/router/witness.h"
 
-#include "metacache/policy.h"
+#include "nfs/version.h"
 
 unsigned
 witness_subject(const struct call *call)

@@ -102,7 +102,7 @@ submit(struct stage *base, struct request *request)
 	unsigned proc = request->call.proc->id;
 	bool gives_name = proc == NFS3_LOOKUP || proc == NFS3_CREATE || proc == NFS3_RENAME;
 
-	if (proc == NFS3_WRITE || proc == NFS3_SETATTR || proc == PROC_SETACL)
+	if (request->call.proc->change == CHANGE_OBJECT)
 		mark_written(names, &request->call.args.handle);
 	request_submit(request, base->next, gives_name ? on_reply : NULL, names);
 }

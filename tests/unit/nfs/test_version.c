@@ -36,6 +36,24 @@ only_four_fields_make_the_version(void **state)
 }
 
 static void
+access_attributes_count_for_the_whole_file(void **state)
+{
+	fattr3 others[] = { file, file, file, file, file, file }, same = file;
+
+	(void)state;
+	others[0].size++;
+	others[1].mode++;
+	others[2].uid++;
+	others[3].gid++;
+	others[4].nlink++;
+	others[5].type = NF3DIR;
+	for (size_t i = 0; i < COUNT(others); i++)
+		assert_false(version_equal(&file, &others[i]));
+	same.atime.seconds = same.used = 1;
+	assert_true(version_equal(&file, &same));
+}
+
+static void
 absent_pre_op_attributes_match_nothing(void **state)
 {
 	pre_op_attr before = { FALSE, { { file.size, file.mtime, file.ctime } } };
@@ -55,6 +73,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_packed_layout_is_fixed),
 		cmocka_unit_test(only_four_fields_make_the_version),
+		cmocka_unit_test(access_attributes_count_for_the_whole_file),
 		cmocka_unit_test(absent_pre_op_attributes_match_nothing),
 	};
 
