@@ -422,7 +422,7 @@ explain_miss(const struct meta_lookup *ctx, uint16_t user)
 	const struct proc *proc = ctx->call->proc;
 
 	if (!ctx->policy->cache)
-		return MISS_UNCACHED;
+		return MISS_CACHE_OFF;
 	if (locked->inode == NULL)
 		return MISS_UNKNOWN;
 	if (ctx->policy->ttl == 0)
@@ -436,7 +436,7 @@ explain_miss(const struct meta_lookup *ctx, uint16_t user)
 	if ((proc_is_readdir(proc) || proc->id == PROC_GETACL) &&
 	    !icache_is_settled(locked, ctx->now))
 		return MISS_TOO_YOUNG;
-	return MISS_ABSENT;
+	return MISS_NOT_IN_CACHE;
 }
 
 bool

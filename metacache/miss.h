@@ -4,7 +4,7 @@
 
 enum miss_reason {
 	MISS_NONE,
-	MISS_UNCACHED, /* `cache = no` */
+	MISS_CACHE_OFF, /* `cache = no` */
 	MISS_NO_TTL,
 	MISS_EXPIRED,
 	MISS_UNKNOWN,   /* the object is not cached */
@@ -12,7 +12,7 @@ enum miss_reason {
 	MISS_CHANGING,
 	MISS_TOO_YOUNG,
 	MISS_OTHER_VERSION,
-	MISS_ABSENT, /* the object is cached, but not this name, page, ACL or data */
+	MISS_NOT_IN_CACHE, /* the object is cached, but not this name, page, ACL or data */
 	MISS_DISK_FAULT,
 	MISS_COUNT,
 };

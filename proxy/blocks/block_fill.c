@@ -132,7 +132,7 @@ block_fill_check_reply(const struct blocks_stage *stage, struct request *request
 		return false;
 	metacache_view(stage->meta_export, &request->call.args.handle, NULL, sent_at, view);
 	if (!view->cacheable || !view->known ||
-	    !short_read_is_of_version(request, &view->attributes))
+	    !read_reply_matches_version(request, &view->attributes))
 		return false;
 	*range = block_fill_read_range(stage, request, view);
 	if (ok->count > range->size) /* the data goes past the size in the attributes */
@@ -205,7 +205,7 @@ handle_short_reply(struct block_fill *fill)
 	else if (request->call.args.read.count == 0)
 		store_fill(fill, fill->joined, fill->joined->data);
 	else
-		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_NEW });
+		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_YOUNG });
 }
 
 static void
@@ -220,7 +220,7 @@ on_read_reply(struct request *request, void *context)
 		fail_fill(fill, cache_load_failure(request));
 	} else if (!block_fill_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
 		   !view.settled || range.version != fill->reservation.range.version) {
-		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_NEW });
+		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_YOUNG });
 	} else if (range.size == fill->reservation.range.size) {
 		store_fill(fill, request->reply.record, data);
 	} else {

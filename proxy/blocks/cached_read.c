@@ -100,7 +100,8 @@ note_source(struct cached_read *read, enum reply_source source)
 		read->source = source;
 }
 
-/* MISS_DISK_FAULT is never replaced: the next lookup would only report its result, MISS_ABSENT. */
+/* MISS_DISK_FAULT is never replaced: the next lookup would only report its result,
+ * MISS_NOT_IN_CACHE. */
 static void
 note_miss(struct cached_read *read, enum miss_reason reason)
 {
@@ -217,7 +218,7 @@ look_up_data(struct cached_read *read, struct read_plan *plan)
 		return allowed ? READ_GATHER : revalidate_or_forward(read);
 	if (plan->status != PLAN_LOADING) {
 		note_miss(read, other_version   ? MISS_OTHER_VERSION
-				: view->settled ? MISS_ABSENT
+				: view->settled ? MISS_NOT_IN_CACHE
 						: MISS_TOO_YOUNG);
 		return view->settled ? READ_FETCH : READ_FORWARD;
 	}
@@ -225,7 +226,7 @@ look_up_data(struct cached_read *read, struct read_plan *plan)
 	if (plan->loading_from_disk) {
 		note_source(read, SOURCE_DISK);
 	} else {
-		note_miss(read, other_version ? MISS_OTHER_VERSION : MISS_ABSENT);
+		note_miss(read, other_version ? MISS_OTHER_VERSION : MISS_NOT_IN_CACHE);
 		if (block_fill_is_throttled(read->stage, plan->fill_id, read->request))
 			return READ_FORWARD;
 		note_source(read, SOURCE_READ_AHEAD);
@@ -256,7 +257,7 @@ look_up(struct cached_read *read, int64_t now, struct read_plan *plan)
 	if (!view->cacheable)
 		return READ_BYPASS;
 	if (view->mutating || read->retries > MAX_RETRIES) {
-		note_miss(read, view->mutating ? MISS_CHANGING : MISS_ABSENT);
+		note_miss(read, view->mutating ? MISS_CHANGING : MISS_NOT_IN_CACHE);
 		return READ_FORWARD;
 	}
 	if (!view->known)

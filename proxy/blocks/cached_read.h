@@ -29,7 +29,7 @@
  *   that others wait for. A READ does this at most once.
  *
  * These are all the reasons for a miss, with the names that `nfsplus trace` shows for them:
- * - MISS_UNCACHED (cache-off): See READ_BYPASS. The trace shows this for any READ that went to the
+ * - MISS_CACHE_OFF (cache-off): See READ_BYPASS. The trace shows this for any READ that went to the
  *   NAS with no other reason.
  * - MISS_CHANGING (changing): This host has a mutation of the file in flight.
  * - MISS_UNKNOWN (unknown): The metadata cache has no attributes of the file.
@@ -39,8 +39,8 @@
  * - MISS_TOO_YOUNG (too-young): The version has not settled: the file changed so recently that
  *   another change could get the same timestamps.
  * - MISS_OTHER_VERSION (other-version): The cached data is of another version of the file.
- * - MISS_ABSENT (not-in-cache): Some bytes were never read, were evicted, are on a disk that is
- *   down, are still on their way from the NAS, or lie in more than PLAN_MAX_PIECES extents. A READ
+ * - MISS_NOT_IN_CACHE (not-in-cache): Some bytes were never read, were evicted, are on a disk that
+ * is down, are still on their way from the NAS, or lie in more than PLAN_MAX_PIECES extents. A READ
  *   that has been retried more than MAX_RETRIES times gets this reason too.
  * - MISS_DISK_FAULT (disk-fault): A read from a cache disk failed, timed out, found the disk's
  *   queue full or had a wrong checksum.

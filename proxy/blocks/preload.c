@@ -202,7 +202,7 @@ try_preload(struct preload *preload, bool first_in_queue)
 	range = block_fill_read_range(stage, request, &view);
 	if (!view.cacheable || !view.settled ||
 	    (preload->version != 0 && preload->version != range.version)) {
-		finish_with_status(preload, LOAD_TOO_NEW);
+		finish_with_status(preload, LOAD_TOO_YOUNG);
 		return true;
 	}
 	preload->version = range.version;

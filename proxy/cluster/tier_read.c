@@ -481,7 +481,7 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 	if (read->load->args.share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, LOAD_NOT_CACHED);
 	} else if (!read->settled) {
-		fail_read(read, LOAD_TOO_NEW);
+		fail_read(read, LOAD_TOO_YOUNG);
 	} else if (available_retention(read->parts) == RETAIN_LONG) {
 		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
 		     part++)
@@ -563,7 +563,7 @@ is_expected_version(const struct tier_read *read, struct request *request)
 		return false;
 	metacache_view(read->stage->meta_export, &request->call.args.handle, NULL, meta_now(),
 		       &view);
-	return short_read_is_of_version(request, &read->attributes) && view.known &&
+	return read_reply_matches_version(request, &read->attributes) && view.known &&
 	       !view.mutating && version_equal(&view.attributes, &read->attributes);
 }
 
@@ -593,7 +593,7 @@ on_fill_reply(struct request *request, void *context)
 			read->result = cache_load_failure(request);
 		fail_read(read, read->result.status);
 	} else if (!is_expected_version(read, request)) {
-		fail_read(read, LOAD_TOO_NEW);
+		fail_read(read, LOAD_TOO_YOUNG);
 	} else if (short_read_collect(request, part_data(first), first->chunk->offset)) {
 		request_submit(request, read->stage->stage.next, on_fill_reply, first);
 		return;

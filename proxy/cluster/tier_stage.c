@@ -105,7 +105,7 @@ handle_read(struct tier_stage *stage, struct request *request, struct cache_load
 		 view.attributes.size <= INT64_MAX)
 		tier_read_start(stage, request, load, &view);
 	else if (load != NULL)
-		cache_load_complete(load, (struct load_result){ .status = LOAD_TOO_NEW });
+		cache_load_complete(load, (struct load_result){ .status = LOAD_TOO_YOUNG });
 	else
 		request_submit(request, stage->stage.next, NULL, NULL);
 }

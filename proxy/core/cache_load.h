@@ -33,7 +33,7 @@ struct load_args {
 enum load_status {
 	LOAD_CACHED,
 	LOAD_NOT_CACHED,       /* there is no room, or SHARE_MODE_CHECK did not find the data */
-	LOAD_TOO_NEW,          /* the file is changing, or changed too recently; try again later */
+	LOAD_TOO_YOUNG,        /* the file is changing, or changed too recently; try again later */
 	LOAD_TIER_UNREACHABLE, /* Redis did not answer, or refused the data */
 	LOAD_FAILED,           /* the NAS or a cache disk gave an error */
 	LOAD_STOPPED,          /* it was cancelled, or the daemon is exiting */

@@ -5,7 +5,7 @@
 #include "nfs/version.h"
 
 bool
-short_read_is_of_version(const struct request *read, const fattr3 *expected)
+read_reply_matches_version(const struct request *read, const fattr3 *expected)
 {
 	const READ3resok *ok = &read->reply.results.read.READ3res_u.resok;
 

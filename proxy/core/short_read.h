@@ -12,7 +12,7 @@
  * Returns whether the successful reply to `read` has data of the file's version `expected`. An
  * empty reply, or an end of file that disagrees with the size, means that the file was changing.
  */
-bool short_read_is_of_version(const struct request *read, const fattr3 *expected);
+bool read_reply_matches_version(const struct request *read, const fattr3 *expected);
 
 /*
  * Copies the data of the successful reply to `read` into `data`, whose first byte is for

@@ -76,7 +76,7 @@ trace_event_init(struct trace_event *event, const struct export *export, struct 
 	/* A call that passed no cache stage has no reason for its miss yet. */
 	if (event->trace.source == SOURCE_NAS && event->trace.miss == MISS_NONE &&
 	    !proc_mutates(call->proc) && event->proc != NFS3_COMMIT && event->proc != NFS3_FSSTAT)
-		event->trace.miss = MISS_UNCACHED;
+		event->trace.miss = MISS_CACHE_OFF;
 }
 
 void

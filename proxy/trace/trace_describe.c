@@ -27,11 +27,11 @@ const char *
 trace_describe_miss(enum miss_reason reason)
 {
 	static const char *const names[MISS_COUNT] = {
-		[MISS_UNCACHED] = "cache-off",      [MISS_NO_TTL] = "ttl-0",
-		[MISS_EXPIRED] = "expired",         [MISS_UNKNOWN] = "unknown",
-		[MISS_NO_ACCESS] = "no-access-yet", [MISS_CHANGING] = "changing",
-		[MISS_TOO_YOUNG] = "too-young",     [MISS_OTHER_VERSION] = "other-version",
-		[MISS_ABSENT] = "not-in-cache",     [MISS_DISK_FAULT] = "disk-fault",
+		[MISS_CACHE_OFF] = "cache-off",       [MISS_NO_TTL] = "ttl-0",
+		[MISS_EXPIRED] = "expired",           [MISS_UNKNOWN] = "unknown",
+		[MISS_NO_ACCESS] = "no-access-yet",   [MISS_CHANGING] = "changing",
+		[MISS_TOO_YOUNG] = "too-young",       [MISS_OTHER_VERSION] = "other-version",
+		[MISS_NOT_IN_CACHE] = "not-in-cache", [MISS_DISK_FAULT] = "disk-fault",
 	};
 
 	return names[reason];

@@ -66,12 +66,12 @@ a_reply_must_agree_with_the_version(void **state)
 	struct request *read = new_read();
 
 	(void)state;
-	assert_true(short_read_is_of_version(answer(read, &version, "ab", false), &version));
-	assert_true(short_read_is_of_version(answer(read, &version, "abcdef", true), &version));
-	assert_false(short_read_is_of_version(answer(read, &version, "ab", true), &version));
-	assert_false(short_read_is_of_version(answer(read, &version, "", false), &version));
-	assert_false(short_read_is_of_version(answer(read, &newer, "ab", false), &version));
-	assert_false(short_read_is_of_version(answer(read, NULL, "ab", false), &version));
+	assert_true(read_reply_matches_version(answer(read, &version, "ab", false), &version));
+	assert_true(read_reply_matches_version(answer(read, &version, "abcdef", true), &version));
+	assert_false(read_reply_matches_version(answer(read, &version, "ab", true), &version));
+	assert_false(read_reply_matches_version(answer(read, &version, "", false), &version));
+	assert_false(read_reply_matches_version(answer(read, &newer, "ab", false), &version));
+	assert_false(read_reply_matches_version(answer(read, NULL, "ab", false), &version));
 	request_free(read);
 }
 
