@@ -398,6 +398,23 @@ admit_call(struct client_call *call, const struct incoming_call *incoming)
 	return DISPATCH_DONE;
 }
 
+/*
+ * A retransmitted mutation gets the reply to the original, even if a reload has since made its
+ * export read-only or removed it.
+ */
+static enum dispatch_result
+refuse_call(struct client_call *call, const struct incoming_call *incoming, nfsstat3 status)
+{
+	if (proc_mutates(call->request.call.proc) &&
+	    drc_handle_retransmission(
+		    call->front, &call->peer,
+		    drc_fingerprint(&incoming->header, incoming->caller, incoming->record), false)) {
+		free_call(call);
+		return DISPATCH_DONE;
+	}
+	return reply_with_error(call, status);
+}
+
 static struct client_call *
 first_waiting(struct front_export *front_export, int64_t now)
 {
@@ -482,7 +499,7 @@ nfs_server_dispatch(const struct incoming_call *incoming)
 	}
 	call->front_export = find_export(call->front, decoded);
 	if (call->front_export == NULL)
-		return reply_with_error(call, NFS3ERR_STALE);
+		return refuse_call(call, incoming, NFS3ERR_STALE);
 	status = translate_call(call->front_export->export, decoded);
-	return status == NFS3_OK ? admit_call(call, incoming) : reply_with_error(call, status);
+	return status == NFS3_OK ? admit_call(call, incoming) : refuse_call(call, incoming, status);
 }

@@ -114,3 +114,19 @@ def test_a_waiting_write_is_not_overtaken_by_its_copy_and_the_next(proxy, link, 
     nfs.write(file, 0, b"new")
     assert nfs.read(file) == b"newtail"
     assert link.count(p.WRITE) == 3
+
+
+@pytest.mark.parametrize("change", ["read-only", "removed"])
+def test_a_copy_gets_the_first_reply_after_a_reload(proxy, link, nfs, mutation, change):
+    procedure, args = mutation
+    first = nfs.start(procedure, **args)
+    succeeded(first)
+    if change == "read-only":
+        section, refusal = export("/data", link, read_only="yes"), "ROFS"
+    else:
+        section, refusal = export("/more", link), "STALE"
+    proxy.configure(section, threads=4)
+    proxy.nfsplus("reload")
+    assert nfs.start(procedure, **args).outcome() == refusal
+    assert nfs.connection.repeat(first.call).body() == first.body()
+    assert link.count(procedure) == 1
