@@ -186,7 +186,9 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 	bool kept = admit_data(fill->stage->shared, &fill->reservation, fill_data,
 			       evict_mode_for(purpose));
 
-	if (kept && purpose == PURPOSE_PREFETCH)
+	if (!kept)
+		counter_add(&fill->stage->counters->not_admitted_bytes, fill_data.size);
+	else if (purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, fill_data.size);
 	finish_fill(fill, (struct load_result){ .status = kept ? LOAD_CACHED : LOAD_NOT_CACHED });
 }

@@ -193,6 +193,7 @@ blocks_stats(struct blocks *blocks)
 		stats.misses += counters->misses;
 		stats.hit_bytes += counters->hit_bytes;
 		stats.miss_bytes += counters->miss_bytes;
+		stats.not_admitted_bytes += counters->not_admitted_bytes;
 		stats.prefetched_bytes += counters->prefetched_bytes;
 	}
 	return stats;

@@ -60,7 +60,7 @@ struct blocks_stats {
 	uint64_t index_bytes;
 	bool index_full; /* if so, the disks take no more data */
 	uint64_t disk_bytes, disk_limit;
-	uint64_t prefetched_bytes;
+	uint64_t not_admitted_bytes, prefetched_bytes;
 };
 
 /* `bytes` of one version of a file are cached, under the quota account `account`. */

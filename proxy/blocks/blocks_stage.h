@@ -16,7 +16,8 @@
 
 /* One stage writes these counters, and any thread may read them. */
 struct blocks_counters {
-	_Alignas(64) _Atomic uint64_t hits, misses, hit_bytes, miss_bytes, prefetched_bytes;
+	_Alignas(64) _Atomic uint64_t hits, misses, hit_bytes, miss_bytes;
+	_Atomic uint64_t not_admitted_bytes, prefetched_bytes;
 	struct blocks_counters *next;
 };
 

@@ -540,7 +540,8 @@ cache_reply(struct cached_read *read)
 		}
 		fill_data.data = data + (reserved.offset - read->range.offset);
 		fill_data.size = (uint32_t)MIN(reserved.size, end - reserved.offset);
-		admit_data(shared, reservation, fill_data, EVICT_IDLE);
+		if (!admit_data(shared, reservation, fill_data, EVICT_IDLE))
+			counter_add(&read->stage->counters->not_admitted_bytes, fill_data.size);
 	}
 }
 

@@ -114,6 +114,8 @@ const struct metric_family metric_families[] = {
 	  "Data in the READs that hit.") },
 	{ COUNTER("nfsplus_blocks_miss_bytes_total", NULL, "cache.blocks.miss_bytes",
 	  "Data in the READs that missed.") },
+	{ COUNTER("nfsplus_blocks_not_admitted_bytes_total", NULL, "cache.blocks.not_admitted_bytes",
+	  "Data that was fetched and not kept, mostly because the cache or a quota was full.") },
 	{ COUNTER("nfsplus_blocks_prefetched_bytes_total", NULL, "cache.blocks.prefetched_bytes",
 	  "Data that was prefetched.") },
 	{ GAUGE("nfsplus_blocks_files", NULL, "cache.blocks.files",

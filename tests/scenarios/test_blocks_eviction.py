@@ -87,8 +87,10 @@ def test_a_quota_bounds_its_rule_and_no_other(lab, nas, link, meter, tier):
     proxy = lab.proxy(export("/data", link), quota, cache(lab.disk()))
     wait_loaded(proxy)
     nfs = proxy.mount()
-    for dataset in capped, free:
-        dataset.read(nfs)
+    free.read(nfs)
+    assert stats(proxy)["not_admitted_bytes"] == 0
+    capped.read(nfs)
+    assert 4 * MIB <= stats(proxy)["not_admitted_bytes"] <= 5 * MIB
     sleep_past(TRANSIENT_BUFFER_TTL + 0.5)
     assert 0.4 <= capped.hit_rate(nfs, meter) <= 0.5
     assert free.hit_rate(nfs, meter) == 1
