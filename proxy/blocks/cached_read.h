@@ -16,7 +16,8 @@
  * - READ_FETCH: The READ goes to the next stage. Its range is reserved first, so that other READs
  *   of the range wait for this one.
  * - READ_FORWARD: The READ goes to the next stage without a reservation. This is also the way out
- *   of every fault. As in READ_FETCH, the reply is cached if its version has settled.
+ *   of every fault. As in READ_FETCH, the reply is offered to admit_data() if its version has
+ *   settled.
  * - READ_BYPASS: The file is under `cache = no`. The READ is passed on, and is not counted.
  *
  * These states wait, and then call look_up() again:
@@ -39,9 +40,12 @@
  * - MISS_TOO_YOUNG (too-young): The version has not settled: the file changed so recently that
  *   another change could get the same timestamps.
  * - MISS_OTHER_VERSION (other-version): The cached data is of another version of the file.
- * - MISS_NOT_IN_CACHE (not-in-cache): Some bytes were never read, were evicted, are on a disk that
- * is down, are still on their way from the NAS, or lie in more than PLAN_MAX_PIECES extents. A READ
- *   that has been retried more than MAX_RETRIES times gets this reason too.
+ * - MISS_NOT_IN_CACHE (not-in-cache): Some bytes were never read, were evicted, or were dropped
+ *   when this host changed the file. Or they were read and not kept: admit_data() found no room in
+ *   the cache or in the quota, or block_fill_check_reply() could not tell their version. Or they
+ *   are on a disk that is down, are still on their way from the NAS, or lie in more than
+ *   PLAN_MAX_PIECES extents. A READ that has been retried more than MAX_RETRIES times gets this
+ *   reason too.
  * - MISS_DISK_FAULT (disk-fault): A read from a cache disk failed, timed out, found the disk's
  *   queue full or had a wrong checksum.
  *

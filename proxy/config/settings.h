@@ -2,9 +2,14 @@
  * The tables that declare every kind of section and every key. Parsing, defaults, printing, freeing
  * and the conf reference all follow these tables. Any thread may read them.
  *
- * To add a key, add a field to its struct in config.h and a row to its table in settings.c. If only
- * a restart can change the key, list it in restart_settings in reload_plan.c too.
- * Then run `make update-docs`, which adds it to doc/settings.md and the man page.
+ * To add a key:
+ * 1. Add a field to its struct in config.h, and a row to its table in settings.c.
+ * 2. Read the field at each use, as in export->config->read_only, and a reload needs no more code.
+ *    If only a restart can change the key, list it in restart_settings in reload_plan.c, and in
+ *    doc/operations.md. Tests that build a struct by hand, such as choose_export() in
+ *    tests/fuzz/fuzz_message.h, have 0 in the field and not its default.
+ * 3. Run `make update-docs` in a build directory, which adds the key to doc/settings.md and the man
+ *    page.
  */
 #ifndef PROXY_CONFIG_SETTINGS_H
 #define PROXY_CONFIG_SETTINGS_H

@@ -4,13 +4,14 @@
  *
  * To add a counter:
  * 1. Add a field where the event happens, and count it there. Workers use counter_add() on a field
- *    of their own, as in struct blocks_counters.
- * 2. Return it from that module's stats function, such as blocks_stats().
+ *    of their own, as in struct blocks_counters. Clients' calls are counted for each export in
+ *    core/call_stats.c.
+ * 2. Add up the workers' fields in that module, as blocks_stats() and add_counts() do.
  * 3. Add it to the JSON in admin/status_report.c, or in the module's own report function, such as
  *    locks_report(). nfsplus-status --json now shows it.
  * 4. Add a COUNTER row with that path to metric_families.c. /metrics now shows it.
- * 5. Run `make update-docs`, which adds it to doc/metrics.md, and describe its JSON field in
- *    doc/nfsplus-status.1.
+ * 5. Run `make update-docs` in a build directory, which adds it to doc/metrics.md, and describe its
+ *    JSON field in doc/nfsplus-status.1.
  */
 #ifndef PROXY_METRICS_METRIC_FAMILIES_H
 #define PROXY_METRICS_METRIC_FAMILIES_H
