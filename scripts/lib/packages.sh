@@ -4,15 +4,15 @@
 # need_packages PKG...
 # Installs those that are missing, through sudo if need be, and starts or enables no service.
 need_packages() {
-	local package missing=() sudo=()
+	local package known missing=() sudo=()
 
 	if ! command -v dpkg-query >/dev/null; then
 		echo "This is not Debian; trusting that you have the equivalents of: $*" >&2
 		return 0
 	fi
+	known=$(dpkg-query -Wf '<${Package} ${db:Status-Status}>' "$@" 2>/dev/null) || true
 	for package; do
-		[[ $(dpkg-query -Wf '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
-			missing+=("$package")
+		[[ $known == *"<$package installed>"* ]] || missing+=("$package")
 	done
 	((${#missing[@]})) || return 0
 
