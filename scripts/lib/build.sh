@@ -31,14 +31,16 @@ configure_in() (
 )
 
 # build NAME [CONFIGURE-ARG...]
-# Brings build/NAME up to date. Prints nothing unless it fails.
+# Brings build/NAME up to date, or only the targets in $BUILD_TARGETS. Prints nothing unless it fails.
 build() {
-	local dir=$top/build/$1
+	local dir=$top/build/$1 targets
 	shift
 
+	read -ra targets <<<"${BUILD_TARGETS:-all}"
 	need_build_packages && mkdir -p "$dir" || return
 	{
-		generate_configure && configure_in "$dir" "$@" && make -C "$dir" -j "$(nproc)"
+		generate_configure && configure_in "$dir" "$@" &&
+			make -C "$dir" -j "$(nproc)" "${targets[@]}"
 	} >"$dir/build.log" 2>&1 && return
 	tail -n 40 "$dir/build.log" >&2
 	echo "The build failed; all of its output is in $dir/build.log" >&2
