@@ -10,6 +10,8 @@
  *    tests/fuzz/fuzz_message.h, have 0 in the field and not its default.
  * 3. Run `make update-docs` in a build directory, which adds the key to doc/settings.md and the man
  *    page.
+ * 4. Add examples to tests/unit/config/test_config.c. Those that span several lines follow the
+ *    order of the table.
  */
 #ifndef PROXY_CONFIG_SETTINGS_H
 #define PROXY_CONFIG_SETTINGS_H
