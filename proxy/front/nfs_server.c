@@ -408,7 +408,8 @@ refuse_call(struct client_call *call, const struct incoming_call *incoming, nfss
 	if (proc_mutates(call->request.call.proc) &&
 	    drc_handle_retransmission(
 		    call->front, &call->peer,
-		    drc_fingerprint(&incoming->header, incoming->caller, incoming->record), false)) {
+		    drc_fingerprint(&incoming->header, incoming->caller, incoming->record),
+		    false)) {
 		free_call(call);
 		return DISPATCH_DONE;
 	}
