@@ -345,6 +345,15 @@ charge_for(struct client_call *call)
 	return (struct mem_charge){ &call->front_export->share, memory_cost(&call->request.call) };
 }
 
+/* Returns the call's key in the duplicate request cache, or 0 if the call is not a mutation. */
+static uint64_t
+mutation_fingerprint(const struct client_call *call, const struct incoming_call *incoming)
+{
+	if (!proc_mutates(call->request.call.proc))
+		return 0;
+	return drc_fingerprint(&incoming->header, incoming->caller, incoming->record);
+}
+
 /*
  * Submits, queues or refuses a call. A retransmitted mutation is never refused with JUKEBOX: the
  * client would resend it under a new XID, and it would be executed twice.
@@ -358,16 +367,14 @@ admit_call(struct client_call *call, const struct incoming_call *incoming)
 	enum mem_admission admission = admit_queue_has_ready(&call->front_export->admit_queue)
 					       ? mem_budget_admission_when_full(charge.share, now)
 					       : mem_budget_admit(charge, now);
-	uint64_t fingerprint = 0;
+	uint64_t fingerprint;
 	bool accepted;
 
 	if (admission == ADMIT_LATER) {
 		free_call(call);
 		return DISPATCH_LATER;
 	}
-	if (proc_mutates(proc))
-		fingerprint =
-			drc_fingerprint(&incoming->header, incoming->caller, incoming->record);
+	fingerprint = mutation_fingerprint(call, incoming);
 	if (admission == ADMIT_REFUSED && is_in_journal(call->front, fingerprint)) {
 		mem_budget_charge(charge);
 		admission = ADMIT_NOW;
@@ -405,11 +412,10 @@ admit_call(struct client_call *call, const struct incoming_call *incoming)
 static enum dispatch_result
 refuse_call(struct client_call *call, const struct incoming_call *incoming, nfsstat3 status)
 {
-	if (proc_mutates(call->request.call.proc) &&
-	    drc_handle_retransmission(
-		    call->front, &call->peer,
-		    drc_fingerprint(&incoming->header, incoming->caller, incoming->record),
-		    false)) {
+	uint64_t fingerprint = mutation_fingerprint(call, incoming);
+
+	if (fingerprint != 0 &&
+	    drc_handle_retransmission(call->front, &call->peer, fingerprint, false)) {
 		free_call(call);
 		return DISPATCH_DONE;
 	}
