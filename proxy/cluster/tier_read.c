@@ -1,6 +1,8 @@
 #include "proxy/cluster/tier_read.h"
 
 #include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -18,11 +20,12 @@
 
 /*
  * A claim expires quickly, so that a host that dies does not hold the others up. A live host renews
- * its claims until the data is stored.
+ * its claims until the data is stored, and may be CLAIM_RENEW_MARGIN late in doing so.
  */
 #define CLAIM_VALUE "-"
-#define CLAIM_TTL_MS "600"
 #define CLAIM_RENEW_INTERVAL (200 * MILLISECOND)
+#define CLAIM_RENEW_MARGIN (150 * MILLISECOND)
+#define CLAIM_TTL_TEXT_SIZE 24
 
 /* A claim is renewed for at most this long, and a READ waits at most this long for another host. */
 #define WAIT_TIMEOUT (3 * SECOND)
@@ -349,18 +352,29 @@ on_claim_reply(void *context, const redisReply *reply)
 	finish_command(part->read);
 }
 
+/* Returns a claim's TTL in milliseconds. A renewal may take the whole `timeout` to reach Redis. */
+static const char *
+format_claim_ttl(const struct tier_read *read, char text[CLAIM_TTL_TEXT_SIZE])
+{
+	int64_t ttl = CLAIM_RENEW_INTERVAL + CLAIM_RENEW_MARGIN + read->stage->tier->timeout;
+
+	snprintf(text, CLAIM_TTL_TEXT_SIZE, "%" PRId64, MIN(ttl, WAIT_TIMEOUT) / MILLISECOND);
+	return text;
+}
+
 /* An invalid value is overwritten without a claim, because SET NX would fail on it. */
 static void
 claim_part(struct tier_part *part, enum tier_retention retention)
 {
 	struct tier_read *read = part->read;
 	const char *key = part->chunk->key;
+	char ttl[CLAIM_TTL_TEXT_SIZE];
 
 	part->retention = retention;
 	if (part->state == PART_INVALID || retention == RETAIN_NONE)
 		part->state = PART_TO_FETCH;
 	else if (REDIS_SEND(read->stage->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
-			    "NX", "PX", CLAIM_TTL_MS))
+			    "NX", "PX", format_claim_ttl(read, ttl)))
 		read->pending_commands++;
 	else
 		bypass_redis(part);
@@ -706,6 +720,8 @@ run_step(struct tier_read *read, int64_t now)
 static void
 renew_claims(struct tier_read *read, int64_t now)
 {
+	char ttl[CLAIM_TTL_TEXT_SIZE];
+
 	if (now - read->renewed_at < CLAIM_RENEW_INTERVAL || now - read->started_at >= WAIT_TIMEOUT)
 		return;
 	read->renewed_at = now;
@@ -713,7 +729,7 @@ renew_claims(struct tier_read *read, int64_t now)
 	     part++)
 		if (part->claimed)
 			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
-				   part->chunk->key, CLAIM_TTL_MS);
+				   part->chunk->key, format_claim_ttl(read, ttl));
 }
 
 static void

@@ -287,6 +287,22 @@ def test_a_host_that_dies_with_a_claim_holds_nobody_up(nas, redis, link, pair):
     assert waiter.result().data == b"12345"
 
 
+def test_a_claim_outlasts_a_delay_of_redis_within_its_timeout(nas, redis, link, pair):
+    nas.put("/data/file", b"12345")
+    first, second = (proxy.mount() for proxy in pair)
+    held = link.replies.hold(p.READ, times=1)
+    reads = [first.start(p.READ, handle=first.find("file"), count=5)]
+    held.wait()
+    reads.append(second.start(p.READ, handle=second.find("file"), count=5))
+    wait_until(lambda: cluster_stat(pair[1], "waits"), "the wait")
+    with redis.nodes[0].stopped():
+        sleep_past(0.7)
+    sleep_past(0.1)
+    held.lift()
+    assert [pending.result().data for pending in reads] == [b"12345"] * 2
+    assert link.count(p.READ) == 1
+
+
 def test_a_daemon_stops_cleanly_while_it_waits_for_another(nas, redis, link, pair):
     nas.put("/data/file", bytes(MIB))
     link.replies.hold(p.READ)
