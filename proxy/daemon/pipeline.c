@@ -10,6 +10,7 @@
 #include "proxy/writes/atime_stage.h"
 #include "proxy/writes/commit_stage.h"
 #include "proxy/writes/create_stage.h"
+#include "proxy/writes/late_name_stage.h"
 #include "proxy/writes/replay_stage.h"
 
 void
@@ -72,6 +73,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 	stage = recheck_stage_new(pipeline->coherence, router_link_selector(router), router);
 	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
 				 pipeline->budget, stage);
+	stage = late_name_stage_new(pipeline->export->fences, stage);
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slice_stage_new(pipeline->export, router_link_selector(router),
 				pipeline->concurrency, stage);

@@ -25,6 +25,7 @@ struct fence {
 		CLEANUP_TAKEN,
 	} cleanup;
 	uint64_t new_handle_hash; /* see struct fence_cleanup */
+	int64_t name_seen_at;     /* 0 until fences_expect_cleanup() has matched it */
 	bool ends_on_close;
 	bool declared_dead;
 	uint64_t group; /* 0 until fences_next_group() has claimed it */
@@ -560,6 +561,56 @@ fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_
 	}
 	pthread_mutex_unlock(&fences->lock);
 	return fence != NULL;
+}
+
+static bool
+is_bypassed_in(const struct fence *fence, const nfs_fh3 *dir)
+{
+	return fence->record->moved_handle_hash != 0 &&
+	       handle_matches(&fence->record->object.handle, dir);
+}
+
+size_t
+fences_count_bypassed(struct fences *fences, const nfs_fh3 *dir)
+{
+	const struct fence *fence;
+	size_t count = 0;
+
+	if (fences->count == 0)
+		return 0;
+	pthread_mutex_lock(&fences->lock);
+	TAILQ_FOREACH(fence, &fences->list, entry)
+		count += is_bypassed_in(fence, dir);
+	pthread_mutex_unlock(&fences->lock);
+	return count;
+}
+
+/* Until the RENAME has run, the name leads to the object that it moves. */
+static bool
+may_be_late_object(const struct mutation_record *creation, const struct listing_entry *entry)
+{
+	return listing_entry_is(entry, creation->name) &&
+	       (!entry->handle.handle_follows ||
+		handle_hash(&entry->handle.post_op_fh3_u.handle) != creation->moved_handle_hash);
+}
+
+bool
+fences_expect_cleanup(struct fences *fences, const nfs_fh3 *dir, const struct listing_entry *entry,
+		      int64_t now)
+{
+	struct fence *fence;
+	bool expected = false;
+
+	pthread_mutex_lock(&fences->lock);
+	TAILQ_FOREACH(fence, &fences->list, entry) {
+		if (!is_bypassed_in(fence, dir) || !may_be_late_object(fence->record, entry))
+			continue;
+		if (fence->name_seen_at == 0)
+			fence->name_seen_at = now;
+		expected |= now - fence->name_seen_at < LATE_NAME_WAIT;
+	}
+	pthread_mutex_unlock(&fences->lock);
+	return expected;
 }
 
 bool

@@ -30,6 +30,9 @@
 /* TCP assumes that no packet stays in the network longer (RFC 9293 section 3.4.2). */
 #define MAX_SEGMENT_LIFETIME (2 * MINUTE)
 
+/* This leaves the fence checker time to end the fence of a copy whose connection is lost. */
+#define LATE_NAME_WAIT (5 * SECOND)
+
 struct fences;
 struct fence;
 
@@ -138,6 +141,17 @@ struct fence_cleanup {
 
 /* Claims a cleanup that is due and that no other worker has claimed. Returns false if none is. */
 bool fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_t now);
+
+/* Returns how many fences of creations in `dir` a RENAME has bypassed. */
+size_t fences_count_bypassed(struct fences *fences, const nfs_fh3 *dir);
+
+/*
+ * Reports that a reply shows `entry` in `dir`, and returns whether a cleanup may be about to remove
+ * it. That holds for LATE_NAME_WAIT after the first such report, as the name may also be another
+ * host's, while the copy's node is dead.
+ */
+bool fences_expect_cleanup(struct fences *fences, const nfs_fh3 *dir,
+			   const struct listing_entry *entry, int64_t now);
 
 /* Returns whether the export has a fence, or fences_hold_all() is in effect. */
 bool fences_any_active(const struct fences *fences, int64_t now);

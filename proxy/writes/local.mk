@@ -7,6 +7,7 @@ libwrites_a_SOURCES = \
 	proxy/writes/held_calls.c proxy/writes/held_calls.h \
 	proxy/writes/journal.c proxy/writes/journal.h \
 	proxy/writes/late_create.c proxy/writes/late_create.h \
+	proxy/writes/late_name_stage.c proxy/writes/late_name_stage.h \
 	proxy/writes/replay_stage.c proxy/writes/replay_stage.h \
 	proxy/writes/retained.c proxy/writes/retained.h \
 	proxy/writes/unstable.c proxy/writes/unstable.h \

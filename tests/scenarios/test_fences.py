@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -263,6 +264,42 @@ def test_the_next_run_removes_only_what_a_late_creation_has_made(
     wait_for_no_fence(proxy)
     assert nas.path("/data/final").exists()
     assert nas.path("/data/new").exists() == (maker == "another host")
+
+
+LOOKS = {
+    "lookup": lambda nfs: nfs.call(p.LOOKUP, dir=nfs.root, name="new").status == p.Status.OK,
+    "readdir": lambda nfs: any(
+        entry.name == "new"
+        for page in nfs.pages(p.READDIR, nfs.root, 4096)
+        for entry in page.entries
+    ),
+    "readdirplus": lambda nfs: "new" in nfs.names(nfs.root),
+}
+
+
+@pytest.mark.threaded
+@pytest.mark.parametrize("look", LOOKS)
+def test_a_name_that_a_late_creation_has_made_is_not_seen(nas, proxy, links, nfs, look):
+    stall = abandon(links, nfs, lambda nfs: mkdir(nfs, "new"))
+    succeeded(rename(nfs, "new"))
+    cleanup = links.calls.hold(p.RMDIR)
+    stall.link.calls = links.calls  # the cleanup may take either link
+    stall.resume()
+    cleanup.wait()
+    assert nas.path("/data/new").is_dir()
+    with ThreadPoolExecutor() as pool:
+        seen = pool.submit(LOOKS[look], nfs)
+        sleep_past(0.2)
+        cleanup.lift()
+        assert not seen.result()
+
+
+def test_another_hosts_name_shows_while_a_late_creation_could_make_it(lab, links, nfs):
+    stall = abandon(links, nfs, lambda nfs: mkdir(nfs, "new"))
+    succeeded(rename(nfs, "new"))
+    succeeded(mkdir(lab.direct(), "new"))
+    assert all(look(nfs) for look in LOOKS.values())
+    stall.resume()
 
 
 def test_a_name_that_a_late_copy_may_make_again_is_not_reused_before(nas, proxy, links, nfs):
