@@ -99,14 +99,8 @@ finish_writers() {
 	settle
 }
 
-# Pauses two of the links 2 to 4. All changes of one name go to one node, so any link may carry them.
-pause_a_remove_and_a_rename() {
-	local links=,2,3,4 paused
-
-	paused=$(lab at "${links#,}" "$REMOVE" pause it)
-	links=${links/,$paused/}
-	lab at "${links#,}" "$RENAME" pause it >/dev/null
-}
+# has_links_up COUNT
+has_links_up() { (($(status --json | jq '.exports[0].links | map(select(.state == "up")) | length') == $1)); }
 
 # stop_node SECONDS PROCEDURE PROCEDURE: it stops with a call of each procedure on its way to it.
 # The writers in place may wait for it. The writers of new names must not.

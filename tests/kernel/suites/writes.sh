@@ -20,13 +20,22 @@ test_checkpoints_go_on_while_a_node_is_dead() {
 	kill_node 0 "$MKDIR" "$CREATE"
 }
 
-# One link holds a WRITE, one a REMOVE, and one a RENAME.
+# One link holds a WRITE, one a REMOVE, and one a RENAME. All changes of one name go to one node, so
+# any link may carry them. Each group starts once the paused links are out of use, as a writer that
+# has a call on one of those rightly waits, and would never send the call that we watch for.
 test_paused_links_undo_nothing() {
+	local links=,2,3,4 paused
+
 	begin "$four_addresses"
 	start_writers in_place:4
 	lab at 1 "$WRITE" pause 1
-	start_writers recreate:3 replace:3
-	pause_a_remove_and_a_rename
+	eventually has_links_up 3
+	start_writers recreate:3
+	paused=$(lab at "${links#,}" "$REMOVE" pause it)
+	links=${links/,$paused/}
+	eventually has_links_up 2
+	start_writers replace:3
+	lab at "${links#,}" "$RENAME" pause it >/dev/null
 	sleep 6
 	finish_writers resume all
 	nas_holds "$control"/*.tree
