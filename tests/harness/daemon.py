@@ -71,6 +71,7 @@ class Daemon:
 
     @property
     def log(self) -> str:
+        """A thread writes the log, so a line may come after the reply. See wait_for_log()."""
         return self.log_file.read_text(errors="replace")
 
     @property

@@ -97,7 +97,7 @@ def test_a_local_address_that_appears_late(lab):
 def test_a_host_name_that_resolves_late(lab, link):
     proxy = lab.daemon(export("/data", "nas.test"))
     proxy.start()
-    wait_until(lambda: "nas.test" in proxy.log, "the log to name the host")
+    proxy.wait_for_log("nas.test")
     assert proxy.run("nfsplus-status").returncode == 2
     namespaces.set_hosts({"nas.test": [link.address]})
     proxy.wait_for(link, "up")

@@ -188,7 +188,7 @@ def test_writes_begin_to_fail(lab, nas, link, meter, dataset, faulty_disk, error
     read_until(proxy, more, faulty_disk, state)
     assert os.strerror(error).lower() in disk_stats(proxy, faulty_disk)["reason"].lower()
     assert state in proxy.run("nfsplus-status").stdout
-    assert str(faulty_disk) in proxy.log
+    proxy.wait_for_log(str(faulty_disk))
     dataset.read(nfs)
     faulty_disk.repair()
     read_until(proxy, more, faulty_disk, "up")

@@ -108,6 +108,7 @@ def test_a_damaged_file_means_a_cold_cache_and_one_line(lab, nas, proxy, nfs, na
     nas.put("/data/sets/a/1", b"edited")
     nas.put("/data/sets/new")
     assert_current(lab, resume(proxy, nfs))
+    proxy.wait_for_log("metadata")
     (line,) = (line for line in proxy.log.splitlines() if "metadata" in line)
     assert "starts cold" in line and f"{saved}:" in line
 

@@ -92,7 +92,7 @@ def test_an_idle_link_is_found_dead_by_its_probes(lab, fault):
     fault(a)
     proxy.wait_for(a, "down", reason=".")
     proxy.wait_for(b, "up")
-    assert a.address in proxy.log
+    proxy.wait_for_log(f"{a} is down")
 
 
 def test_reconnects_back_off(lab, link):
@@ -199,7 +199,7 @@ def test_calls_that_a_live_nas_drops_are_sent_again(nas, proxy, link, nfs, conte
     wait_until(lambda: read.done and mkdir.done, "both replies", timeout=90)
     assert succeeded(read).data == content[:BLOCK]
     assert succeeded(mkdir) and nas.path("/data/directory").is_dir()
-    assert "left a call unanswered" in proxy.log
+    proxy.wait_for_log("left a call unanswered")
     # The retry takes the same connection and XID, so the NAS's duplicate request cache can tell.
     first, retry = (seen for seen in link.log if seen.call.procedure == p.MKDIR)
     assert (retry.peer, retry.call.xid) == (first.peer, first.call.xid)

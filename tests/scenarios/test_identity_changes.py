@@ -90,7 +90,7 @@ def test_old_handles_are_stale_and_a_new_mount_works(lab, changed, when):
     assert proxy.resume(old).call(p.GETATTR, handle=old.root).status == Status.STALE
     new = assert_mounts(proxy)
     proxy.wait_all_up()
-    assert "root handle has changed" in proxy.log
+    proxy.wait_for_log("root handle has changed")
 
     proxy.restart()
     assert proxy.resume(new).names(new.root) == ["file"]
@@ -121,7 +121,7 @@ def test_another_fsid_behind_the_same_handle_empties_the_cache(lab, nas, link):
     nas.put("/data/file", b"restored")
     link.replies.alter(lambda result: setattr(result.attrs, "fsid", 8), p.GETATTR)
     assert proxy.mount().root == nfs.root
-    assert "fsid has changed" in proxy.log
+    proxy.wait_for_log("fsid has changed")
     assert nfs.read(nfs.find("file")) == b"restored"
 
 

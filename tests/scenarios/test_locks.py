@@ -350,7 +350,7 @@ def test_format_1_is_read_completely(not_started):
     shutil.copy(Path(__file__).parent / "format-1/locks.jsonl", proxy.state_dir)
     proxy.start()
     assert proxy.status()["nas_locks"]["owed"] == 2
-    assert "before this host restarted: 2" in proxy.log
+    proxy.wait_for_log("before this host restarted: 2")
 
 
 @pytest.mark.parametrize("text, cause", [('{"format":2}\n', "later release"), ("x", "damaged")])
@@ -530,7 +530,7 @@ def test_a_nas_without_a_lock_manager_gives_an_error_and_a_warning(not_started):
     hosts = not_started.start()
     assert hosts.here().lock(wait=True) == "NOLOCKS"
     assert hosts.warns("locks fail, as there is no lock manager")
-    assert "ENOLCK" in hosts.proxy.log
+    hosts.proxy.wait_for_log("ENOLCK")
 
 
 def test_bad_calls_are_refused(hosts):
@@ -616,7 +616,7 @@ def test_a_spare_port_stands_in_for_a_lock_port_that_is_taken(not_started):
     with contextlib.closing(Connection(sockets.connect("127.0.0.1", hosts.listed_port()))) as to:
         assert Owner(to, hosts.nfs.find("file")).lock() == "GRANTED"
     assert not hosts.there().finds_free()
-    assert f"lock_port {LOCK_PORT} is in use" in hosts.proxy.log
+    hosts.proxy.wait_for_log(f"lock_port {LOCK_PORT} is in use")
 
 
 def test_locks_are_served_once_a_port_is_free(not_started):

@@ -308,7 +308,7 @@ def test_a_nested_export_that_another_node_lacks_is_refused(lab, nested):
     proxy = lab.proxy(export("/data", nested, lacking))
     assert status_of_mount(proxy, "/data/sets") == Status.OK
     assert status_of_mount(proxy, "/data/sets/child") == Status.ACCES
-    assert "different directories there" in proxy.log
+    proxy.wait_for_log("different directories there")
     lacking.refuse()
     proxy.wait_for(lacking, "down")
     child = proxy.mount("/data/sets/child")

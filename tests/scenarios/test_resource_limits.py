@@ -54,7 +54,7 @@ def test_a_disk_read_that_gets_no_thread_is_a_miss(lab, link, disk, dataset, met
     nfs = daemon.mount()
     with no_more_threads(daemon):
         assert dataset.hit_rate(nfs, meter) < 1
-    assert "cannot start a thread" in daemon.log
+    daemon.wait_for_log("cannot start a thread")
     wait_until(lambda: dataset.hit_rate(nfs, meter) == 1, "an epoch of hits")
 
 

@@ -82,7 +82,7 @@ def test_bytes_and_credentials_pass_under_tls(lab, nas, ca, link, rng):
 
     assert proxy.status()["exports"][0]["tls"] is True
     assert "1 of 1 link up   TLS" in proxy.run("nfsplus-status").stdout
-    assert f"{link} is up under TLS" in proxy.log
+    proxy.wait_for_log(f"{link} is up under TLS")
     assert proxy.link(link)["errors"] == 0
     wait_until(lambda: link.count(p.NULL), "a probe")
     proxy.stop()

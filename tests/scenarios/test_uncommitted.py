@@ -202,7 +202,8 @@ def test_a_verifier_that_keeps_changing_has_writes_stable_only_meanwhile(lab, na
     churn.lift()
     wait_until(lambda: write_block() == p.UNSTABLE, "writes to be unstable again", timeout=10)
     assert verifiers == {nfs.commit(file)}
-    assert "keeps changing" in proxy.log and "restart" not in proxy.log
+    proxy.wait_for_log("keeps changing")
+    assert "restart" not in proxy.log
 
 
 def test_two_nodes_that_are_wrongly_joined_lose_nothing(lab, a, b):

@@ -239,7 +239,8 @@ def test_a_slot_that_is_used_again_starts_empty(proxy):
     (proxy.state_dir / "datasets.json").write_text("{")
     proxy.start()
     (aside,) = proxy.state_dir.glob("datasets.json.damaged-*")
-    assert aside.read_text() == "{" and aside.name in proxy.log
+    assert aside.read_text() == "{"
+    proxy.wait_for_log(aside.name)
     assert command(proxy, "warm", "--pin", B)[0] == 0
     assert as_nobody(proxy, "drop", A)[0] == 0
     assert cached_share(proxy, A) == 0

@@ -143,7 +143,7 @@ test_changes_under_open_files() {
 	echo first >&6
 	on_nas <<<"share /data $writable,fsid=7; exportfs -f"
 	mount -t nfs -o "$mount_options" localhost:/data /mnt/other
-	grep -q 'has changed on the NAS' "$log"
+	eventually grep -q 'has changed on the NAS' "$log"
 	same "$(echo second 2>&1 >&5 && outcome sync /mnt/direct/direct)" \
 		"$(echo second 2>&1 >&6 && outcome sync /mnt/train/proxied)"
 	exec 5>&- 6>&-

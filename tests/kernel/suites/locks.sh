@@ -385,13 +385,13 @@ test_locks_are_served_although_the_lock_port_is_taken() {
 	start_daemon
 	mount -t nfs -o port=295,mountport=295 localhost:/data /mnt/train
 	locks_reach_the_nas /mnt/train
-	grep 'lock_port 295 is in use' "$log"
+	eventually grep 'lock_port 295 is in use' "$log"
 }
 
 test_with_rpcbind_no_a_lock_fails_and_the_log_says_why() {
 	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'rpcbind = no'
 	lock_fails 'No locks available'
-	grep 'locks fail with ENOLCK: with rpcbind = no.*locks = local or use nolock' "$log"
+	eventually grep 'locks fail with ENOLCK: with rpcbind = no.*locks = local or use nolock' "$log"
 	warns 'with rpcbind = no'
 	nfsplus -c "$conf" doctor >/run/message || same 2 $?
 	grep 'problem  *locks  */mnt/train: its locks fail' /run/message
