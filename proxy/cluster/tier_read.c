@@ -19,7 +19,7 @@
 #include "proxy/redis/redis_reply.h"
 
 /*
- * A claim expires quickly, so that a host that dies does not hold the others up. A live host renews
+ * A claim expires, so that a host that dies does not hold the others up. A live host renews
  * its claims until the data is stored, and may be CLAIM_RENEW_MARGIN late in doing so.
  */
 #define CLAIM_VALUE "-"
@@ -352,7 +352,10 @@ on_claim_reply(void *context, const redisReply *reply)
 	finish_command(part->read);
 }
 
-/* Returns a claim's TTL in milliseconds. A renewal may take the whole `timeout` to reach Redis. */
+/*
+ * Returns a claim's TTL in milliseconds. A renewal may take the whole `timeout` to reach Redis, but
+ * nobody waits for a claim longer than WAIT_TIMEOUT.
+ */
 static const char *
 format_claim_ttl(const struct tier_read *read, char text[CLAIM_TTL_TEXT_SIZE])
 {

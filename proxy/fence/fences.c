@@ -42,6 +42,7 @@ struct fences {
 	struct shm_table *records;
 	_Atomic uint32_t in_flight; /* allocated records that belong to no fence */
 	_Atomic int64_t hold_all_until;
+	_Atomic uint64_t finished_cleanups;
 	_Atomic size_t count; /* length of `list`; when it is 0, callers skip the lock */
 
 	pthread_mutex_t lock; /* protects the fields below, and the fences */
@@ -98,10 +99,12 @@ remove_fence(struct fences *fences, struct fence *fence)
 static void
 retire_fence(struct fences *fences, struct fence *fence)
 {
-	if (fence->record == NULL || fence->record->moved_handle_hash == 0)
+	if (fence->record == NULL || fence->record->moved_handle_hash == 0) {
 		remove_fence(fences, fence);
-	else if (fence->cleanup == CLEANUP_NONE)
+	} else if (fence->cleanup == CLEANUP_NONE) {
 		fence->cleanup = CLEANUP_DUE;
+		fence->name_seen_at = 0;
+	}
 }
 
 static bool
@@ -266,6 +269,7 @@ void
 fences_finish_cleanup(struct fences *fences, struct fence *fence)
 {
 	pthread_mutex_lock(&fences->lock);
+	fences->finished_cleanups++;
 	remove_fence(fences, fence);
 	pthread_mutex_unlock(&fences->lock);
 }
@@ -563,6 +567,12 @@ fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_
 	return fence != NULL;
 }
 
+uint64_t
+fences_finished_cleanups(const struct fences *fences)
+{
+	return fences->finished_cleanups;
+}
+
 static bool
 is_bypassed_in(const struct fence *fence, const nfs_fh3 *dir)
 {
@@ -570,19 +580,19 @@ is_bypassed_in(const struct fence *fence, const nfs_fh3 *dir)
 	       handle_matches(&fence->record->object.handle, dir);
 }
 
-size_t
-fences_count_bypassed(struct fences *fences, const nfs_fh3 *dir)
+bool
+fences_any_bypassed_in(struct fences *fences, const nfs_fh3 *dir)
 {
 	const struct fence *fence;
-	size_t count = 0;
 
 	if (fences->count == 0)
-		return 0;
+		return false;
 	pthread_mutex_lock(&fences->lock);
 	TAILQ_FOREACH(fence, &fences->list, entry)
-		count += is_bypassed_in(fence, dir);
+		if (is_bypassed_in(fence, dir))
+			break;
 	pthread_mutex_unlock(&fences->lock);
-	return count;
+	return fence != NULL;
 }
 
 /* Until the RENAME has run, the name leads to the object that it moves. */

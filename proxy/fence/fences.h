@@ -142,13 +142,16 @@ struct fence_cleanup {
 /* Claims a cleanup that is due and that no other worker has claimed. Returns false if none is. */
 bool fences_take_cleanup(struct fences *fences, struct fence_cleanup *cleanup, int64_t now);
 
-/* Returns how many fences of creations in `dir` a RENAME has bypassed. */
-size_t fences_count_bypassed(struct fences *fences, const nfs_fh3 *dir);
+/* Returns how often fences_finish_cleanup() has been called. */
+uint64_t fences_finished_cleanups(const struct fences *fences);
+
+/* Returns whether a RENAME has bypassed the fence of a creation in `dir`. */
+bool fences_any_bypassed_in(struct fences *fences, const nfs_fh3 *dir);
 
 /*
  * Reports that a reply shows `entry` in `dir`, and returns whether a cleanup may be about to remove
- * it. That holds for LATE_NAME_WAIT after the first such report, as the name may also be another
- * host's, while the copy's node is dead.
+ * it. That holds only for LATE_NAME_WAIT after the first such report, as the name may be another
+ * host's while the copy's node is dead. The time starts anew when the cleanup becomes due.
  */
 bool fences_expect_cleanup(struct fences *fences, const nfs_fh3 *dir,
 			   const struct listing_entry *entry, int64_t now);

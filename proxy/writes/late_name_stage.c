@@ -17,7 +17,7 @@ struct late_name_stage {
 
 struct late_name_ctx {
 	struct late_name_stage *stage;
-	size_t bypassed; /* fences_count_bypassed() when the call was sent */
+	uint64_t finished_cleanups; /* when the call was sent */
 };
 
 static bool
@@ -49,16 +49,15 @@ shows_late_name(struct fences *fences, struct request *request, int64_t now)
 	return false;
 }
 
-/* If a fence has ended since the call was sent, the reply may be from before its cleanup. */
+/* If a cleanup has finished since the call was sent, the reply may be from before it. */
 static void
 on_reply(struct request *request, void *context)
 {
 	struct late_name_ctx *ctx = context;
 	struct late_name_stage *stage = ctx->stage;
-	bool resend =
-		request_succeeded(request) &&
-		(shows_late_name(stage->fences, request, clock_now()) ||
-		 fences_count_bypassed(stage->fences, &request->call.args.handle) < ctx->bypassed);
+	bool resend = request_succeeded(request) &&
+		      (shows_late_name(stage->fences, request, clock_now()) ||
+		       fences_finished_cleanups(stage->fences) != ctx->finished_cleanups);
 
 	free(ctx);
 	if (resend) {
@@ -75,16 +74,14 @@ submit(struct stage *base, struct request *request)
 	struct late_name_stage *stage = CONTAINER_OF(base, struct late_name_stage, stage);
 	const struct call *call = &request->call;
 	struct late_name_ctx *ctx;
-	size_t bypassed = 0;
 
-	if (call->proc->id == NFS3_LOOKUP || proc_is_readdir(call->proc))
-		bypassed = fences_count_bypassed(stage->fences, &call->args.handle);
-	if (bypassed == 0) {
+	if ((call->proc->id != NFS3_LOOKUP && !proc_is_readdir(call->proc)) ||
+	    !fences_any_bypassed_in(stage->fences, &call->args.handle)) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
 	ctx = NEW(struct late_name_ctx);
-	*ctx = (struct late_name_ctx){ stage, bypassed };
+	*ctx = (struct late_name_ctx){ stage, fences_finished_cleanups(stage->fences) };
 	request_submit(request, base->next, on_reply, ctx);
 }
 

@@ -28,9 +28,9 @@ def shared(link, name="fleet"):
     return export("/data", link, cluster_name=name, link_timeout="20s")
 
 
-def start_caught_up_hosts(lab, redis, count, *sections, **settings):
+def start_caught_up_hosts(lab, redis, count, *sections, timeout="10s", **settings):
     """Starts daemons with a long Redis timeout, so that a busy machine does not trip it."""
-    conf = redis.conf(timeout="10s")
+    conf = redis.conf(timeout=timeout)
     proxies = [lab.proxy(conf, *sections, **settings) for _ in range(count)]
     for proxy in proxies:
         wait_for_redis(proxy)
@@ -274,7 +274,8 @@ def test_another_name_or_secret_shares_nothing(lab, nas, redis, link, pair, mete
     assert meter.total == 15
 
 
-def test_a_host_that_dies_with_a_claim_holds_nobody_up(nas, redis, link, pair):
+def test_a_host_that_dies_with_a_claim_holds_nobody_up(lab, nas, redis, link, meter):
+    pair = start_caught_up_hosts(lab, redis, 2, shared(link), timeout="1s")
     nas.put("/data/file", b"12345")
     held = link.replies.hold(p.READ, times=1)
     nfs = pair[0].mount()
@@ -283,11 +284,13 @@ def test_a_host_that_dies_with_a_claim_holds_nobody_up(nas, redis, link, pair):
     other = pair[1].mount()
     waiter = other.start(p.READ, handle=other.find("file"), count=5)
     wait_until(lambda: cluster_stat(pair[1], "waits") or waiter.done, "the wait")
+    (claim,) = redis.keys(DATA_KEYS)
+    assert 0 < redis.run("PTTL", claim) <= 1350  # well before the waiter gives up, after 3 s
     pair[0].kill()
     assert waiter.result().data == b"12345"
 
 
-def test_a_claim_outlasts_a_delay_of_redis_within_its_timeout(nas, redis, link, pair):
+def test_a_claim_lasts_longer_under_a_long_timeout(nas, redis, link, pair):
     nas.put("/data/file", b"12345")
     first, second = (proxy.mount() for proxy in pair)
     held = link.replies.hold(p.READ, times=1)

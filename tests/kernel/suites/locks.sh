@@ -392,7 +392,7 @@ test_with_rpcbind_no_a_lock_fails_and_the_log_says_why() {
 	mount_with_locks '[export /data]' 'servers = 198.19.4.2' '[proxy]' 'rpcbind = no'
 	lock_fails 'No locks available'
 	eventually grep 'locks fail with ENOLCK: with rpcbind = no.*locks = local or use nolock' "$log"
-	warns 'with rpcbind = no'
+	eventually warns 'with rpcbind = no'
 	nfsplus -c "$conf" doctor >/run/message || same 2 $?
 	grep 'problem  *locks  */mnt/train: its locks fail' /run/message
 	nolock_works
@@ -415,7 +415,7 @@ test_on_an_nfs_server_a_lock_fails_and_status_says_why() {
 	be_an_nfs_server 198.19.9.2
 	mount_with_locks '[export /data]' 'servers = 198.19.4.2'
 	lock_fails 'No locks available'
-	warns 'itself an NFS server.*locks = local or use nolock'
+	eventually warns 'itself an NFS server.*locks = local or use nolock'
 	lockd_is_listed
 	nolock_works
 
