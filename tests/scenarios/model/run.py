@@ -116,9 +116,22 @@ class Run:
             answer = theirs.result()
             self.history.append(f"  {call}: {answer.status.name}")
             self.counts[f"{call.procedure.name} {answer.status.name}"] += 1
-            difference = self._comparator.difference(ours.result(), answer)
+            difference = self._comparator.difference(self._whole(call, ours.result()), answer)
             assert not difference or self._is_removed(call), f"{call}: {difference}"
             self._track_objects(call, answer)
+
+    def _whole(self, call: Call, result: Any) -> Any:
+        """Reads a listing to its end, as a page ends early where the cached part of it does."""
+        if call.procedure not in (p.READDIR, p.READDIRPLUS):
+            return result
+        while result.status == p.Status.OK and not result.eof:
+            position = {"cookie": result.entries[-1].cookie, "verifier": result.verifier}
+            page = self._start(Call(call.procedure, call.who, call.args | position)).result()
+            if page.status == p.Status.OK:
+                assert page.entries or page.eof, f"{call}: a page with neither entries nor eof"
+                page.entries = result.entries + page.entries
+            result = page
+        return result
 
     def _is_removed(self, call: Call) -> bool:
         """Ganesha answers for a removed file as long as it has it open, and then calls it stale."""
