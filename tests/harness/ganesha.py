@@ -72,6 +72,7 @@ class Ganesha:
         nfsacl: bool = True,
         caches: bool = False,
         export_options: str = "",
+        first_export_id: int = 1,
     ) -> None:
         self.storage = storage
         self._conf = home / "ganesha.conf"
@@ -87,7 +88,7 @@ class Ganesha:
         conf += "" if caches else "MDCACHE { Dir_Chunk = 0; }\n"
         self._options = export_options + ("" if caches else "Attr_Expiration_Time = 0;")
         self._exports = ""
-        for number, (name, squash) in enumerate(EXPORTS.items(), 1):
+        for number, (name, squash) in enumerate(EXPORTS.items(), first_export_id):
             (storage / name).mkdir(exist_ok=True)
             self._exports += self.export(number, name, squash=squash)
         self._settings = conf

@@ -22,12 +22,16 @@ class Servers:
         self.home = home
         self._nodes: dict[tuple[str, int], Ganesha] = {}
 
-    def node(self, nas: str, number: int, caches: bool = False) -> Ganesha:
+    def node(
+        self, nas: str, number: int, caches: bool = False, first_export_id: int = 1
+    ) -> Ganesha:
         if (nas, number) not in self._nodes:
             home, storage = self.home / f"{nas}-node{number}", self.home / nas
             home.mkdir()
             storage.mkdir(exist_ok=True)
-            self._nodes[nas, number] = Ganesha(home, storage, caches=caches)
+            self._nodes[nas, number] = Ganesha(
+                home, storage, caches=caches, first_export_id=first_export_id
+            )
         self._nodes[nas, number].start()
         return self._nodes[nas, number]
 
@@ -67,8 +71,12 @@ class Lab(contextlib.ExitStack):
 
     @property
     def other_nas(self) -> Ganesha:
-        """Another NAS, with the same export paths and other files."""
-        return self._servers.node("other", 1)
+        """Another NAS, with the same export paths and other files.
+
+        Both keep their files on one file system, so only its export IDs make each refuse the
+        other's handles.
+        """
+        return self._servers.node("other", 1, first_export_id=101)
 
     @property
     def caching_nodes(self) -> list[Ganesha]:

@@ -84,7 +84,8 @@ def test_nodes_share_handles_but_not_verifiers(lab):
     lab.second_node.restart()
     verifiers.add(lab.direct(node=lab.second_node).commit(file))
     assert len(verifiers) == 3
-    assert lab.direct(node=lab.other_nas).root != lab.direct().root
+    foreign = lab.direct(node=lab.other_nas).root
+    assert lab.direct().call(GETATTR, handle=foreign).status == Status.STALE
 
 
 def test_a_stale_handle_is_answered_while_its_inode_is_reused(lab, nas):
