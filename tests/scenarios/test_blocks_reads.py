@@ -135,7 +135,9 @@ def test_read_ahead_is_spread_over_the_links_in_the_readers_name(lab, nas, rng, 
     for link in links:
         age_files(link)
         throttle(link, 8 * MIB)
-    nfs = lab.proxy(export("/data", *links, routing=routing), threads=2).mount().acting_as(OWNER)
+    # With slicing, the number of calls would depend on how often a slow reader leaves links idle.
+    proxy = lab.proxy(export("/data", *links, routing=routing, slicing="no"), threads=2)
+    nfs = proxy.mount().acting_as(OWNER)
     assert nfs.read(nfs.find("file"), 128 * KIB) == content
     reads = [link.seen(p.READ) for link in links]
     assert sum(any(call.args.count == MIB for call in calls) for calls in reads) >= at_least
