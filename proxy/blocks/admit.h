@@ -40,7 +40,7 @@ struct fill_spec {
 
 enum reserve_status {
 	RESERVE_OK,
-	RESERVE_CACHED,      /* the whole range is cached */
+	RESERVE_CACHED,      /* the whole range is cached or being loaded */
 	RESERVE_NO_ROOM,     /* data is missing, but cannot be reserved or `fill_id` was 0 */
 	RESERVE_LOADING,     /* FILL_PRELOAD: wait for the reservation's `fill_id` */
 	RESERVE_NOT_ON_DISK, /* FILL_PRELOAD: the reservation's `range` is in memory only */

@@ -15,7 +15,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* After this many waits for a fill or failed disk reads, a READ goes to the NAS itself. */
+/* After this many waits, lost reservations or failed disk reads, a READ goes to the NAS itself. */
 #define MAX_RETRIES 8
 
 /* This bit keeps the in-flight keys of READ_WAIT_ATTRS apart from fill ids, which never have it. */
@@ -480,9 +480,9 @@ end_inflight(struct cached_read *read)
 
 /*
  * Reserves the missing part of each block of read->range, under a new fill id. `sent_at` is 0
- * unless the reply has already arrived; see struct fill_spec.
+ * unless the reply has already arrived; see struct fill_spec. Returns false if no part is missing.
  */
-static void
+static bool
 reserve_range(struct cached_read *read, int64_t sent_at)
 {
 	struct blocks_stage *stage = read->stage;
@@ -490,16 +490,21 @@ reserve_range(struct cached_read *read, int64_t sent_at)
 	struct fill_spec spec = { .label = read->label, .reason = FILL_CLIENT, .sent_at = sent_at };
 	uint64_t end = range_end(read->range);
 	msec32_t now = msec32_now();
+	bool any_missing = false;
 
 	end_inflight(read);
 	spec.fill_id = block_fill_register(stage, block_fill_throttle_id(stage, read->request));
 	fetch->inflight_key = spec.fill_id;
 	for (uint64_t offset = read->range.offset; offset < end; offset = range_end(spec.range)) {
+		enum reserve_status status;
+
 		spec.range = range_in_block(read->range, offset, end);
-		if (admit_reserve(stage->shared->index, &spec, now,
-				  &fetch->reservations[fetch->reservation_count]) == RESERVE_OK)
-			fetch->reservation_count++;
+		status = admit_reserve(stage->shared->index, &spec, now,
+				       &fetch->reservations[fetch->reservation_count]);
+		fetch->reservation_count += status == RESERVE_OK;
+		any_missing |= status != RESERVE_CACHED;
 	}
+	return any_missing;
 }
 
 static void
@@ -581,6 +586,19 @@ send_read(struct cached_read *read)
 	request_submit(read->request, stage->stage.next, on_read_reply, read);
 }
 
+/* Carries out READ_FETCH, unless another worker has reserved the range since look_up(). */
+static void
+start_fetch(struct cached_read *read)
+{
+	if (reserve_range(read, 0)) {
+		send_read(read);
+		return;
+	}
+	end_inflight(read);
+	read->retries++;
+	retry(read);
+}
+
 /* Ends each of the states that wait. Only READ_REVALIDATE can have given the request a reply. */
 static void
 on_wait_done(struct request *request, void *context)
@@ -637,8 +655,7 @@ enter_state(struct cached_read *read, enum read_state state, struct read_plan *p
 		start_gather(read, plan);
 		break;
 	case READ_FETCH:
-		reserve_range(read, 0);
-		send_read(read);
+		start_fetch(read);
 		break;
 	case READ_FORWARD:
 		send_read(read);

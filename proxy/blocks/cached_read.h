@@ -14,7 +14,8 @@
  * - READ_GATHER: The bytes are cached, but in several extents or on a disk, or they have just been
  *   read ahead. If a disk read fails, the READ is looked up again.
  * - READ_FETCH: The READ goes to the next stage. Its range is reserved first, so that other READs
- *   of the range wait for this one.
+ *   of the range wait for this one. If another worker has just reserved it, the READ is looked up
+ *   again.
  * - READ_FORWARD: The READ goes to the next stage without a reservation. This is also the way out
  *   of every fault. As in READ_FETCH, the reply is offered to admit_data() if its version has
  *   settled.
