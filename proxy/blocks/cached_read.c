@@ -15,7 +15,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* After this many waits, lost reservations or failed disk reads, a READ goes to the NAS itself. */
+/* After this many waits for a fill or failed disk reads, a READ goes to the NAS itself. */
 #define MAX_RETRIES 8
 
 /* This bit keeps the in-flight keys of READ_WAIT_ATTRS apart from fill ids, which never have it. */
@@ -53,6 +53,7 @@ struct read_gather {
 struct read_fetch {
 	int64_t sent_at;       /* on the clock of meta_now() */
 	uint64_t inflight_key; /* that other READs may be waiting for, or 0 */
+	bool lost_reservation; /* start_fetch() has had the READ looked up again */
 	unsigned reservation_count;
 	struct fill_reservation reservations[2]; /* a READ spans at most two blocks */
 };
@@ -586,16 +587,19 @@ send_read(struct cached_read *read)
 	request_submit(read->request, stage->stage.next, on_read_reply, read);
 }
 
-/* Carries out READ_FETCH, unless another worker has reserved the range since look_up(). */
+/*
+ * Carries out READ_FETCH, unless another worker has reserved the range since look_up(). Data on an
+ * unreadable disk also leaves nothing to reserve, so the READ is looked up again only once.
+ */
 static void
 start_fetch(struct cached_read *read)
 {
-	if (reserve_range(read, 0)) {
+	if (reserve_range(read, 0) || read->fetch.lost_reservation) {
 		send_read(read);
 		return;
 	}
 	end_inflight(read);
-	read->retries++;
+	read->fetch.lost_reservation = true;
 	retry(read);
 }
 
