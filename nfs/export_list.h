@@ -24,4 +24,12 @@ uint32_t zdr_export_list(ZDR *zdr, struct export_list *list);
 bool export_list_find(const struct export_list *list, const char *path,
 		      char found[WIRE_MAX_STRING + 1]);
 
+/*
+ * Of the exports that lie below `prefix` and sort after `after`, finds the first, and writes its
+ * path relative to `prefix` to `next`. `after` is relative too, and may be the same buffer. Returns
+ * false if there is none.
+ */
+bool export_list_next_below(const struct export_list *list, const char *prefix, const char *after,
+			    char next[MNTPATHLEN + 1]);
+
 #endif

@@ -18,6 +18,13 @@ struct identity {
 	struct handle handle;
 	uint64_t fsid;
 	uint64_t fileid;
+
+	/*
+	 * If the export's `path` is only a prefix of the NAS's exports, it has no root, and one of
+	 * those exports serves as the reference for the identity. This is then that export's path
+	 * below the prefix, and otherwise empty. Comparisons ignore it.
+	 */
+	char path[CONFIG_MAX_PATH + 1];
 };
 
 /*

@@ -107,7 +107,7 @@ change_identity(struct daemon *daemon, struct monitor *monitor, struct meta_expo
 	worker_pool_pause(daemon->workers);
 	monitor_change_identity(monitor);
 	if (cache != NULL) {
-		nfs_fh3 root = handle_view(&monitor->export->root.handle);
+		nfs_fh3 root = export_root_handle(monitor->export);
 
 		metacache_replace_root(cache, &root, meta_now());
 	}

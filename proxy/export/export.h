@@ -55,6 +55,24 @@ struct active_config {
 	struct export *exports; /* CONFIG_MAX_EXPORTS of them, indexed as in `config` */
 };
 
+/* Returns whether the NAS does not export `path` itself, but only directories below it. */
+static inline bool
+export_is_prefix(const struct export *export)
+{
+	return export->identified && export->root.path[0] != '\0';
+}
+
+/* Returns the handle at the top of an identified export's tree, which is empty for a prefix. */
+static inline nfs_fh3
+export_root_handle(const struct export *export)
+{
+	nfs_fh3 root = handle_view(&export->root.handle);
+
+	if (export_is_prefix(export))
+		root.data.data_len = 0;
+	return root;
+}
+
 static inline struct handle_tag
 export_tag(const struct export *export)
 {

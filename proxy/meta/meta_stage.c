@@ -81,7 +81,7 @@ void
 meta_note_root(const struct export *export, struct meta_export *meta_export)
 {
 	if (export->identified) {
-		nfs_fh3 root = handle_view(&export->root.handle);
+		nfs_fh3 root = export_root_handle(export);
 
 		metacache_set_root(meta_export, &root);
 	}

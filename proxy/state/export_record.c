@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "proxy/config/host_list.h"
+#include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/state_file.h"
 
@@ -31,10 +32,11 @@ is_hex(const char *text, size_t max_digits)
 static bool
 parse_root(struct identity *root, json_t *json)
 {
-	const char *handle, *fsid, *fileid;
+	const char *handle, *fsid, *fileid, *path = "";
 
-	if (json_unpack(json, "{s:s, s:s, s:s}", "handle", &handle, "fsid", &fsid, "fileid",
-			&fileid) != 0 ||
+	if (json_unpack(json, "{s:s, s:s, s:s, s?s}", "handle", &handle, "fsid", &fsid, "fileid",
+			&fileid, "path", &path) != 0 ||
+	    !escape_undo(root->path, sizeof(root->path), path) ||
 	    !handle_parse(&root->handle, handle) || !is_hex(fsid, 16) || !is_hex(fileid, 16))
 		return false;
 	root->fsid = strtoull(fsid, NULL, 16);
@@ -111,11 +113,13 @@ format_former_roots(const struct former_roots *former)
 static json_t *
 format_root(const struct identity *root)
 {
-	char text[HANDLE_TEXT_SIZE];
+	char text[HANDLE_TEXT_SIZE], path[ESCAPE_SIZE(CONFIG_MAX_PATH)];
 
-	return json_pack("{s:s, s:o, s:o}", "handle", handle_format(&root->handle, text), "fsid",
-			 json_sprintf("%016" PRIx64, root->fsid), "fileid",
-			 json_sprintf("%016" PRIx64, root->fileid));
+	escape_string(path, sizeof(path), root->path);
+	return json_pack("{s:s, s:o, s:o, s:s*}", "handle", handle_format(&root->handle, text),
+			 "fsid", json_sprintf("%016" PRIx64, root->fsid), "fileid",
+			 json_sprintf("%016" PRIx64, root->fileid), "path",
+			 path[0] != '\0' ? path : NULL);
 }
 
 char *

@@ -82,7 +82,7 @@ is_root(const struct export *export, uint64_t key)
 
 	if (!export->identified)
 		return false;
-	root = handle_view(&export->root.handle);
+	root = export_root_handle(export);
 	return handle_hash(&root) == key;
 }
 
