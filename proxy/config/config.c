@@ -363,6 +363,9 @@ parse_text(struct config *config, char *text, struct config_errors *errors)
 	}
 	if (errors->count == 0)
 		validate_config(config, errors);
+	for (size_t i = 0; i < config->rule_count && errors->count == 0; i++)
+		config->exports[config->rules[i].export].has_owners |=
+			config->rules[i].server_count > 0;
 	free(parser.sections);
 }
 

@@ -34,7 +34,8 @@
 #define CONFIG_MAX_EXPORTS 64
 #define CONFIG_MAX_RULES 1024
 #define CONFIG_MAX_LIMITS 256
-#define CONFIG_MAX_LINKS 256 /* per export */
+#define CONFIG_MAX_LINKS 256     /* per export */
+#define CONFIG_AUTO_ADDRESSES 16 /* what max_addresses = auto usually means */
 #define CONFIG_MAX_CONNECTIONS 64
 #define CONFIG_MAX_THREADS 64
 #define CONFIG_MAX_DIRS 32
@@ -94,10 +95,11 @@ struct config_export {
 	size_t server_count;
 	union address *locals;
 	size_t local_count;
-	unsigned port;        /* CONFIG_AUTO to ask the NAS's rpcbind */
-	unsigned mount_port;  /* or CONFIG_AUTO */
-	unsigned lock_port;   /* or CONFIG_AUTO */
-	unsigned connections; /* or CONFIG_AUTO */
+	unsigned max_addresses; /* of each host name, or CONFIG_AUTO */
+	unsigned port;          /* CONFIG_AUTO to ask the NAS's rpcbind */
+	unsigned mount_port;    /* or CONFIG_AUTO */
+	unsigned lock_port;     /* or CONFIG_AUTO */
+	unsigned connections;   /* or CONFIG_AUTO */
 	enum config_routing routing;
 	bool slicing;
 	int64_t link_timeout;
@@ -110,6 +112,7 @@ struct config_export {
 	enum config_alpn tls_alpn;
 	char *tls_ca, *tls_name, *tls_cert, *tls_key; /* NULL for the default */
 	char *cluster_name;                           /* or NULL */
+	bool has_owners;                              /* one of its rules has `servers` */
 	bool retired; /* removed from the conf file by a reload; see reload_plan.h */
 };
 

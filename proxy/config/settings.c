@@ -52,6 +52,11 @@ static const struct config_setting export_settings[] = {
 	  "The export's path on the NAS." },
 	{ "local", 0, &host_list_locals_type, VALUE_AUTO,
 	  "Local addresses and ranges to connect from; auto leaves it to the routing table." },
+	{ "max_addresses", EXPORT(max_addresses), TYPE(AUTO_OR_UP_TO(CONFIG_MAX_LINKS)), VALUE_AUTO,
+	  "How many addresses of each host name this host uses, from 1 to "
+	  STRINGIFY(CONFIG_MAX_LINKS) "; the others are spares. auto is "
+	  STRINGIFY(CONFIG_AUTO_ADDRESSES) ", or all with routing = affinity or a rule that has "
+	  "servers." },
 	{ "port", EXPORT(port), TYPE(AUTO_OR_UP_TO(UINT16_MAX)), VALUE_AUTO,
 	  "The NAS's NFS port; auto asks its rpcbind." },
 	{ "mount_port", EXPORT(mount_port), TYPE(AUTO_OR_UP_TO(UINT16_MAX)), VALUE_AUTO,

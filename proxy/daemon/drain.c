@@ -261,6 +261,9 @@ is_in_use(const struct daemon *daemon, const struct config_server *server)
 	while ((mlink = next_link_to(daemon, server, mlink)) != NULL)
 		if (!mlink->entry->leaving)
 			return true;
+	for (size_t i = 0; i < daemon->config->export_count && server->host == NULL; i++)
+		if (hostnames_have_address(&daemon->monitors[i]->hostnames, &server->address))
+			return true;
 	return is_listed(daemon->config, server);
 }
 

@@ -131,10 +131,7 @@ on_table_change(struct link_table *table, unsigned index)
 	int64_t now = clock_now();
 
 	if (entry->server == NULL) {
-		health_failed(&mlink->health,
-			      entry->leaving ? "it has left the conf file"
-					     : "its host name no longer has this address",
-			      now);
+		health_failed(&mlink->health, entry->leaving_reason, now);
 		linkset_assign(links, index, entry->node, NULL, &entry->endpoints.server);
 		prober_disconnect(&mlink->prober, now);
 		monitor_link_publish(mlink);
@@ -191,6 +188,12 @@ on_resolved(struct hostnames *hostnames)
 	publish_link_table(CONTAINER_OF(hostnames, struct monitor, hostnames));
 }
 
+static const struct health *
+get_link_health(struct hostnames *hostnames, unsigned index)
+{
+	return &CONTAINER_OF(hostnames, struct monitor, hostnames)->mlinks[index]->health;
+}
+
 void
 monitor_update(struct monitor *monitor)
 {
@@ -228,8 +231,10 @@ monitor_new(struct event_base *base, struct export *export, struct registry *reg
 	monitor->base = base;
 	monitor->export = export;
 	monitor->registry = registry;
-	monitor->hostnames =
-		(struct hostnames){ .table = &monitor->table, .dns = dns, .resolved = on_resolved };
+	monitor->hostnames = (struct hostnames){ .table = &monitor->table,
+						 .dns = dns,
+						 .resolved = on_resolved,
+						 .link_health = get_link_health };
 	monitor->drained = drained;
 	monitor->identity_status = IDENTITY_UNCHANGED;
 	monitor->table.on_change = on_table_change;

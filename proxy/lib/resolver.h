@@ -1,7 +1,7 @@
 /*
  * Resolves host names. Clustered NASes often have a DNS pool: a name that gives only one or a few
  * of its addresses for each query, in rotation or at random. An address_search collects the answers
- * and decides when the set is complete.
+ * and decides when the set is complete. An address_pool follows such a set as it changes.
  *
  * A resolver looks one name up periodically. getaddrinfo() blocks, so it runs on a workqueue. Only
  * the main thread may use a resolver. Any thread may call the other functions.
@@ -33,6 +33,9 @@ struct address_search {
 /* Adds one answer of getaddrinfo(). Returns whether it had a new address. */
 bool address_search_add(struct address_search *search, const struct addrinfo *answer);
 
+/* Returns the family of all addresses, or AF_UNSPEC. Asking for one family halves the queries. */
+int address_search_family(const struct address_search *search);
+
 /*
  * Looks `host` up until its set of addresses is complete, and blocks meanwhile. An ordinary name
  * takes 5 lookups and 40 ms. A pool of 16 takes 35 lookups if it rotates and about 150 if it is
@@ -47,19 +50,49 @@ bool address_search_add(struct address_search *search, const struct addrinfo *an
 bool resolver_find_addresses(const char *host, int64_t time_limit, struct address_search *search,
 			     struct errmsg *errmsg);
 
+/*
+ * The addresses that a name gives over time, which may be through a caching resolver. An ordinary
+ * name is a pool whose answers are all the same. All zeros is an empty pool.
+ */
+struct address_pool {
+	struct address_search search; /* counts only answers that differ from the one before */
+	struct pool_member {
+		int64_t seen_at;
+		unsigned seen_in;          /* the value of search.answers then */
+	} members[RESOLVER_MAX_ADDRESSES]; /* indexed like search.addresses */
+	size_t answer_size;                /* of the last answer */
+	unsigned unchanged;                /* how often that has been repeated */
+	int64_t changed_at, grown_at;
+};
+
+/* Adds one answer of getaddrinfo(), and forgets the addresses that the name no longer gives. */
+void address_pool_add(struct address_pool *pool, const struct addrinfo *answer, int64_t now);
+
+/* Returns when the name last gave the address, or 0 if the pool does not have it. */
+int64_t address_pool_seen_at(const struct address_pool *pool, const union address *address);
+
+/* Returns whether the next few lookups are likely to bring more addresses. */
+bool address_pool_is_growing(const struct address_pool *pool, int64_t now);
+
+/* Returns how long to wait for the next lookup. It is spread at random, to keep hosts apart. */
+int64_t address_pool_lookup_delay(const struct address_pool *pool, int64_t now);
+
 struct resolver {
 	/*
 	 * The owner sets these fields and zeroes the rest. resolved() is called after each
-	 * successful lookup. The resolver must not be freed while `busy` is set.
+	 * successful lookup. done() may be NULL, and is called last after every lookup. The
+	 * resolver must not be freed while `busy` is set, which it is not in done().
 	 */
 	const char *host;
 	struct workqueue *workqueue;
 	void (*resolved)(struct resolver *resolver, const struct addrinfo *addresses);
+	void (*done)(struct resolver *resolver);
+	int family; /* of the addresses to ask for, or AF_UNSPEC; may change unless `busy` is set */
 
 	struct errmsg errmsg; /* why the last lookup failed, or empty */
 
 	bool busy, has_resolved;
-	int64_t due_at;
+	int64_t due_at; /* the owner may change this */
 	struct addrinfo *addresses;
 	int error;
 };

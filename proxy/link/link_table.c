@@ -59,26 +59,28 @@ add_link(struct link_table *table, const struct config_server *server, struct en
 		struct link_entry *entry = &table->entries[i];
 
 		if (entry->server == NULL) {
-			if (now - entry->seen_at >= ENTRY_REUSE_DELAY)
+			if (now - entry->freed_at >= ENTRY_REUSE_DELAY)
 				index = i;
 		} else if (address_equal(&entry->endpoints.server, &endpoints.server) &&
 			   address_equal(&entry->endpoints.local, &endpoints.local)) {
 			if (entry->leaving) {
 				entry->server = server;
 				entry->leaving = false;
+				table->generation++;
 				renumber_nodes(table);
 			}
-			entry->seen_at = now;
 			return true;
 		}
 	}
 	if (index == CONFIG_MAX_LINKS)
 		return false;
 	table->entries[index] =
-		(struct link_entry){ server, endpoints,
-				     assign_node(table, server, &endpoints.server), now, false };
+		(struct link_entry){ .server = server,
+				     .endpoints = endpoints,
+				     .node = assign_node(table, server, &endpoints.server) };
 	if (index == table->count)
 		table->count++;
+	table->generation++;
 	table->on_change(table, index);
 	return true;
 }
@@ -113,17 +115,27 @@ void
 link_table_remove(struct link_table *table, unsigned index, int64_t now)
 {
 	table->entries[index].server = NULL;
-	table->entries[index].seen_at = now;
+	table->entries[index].freed_at = now;
 	table->on_change(table, index);
 }
 
 void
-link_table_expire(struct link_table *table, const struct config_server *server, int64_t now)
+link_table_release_address(struct link_table *table, const struct config_server *server,
+			   const union address *address, const char *reason)
 {
-	for (unsigned i = 0; i < table->count; i++)
-		if (table->entries[i].server == server &&
-		    now - table->entries[i].seen_at >= LINK_TABLE_ADDRESS_TTL)
-			link_table_remove(table, i, now);
+	static const struct config_server unnamed;
+
+	if (config_servers_contain(table->config->servers, table->config->server_count, &unnamed,
+				   address))
+		return;
+	for (struct link_entry *entry = table->entries; entry < table->entries + table->count;
+	     entry++) {
+		if (entry->server != server || !address_equal(&entry->endpoints.server, address))
+			continue;
+		table->generation += !entry->leaving;
+		entry->leaving = true;
+		entry->leaving_reason = reason;
+	}
 }
 
 /* Returns the entry's server in `config`, or NULL if its server or its local address is gone. */
@@ -157,6 +169,7 @@ link_table_update(struct link_table *table, const struct config_export *config)
 		server = find_in_config(config, entry);
 		entry->server = server != NULL ? server : &removed_server;
 		entry->leaving = server == NULL;
+		entry->leaving_reason = "it has left the conf file";
 	}
 	renumber_nodes(table);
 }

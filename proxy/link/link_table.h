@@ -14,18 +14,13 @@
 #include "proxy/lib/clock.h"
 #include "proxy/link/connect.h"
 
-/*
- * An address is kept this long after DNS last returned it, because round-robin DNS returns only
- * some of a NAS's addresses in each answer.
- */
-#define LINK_TABLE_ADDRESS_TTL (10 * MINUTE)
-
 struct link_entry {
 	const struct config_server *server; /* NULL if the entry is free */
 	struct endpoints endpoints;
 	uint32_t node;
-	int64_t seen_at; /* when the address was last reported, or the entry was freed */
-	bool leaving;    /* removed from the conf file, but still in use */
+	int64_t freed_at;
+	bool leaving; /* no longer wanted; the daemon removes it once nothing depends on it */
+	const char *leaving_reason;
 };
 
 struct link_table {
@@ -34,19 +29,24 @@ struct link_table {
 	struct link_entry entries[CONFIG_MAX_LINKS];
 	unsigned count;
 	uint32_t last_node;
+	unsigned generation; /* incremented when a link is added, or starts or stops leaving */
 };
 
 /*
- * Adds or refreshes the links to one address of `server`, and calls on_change() for each new link.
- * Returns false if they do not all fit.
+ * Adds the links to one address of `server`, or keeps them from leaving, and calls on_change() for
+ * each new link. Returns false if they do not all fit.
  */
 bool link_table_add_address(struct link_table *table, const struct config_server *server,
 			    const union address *address, int64_t now);
 
 bool link_table_has_address(const struct link_table *table, const union address *server);
 
-/* Removes the server's addresses older than LINK_TABLE_ADDRESS_TTL. Call it after a lookup. */
-void link_table_expire(struct link_table *table, const struct config_server *server, int64_t now);
+/*
+ * Marks the links to one address of a host name as `leaving`, unless the conf file lists the
+ * address itself. `reason` must be a constant.
+ */
+void link_table_release_address(struct link_table *table, const struct config_server *server,
+				const union address *address, const char *reason);
 
 /*
  * Switches to a new config while the old one is still valid. Links that the new config lacks are

@@ -122,6 +122,7 @@ every_form_loads_and_prints_back(void **state)
 		  "= a, fd00::1, fd00::2\n" },
 		{ EXPORT "  servers = a\n  port = 2049\n  mount-port: 5",
 		  "port = 2049\nmount_port = 5\n" },
+		{ MINIMAL "max_addresses = 4", "max_addresses = 4\n" },
 		{ MINIMAL "local = 192.0.2.1-2", "local = 192.0.2.1, 192.0.2.2\n" },
 		{ "\xef\xbb\xbf[ EXPORT\t/Data/ ] ; x\r\nSERVERS\t=\ta\r\n",
 		  "[export /Data]\nservers = a\n" },

@@ -32,18 +32,17 @@ host(uint32_t number)
 }
 
 static void
-addresses_expire_and_entries_are_reused_after_a_delay(void **state)
+entries_are_reused_after_a_delay(void **state)
 {
-	int64_t gone = SECOND + LINK_TABLE_ADDRESS_TTL;
+	int64_t gone = 10 * MINUTE;
 
 	(void)state;
 	start(&plain);
 	link_table_add_address(&table, &nas, host(1), SECOND);
 	link_table_add_address(&table, &nas, host(2), SECOND);
 	link_table_add_address(&table, &nas, host(2), MINUTE);
-	link_table_expire(&table, &nas, gone - 1);
 	assert_int_equal(changes, 2);
-	link_table_expire(&table, &nas, gone);
+	link_table_remove(&table, 0, gone);
 	assert_int_equal(changes, 3);
 	assert_false(link_table_has_address(&table, host(1)));
 	assert_true(link_table_has_address(&table, host(2)));
@@ -53,6 +52,25 @@ addresses_expire_and_entries_are_reused_after_a_delay(void **state)
 	assert_int_equal(table.count, 3);
 	assert_true(address_equal(&table.entries[0].endpoints.server, host(4)));
 	assert_int_equal(table.entries[0].node, 4);
+}
+
+static void
+a_name_cannot_release_an_address_that_is_listed_too(void **state)
+{
+	static struct config_server listed;
+	static const struct config_export config = { .servers = &listed, .server_count = 1 };
+
+	(void)state;
+	listed.address = *host(1);
+	start(&config);
+	for (uint32_t i = 1; i <= 2; i++) {
+		link_table_add_address(&table, &nas, host(i), SECOND);
+		link_table_release_address(&table, &nas, host(i), "gone");
+	}
+	assert_false(table.entries[0].leaving);
+	assert_true(table.entries[1].leaving);
+	link_table_add_address(&table, &nas, host(2), SECOND);
+	assert_false(table.entries[1].leaving);
 }
 
 static void
@@ -91,7 +109,8 @@ int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(addresses_expire_and_entries_are_reused_after_a_delay),
+		cmocka_unit_test(entries_are_reused_after_a_delay),
+		cmocka_unit_test(a_name_cannot_release_an_address_that_is_listed_too),
 		cmocka_unit_test(locals_pair_by_family_and_groups_share_a_node),
 		cmocka_unit_test(the_257th_link_is_refused),
 	};
