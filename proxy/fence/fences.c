@@ -422,9 +422,9 @@ record_held_call(struct fence *fence, const struct fence_subject *subject, int64
 }
 
 /*
- * Iterates over the exports whose fences may apply to `own`: `own` itself, and then those with the
- * same fsid. It skips exports without fences. `current` is NULL at first, and the result is NULL at
- * the end.
+ * Iterates over the exports whose fences may apply to `own`: `own` itself, and then all others. The
+ * roots do not tell which of them share files, as an export may have many file systems. It skips
+ * exports without fences. `current` is NULL at first, and the result is NULL at the end.
  */
 static struct fences *
 next_with_fences(struct fences *own, struct fences *current)
@@ -433,8 +433,7 @@ next_with_fences(struct fences *own, struct fences *current)
 		return own;
 	for (current = current != NULL ? current->next : own->next; current != own;
 	     current = current->next)
-		if (current->count > 0 && current->export->identified && own->export->identified &&
-		    current->export->root.fsid == own->export->root.fsid)
+		if (current->count > 0)
 			return current;
 	return NULL;
 }
