@@ -450,7 +450,7 @@ handle_write_reply(struct unstable *unstable, struct unstable_change *change, st
 	struct write_batch *batch = NULL;
 	uint64_t verifier = read_verifier(result->verf);
 
-	write_verifier_check_node(&unstable->verifier, write->reply_node, verifier, now);
+	write_verifier_check_node(&unstable->verifier, write, verifier, now);
 	if (result->committed != FILE_SYNC)
 		batch = open_batch(unstable, change, write, verifier, now);
 	replace_range(unstable, change->file, written, batch);
@@ -699,7 +699,7 @@ end_commit_job(struct unstable *unstable, struct write_batch *batch, struct requ
 		handle_lost_batch(unstable, batch, "has failed a COMMIT");
 		return;
 	}
-	write_verifier_check_node(&unstable->verifier, commit->reply_node, verifier, now);
+	write_verifier_check_node(&unstable->verifier, commit, verifier, now);
 	if (verifier == batch->node_verifier)
 		end_batch(unstable, batch);
 	else
@@ -725,8 +725,7 @@ end_rewrite_job(struct unstable *unstable, struct retained_extent *extent, struc
 		return;
 	}
 	update_waiters(batch, write);
-	write_verifier_check_node(&unstable->verifier, write->reply_node,
-				  read_verifier(result->verf), now);
+	write_verifier_check_node(&unstable->verifier, write, read_verifier(result->verf), now);
 	unstable->rewritten_bytes += result->count;
 	written.end = written.first + result->count;
 	retained_trim(&batch->file->data, extent, written);

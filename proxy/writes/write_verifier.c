@@ -1,5 +1,7 @@
 #include "proxy/writes/write_verifier.h"
 
+#include <xxhash.h>
+
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
@@ -64,14 +66,19 @@ log_repeated_changes(const struct export *export, uint32_t node)
 }
 
 void
-write_verifier_check_node(struct write_verifier *verifier, uint32_t node, uint64_t value,
+write_verifier_check_node(struct write_verifier *verifier, struct request *request, uint64_t value,
 			  int64_t now)
 {
-	struct node_verifier *last = &verifier->nodes[node % CONFIG_MAX_LINKS];
+	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
+	uint64_t fsid = attributes != NULL ? attributes->fsid : 0;
+	uint32_t node = request->reply_node;
+	struct node_verifier *last =
+		&verifier->nodes[(node + XXH3_64bits(&fsid, sizeof(fsid))) % CONFIG_MAX_LINKS];
 	bool needed_sync = write_verifier_needs_sync(verifier, now);
 
-	if (last->node != node) {
+	if (last->node != node || last->fsid != fsid) {
 		last->node = node;
+		last->fsid = fsid;
 		last->changed_at = 0;
 	} else if (last->value != value) {
 		if (last->changed_at != 0 && now - last->changed_at < CHANGE_WINDOW)

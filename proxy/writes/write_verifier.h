@@ -13,11 +13,14 @@
 #ifndef PROXY_WRITES_WRITE_VERIFIER_H
 #define PROXY_WRITES_WRITE_VERIFIER_H
 
+#include "proxy/core/request.h"
 #include "proxy/export/export.h"
 #include "proxy/fence/write_state.h"
 
+/* A node may have another verifier for each of its file systems. */
 struct node_verifier {
 	uint32_t node;
+	uint64_t fsid;
 	uint64_t value;
 	int64_t changed_at; /* 0 if it has never been seen to change */
 };
@@ -28,7 +31,7 @@ struct write_verifier {
 	_Atomic uint64_t unrecorded; /* used if the table of records is full */
 	uint64_t change_count;
 	int64_t sync_until;                           /* see write_verifier_needs_sync() */
-	struct node_verifier nodes[CONFIG_MAX_LINKS]; /* by node number, modulo the size */
+	struct node_verifier nodes[CONFIG_MAX_LINKS]; /* by node number plus a hash of the fsid */
 };
 
 /* Continues with the last run's verifier if `records` has it. `verifier` must never move. */
@@ -50,9 +53,12 @@ write_verifier_get(const struct write_verifier *verifier)
 void write_verifier_change(struct write_verifier *verifier, uint64_t acknowledged,
 			   const union address *server, const char *cause);
 
-/* Records the verifier in a reply from `node`, and logs if it has begun to change repeatedly. */
-void write_verifier_check_node(struct write_verifier *verifier, uint32_t node, uint64_t value,
-			       int64_t now);
+/*
+ * Records the verifier `value` in the NAS's reply to a WRITE or COMMIT, and logs if it has begun to
+ * change repeatedly.
+ */
+void write_verifier_check_node(struct write_verifier *verifier, struct request *request,
+			       uint64_t value, int64_t now);
 
 /* Returns whether WRITEs must be sent FILE_SYNC because a node's verifier keeps changing. */
 static inline bool
