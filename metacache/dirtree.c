@@ -6,6 +6,8 @@
 #include <sys/param.h>
 #include <xxhash.h>
 
+#include "nfs/byteorder.h"
+
 #define DIR_COST (mem_account_cost(sizeof(struct meta_dir)) + HASHTABLE_ITEM_COST)
 
 /* A hardlink_set holds the `hardlink_dirs` of one set of rules. */
@@ -120,10 +122,26 @@ dirtree_init(struct dirtree *tree, struct mem_account *account, struct meta_poli
 	return install_rules(tree, policy, rules, rule_count);
 }
 
+static void
+remove_all_mount_points(struct dirtree *tree)
+{
+	for (size_t i = 0; i < tree->dirs.bucket_count; i++) {
+		for (struct hashtable_item *item = tree->dirs.buckets[i]; item != NULL;) {
+			const struct meta_dir *dir = (const struct meta_dir *)item;
+
+			item = item->next;
+			if (dir->mount_count > 0) {
+				dirtree_remove_mount_point(tree, dir->key);
+				item = tree->dirs.buckets[i]; /* its ancestors may be gone too */
+			}
+		}
+	}
+}
+
 void
 dirtree_clear(struct dirtree *tree)
 {
-	dirtree_set_mount_points(tree, NULL, 0, 0);
+	remove_all_mount_points(tree);
 	dirtree_release(tree, tree->root);
 	hashtable_clear(&tree->dirs);
 	free_rules(tree->rules, tree->rule_count);
@@ -408,6 +426,32 @@ is_in_subtree(const struct meta_dir *dir, const struct meta_dir *top)
 	return dir != NULL;
 }
 
+static uint64_t
+key_of(const struct handle *handle)
+{
+	nfs_fh3 view = handle_view(handle);
+
+	return handle_hash(&view);
+}
+
+/* All hosts make up the same handle, so an invalidation can carry it. */
+static struct handle
+synthetic_child(uint64_t parent_key, const char *name, size_t size)
+{
+	struct handle handle = { .size = 2 * sizeof(uint64_t) };
+
+	put_be64(put_be64((char *)handle.data, parent_key), XXH3_64bits(name, size));
+	return handle;
+}
+
+static uint64_t
+synthetic_key(const struct meta_dir *parent, const char *name, size_t size)
+{
+	struct handle handle = synthetic_child(parent->key, name, size);
+
+	return key_of(&handle);
+}
+
 struct meta_dir *
 dirtree_attach(struct dirtree *tree, uint64_t key, struct meta_dir *parent, const char *name,
 	       size_t name_size, int64_t found_at)
@@ -422,50 +466,87 @@ dirtree_attach(struct dirtree *tree, uint64_t key, struct meta_dir *parent, cons
 		if (is_in_subtree(parent, dir))
 			move_dir(tree, parent, &tree->disconnected, NULL, 0, found_at);
 		move_dir(tree, dir, parent, name, name_size, found_at);
+		/* A snapshot also restores the directories of mount points that were removed. */
+		if (parent == tree->root && key == synthetic_key(parent, name, name_size))
+			tree->had_mount_points = true;
 	}
 	pthread_mutex_unlock(&tree->lock);
 	return dir;
 }
 
-/* Returns a reference, or NULL if memory is short. */
-static struct meta_dir *
-attach_mount_point(struct dirtree *tree, const struct mount_point *point, int64_t now)
+struct handle
+dirtree_synthetic_handle(const char *path)
 {
-	struct meta_dir *dir = dirtree_hold(tree->root);
+	struct handle handle = { 0 };
 
-	for (const char *name = point->path; *name != '\0' && dir != NULL;) {
+	while (*path != '\0') {
+		size_t size = strcspn(path, "/");
+
+		handle = synthetic_child(key_of(&handle), path, size);
+		path += size + (path[size] == '/');
+	}
+	return handle;
+}
+
+/*
+ * Returns true if `dir` lies below the root in a directory that the NAS has named. Any other place
+ * may be left from an earlier mount point, and the NAS may have moved that export since.
+ */
+static bool
+has_real_parent(const struct dirtree *tree, const struct meta_dir *dir)
+{
+	const struct meta_dir *parent = dir->parent;
+
+	return parent != tree->root && is_in_subtree(parent, tree->root) &&
+	       parent->key != synthetic_key(parent->parent, parent->name, strlen(parent->name));
+}
+
+bool
+dirtree_add_mount_point(struct dirtree *tree, uint64_t key, const char *path, int64_t now)
+{
+	struct meta_dir *dir;
+
+	pthread_mutex_lock(&tree->lock);
+	dir = tree->root != NULL ? dirtree_hold(tree->root) : NULL;
+	for (const char *name = path; *name != '\0' && dir != NULL;) {
 		size_t size = strcspn(name, "/");
 		bool is_last = name[size] == '\0';
 		struct meta_dir *parent = dir;
 
-		dir = find_or_create(
-			tree, is_last ? point->key : XXH3_64bits_withSeed(name, size, parent->key),
-			parent);
-		if (dir != NULL && !is_in_subtree(dir, tree->root) && !is_in_subtree(parent, dir))
+		dir = find_or_create(tree, is_last ? key : synthetic_key(parent, name, size),
+				     parent);
+		if (dir != NULL && !has_parent_and_name(dir, parent, name, size) &&
+		    !has_real_parent(tree, dir) && !is_in_subtree(parent, dir))
 			move_dir(tree, dir, parent, name, size, now);
 		release_locked(tree, parent);
 		name += size + !is_last;
 	}
-	return dir;
+	if (dir != NULL)
+		dir->mount_count++;
+	tree->had_mount_points = true;
+	pthread_mutex_unlock(&tree->lock);
+	return dir != NULL;
+}
+
+void
+dirtree_remove_mount_point(struct dirtree *tree, uint64_t key)
+{
+	struct meta_dir *dir;
+
+	pthread_mutex_lock(&tree->lock);
+	dir = (struct meta_dir *)hashtable_find(&tree->dirs, key, hash_dir);
+	assert(dir != NULL && dir->mount_count > 0);
+	dir->mount_count--;
+	release_locked(tree, dir);
+	pthread_mutex_unlock(&tree->lock);
 }
 
 void
 dirtree_set_mount_points(struct dirtree *tree, const struct mount_point *points, size_t count,
 			 int64_t now)
 {
-	struct meta_dir **dirs = count > 0 ? calloc(count, sizeof(struct meta_dir *)) : NULL;
-	size_t attached = 0;
-
-	pthread_mutex_lock(&tree->lock);
-	for (size_t i = 0; i < count && dirs != NULL && tree->root != NULL; i++)
-		if ((dirs[attached] = attach_mount_point(tree, &points[i], now)) != NULL)
-			attached++;
-	for (size_t i = 0; i < tree->mount_point_count; i++)
-		release_locked(tree, tree->mount_points[i]);
-	free(tree->mount_points);
-	tree->mount_points = dirs;
-	tree->mount_point_count = attached;
-	pthread_mutex_unlock(&tree->lock);
+	for (size_t i = 0; i < count; i++)
+		dirtree_add_mount_point(tree, points[i].key, points[i].path, now);
 }
 
 struct meta_dir *
@@ -542,7 +623,7 @@ dirtree_mark(struct dirtree *tree, uint64_t key, bool drop, int64_t now)
 	top = find_locked(tree, key);
 	if (top != NULL)
 		mark_subtree(top, drop, now);
-	if (has_path && tree->root != NULL && tree->mount_point_count > 0)
+	if (has_path && tree->root != NULL && tree->had_mount_points)
 		mark_path(tree, path, drop, now);
 	release_locked(tree, top);
 	mark_disconnected(tree, drop, now);

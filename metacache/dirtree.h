@@ -27,6 +27,7 @@ struct meta_dir {
 	_Atomic int64_t refreshed_at, dropped_at;
 	_Atomic int64_t changed_at; /* until then, other hosts may have changed names unseen */
 	_Atomic uint32_t refcount;
+	uint32_t mount_count; /* references that mount points hold; under the tree's lock */
 	_Atomic uint64_t digest[sizeof(struct path_digest) / sizeof(uint64_t)];
 
 	/* The tree's lock protects the fields below. */
@@ -46,9 +47,8 @@ struct dirtree {
 	pthread_mutex_t lock;
 	struct mem_account *account;
 	struct hashtable dirs;
-	struct meta_dir *root;          /* NULL until dirtree_set_root() */
-	struct meta_dir **mount_points; /* each holds a reference */
-	size_t mount_point_count;
+	struct meta_dir *root; /* NULL until dirtree_set_root() */
+	bool had_mount_points; /* so one path may have several meta_dirs */
 
 	struct meta_policy policy, strictest;
 	struct subtree_rule *rules;
@@ -85,10 +85,19 @@ bool dirtree_set_root(struct dirtree *tree, uint64_t key);
 void dirtree_unset_root(struct dirtree *tree, int64_t now);
 
 /*
- * Attaches each mount point at its path, unless it is already below the root. The handles of its
- * ancestors may be unknown, so those get synthetic keys. One path can therefore have several
- * meta_dirs.
+ * Attaches the directory `key` at `path`, unless a reply has shown where it lies, and keeps it in
+ * the tree. The handles of its ancestors may be unknown, so those get synthetic ones. One path can
+ * therefore have several meta_dirs. Returns false if there is no root, or if memory is short.
  */
+bool dirtree_add_mount_point(struct dirtree *tree, uint64_t key, const char *path, int64_t now);
+
+/* Undoes one addition. The directory stays at its path for as long as anything in it is cached. */
+void dirtree_remove_mount_point(struct dirtree *tree, uint64_t key);
+
+/* Returns the synthetic handle of `path`, in a tree whose root has the empty handle. */
+struct handle dirtree_synthetic_handle(const char *path);
+
+/* Adds each of `points`. */
 void dirtree_set_mount_points(struct dirtree *tree, const struct mount_point *points, size_t count,
 			      int64_t now);
 

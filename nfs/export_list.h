@@ -18,11 +18,23 @@ struct export_list {
 uint32_t zdr_export_list(ZDR *zdr, struct export_list *list);
 
 /*
- * Finds the longest export that is `path` or an ancestor of it, and writes it to `found` in the
- * form of path_normalize(). `path` must be normalized. Returns false if there is none.
+ * An export_index has the paths of a list in the form of path_normalize(), sorted for searching. A
+ * zeroed index is empty. The paths that its functions take must be normalized too.
  */
-bool export_list_find(const struct export_list *list, const char *path,
-		      char found[WIRE_MAX_STRING + 1]);
+struct export_index {
+	char **paths;
+	size_t count;
+};
+
+/* Returns false, and leaves the index empty, if memory is short. */
+bool export_index_init(struct export_index *index, const struct export_list *list);
+void export_index_clear(struct export_index *index);
+
+/* Returns the longest export that is `path` or an ancestor of it, or NULL. */
+const char *export_index_find(const struct export_index *index, const char *path);
+
+/* Returns the first of the `*count` exports that lie below `dir`, which is not among them. */
+char *const *export_index_below(const struct export_index *index, const char *dir, size_t *count);
 
 /*
  * Of the exports that lie below `prefix` and sort after `after`, finds the first, and writes its

@@ -105,7 +105,7 @@ front_clear(struct front *front)
 	path_walk_tick(front, INT64_MAX);
 	for (size_t i = 0; i < front->shared.active->config->export_count; i++) {
 		stages_destroy(front->exports[i].stages);
-		reply_clear(&front->exports[i].export_list);
+		export_index_clear(&front->exports[i].nas_exports);
 	}
 	nfs_server_cancel_waiting(front);
 	event_free(front->resume_event);

@@ -40,8 +40,9 @@ struct front_export {
 
 	/* These are for mount_task.c and mount_resolve.c. */
 	unsigned mountd_conns;
-	struct reply export_list; /* the NAS's latest reply to EXPORT; may be empty */
-	int64_t export_list_at;
+	struct export_index nas_exports; /* from the NAS's latest reply to EXPORT; may be empty */
+	int64_t listed_at;               /* when that call was sent, or when it failed; or 0 */
+	bool listing, listing_failed;
 };
 
 TAILQ_HEAD(client_conn_list, client_conn);

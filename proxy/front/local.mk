@@ -6,6 +6,7 @@ libfront_a_SOURCES = \
 	proxy/front/drc.c proxy/front/drc.h \
 	proxy/front/front.c proxy/front/front.h \
 	proxy/front/listen_sockets.c proxy/front/listen_sockets.h \
+	proxy/front/mount_expiry.c proxy/front/mount_expiry.h \
 	proxy/front/mount_resolve.c proxy/front/mount_resolve.h \
 	proxy/front/mount_server.c proxy/front/mount_server.h \
 	proxy/front/mount_task.c proxy/front/mount_task.h \

@@ -22,8 +22,14 @@
 /* One walk resolves all symbolic links in a path, so more are needed only if the path changes. */
 #define MAX_REWRITES 4
 
-/* Commands share one reply to EXPORT, or one failure, for this long. */
+/*
+ * A reply to EXPORT serves for as long as it explains mountd's answers. Refusals and commands need
+ * a recent one, and share one reply, or one failure, for this long.
+ */
 #define EXPORT_LIST_TTL (2 * SECOND)
+
+#define ONLY_A_PREFIX "the NAS exports only directories below it; see showmount -e"
+#define NO_SUCH_EXPORT "it lies in none of the NAS's exports; see showmount -e"
 
 struct mount_resolution {
 	struct mount_task task;
@@ -44,9 +50,9 @@ struct mount_resolution {
 
 /* These are the steps, in the order in which they can run. */
 static mount_step handle_root_mnt, handle_root_getattr, handle_path_mnt, handle_locating_walk,
-	find_base_of_accepted, find_base_of_refused, handle_base_mnt, accept_unless_outside,
-	handle_base_getattr, handle_base_listing, run_subdir_probe, handle_fallback_walk,
-	handle_fallback_getattr;
+	find_base_of_accepted, find_base_of_refused, handle_base_mnt, handle_base_walk,
+	accept_unless_outside, handle_base_getattr, handle_base_listing, run_subdir_probe,
+	handle_fallback_walk, handle_fallback_getattr;
 
 static struct mount_resolution *
 resolution_of(struct mount_task *task)
@@ -54,22 +60,53 @@ resolution_of(struct mount_task *task)
 	return CONTAINER_OF(task, struct mount_resolution, task);
 }
 
-/* Fails the mount, and forgets any earlier mount of the same path. */
+/*
+ * Fails the mount, and forgets any earlier mount of the same path. If that was an export, the NAS
+ * may have removed it, so programs that still use it should get the NAS's answers.
+ */
 static void
 refuse(struct mount_task *task, mountstat3 status, const char *errmsg)
 {
-	mounted_paths_remove(task->export->mounts, task->requested_path);
+	struct meta_export *cache = meta_find_export(task->front->shared.meta, task->export);
+	struct mounted_path earlier;
+
+	if (mounted_paths_find(task->export->mounts, task->requested_path, &earlier) &&
+	    strcmp(earlier.path, task->requested_path) == 0) {
+		nfs_fh3 handle = handle_view(&earlier.handle);
+
+		if (earlier.is_export && cache != NULL)
+			metacache_refresh(cache, &handle, meta_now());
+		mounted_paths_remove(task->export->mounts, earlier.path);
+	}
 	mount_task_fail(task, status, errmsg);
+}
+
+/* Returns whether the NAS lists no export that contains `path`, but some below it. */
+static bool
+is_above_exports(const struct mount_task *task, const char *path)
+{
+	size_t count;
+
+	mount_task_exports_below(task, path, &count);
+	return count > 0 && mount_task_find_base(task, path) == NULL;
+}
+
+static const char *
+explain_refusal(struct mount_task *task)
+{
+	const struct mount_resolution *mount = resolution_of(task);
+
+	if (export_is_prefix(task->export) && subdir_probe_is_needed(mount->path_status) &&
+	    !task->front_export->listing_failed && mount_task_find_base(task, mount->path) == NULL)
+		return is_above_exports(task, mount->path) ? ONLY_A_PREFIX : NO_SUCH_EXPORT;
+	return mount->path_status == MNT3ERR_NOENT ? "the NAS's mountd finds no such directory"
+						   : "the NAS's mountd refuses it";
 }
 
 static void
 forward_refusal(struct mount_task *task)
 {
-	mountstat3 status = resolution_of(task)->path_status;
-
-	refuse(task, status,
-	       status == MNT3ERR_NOENT ? "the NAS's mountd finds no such directory"
-				       : "the NAS's mountd refuses it");
+	refuse(task, resolution_of(task)->path_status, explain_refusal(task));
 }
 
 static void
@@ -100,6 +137,39 @@ is_normalized(const char *path)
 	return path_normalize(normal) && strcmp(normal, path) == 0;
 }
 
+static bool
+is_listed(const struct mount_task *task, const char *path)
+{
+	const char *base = mount_task_find_base(task, path);
+
+	return base != NULL && strcmp(base, path) == 0;
+}
+
+static bool
+walk_found_handle(const struct mount_resolution *mount)
+{
+	nfs_fh3 accepted = handle_view(&mount->path_handle);
+
+	return mount->walk.status == MNT3_OK && handle_matches(&mount->walk.handle, &accepted);
+}
+
+static void
+record_for_client(struct mount_task *task, struct mounted_path *mounted)
+{
+	nfs_fh3 handle = handle_view(&mounted->handle);
+	struct mounted_path same;
+
+	mounted->is_export =
+		is_listed(task, mounted->path) ||
+		(export_is_prefix(task->export) && task->front_export->nas_exports.count == 0);
+	/* mountd has followed a symbolic link that we cannot see, such as one above the exports. */
+	if (!is_listed(task, mounted->real_path) && !walk_found_handle(resolution_of(task)) &&
+	    mounted_paths_find_key(task->export->mounts, handle_hash(&handle), &same) &&
+	    is_listed(task, same.real_path))
+		memcpy(mounted->real_path, same.real_path, MOUNT_PATH_SIZE);
+	mount_task_record(task, mounted, true);
+}
+
 static void
 handle_node_check(struct mount_task *task)
 {
@@ -118,7 +188,7 @@ handle_node_check(struct mount_task *task)
 	memcpy(mounted.path, is_normalized(requested) ? requested : walked, MOUNT_PATH_SIZE);
 	memcpy(mounted.real_path, is_normalized(walked) ? walked : requested, MOUNT_PATH_SIZE);
 	if (is_normalized(mounted.path) && mounted.path[0] != '\0' && mounted.real_path[0] != '\0')
-		mount_task_record(task, &mounted);
+		record_for_client(task, &mounted);
 	finish_with_handle(task, &mounted.handle);
 }
 
@@ -155,7 +225,8 @@ start_walk(struct mount_task *task, mount_step *next)
 {
 	const struct mount_resolution *mount = resolution_of(task);
 	const struct mounted_path *base = &mount->base;
-	struct path_walk_options options = { .mounted = base->path[0] != '\0' ? base : NULL };
+	struct path_walk_options options = { .mounted = base->path[0] != '\0' ? base : NULL,
+					     .only_from_mounted = true };
 
 	task->wait = MOUNT_WAIT_STAGES;
 	task->next = next;
@@ -192,8 +263,8 @@ ttl_at(const struct mount_task *task, const char *path)
 /* Step 1: the export's root. */
 
 /*
- * The NAS may have begun to export the path since its links were rejected. This requests a check of
- * the links, and returns true while the mount should wait for it.
+ * The NAS may have begun to export the path since its links were rejected, or found it to be a
+ * prefix. This requests a check of the links, and returns true while the mount should wait for it.
  */
 static bool
 wait_for_link_check(struct mount_task *task)
@@ -210,6 +281,15 @@ wait_for_link_check(struct mount_task *task)
 }
 
 static void
+mount_path(struct mount_task *task)
+{
+	struct mount_resolution *mount = resolution_of(task);
+
+	mount->base = (struct mounted_path){ 0 };
+	mount_task_send_mnt(task, mount->path, "", handle_path_mnt);
+}
+
+static void
 start(struct mount_task *task)
 {
 	struct mount_resolution *mount = resolution_of(task);
@@ -217,14 +297,19 @@ start(struct mount_task *task)
 
 	memcpy(mount->path, task->requested_path, MOUNT_PATH_SIZE);
 	mount->rewrites = 0;
-	if (export->rejected) {
+	if (export->rejected || (export_is_prefix(export) && mount->path[0] == '\0')) {
 		if (wait_for_link_check(task))
 			mount_task_retry(task);
-		else
+		else if (export->rejected)
 			mount_task_fail(task, MNT3ERR_ACCES,
 					"all its links are rejected; see nfsplus-status");
+		else
+			mount_task_fail(task, MNT3ERR_ACCES, ONLY_A_PREFIX);
 	} else if (export->identified && mount_task_connect(task, true)) {
-		mount_task_send_mnt(task, "", "", handle_root_mnt);
+		if (export_is_prefix(export))
+			mount_path(task);
+		else
+			mount_task_send_mnt(task, "", "", handle_root_mnt);
 	} else {
 		if (clock_now() - task->started_at >= export->config->link_timeout)
 			log_ratelimited("a mount of %s waits for %s link; see nfsplus-status",
@@ -246,15 +331,6 @@ recheck_links(struct mount_task *task)
 	task->recheck_since = clock_now();
 	mount_task_retry(task);
 	return true;
-}
-
-static void
-mount_path(struct mount_task *task)
-{
-	struct mount_resolution *mount = resolution_of(task);
-
-	mount->base = (struct mounted_path){ 0 };
-	mount_task_send_mnt(task, mount->path, "", handle_path_mnt);
 }
 
 /* A subdirectory may be exported although the root is refused. */
@@ -329,25 +405,28 @@ handle_path_mnt(struct mount_task *task)
 
 	mount->path_status = task->mnt_status;
 	mount->path_handle = task->mnt_handle;
-	if (task->mnt_status == MNT3_OK)
+	if (task->mnt_status == MNT3_OK && export_is_prefix(task->export)) {
+		mount->walk = (struct path_walk_result){ 0 };
+		memcpy(mount->walked_path, mount->path, MOUNT_PATH_SIZE);
+		find_base_of_accepted(task);
+	} else if (task->mnt_status == MNT3_OK) {
 		start_walk(task, handle_locating_walk);
-	else if (subdir_probe_is_needed(task->mnt_status) && mount->path[0] != '\0')
-		mount_task_send_export(task, find_base_of_refused);
-	else
+	} else if (subdir_probe_is_needed(task->mnt_status) && mount->path[0] != '\0') {
+		mount_task_get_export_list(task, clock_now() - EXPORT_LIST_TTL,
+					   find_base_of_refused);
+	} else {
 		forward_refusal(task);
+	}
 }
 
 /* This walk does not decide access. Rules and commands need the path at which the handle lies. */
 static void
 handle_locating_walk(struct mount_task *task)
 {
-	const struct mount_resolution *mount = resolution_of(task);
-	nfs_fh3 accepted = handle_view(&mount->path_handle);
-
-	if (mount->walk.status == MNT3_OK && handle_matches(&mount->walk.handle, &accepted))
+	if (walk_found_handle(resolution_of(task)))
 		check_nodes_and_finish(task, true);
 	else
-		mount_task_send_export(task, find_base_of_accepted);
+		find_base_of_accepted(task);
 }
 
 static void
@@ -357,23 +436,43 @@ mount_base(struct mount_task *task, const char *path, mount_step *next)
 
 	snprintf(base->path, MOUNT_PATH_SIZE, "%s", path);
 	memcpy(base->real_path, base->path, MOUNT_PATH_SIZE);
+	base->is_export = true;
 	mount_task_send_mnt(task, base->path, "", next);
 }
 
-/* Symbolic links within a nested export are seen only by a walk from that export's root. */
+/*
+ * Returns how recent an export list must be to say where `path` lies. Below a prefix, a path that
+ * the list does not cover is most likely in an export that has just been added.
+ */
+static int64_t
+list_needed_since(const struct mount_task *task, const char *path)
+{
+	bool is_unknown = export_is_prefix(task->export) && !task->front_export->listing_failed &&
+			  mount_task_find_base(task, path) == NULL && !is_above_exports(task, path);
+
+	return is_unknown ? task->started_at : task->started_at - EXPORT_LIST_TTL;
+}
+
+/*
+ * Symbolic links within a nested export are seen only by a walk from that export's root. The list
+ * that we have is tried first, because the walk shows whether it was right.
+ */
 static void
 find_base_of_accepted(struct mount_task *task)
 {
 	struct mount_resolution *mount = resolution_of(task);
-	char buffer[WIRE_MAX_STRING + 1];
-	const char *base =
-		mount_task_find_base(task, &task->export_list, mount->walked_path, buffer);
+	const char *base = mount_task_find_base(task, mount->walked_path);
+	int64_t since = list_needed_since(task, mount->walked_path);
+	bool is_base = base != NULL && strcmp(base, mount->walked_path) == 0;
 
-	if (base == NULL || base[0] == '\0' || strcmp(base, mount->walked_path) == 0) {
-		accept_unless_outside(task);
-	} else {
+	if (!is_base && base != NULL && base[0] != '\0' && strcmp(base, mount->base.path) != 0 &&
+	    mount->rewrites++ < MAX_REWRITES) {
 		memcpy(mount->path, mount->walked_path, MOUNT_PATH_SIZE);
 		mount_base(task, base, handle_base_mnt);
+	} else if (!is_base && !mount_task_has_export_list(task, since)) {
+		mount_task_get_export_list(task, since, find_base_of_accepted);
+	} else {
+		accept_unless_outside(task);
 	}
 }
 
@@ -382,11 +481,10 @@ static void
 find_base_of_refused(struct mount_task *task)
 {
 	const char *path = resolution_of(task)->path;
-	char buffer[WIRE_MAX_STRING + 1];
-	const char *base = mount_task_find_base(task, &task->export_list, path, buffer);
+	const char *base = mount_task_find_base(task, path);
 	const char *rest = base != NULL ? path_below(path, base) : NULL;
 
-	if (rest == NULL || rest[0] == '\0')
+	if (rest == NULL || rest[0] == '\0' || task->front_export->listing_failed)
 		forward_refusal(task);
 	else
 		mount_base(task, base, handle_base_mnt);
@@ -402,15 +500,24 @@ handle_base_mnt(struct mount_task *task)
 
 	base->handle = task->mnt_handle;
 	if (base_accepted && base->path[0] != '\0')
-		mount_task_record(task, base);
+		mount_task_record(task, base, false);
 	if (path_accepted && base_accepted)
-		start_walk(task, accept_unless_outside);
+		start_walk(task, handle_base_walk);
 	else if (path_accepted)
-		accept_unless_outside(task);
+		find_base_of_accepted(task);
 	else if (base_accepted)
 		mount_task_send_nfs(task, NFS3_GETATTR, &base->handle, handle_base_getattr);
 	else
 		forward_refusal(task);
+}
+
+static void
+handle_base_walk(struct mount_task *task)
+{
+	if (walk_found_handle(resolution_of(task)))
+		check_nodes_and_finish(task, false);
+	else
+		find_base_of_accepted(task);
 }
 
 /*
@@ -420,11 +527,7 @@ handle_base_mnt(struct mount_task *task)
 static bool
 is_whole_nas_export(const struct mount_task *task)
 {
-	const char *export_path = task->export->config->path;
-	char listed[WIRE_MAX_STRING + 1];
-
-	return export_list_find(&task->export_list.results.exports, export_path, listed) &&
-	       path_below(listed, export_path) != NULL;
+	return export_is_prefix(task->export) || is_listed(task, "");
 }
 
 /*
@@ -469,7 +572,7 @@ handle_base_listing(struct mount_task *task)
 	if (request_succeeded(&task->request) &&
 	    mount_task_nas_path(task, mount->base.path, "", nas_path))
 		subdir_probe_add_listing(&mount->probe, &task->request.reply.results.listing,
-					 nas_path, &task->export_list.results.exports);
+					 nas_path, &task->front_export->nas_exports);
 	run_subdir_probe(task);
 }
 
@@ -511,7 +614,7 @@ handle_fallback_walk(struct mount_task *task)
 	struct mount_resolution *mount = resolution_of(task);
 	const struct path_walk_result *walk = &mount->walk;
 
-	if (walk->status != MNT3_OK) {
+	if (walk->status != MNT3_OK && !walk->leaves_mounted) {
 		refuse(task, walk->status, walk->errmsg);
 	} else if (strcmp(mount->walked_path, mount->path) != 0) {
 		mount_walked_path(task);
@@ -555,8 +658,10 @@ reuse_earlier_mount(struct mount_task *task)
 	const struct export *export = task->export;
 	struct mounted_path earlier;
 
-	if (task->wait != MOUNT_WAIT_RETRY && task->next != handle_root_mnt)
-		return false; /* mountd has answered in this attempt */
+	if (task->wait != MOUNT_WAIT_RETRY && task->mountd_answered)
+		return false;
+	if (export_is_prefix(export) && task->requested_path[0] == '\0')
+		return false;
 	if (!export->identified || export->rejected || export->root_refused ||
 	    resolution_of(task)->rechecks > 0)
 		return false;
@@ -566,6 +671,8 @@ reuse_earlier_mount(struct mount_task *task)
 	if (strcmp(earlier.path, task->requested_path) != 0 ||
 	    ttl_at(task, earlier.real_path) != CONFIG_FOREVER)
 		return false;
+	if (earlier.path[0] != '\0')
+		mount_task_record(task, &earlier, true);
 	finish_with_handle(task, &earlier.handle);
 	return true;
 }
@@ -575,18 +682,34 @@ reuse_earlier_mount(struct mount_task *task)
 static void
 finish_nested(struct mount_task *task)
 {
-	mount_task_finish(task, &(struct path_walk_result){ .status = MNT3_OK });
+	const char *path = task->requested_path;
+	struct path_walk_result result = { .status = MNT3_OK };
+	struct mounted_path mounted;
+
+	if (!export_is_prefix(task->export) ||
+	    mounted_paths_find(task->export->mounts, path, &mounted)) {
+		mount_task_finish(task, &result);
+	} else if (is_above_exports(task, path)) {
+		result.above_exports = true;
+		mount_task_finish(task, &result);
+	} else if (mount_task_find_base(task, path) == NULL &&
+		   !task->front_export->listing_failed &&
+		   mount_task_has_export_list(task, task->started_at)) {
+		mount_task_fail(task, MNT3ERR_NOENT, NO_SUCH_EXPORT);
+	} else {
+		mount_task_fail(task, MNT3ERR_IO,
+				"it is not mounted, and the NAS's mountd does not answer");
+	}
 }
 
 /* Returns the nested export that contains the requested path, or NULL if none needs mounting. */
 static const char *
-find_unmounted_base(const struct mount_task *task, char buffer[WIRE_MAX_STRING + 1])
+find_unmounted_base(const struct mount_task *task)
 {
-	const char *base = mount_task_find_base(task, &task->front_export->export_list,
-						task->requested_path, buffer);
+	const char *base = mount_task_find_base(task, task->requested_path);
 	struct mounted_path mounted;
 
-	if (base == NULL || base[0] == '\0' ||
+	if (base == NULL || base[0] == '\0' || task->front_export->listing_failed ||
 	    (mounted_paths_find(task->export->mounts, task->requested_path, &mounted) &&
 	     strlen(mounted.path) >= strlen(base)))
 		return NULL;
@@ -603,15 +726,14 @@ handle_nested_mnt(struct mount_task *task)
 		return;
 	}
 	base->handle = task->mnt_handle;
-	mount_task_record(task, base);
+	mount_task_record(task, base, false);
 	finish_nested(task);
 }
 
 static void
 mount_nested(struct mount_task *task)
 {
-	char buffer[WIRE_MAX_STRING + 1];
-	const char *path = find_unmounted_base(task, buffer);
+	const char *path = find_unmounted_base(task);
 
 	if (path == NULL)
 		finish_nested(task);
@@ -622,27 +744,42 @@ mount_nested(struct mount_task *task)
 static void
 start_nested(struct mount_task *task)
 {
-	int64_t listed_at = task->front_export->export_list_at;
-	bool has_list = listed_at != 0 && clock_now() - listed_at < EXPORT_LIST_TTL;
-	char buffer[WIRE_MAX_STRING + 1];
+	int64_t since = list_needed_since(task, task->requested_path);
 
-	if ((has_list && find_unmounted_base(task, buffer) == NULL) ||
+	if ((mount_task_has_export_list(task, since) && find_unmounted_base(task) == NULL) ||
 	    !mount_task_connect(task, false))
 		finish_nested(task);
-	else if (has_list)
-		mount_nested(task);
 	else
-		mount_task_send_export(task, mount_nested);
+		mount_task_get_export_list(task, since, mount_nested);
 }
 
-/* Caches an empty export list, so that the next commands do not wait for mountd as well. */
+/* Counts as a failure to get the list, so that the next commands do not wait for mountd as well. */
 static void
 on_nested_mountd_failed(struct mount_task *task, const char *errmsg)
 {
 	(void)errmsg;
-	reply_clear(&task->front_export->export_list);
-	task->front_export->export_list_at = clock_now();
+	task->front_export->listing_failed = true;
+	task->front_export->listed_at = clock_now();
 	finish_nested(task);
+}
+
+/* These two run instead if `list_only` is set. */
+
+static void
+finish_listing(struct mount_task *task)
+{
+	mount_task_finish(task, &(struct path_walk_result){ .status = MNT3_OK });
+}
+
+static void
+start_listing(struct mount_task *task)
+{
+	int64_t since = task->started_at - EXPORT_LIST_TTL;
+
+	if (mount_task_has_export_list(task, since) || !mount_task_connect(task, false))
+		finish_listing(task);
+	else
+		mount_task_get_export_list(task, since, finish_listing);
 }
 
 void
@@ -653,9 +790,13 @@ mount_resolve_start(struct front *front, struct front_export *front_export, cons
 	static const struct mount_task_ops ops = { start, on_mountd_failed, reuse_earlier_mount };
 	static const struct mount_task_ops nested_ops = { start_nested, on_nested_mountd_failed,
 							  NULL };
+	static const struct mount_task_ops list_ops = { start_listing, NULL, NULL };
 	struct mount_task *task = &NEW(struct mount_resolution)->task;
 
-	task->ops = options.nested_only ? &nested_ops : &ops;
+	if (options.list_only)
+		task->ops = &list_ops;
+	else
+		task->ops = options.nested_only ? &nested_ops : &ops;
 	task->is_wanted = options.is_wanted;
 	task->done = done;
 	task->context = context;

@@ -11,6 +11,8 @@
  *    all. If it does not, a walk from the base takes its place.
  * 5. Check that the handle is the same directory on every node.
  *
+ * A prefix has no root, so step 1 is left out there, and step 3 walks only from the base.
+ *
  * Only the worker's thread may call this.
  */
 #ifndef PROXY_FRONT_MOUNT_RESOLVE_H
@@ -23,10 +25,16 @@ struct mount_resolve_options {
 	 * A command such as `warm` sets this to mount only the NAS's nested export that contains
 	 * the path, as LOOKUPs from our root may not cross into it, or may give other handles. The
 	 * result has no handle. It is MNT3_OK too if there is nothing to mount, or no mountd.
+	 * Below a prefix, it is MNT3_OK only if the path has a mounted ancestor, or
+	 * `above_exports`.
 	 */
 	bool nested_only;
 
-	/* This is polled while the resolution waits, and drops it by returning false. */
+	/* This mounts nothing, and only brings front_export->nas_exports up to date if it can. */
+	bool list_only;
+
+	/* Unless NULL, this is polled while the resolution waits, and drops it by returning false.
+	 */
 	bool (*is_wanted)(void *context);
 };
 

@@ -7,7 +7,9 @@
 
 #include "nfs/path.h"
 #include "proxy/front/client_conn.h"
+#include "proxy/front/mount_expiry.h"
 #include "proxy/front/mount_resolve.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -15,15 +17,30 @@
 /* Beyond this many paths, the one that was mounted longest ago is no longer listed. */
 #define MOUNT_LIST_MAX 64
 
-/* A reply to DUMP or EXPORT has room for MOUNT_LIST_MAX paths, each with a host name. */
-#define LIST_SIZE (MOUNT_LIST_MAX * (CONFIG_MAX_PATH + 64))
-_Static_assert(CONFIG_MAX_EXPORTS <= MOUNT_LIST_MAX, "the exports fit in a list");
+/* An entry of a reply to DUMP or EXPORT has a path and a host name. */
+#define ENTRY_SIZE (CONFIG_MAX_PATH + 64)
+
+/* The exports below prefixes get the room that the conf file's other exports leave. */
+_Static_assert(WIRE_MAX_DATA > (MOUNT_LIST_MAX + CONFIG_MAX_EXPORTS) * ENTRY_SIZE,
+	       "the mounts and the exports fit in a reply");
+
+/* Any user may call EXPORT, so only this many wait for the NAS. Others get the last known list. */
+#define MAX_WAITING_EXPORT_CALLS 4
 
 static char client_name[] = "localhost";
 
 struct mount_server {
 	pthread_mutex_t lock;
 	char *paths[MOUNT_LIST_MAX]; /* newest first; unused entries are NULL */
+	_Atomic unsigned waiting_export_calls;
+	struct mount_expiry expiry;
+};
+
+/* This is an EXPORT call that waits for the NAS's list for each prefix in turn. */
+struct export_call {
+	struct front *front;
+	struct rpc_peer peer;
+	size_t next_export;
 };
 
 /* This is a MNT call that is being resolved. */
@@ -71,6 +88,13 @@ mount_server_free(struct mount_server *server)
 	update_mounts(server, NULL, false);
 	pthread_mutex_destroy(&server->lock);
 	free(server);
+}
+
+void
+mount_server_tick(struct mount_server *server, const struct active_config *active,
+		  struct workqueue *workqueue)
+{
+	mount_expiry_tick(&server->expiry, active, workqueue, clock_now());
 }
 
 static void
@@ -173,6 +197,21 @@ handle_mnt(const struct incoming_call *incoming, const char *requested)
 	on_resolved(mnt, &failure);
 }
 
+/* A `path` of NULL stands for all. */
+static void
+handle_umnt(const struct front_shared *shared, const char *path)
+{
+	const struct config *config = shared->active->config;
+
+	update_mounts(shared->mount_server, path, false);
+	for (size_t i = 0; i < config->export_count; i++) {
+		const char *rest = path != NULL ? path_below(path, config->exports[i].name) : NULL;
+
+		if (path == NULL || rest != NULL)
+			mounted_paths_release(shared->active->exports[i].mounts, rest);
+	}
+}
+
 static void
 handle_mnt_or_umnt(const struct incoming_call *incoming)
 {
@@ -186,7 +225,7 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 		handle_mnt(incoming, call.args.mnt);
 	} else {
 		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
-			update_mounts(incoming->front->shared.mount_server, path, false);
+			handle_umnt(&incoming->front->shared, path);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 	}
 	call_clear(&call);
@@ -216,42 +255,118 @@ encode_mounts(ZDR *zdr, struct mount_server *server)
 }
 
 static void
-encode_exports(ZDR *zdr, const struct config *config)
+encode_export(ZDR *zdr, char *path)
 {
-	for (size_t i = 0; i < config->export_count; i++) {
-		struct groupnode *clients = &(struct groupnode){ client_name, NULL };
-		char *name = config->exports[i].name;
+	struct groupnode *clients = &(struct groupnode){ client_name, NULL };
 
-		if (config->exports[i].retired)
-			continue;
-		encode_more(zdr, TRUE);
-		zdr_dirpath(zdr, &name);
-		zdr_groups(zdr, &clients);
+	encode_more(zdr, TRUE);
+	zdr_dirpath(zdr, &path);
+	zdr_groups(zdr, &clients);
+}
+
+/* Lists the NAS's exports below a prefix by the paths that mount them, as far as there is room. */
+static void
+encode_below_prefix(ZDR *zdr, const struct front_export *front_export, const struct config *config)
+{
+	const struct config_export *export = front_export->export->config;
+	const char *name = strcmp(export->name, "/") != 0 ? export->name : "";
+	size_t count;
+	char *const *paths = export_index_below(&front_export->nas_exports,
+						path_below(export->path, "/"), &count);
+
+	for (size_t i = 0; i < count && zdr_getpos(zdr) + 2 * ENTRY_SIZE <= WIRE_MAX_DATA; i++) {
+		char path[CONFIG_MAX_PATH + 1];
+
+		if (snprintf(path, sizeof(path), "%s/%s", name,
+			     path_below(paths[i], export->path)) < (int)sizeof(path) &&
+		    config_find_export(config, path) == export)
+			encode_export(zdr, path);
 	}
 }
 
+static bool
+is_served_prefix(const struct export *export)
+{
+	return export_is_prefix(export) && !export->config->retired;
+}
+
 static void
-handle_dump_or_export(const struct incoming_call *incoming)
+encode_exports(ZDR *zdr, const struct front *front)
+{
+	const struct config *config = front->shared.active->config;
+
+	for (size_t i = 0; i < config->export_count; i++)
+		if (!config->exports[i].retired && !export_is_prefix(front->exports[i].export))
+			encode_export(zdr, config->exports[i].name);
+	for (size_t i = 0; i < config->export_count; i++)
+		if (is_served_prefix(front->exports[i].export))
+			encode_below_prefix(zdr, &front->exports[i], config);
+}
+
+static void
+send_list(const struct front *front, const struct rpc_peer *peer, uint32_t procedure)
 {
 	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
-	const struct front_shared *shared = &incoming->front->shared;
-	struct buffer *list = must(buffer_new(LIST_SIZE));
+	struct buffer *list = must(buffer_new(WIRE_MAX_DATA));
 	struct encoded_reply encoded = { 0 };
 	ZDR zdr;
 
 	zdrmem_create(&zdr, list->data, list->size, ZDR_ENCODE);
-	if (incoming->header.procedure == MOUNT3_DUMP)
-		encode_mounts(&zdr, shared->mount_server);
+	if (procedure == MOUNT3_DUMP)
+		encode_mounts(&zdr, front->shared.mount_server);
 	else
-		encode_exports(&zdr, shared->active->config);
+		encode_exports(&zdr, front);
 	encode_more(&zdr, FALSE);
 
 	encoded.record = must(buffer_resize(list, zdr_getpos(&zdr)));
-	encoded.head = (struct iovec){ head, rpc_reply_format(head, incoming->peer->xid,
-							      (struct rpc_status){ 0 }) };
+	encoded.head =
+		(struct iovec){ head, rpc_reply_format(head, peer->xid, (struct rpc_status){ 0 }) };
 	encoded.tail = (struct iovec){ encoded.record->data, encoded.record->size };
-	rpc_peer_send_reply(incoming->peer, &encoded);
+	rpc_peer_send_reply(peer, &encoded);
 	buffer_release(encoded.record);
+}
+
+/* `result` is that of the previous prefix. */
+static void
+list_next_prefix(void *context, const struct path_walk_result *result)
+{
+	struct export_call *call = context;
+	struct front *front = call->front;
+
+	while (result != NULL && call->next_export < front->shared.active->config->export_count) {
+		struct front_export *front_export = &front->exports[call->next_export++];
+		struct credential root;
+
+		if (!is_served_prefix(front_export->export))
+			continue;
+		credential_init_root(&root);
+		mount_resolve_start(front, front_export, "", &root,
+				    (struct mount_resolve_options){ .list_only = true },
+				    list_next_prefix, call);
+		return;
+	}
+	if (result != NULL)
+		send_list(front, &call->peer, MOUNT3_EXPORT);
+	front->shared.mount_server->waiting_export_calls--;
+	rpc_peer_release(&call->peer);
+	free(call);
+}
+
+static void
+handle_export(const struct incoming_call *incoming)
+{
+	struct mount_server *server = incoming->front->shared.mount_server;
+	struct export_call *call;
+
+	if (server->waiting_export_calls++ >= MAX_WAITING_EXPORT_CALLS) {
+		server->waiting_export_calls--;
+		send_list(incoming->front, incoming->peer, MOUNT3_EXPORT);
+		return;
+	}
+	call = NEW(struct export_call);
+	*call = (struct export_call){ incoming->front, *incoming->peer, 0 };
+	rpc_peer_hold(&call->peer);
+	list_next_prefix(call, &(struct path_walk_result){ .status = MNT3_OK });
 }
 
 void
@@ -263,10 +378,13 @@ mount_server_dispatch(const struct incoming_call *incoming)
 		handle_mnt_or_umnt(incoming);
 		break;
 	case MOUNT3_UMNTALL:
-		update_mounts(incoming->front->shared.mount_server, NULL, false);
+		handle_umnt(&incoming->front->shared, NULL);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 		break;
+	case MOUNT3_DUMP:
+		send_list(incoming->front, incoming->peer, MOUNT3_DUMP);
+		break;
 	default:
-		handle_dump_or_export(incoming);
+		handle_export(incoming);
 	}
 }

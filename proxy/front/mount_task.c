@@ -6,11 +6,12 @@
 
 #include "nfs/path.h"
 #include "proxy/lib/clock.h"
+#include "proxy/lib/memory.h"
 #include "proxy/link/mountd.h"
 #include "proxy/meta/meta.h"
 
 /* Each task takes several kilobytes outside `buffers`, so a worker runs only this many. */
-#define MAX_TASKS 256
+#define MAX_TASKS 2048
 
 /* This bounds one worker's connections to one export's mountd, which use reserved ports. */
 #define MAX_MOUNTD_CONNS 8
@@ -30,6 +31,8 @@ disconnect(struct mount_task *task)
 {
 	if (task->mountd == NULL)
 		return;
+	if (task->wait == MOUNT_WAIT_EXPORT)
+		task->front_export->listing = false;
 	mountd_close(task->mountd);
 	task->mountd = NULL;
 	task->front_export->mountd_conns--;
@@ -43,7 +46,6 @@ mount_task_finish(struct mount_task *task, const struct path_walk_result *result
 	task->front->mount_task_count--;
 	task->done(task->context, result);
 	request_clear(&task->request);
-	reply_clear(&task->export_list);
 	free(task);
 }
 
@@ -75,24 +77,31 @@ mount_task_back_off(struct mount_task *task)
 	retry_after(task, task->backoff);
 }
 
+/* A failure does not fail the task, because the list may just be too long to receive. */
+static void
+store_export_list(struct mount_task *task, const struct reply *reply)
+{
+	struct front_export *front_export = task->front_export;
+
+	task->wait = MOUNT_WAIT_OTHERS_EXPORT; /* so that disconnect() ends no later call */
+	front_export->listing = false;
+	front_export->listing_failed = reply == NULL || reply->rpc.result != RPC_RESULT_SUCCESS;
+	front_export->listed_at = front_export->listing_failed ? clock_now() : task->list_since;
+	if (front_export->listing_failed)
+		return;
+	export_index_clear(&front_export->nas_exports);
+	if (!export_index_init(&front_export->nas_exports, &reply->results.exports))
+		must(NULL);
+}
+
 static void
 on_mountd_reply(void *context, struct reply *reply, const char *errmsg)
 {
 	struct mount_task *task = context;
 
+	task->mountd_answered |= reply != NULL;
 	if (task->wait == MOUNT_WAIT_EXPORT) {
-		/*
-		 * A failed EXPORT counts as an empty list, because the list may just be too long to
-		 * receive. Without a list, mountd's refusals stand.
-		 */
-		struct reply *cached = &task->front_export->export_list;
-
-		if (reply != NULL)
-			reply_move(&task->export_list, reply);
-		reply_clear(cached);
-		cached->results = task->export_list.results;
-		cached->record = buffer_hold(task->export_list.record);
-		task->front_export->export_list_at = clock_now();
+		store_export_list(task, reply);
 	} else if (reply == NULL) {
 		task->failures++;
 		task->ops->mountd_failed(task, errmsg);
@@ -179,13 +188,27 @@ mount_task_send_mnt(struct mount_task *task, const char *path, const char *subpa
 	mountd_mount(task->mountd, nas_path);
 }
 
-void
-mount_task_send_export(struct mount_task *task, mount_step *next)
+bool
+mount_task_has_export_list(const struct mount_task *task, int64_t since)
 {
-	reply_clear(&task->export_list);
-	task->wait = MOUNT_WAIT_EXPORT;
+	return task->front_export->listed_at != 0 && task->front_export->listed_at >= since;
+}
+
+void
+mount_task_get_export_list(struct mount_task *task, int64_t since, mount_step *next)
+{
 	task->next = next;
-	mountd_list_exports(task->mountd);
+	if (mount_task_has_export_list(task, since)) {
+		next(task);
+	} else if (task->front_export->listing) {
+		task->wait = MOUNT_WAIT_OTHERS_EXPORT;
+		task->list_since = since;
+	} else {
+		task->wait = MOUNT_WAIT_EXPORT;
+		task->list_since = clock_now();
+		task->front_export->listing = true;
+		mountd_list_exports(task->mountd);
+	}
 }
 
 static void
@@ -298,25 +321,38 @@ mount_task_check_nodes(struct mount_task *task, const struct handle *handle, mou
 }
 
 const char *
-mount_task_find_base(const struct mount_task *task, const struct reply *export_list,
-		     const char *path, char buffer[WIRE_MAX_STRING + 1])
+mount_task_find_base(const struct mount_task *task, const char *path)
+{
+	char nas_path[MOUNT_PATH_SIZE];
+	const char *base;
+
+	if (!mount_task_nas_path(task, path, "", nas_path) || !path_normalize(nas_path) ||
+	    (base = export_index_find(&task->front_export->nas_exports, nas_path)) == NULL)
+		return NULL;
+	return path_below(base, task->export->config->path);
+}
+
+char *const *
+mount_task_exports_below(const struct mount_task *task, const char *path, size_t *count)
 {
 	char nas_path[MOUNT_PATH_SIZE];
 
-	if (!mount_task_nas_path(task, path, "", nas_path) || !path_normalize(nas_path) ||
-	    !export_list_find(&export_list->results.exports, nas_path, buffer))
+	*count = 0;
+	if (!mount_task_nas_path(task, path, "", nas_path) || !path_normalize(nas_path))
 		return NULL;
-	return path_below(buffer, task->export->config->path);
+	return export_index_below(&task->front_export->nas_exports, nas_path, count);
 }
 
 void
-mount_task_record(struct mount_task *task, const struct mounted_path *mounted)
+mount_task_record(struct mount_task *task, const struct mounted_path *mounted, bool for_client)
 {
-	struct export *export = task->export;
+	struct meta_export *cache = meta_find_export(task->front->shared.meta, task->export);
+	nfs_fh3 root = export_root_handle(task->export);
 
-	mounted_paths_put(export->mounts, mounted);
-	mounted_paths_set_mount_points(
-		export->mounts, meta_find_export(task->front->shared.meta, export), meta_now());
+	/* A mount point needs the root, and no call may have brought that to the cache yet. */
+	if (cache != NULL)
+		metacache_set_root(cache, &root);
+	mounted_paths_put(task->export->mounts, mounted, for_client);
 }
 
 static void
@@ -330,6 +366,7 @@ start_attempt(struct mount_task *task)
 	 */
 	if (links->check_after < task->recheck_since)
 		links->check_after = task->recheck_since;
+	task->mountd_answered = false;
 	if (task->front_export->mountd_conns >= MAX_MOUNTD_CONNS)
 		mount_task_retry(task);
 	else
@@ -377,7 +414,7 @@ poll_task(struct mount_task *task, int64_t now)
 {
 	int64_t age = now - task->started_at;
 
-	if (age >= TASK_TIMEOUT || !task->is_wanted(task->context)) {
+	if (age >= TASK_TIMEOUT || (task->is_wanted != NULL && !task->is_wanted(task->context))) {
 		mount_task_finish(task, NULL);
 		return;
 	}
@@ -386,6 +423,8 @@ poll_task(struct mount_task *task, int64_t now)
 		return;
 	if (task->wait == MOUNT_WAIT_RETRY && now >= task->retry_at)
 		start_attempt(task);
+	else if (task->wait == MOUNT_WAIT_OTHERS_EXPORT)
+		mount_task_get_export_list(task, task->list_since, task->next);
 }
 
 void

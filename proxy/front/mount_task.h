@@ -37,7 +37,8 @@ enum mount_wait {
 	MOUNT_WAIT_RETRY,
 	MOUNT_WAIT_MNT,
 	MOUNT_WAIT_EXPORT,
-	MOUNT_WAIT_STAGES, /* for an NFS call, a path walk or a node check */
+	MOUNT_WAIT_OTHERS_EXPORT, /* for the EXPORT call of another task */
+	MOUNT_WAIT_STAGES,        /* for an NFS call, a path walk or a node check */
 };
 
 /* A task is freed with free(), so it must be the first member of its owner's struct. */
@@ -59,14 +60,15 @@ struct mount_task {
 	int64_t started_at, retry_at, backoff;
 	int64_t recheck_since; /* only links that were checked since this time may be used */
 	unsigned failures;     /* calls that mountd did not answer; selects the next link */
+	int64_t list_since;    /* the export list must be from this time or later */
+	bool mountd_answered;  /* in this attempt */
 	struct link *link;
 	struct mountd *mountd; /* or NULL */
 
 	/* These hold the latest reply of each kind. */
 	mountstat3 mnt_status;
 	struct handle mnt_handle;
-	struct reply export_list; /* empty if mountd gave no list */
-	struct request request;   /* also holds the caller's credential */
+	struct request request; /* also holds the caller's credential */
 
 	struct node_check {
 		unsigned pending, replies;
@@ -101,8 +103,15 @@ bool mount_task_connect(struct mount_task *task, bool wait_if_only_link);
 void mount_task_send_mnt(struct mount_task *task, const char *path, const char *subpath,
 			 mount_step *next);
 
-/* Sends EXPORT. `next` runs even if that fails, and the result is also cached in front_export. */
-void mount_task_send_export(struct mount_task *task, mount_step *next);
+/* Returns whether front_export has an export list, or a failure to get it, from `since` or later.
+ */
+bool mount_task_has_export_list(const struct mount_task *task, int64_t since);
+
+/*
+ * Sends EXPORT, unless mount_task_has_export_list() is true. A worker's tasks share one such call.
+ * `next` runs even if it fails, and front_export then keeps the list that it had.
+ */
+void mount_task_get_export_list(struct mount_task *task, int64_t since, mount_step *next);
 
 /* Sends GETATTR or READDIRPLUS, bypassing the caches. `handle` must last until `next` runs. */
 void mount_task_send_nfs(struct mount_task *task, unsigned proc, const struct handle *handle,
@@ -120,14 +129,18 @@ bool mount_task_nas_path(const struct mount_task *task, const char *path, const 
 			 char nas_path[MOUNT_PATH_SIZE]);
 
 /*
- * Finds the base of `path`, which is the innermost export in the NAS's `export_list` that contains
- * it. Returns a pointer into `buffer`, or NULL if there is no base at or below our export's root.
+ * Finds the base of `path`, which is the innermost export in the NAS's list that contains it.
+ * Returns NULL if there is no base at or below our export's root. The result lasts for one step.
  */
-const char *mount_task_find_base(const struct mount_task *task, const struct reply *export_list,
-				 const char *path, char buffer[WIRE_MAX_STRING + 1]);
+const char *mount_task_find_base(const struct mount_task *task, const char *path);
 
-/* Adds a path to the export's mounted paths, and tells the metadata cache where its handle lies. */
-void mount_task_record(struct mount_task *task, const struct mounted_path *mounted);
+/* Returns the first of the `*count` listed exports below `path`, as paths of the NAS. */
+char *const *mount_task_exports_below(const struct mount_task *task, const char *path,
+				      size_t *count);
+
+/* Adds a path to the export's mounted paths; see mounted_paths_put(). */
+void mount_task_record(struct mount_task *task, const struct mounted_path *mounted,
+		       bool for_client);
 
 /*
  * Retries and times out tasks. A `now` of INT64_MAX drops all but those in MOUNT_WAIT_STAGES, which

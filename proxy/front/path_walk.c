@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "metacache/dirtree.h"
 #include "nfs/path.h"
+#include "proxy/front/mount_resolve.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
@@ -20,7 +22,9 @@ struct path_walk {
 	struct front *front;
 	struct front_export *front_export;
 	struct path_walk_options options;
-	struct mounted_path mounted; /* a copy of *options.mounted */
+	struct mounted_path mounted; /* a copy of *options.mounted, or of a mounted path */
+	bool asked_mountd;           /* for the export that contains `path` as it is now */
+	bool remounted;              /* after `mounted` was stale */
 	path_walk_callback *done;
 	void *context;
 	int64_t started_at;
@@ -68,6 +72,18 @@ retry_on_tick(struct path_walk *walk)
 	front_wake(walk->front);
 }
 
+/* The NAS may have replaced an export that the walk took from the mounted paths. */
+static bool
+forget_stale_start(struct path_walk *walk)
+{
+	if (walk->options.mounted != NULL || walk->mounted.path[0] == '\0' || walk->walked != 0 ||
+	    walk->remounted)
+		return false;
+	walk->remounted = true;
+	mounted_paths_remove(walk->front_export->export->mounts, walk->mounted.path);
+	return true;
+}
+
 /* Returns true for NFS3_OK. Otherwise this ends the walk, or retries it after JUKEBOX. */
 static bool
 check_status(struct path_walk *walk)
@@ -77,6 +93,10 @@ check_status(struct path_walk *walk)
 	walk->front->pending_calls--;
 	if (walk->request.outcome != OUTCOME_REPLIED) {
 		finish(walk, NULL);
+		return false;
+	}
+	if (status == NFS3ERR_STALE && forget_stale_start(walk)) {
+		retry_on_tick(walk);
 		return false;
 	}
 	switch (status) {
@@ -163,23 +183,94 @@ lookup_next(struct path_walk *walk)
 	return true;
 }
 
-/*
- * If the path begins with options.mounted, continues as if a LOOKUP had returned that handle.
- * Otherwise returns false.
- */
+/* Continues as if a LOOKUP had returned the handle of walk->mounted. */
 static bool
 start_at_mounted(struct path_walk *walk)
 {
-	const char *rest =
-		walk->options.mounted != NULL ? path_below(walk->path, walk->mounted.path) : NULL;
-
-	if (rest == NULL)
-		return false;
+	walk->asked_mountd = false;
 	walk->walked = 0;
 	walk->child = walk->mounted.handle;
 	memcpy(walk->name, walk->mounted.path, sizeof(walk->mounted.path));
 	prepare_call(walk, NFS3_GETATTR, &walk->child);
 	return true;
+}
+
+static bool
+is_below_given_mount(const struct path_walk *walk)
+{
+	return walk->options.mounted != NULL && path_below(walk->path, walk->mounted.path) != NULL;
+}
+
+/* Below a prefix, sets walk->mounted to a start for the path, or returns false. */
+static bool
+find_start(struct path_walk *walk)
+{
+	if (is_below_given_mount(walk))
+		return true;
+	if (walk->options.only_from_mounted)
+		return false;
+	walk->options.mounted = NULL;
+	return mounted_paths_find(walk->front_export->export->mounts, walk->path, &walk->mounted);
+}
+
+static void
+finish_above_exports(struct path_walk *walk)
+{
+	struct path_walk_result result = { .above_exports = true, .path = walk->path };
+
+	if (walk->options.allow_above_exports) {
+		result.handle = dirtree_synthetic_handle(walk->path);
+		result.type = NF3DIR;
+	} else {
+		result.status = MNT3ERR_ACCES;
+		result.errmsg = "the NAS exports only directories below it; name one of those";
+	}
+	finish(walk, &result);
+}
+
+static bool restart(struct path_walk *walk);
+static void send_calls(struct path_walk *walk);
+
+static void
+on_export_mounted(void *context, const struct path_walk_result *result)
+{
+	struct path_walk *walk = context;
+
+	if (result == NULL || result->status != MNT3_OK)
+		finish(walk, result);
+	else if (result->above_exports)
+		finish_above_exports(walk);
+	else if (restart(walk))
+		send_calls(walk);
+}
+
+static bool
+restart_below_prefix(struct path_walk *walk)
+{
+	if (find_start(walk))
+		return start_at_mounted(walk);
+	/* No name above the exports can be looked up, so each there is taken for a directory. */
+	if (!path_normalize(walk->path)) {
+		fail_outside(walk);
+	} else if (find_start(walk)) {
+		return start_at_mounted(walk);
+	} else if (walk->options.only_from_mounted) {
+		finish(walk, &(struct path_walk_result){ .status = MNT3ERR_NOENT,
+							 .errmsg = "it lies in another export",
+							 .leaves_mounted = true,
+							 .path = walk->path });
+	} else if (walk->path[0] == '\0') {
+		finish_above_exports(walk);
+	} else if (walk->asked_mountd) {
+		fail(walk, MNT3ERR_IO, "its export has just changed on the NAS; try again");
+	} else {
+		walk->asked_mountd = true;
+		mount_resolve_start(walk->front, walk->front_export, walk->path,
+				    &walk->request.call.caller,
+				    (struct mount_resolve_options){ .nested_only = true },
+				    on_export_mounted, walk);
+	}
+	return false;
 }
 
 static bool
@@ -189,9 +280,11 @@ restart(struct path_walk *walk)
 
 	if (export->rejected) {
 		fail(walk, MNT3ERR_ACCES, "all its links are rejected; see nfsplus-status");
+	} else if (export_is_prefix(export)) {
+		return restart_below_prefix(walk);
 	} else if (export->identified) {
-		if (start_at_mounted(walk))
-			return true;
+		if (is_below_given_mount(walk))
+			return start_at_mounted(walk);
 		walk->walked = 0;
 		walk->current = export->root.handle;
 		walk->type = NF3DIR;

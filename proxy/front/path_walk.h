@@ -1,7 +1,8 @@
 /*
  * Finds the handle of a path in an export with LOOKUP calls, following symbolic links. The calls go
- * through the export's stages with the caller's credential. Only the worker's thread may call these
- * functions.
+ * through the export's stages with the caller's credential. A prefix has no root, so there a walk
+ * begins at the NAS's export that contains the path, and asks mountd for it if it is not mounted.
+ * Only the worker's thread may call these functions.
  */
 #ifndef PROXY_FRONT_PATH_WALK_H
 #define PROXY_FRONT_PATH_WALK_H
@@ -14,6 +15,8 @@ struct path_walk_result {
 	const char *errmsg;   /* the cause of a failure */
 	bool leaves_export;   /* a symbolic link or ".." leads out of the export */
 	bool stale;           /* the handle at which the walk began is stale */
+	bool leaves_mounted;  /* `path` needs another start; see `only_from_mounted` */
+	bool above_exports;   /* the path is a prefix of the NAS's exports, and lies in none */
 	struct handle handle; /* the NAS's handle */
 	ftype3 type;
 	const char *path; /* or NULL; the path with the followed symbolic links expanded */
@@ -24,6 +27,15 @@ struct path_walk_options {
 
 	/* Unless NULL, paths at or below this are walked from its handle, not from the root. */
 	const struct mounted_path *mounted;
+
+	/* Below a prefix, the walk fails if it leaves `mounted`, and never asks mountd. */
+	bool only_from_mounted;
+
+	/*
+	 * A path with `above_exports` succeeds. Its handle is for the metadata cache only, and must
+	 * not be sent to the NAS.
+	 */
+	bool allow_above_exports;
 
 	/* Unless NULL, this is called for each directory in which a name has been found. */
 	void (*visit_dir)(void *context, const struct handle *dir);

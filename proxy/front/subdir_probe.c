@@ -34,18 +34,19 @@ subdir_probe_init(struct subdir_probe *probe, const char *path, mountstat3 refus
 }
 
 static bool
-is_export(const char *export_path, const char *name, const struct export_list *exports)
+is_export(const char *export_path, const char *name, const struct export_index *exports)
 {
-	char path[2 * WIRE_MAX_STRING], found[WIRE_MAX_STRING + 1];
+	char path[2 * WIRE_MAX_STRING];
+	const char *found;
 
 	snprintf(path, sizeof(path), "%s/%s", export_path, name);
-	return path_normalize(path) && export_list_find(exports, path, found) &&
+	return path_normalize(path) && (found = export_index_find(exports, path)) != NULL &&
 	       strcmp(found, path) == 0;
 }
 
 void
 subdir_probe_add_listing(struct subdir_probe *probe, const struct listing *listing,
-			 const char *export_path, const struct export_list *exports)
+			 const char *export_path, const struct export_index *exports)
 {
 	struct listing_cursor cursor;
 	struct listing_entry entry;

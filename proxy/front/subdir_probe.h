@@ -39,7 +39,7 @@ void subdir_probe_init(struct subdir_probe *probe, const char *path, mountstat3 
 
 /* Picks other directories to try from a READDIRPLUS of `export_path`, but none in `exports`. */
 void subdir_probe_add_listing(struct subdir_probe *probe, const struct listing *listing,
-			      const char *export_path, const struct export_list *exports);
+			      const char *export_path, const struct export_index *exports);
 
 /* `status` is mountd's answer for the previous probe->path. The first call ignores it. */
 enum subdir_probe_result subdir_probe_next(struct subdir_probe *probe, mountstat3 status);

@@ -85,6 +85,17 @@ lookup_or_store(struct subtree_map *map, struct subtree_entry *entry, bool store
 	return found;
 }
 
+static bool
+find_mounted(const struct export *export, struct subtree_entry *entry)
+{
+	struct mounted_path mounted;
+
+	if (export->mounts == NULL || !mounted_paths_find_key(export->mounts, entry->key, &mounted))
+		return false;
+	entry->digest = path_digest_of_path(mounted.real_path);
+	return true;
+}
+
 struct subtree_id
 subtree_map_find(struct subtree_map *map, const nfs_fh3 *handle)
 {
@@ -96,11 +107,10 @@ subtree_map_find(struct subtree_map *map, const nfs_fh3 *handle)
 		metacache_locate(map->cache, handle, &subtree.digest, &subtree.dir_key);
 	if (path_digest_is_known(subtree.digest))
 		return subtree;
-	if (export->identified && handle_matches(&export->root.handle, handle))
+	if (export->identified && !export_is_prefix(export) &&
+	    handle_matches(&export->root.handle, handle))
 		return (struct subtree_id){ 0 };
-	if (!lookup_or_store(map, &entry, false) &&
-	    !(export->mounts != NULL &&
-	      mounted_paths_digest(export->mounts, handle, &entry.digest))) {
+	if (!lookup_or_store(map, &entry, false) && !find_mounted(export, &entry)) {
 		uint64_t key = subtree.dir_key != 0 ? subtree.dir_key : entry.key;
 
 		memcpy(entry.digest.names + 1, &key, sizeof(key));

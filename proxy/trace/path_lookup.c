@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "proxy/lib/memory.h"
+#include "proxy/state/mounted_paths.h"
 #include "proxy/trace/trace_names.h"
 
 /* Both of these limit our use of the metadata cache's locks, which the workers need. */
@@ -75,15 +76,23 @@ find_name(const struct path_lookup *lookup, const struct export *export, uint64_
 	return lookup->names != NULL ? trace_names_find(lookup->names, export->id, key) : NULL;
 }
 
+/* If `key` is the root or a mounted directory, writes its path as metacache_dir_path() does. */
 static bool
-is_root(const struct export *export, uint64_t key)
+find_top(const struct export *export, uint64_t key, char path[PATH_MAX])
 {
+	struct mounted_path mounted;
 	nfs_fh3 root;
 
+	path[0] = '\0';
 	if (!export->identified)
 		return false;
 	root = export_root_handle(export);
-	return handle_hash(&root) == key;
+	if (handle_hash(&root) == key)
+		return true;
+	if (export->mounts == NULL || !mounted_paths_find_key(export->mounts, key, &mounted))
+		return false;
+	snprintf(path, PATH_MAX, "/%s", mounted.real_path);
+	return true;
 }
 
 void
@@ -138,7 +147,7 @@ path_lookup_find(struct path_lookup *lookup, const struct trace_event *event, bo
 }
 
 /*
- * Follows the learned names upward, to the root or to a directory that the metadata cache knows. If
+ * Follows the learned names upward, to a mount or to a directory that the metadata cache knows. If
  * the names form a cycle, the loop ends when `below` is full.
  */
 static bool
@@ -154,8 +163,7 @@ build_path(const struct path_lookup *lookup, const struct export *export, uint64
 		const struct trace_names_entry *entry;
 		size_t size;
 
-		above[0] = '\0';
-		if (is_root(export, key))
+		if (find_top(export, key, above))
 			break;
 		if ((entry = find_name(lookup, export, key)) == NULL ||
 		    (size = strlen(entry->name)) >= (size_t)(start - below))

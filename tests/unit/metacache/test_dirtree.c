@@ -135,7 +135,7 @@ a_mount_point_shares_the_rules_and_marks_of_its_path(void **state)
 	open_tree();
 	hidden = attach(3, attach(2, tree.root, "a"), "sets");
 	beside = attach(4, hidden->parent, "set");
-	dirtree_set_mount_points(&tree, &(struct mount_point){ 13, "a/sets" }, 1, 1);
+	assert_true(dirtree_add_mount_point(&tree, 13, "a/sets", 1));
 	nested = held[held_count++] = dirtree_find(&tree, 13);
 	live = attach(14, nested, "live");
 	assert_true(ttl_of(nested) == SETS_TTL && ttl_of(live) == LIVE_TTL);
@@ -149,9 +149,35 @@ a_mount_point_shares_the_rules_and_marks_of_its_path(void **state)
 
 	dirtree_unset_root(&tree, 80);
 	assert_true(dirtree_set_root(&tree, 21));
-	dirtree_set_mount_points(&tree, &(struct mount_point){ 13, "a/sets" }, 1, 80);
+	dirtree_remove_mount_point(&tree, 13);
+	assert_true(dirtree_add_mount_point(&tree, 13, "a/sets", 80));
 	assert_true(ttl_of(nested) == SETS_TTL && ttl_of(hidden) == LIVE_TTL);
-	dirtree_set_mount_points(&tree, NULL, 0, 90);
+	dirtree_remove_mount_point(&tree, 13);
+	close_tree();
+}
+
+static void
+a_removed_mount_point_is_still_marked_and_can_move(void **state)
+{
+	struct meta_dir *a, *nested, *found;
+
+	(void)state;
+	open_tree();
+	a = attach(2, tree.root, "a");
+	assert_true(dirtree_add_mount_point(&tree, 13, "a/sets", 1));
+	nested = held[held_count++] = dirtree_find(&tree, 13);
+	dirtree_remove_mount_point(&tree, 13);
+	dirtree_mark(&tree, 2, false, 50);
+	assert_true(ttl_of(nested) == SETS_TTL && nested->refreshed_at == 50);
+
+	assert_true(dirtree_add_mount_point(&tree, 13, "b/sets", 60));
+	assert_true(ttl_of(nested) == EXPORT_TTL && nested->refreshed_at == 60);
+	dirtree_remove_mount_point(&tree, 13);
+
+	found = attach(3, a, "sets");
+	assert_true(dirtree_add_mount_point(&tree, 3, "link", 70));
+	assert_int_equal(ttl_of(found), SETS_TTL);
+	dirtree_remove_mount_point(&tree, 3);
 	close_tree();
 }
 
@@ -162,6 +188,7 @@ main(void)
 		cmocka_unit_test(the_deepest_rule_holds_for_whole_names_only),
 		cmocka_unit_test(a_rename_moves_the_whole_subtree),
 		cmocka_unit_test(no_cycle_is_made),
+		cmocka_unit_test(a_removed_mount_point_is_still_marked_and_can_move),
 		cmocka_unit_test(a_mark_covers_the_subtree_and_disconnected_dirs),
 		cmocka_unit_test(a_mount_point_shares_the_rules_and_marks_of_its_path),
 	};
