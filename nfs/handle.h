@@ -1,5 +1,6 @@
 /*
- * File handles. The client gets the NAS's own handle with a tag in front that names the export.
+ * File handles. The client gets the NAS's own handle with a tag in front that names the export. A
+ * handle that leaves no room for a tag is shortened by the bytes that it shares with a template.
  * Clients keep handles across upgrades, so the layout in formats.md must never change. Any thread
  * may call these functions.
  */
@@ -28,10 +29,25 @@ struct handle {
 	char data[NFS3_FHSIZE];
 };
 
+/* A handle of the NAS, relative to which others of its size are given out. */
+struct handle_template {
+	uint16_t key; /* names the template in our handles; unique within an export */
+	struct handle handle;
+};
+
+#define HANDLE_MAX_TEMPLATES 256
+
 struct handle_tag {
 	uint32_t id;       /* the four-byte tag */
 	uint8_t slot;      /* the one-byte tag, for long handles; or HANDLE_NO_SLOT */
 	uint8_t bare_size; /* the handle size of the one export that goes untagged; else 0 */
+
+	/*
+	 * The first template that fits is used. Templates may only be appended, and only for a
+	 * handle that has no form yet, so that a file never gets a second handle.
+	 */
+	uint16_t template_count;
+	const struct handle_template *templates;
 };
 
 void handle_set(struct handle *handle, const nfs_fh3 *from);
@@ -49,15 +65,22 @@ bool handle_matches(const struct handle *a, const nfs_fh3 *b);
 uint64_t handle_hash(const nfs_fh3 *handle);
 
 /*
- * Makes the client's handle from the NAS's. Returns false if no tag fits and the export is not the
- * one that may go untagged.
+ * Makes the client's handle from the NAS's. Returns false if no tag and no template fits, and the
+ * export is not the one that may go untagged.
  */
 bool handle_wrap(struct handle_tag tag, const nfs_fh3 *nas, struct handle *ours);
 
 /*
- * Strips the tag in place, which leaves the NAS's handle. Returns false, and changes nothing, if
- * `handle` does not belong to the export of `tag`.
+ * Turns `handle` into the NAS's, which points into the same bytes or into `*scratch`. The bytes
+ * themselves are not changed. Returns false, and changes nothing, if `handle` does not belong to
+ * the export of `tag`.
  */
-bool handle_unwrap(struct handle_tag tag, nfs_fh3 *handle);
+bool handle_unwrap(struct handle_tag tag, nfs_fh3 *handle, struct handle *scratch);
+
+/* Returns the template to append to those of `tag`, so that `nas` can be wrapped. */
+struct handle_template handle_new_template(struct handle_tag tag, const struct handle *nas);
+
+/* Returns NULL if `tag` has no template with that key. */
+const struct handle_template *handle_find_template(struct handle_tag tag, uint16_t key);
 
 #endif

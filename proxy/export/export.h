@@ -17,15 +17,19 @@ struct export
 	const struct config_export *config;
 
 	/*
-	 * These fields make up struct handle_tag. A worker that meets a NAS handle too long to tag
-	 * stores its size in `bare_wanted`. The registry then sets either `bare_size` or
-	 * `bare_refused`.
+	 * These fields make up struct handle_tag. A worker that meets a NAS handle that it cannot
+	 * wrap leaves a copy in `handle_wanted`, for the registry to take and free. The registry
+	 * then saves and sets `bare_size` or another template. It sets `bare_refused` if it can do
+	 * neither, and `handle_unsaved` while it cannot save them.
 	 */
 	uint32_t id;
 	uint8_t slot;
 	bool slot_inherited; /* a removed export had `slot`, so our handles must not use it */
-	_Atomic uint8_t bare_size, bare_wanted;
-	atomic_bool bare_refused;
+	_Atomic uint8_t bare_size;
+	_Atomic uint16_t template_count; /* `templates` is valid once this is not 0 */
+	const struct handle_template *templates;
+	struct handle *_Atomic handle_wanted;
+	atomic_bool bare_refused, handle_unsaved;
 
 	/*
 	 * `root` and `former` are valid once `identified` is true, and are written before it is
@@ -76,9 +80,15 @@ export_root_handle(const struct export *export)
 static inline struct handle_tag
 export_tag(const struct export *export)
 {
-	return (struct handle_tag){ export->id,
-				    export->slot_inherited ? HANDLE_NO_SLOT : export->slot,
-				    export->bare_size };
+	struct handle_tag tag = { .id = export->id,
+				  .slot = export->slot_inherited ? HANDLE_NO_SLOT : export->slot,
+				  .bare_size = export->bare_size };
+
+	/* This is read after `bare_size`, so that the templates that take precedence are seen. */
+	tag.template_count = export->template_count;
+	if (tag.template_count > 0)
+		tag.templates = export->templates;
+	return tag;
 }
 
 #endif

@@ -21,6 +21,10 @@
 #define RETRY_DELAY (5 * SECOND) /* after a failed save */
 #define FILE_NAME_SIZE sizeof("12345678.json")
 
+#define NO_HANDLE_FORM                                                                             \
+	"the NAS's file handles are too long to carry an export id, and too unlike each other to " \
+	"be shortened; only one export of a host can have such handles"
+
 /*
  * Evicting the record of a removed export leaves a tombstone, a file named ID-SLOT.gone. Clients
  * may still hold handles with that id or slot, so neither may appear in another export's handles.
@@ -74,6 +78,8 @@ init_slot(struct registry_slot *slot, const struct export_record *record)
 static void
 clear_slot(struct registry_slot *slot)
 {
+	if (slot->export != NULL)
+		free(atomic_exchange(&slot->export->handle_wanted, NULL));
 	export_record_clear(&slot->record);
 	export_record_clear(&slot->previous);
 	if (slot->mounts != NULL)
@@ -255,8 +261,8 @@ register_export(struct registry *registry, struct export *export)
 	while (id_is_taken(registry, id))
 		id = (id + 1) & HANDLE_ID_MASK;
 	slot = find_free_slot(registry, id);
-	init_slot(slot,
-		  &(struct export_record){ .tag = { id, (uint8_t)(slot - registry->slots), 0 } });
+	init_slot(slot, &(struct export_record){
+				.tag = { .id = id, .slot = (uint8_t)(slot - registry->slots) } });
 	export_record_set_names(&slot->record, config);
 	slot->export = export;
 	slot->dirty = true;
@@ -291,13 +297,39 @@ write_slot(void *argument)
 		slot->error = errno;
 }
 
-/* Lets the workers see the identity and `bare_size`. Call it only once the record is on disk. */
+/* Returns the slot of the one export whose handles carry no tag, or NULL. */
+static const struct registry_slot *
+find_bare_owner(struct registry *registry)
+{
+	FOR_EACH_SLOT(slot, registry)
+		if (slot->record.tag.bare_size != 0)
+			return slot;
+	return NULL;
+}
+
+static void
+refuse_handles(const struct registry_slot *slot)
+{
+	if (!atomic_exchange(&slot->export->bare_refused, true))
+		log_error("%s: some files cannot be served: " NO_HANDLE_FORM,
+			  ESCAPED(slot->export->config->name));
+}
+
+/* Lets the workers see the identity and the tag. Call it only once the record is on disk. */
 static void
 publish_to_export(const struct registry_slot *slot)
 {
+	const struct registry_slot *bare_owner = find_bare_owner(slot->registry);
 	struct export *export = slot->export;
 
+	if (export->templates == NULL)
+		export->templates = slot->record.templates;
+	export->template_count = slot->record.tag.template_count;
 	export->bare_size = slot->record.tag.bare_size;
+	export->handle_unsaved = false;
+	if (export->template_count == HANDLE_MAX_TEMPLATES && bare_owner != NULL &&
+	    bare_owner != slot)
+		refuse_handles(slot);
 	if (slot->record.identified && !export->identified) {
 		export->root = slot->record.root;
 		export->former = slot->record.former;
@@ -321,6 +353,9 @@ on_slot_written(void *argument)
 	}
 	log_error("cannot save %s/%s: %s", ESCAPED(slot->registry->path), slot->file_name,
 		  ERROR_TEXT(slot->error));
+	slot->export->handle_unsaved =
+		slot->export->bare_size != slot->record.tag.bare_size ||
+		slot->export->template_count != slot->record.tag.template_count;
 	slot->dirty = true;
 	slot->retry_at = clock_now() + RETRY_DELAY;
 }
@@ -454,31 +489,28 @@ registry_close(struct registry *registry)
 	free(registry);
 }
 
-/* Makes `claimant` the one export whose handles carry no tag, or else sets `refusal`. */
+/*
+ * Changes the record, if necessary, so that `nas` can be wrapped. The first export that needs it
+ * goes untagged, which suits any handle. Returns false if nothing helps.
+ */
 static bool
-claim_bare_handles(struct registry_slot *claimant, uint8_t size, struct errmsg *refusal)
+add_handle_form(struct registry_slot *slot, const struct handle *nas)
 {
-	struct registry *registry = claimant->registry;
+	struct export_record *record = &slot->record;
+	struct handle_tag tag = record->tag;
+	nfs_fh3 view = handle_view(nas);
+	struct handle ours;
 
-	if (size < HANDLE_BARE_MIN) {
-		errmsg_set(refusal,
-			   "its %u-byte handles could be taken for those of a removed export; once "
-			   "that is unmounted, remove %s/*-%02x.gone and restart",
-			   size, ESCAPED(registry->path), claimant->record.tag.slot);
+	tag.slot = export_tag(slot->export).slot;
+	if (handle_wrap(tag, &view, &ours))
+		return true;
+	if (nas->size >= HANDLE_BARE_MIN && find_bare_owner(slot->registry) == NULL)
+		record->tag.bare_size = nas->size;
+	else if (tag.template_count < HANDLE_MAX_TEMPLATES)
+		export_record_add_template(record, handle_new_template(tag, nas));
+	else
 		return false;
-	}
-	FOR_EACH_SLOT(slot, registry) {
-		if (slot->record.tag.bare_size == 0 ||
-		    (slot == claimant && slot->record.tag.bare_size == size))
-			continue;
-		errmsg_set(refusal,
-			   "its %u-byte file handles are too long to carry an export id, and such "
-			   "handles are already in use by %s (%s/%s)",
-			   size, ESCAPED(export_record_name(&slot->record)),
-			   ESCAPED(registry->path), slot->file_name);
-		return false;
-	}
-	claimant->record.tag.bare_size = size;
+	slot->dirty = true;
 	return true;
 }
 
@@ -490,9 +522,10 @@ registry_identify(struct registry *registry, struct export *export, const struct
 
 	if (!can_save(slot))
 		return true;
-	if (root->handle.size >= (export->slot_inherited ? HANDLE_LONG_MIN : HANDLE_BARE_MIN) &&
-	    !claim_bare_handles(slot, root->handle.size, refusal))
+	if (!add_handle_form(slot, &root->handle)) {
+		errmsg_set(refusal, NO_HANDLE_FORM);
 		return false;
+	}
 	slot->record.root = *root;
 	slot->record.identified = true;
 	start_save(slot);
@@ -573,25 +606,27 @@ registry_has_unlisted_presumed(const struct registry *registry, const struct exp
 	return export_record_has_unlisted_presumed(&registry->slots[export->slot].record);
 }
 
+/* The record's tag must not change during a write, as it is published when that ends. */
+static void
+serve_wanted_handle(struct registry_slot *slot)
+{
+	struct handle *wanted;
+
+	if (slot->export == NULL || !can_save(slot))
+		return;
+	wanted = atomic_exchange(&slot->export->handle_wanted, NULL);
+	if (wanted != NULL && !add_handle_form(slot, wanted))
+		refuse_handles(slot);
+	free(wanted);
+	save_if_needed(slot);
+}
+
 void
 registry_tick(struct registry *registry)
 {
 	FOR_EACH_SLOT(slot, registry) {
-		struct export *export = slot->export;
-		struct errmsg refusal;
-		uint8_t wanted = export != NULL ? export->bare_wanted : 0;
-
 		save_if_needed(slot);
-		if (wanted == 0 || wanted == export->bare_size || export->bare_refused ||
-		    !can_save(slot))
-			continue;
-		if (claim_bare_handles(slot, wanted, &refusal)) {
-			start_save(slot);
-		} else {
-			log_error("%s: some files cannot be served: %s",
-				  ESCAPED(export->config->name), refusal.text);
-			export->bare_refused = true;
-		}
+		serve_wanted_handle(slot);
 	}
 }
 

@@ -1,8 +1,8 @@
 /*
  * Keeps one file in state_dir/exports for each export that this host has served. The file has the
- * tag in the export's handles, its identity, the trust in each server, and its mounted paths. An
- * export that is removed from the conf file keeps its file, so that its old handles can never refer
- * to another export's files. formats.md gives the format.
+ * tag and templates of the export's handles, its identity, the trust in each server, and its
+ * mounted paths. An export that is removed from the conf file keeps its file, so that its old
+ * handles can never refer to another export's files. formats.md gives the format.
  *
  * Only the main thread may call these functions. Files are written on `workqueue`, except at
  * start-up.
@@ -32,8 +32,8 @@ void registry_close(struct registry *registry);
 
 /*
  * Starts saving the export's first identity. export->identified becomes true once that is on disk,
- * and until then the call may be repeated. Returns false with `refusal` set if the export's handles
- * are too long to be served.
+ * and until then the call may be repeated. Returns false with `refusal` set if the root's handle
+ * cannot be given out.
  */
 bool registry_identify(struct registry *registry, struct export *export,
 		       const struct identity *root, struct errmsg *refusal);
@@ -58,7 +58,7 @@ void registry_set_trust(struct registry *registry, const struct export *export,
 /* See export_record_has_unlisted_presumed(). */
 bool registry_has_unlisted_presumed(const struct registry *registry, const struct export *export);
 
-/* Saves changed records, and accepts or refuses the workers' requests in export->bare_wanted. */
+/* Saves changed records, and accepts or refuses the workers' requests in export->handle_wanted. */
 void registry_tick(struct registry *registry);
 
 /* Says why a link whose root differs is rejected, and how to move to another NAS. */

@@ -22,6 +22,9 @@
 /* This is the minimum time before we retry a call that a limit has refused. */
 #define RETRY_DELAY (100 * MILLISECOND)
 
+/* A LOOKUP waits this long for the registry, because JUKEBOX makes Linux sleep for 5 s. */
+#define HANDLE_FORM_WAIT (2 * SECOND)
+
 /* Each delayed reply takes about 300 bytes, and one of Linux's 65,536 RPC slots per connection. */
 #define MAX_DELAYED_REPLIES 16384
 
@@ -34,6 +37,7 @@ struct client_call {
 	struct mem_charge charge;
 	int64_t admitted_at; /* 0 if the call was not admitted */
 	struct waiting_call waiting;
+	struct handle nas_handles[2]; /* the call's handles point here if they were packed */
 };
 
 /*
@@ -175,7 +179,26 @@ prepare_to_wait(struct client_call *call, int64_t retry_at)
 	return admit_queue_accepts(&call->front_export->admit_queue, &call->waiting);
 }
 
-/* Retries a GETACL that a limit has refused. Linux does that itself for other calls. */
+/*
+ * Linux retries other calls after JUKEBOX, but not a GETACL that a limit has refused. A LOOKUP is
+ * retried if the handle that it has found cannot be given out yet.
+ */
+static bool
+needs_retry(struct client_call *call, int64_t now)
+{
+	struct request *request = &call->request;
+	const nfs_fh3 *found = &request->reply.results.lookup.LOOKUP3res_u.resok.object;
+	nfsstat3 status = reply_status(&request->reply);
+	struct handle ours;
+
+	if (status == NFS3ERR_JUKEBOX)
+		return !proc_retried_after_jukebox(request->call.proc);
+	return status == NFS3_OK && request->call.proc->id == NFS3_LOOKUP &&
+	       found->data.data_len >= HANDLE_LONG_MIN &&
+	       now - call->admitted_at < HANDLE_FORM_WAIT &&
+	       translate_handle(call->front_export->export, found, &ours) == NFS3ERR_JUKEBOX;
+}
+
 static void
 retry_later(struct client_call *call, int64_t now)
 {
@@ -239,8 +262,7 @@ on_complete(struct request *request, void *context)
 		assert(request->outcome == OUTCOME_STOPPED);
 		complete_drc_entry(call, NULL, now);
 		mem_budget_uncharge(call->charge, now);
-	} else if (reply_status(&request->reply) == NFS3ERR_JUKEBOX &&
-		   !proc_retried_after_jukebox(request->call.proc)) {
+	} else if (needs_retry(call, now)) {
 		retry_later(call, now);
 		return;
 	} else {
@@ -272,11 +294,12 @@ reply_with_error(struct client_call *call, nfsstat3 status)
 
 /* Finds the export of the call's first handle, and unwraps that handle into the NAS's. */
 static struct front_export *
-find_export(struct front *front, struct call *call)
+find_export(struct front *front, struct call *call, struct handle *scratch)
 {
 	for (size_t i = 0; i < front->shared.active->config->export_count; i++)
 		if (!front->exports[i].export->config->retired &&
-		    handle_unwrap(export_tag(front->exports[i].export), &call->args.handle))
+		    handle_unwrap(export_tag(front->exports[i].export), &call->args.handle,
+				  scratch))
 			return &front->exports[i];
 	return NULL;
 }
@@ -504,9 +527,9 @@ nfs_server_dispatch(const struct incoming_call *incoming)
 		free_call(call);
 		return DISPATCH_DONE;
 	}
-	call->front_export = find_export(call->front, decoded);
+	call->front_export = find_export(call->front, decoded, &call->nas_handles[0]);
 	if (call->front_export == NULL)
 		return refuse_call(call, incoming, NFS3ERR_STALE);
-	status = translate_call(call->front_export->export, decoded);
+	status = translate_call(call->front_export->export, decoded, &call->nas_handles[1]);
 	return status == NFS3_OK ? admit_call(call, incoming) : refuse_call(call, incoming, status);
 }

@@ -1,5 +1,6 @@
 #include "proxy/front/translate.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -35,13 +36,13 @@ confine_name(const struct export *export, const struct proc *proc, diropargs3 *w
 }
 
 nfsstat3
-translate_call(const struct export *export, struct call *call)
+translate_call(const struct export *export, struct call *call, struct handle *scratch)
 {
 	nfs_fh3 *second = call_second_handle(call);
 	uint32_t *limit = call_reply_limit(call);
 	diropargs3 *where;
 
-	if (second != NULL && !handle_unwrap(export_tag(export), second))
+	if (second != NULL && !handle_unwrap(export_tag(export), second, scratch))
 		return NFS3ERR_XDEV;
 	if (export->config->read_only && proc_mutates(call->proc))
 		return NFS3ERR_ROFS;
@@ -56,13 +57,28 @@ translate_call(const struct export *export, struct call *call)
 	return NFS3_OK;
 }
 
+/* The registry takes one request at a time. The others are repeated with their calls. */
+static void
+request_handle_form(struct export *export, const nfs_fh3 *nas)
+{
+	struct handle *wanted = NEW(struct handle), *none = NULL;
+
+	handle_set(wanted, nas);
+	if (!atomic_compare_exchange_strong(&export->handle_wanted, &none, wanted))
+		free(wanted);
+}
+
 nfsstat3
 translate_handle(struct export *export, const nfs_fh3 *nas, struct handle *ours)
 {
+	bool refused = export->bare_refused; /* set after the last template, so read before it */
+
 	if (handle_wrap(export_tag(export), nas, ours))
 		return NFS3_OK;
-	export->bare_wanted = (uint8_t)nas->data.data_len;
-	return export->bare_refused ? NFS3ERR_SERVERFAULT : NFS3ERR_JUKEBOX;
+	if (refused)
+		return NFS3ERR_SERVERFAULT;
+	request_handle_form(export, nas);
+	return NFS3ERR_JUKEBOX;
 }
 
 /*

@@ -79,12 +79,14 @@ resolve_file(const struct lock_table *table, const nlm_fh4 *fh, bool is_release,
 {
 	const struct active_config *active = table->active;
 	nfs_fh3 handle = { { fh->data.data_len, fh->data.data_val } };
+	struct handle scratch;
 
 	handle_set(&file->handle, &handle);
 	for (size_t i = 0; i < active->config->export_count; i++) {
 		const struct export *export = &active->exports[i];
 
-		if (!export->config->retired && handle_unwrap(export_tag(export), &handle)) {
+		if (!export->config->retired &&
+		    handle_unwrap(export_tag(export), &handle, &scratch)) {
 			handle_set(&file->nas_handle, &handle);
 			file->export_id = export->id;
 			return true;

@@ -60,11 +60,55 @@ parse_former_roots(struct former_roots *former, json_t *json)
 	return true;
 }
 
+void
+export_record_add_template(struct export_record *record, struct handle_template template)
+{
+	assert(record->tag.template_count < HANDLE_MAX_TEMPLATES);
+	if (record->templates == NULL)
+		record->tag.templates = record->templates =
+			must(calloc(HANDLE_MAX_TEMPLATES, sizeof(template)));
+	record->templates[record->tag.template_count++] = template;
+}
+
+static bool
+parse_template(struct export_record *record, json_t *json)
+{
+	struct handle_template template = { 0 };
+	const char *handle;
+	json_int_t key;
+
+	if (json_unpack(json, "{s:I, s:s}", "key", &key, "handle", &handle) != 0 || key < 0 ||
+	    key > UINT16_MAX || handle_find_template(record->tag, (uint16_t)key) != NULL ||
+	    !handle_parse(&template.handle, handle) || template.handle.size < HANDLE_LONG_MIN)
+		return false;
+	template.key = (uint16_t)key;
+	export_record_add_template(record, template);
+	return true;
+}
+
+static bool
+parse_templates(struct export_record *record, json_t *json)
+{
+	size_t index;
+	json_t *item;
+
+	if (!json_is_array(json) || json_array_size(json) > HANDLE_MAX_TEMPLATES)
+		return false;
+	json_array_foreach(json, index, item) {
+		if (!parse_template(record, item)) {
+			free(record->templates);
+			return false;
+		}
+	}
+	return true;
+}
+
 const char *
 export_record_parse(struct export_record *record, json_t *json)
 {
 	json_int_t id, slot, bare_size;
 	json_t *servers, *root = NULL, *former = NULL, *trust = NULL, *mounts = NULL;
+	json_t *templates = json_object_get(json, "templates");
 	const char *name, *path;
 
 	*record = (struct export_record){ 0 };
@@ -76,7 +120,9 @@ export_record_parse(struct export_record *record, json_t *json)
 	if (id < 0 || id > HANDLE_ID_MASK || slot < 0 || slot >= HANDLE_SLOTS ||
 	    (bare_size != 0 && (bare_size < HANDLE_BARE_MIN || bare_size > NFS3_FHSIZE)))
 		return "a number is out of range";
-	record->tag = (struct handle_tag){ (uint32_t)id, (uint8_t)slot, (uint8_t)bare_size };
+	record->tag = (struct handle_tag){ .id = (uint32_t)id,
+					   .slot = (uint8_t)slot,
+					   .bare_size = (uint8_t)bare_size };
 	record->identified = root != NULL;
 	if (root != NULL && !parse_root(&record->root, root))
 		return "its root is damaged";
@@ -84,6 +130,8 @@ export_record_parse(struct export_record *record, json_t *json)
 		return "its former roots are damaged";
 	if (trust != NULL && !json_is_object(trust))
 		return "its standings are damaged";
+	if (templates != NULL && !parse_templates(record, templates))
+		return "its templates are damaged";
 	record->trust = json_incref(trust);
 	record->mounts = json_incref(mounts);
 	record->names =
@@ -97,6 +145,7 @@ export_record_clear(struct export_record *record)
 	json_decref(record->names);
 	json_decref(record->trust);
 	json_decref(record->mounts);
+	free(record->templates);
 }
 
 static json_t *
@@ -107,6 +156,19 @@ format_former_roots(const struct former_roots *former)
 
 	for (size_t i = 0; i < former->count; i++)
 		json_array_append_new(json, json_string(handle_format(&former->handles[i], text)));
+	return json;
+}
+
+static json_t *
+format_templates(struct handle_tag tag)
+{
+	json_t *json = must(json_array());
+	char text[HANDLE_TEXT_SIZE];
+
+	for (size_t i = 0; i < tag.template_count; i++)
+		json_array_append_new(
+			json, must(json_pack("{s:i, s:s}", "key", tag.templates[i].key, "handle",
+					     handle_format(&tag.templates[i].handle, text))));
 	return json;
 }
 
@@ -131,6 +193,8 @@ export_record_format(const struct export_record *record)
 	json_object_update(json, record->names);
 	if (record->identified)
 		json_object_set_new(json, "root", must(format_root(&record->root)));
+	if (record->tag.template_count > 0)
+		json_object_set_new(json, "templates", format_templates(record->tag));
 	if (record->former.count > 0)
 		json_object_set_new(json, "former_roots", format_former_roots(&record->former));
 	if (record->trust != NULL)

@@ -15,6 +15,7 @@
 
 struct export_record {
 	struct handle_tag tag;
+	struct handle_template *templates; /* those of `tag`; they never move */
 	bool identified;
 	struct identity root;
 	json_t *names; /* an object with the name, path and servers from the conf file */
@@ -33,6 +34,9 @@ void export_record_clear(struct export_record *record);
 
 /* Returns the text of the record's file, which the caller frees. */
 char *export_record_format(const struct export_record *record);
+
+/* Appends a template, for which there must be room. */
+void export_record_add_template(struct export_record *record, struct handle_template template);
 
 /* Returns whether `names` has changed. */
 bool export_record_set_names(struct export_record *record, const struct config_export *config);

@@ -50,9 +50,11 @@ encode_again(const struct call *call)
 static void
 forward(const struct export *export, struct call *call)
 {
+	struct handle scratch[2];
+
 	touch_args(call);
-	if (!handle_unwrap(export_tag(export), &call->args.handle) ||
-	    translate_call(export, call) != NFS3_OK)
+	if (!handle_unwrap(export_tag(export), &call->args.handle, &scratch[0]) ||
+	    translate_call(export, call, &scratch[1]) != NFS3_OK)
 		return;
 	assert(!export->config->read_only || !proc_mutates(call->proc));
 	assert(call_payload_size(call) <= WIRE_MAX_DATA);

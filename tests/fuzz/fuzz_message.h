@@ -13,15 +13,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static inline struct export *
 choose_export(uint8_t choice)
 {
+	static const struct handle_template templates[] = { { 0, { 63, "a" } },
+							    { 1, { 64, "b" } } };
 	static struct config_export config;
 	static struct export export = { .config = &config,
 					.id = 1,
-					.root = { { 4, "root" }, 1, 2 } };
+					.templates = templates,
+					.root = {
+						.handle = { 4, "root" }, .fsid = 1, .fileid = 2 } };
 
 	config.read_only = (choice & 1) != 0;
 	export.identified = (choice & 2) == 0;
 	export.bare_size = (choice & 4) != 0 ? NFS3_FHSIZE : 0;
 	export.bare_refused = (choice & 8) != 0;
+	export.template_count = (choice & 16) != 0 ? 2 : 0;
 	return &export;
 }
 

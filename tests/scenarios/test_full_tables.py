@@ -104,13 +104,17 @@ def test_long_handles_never_take_the_tag_of_a_forgotten_export(lab, nas):
     first, second = lab.links(2)
     for link in (first, second):
         nas_quirks.pad_handles(link, 61)
+    nas.put("/data/file", b"hello")
     proxy = lab.proxy(export("/first", first, path="/data"))
+    nfs = proxy.mount("/first")
+    old = nfs.find("file")
     proxy.stop()
     fill_export_files(proxy, 128)
     proxy.restart(export("/new", second, path="/data"))
-    proxy.wait_for(second, "rejected", "removed export")
+    new = proxy.mount("/new").find("file")
+    assert proxy.resume(nfs).read(new) == b"hello"
+    assert proxy.resume(nfs).call(p.GETATTR, handle=old).status == p.Status.STALE
     (tombstone,) = (proxy.state_dir / "exports").glob("*.gone")
     tombstone.unlink()
     proxy.restart()
-    proxy.wait_all_up()
-    proxy.mount("/new").create("made")
+    assert proxy.mount("/new").find("file") == new

@@ -125,15 +125,3 @@ def test_two_nases_with_equal_handles_fsids_and_file_ids(lab, nas, size):
     proxy.restart("".join(reversed(confs)))
     nfs = proxy.resume(nfs)
     assert (nfs.read(one), nfs.read(two)) == (b"first", b"clone")
-
-
-def test_a_second_export_with_64_byte_handles_is_rejected(lab, nas):
-    nas.put("/data/file", b"hello")
-    first, second = lab.link(), lab.link(lab.other_nas)
-    nas_quirks.pad_handles(first, 64)
-    nas_quirks.pad_handles(second, 64)
-    proxy = lab.proxy(export("/data", first))
-    nfs, file = open_file(proxy, "/data")
-    proxy.restart(export("/another", second, path="/data") + export("/data", first))
-    proxy.wait_for(second, "rejected", reason="handle")
-    assert proxy.resume(nfs).read(file) == b"hello"

@@ -5,6 +5,7 @@
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/compare.sh
 . tests/kernel/lib/hosts.sh
+. tests/kernel/lib/locking.sh
 
 # start_nas_without_nfsacl N: nfsd always serves it. So does Ganesha, but by any number that we like.
 start_nas_without_nfsacl() {
@@ -19,9 +20,37 @@ start_nas_without_nfsacl() {
 	eventually grep -qs 'SERVER INITIALIZED' /mnt/ganesha.log
 }
 
+# start_reexport N M: host M exports /data/one and /data/two, which it has mounted from host N.
+# Each of its handles contains one of host N, and has 64 bytes.
+start_reexport() {
+	local options=rw,no_root_squash,no_subtree_check uuid=-2222-3333-4444-555555555555
+	local serve='touch /var/lib/nfs/{etab,rmtab}; mkdir /var/lib/nfs/sm{,.bak} /data/{one,two}
+		mount -t nfsd nfsd /proc/fs/nfsd; rpc.mountd --no-nfs-version 4
+		rpc.statd --no-notify; echo 10 >/proc/fs/nfsd/nfsv4gracetime
+		rpc.nfsd --no-nfs-version 4 4'
+
+	echo 1 >/proc/sys/net/ipv4/ip_forward
+	start_host "$1" <<-NAS
+		$serve
+		ip route add default via 198.19.$1.1
+		for name in one two; do mount -t tmpfs tmpfs /data/\$name; done
+		exportfs -i -o $options,fsid=1 198.19.$2.0/24:/data/one
+		exportfs -i -o $options,fsid=2 198.19.$2.0/24:/data/two
+	NAS
+	start_host "$2" <<-NAS
+		$serve
+		ip route add default via 198.19.$2.1
+		for name in one two; do mount.nfs {198.19.$1.2:,}/data/\$name -o vers=3,nolock; done
+		exportfs -i -o $options,fsid=11111111$uuid 198.19.$2.0/24:/data/one
+		exportfs -i -o $options,fsid=66666666$uuid 198.19.$2.0/24:/data/two
+	NAS
+	end_grace "$2"
+}
+
 set_up() {
 	start_nas 1
 	start_nas 2
+	start_reexport 6 7
 }
 
 compare() {
@@ -51,6 +80,38 @@ test_two_nases_with_equal_fsids_stay_apart() {
 	start_daemon
 	same first "$(dd if=/mnt/train/twin iflag=direct status=none)"
 	same second "$(dd if=/mnt/other/twin iflag=direct status=none)"
+}
+
+test_three_exports_with_handles_of_64_bytes() {
+	mount_with_locks '[export /data]' 'servers = 198.19.7.2-3' 'path = /data/one' \
+		'[export /other]' 'servers = 198.19.7.2-3' 'path = /data/two' \
+		'[export /readonly]' 'servers = 198.19.7.2-3' 'path = /data/two' 'read_only = yes'
+	mkdir /mnt/readonly
+	mount -t nfs localhost:/other /mnt/other
+	mount -t nfs localhost:/readonly /mnt/readonly
+	mount.nfs 198.19.7.2:/data/two /mnt/direct -o vers=3,nolock
+	echo one >/mnt/train/file
+	mkdir /mnt/other/{from,to}
+	echo two >/mnt/other/from/file
+	mv /mnt/other/{from,to}/file
+	ln /mnt/other/{to/,}file
+	same 'one two two two' "$(cat /mnt/{train,other,readonly,direct}/file | xargs)"
+	same "$(cd /mnt/direct && ls -liR)" "$(cd /mnt/other && ls -liR)"
+	same '[64,null] [0,1] [0,1]' "$(jq -cs 'sort_by(.name)[] | [.bare_size,
+		(.templates | if . then length else . end)]' /var/lib/nfsplus/exports/*.json | xargs)"
+
+	exec 4>>/mnt/other/file 5</mnt/readonly/file
+	flock 4
+	kill_daemon
+	start_daemon 4>&- 5<&-
+	echo more >&4
+	exits 75 flock --shared --nonblock --conflict-exit-code 75 5
+	exec 4>&-
+	flock --shared --timeout 30 5
+	same 'two more' "$(xargs <&5)"
+	exec 5<&-
+	exits 1 touch /mnt/readonly/file
+	exits 0 status
 }
 
 # The kernel gives up ACLs on the one, and must keep them on the other.

@@ -13,7 +13,9 @@ static const struct config_export writable, read_only = { .read_only = true };
 static struct export *
 export_of(const struct config_export *config, uint32_t id)
 {
-	static struct export export = { .identified = true, .root = { { 4, "root" }, 1, 2 } };
+	static struct export export = {
+		.identified = true, .root = { .handle = { 4, "root" }, .fsid = 1, .fileid = 2 }
+	};
 
 	export.config = config;
 	export.id = id;
@@ -76,8 +78,9 @@ calls_stay_within_the_export(void **state)
 	(void)state;
 	for (size_t i = 0; i < COUNT(rows); i++) {
 		struct call call = { .proc = &procs[rows[i].proc], .args = rows[i].args };
+		struct handle scratch;
 
-		assert_int_equal(translate_call(export_of(rows[i].config, 1), &call),
+		assert_int_equal(translate_call(export_of(rows[i].config, 1), &call, &scratch),
 				 rows[i].status);
 		if (rows[i].name != NULL)
 			assert_string_equal(call_name(&call, 0)->name, rows[i].name);

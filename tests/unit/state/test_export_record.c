@@ -29,9 +29,11 @@ the_format_is_golden(void **state)
 	struct config_export config = {
 		.name = "/data", .path = "/vol", .servers = &server, .server_count = 1
 	};
-	struct export_record saved = { .tag = { 0x12345678, 5, 64 },
-				       .identified = true,
-				       .root = { { 3, "\0\xff\x10" }, 0xfedcba9876543210, 2 } };
+	struct export_record saved = {
+		.tag = { .id = 0x12345678, .slot = 5, .bare_size = 64 },
+		.identified = true,
+		.root = { .handle = { 3, "\0\xff\x10" }, .fsid = 0xfedcba9876543210, .fileid = 2 }
+	};
 	json_t *json = json_loads(golden, 0, NULL);
 	struct export_record loaded;
 	char *text;
@@ -58,6 +60,32 @@ the_format_is_golden(void **state)
 	json_decref(json);
 }
 
+#define HEX_20 "000102030405060708090a0b0c0d0e0f10111213"
+#define TEMPLATE(key) "{\"key\": " #key ", \"handle\": \"" HEX_20 HEX_20 HEX_20 "\"}"
+
+static void
+templates_keep_their_keys_and_order(void **state)
+{
+	json_t *json = json_loads(golden, 0, NULL), *saved;
+	struct export_record record;
+	char *text;
+
+	(void)state;
+	json_object_set_new(json, "templates",
+			    json_loads("[" TEMPLATE(65535) ", " TEMPLATE(0) "]", 0, NULL));
+	assert_null(export_record_parse(&record, json));
+	assert_int_equal(record.tag.template_count, 2);
+	assert_int_equal(record.tag.templates[0].key, 65535);
+	assert_int_equal(record.tag.templates[0].handle.size, 60);
+	text = export_record_format(&record);
+	saved = json_loads(text, 0, NULL);
+	assert_true(json_equal(saved, json));
+	free(text);
+	export_record_clear(&record);
+	json_decref(saved);
+	json_decref(json);
+}
+
 static void
 each_kind_of_damage_has_its_message(void **state)
 {
@@ -70,6 +98,10 @@ each_kind_of_damage_has_its_message(void **state)
 		{ "slot", "128", "a number is out of range" },
 		{ "bare_size", "62", "a number is out of range" },
 		{ "former_roots", "[1]", "its former roots are damaged" },
+		{ "templates", "{}", "its templates are damaged" },
+		{ "templates", "[" TEMPLATE(65536) "]", "its templates are damaged" },
+		{ "templates", "[" TEMPLATE(1) ", " TEMPLATE(1) "]", "its templates are damaged" },
+		{ "templates", "[{\"key\": 1, \"handle\": \"00\"}]", "its templates are damaged" },
 		{ "standings", "[]", "its standings are damaged" },
 		{ "root", "{}", "its root is damaged" },
 		{ "root", "{\"handle\": \"0\", \"fsid\": \"01\", \"fileid\": \"02\"}",
@@ -97,6 +129,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_format_is_golden),
+		cmocka_unit_test(templates_keep_their_keys_and_order),
 		cmocka_unit_test(each_kind_of_damage_has_its_message),
 	};
 
