@@ -1,7 +1,7 @@
 /*
  * The commands refresh, drop, warm --metadata-only, datasets and unpin. The first three send each
- * batch of paths to the daemon once. datasets and unpin never wait for the NAS. They all run on the
- * main thread.
+ * batch of paths to the daemon. None changes anything unless all its arguments are good. datasets
+ * and unpin never wait for the NAS. They all run on the main thread.
  */
 #include <pwd.h>
 #include <time.h>
@@ -14,27 +14,43 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/pin_tag.h"
 
-static void
-send_batch(void *context, const struct path_batch *batch)
+/* Returns true if the daemon has refused the batch. */
+static bool
+send_batch(const struct task_client *client, size_t index, bool check_only)
 {
-	const struct task_client *client = context;
-	const char *command =
-		client->cmdline->cluster ? "refresh-cluster" : client->cmdline->command;
-	json_t *request = json_pack("{s:s, s:O}", "command", command, "paths", batch->paths);
-	json_t *result = task_client_call(client, request, batch->last);
+	struct path_batch batch = task_client_batch(client, index);
+	json_t *request = task_client_request(
+		client->cmdline->cluster ? "refresh-cluster" : client->cmdline->command, &batch);
+	json_t *result;
+	bool refused;
 
-	summary_add_result(result, batch->typed);
+	json_object_set_new(request, "check", json_boolean(check_only));
+	result = task_client_call(client, request, batch.last);
+	refused = field_is_true(result, "refused");
+	if (!check_only || refused)
+		summary_add_result(result, batch.typed);
 	json_decref(result);
+	task_client_free_batch(&batch);
+	return refused;
 }
 
+/* The daemon refuses a batch with a bad path as a whole, so only later batches need a check. */
 int
 command_on_paths(struct cmdline *cmdline)
 {
 	struct task_client client;
+	bool refused = false;
+	size_t count;
 
 	cmdline_require_paths(cmdline);
 	client = task_client_begin(cmdline);
-	task_client_for_each_batch(&client, send_batch, &client);
+	count = task_client_read_paths(&client);
+	for (size_t i = 1; i < count; i++)
+		refused |= send_batch(&client, i, true);
+	if (refused || (count > 0 && send_batch(&client, 0, false)))
+		task_client_refuse(&client);
+	for (size_t i = 1; i < count; i++)
+		send_batch(&client, i, false);
 	task_client_end(&client);
 }
 
@@ -120,10 +136,10 @@ is_path(const char *operand)
 
 /*
  * Returns the number of pins that were released. Finding none is not an error, because a job's
- * epilog may run twice, or after the pin has expired.
+ * epilog may run twice, or after the pin has expired. With `check_only`, this only reports errors.
  */
 static json_int_t
-unpin_operand(const struct task_client *client, const char *operand)
+unpin_operand(const struct task_client *client, const char *operand, bool check_only)
 {
 	struct mapped_path mapped, unfollowed;
 	json_t *request, *result;
@@ -140,13 +156,15 @@ unpin_operand(const struct task_client *client, const char *operand)
 		summary_add_message_about(CLI_EXIT_FAILED, operand, "%s", errmsg);
 		return 0;
 	}
+	json_object_set_new(request, "check", json_boolean(check_only));
 	result = task_client_call(client, request, false);
 	released = field_integer(result, "released");
-	if (json_array_size(json_object_get(result, "remaining")) > 0)
+	if (json_array_size(json_object_get(result, "remaining")) > 0 &&
+	    (!check_only || released == 0))
 		summary_add_message_about(
 			released > 0 ? CLI_EXIT_OK : CLI_EXIT_FAILED, operand,
 			"a pin that root made for you stays, as only root may release it");
-	else if (released == 0)
+	else if (released == 0 && !check_only)
 		summary_add_message_about(CLI_EXIT_OK, operand,
 					  "no such pin; nfsplus datasets lists them");
 	json_decref(result);
@@ -170,8 +188,15 @@ command_unpin(struct cmdline *cmdline)
 				ESCAPED(*operand));
 	client = task_client_begin(cmdline);
 	client.mapper->skip_own_mounts = true;
-	for (char **operand = cmdline->operands; *operand != NULL; operand++)
-		released += unpin_operand(&client, *operand);
+	summary_set_field("released", json_integer(0));
+	for (char **operand = cmdline->operands + 1; *operand != NULL; operand++)
+		unpin_operand(&client, *operand, true);
+	if (!summary_has_failed())
+		released = unpin_operand(&client, cmdline->operands[0], false);
+	if (released == 0 && summary_has_failed())
+		task_client_refuse(&client);
+	for (char **operand = cmdline->operands + 1; *operand != NULL; operand++)
+		released += unpin_operand(&client, *operand, false);
 	summary_set_field("released", json_integer(released));
 	task_client_end(&client);
 }

@@ -4,7 +4,8 @@
  * 2. "enrol" registers the dataset and its pin, if it fits in the cache.
  * 3. "load" reads the data of each batch.
  *
- * --check stops after the first phase. With --cluster, passes of "share" replace the other two.
+ * A bad path ends it in the first phase, so that it has changed nothing. --check stops after the
+ * first phase. With --cluster, passes of "share" replace the other two.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -24,68 +25,34 @@
 
 struct warm_command {
 	struct task_client client;
-	json_t *batches;      /* serialized, which takes far less memory than JSON objects */
+	size_t batch_count;
 	json_int_t warmup_id; /* assigned by the daemon; 0 until then */
 };
 
-static json_t *
-pack_batch(const struct path_batch *batch)
-{
-	json_t *pair = must(json_pack("[O, O]", batch->paths, batch->typed));
-	char *text = must(json_dumps(pair, JSON_COMPACT));
-	json_t *packed = must(json_string(text));
-
-	free(text);
-	json_decref(pair);
-	return packed;
-}
-
-static struct path_batch
-unpack_batch(const struct warm_command *warm, size_t index)
-{
-	const char *text = json_string_value(json_array_get(warm->batches, index));
-	json_t *pair = must(json_loads(text, 0, NULL));
-	struct path_batch batch = { json_incref(json_array_get(pair, 0)),
-				    json_incref(json_array_get(pair, 1)),
-				    index + 1 == json_array_size(warm->batches) };
-
-	json_decref(pair);
-	return batch;
-}
-
-static void
-free_batch(struct path_batch *batch)
-{
-	json_decref(batch->paths);
-	json_decref(batch->typed);
-}
-
-static void
-store_batch(void *context, const struct path_batch *batch)
-{
-	const struct warm_command *warm = context;
-
-	json_array_append_new(warm->batches, pack_batch(batch));
-}
-
-static void
+/*
+ * The daemon's warm-up remembers what has been counted, so --check needs one too for a long list.
+ * Returns false if the batch has a bad path.
+ */
+static bool
 measure_batch(struct warm_command *warm, size_t index)
 {
 	const struct cmdline *cmdline = warm->client.cmdline;
-	struct path_batch batch = unpack_batch(warm, index);
-	bool selective = cmdline->list_file != NULL || json_array_size(warm->batches) > 1 ||
+	struct path_batch batch = task_client_batch(&warm->client, index);
+	bool selective = cmdline->list_file != NULL || warm->batch_count > 1 ||
 			 json_array_size(batch.paths) > MAX_DATASETS;
-	json_t *request = json_pack(
-		"{s:s, s:O, s:o*, s:b}", "command", "measure", "paths", batch.paths, "warmup",
-		cmdline->check || cmdline->cluster ? NULL : json_integer(warm->warmup_id),
-		"selective", selective);
-	json_t *result = task_client_call(&warm->client, request, false);
+	json_t *request = task_client_request("measure", &batch), *result;
 
+	if (!cmdline->cluster && (!cmdline->check || warm->batch_count > 1))
+		json_object_update_new(request,
+				       json_pack("{s:I, s:b, s:b, s:b}", "warmup", warm->warmup_id,
+						 "selective", selective, "only", cmdline->check,
+						 "last", batch.last));
+	result = task_client_call(&warm->client, request, false);
 	warm->warmup_id = field_integer(result, "warmup");
 	summary_add_measurement(result, batch.typed);
-	json_array_set_new(warm->batches, index, pack_batch(&batch));
 	json_decref(result);
-	free_batch(&batch);
+	task_client_free_batch(&batch);
+	return !summary_has_failed();
 }
 
 /* Returns whether there is something to load, and the cache has room for it. */
@@ -114,15 +81,17 @@ register_dataset(const struct warm_command *warm)
 static bool
 load_batch(const struct warm_command *warm, size_t index)
 {
-	struct path_batch batch = unpack_batch(warm, index);
-	json_t *request = json_pack("{s:s, s:O, s:I, s:b}", "command", "load", "paths", batch.paths,
-				    "warmup", warm->warmup_id, "last", batch.last);
-	json_t *result = task_client_call(&warm->client, request, batch.last);
-	bool has_room = !field_is_true(result, "no_room");
+	struct path_batch batch = task_client_batch(&warm->client, index);
+	json_t *request = task_client_request("load", &batch), *result;
+	bool has_room;
 
+	json_object_update_new(
+		request, json_pack("{s:I, s:b}", "warmup", warm->warmup_id, "last", batch.last));
+	result = task_client_call(&warm->client, request, batch.last);
+	has_room = !field_is_true(result, "no_room");
 	summary_add_result(result, batch.typed);
 	json_decref(result);
-	free_batch(&batch);
+	task_client_free_batch(&batch);
 	return has_room;
 }
 
@@ -147,22 +116,22 @@ fork_to_background(void)
 	return setsid() >= 0 && chdir("/") == 0;
 }
 
-/* Returns false if the shared tier has no room. */
+/* Returns false if the shared tier has no room, or a path cannot be shared. */
 static bool
 share_all_batches(const struct warm_command *warm, const char *pass, uint64_t bytes)
 {
 	bool has_room = true, last_pass = strcmp(pass, "last") == 0 || strcmp(pass, "check") == 0;
 
-	for (size_t i = 0; has_room && i < json_array_size(warm->batches); i++) {
-		struct path_batch batch = unpack_batch(warm, i);
-		json_t *request =
-			json_pack("{s:s, s:O, s:s, s:I}", "command", "share", "paths", batch.paths,
-				  "pass", pass, "total_bytes", (json_int_t)bytes);
-		json_t *result = task_client_call(&warm->client, request, batch.last);
+	for (size_t i = 0; has_room && i < warm->batch_count; i++) {
+		struct path_batch batch = task_client_batch(&warm->client, i);
+		json_t *request = task_client_request("share", &batch), *result;
 
+		json_object_update_new(request, json_pack("{s:s, s:I}", "pass", pass, "total_bytes",
+							  (json_int_t)bytes));
+		result = task_client_call(&warm->client, request, batch.last);
 		has_room = summary_add_share_result(result, batch.typed, last_pass);
 		json_decref(result);
-		free_batch(&batch);
+		task_client_free_batch(&batch);
 	}
 	return has_room;
 }
@@ -170,7 +139,7 @@ share_all_batches(const struct warm_command *warm, const char *pass, uint64_t by
 /*
  * Loads the data into the shared tier. The "first" pass skips what other hosts have claimed, so
  * that all hosts fetch in parallel. The "last" pass waits for those hosts, and fetches what they
- * left. "fit" only asks whether there is room, and "check" only counts what is cached.
+ * left. "fit" only asks whether the data is accepted, and "check" only counts what is cached.
  */
 static void
 warm_cluster(const struct warm_command *warm)
@@ -180,8 +149,8 @@ warm_cluster(const struct warm_command *warm)
 
 	if (cmdline->check)
 		share_all_batches(warm, "check", 0);
-	else if ((!cmdline->background ||
-		  (share_all_batches(warm, "fit", bytes) && fork_to_background())) &&
+	else if (share_all_batches(warm, "fit", bytes) &&
+		 (!cmdline->background || fork_to_background()) &&
 		 share_all_batches(warm, "first", bytes))
 		share_all_batches(warm, "last", bytes);
 }
@@ -210,17 +179,15 @@ command_warm(struct cmdline *cmdline)
 	if ((cmdline->given & OPTION_MIN) != 0 && !cmdline->check)
 		cmdline_usage_error(cmdline, "--min goes with --check");
 	warm.client = task_client_begin(cmdline);
-	warm.batches = must(json_array());
-	task_client_for_each_batch(&warm.client, store_batch, &warm);
-	count = json_array_size(warm.batches);
+	count = warm.batch_count = task_client_read_paths(&warm.client);
 	for (size_t i = 0; i < count; i++)
-		measure_batch(&warm, i);
+		if (!measure_batch(&warm, i))
+			task_client_refuse(&warm.client);
 	if (cmdline->cluster)
 		warm_cluster(&warm);
 	else if (count > 0 && !cmdline->check && register_dataset(&warm) &&
 		 (!cmdline->background || fork_to_background()))
 		for (size_t i = 0; i < count && load_batch(&warm, i); i++)
 			continue;
-	json_decref(warm.batches);
 	task_client_end(&warm.client);
 }

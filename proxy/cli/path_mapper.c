@@ -12,12 +12,6 @@
 
 #define LOCALHOST "localhost:"
 
-struct mapper_mount {
-	struct mapper_mount *previous;
-	char *point;  /* "" for the root */
-	char *source; /* NULL unless the mount is ours */
-};
-
 static void
 add_mount(struct path_mapper *mapper, const char *point, const char *source)
 {
@@ -138,7 +132,13 @@ path_mapper_map(const struct path_mapper *mapper, const char *typed, struct mapp
 			     &(struct symlink_context){ mapper, unfollowed });
 	if (error != 0)
 		return strerror(error);
-	if (!set_mapped_path(mapper, path, "", mapped))
-		return "not under a mount of nfsplusd; give such a path, or localhost:/EXPORT/PATH";
+	if (set_mapped_path(mapper, path, "", mapped))
+		return NULL;
+	if (unfollowed->mount[0] != '\0')
+		return "a symbolic link leads out of the mounts of nfsplusd";
+	if (typed[0] != '/')
+		return "not under a mount of nfsplusd; give such a path, or /EXPORT/PATH";
+	snprintf(mapped->mount, PATH_MAX, "%s", typed);
+	mapped->below[0] = '\0';
 	return NULL;
 }

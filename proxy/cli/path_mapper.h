@@ -16,6 +16,12 @@ struct mapped_path {
 	char below[PATH_MAX];
 };
 
+struct mapper_mount {
+	struct mapper_mount *previous;
+	char *point;  /* "" for the root */
+	char *source; /* NULL unless the mount is ours */
+};
+
 struct path_mapper {
 	struct mapper_mount *last_mount;
 
@@ -34,6 +40,9 @@ void path_mapper_free(struct path_mapper *mapper);
  *
  * Symbolic links are followed, so this can block on a mount. A component that cannot be read is
  * taken as written, because it may have been removed, or be accessible only to the user of --user.
+ *
+ * An absolute path that does not lead to one of our mounts is taken as if "localhost:" came before
+ * it, because that is how datasets and status print paths.
  *
  * The kernel may have cached an outdated target for a link on one of our mounts. If the path
  * crosses such a link, *unfollowed gets the path with the first such link unresolved, for the

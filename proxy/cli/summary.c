@@ -35,7 +35,7 @@ static struct {
 	json_t *messages, *fields;
 
 	/* These add up the members of the same names in the results of finished requests. */
-	uint64_t done, bytes, unreadable;
+	uint64_t done, bytes, unreadable, broken_links, outside_links;
 	uint64_t uncached;         /* directories skipped for "cache = no" */
 	uint64_t unkept, changing; /* listings, and files, not cached as they are changing */
 
@@ -94,6 +94,17 @@ summary_add_message_about(enum cli_exit_code code, const char *subject, const ch
 	pthread_mutex_lock(&lock);
 	add_message(code, "%s: %s", escape_string(escaped, sizeof(escaped), subject), text);
 	pthread_mutex_unlock(&lock);
+}
+
+bool
+summary_has_failed(void)
+{
+	bool failed;
+
+	pthread_mutex_lock(&lock);
+	failed = (summary.codes & 1U << CLI_EXIT_FAILED) != 0;
+	pthread_mutex_unlock(&lock);
+	return failed;
 }
 
 void
@@ -188,15 +199,27 @@ report_notes(const json_t *result, const json_t *typed)
 			report_note(note, path);
 }
 
+/* Names the first file that was left out for some cause, as an example. */
+static void
+report_first(const json_t *first, const json_t *typed, enum cli_exit_code code)
+{
+	const char *path = typed_path_of_note(first, typed);
+
+	if (path != NULL)
+		add_message(code, "%s%s: %s", path, field_printable(first, "below"),
+			    field_printable(first, "cause"));
+}
+
 static void
 add_result(const json_t *result, const json_t *typed)
 {
-	const json_t *first = json_object_get(result, "first_unreadable");
-	const char *path;
-
-	if (summary.unreadable == 0 && (path = typed_path_of_note(first, typed)) != NULL)
-		add_message(CLI_EXIT_UNREADABLE, "%s%s: %s", path, field_printable(first, "below"),
-			    field_printable(first, "cause"));
+	if (summary.unreadable == 0)
+		report_first(json_object_get(result, "first_unreadable"), typed,
+			     CLI_EXIT_UNREADABLE);
+	if (summary.broken_links == 0)
+		report_first(json_object_get(result, "first_broken_link"), typed, CLI_EXIT_OK);
+	if (summary.outside_links == 0)
+		report_first(json_object_get(result, "first_outside_link"), typed, CLI_EXIT_OK);
 	if (field_is_true(result, "spared"))
 		add_message(
 			CLI_EXIT_OK,
@@ -207,6 +230,8 @@ add_result(const json_t *result, const json_t *typed)
 	summary.done += field_count(result, "done");
 	summary.bytes += field_count(result, "bytes");
 	summary.unreadable += field_count(result, "unreadable");
+	summary.broken_links += field_count(result, "broken_links");
+	summary.outside_links += field_count(result, "outside_links");
 	summary.uncached += field_count(result, "uncached");
 	summary.unkept += field_count(result, "unkept");
 	summary.changing += field_count(result, "changing");
@@ -228,11 +253,8 @@ add_saturating(uint64_t *sum, uint64_t more)
 }
 
 void
-summary_add_measurement(const json_t *result, json_t *typed)
+summary_add_measurement(const json_t *result, const json_t *typed)
 {
-	const json_t *note;
-	size_t i;
-
 	pthread_mutex_lock(&lock);
 	report_notes(result, typed);
 	/*
@@ -241,10 +263,6 @@ summary_add_measurement(const json_t *result, json_t *typed)
 	 */
 	if ((summary.cmdline->check && !summary.cmdline->cluster) || summary.cmdline->background)
 		add_result(result, typed);
-	json_array_foreach(json_object_get(result, "notes"), i, note) {
-		if (strcmp(field_printable(note, "kind"), "no_ttl") != 0)
-			json_array_set_new(typed, field_count(note, "path"), json_null());
-	}
 	summary.found += field_count(result, "found");
 	add_saturating(&summary.total_bytes, field_count(result, "total_bytes"));
 	add_saturating(&summary.cached_bytes, field_count(result, "cached_bytes"));
@@ -296,7 +314,8 @@ bool
 summary_add_share_result(const json_t *result, const json_t *typed, bool last_pass)
 {
 	json_t *too_large = json_object_get(result, "misfit");
-	bool proceed = too_large == NULL && !field_is_true(result, "no_room");
+	bool proceed = too_large == NULL && !field_is_true(result, "no_room") &&
+		       !field_is_true(result, "refused");
 
 	pthread_mutex_lock(&lock);
 	if (too_large != NULL) {
@@ -323,16 +342,27 @@ summary_set_field(const char *key, json_t *value)
 	pthread_mutex_unlock(&lock);
 }
 
+/* A tree without data is fully cached, unless its data is what could not be reached. */
+static double
+cached_share(void)
+{
+	if (summary.total_bytes > 0)
+		return (double)summary.cached_bytes / (double)summary.total_bytes;
+	return summary.unreadable + summary.broken_links + summary.outside_links == 0 &&
+	       (summary.codes & (ENDED_EARLY | 1U << CLI_EXIT_FAILED)) == 0;
+}
+
 static void
 report_cached_share(void)
 {
 	uint64_t cached = summary.cached_bytes, total = summary.total_bytes;
+	uint64_t whole = cached_share() > 0 ? total : MAX(total, 1);
 	char min[QUANTITY_TEXT_SIZE];
 
 	if (!summary.cmdline->json)
-		printf("%g%% cached: %s of %s\n", units_percent(cached, total), SIZE_TEXT(cached),
+		printf("%g%% cached: %s of %s\n", units_percent(cached, whole), SIZE_TEXT(cached),
 		       SIZE_TEXT(total));
-	if ((long double)cached * QUANTITY_WHOLE < (long double)total * summary.cmdline->min_share)
+	if ((long double)cached * QUANTITY_WHOLE < (long double)whole * summary.cmdline->min_share)
 		add_message(CLI_EXIT_BELOW_MIN, "less than %s is cached",
 			    quantity_format(QUANTITY_SHARE, summary.cmdline->min_share, min));
 }
@@ -344,8 +374,16 @@ report_incomplete(void)
 		add_message(CLI_EXIT_UNREADABLE,
 			    "files and directories that could not be read: %" PRIu64,
 			    summary.unreadable);
+	if (summary.broken_links > 0)
+		add_message(CLI_EXIT_OK, "symbolic links that lead to no file: %" PRIu64,
+			    summary.broken_links);
+	if (summary.outside_links > 0)
+		add_message(CLI_EXIT_OK,
+			    "symbolic links left out, as they lead out of the export: %" PRIu64,
+			    summary.outside_links);
 	if (summary.uncached > 0)
-		add_message(CLI_EXIT_OK, "directories left out for \"cache = no\": %" PRIu64,
+		add_message(CLI_EXIT_OK,
+			    "directories and links left out for \"cache = no\": %" PRIu64,
 			    summary.uncached);
 	if (summary.changing > 0)
 		add_message(CLI_EXIT_OK,
@@ -381,14 +419,10 @@ set_count_field(const char *key, uint64_t count)
 static void
 set_data_fields(void)
 {
-	double share = summary.total_bytes > 0
-			       ? (double)summary.cached_bytes / (double)summary.total_bytes
-			       : 1;
-
 	set_count_field("bytes", summary.total_bytes);
 	if (summary.cmdline->check) {
 		set_count_field("cached_bytes", summary.cached_bytes);
-		json_object_set_new(summary.fields, "cached_share", json_real(share));
+		json_object_set_new(summary.fields, "cached_share", json_real(cached_share()));
 	} else {
 		set_count_field("loaded_bytes", summary.bytes + summary.bytes_in_progress);
 		set_count_field("changing", summary.changing);
@@ -424,6 +458,8 @@ print_summary(const char *outcome)
 	if (summary.is_warm) {
 		set_count_field("files", files);
 		set_count_field("unreadable", summary.unreadable);
+		set_count_field("broken_links", summary.broken_links);
+		set_count_field("outside_links", summary.outside_links);
 	}
 	if (summary.is_data_warm)
 		set_data_fields();
@@ -450,7 +486,8 @@ exit_locked(void)
 	size_t i = 0;
 
 	erase_bar();
-	if (summary.cmdline->check && summary.found > 0 && (summary.codes & ENDED_EARLY) == 0)
+	if (summary.cmdline->check && summary.found > 0 &&
+	    (summary.codes & (ENDED_EARLY | 1U << CLI_EXIT_FAILED)) == 0)
 		report_cached_share();
 	report_incomplete();
 	while (outcomes[i].code != CLI_EXIT_OK && (summary.codes & 1U << outcomes[i].code) == 0)

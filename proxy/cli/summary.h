@@ -43,6 +43,9 @@ void summary_add_message(enum cli_exit_code code, const char *text);
 void summary_add_message_about(enum cli_exit_code code, const char *subject, const char *format,
 			       ...) __attribute__((format(printf, 3, 4)));
 
+/* Returns whether any message has had the code CLI_EXIT_FAILED. */
+bool summary_has_failed(void);
+
 /* Calls summary_add_message_about() and summary_exit(). */
 _Noreturn void summary_fail(enum cli_exit_code code, const char *subject, const char *errmsg);
 
@@ -58,11 +61,8 @@ void summary_show_progress(const json_t *progress, bool last);
  */
 void summary_add_result(const json_t *result, const json_t *typed);
 
-/*
- * Adds the result of a "measure" request. A path that gets an error message is set to null in
- * `typed`, so that loading does not repeat the message.
- */
-void summary_add_measurement(const json_t *result, json_t *typed);
+/* Adds the result of a "measure" request. */
+void summary_add_measurement(const json_t *result, const json_t *typed);
 
 /* Adds the result of an "enrol" request, which says whether the dataset fits. */
 void summary_add_registration(const json_t *result);
@@ -70,7 +70,7 @@ void summary_add_registration(const json_t *result);
 /* Starts the loading phase of warm --cluster. Returns the bytes that were measured. */
 uint64_t summary_begin_sharing(void);
 
-/* Adds the result of a "share" request. Returns false if the shared tier has no room. */
+/* Adds the result of a "share" request. Returns false if it has no room or was refused. */
 bool summary_add_share_result(const json_t *result, const json_t *typed, bool last_pass);
 
 /* Adds a member to the output of --json. It takes ownership of `value`. */

@@ -9,27 +9,31 @@
 #include <sys/fsuid.h>
 #include <unistd.h>
 
+#include "nfs/path.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"
 #include "proxy/cli/summary.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/mount_table.h"
+#include "proxy/lib/pin_tag.h"
 #include "proxy/lib/quantity.h"
 
 #define AUTH_SYS_MAX_GROUPS 16
 
 /* These keep a request within the daemon's limits. */
 #define MAX_BATCH_PATHS 1024
-#define MAX_BATCH_BYTES 60000
+#define MAX_BATCH_BYTES 48000
+#define MAX_MOUNTS_BYTES 12000
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+/* The kernel's overflow gid, which owns no files. */
+#define NO_GROUP 65534
+
 struct path_batcher {
-	const struct task_client *client;
-	void (*handle_batch)(void *context, const struct path_batch *batch);
-	void *context;
-	struct path_batch batch;
+	struct task_client *client;
+	json_t *paths, *typed;
 	size_t bytes;
 };
 
@@ -47,7 +51,31 @@ compare_groups(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* Returns the "user" member of a request for a name or a uid, or NULL. It can block on NSS. */
+static bool
+parse_id(const char *text, uint64_t *id)
+{
+	return quantity_parse(QUANTITY_COUNT, text, id) && *id < (uid_t)-1;
+}
+
+/*
+ * Returns the "user" member of a request for "UID" or "UID:GID", or NULL. Without an account,
+ * nothing says which groups the user has, so none is assumed.
+ */
+static json_t *
+numeric_user(const char *text)
+{
+	char *uid_text = must(strdup(text)), *gid_text = uid_text;
+	uint64_t uid, gid = NO_GROUP;
+	bool valid = parse_id(strsep(&gid_text, ":"), &uid) &&
+		     (gid_text == NULL || parse_id(gid_text, &gid));
+
+	free(uid_text);
+	return valid ? json_pack("{s:I, s:I, s:[]}", "uid", (json_int_t)uid, "gid", (json_int_t)gid,
+				 "groups")
+		     : NULL;
+}
+
+/* Returns the "user" member of a request for the value of --user, or NULL. It can block on NSS. */
 static json_t *
 lookup_user(const char *name)
 {
@@ -57,9 +85,11 @@ lookup_user(const char *name)
 	json_t *list;
 	uint64_t uid;
 
-	if (user == NULL && quantity_parse(QUANTITY_COUNT, name, &uid) && uid == (uid_t)uid)
+	if (user == NULL && parse_id(name, &uid))
 		user = getpwuid((uid_t)uid);
-	if (user == NULL || getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
+	if (user == NULL)
+		return numeric_user(name);
+	if (getgrouplist(user->pw_name, user->pw_gid, groups, &count) < 0)
 		return NULL;
 
 	/* The kernel sorts a process's groups and sends the first ones, so do the same. */
@@ -155,26 +185,33 @@ task_client_path_json(const struct mapped_path *mapped)
 static void
 flush_batch(struct path_batcher *batcher)
 {
-	batcher->handle_batch(batcher->context, &batcher->batch);
-	json_array_clear(batcher->batch.paths);
-	json_array_clear(batcher->batch.typed);
+	json_t *pair = must(json_pack("[O, O]", batcher->paths, batcher->typed));
+	char *text = must(json_dumps(pair, JSON_COMPACT));
+
+	json_array_append_new(batcher->client->batches, must(json_string(text)));
+	free(text);
+	json_decref(pair);
+	json_array_clear(batcher->paths);
+	json_array_clear(batcher->typed);
 	batcher->bytes = 0;
 }
 
+/* Without `typed`, the path is one that the user has not given, so it may fail in silence. */
 static void
 add_mapped_path(struct path_batcher *batcher, const struct mapped_path *mapped, const char *typed)
 {
-	struct path_batch *batch = &batcher->batch;
 	char escaped[ESCAPE_SIZE(PATH_MAX)];
 	json_t *path = task_client_path_json(mapped);
-	size_t bytes = json_dumpb(path, NULL, 0, JSON_COMPACT) + 1;
-	size_t count = json_array_size(batch->paths);
+	size_t bytes, count = json_array_size(batcher->paths);
 
+	if (typed == NULL)
+		json_object_set_new(path, "optional", json_true());
+	bytes = json_dumpb(path, NULL, 0, JSON_COMPACT) + 1;
 	if (count == MAX_BATCH_PATHS || (count > 0 && batcher->bytes + bytes > MAX_BATCH_BYTES))
 		flush_batch(batcher);
-	json_array_append_new(batch->paths, path);
+	json_array_append_new(batcher->paths, path);
 	json_array_append_new(
-		batch->typed,
+		batcher->typed,
 		typed != NULL ? must(json_string(escape_string(escaped, sizeof(escaped), typed)))
 			      : json_null());
 	batcher->bytes += bytes;
@@ -228,27 +265,96 @@ add_list_file(struct path_batcher *batcher, const char *file)
 	fclose(in);
 }
 
-void
-task_client_for_each_batch(const struct task_client *client,
-			   void (*handle_batch)(void *context, const struct path_batch *batch),
-			   void *context)
+size_t
+task_client_read_paths(struct task_client *client)
 {
-	struct path_batcher batcher = { .client = client,
-					.handle_batch = handle_batch,
-					.context = context };
-	struct path_batch *batch = &batcher.batch;
+	struct path_batcher batcher = { client, must(json_array()), must(json_array()), 0 };
 
-	batch->paths = must(json_array());
-	batch->typed = must(json_array());
+	client->batches = must(json_array());
 	for (char **typed = client->cmdline->operands; *typed != NULL; typed++)
 		add_path(&batcher, *typed);
 	if (client->cmdline->list_file != NULL)
 		add_list_file(&batcher, client->cmdline->list_file);
-	batch->last = true;
-	if (json_array_size(batch->paths) > 0)
+	if (json_array_size(batcher.paths) > 0)
 		flush_batch(&batcher);
+	json_decref(batcher.paths);
+	json_decref(batcher.typed);
+	if (summary_has_failed())
+		task_client_refuse(client);
+	return json_array_size(client->batches);
+}
+
+/* Adds the mounts that show `path`, or else those that do not, as far as they fit. */
+static void
+add_mounts(json_t *mounts, const struct path_mapper *mapper, const char *path, bool showing)
+{
+	size_t bytes = json_dumpb(mounts, NULL, 0, JSON_COMPACT);
+
+	for (const struct mapper_mount *mount = mapper->last_mount; mount != NULL;
+	     mount = mount->previous) {
+		char point[ESCAPE_SIZE(PATH_MAX)], source[ESCAPE_SIZE(PATH_MAX)];
+		json_t *json;
+
+		if (mount->source == NULL)
+			continue;
+		escape_string(point, sizeof(point), mount->point);
+		escape_string(source, sizeof(source), mount->source);
+		if ((path_below(path, source) != NULL) != showing)
+			continue;
+		json = must(
+			json_pack("{s:s, s:s, s:s}", "point", point, "mount", source, "below", ""));
+		bytes += json_dumpb(json, NULL, 0, JSON_COMPACT) + 1;
+		if (bytes <= MAX_MOUNTS_BYTES)
+			json_array_append(mounts, json);
+		json_decref(json);
+	}
+}
+
+struct path_batch
+task_client_batch(const struct task_client *client, size_t index)
+{
+	const char *text = json_string_value(json_array_get(client->batches, index));
+	json_t *pair = must(json_loads(text, 0, NULL));
+	struct path_batch batch = { json_incref(json_array_get(pair, 0)),
+				    json_incref(json_array_get(pair, 1)), must(json_array()),
+				    index + 1 == json_array_size(client->batches) };
+	const char *first = field_text(json_array_get(batch.paths, 0), "mount");
+
+	add_mounts(batch.mounts, client->mapper, first, true);
+	add_mounts(batch.mounts, client->mapper, first, false);
+	json_decref(pair);
+	return batch;
+}
+
+void
+task_client_free_batch(struct path_batch *batch)
+{
 	json_decref(batch->paths);
 	json_decref(batch->typed);
+	json_decref(batch->mounts);
+}
+
+json_t *
+task_client_request(const char *command, const struct path_batch *batch)
+{
+	return must(json_pack("{s:s, s:O, s:O}", "command", command, "paths", batch->paths,
+			      "mounts", batch->mounts));
+}
+
+void
+task_client_refuse(struct task_client *client)
+{
+	const struct cmdline *cmdline = client->cmdline;
+	const char *first = cmdline->operands[0];
+	bool several = cmdline->list_file != NULL || cmdline->operands[1] != NULL;
+
+	if (several && (cmdline->given & OPTION_PIN) != 0 && cmdline->pin_tag == NULL &&
+	    first != NULL && pin_tag_is_valid(first))
+		summary_add_message_about(CLI_EXIT_FAILED, first,
+					  "if this is meant as the tag, write --pin=%s", first);
+	if (several && !cmdline->check)
+		summary_add_message(CLI_EXIT_FAILED, "nothing has changed");
+	task_client_end(client);
 }
 
 struct path_mapper *
@@ -285,6 +391,7 @@ void
 task_client_end(struct task_client *client)
 {
 	json_decref(client->user);
+	json_decref(client->batches);
 	path_mapper_free(client->mapper);
 	summary_exit();
 }

@@ -15,13 +15,15 @@
 struct task_client {
 	const struct cmdline *cmdline;
 	struct path_mapper *mapper;
-	json_t *user; /* the credential of --user, or NULL */
+	json_t *user;    /* the credential of --user, or NULL */
+	json_t *batches; /* serialized, which takes far less memory than JSON objects */
 };
 
 /* As many paths as fit into one request. */
 struct path_batch {
 	json_t *paths;
-	json_t *typed; /* see summary_add_result() */
+	json_t *typed;  /* see summary_add_result() */
+	json_t *mounts; /* where the paths' exports are mounted, for absolute symbolic links */
 	bool last;
 };
 
@@ -45,11 +47,18 @@ struct path_mapper *task_client_new_mapper(const struct config *config, struct e
 json_t *task_client_path_json(const struct mapped_path *mapped);
 
 /*
- * Maps the operands and the paths in --list, and calls handle_batch() for each batch of them. A
- * batch is valid only during that call.
+ * Maps the operands and the paths in --list, and returns the number of batches that they make. If
+ * one cannot be mapped, it exits through task_client_refuse().
  */
-void task_client_for_each_batch(const struct task_client *client,
-				void (*handle_batch)(void *context, const struct path_batch *batch),
-				void *context);
+size_t task_client_read_paths(struct task_client *client);
+
+struct path_batch task_client_batch(const struct task_client *client, size_t index);
+void task_client_free_batch(struct path_batch *batch);
+
+/* Returns a new request for this command on a batch's paths. */
+json_t *task_client_request(const char *command, const struct path_batch *batch);
+
+/* Exits after an argument has failed. Nothing may have been changed. */
+_Noreturn void task_client_refuse(struct task_client *client);
 
 #endif

@@ -252,6 +252,22 @@ catalog_pin_matches(const struct dataset_pin *pin, const struct pin_filter *filt
 	       (filter->user == 0 || filter->user == pin->terms.user);
 }
 
+static bool
+may_release(const struct dataset_pin *pin, const struct pin_filter *filter, uint32_t owner)
+{
+	return catalog_pin_matches(pin, filter) && (owner == 0 || owner == pin->terms.owner);
+}
+
+size_t
+catalog_count_pins(const struct catalog *catalog, const struct pin_filter *filter, uint32_t owner)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < catalog->pin_count; i++)
+		count += may_release(&catalog->pins[i], filter, owner);
+	return count;
+}
+
 size_t
 catalog_unpin(struct catalog *catalog, const struct pin_filter *filter, uint32_t owner)
 {
@@ -259,7 +275,7 @@ catalog_unpin(struct catalog *catalog, const struct pin_filter *filter, uint32_t
 
 	catalog->pin_count = 0;
 	for (const struct dataset_pin *pin = catalog->pins; pin < catalog->pins + count; pin++)
-		if (!catalog_pin_matches(pin, filter) || (owner != 0 && owner != pin->terms.owner))
+		if (!may_release(pin, filter, owner))
 			catalog->pins[catalog->pin_count++] = *pin;
 	return count - catalog->pin_count;
 }

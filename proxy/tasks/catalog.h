@@ -98,6 +98,10 @@ bool catalog_pin_matches(const struct dataset_pin *pin, const struct pin_filter 
 size_t catalog_unpin(struct catalog *catalog, const struct pin_filter *filter, uint32_t owner);
 size_t catalog_expire(struct catalog *catalog, int64_t now);
 
+/* Returns the number of pins that catalog_unpin() would remove. */
+size_t catalog_count_pins(const struct catalog *catalog, const struct pin_filter *filter,
+			  uint32_t owner);
+
 /* Removes those of `datasets` that are not pinned. */
 void catalog_forget(struct catalog *catalog, uint64_t datasets);
 

@@ -4,12 +4,14 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
 #include "proxy/blocks/prefetch_detect.h"
 #include "proxy/core/cache_load.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
+#include "proxy/tasks/link_walk.h"
 
 #define MAX_CALLS 64
 #define MAX_READDIRS 8 /* out of MAX_CALLS */
@@ -41,6 +43,8 @@
 
 #define TYPE_UNKNOWN ((ftype3)0)
 
+#define TOO_DEEP "its path is too deep; give a directory nearer to it"
+
 /* The state of loading one file's data, with several cache loads in flight. */
 struct crawl_load {
 	uint64_t offset; /* of the next cache load */
@@ -62,13 +66,22 @@ struct crawl_item {
 	bool is_ancestor;     /* it is only on the path to the target */
 	int64_t retry_at;     /* while it is in `delayed` */
 
+	/* Where datasets overlap, a file counts for each, but only once for the task. */
+	bool in_scope, in_task;
+	bool claimed; /* its other hard links will be skipped */
+	bool linked;  /* a symbolic link has led to it */
+
+	struct link_walk *walk; /* while a link is followed; the calls are then the walk's */
+
 	uint64_t cookie;
 	cookieverf3 verifier;
 	unsigned relists; /* repeats of the listing, which only fill the cache and add no items */
 
 	struct crawl_load load;
 
-	char path[]; /* relative to the target, with a slash before each name */
+	/* Both have a slash before each name. */
+	char *real_path; /* from the export's root, without symbolic links; stored after `path` */
+	char path[];     /* relative to the target */
 };
 
 TAILQ_HEAD(crawl_queue, crawl_item);
@@ -84,6 +97,9 @@ struct crawl {
 	size_t bytes;               /* of all items, so 0 when the crawl is done */
 	unsigned calls, readdirs;   /* in flight */
 	bool halted;                /* no more calls are sent */
+
+	struct visited *visited, own_visited;
+	struct link_walk_dirs *known_dirs; /* NULL until a link is followed */
 };
 
 /* Returns true for the passes that a warm-up reports as its progress. */
@@ -93,24 +109,104 @@ crawl_loads(enum crawl_pass pass)
 	return pass == CRAWL_METADATA || pass == CRAWL_DATA;
 }
 
-static struct crawl_item *
-item_new(struct crawl *crawl, struct task_target *target, const char *path)
+/* Returns true for the passes whose result says what they have left out. */
+static bool
+crawl_reports(enum crawl_pass pass)
 {
-	size_t size = strlen(path) + 1;
-	struct crawl_item *item = must(calloc(1, sizeof(*item) + size));
+	return crawl_loads(pass) || pass == CRAWL_MEASURE;
+}
+
+static size_t
+item_size(const char *path, const char *real_path)
+{
+	return sizeof(struct crawl_item) + strlen(path) + 1 + strlen(real_path) + 1;
+}
+
+static struct crawl_item *
+item_new(struct crawl *crawl, struct task_target *target, const char *path, const char *real_path)
+{
+	struct crawl_item *item = must(calloc(1, item_size(path, real_path)));
 
 	item->crawl = crawl;
 	item->target = target;
-	memcpy(item->path, path, size);
-	crawl->bytes += sizeof(*item) + size;
+	item->in_scope = item->in_task = true;
+	item->real_path = stpcpy(item->path, path) + 1;
+	memcpy(item->real_path, real_path, strlen(real_path) + 1);
+	crawl->bytes += item_size(path, real_path);
 	return item;
+}
+
+/* Returns an item for a target or for what a link leads to. `real_path` has no leading slash. */
+static struct crawl_item *
+item_new_root(struct crawl *crawl, struct task_target *target, const char *path,
+	      const char *real_path)
+{
+	char slashed[PATH_MAX + 1];
+
+	snprintf(slashed, sizeof(slashed), "%s%s", *real_path != '\0' ? "/" : "", real_path);
+	return item_new(crawl, target, path, slashed);
 }
 
 static void
 item_free(struct crawl_item *item)
 {
-	item->crawl->bytes -= sizeof(*item) + strlen(item->path) + 1;
+	item->crawl->bytes -= item_size(item->path, item->real_path);
+	free(item->walk);
 	free(item);
+}
+
+/* Makes a key for `visited` from a path or a handle. Scope 0 is that of the whole task. */
+static uint64_t
+visited_key(const struct crawl_item *item, unsigned scope, const void *bytes, size_t size)
+{
+	return XXH3_64bits_withSeed(bytes, size, (uint64_t)item->target->export << 32 | scope);
+}
+
+/* Each of these three returns false if the crawl reaches the item by another way in this scope. */
+typedef bool claim_fn(const struct crawl_item *item, unsigned scope);
+
+static bool
+claim_child(const struct crawl_item *item, unsigned scope)
+{
+	return !visited_has(item->crawl->visited,
+			    visited_key(item, scope, item->real_path, strlen(item->real_path)));
+}
+
+static bool
+claim_root(const struct crawl_item *item, unsigned scope)
+{
+	struct visited *visited = item->crawl->visited;
+	const char *path = item->real_path;
+
+	for (const char *slash = strchr(path, '/'); slash != NULL; slash = strchr(slash + 1, '/'))
+		if (visited_has(visited, visited_key(item, scope, path, (size_t)(slash - path))))
+			return false;
+	return visited_add(visited, visited_key(item, scope, path, strlen(path)));
+}
+
+static bool
+claim_hard_link(const struct crawl_item *item, unsigned scope)
+{
+	nfs_fh3 file = handle_view(&item->handle);
+
+	return visited_add(item->crawl->visited,
+			   visited_key(item, scope, file.data.data_val, file.data.data_len));
+}
+
+/* Returns false, and frees the item, if it counts neither for its scope nor for the task. */
+static bool
+item_claim(struct crawl_item *item, claim_fn *claim)
+{
+	unsigned scope = item->target->scope;
+
+	if (item->crawl->pass == CRAWL_PREFETCH)
+		return true;
+	item->in_scope = item->in_scope && claim(item, scope);
+	item->in_task = scope == 0 ? item->in_scope : item->in_task && claim(item, 0);
+	if (item->in_scope || item->in_task)
+		return true;
+	item_free(item);
+	return false;
 }
 
 /* Makes `proc` the next call of the item, and the item the next to be sent. */
@@ -144,24 +240,59 @@ item_finish(struct crawl_item *item)
 	struct task_progress *progress = &item->crawl->task->progress;
 
 	if (!crawl_loads(item->crawl->pass))
-		progress->found++;
+		progress->found += item->in_task;
 	else if (!item->is_ancestor)
-		progress->done++;
+		progress->done += item->in_task;
 	item_free(item);
+}
+
+static void
+count_skipped(const struct crawl_item *item, struct skipped_files *files, const char *error)
+{
+	if (!crawl_reports(item->crawl->pass) || item->is_ancestor || !item->in_task ||
+	    files->count++ > 0)
+		return;
+	files->target = item->target;
+	files->error = error;
+	snprintf(files->path, sizeof(files->path), "%s", item->path);
 }
 
 /* Counts the item as unreadable, and frees it. */
 static void
 item_fail(struct crawl_item *item, const char *error)
 {
-	struct task_skipped *skipped = &item->crawl->task->skipped;
-
-	if (item->crawl->pass != CRAWL_COUNT && !item->is_ancestor && skipped->unreadable++ == 0) {
-		skipped->target = item->target;
-		skipped->error = error;
-		snprintf(skipped->path, sizeof(skipped->path), "%s", item->path);
+	if (item->crawl->pass == CRAWL_LOCATE) {
+		item->target->state = TARGET_FAILED;
+		item->target->error = error;
 	}
+	count_skipped(item, &item->crawl->task->skipped.unreadable, error);
 	item_free(item);
+}
+
+/* Ends the walk of a link that cannot be followed. The link itself is done. */
+static void
+skip_link(struct crawl_item *item, enum link_walk_step cause)
+{
+	struct task_skipped *skipped = &item->crawl->task->skipped;
+	const char *error = "the symbolic link leads to nothing";
+
+	if (cause == LINK_WALK_OUTSIDE)
+		error = "a symbolic link leads out of the export";
+	else if (cause == LINK_WALK_LOOP)
+		error = "too many symbolic links";
+	if (item->crawl->pass != CRAWL_LOCATE) {
+		count_skipped(item,
+			      cause == LINK_WALK_OUTSIDE ? &skipped->outside_links
+							 : &skipped->broken_links,
+			      error);
+		item_finish(item);
+	} else if (cause == LINK_WALK_NOT_DIR) {
+		item->target->state = TARGET_GONE;
+		item_free(item);
+	} else {
+		item->target->leaves_export = cause == LINK_WALK_OUTSIDE;
+		item_fail(item, error);
+	}
 }
 
 static void
@@ -171,6 +302,9 @@ handle_failure(struct crawl_item *item, nfsstat3 status)
 		item_delay(item);
 	else if (status == NFS3ERR_NOTSUPP && item->proc == NFS3_READDIRPLUS)
 		item_push(item, NFS3_READDIR);
+	else if (item->walk != NULL && (status == NFS3ERR_NOENT || status == NFS3ERR_STALE ||
+					status == NFS3ERR_NAMETOOLONG))
+		skip_link(item, LINK_WALK_NOT_DIR);
 	else if (status == NFS3ERR_NOENT || status == NFS3ERR_STALE)
 		item_free(item); /* it has been removed meanwhile */
 	else if (item->proc == PROC_GETACL)
@@ -201,12 +335,18 @@ measure_file(struct crawl_item *item)
 	struct cached_file_info cached = cached_part(item);
 	uint64_t size = item->attributes.size, pinned = cached.pinned ? cached.bytes : 0;
 
-	usage_add(&item->target->size, (struct cache_usage){ 1, size });
-	item->target->cached += cached.bytes;
-	if (size > pinned)
+	if (item->in_scope) {
+		usage_add(&item->target->size, (struct cache_usage){ 1, size });
+		item->target->cached += cached.bytes;
+	}
+	if (item->in_task) {
+		usage_add(&task->size, (struct cache_usage){ 1, size });
+		task->cached += cached.bytes;
+	}
+	if (item->in_task && size > pinned)
 		usage_add(&task->demand->unpinned[cached.account],
 			  (struct cache_usage){ pinned == 0, size - pinned });
-	if (size > cached.bytes)
+	if (item->in_task && size > cached.bytes)
 		usage_add(&task->demand->missing[cached.account],
 			  (struct cache_usage){ cached.bytes == 0, size - cached.bytes });
 	item_finish(item);
@@ -235,7 +375,7 @@ retry_load(struct crawl_item *item)
 		return;
 	}
 	if (item->load.retries == MAX_RETRIES) {
-		task->skipped.changing++;
+		task->skipped.changing += item->in_task;
 		item_free(item);
 		return;
 	}
@@ -254,8 +394,8 @@ handle_load_result(struct crawl_item *item, uint32_t count, struct load_result r
 	if (result.status == LOAD_STOPPED) {
 		crawl->halted = true;
 	} else if (result.status == LOAD_CACHED) {
-		load->loaded += count;
-		crawl->task->progress.bytes += count;
+		load->loaded += item->in_task ? count : 0;
+		crawl->task->progress.bytes += item->in_task ? count : 0;
 	} else if (result.status == LOAD_NOT_CACHED) {
 		if (crawl->task->share_mode != SHARE_MODE_CHECK)
 			crawl->halted = crawl->task->skipped.no_room = true;
@@ -315,6 +455,21 @@ visit_for_prefetch(struct crawl_item *item)
 		item_free(item);
 }
 
+/* The trees themselves are dropped as a whole, later. A directory is dropped after its listing. */
+static void
+drop_if_linked(const struct crawl_item *item)
+{
+	const struct task *task = item->crawl->task;
+	nfs_fh3 handle = handle_view(&item->handle);
+
+	if (!item->linked)
+		return;
+	if (item->attributes.type == NF3REG)
+		blocks_drop_file(task->env->blocks, target_export(item->target), &handle,
+				 task->spared);
+	metacache_drop(target_cache(item->target), &handle, meta_now());
+}
+
 /* Chooses the first call for an item whose handle is known. */
 static void
 visit_item(struct crawl_item *item)
@@ -323,12 +478,17 @@ visit_item(struct crawl_item *item)
 	ftype3 type = item->attributes.type;
 	bool measured = crawl->pass == CRAWL_MEASURE && type == NF3REG;
 
+	if (type == NF3REG && item->attributes.nlink > 1 && !item->claimed) {
+		item->claimed = true;
+		if (!item_claim(item, claim_hard_link))
+			return;
+	}
 	if (type == TYPE_UNKNOWN) {
 		item_push(item, NFS3_GETATTR);
 	} else if (crawl->pass == CRAWL_PREFETCH) {
 		visit_for_prefetch(item);
 	} else if (type == NF3DIR && cached_listing_state(item) == LISTING_UNCACHED) {
-		crawl->task->skipped.uncached += crawl->pass != CRAWL_COUNT;
+		crawl->task->skipped.uncached += crawl_reports(crawl->pass) && item->in_task;
 		item_free(item);
 	} else if (crawl_loads(crawl->pass) && type != NF3LNK) {
 		item_push(item, PROC_GETACL); /* for `ls -l`; ACCESS comes next */
@@ -339,9 +499,160 @@ visit_item(struct crawl_item *item)
 		measure_file(item);
 	} else if (type == NF3DIR) {
 		item_push(item, NFS3_READDIRPLUS);
+	} else if (type == NF3LNK) {
+		item_push(item, NFS3_READLINK);
 	} else {
+		if (crawl->pass == CRAWL_DROP)
+			drop_if_linked(item);
 		item_finish(item);
 	}
+}
+
+static void
+extend_reach(struct task_target *target, const char *path)
+{
+	if (target->reach == NULL)
+		target->reach = must(strdup(path));
+	else
+		shorten_to_common_dir(target->reach, path);
+}
+
+static bool
+is_cached_at(const struct task_target *target, const char *path)
+{
+	char full[2 * PATH_MAX];
+
+	return config_caching_at(target->task->env->active->config, target->export,
+				 target_conf_path(target, path, full))
+		.cache;
+}
+
+/* Finishes a link whose walk is done, and goes on with what it leads to. */
+static void
+visit_linked(struct crawl_item *link)
+{
+	struct crawl *crawl = link->crawl;
+	const struct link_walk *walk = link->walk;
+	struct crawl_item *item = item_new_root(crawl, link->target, link->path, walk->path);
+	bool cached = is_cached_at(link->target, walk->path);
+
+	item->handle = walk->handle;
+	if (walk->type != NF3DIR)
+		item->attributes = link->attributes;
+	item->attributes.type = walk->type;
+	item->in_scope = link->in_scope;
+	item->in_task = link->in_task;
+	item->linked = true;
+	extend_reach(link->target, walk->path);
+	item_finish(link);
+	if (!item_claim(item, claim_root))
+		return;
+	if (!cached) {
+		crawl->task->skipped.uncached += crawl_reports(crawl->pass) && item->in_task;
+		item_free(item);
+	} else if (item->attributes.type == NF3DIR && visited_is_full(crawl->visited)) {
+		/* A directory that is not remembered could be part of a cycle. */
+		item_fail(item, "the tree has too many links; warm its parts one by one");
+	} else {
+		visit_item(item);
+	}
+}
+
+static void
+set_located(struct crawl_item *item)
+{
+	struct task_target *target = item->target;
+
+	target->state = TARGET_FOUND;
+	target->real_path = must(strdup(item->walk->path));
+	target->handle = item->walk->handle;
+	target->type = item->walk->type;
+	item_free(item);
+}
+
+static void
+continue_walk(struct crawl_item *item, enum link_walk_step step)
+{
+	switch (step) {
+	case LINK_WALK_LOOKUP:
+		item->handle = item->walk->handle;
+		item_push(item, NFS3_LOOKUP);
+		break;
+	case LINK_WALK_READLINK:
+		item_push(item, NFS3_READLINK);
+		break;
+	case LINK_WALK_DONE:
+		if (item->crawl->pass == CRAWL_LOCATE)
+			set_located(item);
+		else
+			visit_linked(item);
+		break;
+	case LINK_WALK_TOO_LONG:
+		item_fail(item, TOO_DEEP);
+		break;
+	default:
+		skip_link(item, step);
+	}
+}
+
+static void
+begin_walk(struct crawl_item *item, const char *path)
+{
+	struct crawl *crawl = item->crawl;
+
+	if (crawl->known_dirs == NULL)
+		crawl->known_dirs = NEW(struct link_walk_dirs);
+	item->walk = link_walk_new(item->target, crawl->known_dirs, path);
+}
+
+static void
+handle_readlink_reply(struct crawl_item *item, const char *link_text)
+{
+	if (item->walk == NULL)
+		begin_walk(item, item->real_path + 1);
+	continue_walk(item, link_walk_follow(item->walk, link_text));
+}
+
+/* Goes on with an item that has just got its attributes. */
+static void
+handle_attributes(struct crawl_item *item)
+{
+	if (item->attributes.type == TYPE_UNKNOWN)
+		item_fail(item, "the NAS gives it no type");
+	else if (item->walk != NULL)
+		continue_walk(item,
+			      link_walk_found(item->walk, &item->handle, item->attributes.type));
+	else
+		visit_item(item);
+}
+
+/* A job that follows the link will ask for access to each directory on the way, so load that too.
+ */
+static void
+load_walked_dir(const struct crawl_item *item)
+{
+	struct crawl *crawl = item->crawl;
+	nfs_fh3 dir = handle_view(&item->handle);
+
+	if (crawl_loads(crawl->pass) && visited_add(crawl->visited, handle_hash(&dir)))
+		crawl_add_ancestor(crawl, item->target, &item->handle);
+}
+
+static void
+handle_lookup_reply(struct crawl_item *item, struct reply *reply)
+{
+	LOOKUP3resok *found = &reply->results.lookup.LOOKUP3res_u.resok;
+	const fattr3 *attributes = reply_optional_attributes(&found->obj_attributes);
+
+	if (item->walk != NULL)
+		load_walked_dir(item);
+	handle_set(&item->handle, &found->object);
+	if (attributes == NULL) {
+		item_push(item, NFS3_GETATTR);
+		return;
+	}
+	item->attributes = *attributes;
+	handle_attributes(item);
 }
 
 static bool
@@ -357,13 +668,20 @@ static void
 add_child(const struct crawl_item *dir, struct listing_entry *entry)
 {
 	const fattr3 *attributes = reply_optional_attributes(&entry->attributes);
-	char path[PATH_MAX];
+	char path[PATH_MAX], real_path[PATH_MAX];
 	int size = snprintf(path, sizeof(path), "%s/%.*s", dir->path, (int)entry->name_size,
 			    entry->name);
-	struct crawl_item *item = item_new(dir->crawl, dir->target, path);
+	int real_size = snprintf(real_path, sizeof(real_path), "%s/%.*s", dir->real_path,
+				 (int)entry->name_size, entry->name);
+	struct crawl_item *item = item_new(dir->crawl, dir->target, path, real_path);
 
-	if (size >= (int)sizeof(path) || item->crawl->bytes > CRAWL_HARD_LIMIT) {
-		item_fail(item, "its path is too deep; give a directory nearer to it");
+	item->in_scope = dir->in_scope;
+	item->in_task = dir->in_task;
+	item->linked = dir->linked;
+	if (!item_claim(item, claim_child))
+		return;
+	if (MAX(size, real_size) >= PATH_MAX || item->crawl->bytes > CRAWL_HARD_LIMIT) {
+		item_fail(item, TOO_DEEP);
 	} else if (entry->handle.handle_follows && attributes != NULL) {
 		handle_set(&item->handle, &entry->handle.post_op_fh3_u.handle);
 		item->attributes = *attributes;
@@ -390,6 +708,8 @@ end_listing(struct crawl_item *item)
 		return;
 	}
 	crawl->task->skipped.unkept += state != LISTING_COMPLETE && state != LISTING_NO_TTL;
+	if (crawl->pass == CRAWL_DROP)
+		drop_if_linked(item);
 	item_finish(item);
 }
 
@@ -461,15 +781,14 @@ handle_success(struct crawl_item *item, struct request *request)
 
 	switch (item->proc) {
 	case NFS3_LOOKUP:
-		handle_set(&item->handle, reply_parts(reply, request->call.proc).child);
-		visit_item(item);
+		handle_lookup_reply(item, reply);
 		break;
 	case NFS3_GETATTR:
 		item->attributes = *reply_attributes(reply, request->call.proc);
-		if (item->attributes.type == TYPE_UNKNOWN)
-			item_fail(item, "the NAS gives it no type");
-		else
-			visit_item(item);
+		handle_attributes(item);
+		break;
+	case NFS3_READLINK:
+		handle_readlink_reply(item, reply->results.readlink.READLINK3res_u.resok.data);
 		break;
 	case PROC_GETACL:
 		item_push(item, NFS3_ACCESS);
@@ -492,7 +811,8 @@ prepare_args(struct crawl_item *item, union proc_args *args)
 	args->handle = handle_view(&item->handle);
 	switch (item->proc) {
 	case NFS3_LOOKUP:
-		args->name.name = strrchr(item->path, '/') + 1;
+		args->name.name =
+			item->walk != NULL ? item->walk->name : strrchr(item->path, '/') + 1;
 		break;
 	case NFS3_ACCESS:
 		args->access.access =
@@ -602,6 +922,7 @@ send_call(struct crawl_item *item)
 
 	TAILQ_REMOVE(&crawl->ready, item, entry);
 	prepare_args(item, &request->call.args);
+	request->bypass_cache = crawl->pass == CRAWL_LOCATE;
 	request_submit(request, begin_call(item), on_reply, item);
 }
 
@@ -683,13 +1004,25 @@ crawl_advance(struct crawl *crawl, int64_t now)
 void
 crawl_add_tree(struct crawl *crawl, struct task_target *target)
 {
-	struct crawl_item *item = item_new(crawl, target, "");
+	struct crawl_item *item = item_new_root(
+		crawl, target, "", crawl->pass != CRAWL_PREFETCH ? target->real_path : "");
 
+	if (!item_claim(item, claim_root))
+		return;
 	item->handle = target->handle;
 	/* Leaving the type unknown causes a GETATTR, for the passes that need a file's size. */
 	if (target->type != NF3REG || crawl->pass == CRAWL_COUNT || crawl->pass == CRAWL_METADATA)
 		item->attributes.type = target->type;
 	visit_item(item);
+}
+
+void
+crawl_locate(struct crawl *crawl, struct task_target *target)
+{
+	struct crawl_item *item = item_new(crawl, target, "", "");
+
+	begin_walk(item, target->path);
+	continue_walk(item, link_walk_start(item->walk));
 }
 
 void
@@ -699,7 +1032,7 @@ crawl_add_ancestor(struct crawl *crawl, struct task_target *target, const struct
 
 	if (crawl->bytes >= CRAWL_SOFT_LIMIT)
 		return;
-	item = item_new(crawl, target, "");
+	item = item_new(crawl, target, "", "");
 	item->handle = *dir;
 	item->attributes.type = NF3DIR;
 	item->is_ancestor = true;
@@ -724,6 +1057,7 @@ crawl_new(struct front *front, struct task *task, enum crawl_pass pass, struct e
 	struct crawl *crawl = NEW(struct crawl);
 
 	*crawl = (struct crawl){ .front = front, .task = task, .pass = pass, .wake = wake };
+	crawl->visited = task->visited != NULL ? task->visited : &crawl->own_visited;
 	TAILQ_INIT(&crawl->ready);
 	TAILQ_INIT(&crawl->delayed);
 	return crawl;
@@ -740,5 +1074,7 @@ crawl_free(struct crawl *crawl)
 		next = TAILQ_NEXT(item, entry);
 		item_free(item);
 	}
+	visited_clear(&crawl->own_visited);
+	free(crawl->known_dirs);
 	free(crawl);
 }

@@ -3,6 +3,8 @@ libtasks_a_SOURCES = \
 	proxy/tasks/catalog.c proxy/tasks/catalog.h \
 	proxy/tasks/crawl.c proxy/tasks/crawl.h \
 	proxy/tasks/dataset_pins.c proxy/tasks/dataset_pins.h \
+	proxy/tasks/link_walk.c proxy/tasks/link_walk.h \
+	proxy/tasks/linked_trees.c proxy/tasks/linked_trees.h \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
 	proxy/tasks/task.h \
 	proxy/tasks/task_cluster.c \
@@ -12,4 +14,5 @@ libtasks_a_SOURCES = \
 	proxy/tasks/task_run.c proxy/tasks/task_run.h \
 	proxy/tasks/task_warm.c \
 	proxy/tasks/tasks.c proxy/tasks/tasks.h \
+	proxy/tasks/visited.c proxy/tasks/visited.h \
 	proxy/tasks/warmup.c proxy/tasks/warmup.h

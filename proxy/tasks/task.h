@@ -8,10 +8,13 @@
 
 #include <limits.h>
 #include <stdatomic.h>
+#include <string.h>
 
 #include "nfs/credential.h"
 #include "nfs/handle.h"
+#include "nfs/path.h"
 #include "proxy/blocks/blocks.h"
+#include "proxy/tasks/visited.h"
 
 /* The parts of the daemon on which commands and tasks work. */
 struct task_env {
@@ -22,6 +25,7 @@ struct task_env {
 };
 
 enum task_kind {
+	TASK_LOCATE, /* only finds its targets, whether they are cached or not */
 	TASK_REFRESH,
 	TASK_DROP,
 	TASK_WARM, /* loads only metadata */
@@ -46,15 +50,25 @@ struct task_target {
 	size_t mount_size; /* the length of the part of `path` that is mounted */
 	bool remounted;    /* the mount's saved handle was stale, and has been dropped */
 	bool no_ttl;       /* nothing at or below `path` has a ttl */
+	bool optional;     /* the task goes on even if this target fails */
+	bool added;        /* the daemon has added it, so the result does not mention it */
 	uint64_t datasets; /* the mask with which its data is marked */
 
+	/* A file counts once among the targets that have the same scope, and once in the task. */
+	unsigned scope;
+
 	enum task_target_state state;
-	const char *error;    /* for TARGET_FAILED */
-	struct handle handle; /* the NAS's, for TARGET_FOUND */
+	const char *error;  /* for TARGET_FAILED */
+	bool leaves_export; /* it has failed because a symbolic link leads out of the export */
+
+	/* These are set once it has been found. */
+	char *real_path;      /* `path` with its symbolic links followed */
+	struct handle handle; /* the NAS's */
 	ftype3 type;
 
 	struct cache_usage size; /* of its regular files, as measured */
 	uint64_t cached;         /* the bytes of `size` that are cached */
+	char *reach;             /* NULL, or the common directory of what its links lead to */
 
 	bool dropped;              /* its metadata has been dropped, and its data is next */
 	struct path_digest digest; /* locates a dropped directory in the block cache */
@@ -74,6 +88,24 @@ usage_add(struct cache_usage *sum, struct cache_usage more)
 	sum->bytes = more.bytes < INT64_MAX - sum->bytes ? sum->bytes + more.bytes : INT64_MAX;
 }
 
+/* Cuts `dir` back until `path` lies at or below it. */
+static inline void
+shorten_to_common_dir(char *dir, const char *path)
+{
+	while (*dir != '\0' && path_below(path, dir) == NULL) {
+		char *slash = strrchr(dir, '/');
+
+		*(slash != NULL ? slash : dir) = '\0';
+	}
+}
+
+/* A mount of the daemon, as the sender of a command sees it. Both paths are normalized. */
+struct task_mount {
+	char *point;
+	size_t export;
+	char *path; /* relative to the export's root */
+};
+
 /* `found` and `done` count files of every type, directories included. */
 struct task_progress {
 	_Atomic uint64_t found, done;
@@ -81,19 +113,24 @@ struct task_progress {
 	atomic_bool counted;    /* `found` is final */
 };
 
+/* The files that a warm-up has left out for one kind of cause, and the first of them. */
+struct skipped_files {
+	uint64_t count;
+	const struct task_target *target;
+	char path[PATH_MAX]; /* relative to `target` */
+	const char *error;
+};
+
 /* What a warm-up has left out. */
 struct task_skipped {
-	uint64_t unreadable;
-	uint64_t uncached; /* directories whose rule turns caching off */
+	struct skipped_files unreadable;
+	struct skipped_files broken_links;  /* they lead to nothing, or in a loop */
+	struct skipped_files outside_links; /* they lead out of the export */
+	uint64_t uncached; /* directories and targets of links whose rule turns caching off */
 	uint64_t unkept;   /* directories whose listings the cache did not keep */
 	uint64_t changing; /* files that changed too often to be cached */
 	bool too_large;    /* the metadata cache filled up */
 	bool no_room;      /* the block cache filled up */
-
-	/* These describe the first unreadable file. */
-	const struct task_target *target;
-	char path[PATH_MAX]; /* relative to `target` */
-	const char *error;
 };
 
 struct task {
@@ -103,11 +140,28 @@ struct task {
 	struct credential caller;
 	struct task_target *targets;
 	size_t target_count;
+	struct task_mount *mounts; /* for absolute symbolic links */
+	size_t mount_count;
+
+	/*
+	 * All targets are found before anything is done to one. The task ends there if it is
+	 * `check_only`, and may then be run again. It also ends there, as `refused`, if one is bad.
+	 */
+	bool check_only, refused;
+
+	struct visited *visited; /* what earlier tasks of the warm-up have reached, or NULL */
+	uint64_t spared;         /* the datasets whose files a drop keeps if a link leads to them */
 
 	atomic_bool cancelled;
 	struct task_progress progress;
 	struct task_skipped skipped;
-	struct space_demand *demand;       /* for TASK_MEASURE */
+
+	/* These are for TASK_MEASURE. The first two are as in a target, for all of them together.
+	 */
+	struct cache_usage size;
+	uint64_t cached;
+	struct space_demand *demand;
+
 	struct prefetch_dir *prefetch_dir; /* for a prefetch, which stays on its worker */
 
 	/* The worker calls this when the task is over, and does not touch it again. */
@@ -119,6 +173,15 @@ static inline const struct export *
 target_export(const struct task_target *target)
 {
 	return &target->task->env->active->exports[target->export];
+}
+
+/* Writes the path by which the conf file's rules know `path`, which is in the target's export. */
+static inline const char *
+target_conf_path(const struct task_target *target, const char *path, char full[2 * PATH_MAX])
+{
+	snprintf(full, (size_t)2 * PATH_MAX, "/%s/%s", target_export(target)->config->name, path);
+	path_normalize(full + 1);
+	return full;
 }
 
 /* Returns NULL if nothing of the target's export is cached. */

@@ -9,7 +9,7 @@
  * "share" loads data that the client has measured into the shared tier. The "first" pass skips data
  * that other hosts have claimed, so that all hosts fetch in parallel. The "last" pass waits for
  * those hosts, and fetches what they have left. "check" only counts what is in the tier, and "fit"
- * only reports whether the data would be refused as too large.
+ * only reports whether the paths or their size would be refused.
  */
 #include "proxy/tasks/task_command.h"
 
@@ -68,7 +68,8 @@ const struct command_ops refresh_cluster_command = {
 	.needs_nas = true,
 	.kind = TASK_REFRESH,
 	.parse = parse_refresh_cluster,
-	.steps = { step_run_task, publish_refresh, wait_until_published },
+	.steps = { step_locate, step_add_linked, step_run_task, publish_refresh,
+		   wait_until_published },
 };
 
 static const char *
@@ -100,6 +101,7 @@ parse_share(struct task_command *cmd, const json_t *request)
 		    env->active->config->exports[target->export].cluster_name == NULL) {
 			target->state = TARGET_FAILED;
 			target->error = "its export has no cluster_name in the conf file";
+			task->refused = true;
 		}
 	}
 	return NULL;
@@ -110,6 +112,8 @@ check_tier_capacity(struct task_command *cmd)
 {
 	uint64_t capacity = cluster_capacity(cmd->tasks->env->cluster);
 
+	if (cmd->task.refused)
+		return STEP_END;
 	if (cmd->total_bytes <= capacity)
 		return cmd->task.share_mode != SHARE_MODE_NONE ? STEP_DONE : STEP_END;
 	task_command_set_result(cmd, "misfit",
@@ -124,5 +128,5 @@ const struct command_ops share_command = {
 	.needs_nas = true,
 	.kind = TASK_LOAD,
 	.parse = parse_share,
-	.steps = { check_tier_capacity, step_run_task },
+	.steps = { check_tier_capacity, step_run_task, step_record_links },
 };

@@ -7,9 +7,10 @@
 #define PROXY_TASKS_TASK_COMMAND_H
 
 #include "proxy/tasks/dataset_pins.h"
+#include "proxy/tasks/linked_trees.h"
 #include "proxy/tasks/tasks.h"
 
-#define COMMAND_MAX_STEPS 8
+#define COMMAND_MAX_STEPS 10
 
 struct task_command;
 
@@ -53,7 +54,8 @@ struct task_command {
 	uint64_t barrier, save_id; /* 0 for none */
 	struct warmup *warmup;
 	uint64_t renewed;                /* the datasets that a warm-up loads again */
-	bool last_load;                  /* this is a warm-up's last "load" */
+	bool last;                       /* this is a warm-up's last request */
+	bool check_only;                 /* of the request, while step_locate() uses the task's */
 	struct pin_terms terms;          /* of an "enrol"; an "unpin" uses only the tag */
 	uint64_t spared;                 /* the datasets that a "drop" keeps for others' pins */
 	uint64_t total_bytes;            /* what a "share" needs of the shared tier */
@@ -71,6 +73,7 @@ struct tasks {
 	bool stopped;
 
 	struct dataset_pins pins;
+	struct linked_trees linked_trees;
 	/* Only one "enrol" runs at a time, so that each sees the space that is left. */
 	const struct task_command *registering;
 	struct event *tick;
@@ -90,6 +93,9 @@ enum step_result task_command_sweep(struct task_command *cmd, void (*work)(void 
 void task_command_set_result(struct task_command *cmd, const char *key, json_t *value);
 
 /* These steps are common to several commands. */
+command_step_fn step_locate;            /* only finds the targets, for step_add_linked */
+command_step_fn step_add_linked;        /* ends if one is bad; adds those of linked_trees.h */
+command_step_fn step_record_links;      /* tells linked_trees.h what a warm-up has followed */
 command_step_fn step_run_task;          /* runs the task on a worker */
 command_step_fn step_wait_disks_loaded; /* waits for the disks' indexes to be read */
 command_step_fn step_collect_usage;     /* fills in `usage` */

@@ -3,7 +3,7 @@
  * and data below some paths, and the sender's pins there. Main thread only.
  *
  *   {"command": "datasets"}
- *   {"command": "unpin", "tag": "job-1"}, or with "paths"
+ *   {"command": "unpin", "tag": "job-1"}, or with "paths"; with "check" it releases nothing
  *   {"command": "drop", "paths": [...]}
  */
 #include "proxy/tasks/task_command.h"
@@ -81,6 +81,7 @@ parse_unpin(struct task_command *cmd, const json_t *request)
 {
 	const char *tag = json_string_value(json_object_get(request, "tag"));
 
+	cmd->check_only = json_is_true(json_object_get(request, "check"));
 	if (tag == NULL && cmd->task.target_count == 1)
 		return cmd->task.targets[0].error;
 	if (tag == NULL || cmd->task.target_count > 0)
@@ -103,10 +104,11 @@ unpin(struct task_command *cmd)
 		filter.datasets = catalog_below(catalog, target_export(target)->id, target->path);
 	else
 		filter.tag = cmd->terms.tag;
-	released = catalog_unpin(catalog, &filter, cmd->peer_uid);
+	released = cmd->check_only ? catalog_count_pins(catalog, &filter, cmd->peer_uid)
+				   : catalog_unpin(catalog, &filter, cmd->peer_uid);
 	task_command_set_result(cmd, "released", json_integer((json_int_t)released));
 	task_command_set_result(cmd, "remaining", list_pins(catalog, &filter));
-	if (released > 0)
+	if (released > 0 && !cmd->check_only)
 		cmd->save_id = dataset_pins_save(&cmd->tasks->pins);
 	return STEP_DONE;
 }
@@ -138,37 +140,60 @@ is_tree(const struct task_target *target)
 	return target->state == TARGET_GONE || target->type == NF3DIR;
 }
 
+/* A dataset is named by the path that was given, which may or may not lead through a link. */
+static uint64_t
+find_datasets(const struct task_command *cmd,
+	      uint64_t (*find)(const struct catalog *, uint32_t, const char *), bool of_trees)
+{
+	const struct catalog *catalog = &cmd->tasks->pins.catalog;
+	uint64_t found = 0;
+
+	for (const struct task_target *target = cmd->task.targets;
+	     target < cmd->task.targets + cmd->task.target_count; target++) {
+		if (target->added || (target->real_path == NULL && target->state != TARGET_GONE) ||
+		    (is_tree(target) && !of_trees))
+			continue;
+		found |= find(catalog, target_export(target)->id, target->path);
+		if (target->real_path != NULL)
+			found |= find(catalog, target_export(target)->id, target->real_path);
+	}
+	return found;
+}
+
 /*
  * Releases the sender's pins below the targets. Unless the sender is root, datasets that others
- * have pinned are spared.
+ * have pinned are spared. A pinned dataset elsewhere keeps the files that links here lead to.
  */
 static enum step_result
 unpin_dropped(struct task_command *cmd)
 {
-	struct tasks *tasks = cmd->tasks;
-	struct catalog *catalog = &tasks->pins.catalog;
-	struct pin_filter below = { 0 };
-	uint64_t touched = 0;
+	struct catalog *catalog = &cmd->tasks->pins.catalog;
+	struct pin_filter below = { .datasets = find_datasets(cmd, catalog_below, true) };
 
 	if (cmd->task.cancelled)
 		return STEP_END;
-	for (size_t i = 0; i < cmd->task.target_count; i++) {
-		const struct task_target *target = &cmd->task.targets[i];
-
-		if (!target->dropped)
-			continue;
-		below.datasets |= catalog_below(catalog, target_export(target)->id, target->path);
-		if (!is_tree(target))
-			touched |= catalog_above(catalog, target_export(target)->id, target->path);
-	}
 	if (cmd->peer_uid != 0)
 		cmd->spared = catalog_pinned_by_others(catalog, cmd->peer_uid);
-	if (((touched | below.datasets) & cmd->spared) != 0)
+	if (((find_datasets(cmd, catalog_above, false) | below.datasets) & cmd->spared) != 0)
 		task_command_set_result(cmd, "spared", json_true());
-	if (below.datasets != 0) {
-		catalog_unpin(catalog, &below, cmd->peer_uid);
-		catalog_forget(catalog, below.datasets & ~dataset_pins_loading(&tasks->pins));
-		cmd->save_id = dataset_pins_save(&tasks->pins);
+	if (catalog_unpin(catalog, &below, cmd->peer_uid) > 0)
+		cmd->save_id = dataset_pins_save(&cmd->tasks->pins);
+	cmd->task.spared =
+		cmd->spared | (catalog_pinned(catalog) & ~find_datasets(cmd, catalog_above, true));
+	return STEP_DONE;
+}
+
+static enum step_result
+forget_dropped(struct task_command *cmd)
+{
+	struct dataset_pins *pins = &cmd->tasks->pins;
+	uint64_t below = find_datasets(cmd, catalog_below, true);
+
+	if (cmd->task.cancelled)
+		return STEP_END;
+	if (below != 0) {
+		catalog_forget(&pins->catalog, below & ~dataset_pins_loading(pins));
+		cmd->save_id = dataset_pins_save(pins);
 	}
 	return STEP_DONE;
 }
@@ -204,6 +229,7 @@ const struct command_ops drop_command = {
 	.name = "drop",
 	.needs_nas = true,
 	.kind = TASK_DROP,
-	.steps = { step_run_task, free_metadata, step_wait_disks_loaded, unpin_dropped, drop_data,
-		   step_wait_barrier, step_wait_saved },
+	.steps = { step_locate, step_add_linked, step_wait_disks_loaded, unpin_dropped,
+		   step_run_task, free_metadata, forget_dropped, drop_data, step_wait_barrier,
+		   step_wait_saved },
 };

@@ -4,9 +4,13 @@
  * only.
  *
  *   {"command": "warm", "paths": [{"mount": "/data", "below": "a/b"}],
+ *    "mounts": [{"point": "/mnt/train", "mount": "/data", "below": ""}],
  *    "user": {"uid": 1, "gid": 1, "groups": [1]}}
  *   {"progress": {"found": 9, "done": 0, "bytes": 0, "counted": false}}
  *   {"result": {"done": 9, "notes": [{"path": 0, "kind": "no_ttl"}], ...}}
+ *
+ * If a path is bad and not marked "optional", the result says "refused", and nothing has been done.
+ * With "check", nothing is done in any case.
  */
 #ifndef PROXY_TASKS_TASK_JSON_H
 #define PROXY_TASKS_TASK_JSON_H
@@ -25,6 +29,13 @@
 const char *task_json_parse(struct task *task, const json_t *request, const struct config *config,
 			    bool needs_paths);
 void task_json_clear(struct task *task);
+
+/* Adds an optional target that no request has named. This may move the other targets. */
+void task_json_add_target(struct task *task, size_t export, const char *path);
+
+/* These convert a path. The second also normalizes it, and returns false if it is not valid. */
+json_t *task_json_escape(const char *path);
+bool task_json_unescape(const json_t *json, char path[PATH_MAX]);
 
 json_t *task_json_progress(const struct task *task);
 

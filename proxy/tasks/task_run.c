@@ -27,6 +27,8 @@ struct task_run {
 
 	size_t next_target;
 	unsigned walks;
+	bool begun;                 /* the targets have been found, and work on them has begun */
+	struct crawl *locate;       /* finds the targets that a path walk does not */
 	struct crawl *count, *load; /* the two passes of a warm-up; either may be empty */
 };
 
@@ -40,7 +42,7 @@ wake_soon(struct task_run *run)
 static bool
 is_crawl(const struct task *task)
 {
-	return task->kind != TASK_REFRESH && task->kind != TASK_DROP;
+	return task->kind != TASK_LOCATE && task->kind != TASK_REFRESH && task->kind != TASK_DROP;
 }
 
 static bool
@@ -57,8 +59,24 @@ static void
 mark_dropped(struct task_target *target, const nfs_fh3 *dir)
 {
 	target->dropped = true;
-	target->digest =
-		blocks_locate(target->task->env->blocks, target_export(target), dir, target->path);
+	target->digest = blocks_locate(target->task->env->blocks, target_export(target), dir,
+				       dir != NULL ? target->real_path : target->path);
+}
+
+/* A drop does this last, because it finds the links in a tree from the cached listings. */
+static void
+drop_target(struct task_target *target)
+{
+	nfs_fh3 handle = handle_view(&target->handle);
+
+	if (target->added)
+		return;
+	if (target->state == TARGET_GONE) {
+		mark_dropped(target, NULL);
+	} else if (target->real_path != NULL) {
+		mark_dropped(target, &handle);
+		metacache_drop(target_cache(target), &handle, meta_now());
+	}
 }
 
 static void
@@ -67,12 +85,14 @@ process_target(struct task_run *run, struct task_target *target)
 	nfs_fh3 handle = handle_view(&target->handle);
 
 	switch (run->task->kind) {
+	case TASK_LOCATE:
+		break;
 	case TASK_REFRESH:
 		metacache_refresh(target_cache(target), &handle, meta_now());
 		break;
 	case TASK_DROP:
-		mark_dropped(target, &handle);
-		metacache_drop(target_cache(target), &handle, meta_now());
+		if (target->added)
+			crawl_add_tree(run->count, target);
 		break;
 	case TASK_WARM:
 		crawl_add_tree(run->count, target);
@@ -100,17 +120,16 @@ on_walked(void *context, const struct path_walk_result *result)
 		target->error = "its export has no link up; see nfsplus-status";
 	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
 		target->state = TARGET_GONE;
-		if (run->task->kind == TASK_DROP)
-			mark_dropped(target, NULL);
+	} else if (result->leaves_export) {
+		crawl_locate(run->locate, target); /* the link may lead into a mount */
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
 		target->error = result->errmsg;
 	} else {
-		if (target->state == TARGET_PENDING)
-			target->state = TARGET_FOUND;
+		target->state = TARGET_FOUND;
+		target->real_path = must(strndup(result->path, PATH_MAX - 1));
 		target->handle = result->handle;
 		target->type = result->type;
-		process_target(run, target);
 	}
 	run->walks--;
 	wake_soon(run);
@@ -122,15 +141,6 @@ on_ancestor(void *context, const struct handle *dir)
 	struct task_target *target = context;
 
 	crawl_add_ancestor(target->task->run->load, target, dir);
-}
-
-/* An uncached directory may contain a cached one, which a refresh or a drop must reach. */
-static bool
-needs_walk(const struct task_run *run, const struct task_target *target)
-{
-	if (target->state == TARGET_UNCACHED)
-		return !is_crawl(run->task) && target_cache(target) != NULL;
-	return target->state == TARGET_PENDING;
 }
 
 static const char *
@@ -236,12 +246,65 @@ start_walks(struct task_run *run)
 	     available > 0 && run->next_target < task->target_count;) {
 		struct task_target *target = &task->targets[run->next_target++];
 
-		if (!needs_walk(run, target))
+		if (target->state == TARGET_PENDING && task->kind != TASK_LOCATE &&
+		    target_cache(target) == NULL)
+			target->state = TARGET_UNCACHED;
+		if (target->state != TARGET_PENDING)
 			continue;
 		available--;
 		run->walks++;
 		find_target(run, target);
 	}
+}
+
+/* Sets what the conf file's rules say about the target: whether it is cached, and has a ttl. */
+static void
+apply_rules(struct task_target *target)
+{
+	const struct config *config = target->task->env->active->config;
+	char buffer[2 * PATH_MAX];
+	const char *path = target_conf_path(target, target->real_path, buffer);
+	struct config_caching caching = config_caching_at(config, target->export, path);
+
+	target->no_ttl = caching.ttl == 0;
+	for (size_t i = 0; i < config->rule_count; i++)
+		if (config->rules[i].export == target->export && config->rules[i].ttl > 0 &&
+		    path_below(config->rules[i].path, path) != NULL)
+			target->no_ttl = false;
+	if (!caching.cache)
+		target->state = TARGET_UNCACHED;
+}
+
+/* A load is never refused, because its paths were good when they were measured. */
+static bool
+refuses_task(const struct task_target *target)
+{
+	if (target->optional || target->task->kind == TASK_LOAD)
+		return false;
+	return is_crawl(target->task) ? target->state != TARGET_FOUND
+				      : target->state == TARGET_FAILED;
+}
+
+/* Begins to work on the targets, and returns true, unless the task ends with finding them. */
+static bool
+begin_work(struct task_run *run)
+{
+	struct task *task = run->task;
+	struct task_target *target, *end = task->targets + task->target_count;
+
+	for (target = task->targets; target < end; target++) {
+		if (target->real_path != NULL)
+			apply_rules(target);
+		task->refused |= refuses_task(target);
+	}
+	if (task->refused || task->check_only)
+		return false;
+	/* An uncached directory may contain a cached one, which a refresh or a drop must reach. */
+	for (target = task->targets; target < end; target++)
+		if (is_crawl(task) ? target->state == TARGET_FOUND : target->real_path != NULL)
+			process_target(run, target);
+	run->begun = true;
+	return true;
 }
 
 /* Returns true once the task is complete. */
@@ -251,22 +314,28 @@ advance_run(struct task_run *run)
 	struct task *task = run->task;
 
 	start_walks(run);
-	if (run->walks > 0 || run->next_target < task->target_count)
+	crawl_advance(run->locate, clock_now());
+	if (run->walks > 0 || run->next_target < task->target_count || !crawl_finished(run->locate))
 		return false;
-	if (!is_crawl(task))
+	if (!run->begun && !begin_work(run))
 		return true;
 	task->progress.counted = crawl_finished(run->count);
 	crawl_advance(task->progress.counted ? run->load : run->count, clock_now());
 	task->skipped.too_large =
 		is_warmup(task) &&
 		metacache_stats(meta_cache(run->task->env->meta)).full_at >= run->started_at;
-	return task->progress.counted && crawl_finished(run->load);
+	if (!task->progress.counted || !crawl_finished(run->load))
+		return false;
+	for (size_t i = 0; task->kind == TASK_DROP && i < task->target_count; i++)
+		drop_target(&task->targets[i]);
+	return true;
 }
 
 static bool
 in_flight(const struct task_run *run)
 {
-	return run->walks > 0 || crawl_in_flight(run->count) || crawl_in_flight(run->load);
+	return run->walks > 0 || crawl_in_flight(run->locate) || crawl_in_flight(run->count) ||
+	       crawl_in_flight(run->load);
 }
 
 static void
@@ -275,6 +344,7 @@ end_run(struct task_run *run)
 	struct task *task = run->task;
 
 	LIST_REMOVE(run, entry);
+	crawl_free(run->locate);
 	crawl_free(run->count);
 	crawl_free(run->load);
 	event_free(run->wake);
@@ -295,6 +365,14 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 		end_run(run);
 }
 
+static enum crawl_pass
+first_pass(enum task_kind kind)
+{
+	if (kind == TASK_DROP)
+		return CRAWL_DROP;
+	return kind == TASK_MEASURE ? CRAWL_MEASURE : CRAWL_COUNT;
+}
+
 void
 task_run_start(struct task_run_list *runs, struct front *front, struct task *task)
 {
@@ -306,10 +384,11 @@ task_run_start(struct task_run_list *runs, struct front *front, struct task *tas
 	*run = (struct task_run){ .front = front, .task = task, .started_at = meta_now() };
 	run->tick = must(event_new(front->base, -1, EV_PERSIST, on_timer, run));
 	run->wake = must(evtimer_new(front->base, on_timer, run));
-	run->count = crawl_new(front, task,
-			       task->kind == TASK_MEASURE ? CRAWL_MEASURE : CRAWL_COUNT, run->wake);
+	run->locate = crawl_new(front, task, CRAWL_LOCATE, run->wake);
+	run->count = crawl_new(front, task, first_pass(task->kind), run->wake);
 	run->load = crawl_new(front, task, prefetch ? CRAWL_PREFETCH : load, run->wake);
 	task->run = run;
+	run->begun = prefetch;
 	if (prefetch)
 		process_target(run, task->targets);
 	LIST_INSERT_HEAD(runs, run, entry);

@@ -8,10 +8,12 @@
  *
  * The result of the first "measure" has the "warmup" id for all later requests. "enrol" checks that
  * the data fits, and registers it in the catalog. A "measure" without "warmup" only measures.
+ * So do those with "only", of which the "last" ends the warm-up.
  */
 #include "proxy/tasks/task_command.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "proxy/lib/clock.h"
@@ -34,10 +36,8 @@ static void
 log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *outcome)
 {
 	json_t *path = dataset_pins_path(&tasks->pins, &warmup->datasets[0].name);
-	struct cache_usage size = { 0 };
+	struct cache_usage size = warmup->size;
 
-	for (size_t i = 0; i < warmup->dataset_count; i++)
-		usage_add(&size, warmup->datasets[i].size);
 	log_info("warm-up of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
 		 " byte%s in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
 		 json_string_value(path), warmup->dataset_count > 1 ? " and more" : "",
@@ -87,8 +87,10 @@ detach_warmup(struct task_command *cmd)
 	cmd->warmup->idle_since = clock_now();
 	if (cmd->task.cancelled)
 		finish_warmup(cmd, "was interrupted");
-	else if (cmd->error != NULL)
+	else if (cmd->error != NULL || cmd->task.refused)
 		finish_warmup(cmd, "was refused");
+	else if (cmd->warmup->measures_only && cmd->last)
+		finish_warmup(cmd, "is measured");
 }
 
 /*
@@ -115,7 +117,7 @@ attach_warmup(struct task_command *cmd, const json_t *request, bool registered)
 }
 
 static const char *
-begin_warmup(struct task_command *cmd, bool selective)
+begin_warmup(struct task_command *cmd, const json_t *request)
 {
 	struct warmup *warmup;
 	unsigned all = 0, own = 0;
@@ -134,22 +136,39 @@ begin_warmup(struct task_command *cmd, bool selective)
 	warmup->user = cmd->task.caller.uid;
 	warmup->busy = true;
 	warmup->started_at = clock_now();
-	warmup->selective = selective;
+	warmup->selective = json_is_true(json_object_get(request, "selective"));
+	warmup->measures_only = json_is_true(json_object_get(request, "only"));
 	LIST_INSERT_HEAD(&cmd->tasks->pins.warmups, warmup, entry);
 	return NULL;
+}
+
+/* Has the task skip what the warm-up has reached already, unless that was for another dataset. */
+static void
+join_warmup(struct task_command *cmd, const json_t *request)
+{
+	struct task *task = &cmd->task;
+
+	cmd->last = json_is_true(json_object_get(request, "last"));
+	task->visited = &cmd->warmup->visited;
+	if (!cmd->warmup->selective && task->target_count > 1)
+		for (unsigned i = 0; i < task->target_count; i++)
+			task->targets[i].scope = i + 1;
 }
 
 static const char *
 parse_measure(struct task_command *cmd, const json_t *request)
 {
 	const json_t *id = json_object_get(request, "warmup");
+	const char *error;
 
 	cmd->task.demand = NEW(struct space_demand);
 	if (id == NULL)
 		return NULL;
-	if (json_integer_value(id) != 0)
-		return attach_warmup(cmd, request, false);
-	return begin_warmup(cmd, json_is_true(json_object_get(request, "selective")));
+	error = json_integer_value(id) != 0 ? attach_warmup(cmd, request, false)
+					    : begin_warmup(cmd, request);
+	if (error == NULL)
+		join_warmup(cmd, request);
+	return error;
 }
 
 static enum step_result
@@ -157,24 +176,21 @@ record_sizes(struct task_command *cmd)
 {
 	const struct task *task = &cmd->task;
 	struct warmup *warmup = cmd->warmup;
-	struct cache_usage size = { 0 }, cached = { 0 };
 
-	for (size_t i = 0; i < task->target_count; i++) {
-		const struct task_target *target = &task->targets[i];
-
-		if (target->state != TARGET_FOUND)
-			continue;
-		usage_add(&size, target->size);
-		usage_add(&cached, (struct cache_usage){ .bytes = target->cached });
-		if (warmup != NULL &&
-		    !warmup_add(warmup, target_export(target)->id, target->path, target->size))
-			cmd->error = "the paths lie in more than 8 exports; warm them apart";
-	}
+	if (task->refused)
+		return STEP_END;
 	task_command_set_result(cmd, "found", json_integer((json_int_t)task->progress.found));
-	task_command_set_result(cmd, "total_bytes", json_integer((json_int_t)size.bytes));
-	task_command_set_result(cmd, "cached_bytes", json_integer((json_int_t)cached.bytes));
+	task_command_set_result(cmd, "total_bytes", json_integer((json_int_t)task->size.bytes));
+	task_command_set_result(cmd, "cached_bytes",
+				json_integer((json_int_t)MIN(task->cached, task->size.bytes)));
 	if (warmup == NULL)
 		return STEP_DONE;
+	for (const struct task_target *target = task->targets;
+	     target < task->targets + task->target_count && !warmup->measures_only; target++)
+		if (target->state == TARGET_FOUND &&
+		    !warmup_add(warmup, target_export(target)->id, target->path, target->size))
+			cmd->error = "the paths lie in more than 8 exports; warm them apart";
+	usage_add(&warmup->size, task->size);
 	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
 		usage_add(&warmup->demand.unpinned[i], task->demand->unpinned[i]);
 		usage_add(&warmup->demand.missing[i], task->demand->missing[i]);
@@ -294,6 +310,7 @@ register_datasets(struct task_command *cmd)
 		return STEP_END;
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		warmup->dataset_mask |= DATASET_BIT(warmup->datasets[i].slot);
+	visited_clear(&warmup->visited);
 	warmup->spilled = blocks_spill_count(tasks->env->blocks);
 	cmd->save_id = dataset_pins_save(&tasks->pins);
 	task_command_set_result(cmd, "enrolled", json_true());
@@ -339,7 +356,8 @@ parse_load(struct task_command *cmd, const json_t *request)
 {
 	const char *error = attach_warmup(cmd, request, true);
 
-	cmd->last_load = json_is_true(json_object_get(request, "last"));
+	if (error == NULL)
+		join_warmup(cmd, request);
 	for (size_t i = 0; error == NULL && i < cmd->task.target_count; i++) {
 		struct task_target *target = &cmd->task.targets[i];
 		const struct dataset_spec *dataset;
@@ -362,9 +380,9 @@ record_load(struct task_command *cmd)
 	const struct task *task = &cmd->task;
 
 	cmd->warmup->loaded_bytes += task->progress.bytes;
-	cmd->warmup->unreadable += task->skipped.unreadable;
+	cmd->warmup->unreadable += task->skipped.unreadable.count;
 	cmd->warmup->changing += task->skipped.changing;
-	return !task->cancelled && (cmd->last_load || task->skipped.no_room) ? STEP_DONE : STEP_END;
+	return !task->cancelled && (cmd->last || task->skipped.no_room) ? STEP_DONE : STEP_END;
 }
 
 static enum step_result
@@ -387,6 +405,6 @@ const struct command_ops load_command = {
 	.needs_nas = true,
 	.kind = TASK_LOAD,
 	.parse = parse_load,
-	.steps = { step_run_task, record_load, step_wait_barrier, end_loading },
+	.steps = { step_run_task, step_record_links, record_load, step_wait_barrier, end_loading },
 	.cleanup = detach_warmup,
 };

@@ -29,14 +29,14 @@ static const struct command_ops refresh_command = {
 	.name = "refresh",
 	.needs_nas = true,
 	.kind = TASK_REFRESH,
-	.steps = { step_run_task },
+	.steps = { step_locate, step_add_linked, step_run_task },
 };
 
 static const struct command_ops warm_command = {
 	.name = "warm",
 	.needs_nas = true,
 	.kind = TASK_WARM,
-	.steps = { step_run_task },
+	.steps = { step_run_task, step_record_links },
 };
 
 static const struct command_ops *const commands[] = {
@@ -149,6 +149,31 @@ step_run_task(struct task_command *cmd)
 {
 	cmd->tasks->assign(cmd->tasks->context, &cmd->task);
 	return STEP_ASYNC;
+}
+
+enum step_result
+step_locate(struct task_command *cmd)
+{
+	cmd->check_only = cmd->task.check_only;
+	cmd->task.check_only = true;
+	return step_run_task(cmd);
+}
+
+enum step_result
+step_add_linked(struct task_command *cmd)
+{
+	if (cmd->check_only || cmd->task.refused || cmd->task.cancelled)
+		return STEP_END;
+	cmd->task.check_only = false;
+	linked_trees_add_targets(&cmd->tasks->linked_trees, &cmd->task);
+	return STEP_DONE;
+}
+
+enum step_result
+step_record_links(struct task_command *cmd)
+{
+	linked_trees_record(&cmd->tasks->linked_trees, &cmd->task);
+	return STEP_DONE;
 }
 
 enum step_result
@@ -346,6 +371,7 @@ tasks_new(struct event_base *base, const struct task_env *env, struct workqueue 
 	tasks->tick = must(event_new(base, -1, EV_PERSIST, on_tick, tasks));
 	event_add(tasks->tick, &tick);
 	dataset_pins_open(&tasks->pins, env, state_queue);
+	linked_trees_open(&tasks->linked_trees, env->active->config->state_dir, state_queue);
 	return tasks;
 }
 
@@ -364,6 +390,7 @@ tasks_free(struct tasks *tasks)
 	}
 	task_warm_expire(tasks, INT64_MAX);
 	event_free(tasks->tick);
+	linked_trees_close(&tasks->linked_trees);
 	dataset_pins_close(&tasks->pins);
 	free(tasks);
 }

@@ -12,6 +12,7 @@ warmup_free(struct warmup *warmup)
 {
 	for (size_t i = 0; i < warmup->dataset_count; i++)
 		free(warmup->datasets[i].name.path);
+	visited_clear(&warmup->visited);
 	free(warmup);
 }
 
@@ -26,16 +27,6 @@ warmup_find(struct warmup *warmup, uint32_t export_id, const char *path)
 			return &warmup->datasets[i];
 	}
 	return NULL;
-}
-
-static void
-shorten_to_common_dir(char *dir, const char *path)
-{
-	while (*dir != '\0' && path_below(path, dir) == NULL) {
-		char *slash = strrchr(dir, '/');
-
-		*(slash != NULL ? slash : dir) = '\0';
-	}
 }
 
 bool

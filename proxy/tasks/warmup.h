@@ -19,10 +19,13 @@ struct warmup {
 	bool busy; /* a command is using it */
 	int64_t started_at, idle_since;
 
-	bool selective; /* its paths form one dataset for each export, and not one each */
+	bool measures_only; /* it will have no datasets, and ends with its last "measure" */
+	bool selective;     /* its paths form one dataset for each export, and not one each */
 	struct dataset_spec datasets[WARMUP_MAX_DATASETS];
 	size_t dataset_count;
+	struct cache_usage size; /* of all its datasets, with each file counted once */
 	struct space_demand demand;
+	struct visited visited; /* by its measures, and later by its loads */
 
 	uint64_t dataset_mask; /* 0 until it is registered */
 	uint64_t spilled;      /* blocks_spill_count() when it was registered */

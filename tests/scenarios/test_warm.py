@@ -227,7 +227,10 @@ def test_a_long_list_is_one_dataset(proxy, nas, tmp_path):
     listed = tmp_path / "list"
     listed.write_text("".join(f"{SETS}/{name}\n" for name in ["gone", *names]))
     code, summary = command(proxy, "warm", "--list", listed)
-    assert (code, summary["loaded_bytes"], len(summary["messages"])) == (1, 600, 1)
+    assert (code, summary["loaded_bytes"], datasets(proxy)) == (1, 0, {})
+    listed.write_text("".join(f"{SETS}/{name}\n" for name in names))
+    code, summary = command(proxy, "warm", "--list", listed)
+    assert (code, summary["loaded_bytes"], summary["messages"]) == (0, 600, [])
     (dataset,) = datasets(proxy).values()
     assert (dataset["path"], dataset["cached_bytes"]) == ("/data/sets/b", 600)
     assert dataset["selection"] and not dataset["loading"]

@@ -26,7 +26,8 @@ create_tree(void **state)
 	if (mkdtemp(tree_dir) == NULL || chdir(tree_dir) != 0 ||
 	    getcwd(here, sizeof(here)) == NULL || mkdir("mnt", 0700) != 0 ||
 	    symlink("mnt/sets", "short") != 0 || symlink("sets/v1", "mnt/now") != 0 ||
-	    symlink("loop", "loop") != 0 || (out = fopen("table", "w")) == NULL)
+	    symlink("loop", "loop") != 0 || symlink("/data", "mnt/out") != 0 ||
+	    (out = fopen("table", "w")) == NULL)
 		return -1;
 	fprintf(out, "2 1 0:2 / %s/mnt rw - nfs localhost:/data" OURS, here);
 	fprintf(out, "3 1 0:2 / %s/bound\\040here rw - nfs localhost:/data/a\\040b" OURS, here);
@@ -44,7 +45,7 @@ remove_tree(void **state)
 {
 	path_mapper_free(*state);
 	return unlink("table") | unlink("loop") | unlink("short") | unlink("mnt/now") |
-	       rmdir("mnt") | rmdir(tree_dir);
+	       unlink("mnt/out") | rmdir("mnt") | rmdir(tree_dir);
 }
 
 static void
@@ -54,6 +55,7 @@ paths_map_to_their_mounts(void **state)
 		const char *typed, *mount, *below, *unfollowed;
 	} examples[] = {
 		{ "localhost:/data/x", "/data/x", "", NULL },
+		{ "/data/x", "/data/x", "", NULL },
 		{ "mnt", "/data", "", NULL },
 		{ "./mnt//a/../\xff\n/", "/data", "/\xff\n", NULL },
 		{ "short/x", "/data", "/sets/x", NULL },
@@ -77,7 +79,7 @@ paths_map_to_their_mounts(void **state)
 static void
 paths_outside_our_mounts_fail(void **state)
 {
-	static const char *const paths[] = { "",      "/",   "mnt/..", "mnt2", "mnt/local/x",
+	static const char *const paths[] = { "",      "mnt/out", "mnt/..", "mnt2", "mnt/local/x",
 					     "other", "loop" };
 	struct mapped_path mapped, unfollowed;
 
