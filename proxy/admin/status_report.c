@@ -101,10 +101,11 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 {
 	const struct link_entry *entry = mlink->entry;
 	const struct link *link = mlink->link;
+	const struct prober *prober = &mlink->user.monitor->prober;
 	const union address *local = entry->endpoints.local.any.sa_family != AF_UNSPEC
 					     ? &entry->endpoints.local
-					     : &mlink->prober.local;
-	int64_t round_trip_us = mlink->prober.rtt / MICROSECOND;
+					     : &prober->local;
+	int64_t round_trip_us = prober->rtt / MICROSECOND;
 	json_t *json = must(json_object());
 
 	set_member(json, "server", address_string(&entry->endpoints.server));
@@ -136,6 +137,7 @@ describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now
 	const struct resolver *resolver = &host->resolver;
 	struct monitored_link mlink = { .entry = &(struct link_entry){ .server = host->server },
 					.link = &(struct link){ 0 },
+					.user.monitor = &(struct link_monitor){ .prober.rtt = 0 },
 					.health.since = since };
 	json_t *json;
 

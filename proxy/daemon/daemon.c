@@ -223,6 +223,7 @@ init_daemon(struct daemon *daemon)
 	}
 	memlimit_compute(config, &daemon->memory);
 	mem_budget_init(&daemon->budget, daemon->memory.buffers);
+	daemon->link_monitors = link_monitors_new(daemon->base);
 	daemon->drc = drc_new();
 	daemon->limits = limits_new(config, &daemon->budget);
 	daemon->mount_server = mount_server_new();
@@ -316,7 +317,6 @@ daemon_start_export(struct daemon *daemon, size_t index)
 
 	daemon->pipelines[index] =
 		(struct pipeline){ .export = export,
-				   .workers = daemon->worker_count,
 				   .journal = daemon->journal,
 				   .history = daemon->history,
 				   .budget = &daemon->budget,
@@ -330,14 +330,16 @@ daemon_start_export(struct daemon *daemon, size_t index)
 		      daemon->base);
 	set_mount_points(daemon, export);
 	invalidation_add_export(daemon->cluster, export);
-	daemon->monitors[index] = monitor_new(daemon->base, export, daemon->registry,
-					      daemon->dns_queue, drain_server_set(daemon->drains));
+	daemon->monitors[index] =
+		monitor_new(daemon->base, export, daemon->link_monitors, daemon->registry,
+			    daemon->dns_queue, drain_server_set(daemon->drains));
 }
 
 static void
 start_workers(struct daemon *daemon)
 {
-	struct worker_params params = { .front = { .active = &daemon->active,
+	struct worker_params params = { .count = daemon->worker_count,
+					.front = { .active = &daemon->active,
 						   .budget = &daemon->budget,
 						   .stats = &daemon->stats,
 						   .drc = daemon->drc,
@@ -426,6 +428,7 @@ free_daemon(struct daemon *daemon)
 		pipeline_clear(&daemon->pipelines[i]);
 		linkset_clear(&daemon->active.exports[i].links);
 	}
+	link_monitors_free(daemon->link_monitors);
 	if (daemon->write_state_memory != NULL) {
 		write_state_close(&daemon->write_state);
 		shm_file_unmap(daemon->write_state_memory, write_state_size());

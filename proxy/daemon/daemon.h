@@ -47,6 +47,7 @@ struct daemon {
 	struct tracer *tracer;
 	struct task_env task_env;
 	struct pipeline pipelines[CONFIG_MAX_EXPORTS];
+	struct link_monitors *link_monitors;
 	struct monitor *monitors[CONFIG_MAX_EXPORTS];
 	unsigned worker_count;
 	struct worker_pool *workers;

@@ -61,15 +61,13 @@ pipeline_clear(struct pipeline *pipeline)
 
 struct stage *
 pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbox *mailbox,
-	       struct prefetcher prefetcher)
+	       struct conn_pool *pool, struct prefetcher prefetcher)
 {
-	const struct config_export *config = pipeline->export->config;
 	struct linkset *links = &pipeline->export->links;
 	struct stage *router, *stage;
 
 	/* The chain is built from the NAS upward. */
-	router = router_new(pipeline->export, pipeline->view,
-			    conn_pool_new(base, links, config, pipeline->workers));
+	router = router_new(pipeline->export, pipeline->view, pool);
 	stage = recheck_stage_new(pipeline->coherence, router_link_selector(router), router);
 	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
 				 pipeline->budget, stage);

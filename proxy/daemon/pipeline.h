@@ -24,7 +24,6 @@
 struct pipeline {
 	/* The caller sets these before pipeline_init(). */
 	struct export *export;
-	unsigned workers;
 	struct journal *journal;
 	struct history *history;
 	struct mem_budget *budget;
@@ -51,8 +50,9 @@ void pipeline_clear(struct pipeline *pipeline);
 /* Returns true if the NAS can no longer execute any mutation that was abandoned. */
 bool pipeline_has_no_fences(const struct pipeline *pipeline);
 
-/* Builds one worker's chain of stages on its event loop and mailbox, and returns the top stage. */
+/* Builds a chain of stages on one worker's event loop, mailbox and pool, and returns its top. */
 struct stage *pipeline_build(struct pipeline *pipeline, struct event_base *base,
-			     struct mailbox *mailbox, struct prefetcher prefetcher);
+			     struct mailbox *mailbox, struct conn_pool *pool,
+			     struct prefetcher prefetcher);
 
 #endif

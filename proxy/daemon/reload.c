@@ -170,6 +170,7 @@ update_exports(struct daemon *daemon, size_t old_count)
 		routing_view_update(daemon->pipelines[i].view, config, &daemon->active.exports[i]);
 		monitor_update(daemon->monitors[i]);
 	}
+	link_monitors_regroup(daemon->link_monitors);
 	for (size_t i = old_count; i < config->export_count; i++) {
 		daemon_start_export(daemon, i);
 		worker_pool_add_export(daemon->workers, &daemon->pipelines[i], i);

@@ -32,6 +32,7 @@
 struct worker {
 	pthread_t thread;
 	struct mailbox *mailbox;
+	struct conn_pool *conn_pool;
 	struct front front;
 	struct cluster *cluster; /* or NULL */
 	struct event *udp_events[LISTEN_FAMILIES];
@@ -88,7 +89,8 @@ static void
 worker_add_export(struct worker *worker, struct pipeline *pipeline, size_t export)
 {
 	worker->front.exports[export].stages =
-		pipeline_build(pipeline, worker->front.base, worker->mailbox, worker->prefetcher);
+		pipeline_build(pipeline, worker->front.base, worker->mailbox, worker->conn_pool,
+			       worker->prefetcher);
 }
 
 /* Unless `sockets` is NULL, this worker also serves their UDP sockets. */
@@ -101,6 +103,7 @@ worker_start(const struct worker_params *params, const struct listen_sockets *so
 
 	worker->prefetcher = prefetch_list_init(&worker->prefetches, front, params->task_env);
 	worker->mailbox = mailbox_new(base);
+	worker->conn_pool = conn_pool_new(base, params->count);
 	worker->cluster = params->task_env->cluster;
 	front_init(front, &params->front, base);
 	for (size_t i = 0; i < params->front.active->config->export_count; i++)
@@ -170,6 +173,7 @@ worker_free(struct worker *worker)
 			event_free(worker->udp_events[i]);
 	cluster_stop_client(worker->cluster, base);
 	front_clear(&worker->front);
+	conn_pool_free(worker->conn_pool);
 	task_run_end_all(&worker->runs);
 	prefetch_list_clear(&worker->prefetches);
 	mailbox_free(worker->mailbox);
@@ -257,7 +261,7 @@ worker_pool_start(struct event_base *base, const struct worker_params *params,
 	pool->active = params->front.active;
 	pthread_mutex_init(&pool->pause.lock, NULL);
 	pthread_cond_init(&pool->pause.changed, NULL);
-	pool->size = params->pipelines[0].workers;
+	pool->size = params->count;
 	for (unsigned i = 0; i < pool->size; i++)
 		pool->workers[i] = worker_start(params, i == 0 ? sockets : NULL);
 	for (int i = 0; i < LISTEN_FAMILIES; i++)

@@ -15,6 +15,7 @@ struct worker_pool;
 
 /* What each worker is built from. */
 struct worker_params {
+	unsigned count;
 	struct front_shared front;
 	const struct task_env *task_env;
 	struct tracer *tracer;

@@ -6,46 +6,38 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* The monitor ticks faster while calls are flowing, so that it notices silence sooner. */
-#define BUSY_TICK (10 * MILLISECOND)
-#define IDLE_TICK (50 * MILLISECOND)
+/* The link monitors drive all that is urgent. */
+#define TICK (50 * MILLISECOND)
 
+/* A check that gets no reply while another link is steady is not the whole NAS being slow. */
 static void
-on_probe_result(struct prober *prober, enum probe_result result, const char *reason)
+on_check_result(struct export_check *check, enum probe_result result, const char *reason)
 {
-	struct monitored_link *mlink = CONTAINER_OF(prober, struct monitored_link, prober);
+	struct monitored_link *mlink = CONTAINER_OF(check, struct monitored_link, check);
 	int64_t now = clock_now();
 
 	mlink->has_result = true;
-	switch (result) {
-	case PROBE_EXPORT_FOUND:
-	case PROBE_NO_EXPORT:
+	if (result == PROBE_OK || result == PROBE_NO_EXPORT) {
 		monitor_identity_handle_result(mlink, result, now);
 		return;
-	case PROBE_LOST:
-		health_lost(&mlink->health, reason, now);
-		break;
-	case PROBE_FAILED:
-		health_failed(&mlink->health, reason, now);
-		break;
-	case PROBE_UNANSWERED:
-		health_unanswered(&mlink->health, reason, now);
-		break;
-	case PROBE_REFUSED:
-		health_rejected(&mlink->health, reason, now);
-		break;
 	}
+	if (result == PROBE_REFUSED)
+		health_rejected(&mlink->health, reason, now);
+	else if (result == PROBE_UNANSWERED && !monitor_link_get_peers(&mlink->user, now).steady)
+		health_unanswered(&mlink->health, reason, now);
+	else
+		health_failed(&mlink->health, reason, now);
 	mlink->root_status = ROOT_UNKNOWN;
 	monitor_link_publish(mlink);
 }
 
-/* Counts the usable links, and updates export->rejected, `up_since` and `busy_at`. */
-static struct link_counts
+/* Updates export->rejected, `up_since` and `busy_at`. A drained or leaving link does not count as
+ * up. */
+static void
 count_links(struct monitor *monitor, int64_t now)
 {
 	struct linkset *links = &monitor->export->links;
-	struct link_counts counts = { 0 };
-	unsigned active = 0, rejected = 0;
+	unsigned active = 0, rejected = 0, up = 0;
 
 	for (unsigned i = 0; i < monitor->table.count; i++) {
 		const struct monitored_link *mlink = monitor->mlinks[i];
@@ -54,16 +46,15 @@ count_links(struct monitor *monitor, int64_t now)
 			continue;
 		active++;
 		rejected += mlink->health.state == LINK_REJECTED;
-		monitor_link_count(&counts, mlink, 1, now);
+		up += mlink->health.state == LINK_UP && mlink->admin_state == LINK_ADMIN_ENABLED;
 		if (mlink->link->in_flight > 0 || mlink->calls.per_second > 0)
 			monitor->busy_at = now;
 	}
 	monitor->export->rejected = active > 0 && rejected == active &&
 				    monitor->identity_status != IDENTITY_PENDING &&
 				    monitor->identity_status != IDENTITY_CHANGED;
-	if ((counts.up == 0) != (links->up_since == 0))
-		links->up_since = counts.up > 0 ? now : 0;
-	return counts;
+	if ((up == 0) != (links->up_since == 0))
+		links->up_since = up > 0 ? now : 0;
 }
 
 static void
@@ -83,7 +74,6 @@ sample_counters(struct monitor *monitor, int64_t now)
 	for (unsigned i = 0; i < monitor->table.count; i++) {
 		struct monitored_link *mlink = monitor->mlinks[i];
 
-		health_sample_loss(&mlink->loss, mlink->link->segments, mlink->link->losses);
 		update_rate(&mlink->calls, mlink->link->calls, elapsed);
 		update_rate(&mlink->bytes_read, mlink->link->bytes_read, elapsed);
 		update_rate(&mlink->bytes_written, mlink->link->bytes_written, elapsed);
@@ -94,19 +84,14 @@ sample_counters(struct monitor *monitor, int64_t now)
 int64_t
 monitor_tick(struct monitor *monitor, int64_t now)
 {
-	struct link_counts counts;
-
 	hostnames_tick(&monitor->hostnames, now);
 	if (!monitor->export->identified)
 		monitor_identity_elect(monitor, now);
 	else
 		monitor_identity_check(monitor, now);
-	counts = count_links(monitor, now);
-	for (unsigned i = 0; i < monitor->table.count; i++)
-		if (monitor_link_is_active(monitor->mlinks[i]))
-			monitor_link_tick(monitor->mlinks[i], &counts, now);
+	count_links(monitor, now);
 	sample_counters(monitor, now);
-	return now - monitor->busy_at < SECOND ? BUSY_TICK : IDLE_TICK;
+	return TICK;
 }
 
 static void
@@ -117,6 +102,13 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 
 	(void)fd, (void)what;
 	evtimer_add(monitor->timer, &delay);
+}
+
+static void
+stop_link(struct monitored_link *mlink, int64_t now)
+{
+	export_check_stop(&mlink->check, now);
+	link_monitors_leave(&mlink->user);
 }
 
 /* Stops monitoring the link at `index` if its entry was freed, or else starts a new one there. */
@@ -133,8 +125,8 @@ on_table_change(struct link_table *table, unsigned index)
 	if (entry->server == NULL) {
 		health_failed(&mlink->health, entry->leaving_reason, now);
 		linkset_assign(links, index, entry->node, NULL, &entry->endpoints.server);
-		prober_disconnect(&mlink->prober, now);
 		monitor_link_publish(mlink);
+		stop_link(mlink, now);
 		return;
 	}
 	if (mlink == NULL) {
@@ -144,15 +136,16 @@ on_table_change(struct link_table *table, unsigned index)
 	*mlink = (struct monitored_link){ .monitor = monitor,
 					  .entry = entry,
 					  .link = links->links[index],
-					  .prober = { .base = monitor->base,
-						      .config = config,
-						      .endpoints = entry->endpoints,
-						      .on_result = on_probe_result },
-					  .health.reset_generation =
-						  links->links[index]->reset_generation };
+					  .user = { .link = links->links[index],
+						    .health = &mlink->health,
+						    .get_peers = monitor_link_get_peers,
+						    .update = monitor_link_update } };
+	export_check_init(&mlink->check, monitor->base);
+	mlink->check.user = &mlink->user;
+	mlink->check.on_result = on_check_result;
 	link_reset_stats(mlink->link);
-	monitor_link_set_tls_peer(mlink);
-	link_set_tls(mlink->link, &mlink->prober.tls);
+	monitor_link_configure(mlink);
+	link_monitors_join(monitor->link_monitors, &mlink->user);
 	linkset_assign(links, index, entry->node, entry->server, &entry->endpoints.server);
 	health_init(&mlink->health, config->link_timeout, now);
 	mlink->logged_reason = mlink->health.reason;
@@ -198,15 +191,10 @@ void
 monitor_update(struct monitor *monitor)
 {
 	const struct config_export *config = monitor->export->config;
-	unsigned known = monitor->table.count;
 
 	monitor->export->links.export_name = config->name;
 	monitor->export->links.timeout = config->link_timeout;
 	link_table_update(&monitor->table, config);
-	for (unsigned i = 0; i < monitor->table.count; i++) {
-		monitor->mlinks[i]->prober.config = config;
-		monitor->mlinks[i]->health.timeout = config->link_timeout;
-	}
 	hostnames_update(&monitor->hostnames);
 	for (size_t i = 0; i < config->server_count && !config->retired; i++) {
 		const struct config_server *server = &config->servers[i];
@@ -217,19 +205,20 @@ monitor_update(struct monitor *monitor)
 					"that were removed recently; reload again in a minute",
 					ESCAPED(config->name), CONFIG_MAX_LINKS);
 	}
-	for (unsigned i = 0; i < known; i++)
-		monitor_link_reload_tls(monitor->mlinks[i], clock_now());
+	for (unsigned i = 0; i < monitor->table.count; i++)
+		monitor_link_configure(monitor->mlinks[i]);
 	publish_link_table(monitor);
 }
 
 struct monitor *
-monitor_new(struct event_base *base, struct export *export, struct registry *registry,
-	    struct workqueue *dns, const struct server_set *drained)
+monitor_new(struct event_base *base, struct export *export, struct link_monitors *link_monitors,
+	    struct registry *registry, struct workqueue *dns, const struct server_set *drained)
 {
 	struct monitor *monitor = NEW(struct monitor);
 
 	monitor->base = base;
 	monitor->export = export;
+	monitor->link_monitors = link_monitors;
 	monitor->registry = registry;
 	monitor->hostnames = (struct hostnames){ .table = &monitor->table,
 						 .dns = dns,
@@ -249,7 +238,8 @@ void
 monitor_free(struct monitor *monitor)
 {
 	for (unsigned i = 0; i < monitor->table.count; i++) {
-		prober_disconnect(&monitor->mlinks[i]->prober, clock_now());
+		if (monitor_link_is_active(monitor->mlinks[i]))
+			stop_link(monitor->mlinks[i], clock_now());
 		free(monitor->mlinks[i]);
 	}
 	event_free(monitor->timer);

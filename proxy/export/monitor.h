@@ -1,7 +1,8 @@
 /*
- * Manages the links of one export. The monitor runs a prober on each link, feeds the results to
- * health.h, and lets a link carry calls only if it leads to the export's identity. It publishes
- * each link's state to the workers through struct link, and logs every change.
+ * Manages the links of one export. Their probes and health come from link_monitor.h, and are shared
+ * with other exports. On top of that, the monitor runs an export check on each link, and lets the
+ * link carry calls only if it leads to the export's identity. It publishes each link's state to the
+ * workers through struct link, and logs every change.
  *
  * Only the main thread may use it. monitor_internal.h says how the code is divided.
  */
@@ -9,8 +10,8 @@
 #define PROXY_EXPORT_MONITOR_H
 
 #include "proxy/export/registry.h"
+#include "proxy/link/export_check.h"
 #include "proxy/link/hostnames.h"
-#include "proxy/link/prober.h"
 #include "proxy/state/server_set.h"
 
 /* A counter and its rate over the last second. */
@@ -33,16 +34,21 @@ struct monitored_link {
 	enum link_use max_use; /* the most that `admin_state` allows */
 	const struct link_entry *entry;
 	struct link *link;
-	struct prober prober;
+	struct link_user user;
+	struct export_check check;
+
+	/*
+	 * While `health.verified`, the link is admitted, and this is a copy of the link monitor's
+	 * health. Otherwise it says why the export cannot use the link.
+	 */
 	struct health health;
-	struct packet_loss loss;
-	int64_t idle_at; /* when it was last seen with no call in flight */
-	bool has_result; /* the prober has reported at least once */
+	int64_t unconfirmed_since; /* it is admitted, but awaits the check of a new connection */
+	bool has_result;           /* it has failed or been checked at least once */
 
 	/* This is the result of the last export check. It is kept while a rejected link is idle. */
 	enum root_status root_status;
 	struct identity identity; /* valid for ROOT_SAME and ROOT_DIFFERENT */
-	struct errmsg refusal;    /* a copy of prober.refusal */
+	struct errmsg refusal;    /* a copy of check.refusal */
 	int64_t checked_at;       /* when that check began */
 	int64_t found_at, root_probed_at;
 
@@ -56,6 +62,7 @@ struct monitor {
 	struct event_base *base;
 	struct export *export;
 	struct registry *registry; /* NULL in the simulation, where identities never change */
+	struct link_monitors *link_monitors;
 	struct link_table table;
 	struct monitored_link *mlinks[CONFIG_MAX_LINKS]; /* indexed like `table` */
 	struct hostnames hostnames;
@@ -72,10 +79,13 @@ struct monitor {
 
 /* Creates the export's links and starts probing them. `dns` runs the host name lookups. */
 struct monitor *monitor_new(struct event_base *base, struct export *export,
-			    struct registry *registry, struct workqueue *dns,
-			    const struct server_set *drained);
+			    struct link_monitors *link_monitors, struct registry *registry,
+			    struct workqueue *dns, const struct server_set *drained);
 
-/* Applies a reload, with the workers paused and the old config still valid. */
+/*
+ * Applies a reload, with the workers paused and the old config still valid. Call
+ * link_monitors_regroup() once all monitors have been updated.
+ */
 void monitor_update(struct monitor *monitor);
 
 /* Republishes all links after the set of drained servers has changed. */

@@ -6,23 +6,30 @@
  */
 #include "proxy/export/monitor_internal.h"
 
+#include <string.h>
+
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 
-/* Returns whether the prober has finished an export check, but the link is not admitted yet. */
+/* Returns whether an export check is done, but the link is not admitted yet. */
 static bool
 awaits_admission(const struct monitored_link *mlink)
 {
-	return monitor_link_is_active(mlink) && mlink->prober.step == PROBER_PROBING &&
+	return monitor_link_is_active(mlink) && mlink->check.step == CHECK_DONE &&
 	       !mlink->health.verified;
 }
 
 static void
 reject_link(struct monitored_link *mlink, const char *reason, int64_t now)
 {
+	bool was_in_use = mlink->health.use != LINK_USE_NONE;
+
 	health_rejected(&mlink->health, reason, now);
-	prober_disconnect(&mlink->prober, now);
+	export_check_stop(&mlink->check, now);
 	monitor_link_publish(mlink);
+	/* The calls in flight must be answered by a server that has the export. */
+	if (was_in_use && mlink->link->in_flight > 0)
+		link_monitor_reset_conns(mlink->user.monitor);
 }
 
 static enum server_trust
@@ -39,24 +46,12 @@ set_trust(const struct monitored_link *mlink, enum server_trust trust)
 				   trust);
 }
 
-/* Lets the link carry calls. Its prober must be in PROBER_PROBING. */
 static void
 admit_link(struct monitored_link *mlink, int64_t now)
 {
-	struct errmsg errmsg;
-
 	if (mlink->root_status == ROOT_SAME)
 		set_trust(mlink, TRUST_CONFIRMED);
-	mlink->link->mount_port = mlink->prober.mount_port;
-	mlink->link->mount_refused = monitor_link_mount_refused(mlink);
-	/* A link that is still verified has only been rechecked, so its health does not change. */
-	if (!mlink->health.verified) {
-		link_set_endpoints(mlink->link, &mlink->prober.endpoints);
-		link_take_error(mlink->link, &errmsg);
-		health_verified(&mlink->health, now);
-	}
-	monitor_link_publish(mlink);
-	mlink->link->checked_at = mlink->checked_at;
+	monitor_link_admit(mlink, now);
 }
 
 static void
@@ -68,6 +63,13 @@ reject_different_root(struct monitored_link *mlink, int64_t now)
 
 	if (mlink->root_status == ROOT_NO_EXPORT)
 		errmsg = mlink->refusal;
+	else if (export_is_prefix(monitor->export) &&
+		 strcmp(monitor->export->root.path, mlink->identity.path) != 0)
+		errmsg_set(&errmsg,
+			   "it may be another NAS: it does not export %s below %s to this host, as "
+			   "the other servers do or did",
+			   ESCAPED(monitor->export->root.path),
+			   ESCAPED(monitor->export->config->path));
 	else if (get_trust(mlink) == TRUST_DIFFERED)
 		errmsg_set(
 			&errmsg,
@@ -195,14 +197,14 @@ apply_identity_status(struct monitored_link *mlink, int64_t now)
 	if (status == IDENTITY_UNCHANGED)
 		downgrade_trust(mlink);
 	if (status == IDENTITY_WITHDRAWN && is_trusted && mlink->root_status == ROOT_NO_EXPORT) {
-		if (mlink->prober.step == PROBER_PROBING)
+		if (mlink->check.step == CHECK_DONE)
 			admit_link(mlink, now);
 	} else if (status == IDENTITY_CHANGED || (status == IDENTITY_PENDING && is_trusted)) {
 		health_lost(&mlink->health,
 			    "the export's identity differs here; comparing with the other links",
 			    now);
 		monitor_link_publish(mlink);
-	} else if (mlink->prober.step == PROBER_PROBING || mlink->health.verified) {
+	} else if (mlink->check.step == CHECK_DONE || mlink->health.verified) {
 		reject_different_root(mlink, now);
 	}
 }
@@ -241,10 +243,16 @@ monitor_change_identity(struct monitor *monitor)
 	struct export *export = monitor->export;
 	int64_t now = clock_now();
 
-	log_warning("%s: the export's %s has changed on the NAS; mount it again if its handles are "
-		    "stale",
-		    ESCAPED(export->config->name),
-		    identity_difference(&export->root, &monitor->new_identity));
+	if (export_is_prefix(export))
+		log_info("%s: links are now compared by the NAS's export /%s below %s",
+			 ESCAPED(export->config->name), ESCAPED(monitor->new_identity.path),
+			 ESCAPED(export->config->path));
+	else
+		log_warning("%s: the export's %s has changed on the NAS; mount it again if its "
+			    "handles are "
+			    "stale",
+			    ESCAPED(export->config->name),
+			    identity_difference(&export->root, &monitor->new_identity));
 	registry_change_identity(monitor->registry, export, &monitor->new_identity);
 	for (unsigned i = 0; i < monitor->table.count; i++) {
 		struct monitored_link *mlink = monitor->mlinks[i];
@@ -253,8 +261,8 @@ monitor_change_identity(struct monitor *monitor)
 			continue;
 		if (mlink->root_status == ROOT_DIFFERENT && compare_identity(mlink) == ROOT_SAME)
 			set_trust(mlink, TRUST_CONFIRMED);
-		if (mlink->prober.step == PROBER_IDLE)
-			prober_recheck_export(&mlink->prober);
+		if (mlink->check.step == CHECK_IDLE)
+			export_check_restart(&mlink->check, now);
 	}
 	monitor_identity_check(monitor, now);
 }
@@ -280,7 +288,7 @@ monitor_identity_elect(struct monitor *monitor, int64_t now)
 	for (unsigned i = 0; i < count; i++) {
 		const struct monitored_link *mlink = monitor->mlinks[i];
 
-		found[i] = awaits_admission(mlink) ? &mlink->prober.identity : NULL;
+		found[i] = awaits_admission(mlink) ? &mlink->check.identity : NULL;
 		pending += monitor_link_is_active(mlink) && !mlink->has_result;
 	}
 	if (now - monitor->started_at < monitor->export->config->link_timeout)
@@ -298,15 +306,14 @@ void
 monitor_identity_handle_result(struct monitored_link *mlink, enum probe_result result, int64_t now)
 {
 	struct monitor *monitor = mlink->monitor;
-	const struct prober *prober = &mlink->prober;
+	const struct export_check *check = &mlink->check;
 	enum root_status previous = mlink->root_status;
-	bool same_identity = identity_difference(&mlink->identity, &prober->identity) == NULL;
+	bool same_identity = identity_difference(&mlink->identity, &check->identity) == NULL;
 
-	mlink->identity = prober->identity;
-	mlink->root_status =
-		result == PROBE_EXPORT_FOUND ? compare_identity(mlink) : ROOT_NO_EXPORT;
-	mlink->refusal = prober->refusal;
-	mlink->checked_at = prober->check_began_at;
+	mlink->identity = check->identity;
+	mlink->root_status = result == PROBE_OK ? compare_identity(mlink) : ROOT_NO_EXPORT;
+	mlink->refusal = check->refusal;
+	mlink->checked_at = check->began_at;
 	mlink->found_at = now;
 	if (!monitor->export->identified)
 		return;

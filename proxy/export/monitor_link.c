@@ -1,18 +1,19 @@
 /*
- * The monitor's work on a single link: scheduling its probes, updating its health, and publishing
- * the result to the workers and the log. This runs on the main thread.
+ * The monitor's work on a single link: following its health, scheduling its export checks, and
+ * publishing the result to the workers and the log. This runs on the main thread.
  */
 #include "proxy/export/monitor_internal.h"
 
 #include <string.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
+#include "proxy/lib/memory.h"
 
-/* probe_interval() stays between these limits. */
-#define MIN_PROBE_INTERVAL (15 * MILLISECOND)
-#define MAX_PROBE_INTERVAL (500 * MILLISECOND)
+/* A link shows as suspect if the check of a new connection takes this long, or half its timeout. */
+#define MAX_UNCONFIRMED SECOND
 
 /*
  * This is the time between export checks on a link that is refused, and between probes of the root.
@@ -56,7 +57,7 @@ log_state_change(struct monitored_link *mlink)
 	       ESCAPED(mlink->monitor->export->config->name),
 	       address_format(&endpoints->server, server), local[0] != '\0' ? " from " : "", local,
 	       health_state_name(state),
-	       state == LINK_UP && mlink->prober.tls.context != NULL ? " under TLS" : "",
+	       state == LINK_UP && mlink->user.settings.tls.context != NULL ? " under TLS" : "",
 	       reason[0] != '\0' ? ": " : "", reason);
 }
 
@@ -101,15 +102,30 @@ publish_responsiveness(struct monitored_link *mlink)
 	}
 }
 
+static enum link_use
+allowed_use(const struct monitored_link *mlink)
+{
+	enum link_use use = MIN(mlink->health.use, mlink->max_use);
+
+	if (mlink->unconfirmed_since != 0 || mlink->user.monitor->paused_since != 0)
+		return MIN(use, LINK_USE_PAUSED);
+	return monitor_link_mount_refused(mlink) ? MIN(use, LINK_USE_LAST_RESORT) : use;
+}
+
 void
 monitor_link_publish(struct monitored_link *mlink)
 {
+	const struct link_monitor *shared = mlink->user.monitor;
+	struct link *link = mlink->link;
+
+	if (!mlink->health.verified)
+		mlink->unconfirmed_since = 0;
 	update_admin_state(mlink);
-	mlink->link->max_in_flight = mlink->health.max_in_flight;
-	mlink->link->use = MIN(mlink->health.use, mlink->max_use);
-	if (monitor_link_mount_refused(mlink) && mlink->link->use > LINK_USE_LAST_RESORT)
-		mlink->link->use = LINK_USE_LAST_RESORT;
-	mlink->link->reset_generation = mlink->health.reset_generation;
+	link->max_in_flight = mlink->health.max_in_flight;
+	link->use = allowed_use(mlink);
+	link->prompt = mlink->health.state == LINK_UP && shared->shared.prompt;
+	link->prompt_probe_at = shared->prompt_probe_at;
+	link->min_rtt = shared->prober.min_rtt;
 	publish_responsiveness(mlink);
 	/*
 	 * Clear this now. Otherwise a mount right after the log message could be refused, because
@@ -121,130 +137,62 @@ monitor_link_publish(struct monitored_link *mlink)
 }
 
 static void
-handle_link_error(struct monitored_link *mlink, int64_t now)
+copy_shared_health(struct monitored_link *mlink, int64_t now)
 {
-	struct errmsg errmsg;
-	enum link_error error = link_take_error(mlink->link, &errmsg);
+	const struct health *shared = &mlink->user.monitor->health;
+	int64_t since = shared->state == mlink->health.state ? mlink->health.since : now;
 
-	if (error == LINK_ERROR_LOST)
-		health_lost(&mlink->health, errmsg.text, now);
-	else if (error == LINK_ERROR_FAULTY)
-		health_faulty(&mlink->health, errmsg.text, now);
-	else if (error == LINK_ERROR_FAILED)
-		health_failed(&mlink->health, errmsg.text, now);
+	mlink->health = *shared;
+	mlink->health.since = since;
 }
 
-/* Returns the lowest loss ratio among the other links that are up, or 1 if there is none. */
-static double
-best_peer_loss(const struct monitored_link *mlink)
-{
-	const struct monitor *monitor = mlink->monitor;
-	double lowest = 1;
-
-	for (unsigned i = 0; i < monitor->table.count; i++)
-		if (monitor->mlinks[i] != mlink && monitor->mlinks[i]->health.state == LINK_UP)
-			lowest = MIN(lowest, monitor->mlinks[i]->loss.ratio);
-	return lowest;
-}
-
-static void
-check_packet_loss(struct monitored_link *mlink, int64_t now)
-{
-	struct errmsg errmsg;
-
-	if (!health_is_lossy(&mlink->loss, 0) ||
-	    !health_is_lossy(&mlink->loss, best_peer_loss(mlink)))
-		return;
-	errmsg_set(&errmsg, "it loses about %.0f%% of its packets", 100 * mlink->loss.ratio);
-	mlink->loss.ratio = mlink->loss.previous_ratio = 0;
-	health_faulty(&mlink->health, errmsg.text, now);
-}
-
-/* Returns the smoothed round trip, or the age of the probe in flight if that is greater. */
-static int64_t
-probe_time(const struct prober *prober, int64_t now)
-{
-	return MAX(prober->rtt, prober->sent_at != 0 ? now - prober->sent_at : 0);
-}
-
-/* A drained or leaving link cannot replace another link, so it does not count. */
 void
-monitor_link_count(struct link_counts *counts, const struct monitored_link *mlink, int sign,
-		   int64_t now)
+monitor_link_admit(struct monitored_link *mlink, int64_t now)
 {
-	if (mlink->admin_state == LINK_ADMIN_ENABLED) {
-		counts->up += sign * (mlink->health.state == LINK_UP);
-		counts->steady += sign * health_is_steady(&mlink->health, now);
-	}
-}
-
-static bool
-is_prompt(const struct monitored_link *mlink, int64_t probe_time)
-{
-	return probe_time < mlink->health.timeout / 8;
-}
-
-static void
-publish_probe_times(struct monitored_link *mlink)
-{
-	const struct prober *prober = &mlink->prober;
-
-	mlink->link->probed_at = prober->answered_at;
-	if (is_prompt(mlink, prober->answered_at - prober->last_sent_at))
-		mlink->link->prompt_probe_at = prober->last_sent_at;
-}
-
-static void
-update_health(struct monitored_link *mlink, struct link_counts *counts, int64_t now)
-{
-	struct health *health = &mlink->health;
-	bool was_verified = health->verified;
-	struct health_inputs inputs = { .data_rx_at = mlink->link->last_rx_at };
-
-	/*
-	 * Take this link out of `counts`, and put it back afterwards with its new state. Otherwise
-	 * two links could both be held down in one tick, each relying on the other.
-	 */
-	monitor_link_count(counts, mlink, -1, now);
-	inputs.others_up = counts->up > 0;
-	inputs.others_steady = counts->steady > 0;
-	prober_get_inputs(&mlink->prober, &inputs, now);
-	inputs.probe_time = probe_time(&mlink->prober, now);
-	health_tick(health, &inputs, now);
-	handle_link_error(mlink, now);
-	check_packet_loss(mlink, now);
-	monitor_link_count(counts, mlink, 1, now);
-
-	if (was_verified && !health->verified)
-		prober_disconnect(&mlink->prober, now);
-	else if (health_is_steady(health, now) && !monitor_link_mount_refused(mlink))
-		prober_reset_backoff(&mlink->prober);
-	mlink->link->prompt = health->state == LINK_UP && is_prompt(mlink, inputs.probe_time);
-	mlink->link->checking_conns = health_is_checking_conns(health);
-	if (mlink->prober.step == PROBER_PROBING)
-		publish_probe_times(mlink);
-	mlink->link->min_rtt = mlink->prober.min_rtt;
+	mlink->link->mount_port = mlink->check.mount_port;
+	mlink->link->mount_refused = monitor_link_mount_refused(mlink);
+	mlink->unconfirmed_since = 0;
+	copy_shared_health(mlink, now);
 	monitor_link_publish(mlink);
+	mlink->link->checked_at = mlink->checked_at;
 }
 
-/*
- * Returns how long to wait between probes. When calls in flight stop getting replies, probe at
- * once, and then less often as the silence goes on. Also probe at once when another link has become
- * unresponsive, because its mutations move here only after this link has answered a newer probe.
- */
-static int64_t
-probe_interval(struct monitored_link *mlink, int64_t now)
+/* A link that is not admitted shows why it cannot be reached, but never gains any use from that. */
+static void
+follow_shared_health(struct monitored_link *mlink, int64_t now)
 {
-	int64_t idle_interval = MIN(mlink->health.timeout / 4, MAX_PROBE_INTERVAL), silence;
+	const struct link_monitor *shared = mlink->user.monitor;
+	enum link_use use = mlink->health.use;
 
-	if (mlink->link->in_flight == 0)
-		mlink->idle_at = now;
-	if (mlink->prober.last_sent_at < mlink->monitor->unresponsive_at)
-		return 0;
-	silence = now - MAX(mlink->idle_at, mlink->link->last_rx_at);
-	return silence < MIN_PROBE_INTERVAL
-		       ? idle_interval
-		       : MIN(MAX(silence / 4, MIN_PROBE_INTERVAL), idle_interval);
+	if (mlink->health.verified) {
+		copy_shared_health(mlink, now);
+	} else if (!shared->health.verified && shared->health.state != LINK_SUSPECT) {
+		copy_shared_health(mlink, now);
+		mlink->health.use = MIN(mlink->health.use, use);
+	}
+	mlink->has_result |= shared->has_result && !shared->health.verified;
+}
+
+/* An address may have moved to another NAS, so each new connection of the prober is checked. */
+static void
+follow_reconnection(struct monitored_link *mlink, int64_t now)
+{
+	const struct link_monitor *shared = mlink->user.monitor;
+
+	if (mlink->user.reconnected) {
+		mlink->user.reconnected = false;
+		mlink->root_status = ROOT_UNKNOWN;
+		if (mlink->unconfirmed_since == 0)
+			mlink->unconfirmed_since = now;
+		export_check_reconnect(&mlink->check, now);
+	} else if (mlink->unconfirmed_since != 0 &&
+		   now - mlink->unconfirmed_since >=
+			   MIN(shared->health.timeout / 2, MAX_UNCONFIRMED)) {
+		health_lost(&mlink->health,
+			    shared->closed.reason.text[0] != '\0' ? shared->closed.reason.text
+								  : "connecting",
+			    now);
+	}
 }
 
 /*
@@ -256,77 +204,103 @@ static void
 check_if_due(struct monitored_link *mlink, int64_t now)
 {
 	const struct monitor *monitor = mlink->monitor;
-	struct prober *prober = &mlink->prober;
+	struct export_check *check = &mlink->check;
 	int64_t check_after = monitor->export->links.check_after;
 
 	if (!monitor_link_root_differs(mlink))
 		check_after = MAX(check_after, monitor->differed_at);
-	if (prober->check_began_at < check_after ||
-	    (prober->step == PROBER_PROBING &&
-	     (monitor_link_mount_refused(mlink) || !mlink->health.verified) &&
-	     monitor->export->identified && now - mlink->found_at >= CHECK_INTERVAL)) {
-		prober_recheck_export(prober);
+	if (check->began_at < check_after && check->step != CHECK_MOUNTING &&
+	    check->step != CHECK_GETATTR) {
+		export_check_restart(check, now);
+		prober_skip_backoff(&mlink->user.monitor->prober);
+	} else if (check->step == CHECK_DONE &&
+		   (monitor_link_mount_refused(mlink) || !mlink->health.verified) &&
+		   monitor->export->identified &&
+		   now >= MAX(mlink->found_at + CHECK_INTERVAL, check->rest_until)) {
+		export_check_restart(check, now);
 	} else if (mlink->link->root_suspect && mlink->root_status == ROOT_SAME &&
-		   now - mlink->root_probed_at >= CHECK_INTERVAL && prober_probe_root(prober)) {
+		   now - mlink->root_probed_at >= CHECK_INTERVAL &&
+		   export_check_probe_root(check)) {
 		mlink->link->root_suspect = false;
 		mlink->root_probed_at = now;
 	}
 }
 
 void
-monitor_link_tick(struct monitored_link *mlink, struct link_counts *counts, int64_t now)
+monitor_link_update(struct link_user *user, int64_t now)
 {
+	struct monitored_link *mlink = CONTAINER_OF(user, struct monitored_link, user);
 	struct export *export = mlink->monitor->export;
 
 	if (export->identified)
-		mlink->prober.expected = &export->root;
-	update_health(mlink, counts, now);
+		mlink->check.expected = &export->root;
+	follow_shared_health(mlink, now);
+	follow_reconnection(mlink, now);
+	monitor_link_publish(mlink);
+	if (health_is_steady(&mlink->health, now) && !monitor_link_mount_refused(mlink))
+		export_check_reset_backoff(&mlink->check);
 	check_if_due(mlink, now);
-	prober_tick(&mlink->prober, now);
-	prober_probe(&mlink->prober, probe_interval(mlink, now), now);
+	export_check_tick(&mlink->check, now);
+}
+
+/* A drained or leaving link cannot replace another link, so it counts only for its loss. */
+struct link_peers
+monitor_link_get_peers(struct link_user *user, int64_t now)
+{
+	const struct monitor *monitor = CONTAINER_OF(user, struct monitored_link, user)->monitor;
+	struct link_peers peers = { .lowest_loss = 1, .unresponsive_at = monitor->unresponsive_at };
+
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		const struct monitored_link *peer = monitor->mlinks[i];
+
+		if (&peer->user == user || peer->health.state != LINK_UP)
+			continue;
+		peers.lowest_loss = MIN(peers.lowest_loss, peer->user.monitor->loss.ratio);
+		if (peer->admin_state == LINK_ADMIN_ENABLED) {
+			peers.up = true;
+			peers.steady |= health_is_steady(&peer->health, now);
+		}
+	}
+	return peers;
+}
+
+static uint64_t
+hash_tls_files(const struct config_export *config)
+{
+	const char *files[] = { config->tls_ca, config->tls_cert, config->tls_key };
+	uint64_t hash = 0;
+
+	for (size_t i = 0; i < sizeof(files) / sizeof(files[0]); i++)
+		hash = XXH3_64bits_withSeed(files[i], files[i] != NULL ? strlen(files[i]) : 0,
+					    hash);
+	return hash;
 }
 
 /* A link that has been removed from the conf file keeps its previous expected name. */
 void
-monitor_link_set_tls_peer(struct monitored_link *mlink)
+monitor_link_configure(struct monitored_link *mlink)
 {
 	const struct export *export = mlink->monitor->export;
+	const struct config_export *config = export->config;
 	const struct link_entry *entry = mlink->entry;
-	struct tls_peer *tls = &mlink->prober.tls;
-	const char *name = export->config->tls_name;
+	struct link_settings *settings = &mlink->user.settings;
+	const char *name = config->tls_name;
 
-	assert(export->config->tls == (export->links.tls != NULL));
-	tls->context = export->links.tls;
-	tls->alpn_optional = export->config->tls_alpn == ALPN_OPTIONAL;
+	assert(config->tls == (export->links.tls != NULL));
+	mlink->check.config = config;
+	settings->endpoints = entry->endpoints;
+	settings->port = config->port;
+	settings->connections = config->connections;
+	settings->timeout = config->link_timeout;
+	settings->tls.context = export->links.tls;
+	settings->tls.alpn_optional = config->tls_alpn == ALPN_OPTIONAL;
+	settings->tls_files = hash_tls_files(config);
 	if (!monitor_link_is_active(mlink) || entry->leaving)
 		return;
 	if (name == NULL)
 		name = entry->server->host;
 	if (name != NULL)
-		snprintf(tls->name, sizeof(tls->name), "%s", name);
+		snprintf(settings->tls.name, sizeof(settings->tls.name), "%s", name);
 	else
-		address_format(&entry->endpoints.server, tls->name);
-}
-
-/*
- * With new certificates the NAS is verified again, and a refusal resets all of the link's
- * connections (RFC 9289 section 5.2.1). Turning `tls` on or off always resets them.
- */
-void
-monitor_link_reload_tls(struct monitored_link *mlink, int64_t now)
-{
-	bool was_on = mlink->prober.tls.context != NULL, is_on;
-
-	monitor_link_set_tls_peer(mlink);
-	is_on = mlink->prober.tls.context != NULL;
-	if (!was_on && !is_on)
-		return;
-	link_set_tls(mlink->link, &mlink->prober.tls);
-	if (!monitor_link_is_active(mlink))
-		return;
-	if (was_on != is_on) {
-		health_failed(&mlink->health, "reconnecting, as the tls setting has changed", now);
-		prober_disconnect(&mlink->prober, now);
-	}
-	prober_restart_tls(&mlink->prober);
+		address_format(&entry->endpoints.server, settings->tls.name);
 }

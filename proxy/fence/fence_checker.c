@@ -190,7 +190,7 @@ choose_endpoints(const struct fence_checker *checker, const struct fence_group *
 		link = find_responsive_link(links, link);
 	if (link == NULL || link->unresponsive_since != 0)
 		return false;
-	*tls = link_tls(link);
+	*tls = shared_link_tls(link->shared);
 	*endpoints = link_endpoints(link);
 	if (packets_may_arrive)
 		endpoints->local = group->connection.local;

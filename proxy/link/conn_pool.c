@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "proxy/config/config.h"
 #include "proxy/lib/clock.h"
-#include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/link/conn_health.h"
+#include "proxy/link/conn_limit.h"
 
 /* With `connections = auto`, a link has one connection for small calls and up to two for data. */
 #define AUTO_CONNS_PER_LINK 3
@@ -20,8 +21,12 @@
 #define MIN_BACKOFF (20 * MILLISECOND)
 #define MAX_BACKOFF (2 * SECOND)
 
-/* Linux's nfsd closes a connection after six idle minutes, and that could race with a new call. */
-#define IDLE_TIMEOUT (4 * MINUTE)
+/* A connection is closed after this long without a call, and sooner if the NAS has too many. */
+#define IDLE_TIMEOUT (10 * SECOND)
+#define LIMITED_IDLE_TIMEOUT (500 * MILLISECOND)
+
+/* A NAS that closes its oldest connection to make room does not close one of this age. */
+#define YOUNG_CONN_AGE (2 * SECOND)
 
 /* This limits how often check_conn() reads TCP_INFO for each connection. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
@@ -33,10 +38,12 @@
 struct pool_conn {
 	struct pool_link *plink;
 	struct nas_conn *conn; /* NULL while closed */
+	int64_t opened_at;
+	bool on_trial; /* it carries no calls until it has answered a ping */
 	struct rpc_task ping;
 	int64_t ping_answered_at;
 	int64_t pinged_at;         /* 0 while no ping is in flight */
-	uint32_t segments, losses; /* the TCP counts already added to struct link */
+	uint32_t segments, losses; /* the TCP counts already added to the shared_link */
 	int64_t counted_at;
 	unsigned tls_generation; /* the link's value when `conn` was opened */
 };
@@ -44,49 +51,69 @@ struct pool_conn {
 /* This worker's connections to one link. */
 struct pool_link {
 	struct conn_pool *pool;
-	struct link *link;
+	struct shared_link *link;
 	unsigned reset_generation;
 	int64_t ready_at, backoff;
 	int64_t silent_at; /* when it last held calls while the link was silent */
+	struct retrans_timeout retrans_timeout;
+	unsigned open_count, trial_count;
+	unsigned conn_count; /* how many of `conns` the link's setting allows */
 	struct pool_conn conns[];
 };
 
 struct conn_pool {
 	struct event_base *base;
-	struct linkset *links;
-	unsigned conns_per_link;
-	unsigned grow_threshold;
-	int64_t checked_at;
-	struct retrans_timeout retrans_timeout;
+	unsigned workers;
+	int64_t ticked_at, checked_at;
+	bool stopped;
 	struct call ping;
-	struct pool_link *plinks[CONFIG_MAX_LINKS];
+	struct pool_link **plinks; /* by the index of the shared_link; NULL until it is used */
+	unsigned plink_count;
 };
 
 struct conn_pool *
-conn_pool_new(struct event_base *base, struct linkset *links, const struct config_export *config,
-	      unsigned workers)
+conn_pool_new(struct event_base *base, unsigned workers)
 {
 	struct conn_pool *pool = NEW(struct conn_pool);
-	bool automatic = config->connections == CONFIG_AUTO;
 
 	pool->base = base;
-	pool->links = links;
-	pool->conns_per_link =
-		automatic ? AUTO_CONNS_PER_LINK : MAX(config->connections / workers, 1);
-	pool->grow_threshold = automatic ? AUTO_GROW_THRESHOLD : 1;
+	pool->workers = workers;
 	pool->ping.proc = &procs[NFS3_NULL];
 	credential_init_root(&pool->ping.caller);
 	return pool;
 }
 
+static bool
+is_limited(const struct pool_link *plink)
+{
+	return plink->link->max_conns != CONNS_UNLIMITED;
+}
+
 static void
-retire_conn(struct pool_conn *pconn)
+end_trial(struct pool_conn *pconn)
+{
+	pconn->plink->trial_count -= pconn->on_trial;
+	pconn->on_trial = false;
+}
+
+/* Takes the connection out of the pool, and returns it. */
+static struct nas_conn *
+remove_conn(struct pool_conn *pconn)
 {
 	struct nas_conn *conn = pconn->conn;
 
 	pconn->conn = NULL;
-	if (conn != NULL)
-		nas_conn_retire(conn);
+	end_trial(pconn);
+	pconn->plink->open_count--;
+	pconn->plink->link->conns--;
+	return conn;
+}
+
+static void
+retire_conn(struct pool_conn *pconn)
+{
+	if (pconn->conn != NULL)
+		nas_conn_retire(remove_conn(pconn));
 }
 
 /* Starts or doubles the link's backoff. LINK_ERROR_NONE reports nothing to the monitor. */
@@ -101,135 +128,81 @@ back_off(struct pool_link *plink, enum link_error error, const char *reason)
 		plink->backoff = MIN(MAX(2 * plink->backoff, MIN_BACKOFF), MAX_BACKOFF);
 		plink->ready_at = now + plink->backoff;
 	}
-	link_report_error(plink->link, error, reason);
+	shared_link_report_error(plink->link, error, reason);
+}
+
+void
+conn_pool_stop(struct conn_pool *pool)
+{
+	pool->stopped = true;
+	for (unsigned link = 0; link < pool->plink_count; link++) {
+		struct pool_link *plink = pool->plinks[link];
+
+		for (unsigned i = 0; plink != NULL && i < plink->conn_count; i++)
+			if (plink->conns[i].conn != NULL)
+				nas_conn_close(remove_conn(&plink->conns[i]));
+	}
+}
+
+bool
+conn_pool_is_stopped(const struct conn_pool *pool)
+{
+	return pool->stopped;
 }
 
 void
 conn_pool_free(struct conn_pool *pool)
 {
-	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
-		for (unsigned i = 0; pool->plinks[link] != NULL && i < pool->conns_per_link; i++)
-			if (pool->plinks[link]->conns[i].conn != NULL)
-				nas_conn_close(pool->plinks[link]->conns[i].conn);
-	for (unsigned link = 0; link < CONFIG_MAX_LINKS; link++)
+	for (unsigned link = 0; link < pool->plink_count; link++)
 		free(pool->plinks[link]);
+	free(pool->plinks);
 	free(pool);
 }
 
-bool
-conn_pool_ready(const struct conn_pool *pool, unsigned link, int64_t now)
+static struct pool_link *
+find_plink(const struct conn_pool *pool, const struct shared_link *link)
 {
-	const struct pool_link *plink = pool->plinks[link];
-
-	return plink == NULL ||
-	       (now >= plink->ready_at && plink->reset_generation == plink->link->reset_generation);
+	return link->index < pool->plink_count ? pool->plinks[link->index] : NULL;
 }
 
+bool
+conn_pool_ready(const struct conn_pool *pool, const struct shared_link *link, int64_t now)
+{
+	const struct pool_link *plink = find_plink(pool, link);
+
+	return plink == NULL ||
+	       (now >= plink->ready_at && plink->reset_generation == link->reset_generation &&
+		(plink->trial_count == 0 || plink->trial_count < plink->open_count));
+}
+
+bool
+conn_pool_has_room(const struct conn_pool *pool, const struct shared_link *link)
+{
+	const struct pool_link *plink = find_plink(pool, link);
+
+	return (plink != NULL && plink->open_count > 0) || link->conns < link->max_conns;
+}
+
+/*
+ * A link is at fault if it breaks new connections that have worked, although it has as few as can
+ * be. A TLS refusal is reported as a lost connection, and the prober then confirms it.
+ */
 static void
 on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 {
 	struct pool_conn *pconn = context;
+	struct pool_link *plink = pconn->plink;
+	bool has_calls = nas_conn_task_count(conn) > 0;
+	bool keeps_breaking = has_calls && plink->link->max_conns == 1 &&
+			      nas_conn_has_worked(conn) &&
+			      clock_now() - pconn->opened_at < YOUNG_CONN_AGE;
+	bool is_lost = nas_conn_failure(conn) != NAS_CONN_CLOSED || keeps_breaking;
 
-	pconn->conn = NULL;
-	/*
-	 * A NAS may close an idle connection at any time, so that is no error. A TLS refusal is
-	 * reported as a lost connection, and the prober then confirms it.
-	 */
-	if (nas_conn_task_count(conn) > 0)
-		back_off(pconn->plink, LINK_ERROR_LOST, reason);
-}
-
-/* Returns the open connection in [first, end) that holds the fewest calls, or NULL. */
-static struct nas_conn *
-least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
-{
-	struct nas_conn *best = NULL;
-
-	for (unsigned i = first; i < end; i++) {
-		struct nas_conn *conn = plink->conns[i].conn;
-
-		if (conn != NULL &&
-		    (best == NULL || nas_conn_task_count(conn) < nas_conn_task_count(best)))
-			best = conn;
-	}
-	return best;
-}
-
-static bool
-open_conn(struct pool_link *plink, struct pool_conn *pconn, struct errmsg *errmsg)
-{
-	struct nas_conn_owner owner = { on_conn_error, pconn, &plink->link->last_rx_at };
-	struct endpoints endpoints = link_endpoints(plink->link);
-	struct tls_peer tls = link_tls(plink->link);
-
-	/* Do not reset `ping`: the previous connection may not have completed that task yet. */
-	pconn->plink = plink;
-	pconn->segments = pconn->losses = 0;
-	pconn->tls_generation = plink->link->tls_generation;
-	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, errmsg);
-	if (pconn->conn != NULL && tls.context != NULL)
-		nas_conn_enable_tls(pconn->conn, &tls);
-	return pconn->conn != NULL;
-}
-
-static struct nas_conn *
-choose_conn(struct pool_link *plink, enum io_class io_class, struct errmsg *errmsg)
-{
-	struct conn_pool *pool = plink->pool;
-	bool bulk = (io_class == IO_CLASS_READ || io_class == IO_CLASS_WRITE) &&
-		    pool->conns_per_link > 1;
-	unsigned first = bulk ? 1 : 0, end = bulk ? pool->conns_per_link : 1;
-	struct nas_conn *best = least_loaded(plink, first, end);
-
-	if (best != NULL && nas_conn_task_count(best) < pool->grow_threshold)
-		return best;
-	/*
-	 * While file descriptors are short, use the first open connection for everything. The
-	 * others then become idle, and release_descriptors() closes them.
-	 */
-	for (unsigned i = 0; i < pool->conns_per_link && fd_shortage_is_recent(); i++)
-		if (plink->conns[i].conn != NULL)
-			return plink->conns[i].conn;
-	for (struct pool_conn *pconn = plink->conns + first; pconn < plink->conns + end; pconn++)
-		if (pconn->conn == NULL)
-			return open_conn(plink, pconn, errmsg)
-				       ? pconn->conn
-				       : least_loaded(plink, 0, pool->conns_per_link);
-	return best;
-}
-
-struct nas_conn *
-conn_pool_get(struct conn_pool *pool, unsigned link, enum io_class io_class)
-{
-	struct pool_link *plink = pool->plinks[link];
-	struct errmsg errmsg;
-	struct nas_conn *conn;
-
-	if (plink == NULL) {
-		size_t size = sizeof(*plink) + pool->conns_per_link * sizeof(struct pool_conn);
-
-		plink = pool->plinks[link] = must(calloc(1, size));
-		plink->pool = pool;
-		plink->link = pool->links->links[link];
-		plink->reset_generation = plink->link->reset_generation;
-	}
-	conn = choose_conn(plink, io_class, &errmsg);
-	/* A shortage of file descriptors is not the link's fault, so do not take the link down. */
-	if (conn == NULL)
-		back_off(plink, fd_shortage_is_recent() ? LINK_ERROR_NONE : LINK_ERROR_FAILED,
-			 errmsg.text);
-	return conn;
-}
-
-void
-conn_pool_abandon_mutations(struct conn_pool *pool, unsigned link)
-{
-	for (unsigned i = 0; pool->plinks[link] != NULL && i < pool->conns_per_link; i++) {
-		struct pool_conn *pconn = &pool->plinks[link]->conns[i];
-
-		if (pconn->conn != NULL && nas_conn_has_mutation(pconn->conn))
-			retire_conn(pconn);
-	}
+	remove_conn(pconn);
+	if (!is_lost)
+		shared_link_report_closed(plink->link, pconn->opened_at, reason);
+	if (has_calls)
+		back_off(plink, is_lost ? LINK_ERROR_LOST : LINK_ERROR_NONE, reason);
 }
 
 static void
@@ -238,8 +211,10 @@ on_ping_done(struct rpc_task *task, enum request_outcome outcome, struct reply *
 	struct pool_conn *pconn = CONTAINER_OF(task, struct pool_conn, ping);
 
 	pconn->pinged_at = 0;
-	if (outcome == OUTCOME_REPLIED)
+	if (outcome == OUTCOME_REPLIED) {
 		pconn->ping_answered_at = clock_now();
+		end_trial(pconn);
+	}
 	if (reply != NULL)
 		reply_clear(reply);
 }
@@ -254,17 +229,155 @@ send_ping(struct pool_conn *pconn, int64_t now)
 	nas_conn_send(pconn->conn, &pconn->ping);
 }
 
+static bool
+is_usable(const struct pool_conn *pconn)
+{
+	return pconn->conn != NULL && !pconn->on_trial;
+}
+
+/* Returns the usable connection in [first, end) that holds the fewest calls, or NULL. */
+static struct nas_conn *
+least_loaded(const struct pool_link *plink, unsigned first, unsigned end)
+{
+	struct nas_conn *best = NULL;
+
+	for (unsigned i = first; i < end; i++) {
+		struct nas_conn *conn = plink->conns[i].conn;
+
+		if (is_usable(&plink->conns[i]) &&
+		    (best == NULL || nas_conn_task_count(conn) < nas_conn_task_count(best)))
+			best = conn;
+	}
+	return best;
+}
+
+static void
+open_conn(struct pool_link *plink, struct pool_conn *pconn)
+{
+	struct nas_conn_owner owner = { on_conn_error, pconn, &plink->link->last_rx_at };
+	struct endpoints endpoints = shared_link_endpoints(plink->link);
+	struct tls_peer tls = shared_link_tls(plink->link);
+	struct errmsg errmsg;
+
+	/* Do not reset `ping`: the previous connection may not have completed that task yet. */
+	pconn->plink = plink;
+	pconn->segments = pconn->losses = 0;
+	pconn->tls_generation = plink->link->tls_generation;
+	pconn->opened_at = clock_now();
+	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, &errmsg);
+	if (pconn->conn == NULL) {
+		/* A shortage of file descriptors is not the link's fault. */
+		if (plink->open_count == 0)
+			back_off(plink,
+				 fd_shortage_is_recent() ? LINK_ERROR_NONE : LINK_ERROR_FAILED,
+				 errmsg.text);
+		return;
+	}
+	plink->open_count++;
+	plink->link->conns++;
+	if (tls.context != NULL)
+		nas_conn_enable_tls(pconn->conn, &tls);
+	if (is_limited(plink) && pconn->pinged_at == 0) {
+		pconn->on_trial = true;
+		plink->trial_count++;
+		send_ping(pconn, pconn->opened_at);
+	}
+}
+
+/* Returns whether the worker should make do with one connection on the link. */
+static bool
+has_too_many(const struct pool_link *plink)
+{
+	return fd_shortage_is_recent() || plink->link->conns > plink->link->max_conns;
+}
+
+static struct nas_conn *
+choose_conn(struct pool_link *plink, enum io_class io_class)
+{
+	const struct shared_link *link = plink->link;
+	bool bulk =
+		(io_class == IO_CLASS_READ || io_class == IO_CLASS_WRITE) && plink->conn_count > 1;
+	unsigned first = bulk ? 1 : 0, end = bulk ? plink->conn_count : 1;
+	unsigned grow_threshold = link->connections == CONFIG_AUTO ? AUTO_GROW_THRESHOLD : 1;
+	struct nas_conn *best;
+
+	/* The others then become idle, and close_surplus() closes them. */
+	for (unsigned i = 0; i < plink->conn_count && has_too_many(plink); i++)
+		if (is_usable(&plink->conns[i]))
+			return plink->conns[i].conn;
+	best = least_loaded(plink, first, end);
+	if (best != NULL && nas_conn_task_count(best) < grow_threshold)
+		return best;
+	if (plink->open_count == 0 || (plink->trial_count == 0 && link->conns < link->max_conns)) {
+		while (first < end && plink->conns[first].conn != NULL)
+			first++;
+		if (first < end)
+			open_conn(plink, &plink->conns[first]);
+		if (first < end && is_usable(&plink->conns[first]))
+			return plink->conns[first].conn;
+	}
+	return best != NULL ? best : least_loaded(plink, 0, plink->conn_count);
+}
+
+static unsigned
+conns_per_worker(const struct conn_pool *pool, unsigned connections)
+{
+	return connections == CONFIG_AUTO ? AUTO_CONNS_PER_LINK
+					  : MAX(connections / pool->workers, 1);
+}
+
+/* There is room for any setting, because the shared_link may be reused with another. */
+static struct pool_link *
+add_plink(struct conn_pool *pool, struct shared_link *link)
+{
+	unsigned room = MAX(conns_per_worker(pool, CONFIG_MAX_CONNECTIONS), AUTO_CONNS_PER_LINK);
+	struct pool_link *plink = must(calloc(1, sizeof(*plink) + room * sizeof(struct pool_conn)));
+
+	if (link->index >= pool->plink_count)
+		pool->plinks = must(
+			reallocarray(pool->plinks, link->index + 1, sizeof(struct pool_link *)));
+	while (pool->plink_count <= link->index)
+		pool->plinks[pool->plink_count++] = NULL;
+	plink->pool = pool;
+	plink->link = link;
+	plink->reset_generation = link->reset_generation;
+	pool->plinks[link->index] = plink;
+	return plink;
+}
+
+struct nas_conn *
+conn_pool_get(struct conn_pool *pool, struct shared_link *link, enum io_class io_class)
+{
+	struct pool_link *plink = find_plink(pool, link);
+
+	assert(!pool->stopped);
+	if (plink == NULL)
+		plink = add_plink(pool, link);
+	if (plink->open_count == 0)
+		plink->conn_count = conns_per_worker(pool, link->connections);
+	return choose_conn(plink, io_class);
+}
+
+void
+conn_pool_abandon_mutations(struct conn_pool *pool, const struct shared_link *link)
+{
+	struct pool_link *plink = find_plink(pool, link);
+
+	for (unsigned i = 0; plink != NULL && i < plink->conn_count; i++)
+		if (plink->conns[i].conn != NULL && nas_conn_has_mutation(plink->conns[i].conn))
+			retire_conn(&plink->conns[i]);
+}
+
 static void
 handle_call_timeout(const struct pool_conn *pconn, int64_t now)
 {
-	struct conn_pool *pool = pconn->plink->pool;
 	int64_t sent_at = nas_conn_waiting_since(pconn->conn);
 	char server[ADDRESS_TEXT_SIZE];
 
 	address_format(&nas_conn_endpoints(pconn->conn)->server, server);
-	log_ratelimited("%s: %s has left a call unanswered for %.0f s; retransmitting it",
-			ESCAPED(pool->links->export_name), server, clock_seconds(now - sent_at));
-	conn_health_double_timeout(&pool->retrans_timeout, sent_at, now);
+	log_ratelimited("%s has left a call unanswered for %.0f s; retransmitting it", server,
+			clock_seconds(now - sent_at));
+	conn_health_double_timeout(&pconn->plink->retrans_timeout, sent_at, now);
 }
 
 /*
@@ -276,18 +389,18 @@ handle_call_timeout(const struct pool_conn *pconn, int64_t now)
 static bool
 keep_for_retry(struct pool_conn *pconn, int64_t now)
 {
-	struct conn_pool *pool = pconn->plink->pool;
+	const struct shared_link *link = pconn->plink->link;
 	struct nas_conn *conn = pconn->conn;
 
-	if (pconn->plink->link->unresponsive_since != 0 || !nas_conn_has_mutation(conn))
+	if (link->unresponsive || !nas_conn_has_mutation(conn))
 		return false;
-	if (now - pconn->ping_answered_at < pool->links->timeout + SECOND) {
+	if (now - pconn->ping_answered_at < link->timeout + SECOND) {
 		handle_call_timeout(pconn, now);
 		nas_conn_abandon_sent(conn);
 	} else if (pconn->pinged_at == 0) {
 		send_ping(pconn, now);
 	}
-	return pconn->pinged_at == 0 || now - pconn->pinged_at < pool->links->timeout;
+	return pconn->pinged_at == 0 || now - pconn->pinged_at < link->timeout;
 }
 
 static void
@@ -324,7 +437,7 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 static void
 count_packets(struct pool_conn *pconn, const struct tcp_stats *tcp, int64_t now)
 {
-	struct link *link = pconn->plink->link;
+	struct shared_link *link = pconn->plink->link;
 
 	link->segments += tcp->segments - pconn->segments;
 	link->losses += tcp->losses - pconn->losses;
@@ -337,15 +450,14 @@ static void
 check_conn(struct pool_conn *pconn, int64_t now)
 {
 	struct pool_link *plink = pconn->plink;
-	struct conn_pool *pool = plink->pool;
 	struct nas_conn *conn = pconn->conn;
 	int64_t active_at = nas_conn_active_at(conn), oldest = nas_conn_waiting_since(conn);
-	int64_t call_timeout = conn_health_timeout(&pool->retrans_timeout, oldest, now);
+	int64_t call_timeout = conn_health_timeout(&plink->retrans_timeout, oldest, now);
 	struct tcp_stats tcp;
 	struct conn_health_inputs inputs;
 
 	if (nas_conn_task_count(conn) == 0 && active_at < pconn->counted_at) {
-		if (now - active_at >= IDLE_TIMEOUT ||
+		if (now - active_at >= (is_limited(plink) ? LIMITED_IDLE_TIMEOUT : IDLE_TIMEOUT) ||
 		    pconn->tls_generation != plink->link->tls_generation)
 			retire_conn(pconn);
 		return;
@@ -363,7 +475,7 @@ check_conn(struct pool_conn *pconn, int64_t now)
 	if (plink->link->checking_conns && pconn->pinged_at == 0)
 		send_ping(pconn, now);
 	inputs = (struct conn_health_inputs){
-		.link_is_healthy = plink->link->use == LINK_USE_NORMAL,
+		.link_is_healthy = plink->link->healthy,
 		.connected = nas_conn_connected(conn) && !nas_conn_in_handshake(conn),
 		.rx_idle = now - active_at,
 		.retransmits = tcp.retransmits,
@@ -378,17 +490,17 @@ check_conn(struct pool_conn *pconn, int64_t now)
 		inputs.answered_elsewhere = false;
 		inputs.ping_age = 0;
 	}
-	handle_conn_status(pconn, conn_health_check(&inputs, pool->links->timeout, call_timeout),
+	handle_conn_status(pconn, conn_health_check(&inputs, plink->link->timeout, call_timeout),
 			   now);
 }
 
-/* Closes idle connections but the first, to free descriptors for other links and workers. */
+/* Closes idle connections but the first, to make room for other links and workers. */
 static void
-release_descriptors(struct pool_link *plink)
+close_surplus(struct pool_link *plink)
 {
 	bool kept_one = false;
 
-	for (unsigned i = 0; i < plink->pool->conns_per_link; i++) {
+	for (unsigned i = 0; i < plink->conn_count; i++) {
 		const struct nas_conn *conn = plink->conns[i].conn;
 
 		if (conn != NULL && kept_one && nas_conn_task_count(conn) == 0)
@@ -402,15 +514,15 @@ tick_link(struct pool_link *plink, bool check_due, int64_t now)
 {
 	unsigned generation = plink->link->reset_generation;
 
-	for (unsigned i = 0; i < plink->pool->conns_per_link; i++) {
+	for (unsigned i = 0; i < plink->conn_count; i++) {
 		if (generation != plink->reset_generation)
 			retire_conn(&plink->conns[i]);
 		else if (check_due && plink->conns[i].conn != NULL)
 			check_conn(&plink->conns[i], now);
 	}
 	plink->reset_generation = generation;
-	if (check_due && fd_shortage_is_recent())
-		release_descriptors(plink);
+	if (check_due && has_too_many(plink))
+		close_surplus(plink);
 }
 
 void
@@ -418,9 +530,13 @@ conn_pool_tick(struct conn_pool *pool, int64_t now)
 {
 	bool check_due = now - pool->checked_at >= CHECK_INTERVAL;
 
+	/* The router of each export calls this. */
+	if (now == pool->ticked_at)
+		return;
+	pool->ticked_at = now;
 	if (check_due)
 		pool->checked_at = now;
-	for (unsigned link = 0, count = pool->links->count; link < count; link++)
+	for (unsigned link = 0; link < pool->plink_count; link++)
 		if (pool->plinks[link] != NULL)
 			tick_link(pool->plinks[link], check_due, now);
 }

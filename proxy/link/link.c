@@ -44,7 +44,6 @@ void
 link_reset_stats(struct link *link)
 {
 	link->calls = link->errors = link->bytes_read = link->bytes_written = 0;
-	link->segments = link->losses = 0;
 	pthread_mutex_lock(&link->lock);
 	for (enum io_class io_class = 0; io_class < IO_CLASS_COUNT; io_class++) {
 		link->meters[io_class].bytes = link->meters[io_class].seconds = 0;
@@ -87,11 +86,12 @@ linkset_find(const struct linkset *set, const struct endpoints *endpoints)
 
 	for (unsigned i = 0, count = set->count; i < count; i++) {
 		struct link *link = set->links[i];
-		union address server, local = link_endpoints(link).local;
+		union address server, local;
 
 		if (link_server(link, &server) == NULL ||
 		    !address_equal(&server, &endpoints->server))
 			continue;
+		local = link_endpoints(link).local;
 		if (found == NULL || address_equal(&local, &endpoints->local))
 			found = link;
 	}
@@ -109,43 +109,10 @@ linkset_address_of_node(const struct linkset *set, uint32_t node)
 	return address;
 }
 
-void
-link_set_endpoints(struct link *link, const struct endpoints *endpoints)
-{
-	pthread_mutex_lock(&link->lock);
-	link->endpoints = *endpoints;
-	pthread_mutex_unlock(&link->lock);
-}
-
 struct endpoints
 link_endpoints(struct link *link)
 {
-	struct endpoints endpoints;
-
-	pthread_mutex_lock(&link->lock);
-	endpoints = link->endpoints;
-	pthread_mutex_unlock(&link->lock);
-	return endpoints;
-}
-
-void
-link_set_tls(struct link *link, const struct tls_peer *tls)
-{
-	pthread_mutex_lock(&link->lock);
-	link->tls = *tls;
-	link->tls_generation++;
-	pthread_mutex_unlock(&link->lock);
-}
-
-struct tls_peer
-link_tls(struct link *link)
-{
-	struct tls_peer tls;
-
-	pthread_mutex_lock(&link->lock);
-	tls = link->tls;
-	pthread_mutex_unlock(&link->lock);
-	return tls;
+	return shared_link_endpoints(link->shared);
 }
 
 void
@@ -174,29 +141,4 @@ link_end_call(struct link *link, struct call_cost cost, bool answered, int64_t b
 	if (answered)
 		link->calls++;
 	link->in_flight--;
-}
-
-void
-link_report_error(struct link *link, enum link_error error, const char *reason)
-{
-	pthread_mutex_lock(&link->lock);
-	if (error > link->error) {
-		errmsg_set(&link->errmsg, "%s", reason);
-		link->error = error;
-	}
-	pthread_mutex_unlock(&link->lock);
-}
-
-enum link_error
-link_take_error(struct link *link, struct errmsg *errmsg)
-{
-	enum link_error error;
-
-	if (link->error == LINK_ERROR_NONE)
-		return LINK_ERROR_NONE;
-	pthread_mutex_lock(&link->lock);
-	*errmsg = link->errmsg;
-	error = atomic_exchange(&link->error, LINK_ERROR_NONE);
-	pthread_mutex_unlock(&link->lock);
-	return error;
 }

@@ -1,8 +1,8 @@
 /*
  * The state of an export's links that all threads share. A link is a pair of a local address and a
- * server address. The monitor, on the main thread, publishes how each link may be used. The workers
- * count their calls and report errors. Any thread may call these functions unless a comment says
- * otherwise.
+ * server address. The export's monitor, on the main thread, publishes how the export may use each
+ * link, and the workers count its calls. The connections belong to the shared_link, which other
+ * exports use too. Any thread may call these functions unless a comment says otherwise.
  *
  * link->lock is a leaf: no other lock is taken while it is held. Times are from clock_now().
  */
@@ -14,18 +14,9 @@
 
 #include "proxy/config/config.h"
 #include "proxy/lib/histogram.h"
-#include "proxy/link/connect.h"
 #include "proxy/link/health.h"
 #include "proxy/link/meter.h"
-#include "proxy/tls/tls_peer.h"
-
-/* What a worker can report to the monitor, from least to most severe. */
-enum link_error {
-	LINK_ERROR_NONE,
-	LINK_ERROR_LOST,   /* a connection broke, but a new one may work */
-	LINK_ERROR_FAULTY, /* probes pass, but calls do not */
-	LINK_ERROR_FAILED, /* no connection can be made */
-};
+#include "proxy/link/shared_link.h"
 
 /* A copy of one struct meter, which the router reads without the lock. */
 struct link_gauge {
@@ -36,39 +27,30 @@ struct link_gauge {
 
 struct link {
 	/* The monitor sets these fields. */
+	struct shared_link *_Atomic shared;
 	_Atomic(enum link_use) use;
 	_Atomic uint32_t max_in_flight; /* see struct health */
 	_Atomic uint32_t node;
 	atomic_bool prompt;                 /* probes are answered within link_timeout / 8 */
-	atomic_bool checking_conns;         /* the workers are to ping their busy connections */
 	_Atomic int64_t unresponsive_since; /* when health_is_unresponsive() became true, or 0 */
 	_Atomic int64_t recovered_at;       /* when it last became false */
-	_Atomic int64_t probed_at;          /* when a probe was last answered */
 	_Atomic int64_t prompt_probe_at;    /* when the last promptly answered probe was sent */
 	_Atomic int64_t min_rtt;            /* the recent minimum round trip of probes */
-	_Atomic unsigned reset_generation;  /* a change makes the workers reset all connections */
-	_Atomic unsigned tls_generation;    /* a change makes the workers close idle connections */
 	_Atomic int64_t checked_at;         /* when the export check that admitted the link began */
 	_Atomic uint16_t mount_port; /* the latest port from rpcbind, or 0; mountd.c sets it too */
 	atomic_bool mount_refused;   /* the NAS refused MNT in that check */
 
 	/* The workers set these fields. */
 	atomic_bool root_suspect; /* a reply suggests that the export has changed or is gone */
-	_Atomic int64_t last_rx_at;
 	_Atomic unsigned in_flight;
 	_Atomic uint64_t calls, errors, bytes_read, bytes_written;
-	_Atomic uint64_t segments, losses; /* from TCP, over all connections */
 	struct link_gauge gauges[IO_CLASS_COUNT];
-	_Atomic(enum link_error) error;
 
 	pthread_mutex_t lock; /* protects the fields below */
-	struct endpoints endpoints;
-	struct tls_peer tls; /* borrows linkset->tls */
 	const struct config_server *server;
-	union address address; /* the server's; known before `endpoints` is */
+	union address address; /* the server's */
 	struct meter meters[IO_CLASS_COUNT];
 	struct histogram latency; /* may be read without the lock */
-	struct errmsg errmsg;
 };
 
 /* All links of one export. A struct link is never moved or freed while the daemon runs. */
@@ -103,22 +85,12 @@ struct link *linkset_find(const struct linkset *set, const struct endpoints *end
 /* Returns the server address of one of the node's links. */
 union address linkset_address_of_node(const struct linkset *set, uint32_t node);
 
-void link_set_endpoints(struct link *link, const struct endpoints *endpoints);
+/* Returns the link's addresses, with the server's NFS port once that is known. */
 struct endpoints link_endpoints(struct link *link);
-
-/* Sets the TLS settings for new connections, and increments `tls_generation`. */
-void link_set_tls(struct link *link, const struct tls_peer *tls);
-struct tls_peer link_tls(struct link *link);
 
 /* These two bracket every call. Only an answered call counts toward the rate and the latency. */
 void link_begin_call(struct link *link, struct call_cost cost, int64_t now);
 void link_end_call(struct link *link, struct call_cost cost, bool answered, int64_t begun_at,
 		   int64_t now);
-
-/* Leaves an error for the monitor's next tick, unless one at least as severe is already waiting. */
-void link_report_error(struct link *link, enum link_error error, const char *reason);
-
-/* Returns and clears the waiting error. `errmsg` is set unless that is LINK_ERROR_NONE. */
-enum link_error link_take_error(struct link *link, struct errmsg *errmsg);
 
 #endif

@@ -49,7 +49,7 @@ struct nas_conn {
 	struct tls_session *tls;
 	enum tls_result flush_result; /* of the last tls_session_flush() */
 	struct event *resume_read;
-	bool tls_refused;
+	enum nas_conn_failure failure;
 
 	struct event *readable, *writable;
 	struct record_reader reader;
@@ -63,7 +63,7 @@ struct nas_conn {
 	unsigned task_count, sent_count;
 	int64_t active_at;
 
-	bool in_callback, closed, write_failed;
+	bool in_callback, closed, write_failed, has_worked;
 	bool retired; /* it has no owner, and sends nothing more */
 };
 
@@ -144,6 +144,15 @@ fail_conn(struct nas_conn *conn, const char *reason)
 	if (!conn->retired)
 		conn->owner.on_error(conn->owner.context, conn, reason);
 	shut_down(conn);
+}
+
+/* `error` is an errno, or 0 for the end of the stream. */
+static void
+fail_socket(struct nas_conn *conn, int error, const char *reason)
+{
+	if (error == 0 || error == ECONNRESET || error == ECONNREFUSED || error == EPIPE)
+		conn->failure = NAS_CONN_CLOSED;
+	fail_conn(conn, reason);
 }
 
 void
@@ -230,13 +239,14 @@ nas_conn_retired(const struct nas_conn *conn)
 static bool
 is_tls_failure(enum tls_result result)
 {
-	return result == TLS_LOST || result == TLS_REFUSED;
+	return result == TLS_CLOSED || result == TLS_LOST || result == TLS_REFUSED;
 }
 
 static void
 fail_tls(struct nas_conn *conn, enum tls_result result)
 {
-	conn->tls_refused = result == TLS_REFUSED;
+	if (result != TLS_LOST)
+		conn->failure = result == TLS_CLOSED ? NAS_CONN_CLOSED : NAS_CONN_TLS_REFUSED;
 	fail_conn(conn, tls_session_errmsg(conn->tls));
 }
 
@@ -368,9 +378,9 @@ finish_connecting(struct nas_conn *conn)
 
 	getsockopt(conn->fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof(error) });
 	if (error != 0) {
-		fail_conn(conn,
-			  errmsg_set(&errmsg, "cannot connect to port %u: %s",
-				     address_port(&conn->endpoints.server), ERROR_TEXT(error)));
+		fail_socket(conn, error,
+			    errmsg_set(&errmsg, "cannot connect to port %u: %s",
+				       address_port(&conn->endpoints.server), ERROR_TEXT(error)));
 		return;
 	}
 	conn->connected_at = clock_now();
@@ -412,7 +422,7 @@ on_writable(evutil_socket_t fd, short what, void *argument)
 	if (is_tls_failure(conn->flush_result))
 		fail_tls(conn, conn->flush_result);
 	else if (conn->write_failed)
-		fail_conn(conn, "connection lost while sending");
+		fail_socket(conn, EPIPE, "connection lost while sending");
 	else if (!nas_conn_connected(conn))
 		finish_connecting(conn);
 	if (!conn->closed && nas_conn_in_handshake(conn))
@@ -447,6 +457,7 @@ deliver_reply(struct nas_conn *conn, struct rpc_task *task, struct buffer *recor
 			  errmsg_set(&errmsg, "malformed reply to %s", task->call->proc->name));
 		return;
 	}
+	conn->has_worked = true;
 	remove_sent(conn, task);
 	task->done(task, OUTCOME_REPLIED, task->call != NULL ? &reply : NULL);
 }
@@ -510,9 +521,12 @@ read_plain(struct nas_conn *conn)
 		handle_input(conn,
 			     (struct iovec){ scratch, record_fill(&conn->reader, (size_t)size) });
 	} else if (size == 0) {
-		fail_conn(conn, "connection closed by the NAS");
+		fail_socket(conn, 0, "connection closed by the NAS");
 	} else if (errno != EAGAIN && errno != EINTR) {
-		fail_conn(conn, errmsg_set(&errmsg, "connection lost: %s", ERROR_TEXT(errno)));
+		int error = errno;
+
+		fail_socket(conn, error,
+			    errmsg_set(&errmsg, "connection lost: %s", ERROR_TEXT(error)));
 	}
 }
 
@@ -637,10 +651,16 @@ nas_conn_in_handshake(const struct nas_conn *conn)
 	return nas_conn_connected(conn) && !conn->ready;
 }
 
-bool
-nas_conn_tls_refused(const struct nas_conn *conn)
+enum nas_conn_failure
+nas_conn_failure(const struct nas_conn *conn)
 {
-	return conn->tls_refused;
+	return conn->failure;
+}
+
+bool
+nas_conn_has_worked(const struct nas_conn *conn)
+{
+	return conn->has_worked;
 }
 
 unsigned

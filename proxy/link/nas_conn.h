@@ -80,8 +80,17 @@ bool nas_conn_connected(const struct nas_conn *conn);
 /* Returns whether TCP is connected but the TLS handshake is not complete. */
 bool nas_conn_in_handshake(const struct nas_conn *conn);
 
-/* Tells an on_error() callback whether the failure was a TLS refusal by either side. */
-bool nas_conn_tls_refused(const struct nas_conn *conn);
+enum nas_conn_failure {
+	NAS_CONN_BROKEN,      /* any cause but the two below */
+	NAS_CONN_CLOSED,      /* the NAS closed, reset or refused the connection */
+	NAS_CONN_TLS_REFUSED, /* by either side */
+};
+
+/* Tells an on_error() callback the kind of the failure. */
+enum nas_conn_failure nas_conn_failure(const struct nas_conn *conn);
+
+/* Returns whether any call has been answered on this connection. */
+bool nas_conn_has_worked(const struct nas_conn *conn);
 
 /* Returns the number of tasks that are queued or awaiting a reply. */
 unsigned nas_conn_task_count(const struct nas_conn *conn);

@@ -286,7 +286,7 @@ nlm_host_select(struct lock_table *table, uint32_t export_id)
 	if (mlink == NULL)
 		return NULL;
 	return nlm_host_get(table, export_id,
-			    &(struct endpoints){ .local = mlink->prober.local,
+			    &(struct endpoints){ .local = mlink->user.monitor->prober.local,
 						 .server = mlink->entry->endpoints.server });
 }
 

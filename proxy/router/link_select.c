@@ -60,11 +60,15 @@ link_select_best(enum config_routing routing, const struct link_candidate *candi
 	return chosen;
 }
 
-/* Orders links by health. One in slow start and at its limit of calls ranks below its peers. */
+/*
+ * Orders links by health. One that is at its limit of calls in slow start, or at its limit of
+ * connections, ranks below its peers.
+ */
 static unsigned
-health_rank(const struct link *link, enum link_use use)
+health_rank(const struct link_selector *selector, const struct link *link, enum link_use use)
 {
-	return 2 * use + (link->in_flight < link->max_in_flight);
+	return 2 * use + (use != LINK_USE_NONE && link->in_flight < link->max_in_flight &&
+			  conn_pool_has_room(selector->pool, link->shared));
 }
 
 static unsigned
@@ -77,12 +81,12 @@ find_candidates(struct link_selector *selector, const struct link_filter *filter
 		const struct link *link = selector->links->links[i];
 		const struct link_gauge *gauge = &link->gauges[filter->cost.io_class];
 		enum link_use use = link->use;
-		unsigned rank = health_rank(link, use);
+		unsigned rank = health_rank(selector, link, use);
 
 		if (use < filter->min_use || rank < best || i == filter->except_link ||
 		    (filter->node != NODE_ANY && link->node != filter->node) ||
 		    (filter->except_node != NODE_ANY && link->node == filter->except_node) ||
-		    !conn_pool_ready(selector->pool, i, now))
+		    !conn_pool_ready(selector->pool, link->shared, now))
 			continue;
 		if (rank > best) {
 			best = rank;

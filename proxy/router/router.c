@@ -62,7 +62,6 @@ struct router {
 	struct fences *fences;
 	struct abandoned_copies abandoned;
 	struct call null_call;
-	bool stopping;
 };
 
 static struct link *
@@ -128,7 +127,9 @@ static bool
 send_on_link(struct router *router, struct route_ctx *route, const struct call *call, unsigned link,
 	     int64_t now)
 {
-	struct nas_conn *conn = conn_pool_get(router->selector.pool, link, route->cost.io_class);
+	struct nas_conn *conn =
+		conn_pool_get(router->selector.pool, router->selector.links->links[link]->shared,
+			      route->cost.io_class);
 
 	if (conn != NULL)
 		send_on_conn(router, route, call, link, conn, now);
@@ -241,7 +242,7 @@ send_first_attempt(struct router *router, struct route_ctx *route, int64_t now)
 static void
 dispatch(struct router *router, struct route_ctx *route, int64_t now)
 {
-	if (router->stopping)
+	if (conn_pool_is_stopped(router->selector.pool))
 		complete_route(route, OUTCOME_STOPPED);
 	else if (now >= route->not_before && send_first_attempt(router, route, now))
 		return;
@@ -307,8 +308,8 @@ back_off_if_busy(struct route_ctx *route, struct link *link, const struct proc *
 {
 	if (proc->program == NFS_PROGRAM && is_program_unavailable(reply)) {
 		link->errors++;
-		link_report_error(link, LINK_ERROR_LOST,
-				  "the NAS says that it does not serve NFS version 3");
+		shared_link_report_error(link->shared, LINK_ERROR_LOST,
+					 "the NAS says that it does not serve NFS version 3");
 	} else if (reply_status(reply) != NFS3ERR_JUKEBOX ||
 		   (route->backoff >= MAX_JUKEBOX_BACKOFF &&
 		    !request_needs_final_reply(route->request) &&
@@ -407,7 +408,7 @@ handle_failure(const struct route_attempt *attempt, struct route_ctx *route,
 		reply_set_status(&request->reply, NFS3ERR_SERVERFAULT);
 		complete_route(route, OUTCOME_REPLIED);
 	} else if (outcome == OUTCOME_UNKNOWN && proc_mutates(request->call.proc) &&
-		   !router->stopping) {
+		   !conn_pool_is_stopped(router->selector.pool)) {
 		complete_route(route, OUTCOME_UNKNOWN);
 	} else if (route->attempt_count == 0) {
 		dispatch(router, route, now);
@@ -527,7 +528,7 @@ static bool
 is_late(const struct route_ctx *route, int64_t now)
 {
 	const struct route_attempt *attempt = LIST_FIRST(&route->attempts);
-	int64_t last_rx_at = link_of(attempt)->last_rx_at,
+	int64_t last_rx_at = link_of(attempt)->shared->last_rx_at,
 		idle_time = now - MAX(last_rx_at, attempt->sent_at);
 
 	return now >= route->late_at || idle_time >= route->idle_delay ||
@@ -563,14 +564,27 @@ has_ready_link(const struct router *router, int64_t now)
 
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (links->links[i]->use == LINK_USE_NORMAL &&
-		    conn_pool_ready(router->selector.pool, i, now))
+		    conn_pool_ready(router->selector.pool, links->links[i]->shared, now))
+			return true;
+	return false;
+}
+
+static bool
+has_mutation_on_link(const struct router *router, unsigned link)
+{
+	const struct route_ctx *route;
+
+	TAILQ_FOREACH(route, &router->sent, entry)
+		if (LIST_FIRST(&route->attempts)->link == link &&
+		    proc_mutates(route->request->call.proc))
 			return true;
 	return false;
 }
 
 /*
  * Fences make it safe to abandon a mutation at any time, so this is done as soon as its link is
- * suspect and another link can take it.
+ * suspect and another link can take it. The link may still work for other exports, so their
+ * mutations are disturbed only if this export has one there.
  */
 static void
 abandon_on_failed_links(struct router *router, int64_t now)
@@ -579,8 +593,8 @@ abandon_on_failed_links(struct router *router, int64_t now)
 
 	for (unsigned i = 0, count = links->count; i < count; i++)
 		if (link_select_link_fails_alone(links, links->links[i]) &&
-		    has_ready_link(router, now))
-			conn_pool_abandon_mutations(router->selector.pool, i);
+		    has_mutation_on_link(router, i) && has_ready_link(router, now))
+			conn_pool_abandon_mutations(router->selector.pool, links->links[i]->shared);
 }
 
 static void
@@ -606,8 +620,7 @@ destroy(struct stage *stage)
 {
 	struct router *router = CONTAINER_OF(stage, struct router, stage);
 
-	router->stopping = true;
-	conn_pool_free(router->selector.pool);
+	conn_pool_stop(router->selector.pool);
 	abandoned_clear(&router->abandoned);
 	retry_waiting(router, 0);
 	node_select_free(router->selector.node_selector);

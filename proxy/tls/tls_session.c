@@ -132,9 +132,9 @@ fail_session(struct tls_session *session, enum tls_result result, const char *fo
 	return result;
 }
 
-/* Fails the session with TLS_LOST. `error` is an errno, or 0 if the NAS closed the connection. */
+/* Fails the session with TLS_CLOSED. `error` is an errno, or 0 if the NAS closed the connection. */
 static enum tls_result
-fail_lost(struct tls_session *session, int error)
+fail_closed(struct tls_session *session, int error)
 {
 	static const char *const when[] = {
 		[PHASE_SEND_STARTTLS] = " during STARTTLS",
@@ -145,9 +145,9 @@ fail_lost(struct tls_session *session, int error)
 	};
 
 	if (error == 0)
-		return fail_session(session, TLS_LOST, "connection closed by the NAS%s",
+		return fail_session(session, TLS_CLOSED, "connection closed by the NAS%s",
 				    when[session->phase]);
-	return fail_session(session, TLS_LOST, "connection lost%s: %s", when[session->phase],
+	return fail_session(session, TLS_CLOSED, "connection lost%s: %s", when[session->phase],
 			    ERROR_TEXT(error));
 }
 
@@ -189,9 +189,9 @@ map_ssl_result(struct tls_session *session, int rc)
 	case SSL_ERROR_WANT_WRITE:
 		return TLS_WANTS_WRITE;
 	case SSL_ERROR_ZERO_RETURN:
-		return fail_lost(session, 0);
+		return fail_closed(session, 0);
 	case SSL_ERROR_SYSCALL:
-		return fail_lost(session, error);
+		return fail_closed(session, error);
 	default:
 		return fail_protocol(session);
 	}
@@ -208,7 +208,7 @@ send_starttls(struct tls_session *session)
 		    sizeof(call) - session->starttls_sent, MSG_NOSIGNAL);
 	if (sent < 0)
 		return errno == EAGAIN || errno == EINTR ? TLS_WANTS_WRITE
-							 : fail_lost(session, errno);
+							 : fail_closed(session, errno);
 	session->starttls_sent += (size_t)sent;
 	return session->starttls_sent == sizeof(call) ? TLS_DONE : TLS_WANTS_WRITE;
 }
@@ -226,7 +226,7 @@ recv_starttls_reply(struct tls_session *session)
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return TLS_WANTS_READ;
 	if (size <= 0)
-		return fail_lost(session, size < 0 ? errno : 0);
+		return fail_closed(session, size < 0 ? errno : 0);
 	status = record_feed(&session->starttls_reader, &input, STARTTLS_MAX_REPLY);
 	if (status == RECORD_PARTIAL)
 		return TLS_WANTS_READ;
@@ -276,7 +276,7 @@ do_handshake(struct tls_session *session)
 	result = map_ssl_result(session, SSL_connect(session->ssl));
 	error = send_buffered(session); /* after a refusal, this sends our alert */
 	if (error != 0 && session->phase != PHASE_FAILED)
-		return error == EAGAIN ? TLS_WANTS_WRITE : fail_lost(session, error);
+		return error == EAGAIN ? TLS_WANTS_WRITE : fail_closed(session, error);
 	return result == TLS_DONE ? check_alpn(session) : result;
 }
 
@@ -337,7 +337,7 @@ flush_send_buffer(struct tls_session *session)
 	    tls_session_read(session, (struct iovec){ &byte, 1 }, &size) == TLS_REFUSED)
 		return TLS_REFUSED;
 	session->phase = phase;
-	return fail_lost(session, error);
+	return fail_closed(session, error);
 }
 
 static enum tls_result

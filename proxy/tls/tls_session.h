@@ -17,13 +17,14 @@ struct tls_session;
 
 /*
  * After TLS_WANTS_READ or TLS_WANTS_WRITE, repeat the call with the same arguments once the socket
- * is ready. After TLS_LOST or TLS_REFUSED, read tls_session_errmsg() and free the session.
+ * is ready. After any of the last three, read tls_session_errmsg() and free the session.
  */
 enum tls_result {
 	TLS_DONE,
 	TLS_WANTS_READ,
 	TLS_WANTS_WRITE,
-	TLS_LOST,    /* the connection broke */
+	TLS_CLOSED,  /* the TCP connection or the session ended */
+	TLS_LOST,    /* TLS broke for another reason */
 	TLS_REFUSED, /* one side rejects the other, so a retry would fail too */
 };
 

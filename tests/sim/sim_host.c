@@ -32,8 +32,10 @@ static struct sim_host {
 	struct history *history;
 	struct mem_budget budget;
 	struct pipeline pipeline;
+	struct link_monitors *link_monitors;
 	struct monitor *monitor;
-	int64_t monitor_due, checker_due;
+	struct conn_pool *pools[WORKERS];
+	int64_t link_monitors_due, monitor_due, checker_due;
 	struct stage *workers[WORKERS];
 } host;
 
@@ -51,7 +53,6 @@ start_daemon(void)
 	host.history = history_open(host.history_memory, SMALL_HISTORY, BOOT);
 	mem_budget_init(&host.budget, host.buffers);
 	host.pipeline = (struct pipeline){ .export = &host.export,
-					   .workers = WORKERS,
 					   .journal = host.journal,
 					   .history = host.history,
 					   .budget = &host.budget };
@@ -60,11 +61,14 @@ start_daemon(void)
 		      &host.write_state, host.base);
 	handle_set(&host.export.root.handle, &handle);
 	host.export.identified = true;
-	host.monitor = monitor_new(host.base, &host.export, NULL, NULL, NULL);
-	host.monitor_due = 0;
-	for (unsigned i = 0; i < WORKERS; i++)
-		host.workers[i] =
-			pipeline_build(&host.pipeline, host.base, NULL, (struct prefetcher){ 0 });
+	host.link_monitors = link_monitors_new(host.base);
+	host.monitor = monitor_new(host.base, &host.export, host.link_monitors, NULL, NULL, NULL);
+	host.link_monitors_due = host.monitor_due = 0;
+	for (unsigned i = 0; i < WORKERS; i++) {
+		host.pools[i] = conn_pool_new(host.base, WORKERS);
+		host.workers[i] = pipeline_build(&host.pipeline, host.base, NULL, host.pools[i],
+						 (struct prefetcher){ 0 });
+	}
 }
 
 /*
@@ -78,9 +82,12 @@ stop_daemon(bool orderly)
 
 	if (!orderly)
 		memcpy(at_crash, host.write_state_memory, write_state_size());
-	for (unsigned i = 0; i < WORKERS; i++)
+	for (unsigned i = 0; i < WORKERS; i++) {
 		stages_destroy(host.workers[i]);
+		conn_pool_free(host.pools[i]);
+	}
 	monitor_free(host.monitor);
+	link_monitors_free(host.link_monitors);
 	journal_close(host.journal, orderly && pipeline_has_no_fences(&host.pipeline));
 	if (coherence_is_broken(host.pipeline.coherence))
 		sim_fail("coherent nodes are found to disagree");
@@ -131,6 +138,8 @@ sim_host_step(void)
 {
 	int64_t now = clock_now();
 
+	if (now >= host.link_monitors_due)
+		host.link_monitors_due = now + link_monitors_tick(host.link_monitors, now);
 	if (now >= host.monitor_due)
 		host.monitor_due = now + monitor_tick(host.monitor, now);
 	if (now >= host.checker_due) {
@@ -163,6 +172,7 @@ sim_host_set_link_timeout(int64_t timeout)
 {
 	host.config.link_timeout = timeout;
 	monitor_update(host.monitor);
+	link_monitors_regroup(host.link_monitors);
 }
 
 void

@@ -50,7 +50,7 @@ struct sim_conn {
 	unsigned task_count;
 	int64_t active_at;
 	int64_t unacknowledged_since; /* 0 if TCP has acknowledged everything */
-	bool connected, broken, closed, retired;
+	bool connected, broken, closed, retired, has_worked;
 };
 
 struct sim_wire wires[MAX_LINKS];
@@ -373,11 +373,16 @@ nas_conn_in_handshake(const struct nas_conn *conn)
 	return false;
 }
 
-bool
-nas_conn_tls_refused(const struct nas_conn *conn)
+enum nas_conn_failure
+nas_conn_failure(const struct nas_conn *conn)
 {
-	(void)conn;
-	return false;
+	return conn_of(conn)->broken ? NAS_CONN_CLOSED : NAS_CONN_BROKEN;
+}
+
+bool
+nas_conn_has_worked(const struct nas_conn *conn)
+{
+	return conn_of(conn)->has_worked;
 }
 
 unsigned
@@ -555,6 +560,7 @@ deliver(struct sim_conn *conn, struct sim_rpc *rpc, const struct reply *source)
 
 	TAILQ_REMOVE(&conn->rpcs, rpc, entry);
 	conn->task_count--;
+	conn->has_worked = true;
 	*conn->owner.last_rx_at = conn->active_at = clock_now();
 	traffic.answered[conn->wire] += !is_probe(rpc);
 	TAILQ_INSERT_TAIL(&delivered, rpc, entry);
