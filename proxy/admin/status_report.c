@@ -101,6 +101,7 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 {
 	const struct link_entry *entry = mlink->entry;
 	const struct link *link = mlink->link;
+	const struct shared_link *shared = &mlink->user.monitor->shared;
 	const struct prober *prober = &mlink->user.monitor->prober;
 	const union address *local = entry->endpoints.local.any.sa_family != AF_UNSPEC
 					     ? &entry->endpoints.local
@@ -118,6 +119,7 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 	set_count(json, "since_s", (uint64_t)((now - mlink->health.since) / SECOND));
 	set_member(json, "rtt_ms",
 		   round_trip_us > 0 ? json_real((double)round_trip_us / 1000) : json_null());
+	set_count(json, "connections", shared->conns + (prober->step == PROBER_PROBING));
 	set_count(json, "in_flight", link->in_flight);
 	set_count(json, "calls", link->calls);
 	set_count(json, "errors", link->errors);
@@ -428,6 +430,25 @@ is_all_drained(const struct monitor *monitor)
 	return any;
 }
 
+/* Exports share their links, so a link is named only for its first user. */
+static void
+add_conn_limit_warnings(const struct monitor *monitor, json_t *warnings)
+{
+	for (unsigned i = 0; i < monitor->table.count; i++) {
+		const struct link_user *user = &monitor->mlinks[i]->user;
+		unsigned limit = user->monitor->shared.max_conns;
+		char server[ADDRESS_TEXT_SIZE];
+
+		if (limit != CONNS_UNLIMITED && LIST_FIRST(&user->monitor->users) == user)
+			ADD_WARNING(
+				warnings,
+				"%s keeps closing connections, so this host now tries to keep to "
+				"%u on that link; raise the NAS's limit on connections",
+				address_format(&user->settings.endpoints.server, server),
+				limit + 1);
+	}
+}
+
 static json_t *
 list_warnings(const struct status_source *source, const struct meta_stats *stats, int64_t now)
 {
@@ -448,6 +469,8 @@ list_warnings(const struct status_source *source, const struct meta_stats *stats
 				    "%s: all its servers are drained; run nfsplus resume for one "
 				    "of them",
 				    ESCAPED(config->exports[i].name));
+	for (size_t i = 0; i < config->export_count; i++)
+		add_conn_limit_warnings(source->exports[i].monitor, warnings);
 	if (fd_shortage_is_recent())
 		ADD_WARNING(warnings, FD_SHORTAGE_MESSAGE);
 	if (stats->recently_full)
