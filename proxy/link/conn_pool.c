@@ -25,9 +25,6 @@
 #define IDLE_TIMEOUT (10 * SECOND)
 #define LIMITED_IDLE_TIMEOUT (500 * MILLISECOND)
 
-/* A NAS that closes its oldest connection to make room does not close one of this age. */
-#define YOUNG_CONN_AGE (2 * SECOND)
-
 /* This limits how often check_conn() reads TCP_INFO for each connection. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
@@ -116,13 +113,19 @@ retire_conn(struct pool_conn *pconn)
 		nas_conn_retire(remove_conn(pconn));
 }
 
+static bool
+has_failed_recently(const struct pool_link *plink, int64_t now)
+{
+	return now - plink->ready_at <= 2 * MAX_BACKOFF;
+}
+
 /* Starts or doubles the link's backoff. LINK_ERROR_NONE reports nothing to the monitor. */
 static void
 back_off(struct pool_link *plink, enum link_error error, const char *reason)
 {
 	int64_t now = clock_now();
 
-	if (now - plink->ready_at > 2 * MAX_BACKOFF)
+	if (!has_failed_recently(plink, now))
 		plink->backoff = 0;
 	if (now >= plink->ready_at) {
 		plink->backoff = MIN(MAX(2 * plink->backoff, MIN_BACKOFF), MAX_BACKOFF);
@@ -184,8 +187,8 @@ conn_pool_has_room(const struct conn_pool *pool, const struct shared_link *link)
 }
 
 /*
- * A link is at fault if it breaks new connections that have worked, although it has as few as can
- * be. A TLS refusal is reported as a lost connection, and the prober then confirms it.
+ * A link is at fault if it goes on breaking connections that have worked, although it has as few as
+ * can be. A TLS refusal is reported as a lost connection, and the prober then confirms it.
  */
 static void
 on_conn_error(void *context, struct nas_conn *conn, const char *reason)
@@ -193,9 +196,9 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	struct pool_conn *pconn = context;
 	struct pool_link *plink = pconn->plink;
 	bool has_calls = nas_conn_task_count(conn) > 0;
-	bool keeps_breaking = has_calls && plink->link->max_conns == 1 &&
-			      nas_conn_has_worked(conn) &&
-			      clock_now() - pconn->opened_at < YOUNG_CONN_AGE;
+	bool keeps_breaking = plink->link->max_conns == 1 && nas_conn_has_worked(conn) &&
+			      plink->backoff >= MAX_BACKOFF / 4 &&
+			      has_failed_recently(plink, clock_now());
 	bool is_lost = nas_conn_failure(conn) != NAS_CONN_CLOSED || keeps_breaking;
 
 	remove_conn(pconn);

@@ -104,8 +104,9 @@ resume_if_probed(struct link_monitor *monitor, int64_t now)
 	if (monitor->paused_since == 0 || monitor->prober.step != PROBER_PROBING ||
 	    monitor->prober.last_sent_at < monitor->paused_since)
 		return;
+	conn_limit_record(&monitor->limit, monitor->closed.opened_at, monitor->shared.conns,
+			  monitor->paused_since);
 	monitor->paused_since = 0;
-	conn_limit_record(&monitor->limit, monitor->closed.opened_at, monitor->shared.conns, now);
 	if (monitor->shared.max_conns == CONNS_UNLIMITED &&
 	    conn_limit_get(&monitor->limit, now) != CONNS_UNLIMITED)
 		log_warning(

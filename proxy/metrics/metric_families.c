@@ -82,6 +82,8 @@ const struct metric_family metric_families[] = {
 	  "Time for which the link has been in its state.") },
 	{ GAUGE("nfsplus_link_round_trip_seconds", &links, "rtt_ms",
 	  "Round-trip time of the link's probes."), .unit = 0.001 },
+	{ GAUGE("nfsplus_link_connections", &links, "connections",
+	  "Open NFS connections, which exports that share the link all count.") },
 	{ GAUGE("nfsplus_link_calls_in_flight", &links, "in_flight",
 	  "Calls that wait for the NAS.") },
 	{ COUNTER("nfsplus_link_calls_total", &links, "calls",

@@ -49,6 +49,7 @@ class Relay:
         self.peers: list[Peer] = []
         self.errors: list[Exception] = []  # from the relay's threads; the lab raises them
         self.hangs_up = False  # whether it closes each new connection at once
+        self.admits: Callable[[socket.socket, Peer], bool] = lambda sock, peer: True
         self.tls: ssl.SSLContext | None = None  # with it, new NFS connections must ask for TLS
         self.edit_starttls_reply: Callable[
             [socket.socket, bytes], bytes
@@ -85,11 +86,16 @@ class Relay:
     def uncut(self) -> None:
         network.uncut(self.address)
 
-    def reset(self) -> None:
-        """Resets the connections that are open now."""
+    def hang_up(self) -> list[socket.socket]:
+        """Begins to reset the connections that are open now, and returns them."""
         closing = [self._sockets.pop() for _ in range(len(self._sockets))]
         for sock in closing:
             sockets.abort(sock)
+        return closing
+
+    def reset(self) -> None:
+        """Like hang_up(), but waits until they are closed."""
+        closing = self.hang_up()
         wait_until(lambda: all(sock.fileno() < 0 for sock in closing), "the relay to hang up")
 
     def refuse(self) -> None:
@@ -133,7 +139,7 @@ class Relay:
         with contextlib.ExitStack() as stack:
             stack.enter_context(front)
             stack.callback(sockets.abort, front)
-            if self.hangs_up:
+            if self.hangs_up or not self.admits(front, peer):
                 return
             sockets.without_delay(front)
             if self.tls and self._ports[peer.server_port] == NFS_PORT:

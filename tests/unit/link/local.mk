@@ -1,5 +1,6 @@
 C_TESTS += \
 	tests/unit/link/test_conn_health \
+	tests/unit/link/test_conn_limit \
 	tests/unit/link/test_health \
 	tests/unit/link/test_hostnames \
 	tests/unit/link/test_libnfs_adapter \
