@@ -178,7 +178,7 @@ def test_an_idle_link_whose_connection_is_closed_stays_up_and_spares_mountd(lab)
         close_and_wait_for_the_checks()
     assert a.count(p.MNT) == mounts
     assert not re.search("is (suspect|down)", proxy.log)
-    (warning,) = proxy.status()["warnings"]
+    (warning,) = (text for text in proxy.status()["warnings"] if "connections" in text)
     assert warning.startswith(f"{a} keeps closing connections")
 
 

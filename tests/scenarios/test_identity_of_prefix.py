@@ -1,0 +1,68 @@
+"""A prefix has no root, so its links are compared by one of the NAS's exports below it."""
+
+import pytest
+
+from harness import protocol as p
+from harness.conf import export
+
+
+def whole_nas(*links):
+    return export("/nas", *links, path="/", link_timeout="20s")
+
+
+def mounted(link):
+    return [call.args.path for call in link.seen(p.MNT)]
+
+
+def test_an_address_of_another_nas_is_rejected_also_after_a_restart(lab):
+    a, b, wrong = *lab.links(2), lab.link(lab.other_nas)
+    proxy = lab.daemon(whole_nas(wrong, a, b))
+    proxy.start()
+    proxy.wait_for(a, "up")
+    proxy.wait_for(wrong, "rejected", reason="another NAS")
+
+    listings = a.count(p.EXPORT)
+    proxy.restart(whole_nas(wrong, a))
+    proxy.wait_for(a, "up")
+    proxy.wait_for(wrong, "rejected", reason="another NAS")
+    assert a.count(p.EXPORT) == listings
+
+
+def test_a_prefix_with_nothing_below_it_is_rejected(lab, link):
+    proxy = lab.daemon(export("/nas", link, path="/dat"))
+    proxy.start()
+    proxy.wait_for(link, "rejected", reason="refuses to mount /dat ")
+    assert set(mounted(link)) == {"/dat"}
+
+
+@pytest.fixture
+def node(lab):
+    node = lab.own_node()
+    for name in "abc":
+        node.put(f"/data/{name}/file", name.encode())
+    return node
+
+
+def exports_of(node, *names):
+    return [node.export(ord(name), f"p/{name}", f"data/{name}") for name in names]
+
+
+def test_exports_that_refuse_this_host_are_passed_over(lab, node):
+    node.serve(*exports_of(node, "c", "b", "a"))
+    link = lab.link(node)
+    link.calls.alter(
+        lambda args: args.update(path="/absent"),
+        lambda call: call.procedure is p.MNT and call.args.path == "/p/a",
+    )
+    lab.proxy(whole_nas(link))
+    assert mounted(link) == ["/", "/p/a", "/p/b"]
+
+
+def test_another_export_takes_the_place_of_one_that_is_removed(lab, node):
+    node.serve(*exports_of(node, "a", "b", "c"))
+    links = [lab.link(node), lab.link(node)]
+    proxy = lab.proxy(whole_nas(*links))
+    node.serve(*exports_of(node, "b", "c"))
+    proxy.wait_for_log("links are now compared by the NAS's export /p/b")
+    proxy.wait_all_up()
+    assert "rejected" not in proxy.log
