@@ -122,28 +122,3 @@ export_index_below(const struct export_index *index, const char *dir, size_t *co
 	*count = (size > 0 ? count_before(index, dir, size, '/' + 1) : index->count) - first;
 	return *count > 0 ? index->paths + first : NULL;
 }
-
-bool
-export_list_next_below(const struct export_list *list, const char *prefix, const char *after,
-		       char next[MNTPATHLEN + 1])
-{
-	char text[WIRE_MAX_STRING + 1], first[MNTPATHLEN + 1] = "";
-	ZDR zdr;
-
-	if (list->entries == NULL)
-		return false;
-	zdrmem_create(&zdr, list->entries, list->size, ZDR_DECODE);
-	while (next_string(&zdr, text)) {
-		const char *below = strlen(text) < MNTPATHLEN && path_normalize(text)
-					    ? path_below(text, prefix)
-					    : NULL;
-
-		if (below != NULL && strcmp(below, after) > 0 &&
-		    (first[0] == '\0' || strcmp(below, first) < 0))
-			memcpy(first, below, strlen(below) + 1);
-		while (next_string(&zdr, text))
-			continue;
-	}
-	memcpy(next, first, strlen(first) + 1);
-	return next[0] != '\0';
-}

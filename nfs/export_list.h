@@ -36,12 +36,4 @@ const char *export_index_find(const struct export_index *index, const char *path
 /* Returns the first of the `*count` exports that lie below `dir`, which is not among them. */
 char *const *export_index_below(const struct export_index *index, const char *dir, size_t *count);
 
-/*
- * Of the exports that lie below `prefix` and sort after `after`, finds the first, and writes its
- * path relative to `prefix` to `next`. `after` is relative too, and may be the same buffer. Returns
- * false if there is none.
- */
-bool export_list_next_below(const struct export_list *list, const char *prefix, const char *after,
-			    char next[MNTPATHLEN + 1]);
-
 #endif

@@ -43,6 +43,9 @@ struct export
 	atomic_bool mounted;          /* a MNT has succeeded since `root` last changed */
 	atomic_bool root_refused;     /* the NAS refused the root, and no MNT has got it since */
 
+	/* A worker leaves a malloc'd path here for the monitor; see `wanted` in export_check.h. */
+	char *_Atomic wanted_path;
+
 	atomic_bool rejected; /* all of its links are rejected */
 	struct linkset links;
 	struct nas_clock *clock;

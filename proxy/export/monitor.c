@@ -142,6 +142,7 @@ on_table_change(struct link_table *table, unsigned index)
 						    .update = monitor_link_update } };
 	export_check_init(&mlink->check, monitor->base);
 	mlink->check.user = &mlink->user;
+	mlink->check.wanted = monitor->wanted_path;
 	mlink->check.on_result = on_check_result;
 	link_reset_stats(mlink->link);
 	monitor_link_configure(mlink);
@@ -243,6 +244,7 @@ monitor_free(struct monitor *monitor)
 		free(monitor->mlinks[i]);
 	}
 	event_free(monitor->timer);
+	free(monitor->export->wanted_path);
 	hostnames_clear(&monitor->hostnames);
 	free(monitor);
 }

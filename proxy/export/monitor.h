@@ -71,6 +71,7 @@ struct monitor {
 	int64_t started_at, sampled_at, busy_at;
 	int64_t unresponsive_at; /* when any link last became unresponsive */
 
+	char wanted_path[CONFIG_MAX_PATH + 1]; /* the latest from export->wanted_path */
 	int64_t differed_at; /* when a trusted server last began to show another root, or none */
 	enum identity_status identity_status;
 	struct identity new_identity; /* valid for IDENTITY_CHANGED */

@@ -4,6 +4,7 @@
  */
 #include "proxy/export/monitor_internal.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
@@ -226,6 +227,16 @@ check_if_due(struct monitored_link *mlink, int64_t now)
 	}
 }
 
+static void
+take_wanted_path(struct monitor *monitor)
+{
+	char *path = atomic_exchange(&monitor->export->wanted_path, NULL);
+
+	if (path != NULL)
+		snprintf(monitor->wanted_path, sizeof(monitor->wanted_path), "%s", path);
+	free(path);
+}
+
 void
 monitor_link_update(struct link_user *user, int64_t now)
 {
@@ -240,6 +251,7 @@ monitor_link_update(struct link_user *user, int64_t now)
 	if (health_is_steady(&mlink->health, now) && !monitor_link_mount_refused(mlink))
 		export_check_reset_backoff(&mlink->check);
 	check_if_due(mlink, now);
+	take_wanted_path(mlink->monitor);
 	export_check_tick(&mlink->check, now);
 }
 

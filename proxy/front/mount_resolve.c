@@ -297,6 +297,9 @@ start(struct mount_task *task)
 
 	memcpy(mount->path, task->requested_path, MOUNT_PATH_SIZE);
 	mount->rewrites = 0;
+	if ((!export->identified || export_is_prefix(export)) && mount->path[0] != '\0' &&
+	    is_normalized(mount->path))
+		free(atomic_exchange(&task->export->wanted_path, strdup(mount->path)));
 	if (export->rejected || (export_is_prefix(export) && mount->path[0] == '\0')) {
 		if (wait_for_link_check(task))
 			mount_task_retry(task);

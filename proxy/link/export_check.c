@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "nfs/path.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
@@ -26,8 +27,7 @@ struct root_query {
 	int64_t sent_at;
 };
 
-static void on_mountd_failure(struct probe_conn *mountd, enum probe_result result,
-			      const char *reason);
+static void try_next_candidate(struct export_check *check);
 static void try_next_reference(struct export_check *check);
 
 static struct prober *
@@ -54,8 +54,8 @@ end_check(struct export_check *check, enum check_step step, int64_t now)
 		check->query->task.call = NULL;
 		check->query = NULL;
 	}
-	reply_clear(&check->export_list);
-	check->rest_until = now + check->candidates * REST_PER_CANDIDATE;
+	export_index_clear(&check->exports);
+	check->rest_until = now + (MAX(check->candidates, 1) - 1) * REST_PER_CANDIDATE;
 	check->step = step;
 }
 
@@ -228,7 +228,10 @@ on_mountd_failure(struct probe_conn *mountd, enum probe_result result, const cha
 {
 	struct export_check *check = CONTAINER_OF(mountd, struct export_check, mountd);
 
-	if (check->refusal.text[0] != '\0')
+	/* The list may just be too long to receive. */
+	if (check->refusal.text[0] != '\0' && check->candidates == 0 && result == PROBE_LOST)
+		try_next_candidate(check);
+	else if (check->refusal.text[0] != '\0')
 		go_on_without_mountd(check, PROBE_REFUSED, check->refusal.text);
 	else
 		go_on_without_mountd(check, result == PROBE_UNANSWERED ? result : PROBE_FAILED,
@@ -261,15 +264,20 @@ send_mnt(struct export_check *check)
 static void
 try_next_candidate(struct export_check *check)
 {
-	char *path = check->identity.path;
+	const char *prefix = check->config->path + 1, *path = NULL;
+	size_t count, index = check->candidates++;
+	char *const *listed = export_index_below(&check->exports, prefix, &count);
 
-	if (export_list_next_below(&check->export_list.results.exports, check->config->path, path,
-				   path)) {
-		check->candidates++;
-		send_mnt(check);
-	} else {
+	if (index < count)
+		path = path_below(listed[index], prefix);
+	else if (index == count && check->wanted[0] != '\0')
+		path = check->wanted;
+	if (path == NULL) {
 		go_on_without_mountd(check, PROBE_REFUSED, check->refusal.text);
+		return;
 	}
+	snprintf(check->identity.path, sizeof(check->identity.path), "%s", path);
+	send_mnt(check);
 }
 
 /* The order is the export's own path, the known reference, and then the NAS's list. */
@@ -356,12 +364,12 @@ on_mountd_reply(struct probe_conn *mountd, struct reply *reply, int64_t sent_at)
 	} else if (proc->id == PROC_MNT && (reply->rpc.result == RPC_RESULT_SUCCESS ||
 					    reply->rpc.result == RPC_RESULT_AUTH_ERROR)) {
 		handle_mnt_reply(check, reply);
-	} else if (reply->rpc.result != RPC_RESULT_SUCCESS) {
+	} else if (proc->id == PROC_MNT) {
 		on_mountd_failure(mountd, PROBE_FAILED,
 				  probe_conn_describe_error(proc, reply, &errmsg));
 	} else {
-		reply_move(&check->export_list, reply);
-		check->identity.path[0] = '\0';
+		if (reply->rpc.result == RPC_RESULT_SUCCESS)
+			export_index_init(&check->exports, &reply->results.exports);
 		try_next_candidate(check);
 	}
 }

@@ -6,6 +6,7 @@
  * If mountd refuses the export's path, that may be only a prefix of the NAS's exports. The check
  * then reports the root of a reference export below it: the one in `expected` for as long as that
  * works, and otherwise the first in alphabetical order that does, so that all links choose alike.
+ * A NAS may list no exports, so the last resort is a path that someone wants to mount.
  *
  * The check only reports results; the export's monitor decides what they mean. Only the main thread
  * may use it.
@@ -29,6 +30,7 @@ struct export_check {
 	struct link_user *user;
 	const struct config_export *config;
 	const struct identity *expected; /* the known root or NULL; used if MNT fails */
+	const char *wanted; /* a path below the export's that a mount asks for, or "" */
 
 	/* The step is CHECK_DONE after PROBE_OK or PROBE_NO_EXPORT, and otherwise CHECK_IDLE. */
 	void (*on_result)(struct export_check *check, enum probe_result result, const char *reason);
@@ -44,8 +46,8 @@ struct export_check {
 	struct probe_conn mountd;
 	struct link_monitor *turn;      /* whose `mountd_conns` counts this check, or NULL */
 	char path[CONFIG_MAX_PATH + 1]; /* a copy, as the call may outlive `config` */
-	struct reply export_list;       /* empty until the search for a reference needs it */
-	unsigned candidates;            /* how many entries of that list have been tried */
+	struct export_index exports;    /* empty until the search for a reference needs it */
+	unsigned candidates;            /* how many paths that search has tried */
 	struct root_query *query;       /* the GETATTR in flight, or NULL */
 	bool spares_mountd;             /* see export_check_reconnect() */
 	bool mounted;                   /* mountd has given the handle in `identity` */

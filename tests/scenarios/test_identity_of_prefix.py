@@ -3,7 +3,9 @@
 import pytest
 
 from harness import protocol as p
+from harness import rpc
 from harness.conf import export
+from harness.xdr import Fields
 
 
 def whole_nas(*links):
@@ -51,7 +53,7 @@ def test_exports_that_refuse_this_host_are_passed_over(lab, node):
     node.serve(*exports_of(node, "c", "b", "a"))
     link = lab.link(node)
     link.calls.alter(
-        lambda args: args.update(path="/absent"),
+        lambda args: setattr(args, "path", "/absent"),
         lambda call: call.procedure is p.MNT and call.args.path == "/p/a",
     )
     lab.proxy(whole_nas(link))
@@ -66,3 +68,20 @@ def test_another_export_takes_the_place_of_one_that_is_removed(lab, node):
     proxy.wait_for_log("links are now compared by the NAS's export /p/b")
     proxy.wait_all_up()
     assert "rejected" not in proxy.log
+
+
+@pytest.mark.parametrize("names", [[], [f"/{n:0999}" for n in range(1200)]], ids=["none", "huge"])
+def test_without_a_list_of_exports_the_first_mount_names_one(lab, nas, link, names):
+    nas.put("/data/file", b"text")
+    listing = p.EXPORT.result.pack([Fields(path=name, groups=[]) for name in names])
+    link.replies.touch(
+        lambda message: setattr(message, "data", rpc.pack_reply(message.call.xid, listing)),
+        p.EXPORT,
+    )
+    proxy = lab.daemon(whole_nas(link))
+    proxy.start()
+    proxy.wait_for(link, "rejected")
+    nfs = proxy.mount("/nas/data")
+    assert nfs.read(nfs.find("file")) == b"text"
+    proxy.restart()
+    proxy.wait_all_up()
