@@ -9,6 +9,7 @@ liblocks_a_SOURCES = \
 	proxy/locks/locks.c proxy/locks/locks.h \
 	proxy/locks/misrouted.c proxy/locks/misrouted.h \
 	proxy/locks/nlm_call.c proxy/locks/nlm_call.h \
+	proxy/locks/nlm_conn.c proxy/locks/nlm_conn.h \
 	proxy/locks/nlm_host.c proxy/locks/nlm_host.h \
 	proxy/locks/nlm_peer.c proxy/locks/nlm_peer.h \
 	proxy/locks/nlm_register.c proxy/locks/nlm_register.h \

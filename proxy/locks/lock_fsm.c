@@ -363,13 +363,19 @@ assign_host(struct lock_owner *owner, int64_t now)
 	    (owner->to_unlock.count > 0 && !orphan_pending_unlocks(owner)))
 		return;
 	lock_owner_set_host(owner, host);
-	nlm_host_connect(host, now);
+	nlm_host_connect(host, false, now);
 }
 
 static bool
-host_is_ready(const struct lock_owner *owner)
+host_is_up(const struct lock_owner *owner)
 {
-	return owner->host != NULL && owner->host->ready;
+	return owner->host != NULL && nlm_host_is_up(owner->host);
+}
+
+static bool
+needs_recovery(const struct lock_owner *owner)
+{
+	return host_is_up(owner) && owner->unchecked.count + owner->to_unlock.count > 0;
 }
 
 /*
@@ -468,7 +474,7 @@ handle_test_or_lock(struct lock_owner *owner, struct lock_request *request, int6
 	}
 	if (is_lock && !precheck_lock(owner, request, now))
 		return true;
-	if (!host_is_ready(owner) ||
+	if (!host_is_up(owner) || !nlm_host_connect(owner->host, false, now) ||
 	    (owner->held.count == 0 &&
 	     nlm_host_select(owner->table, owner->file->export_id) != owner->host))
 		return false;
@@ -514,8 +520,14 @@ run_step(struct lock_owner *owner, int64_t now)
 		notify_grant(owner);
 		return true;
 	}
-	if (host_is_ready(owner) && lock_recovery_step(owner, now))
-		return true;
+	/* An UNLOCK waits for a closed connection, so that the file is free when it returns. */
+	if (needs_recovery(owner)) {
+		if (!nlm_host_connect(owner->host, owner->auditing && owner->to_unlock.count == 0,
+				      now))
+			return false;
+		if (lock_recovery_step(owner, now))
+			return true;
+	}
 	if (first != NULL && first->proc == PROC_NLM_UNLOCK) {
 		handle_unlock(owner, first, now);
 		return true;
@@ -543,8 +555,7 @@ arm_timer(struct lock_owner *owner, int64_t now)
 
 	if (waiter != NULL && waiter->retry_at > now)
 		delay = waiter->retry_at - now;
-	else if (waiter == NULL && TAILQ_EMPTY(&owner->queue) &&
-		 (!host_is_ready(owner) || owner->unchecked.count + owner->to_unlock.count == 0))
+	else if (waiter == NULL && TAILQ_EMPTY(&owner->queue) && !needs_recovery(owner))
 		return;
 	timeout = clock_timeval(MIN(delay, POLL_INTERVAL));
 	evtimer_add(owner->timer, &timeout);

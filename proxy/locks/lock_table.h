@@ -5,7 +5,8 @@
  *   locked_file    a file that has locks or lock requests
  *   lock_owner     one kernel owner's locks on one file; the NAS sees it as an owner of its own
  *   lock_request   a TEST, LOCK, CANCEL or UNLOCK from the kernel, queued at its lock_owner
- *   nlm_host       the NAS's lock manager, as reached over one link
+ *   nlm_host       one export's lock manager, as reached over one link
+ *   nlm_link       what the nlm_hosts of all exports on that link share
  *
  * Lock managers tie an owner to the pair of addresses that it used, so an owner stays on one
  * nlm_host for as long as it holds a lock. locks.md explains the behaviour.
@@ -15,7 +16,7 @@
 
 #include "metacache/hashtable.h"
 #include "proxy/export/monitor.h"
-#include "proxy/link/nas_conn.h"
+#include "proxy/locks/nlm_conn.h"
 #include "proxy/locks/range_set.h"
 
 #define LOCK_MAX_OWNERS 32768
@@ -120,29 +121,29 @@ struct lock_owner {
 	struct event *timer;
 };
 
+struct nlm_link {
+	LIST_ENTRY(nlm_link) entry;
+	LIST_HEAD(, nlm_host) hosts;
+	struct nlm_conn conn;
+	int64_t audit_started_at; /* its hosts are audited together, so `conn` opens only once */
+};
+
 struct nlm_host {
-	LIST_ENTRY(nlm_host) entry;
+	LIST_ENTRY(nlm_host) entry, link_entry;
 	struct lock_table *table;
 	uint32_t export_id;
 	TAILQ_HEAD(, lock_owner) owners;
 	unsigned active_owners; /* owners that hold a lock or have a LOCK in flight */
 
-	/* The connection never uses TLS. nlm_host.c opens it and keeps it open. */
 	struct endpoints endpoints;
-	struct nas_conn *conn; /* to rpcbind or the lock manager, or NULL */
-	bool ready;            /* the lock manager has answered on `conn` */
-	struct errmsg error;   /* the cause of the last failure */
-	struct call call;      /* the GETPORT or NULL call that sets it up */
-	struct rpc_task task;
-	int64_t connect_started_at, retry_at, backoff;
-	_Atomic int64_t last_reply_at;
+	struct nlm_link *link;
 
 	bool preferred;        /* new locks would use this nlm_host */
 	int64_t failing_since; /* since when NLM has failed on a working link, or 0 */
 	bool refusing;         /* NLM has never answered, so locks fail and do not wait */
 	bool link_down;
 	bool in_grace;            /* the last check found the NAS in its grace period */
-	bool test_ignores_shared; /* TEST has overlooked a shared lock on this connection */
+	bool test_ignores_shared; /* TEST has overlooked a shared lock since the last failure */
 	bool warned;              /* the failure has been logged */
 	int64_t audited_at;
 };
@@ -160,6 +161,7 @@ struct lock_table {
 	TAILQ_HEAD(, locked_file) idle_files;
 	TAILQ_HEAD(, lock_owner) owners;
 	LIST_HEAD(, nlm_host) hosts;
+	LIST_HEAD(, nlm_link) links;
 	unsigned owner_count, request_count;
 	uint32_t last_svid;
 	uint64_t nlm_answered; /* a bit for each export index whose NLM has answered */

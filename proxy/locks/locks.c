@@ -197,7 +197,7 @@ count_locks(const struct lock_table *table)
 			continue;
 		counts.held += owner->held.count;
 		counts.waiting += !TAILQ_EMPTY(&owner->blocked);
-		counts.owed += owner->to_unlock.count > 0 && !owner->host->ready;
+		counts.owed += owner->to_unlock.count > 0 && !nlm_host_is_up(owner->host);
 	}
 	return counts;
 }
@@ -238,7 +238,7 @@ add_host_warning(const struct nlm_host *host, json_t *warnings)
 			json_sprintf("%s: locks %s, as there is no lock manager at %s (%s); "
 				     "turn NLM on there, and let it through firewalls",
 				     ESCAPED(name), host->refusing ? "fail" : "wait", server,
-				     host->error.text));
+				     host->link->conn.error.text));
 	else if (host->link_down && !TAILQ_EMPTY(&host->owners))
 		json_array_append_new(
 			warnings,

@@ -98,7 +98,7 @@ nlm_call_nas(struct lock_owner *owner, const struct nlm_call *init, const struct
 			 init->tested_mode != RANGE_UNLOCKED ? PROBE_SVID : owner->svid);
 
 	owner->activity = OWNER_CALLING_NAS;
-	nas_conn_send(owner->host->conn, &call->task);
+	nas_conn_send(owner->host->link->conn.rpc_conn, &call->task);
 }
 
 bool

@@ -26,7 +26,7 @@ struct nlm_call {
 	char caller_name[CREDENTIAL_MAX_MACHINE + 1], owner_handle[sizeof("4294967295@nfsplus")];
 };
 
-/* The owner's nlm_host must be ready. A LOCK is always sent as non-blocking. */
+/* nlm_host_connect() must have succeeded. A LOCK is always sent as non-blocking. */
 void nlm_call_nas(struct lock_owner *owner, const struct nlm_call *init,
 		  const struct credential *caller);
 

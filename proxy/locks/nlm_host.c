@@ -1,19 +1,10 @@
 #include "proxy/locks/nlm_host.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
-
-#define MIN_BACKOFF (100 * MILLISECOND)
-#define MAX_BACKOFF SECOND
-
-#define CONNECT_TIMEOUT (10 * SECOND)
-
-/* A host's first lock can wait for the NAS's statd, which can wait for DNS. */
-#define CALL_TIMEOUT (30 * SECOND)
 
 /*
  * A lock manager may fail for this long on a working link before that is reported. The first
@@ -21,8 +12,13 @@
  */
 #define FAILURE_REPORT_DELAY (4 * SECOND)
 
-/* One lock is verified this often, as a NAS can lose its locks and keep its connections. */
+/*
+ * One lock is verified this often, as that is how we learn that the NAS has restarted or lost its
+ * locks. While no program takes or releases locks, each audit needs a new connection. The interval
+ * is then longer, but well within a grace period, which is at least 10 s on Linux.
+ */
 #define AUDIT_INTERVAL (2 * SECOND)
+#define IDLE_AUDIT_INTERVAL (5 * SECOND)
 
 static const struct monitor *
 monitor_of(const struct lock_table *table, const struct export *export)
@@ -59,137 +55,119 @@ nlm_host_check_locks(struct nlm_host *host)
 	}
 }
 
-/* All locks are checked, because a broken connection may mean that the NAS has restarted. */
+bool
+nlm_host_is_up(const struct nlm_host *host)
+{
+	return !host->link_down && host->link->conn.state != NLM_CONN_DOWN;
+}
+
+bool
+nlm_host_connect(struct nlm_host *host, bool for_audit, int64_t now)
+{
+	struct nlm_conn *conn = &host->link->conn;
+
+	if (!for_audit)
+		conn->used_at = now;
+	nlm_conn_open(conn, now);
+	return conn->state == NLM_CONN_OPEN;
+}
+
+/* All locks are checked, because the NAS may have restarted while it could not be reached. */
 static void
-on_conn_changed(struct nlm_host *host)
+handle_host_up(struct nlm_host *host)
 {
 	char server[ADDRESS_TEXT_SIZE];
 
-	if (host->ready) {
-		if (host->warned)
-			log_info("%s: the lock manager at %s answers",
-				 ESCAPED(lock_table_export_name(host->table, host->export_id)),
-				 address_format(&host->endpoints.server, server));
-		host->table->nlm_answered |= export_bit(host);
-		host->failing_since = 0;
-		host->refusing = host->warned = host->test_ignores_shared = false;
-	}
+	if (host->warned)
+		log_info("%s: the lock manager at %s answers",
+			 ESCAPED(lock_table_export_name(host->table, host->export_id)),
+			 address_format(&host->endpoints.server, server));
+	host->table->nlm_answered |= export_bit(host);
+	host->failing_since = 0;
+	host->refusing = host->warned = host->test_ignores_shared = false;
 	nlm_host_check_locks(host);
 }
 
 static void
-mark_failed(struct nlm_host *host, const char *reason)
+wake_owners_with_work(struct nlm_host *host)
 {
-	bool was_ready = host->ready;
+	struct lock_owner *owner;
 
-	errmsg_set(&host->error, "%s", reason);
-	host->conn = NULL;
-	host->ready = false;
-	host->retry_at = clock_now() + host->backoff;
-	host->backoff = MIN(MAX(2 * host->backoff, MIN_BACKOFF), MAX_BACKOFF);
-	if (was_ready)
-		on_conn_changed(host);
+	TAILQ_FOREACH(owner, &host->owners, host_entry)
+		if (owner->unchecked.count + owner->to_unlock.count > 0 ||
+		    !TAILQ_EMPTY(&owner->queue) || !TAILQ_EMPTY(&owner->blocked))
+			lock_owner_schedule(owner);
 }
 
-/* Closes the connection, which completes its calls in flight. */
+/*
+ * A hang-up is left to the next audit, for which any grace period then counts as a new one. If
+ * hosts reconnected at once to a lock manager that has too many, they would evict each other.
+ */
 static void
-close_conn(struct nlm_host *host, const char *reason)
+on_conn_event(struct nlm_conn *conn, enum nlm_conn_event event)
 {
-	struct nas_conn *conn = host->conn;
+	struct nlm_link *link = CONTAINER_OF(conn, struct nlm_link, conn);
+	struct nlm_host *host;
 
-	if (conn == NULL)
-		return;
-	mark_failed(host, reason);
-	nas_conn_close(conn);
-}
-
-static void
-on_broken(void *host, struct nas_conn *conn, const char *reason)
-{
-	(void)conn;
-	mark_failed(host, reason);
-}
-
-static void connect_and_call(struct nlm_host *host, unsigned proc, uint16_t port);
-
-static void
-handle_getport_reply(struct nlm_host *host, uint32_t port)
-{
-	if (port == 0 || port > UINT16_MAX) {
-		close_conn(host, "the NAS's rpcbind lists no NLM version 4 over TCP");
-		return;
+	LIST_FOREACH(host, &link->hosts, link_entry) {
+		switch (event) {
+		case NLM_CONN_CAME_UP:
+			handle_host_up(host);
+			break;
+		case NLM_CONN_INTERRUPTED:
+			nlm_host_check_locks(host);
+			break;
+		case NLM_CONN_HUNG_UP:
+			host->in_grace = false;
+			break;
+		case NLM_CONN_REOPENED:
+			wake_owners_with_work(host);
+			break;
+		}
 	}
-	nas_conn_close(host->conn);
-	connect_and_call(host, PROC_NLM_NULL, (uint16_t)port);
 }
 
+static bool
+is_same_link(const struct endpoints *a, const struct endpoints *b)
+{
+	return address_equal(&a->server, &b->server) && address_equal(&a->local, &b->local);
+}
+
+static struct nlm_link *
+get_link(struct lock_table *table, const struct endpoints *endpoints, uint16_t fixed_port)
+{
+	struct nlm_link *link;
+
+	LIST_FOREACH(link, &table->links, entry)
+		if (link->conn.fixed_port == fixed_port &&
+		    is_same_link(&link->conn.endpoints, endpoints))
+			return link;
+	link = NEW(struct nlm_link);
+	link->conn.base = table->base;
+	link->conn.endpoints = *endpoints;
+	link->conn.fixed_port = fixed_port;
+	link->conn.on_event = on_conn_event;
+	LIST_INSERT_HEAD(&table->links, link, entry);
+	return link;
+}
+
+/* Puts the host on the nlm_link for its export's `lock_port`, which a reload may change. */
 static void
-on_setup_reply(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
+attach_host(struct nlm_host *host, const struct export *export)
 {
-	struct nlm_host *host = CONTAINER_OF(task, struct nlm_host, task);
-	struct errmsg reason;
+	uint16_t port = export != NULL && export->config->lock_port != CONFIG_AUTO
+				? (uint16_t) export->config->lock_port
+				: 0;
 
-	if (outcome != OUTCOME_REPLIED)
-		return;
-	if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		close_conn(host,
-			   errmsg_set(&reason, "the NAS rejects the call %s: %s",
-				      host->call.proc->name, rpc_result_text(reply->rpc.result)));
-	} else if (host->call.proc->id == PROC_GETPORT) {
-		handle_getport_reply(host, reply->results.port);
-	} else {
-		host->ready = true;
-		host->backoff = 0;
-		on_conn_changed(host);
+	if (host->link != NULL) {
+		if (export == NULL || host->link->conn.fixed_port == port)
+			return;
+		LIST_REMOVE(host, link_entry);
 	}
-	reply_clear(reply);
-}
-
-/* Connects to `port`, and sends GETPORT to rpcbind or NULL to the lock manager. */
-static void
-connect_and_call(struct nlm_host *host, unsigned proc, uint16_t port)
-{
-	struct nas_conn_owner owner = { on_broken, host, &host->last_reply_at };
-	struct endpoints endpoints = host->endpoints;
-	struct errmsg errmsg;
-
-	address_set_port(&endpoints.server, port);
-	host->conn = nas_conn_open(host->table->base, &endpoints, owner, &errmsg);
-	if (host->conn == NULL) {
-		mark_failed(host, errmsg.text);
-		return;
-	}
-	host->connect_started_at = clock_now();
-	host->call.proc = &procs[proc];
-	host->call.args.getport = (pmap2_mapping){ NLM_PROGRAM, NLM_V4, IPPROTO_TCP, 0 };
-	credential_init_root(&host->call.caller);
-	host->task = (struct rpc_task){ .call = &host->call,
-					.xid = rpc_task_new_xid(),
-					.done = on_setup_reply };
-	nas_conn_send(host->conn, &host->task);
-}
-
-void
-nlm_host_connect(struct nlm_host *host, int64_t now)
-{
-	const struct export *export = lock_table_export(host->table, host->export_id);
-
-	if (host->ready) {
-		int64_t since = nas_conn_waiting_since(host->conn);
-
-		if (since != 0 && now - since >= CALL_TIMEOUT)
-			close_conn(host, "no reply from the lock manager");
-	} else if (host->conn != NULL) {
-		if (now - host->connect_started_at >= CONNECT_TIMEOUT)
-			close_conn(host, host->call.proc->id == PROC_GETPORT
-						 ? "no reply from rpcbind"
-						 : "no reply from the lock manager");
-	} else if (now >= host->retry_at) {
-		if (export == NULL || export->config->lock_port == CONFIG_AUTO)
-			connect_and_call(host, PROC_GETPORT, PMAP_PORT);
-		else
-			connect_and_call(host, PROC_NLM_NULL, (uint16_t) export->config->lock_port);
-	}
+	host->link = get_link(host->table, &host->endpoints, port);
+	LIST_INSERT_HEAD(&host->link->hosts, host, link_entry);
+	if (nlm_host_is_up(host))
+		handle_host_up(host);
 }
 
 struct nlm_host *
@@ -198,9 +176,7 @@ nlm_host_get(struct lock_table *table, uint32_t export_id, const struct endpoint
 	struct nlm_host *host;
 
 	LIST_FOREACH(host, &table->hosts, entry)
-		if (host->export_id == export_id &&
-		    address_equal(&host->endpoints.server, &endpoints->server) &&
-		    address_equal(&host->endpoints.local, &endpoints->local))
+		if (host->export_id == export_id && is_same_link(&host->endpoints, endpoints))
 			return host;
 	host = NEW(struct nlm_host);
 	host->table = table;
@@ -208,6 +184,7 @@ nlm_host_get(struct lock_table *table, uint32_t export_id, const struct endpoint
 	host->endpoints = *endpoints;
 	TAILQ_INIT(&host->owners);
 	LIST_INSERT_HEAD(&table->hosts, host, entry);
+	attach_host(host, lock_table_export(table, export_id));
 	return host;
 }
 
@@ -296,7 +273,7 @@ audit_next_owner(struct nlm_host *host, int64_t now)
 {
 	struct lock_owner *owner = TAILQ_FIRST(&host->owners);
 
-	if (owner == NULL || now - host->audited_at < AUDIT_INTERVAL)
+	if (owner == NULL || host->audited_at >= host->link->audit_started_at)
 		return;
 	TAILQ_REMOVE(&host->owners, owner, host_entry);
 	TAILQ_INSERT_TAIL(&host->owners, owner, host_entry);
@@ -316,45 +293,89 @@ report_failure(struct nlm_host *host, int64_t now)
 
 	if (host->failing_since == 0)
 		host->failing_since = now;
-	if (host->warned || now - host->failing_since < FAILURE_REPORT_DELAY || host->backoff == 0)
+	if (host->warned || now - host->failing_since < FAILURE_REPORT_DELAY ||
+	    !nlm_conn_has_failed(&host->link->conn))
 		return;
 	host->warned = true;
 	host->refusing = !nlm_host_has_answered(host);
 	log_warning("%s: no lock manager at %s (%s); locks there %s",
 		    ESCAPED(lock_table_export_name(host->table, host->export_id)),
-		    address_format(&host->endpoints.server, server), host->error.text,
+		    address_format(&host->endpoints.server, server), host->link->conn.error.text,
 		    host->refusing ? "fail with ENOLCK" : "wait");
 	nlm_host_check_locks(host);
 }
 
 static void
-tick_host(struct nlm_host *host, int64_t now)
+update_link_down(struct nlm_host *host, const struct monitored_link *mlink)
 {
-	const struct monitored_link *mlink =
-		find_link(host, lock_table_export(host->table, host->export_id));
+	bool was_down = host->link_down;
 
 	host->link_down = mlink != NULL && mlink->health.state != LINK_UP &&
 			  mlink->health.state != LINK_SUSPECT &&
 			  !health_is_held_down(&mlink->health);
+	if (host->link_down != was_down)
+		nlm_host_check_locks(host);
 	if (host->link_down) {
-		close_conn(host, "the link is down");
 		host->failing_since = 0;
 		host->refusing = host->warned = false;
+	}
+}
+
+/* The connection stays open in a grace period, as a second restart would otherwise go unseen. */
+static void
+tick_host(struct nlm_host *host, int64_t now)
+{
+	if (host->link_down)
+		return;
+	if (!nlm_host_is_up(host)) {
+		report_failure(host, now);
 		return;
 	}
-	nlm_host_connect(host, now);
-	if (host->ready)
-		audit_next_owner(host, now);
-	else
-		report_failure(host, now);
+	if (host->in_grace && host->active_owners > 0)
+		host->link->conn.used_at = now;
+	audit_next_owner(host, now);
+}
+
+static void
+tick_link(struct nlm_link *link, int64_t now)
+{
+	int64_t interval =
+		nlm_conn_is_idle(&link->conn, now) ? IDLE_AUDIT_INTERVAL : AUDIT_INTERVAL;
+	struct nlm_host *host;
+	bool down = true;
+
+	LIST_FOREACH(host, &link->hosts, link_entry)
+		down &= host->link_down;
+	if (down) {
+		nlm_conn_fail(&link->conn, "the link is down");
+		return;
+	}
+	nlm_conn_tick(&link->conn, now);
+	if (now - link->audit_started_at >= interval)
+		link->audit_started_at = now;
+	LIST_FOREACH(host, &link->hosts, link_entry)
+		tick_host(host, now);
 }
 
 static void
 free_host(struct nlm_host *host)
 {
-	close_conn(host, "");
+	LIST_REMOVE(host, link_entry);
 	LIST_REMOVE(host, entry);
 	free(host);
+}
+
+static void
+free_unused_links(struct lock_table *table)
+{
+	for (struct nlm_link *link = LIST_FIRST(&table->links), *next; link != NULL; link = next) {
+		next = LIST_NEXT(link, entry);
+		if (!LIST_EMPTY(&link->hosts))
+			continue;
+		nlm_conn_fail(&link->conn, "");
+		LIST_REMOVE(link, entry);
+		free(link);
+	}
 }
 
 void
@@ -362,6 +383,7 @@ nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now)
 {
 	const struct config *config = table->active->config;
 	struct nlm_host *host, *next;
+	struct nlm_link *link;
 
 	LIST_FOREACH(host, &table->hosts, entry)
 		host->preferred = false;
@@ -370,21 +392,28 @@ nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now)
 		    (host = nlm_host_select(table, table->active->exports[i].id)) != NULL)
 			host->preferred = true;
 	for (host = LIST_FIRST(&table->hosts); host != NULL; host = next) {
+		const struct export *export = lock_table_export(table, host->export_id);
+
 		next = LIST_NEXT(host, entry);
-		if (host->preferred || !TAILQ_EMPTY(&host->owners))
-			tick_host(host, now);
-		else
+		if (host->preferred || !TAILQ_EMPTY(&host->owners)) {
+			attach_host(host, export);
+			update_link_down(host, find_link(host, export));
+		} else {
 			free_host(host);
+		}
 	}
+	free_unused_links(table);
+	LIST_FOREACH(link, &table->links, entry)
+		tick_link(link, now);
 }
 
 void
 nlm_host_close_all(struct lock_table *table)
 {
-	struct nlm_host *host;
+	struct nlm_link *link;
 
-	LIST_FOREACH(host, &table->hosts, entry)
-		close_conn(host, "");
+	LIST_FOREACH(link, &table->links, entry)
+		nlm_conn_fail(&link->conn, "");
 }
 
 void
@@ -394,4 +423,5 @@ nlm_host_free_all(struct lock_table *table)
 		next = LIST_NEXT(host, entry);
 		free_host(host);
 	}
+	free_unused_links(table);
 }

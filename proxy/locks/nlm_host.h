@@ -1,6 +1,6 @@
 /*
- * Chooses the link over which an export's locks are taken, and keeps an nlm_host connected for each
- * link in use. Main thread only.
+ * Chooses the link over which an export's locks are taken, keeps an nlm_host for each link in use,
+ * and audits its locks. Main thread only.
  */
 #ifndef PROXY_LOCKS_NLM_HOST_H
 #define PROXY_LOCKS_NLM_HOST_H
@@ -17,8 +17,14 @@ struct nlm_host *nlm_host_get(struct lock_table *table, uint32_t export_id,
  */
 struct nlm_host *nlm_host_select(struct lock_table *table, uint32_t export_id);
 
-/* Starts to connect if a retry is due, and times out a silent connection. */
-void nlm_host_connect(struct nlm_host *host, int64_t now);
+/* Returns true unless the link or the lock manager is down. The connection may be closed. */
+bool nlm_host_is_up(const struct nlm_host *host);
+
+/*
+ * Returns true if a call can be sent now. Otherwise it starts to connect, and the owners that have
+ * work to do run when that ends. Any call but an audit keeps the connection open for a while.
+ */
+bool nlm_host_connect(struct nlm_host *host, bool for_audit, int64_t now);
 
 bool nlm_host_uses_link(const struct nlm_host *host, const struct monitored_link *mlink);
 
@@ -29,8 +35,8 @@ bool nlm_host_has_answered(const struct nlm_host *host);
 void nlm_host_check_locks(struct nlm_host *host);
 
 /*
- * Connects, audits and frees the nlm_hosts. With `eager`, each export is connected before any lock
- * is requested, so that problems show early.
+ * Connects, audits and frees the nlm_hosts. With `eager`, each lock manager is tried before any
+ * lock is requested, so that problems show early.
  */
 void nlm_host_tick_all(struct lock_table *table, bool eager, int64_t now);
 

@@ -6,6 +6,7 @@ import re
 import select
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -459,6 +460,76 @@ def test_a_broken_connection_loses_no_lock(hosts):
     assert here.lock(0, 1) == "GRANTED"
     assert not there.finds_free()
     assert hosts.stats()["lost"] == 0
+
+
+def lock_connections(link):
+    """Counts the daemon's open connections to the link's lock manager and rpcbind."""
+    ports = f"( dport = :{p.NLM_PORT} or dport = :{p.PORTMAP_PORT} )"
+    command = ["ss", "-Htn", "state", "established", "dst", link.address, ports]
+    return len(subprocess.check_output(command).splitlines())
+
+
+def times_connected(link):
+    return sum(peer.server_port == p.NLM_PORT for peer in link.peers)
+
+
+def test_fifty_exports_share_one_connection_to_the_lock_manager(not_started, nas):
+    hosts, names = not_started, [f"/data{number}" for number in range(50)]
+    confs = [export(name, hosts.a, path="/data", **EXPORT_PORTS) for name in names]
+    hosts.proxy = hosts.lab.proxy(*confs, lock_port=LOCK_PORT, threads=1)
+    wait_until(lambda: hosts.a.count(p.NLM_NULL), "the lock manager to be tried")
+    wait_until(lambda: lock_connections(hosts.a) == 0, "the unused connection to be closed")
+    connection, there, before = hosts.connect(), hosts.there(), times_connected(hosts.a)
+    owners = [Owner(connection, hosts.proxy.mount(name).find("file")) for name in names]
+    for offset, owner in enumerate(owners):
+        assert owner.lock(offset, 1) == "GRANTED"
+    assert (lock_connections(hosts.a), times_connected(hosts.a)) == (1, before + 1)
+    assert owners[0].lock(49, 1) == "DENIED"
+    assert not any(there.finds_free(offset, 1) for offset in range(50))
+    assert hosts.proxy.status()["warnings"] == []
+
+
+def test_the_connection_is_closed_while_locks_are_held_and_they_are_still_audited(hosts, nas):
+    here, there = hosts.here(), hosts.there()
+    assert here.lock() == "GRANTED"
+    wait_until(lambda: lock_connections(hosts.a) == 0, "the idle connection to be closed")
+    assert not there.finds_free()
+    assert hosts.stats()["lost"] == 0
+    drop_quietly(hosts.a, nas)
+    hosts.proxy.wait_for_log("LOCK LOST")
+
+
+def close_lock_connection(link):
+    """As a lock manager does that has too many. The connections for NFS stay."""
+    for sock in list(link._sockets):
+        with contextlib.suppress(OSError):
+            if sock.getsockname()[1] == p.NLM_PORT:
+                sock.shutdown(socket.SHUT_RDWR)
+
+
+def test_a_lock_manager_that_closes_idle_connections_causes_no_error(hosts):
+    here, there = hosts.here(), hosts.there()
+    for _ in range(2):
+        assert here.lock() == "GRANTED"
+        close_lock_connection(hosts.a)
+        assert not there.finds_free()
+        assert here.unlock() == "GRANTED"
+        assert there.finds_free()
+        close_lock_connection(hosts.a)
+    assert times_connected(hosts.a) >= 4
+    assert hosts.stats()["lost"] == 0
+    assert not hosts.warns("lock manager")
+
+
+def test_an_unlock_that_crosses_the_closing_of_its_connection_frees_the_file(hosts):
+    here, there = hosts.here(), hosts.there()
+    assert here.lock() == "GRANTED"
+    lost = hosts.a.calls.drop(p.NLM_UNLOCK, times=1)
+    unlock = here.start(p.NLM_UNLOCK)
+    lost.wait()
+    close_lock_connection(hosts.a)
+    assert unlock.result().status == p.LockStatus.GRANTED
+    assert there.finds_free()
 
 
 def test_new_locks_take_another_link_to_the_node_and_an_unlock_is_sent_later(not_started, nas):
