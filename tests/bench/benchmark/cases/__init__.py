@@ -2,6 +2,7 @@
 
 from . import (
     blocks,
+    connections,
     fleet,
     freshness,
     limits,
@@ -19,6 +20,7 @@ __all__ = ["CASES", "ROUTE_NAMES", "Case"]
 
 _SUBJECTS = (
     links,
+    connections,
     tls,
     metadata,
     blocks,
