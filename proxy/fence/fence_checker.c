@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proxy/lib/memory.h"
+#include "proxy/link/conn_limit.h"
 #include "proxy/link/nas_conn.h"
 
 /*
@@ -20,13 +21,18 @@
 #define MIN_BACKOFF (100 * MILLISECOND)
 #define MAX_BACKOFF (5 * SECOND)
 
+/* The checks of all exports have this many connections on a link, or one if the NAS has too many.
+ */
+#define MAX_CONNS_PER_LINK 32
+
 #define READDIR_COUNT 1024
 
 /* There is one check for each closed connection. A round queries each object of `group`. */
 struct fence_check {
 	LIST_ENTRY(fence_check) entry;
 	struct fence_group group;
-	struct nas_conn *conn; /* NULL while disconnected */
+	struct nas_conn *conn;          /* NULL while disconnected */
+	struct shared_link *counted_in; /* whose `fence_conns` has `conn`, or NULL */
 	_Atomic int64_t last_rx_at;
 	int64_t next_connect_at, backoff;
 
@@ -54,11 +60,20 @@ fence_checker_new(struct event_base *base, const struct export *export)
 }
 
 static void
+forget_conn(struct fence_check *check)
+{
+	if (check->counted_in != NULL)
+		check->counted_in->fence_conns--;
+	check->counted_in = NULL;
+	check->conn = NULL;
+}
+
+static void
 disconnect(struct fence_check *check)
 {
 	struct nas_conn *conn = check->conn;
 
-	check->conn = NULL;
+	forget_conn(check);
 	if (conn != NULL)
 		nas_conn_close(conn);
 }
@@ -148,7 +163,7 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	struct fence_check *check = context;
 
 	(void)conn, (void)reason;
-	check->conn = NULL;
+	forget_conn(check);
 }
 
 /* Returns `link` if it is responsive, else a responsive link to the same node, or NULL. */
@@ -164,7 +179,7 @@ find_responsive_link(const struct linkset *links, struct link *link)
 }
 
 /*
- * Chooses where to connect. Returns false if no suitable link is responsive.
+ * Chooses where to connect. Returns false if no suitable link is responsive and has room.
  *
  * The old addresses and port are needed only while packets of the old connection may still arrive.
  * After that, any link to the node will do. A server that has been removed from the conf file has
@@ -172,7 +187,8 @@ find_responsive_link(const struct linkset *links, struct link *link)
  */
 static bool
 choose_endpoints(const struct fence_checker *checker, const struct fence_group *group,
-		 struct endpoints *endpoints, struct tls_peer *tls, int64_t now)
+		 struct endpoints *endpoints, struct tls_peer *tls, struct shared_link **shared,
+		 int64_t now)
 {
 	const struct linkset *links = &checker->export->links;
 	struct link *link = linkset_find(links, &group->connection);
@@ -190,6 +206,10 @@ choose_endpoints(const struct fence_checker *checker, const struct fence_group *
 		link = find_responsive_link(links, link);
 	if (link == NULL || link->unresponsive_since != 0)
 		return false;
+	*shared = link->shared;
+	if ((*shared)->fence_conns >=
+	    ((*shared)->max_conns == CONNS_UNLIMITED ? MAX_CONNS_PER_LINK : 1))
+		return false;
 	*tls = shared_link_tls(link->shared);
 	*endpoints = link_endpoints(link);
 	if (packets_may_arrive)
@@ -201,19 +221,25 @@ static void
 connect_to_node(struct fence_checker *checker, struct fence_check *check, int64_t now)
 {
 	struct nas_conn_owner owner = { on_conn_error, check, &check->last_rx_at };
+	struct shared_link *shared = NULL;
 	struct endpoints endpoints;
 	struct tls_peer tls;
 	struct errmsg errmsg;
 
 	if (now < check->next_connect_at ||
-	    !choose_endpoints(checker, &check->group, &endpoints, &tls, now))
+	    !choose_endpoints(checker, &check->group, &endpoints, &tls, &shared, now))
 		return;
 	check->backoff = MIN(MAX(2 * check->backoff, MIN_BACKOFF), MAX_BACKOFF);
 	check->next_connect_at = now + check->backoff;
 	check->round_ended_at = 0;
 	check->conn = nas_conn_open(checker->base, &endpoints, owner, &errmsg);
-	if (check->conn != NULL && tls.context != NULL)
+	if (check->conn == NULL)
+		return;
+	if (tls.context != NULL)
 		nas_conn_enable_tls(check->conn, &tls);
+	check->counted_in = shared;
+	if (shared != NULL)
+		shared->fence_conns++;
 }
 
 static bool
@@ -236,8 +262,8 @@ run_check(struct fence_checker *checker, struct fence_check *check, int64_t now)
 		return;
 	}
 	if (check->sent_at != 0 && query_timed_out(checker, check, now))
-		disconnect(check);
-	if (check->conn == NULL)
+		disconnect(check); /* which lets another check take its turn */
+	else if (check->conn == NULL)
 		connect_to_node(checker, check, now);
 	if (check->conn != NULL && check->sent_at == 0)
 		send_query(check, 0, now);

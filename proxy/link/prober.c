@@ -11,8 +11,8 @@
  */
 #define DEFAULT_NFS_PORT 2049
 
-/* If the NAS closes a connection that is older than this, the next is made at once. */
-#define MIN_CONN_LIFETIME (500 * MILLISECOND)
+/* A NAS that closes our connections gets a new one at once, but no more often than this. */
+#define MIN_RECONNECT_INTERVAL (250 * MILLISECOND)
 
 void
 prober_disconnect(struct prober *prober, int64_t now)
@@ -64,9 +64,11 @@ on_failure(struct probe_conn *pconn, enum probe_result result, const char *reaso
 	}
 	if (prober->step != PROBER_PROBING && (result == PROBE_CLOSED || result == PROBE_LOST))
 		result = PROBE_FAILED;
-	if (result == PROBE_CLOSED && now - prober->connected_at >= MIN_CONN_LIFETIME)
-		prober_reset_backoff(prober);
 	prober_disconnect(prober, now);
+	if (result == PROBE_CLOSED) {
+		prober_reset_backoff(prober);
+		prober->retry_at = prober->connected_at + MIN_RECONNECT_INTERVAL;
+	}
 	prober->on_result(prober, result, reason);
 }
 

@@ -52,6 +52,8 @@ struct shared_link {
 	_Atomic uint64_t segments, losses; /* from TCP, over all connections */
 	atomic_bool has_report;
 
+	unsigned fence_conns; /* those of the fence checkers; only for the main thread */
+
 	pthread_mutex_t lock; /* protects the fields below */
 	struct endpoints endpoints;
 	struct tls_peer tls; /* holds a reference to its context */
