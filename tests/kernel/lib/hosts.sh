@@ -3,12 +3,15 @@
 
 # start_host N [INODE-SIZE] <SCRIPT: runs the script on a new host at 198.19.N.2 and 198.19.N.3, with
 # a /data. That is ext4, as the directory cookies of tmpfs shift when a name is removed. With inodes
-# of 128 bytes, its times are whole seconds.
+# of 128 bytes, its times are whole seconds. Suites share a guest, so each needs numbers of its own.
+# There are only eight disks, and hosts from 8 on get a tmpfs.
 start_host() {
+	local disk=/dev/ram$1
+
 	modprobe nfsd
 	modprobe brd rd_nr=8 rd_size=131072
 	mkdir -p /data
-	mkfs.ext4 -q -b 4096 -I "${2:-256}" "/dev/ram$1"
+	if (($1 < 8)); then mkfs.ext4 -q -b 4096 -I "${2:-256}" "$disk"; else disk='-t tmpfs data'; fi
 	ip netns add "nas$1"
 	ip link add "nas$1" type veth peer name eth0 netns "nas$1"
 	ip addr add "198.19.$1.1/24" dev "nas$1"
@@ -19,7 +22,7 @@ start_host() {
 		ip addr add 198.19.$1.2/24 dev eth0
 		ip addr add 198.19.$1.3/24 dev eth0
 		for directory in /run /var/lib/nfs; do mount -t tmpfs nas \$directory; done
-		mount /dev/ram$1 /data
+		mount $disk /data
 		mkdir /run/rpcbind
 		rpcbind
 		$(cat)

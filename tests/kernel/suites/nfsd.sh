@@ -50,7 +50,7 @@ start_reexport() {
 set_up() {
 	start_nas 1
 	start_nas 2
-	start_reexport 6 7
+	start_reexport 10 11
 }
 
 compare() {
@@ -83,13 +83,13 @@ test_two_nases_with_equal_fsids_stay_apart() {
 }
 
 test_three_exports_with_handles_of_64_bytes() {
-	mount_with_locks '[export /data]' 'servers = 198.19.7.2-3' 'path = /data/one' \
-		'[export /other]' 'servers = 198.19.7.2-3' 'path = /data/two' \
-		'[export /readonly]' 'servers = 198.19.7.2-3' 'path = /data/two' 'read_only = yes'
+	mount_with_locks '[export /data]' 'servers = 198.19.11.2-3' 'path = /data/one' \
+		'[export /other]' 'servers = 198.19.11.2-3' 'path = /data/two' \
+		'[export /readonly]' 'servers = 198.19.11.2-3' 'path = /data/two' 'read_only = yes'
 	mkdir /mnt/readonly
 	mount -t nfs localhost:/other /mnt/other
 	mount -t nfs localhost:/readonly /mnt/readonly
-	mount.nfs 198.19.7.2:/data/two /mnt/direct -o vers=3,nolock
+	mount.nfs 198.19.11.2:/data/two /mnt/direct -o vers=3,nolock
 	echo one >/mnt/train/file
 	mkdir /mnt/other/{from,to}
 	echo two >/mnt/other/from/file
