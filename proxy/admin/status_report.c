@@ -399,6 +399,8 @@ describe_export(const struct monitor *monitor, enum health_level *worst, int64_t
 				links, describe_unresolved_host(host, monitor->started_at, now));
 	if (up == 0)
 		health = HEALTH_LEVEL_DOWN;
+	else if (monitor->export->bare_refused || monitor->export->handle_unsaved)
+		health = HEALTH_LEVEL_DEGRADED;
 	else
 		health = up + drained < json_array_size(links) ? HEALTH_LEVEL_DEGRADED
 							       : HEALTH_LEVEL_OK;
@@ -430,6 +432,22 @@ is_all_drained(const struct monitor *monitor)
 	return any;
 }
 
+static void
+add_handle_warning(const struct export *export, json_t *warnings)
+{
+	if (export->bare_refused)
+		ADD_WARNING(
+			warnings,
+			"%s: some files cannot be served, as their handles leave no room to name "
+			"the export; see the log",
+			ESCAPED(export->config->name));
+	else if (export->handle_unsaved)
+		ADD_WARNING(warnings,
+			    "%s: some files wait until the form of their handles is saved; make "
+			    "state_dir writable",
+			    ESCAPED(export->config->name));
+}
+
 /* Exports share their links, so a link is named only for its first user. */
 static void
 add_conn_limit_warnings(const struct monitor *monitor, json_t *warnings)
@@ -458,11 +476,8 @@ list_warnings(const struct status_source *source, const struct meta_stats *stats
 	for (size_t i = 0; i < config->warning_count; i++)
 		json_array_append_new(warnings, utf8_string(config->warnings[i]));
 	for (size_t i = 0; i < config->export_count; i++)
-		if (source->active->exports[i].bare_refused)
-			ADD_WARNING(warnings,
-				    "%s: some file handles of the NAS are over 62 bytes, "
-				    "which leaves no room to name the export; see the log",
-				    ESCAPED(config->exports[i].name));
+		if (!config->exports[i].retired)
+			add_handle_warning(&source->active->exports[i], warnings);
 	for (size_t i = 0; i < config->export_count; i++)
 		if (is_all_drained(source->exports[i].monitor))
 			ADD_WARNING(warnings,

@@ -23,7 +23,8 @@ status_reply_export_code(const json_t *export)
 		return STATUS_CODE_NO_ANSWER;
 	if (up == 0)
 		return STATUS_CODE_DOWN;
-	if (up + status_reply_count_links(export, "drained") < json_array_size(links))
+	if (up + status_reply_count_links(export, "drained") < json_array_size(links) ||
+	    strcmp(field_text(export, "health"), "degraded") == 0)
 		return STATUS_CODE_DEGRADED;
 	return STATUS_CODE_OK;
 }

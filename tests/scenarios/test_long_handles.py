@@ -167,6 +167,8 @@ def test_no_handle_is_given_out_before_its_template_is_saved(lab, nas):
     obstacle.mkdir()
     assert nfs.call(p.LOOKUP, dir=nfs.root, name="file").status == Status.JUKEBOX
     assert nfs.entries(nfs.root)["file"].handle is None
+    assert proxy.run("nfsplus-status").returncode == 1
+    assert any("make state_dir writable" in text for text in proxy.status()["warnings"])
     obstacle.rmdir()
 
 
@@ -185,4 +187,6 @@ def test_a_second_export_with_opaque_handles_runs_out_of_templates(lab, nas):
     nfs = proxy.mount()
     assert nfs.read(early) == b"hello"
     assert nfs.call(p.LOOKUP, dir=nfs.root, name="late").status == Status.SERVERFAULT
+    assert proxy.run("nfsplus-status").returncode == 1
+    assert [shown["health"] for shown in proxy.status()["exports"]] == ["degraded", "ok"]
     assert any(text.startswith("/data: some file") for text in proxy.status()["warnings"])

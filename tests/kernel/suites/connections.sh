@@ -4,7 +4,7 @@
 
 . tests/kernel/lib/hosts.sh
 
-set_up() { start_nas 1; }
+set_up() { start_nas 20; }
 
 connections_are() { (($(ss -Htn state established 'dport = :2049' | wc -l) == $1)); }
 
@@ -27,7 +27,7 @@ copy_in_parallel() {
 copies_are_on_the_nas() {
 	local file
 
-	mount_direct 198.19.1.2
+	mount_direct 198.19.20.2
 	for file in /mnt/direct/copy*; do cmp "$file" /mnt/source; done
 	rm /mnt/direct/copy*
 }
@@ -37,7 +37,7 @@ test_fifty_exports_leave_the_kernel_its_ports() {
 
 	printf '%s\n' '[proxy]' 'threads = 8' >"$conf"
 	for number in {1..50}; do
-		printf '%s\n' "[export /e$number]" 'servers = 198.19.1.2-3' 'path = /data' >>"$conf"
+		printf '%s\n' "[export /e$number]" 'servers = 198.19.20.2-3' 'path = /data' >>"$conf"
 	done
 	start_daemon
 	connections_are 2
@@ -51,7 +51,7 @@ test_fifty_exports_leave_the_kernel_its_ports() {
 
 # limit_connections COUNT: 0 restores nfsd's default.
 limit_connections() {
-	ip netns exec nas1 sh -ec "mount -t nfsd nfsd /proc/fs/nfsd
+	ip netns exec nas20 sh -ec "mount -t nfsd nfsd /proc/fs/nfsd
 		echo $1 >/proc/fs/nfsd/max_connections"
 }
 
@@ -60,7 +60,7 @@ is_warned() { [[ $(status 2>&1) == *'keeps closing connections'* ]]; }
 test_nfsd_with_too_many_connections_gets_fewer() {
 	local rounds=0
 
-	printf '%s\n' '[proxy]' 'threads = 4' '[export /data]' 'servers = 198.19.1.2-3' \
+	printf '%s\n' '[proxy]' 'threads = 4' '[export /data]' 'servers = 198.19.20.2-3' \
 		'cache = no' 'link_timeout = 20s' >"$conf"
 	limit_connections 9
 	start_daemon
