@@ -8,6 +8,7 @@
 
 #include "proxy/daemon/daemon.h"
 #include "proxy/daemon/memlimit.h"
+#include "proxy/daemon/outlast_mounts.h"
 #include "proxy/daemon/own_mounts.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
@@ -16,16 +17,18 @@
 
 struct daemon_options {
 	const char *file;
-	bool check;
+	bool check, outlast_mounts;
 };
 
 static const char help[] =
-	"Usage: nfsplusd [-c FILE] [--check]\n"
+	"Usage: nfsplusd [-c FILE] [--check] [--outlast-mounts]\n"
 	"Serves a NAS to this host's NFS client, through all the links to it.\n"
 	"It runs in the foreground and logs to standard error.\n"
 	"\n"
 	"  -c, --config FILE  the conf file (" CONFIG_DEFAULT_FILE ")\n"
 	"      --check        validate it and print the settings, without touching the network\n"
+	"      --outlast-mounts\n"
+	"                     on SIGTERM, go on serving until nothing is mounted\n"
 	"  -h, --help         print this\n"
 	"      --version      print the version\n";
 
@@ -49,11 +52,9 @@ static struct daemon_options
 parse_options(int argc, char **argv)
 {
 	static const struct option long_options[] = {
-		{ "config", required_argument, NULL, 'c' },
-		{ "check", no_argument, NULL, 'k' },
-		{ "help", no_argument, NULL, 'h' },
-		{ "version", no_argument, NULL, 'V' },
-		{ 0 },
+		{ "config", required_argument, NULL, 'c' },   { "check", no_argument, NULL, 'k' },
+		{ "outlast-mounts", no_argument, NULL, 'o' }, { "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },        { 0 },
 	};
 	struct daemon_options options = { .file = CONFIG_DEFAULT_FILE };
 	int option;
@@ -63,6 +64,8 @@ parse_options(int argc, char **argv)
 			options.file = optarg;
 		} else if (option == 'k') {
 			options.check = true;
+		} else if (option == 'o') {
+			options.outlast_mounts = true;
 		} else if (option == 'h' || option == 'V') {
 			fputs(option == 'h' ? help : "nfsplusd " PACKAGE_VERSION "\n", stdout);
 			exit(flush_output());
@@ -92,7 +95,7 @@ raise_file_limit(void)
 }
 
 static int
-run_daemon(struct config *config, struct keyring *keyring)
+run_daemon(struct config *config, struct keyring *keyring, bool outlast_mounts)
 {
 	int status;
 
@@ -103,6 +106,8 @@ run_daemon(struct config *config, struct keyring *keyring)
 	if (config->rpcbind != RPCBIND_NO)
 		nlm_rpcb_start_guard();
 	log_start(config->log_level);
+	if (outlast_mounts)
+		outlast_mounts_start((uint16_t)config->port);
 	status = daemon_run(config, keyring);
 	nlm_rpcb_stop_guard();
 	log_stop();
@@ -130,7 +135,7 @@ main(int argc, char **argv)
 	for (size_t i = 0; i < config->warning_count; i++)
 		log_warning("%s", config->warnings[i]);
 	if (!options.check)
-		return run_daemon(config, &keyring);
+		return run_daemon(config, &keyring, options.outlast_mounts);
 	config_print(config, stdout);
 	keyring_clear(&keyring);
 	config_free(config);

@@ -5,6 +5,7 @@ libdaemon_a_SOURCES = \
 	proxy/daemon/drain.c proxy/daemon/drain.h \
 	proxy/daemon/keyring.c proxy/daemon/keyring.h \
 	proxy/daemon/memlimit.c proxy/daemon/memlimit.h \
+	proxy/daemon/outlast_mounts.c proxy/daemon/outlast_mounts.h \
 	proxy/daemon/own_mounts.c proxy/daemon/own_mounts.h \
 	proxy/daemon/pipeline.c proxy/daemon/pipeline.h \
 	proxy/daemon/reload.c proxy/daemon/reload.h \

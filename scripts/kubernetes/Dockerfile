@@ -28,4 +28,7 @@ COPY --from=build /out/bin /usr/local/bin
 # The chart's relay stands in for rpcbind's socket.
 RUN ln -s nfsplus/conf/nfsplus.conf /etc/nfsplus.conf && \
     ln -s relay/rpcbind.sock /run/rpcbind.sock && nfsplusd --version && nfsplus --version
+# The kubelet sends this signal, while systemd sends SIGTERM when the node shuts down. That lets
+# "nfsplusd --outlast-mounts" tell an update from a shutdown.
+STOPSIGNAL SIGINT
 CMD ["nfsplusd"]

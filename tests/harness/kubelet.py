@@ -38,6 +38,11 @@ def _image() -> dict[str, Path]:
     return {"/usr": Path("/usr"), **{at: path for at, path in files.items() if path.exists()}}
 
 
+def _stop_signal() -> signal.Signals:
+    named = re.search(r"^STOPSIGNAL (\w+)", (KUBERNETES / "Dockerfile").read_text(), re.MULTILINE)
+    return signal.Signals[named[1]] if named else signal.SIGTERM
+
+
 def _project(directory: Path, files: dict[str, str], mode: int) -> None:
     """Writes the files behind a symbolic link, as a kubelet does, so that all change at once."""
     version = Path(tempfile.mkdtemp(prefix="..", dir=directory))
@@ -122,7 +127,7 @@ class Pod:
             self.containers[spec["name"]] = Container(self, spec)
 
     def delete(self) -> None:
-        """Sends SIGTERM to every container, and asserts that each exits with status 0."""
+        """Sends each container the image's stop signal, and asserts that it exits with 0."""
         for container in self.containers.values():
             container.terminate()
         for container in self.containers.values():
@@ -224,12 +229,14 @@ class Container:
         wait_until(lambda: re.search(pattern, self.log), f"the log to say {pattern}")
 
     def terminate(self) -> None:
+        number = _stop_signal()
+
         def is_handled() -> bool:
             status = Path(f"/proc/{self.pid}/status").read_text()
-            return bool(int(status.split("SigCgt:")[1].split()[0], 16) >> signal.SIGTERM - 1 & 1)
+            return bool(int(status.split("SigCgt:")[1].split()[0], 16) >> number - 1 & 1)
 
-        wait_until(is_handled, "a handler for SIGTERM, which a first process otherwise ignores")
-        os.kill(self.pid, signal.SIGTERM)
+        wait_until(is_handled, "a handler for the signal, which a first process otherwise ignores")
+        os.kill(self.pid, number)
 
     def wait(self) -> int:
         status = self._process.wait(WAIT_TIMEOUT)

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import signal
 
 import pytest
 import yaml
@@ -203,7 +204,8 @@ def test_the_check_reads_the_conf_file_and_the_secrets(node, render, tmp_path):
 
 def test_a_volume_has_the_options_of_the_drop_in(lab, render):
     drop_in = lab.daemon("[export /data]\nservers = 127.0.0.11\n").run("nfsplus", "mount-config")
-    settings = re.findall(r"^(?!include)\w+=.*", drop_in.stdout.lower(), re.MULTILINE)
+    for_localhost = drop_in.stdout.lower().split("[ server")[1]
+    settings = re.findall(r"^(?!include)\w+=.*", for_localhost, re.MULTILINE)
     wanted = [each.removesuffix("=true") for each in settings]
     objects = render(volumes={"train": {"path": "/data/sets", "namespaces": ["ml"]}})
     volume, claim = objects["PersistentVolume/nfsplus.ml.train"], "PersistentVolumeClaim/train"
@@ -245,6 +247,35 @@ def test_the_pod_takes_locks_on_the_nas_once_the_nodes_rpcbind_runs(lab, nas, no
     assert status(pod)["warnings"] == []
     pod.delete()
     assert rpcbind.port_of(p.NLM_PROGRAM, 4) == lockd.port
+
+
+def test_the_daemon_tells_a_shutdown_of_its_node_from_an_update(link, node, render):
+    """The kernel suite `mount` has the daemon under real mounts."""
+    pod = start(node, render())
+    assert "--outlast-mounts" in pod["nfsplusd"].spec["command"]
+    assert "\nSTOPSIGNAL SIGINT\n" in (KUBERNETES / "Dockerfile").read_text()
+    os.kill(pod["nfsplusd"].pid, signal.SIGTERM)
+    assert pod["nfsplusd"].wait() == 0
+
+
+def test_a_quota_covers_each_critical_priority_class_in_use(render):
+    def covered(**values):
+        quota = render(**values).get("ResourceQuota/nfsplus-critical-pods")
+        return quota and quota["spec"]["scopeSelector"]["matchExpressions"][0]["values"]
+
+    assert covered() == ["system-node-critical"]
+    engine = REDIS | {"priorityClassName": "system-cluster-critical"}
+    assert covered(**CLUSTER | {"engine": engine}) == [*covered(), "system-cluster-critical"]
+    assert not covered(priorityClassName="storage") and not covered(resourceQuota=False)
+
+
+def test_only_pods_with_directories_of_the_node_get_the_selinux_type(render):
+    values = CLUSTER | {"warmups": {"all": {"paths": ["/data"]}}}
+    for each in render(**values).values():
+        if pod := each.get("spec", {}).get("template", {}).get("spec"):
+            wanted = {"type": "spc_t", "level": "s0"} if "hostPath" in json.dumps(pod) else None
+            assert pod["securityContext"].get("seLinuxOptions") == wanted
+    assert "seLinux" not in json.dumps(render(**values, seLinuxType=""))
 
 
 def test_the_example_renders(helm):

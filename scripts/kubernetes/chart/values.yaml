@@ -73,6 +73,8 @@ nodeSelector: {}
 tolerations:
   - operator: Exists
 priorityClassName: system-node-critical
+resourceQuota: true # GKE needs one for the system-* priority classes
+seLinuxType: spc_t  # for the pods that use hostDirs; "" leaves it to the runtime
 dnsPolicy: ""       # the node's DNS, or with [cluster] the cluster's
 podAnnotations: {}
 # Request what the caches and buffers may take. With a limit, their percentages are of that.

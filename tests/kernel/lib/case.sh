@@ -5,6 +5,7 @@ conf=/run/nfsplus.conf
 log=/run/nfsplusd.log
 slowed_down=/run/slowed-down # exists from slow_down until full_speed, even across cases
 daemon=
+daemon_options=()
 
 # A case also fails if its daemon has crashed, has leaked or does not stop cleanly.
 run_case() {
@@ -100,7 +101,7 @@ configure() {
 # Starts the daemon, and does not wait for its links.
 launch_daemon() {
 	: >"$log"
-	nfsplusd -c "$conf" 2>>"$log" &
+	nfsplusd -c "$conf" "${daemon_options[@]}" 2>>"$log" &
 	daemon=$!
 	eventually listening_or_dead
 	kill -0 "$daemon"

@@ -31,6 +31,11 @@ securityContext:
     {{- end }}
 {{- end }}
 
+{{/* An ordinary container's SELinux type may use neither the node's directories nor a socket there. */}}
+{{- define "nfsplus.seLinux" -}}
+{{- with .Values.seLinuxType }}seLinuxOptions: {type: {{ quote . }}, level: s0}{{ end }}
+{{- end }}
+
 {{- define "nfsplus.podBasics" -}}
 automountServiceAccountToken: false
 enableServiceLinks: false

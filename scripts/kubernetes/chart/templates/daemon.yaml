@@ -47,7 +47,10 @@ spec:
       dnsPolicy: {{ $v.dnsPolicy | default (empty (include "nfsplus.hasCluster" .) | ternary "Default" "ClusterFirstWithHostNet") }}
       # Up to 30 s to save the cache, 5 s for the calls in flight and 10 s for the cache disks.
       terminationGracePeriodSeconds: 75
-      securityContext: {runAsUser: 0, runAsGroup: 0}
+      securityContext:
+        runAsUser: 0
+        runAsGroup: 0
+        {{- include "nfsplus.seLinux" . | nindent 8 }}
       containers:
         {{- if $locks }}
         # rpcbind takes an entry only over its socket in the node's /run. A mount of that socket
@@ -65,7 +68,7 @@ spec:
         {{- end }}
         - name: nfsplusd
           {{- include "nfsplus.image" . | nindent 10 }}
-          command: [nfsplusd]
+          command: [nfsplusd, --outlast-mounts]
           # Reserved ports; PR_SET_IO_FLUSHER; mlockall; sharing lockd's place in rpcbind.
           {{- $capabilities := list "NET_BIND_SERVICE" "SYS_RESOURCE" "IPC_LOCK" }}
           {{- if $locks }}{{ $capabilities = append $capabilities "NET_ADMIN" }}{{ end }}

@@ -26,6 +26,7 @@ spec:
         runAsUser: {{ int $user.uid }}
         runAsGroup: {{ int $user.gid }}
         supplementalGroups: {{ $user.groups | default list | toJson }}
+        {{- include "nfsplus.seLinux" $ | nindent 8 }}
       containers:
         - name: warm
           {{- include "nfsplus.image" $ | nindent 10 }}
