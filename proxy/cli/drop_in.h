@@ -2,6 +2,11 @@
  * The drop-in is the file in /etc/nfsmount.conf.d that points mount.nfs at the daemon. Its text is
  * in nfsplus.conf.in. Without Proto and mountvers there, mount.nfs would ask rpcbind despite the
  * ports. The "-" before the included path tells mount.nfs that the file may be absent.
+ *
+ * In nfs-utils 2.6.2, a key in one [ Server ] section erases the same key from an earlier one, so
+ * the section for 127.0.0.1 has all its options in the value of a key that localhost's lacks.
+ * mount.nfs skips that key if the mount names a version, which also leaves most tunnels on loopback
+ * alone. It takes a server's name to end at the first colon, so no section can be for [::1].
  */
 #ifndef PROXY_CLI_DROP_IN_H
 #define PROXY_CLI_DROP_IN_H

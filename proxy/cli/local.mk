@@ -36,14 +36,14 @@ $(DROP_IN): $(DROP_IN_SOURCE) $(DEFAULTS_SOURCE) Makefile
 	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
 	port=$$($(SED) -n 's/^.define CONFIG_DEFAULT_PORT //p' $(DEFAULTS_SOURCE)) && \
 	control=$$($(SED) -n 's/^.define CONFIG_DEFAULT_CONTROL "\(.*\)"/\1/p' $(DEFAULTS_SOURCE)) && \
-	$(SED) -e "s|@port[@]|$${port:?}|; s|@lock[@]|True|; s|@control[@]|$${control:?}|" \
+	$(SED) -e "s|@port[@]|$${port:?}|g; s|@lock[@]|True|; s|@control[@]|$${control:?}|" \
 		$(DROP_IN_SOURCE) >$@.tmp && mv $@.tmp $@
 
 # The same text, as the format string of drop_in_format().
 proxy/cli/drop_in.$(OBJEXT): proxy/cli/drop_in.inc
 proxy/cli/drop_in.inc: $(DROP_IN_SOURCE) Makefile
 	$(AM_V_GEN)$(MKDIR_P) proxy/cli && \
-	$(SED) -e 's|@port[@]|%1$$u|; s|@lock[@]|%2$$s|; s|@control[@]|%3$$s|' \
+	$(SED) -e 's|@port[@]|%1$$u|g; s|@lock[@]|%2$$s|; s|@control[@]|%3$$s|' \
 		-e 's|"|\\"|g; s|.*|"&\\n"|' $(DROP_IN_SOURCE) >$@.tmp && mv $@.tmp $@
 
 install-data-hook: $(DROP_IN)
@@ -71,7 +71,7 @@ uninstall-local: $(DROP_IN)
 		rm -f "$$target"; \
 	elif test -e "$$target"; then \
 		echo "Kept $$target, which was changed or is not yours to remove." >&2; \
-		echo "It applies to every mount of localhost until you remove it." >&2; \
+		echo "It applies to every mount of localhost and 127.0.0.1 until you remove it." >&2; \
 	fi
 
 AM_DISTCHECK_CONFIGURE_FLAGS = --with-nfsmountdir='$${prefix}/etc/nfsmount.conf.d'

@@ -49,7 +49,7 @@ enum port_mount_state lock_mounts_port_state(uint16_t port);
  * it lies beside the control socket, where a write does not wait for a disk. `control` is that
  * socket's path, which this daemon must own. A failure is logged.
  */
-void lock_mounts_write_nolock(const char *control);
+void lock_mounts_write_nolock(const char *control, unsigned port);
 void lock_mounts_remove_nolock(const char *control);
 
 #endif

@@ -80,7 +80,7 @@ locks_start(struct locks *locks)
 		return false;
 	locks->has_nolock_file = config->locks == LOCKS_LOCAL;
 	if (locks->has_nolock_file)
-		lock_mounts_write_nolock(config->control);
+		lock_mounts_write_nolock(config->control, config->port);
 	else
 		lock_mounts_remove_nolock(config->control);
 	lock_mounts_tick(&locks->mounts, config);

@@ -23,6 +23,23 @@ test_bare_mount_through_the_drop_in() {
 	round_trip drop-in
 }
 
+test_bare_mount_of_the_loopback_address() {
+	local locks server
+
+	mount_direct
+	for locks in nas:none local:all; do
+		configure '[proxy]' 'rpcbind = no' "locks = ${locks%:*}"
+		start_daemon
+		for server in 127.0.0.1 localhost; do
+			mount -t nfs -o retry=0 "$server:/data" /mnt/train
+			round_trip "$server-${locks%:*}"
+			grep " /mnt/train .*,nconnect=4,.*,local_lock=${locks#*:}," /proc/mounts
+			umount /mnt/train
+		done
+		stop_daemon
+	done
+}
+
 test_bare_mount_through_rpcbind() {
 	mount -t tmpfs none /etc/nfsmount.conf.d
 	configure
@@ -30,6 +47,35 @@ test_bare_mount_through_rpcbind() {
 	round_trip rpcbind
 	same /data "$(showmount -e --no-headers localhost | cut -d ' ' -f 1)"
 	nfs-ls nfs://localhost/data | grep ' rpcbind.out$'
+	# No section of the drop-in can name an IPv6 address, so this one always needs rpcbind.
+	mount -t nfs -o retry=0 '[::1]:/data' /mnt/other
+	same out "$(</mnt/other/rpcbind.out)"
+}
+
+# The writer is like a pod: only its own mount namespace has the mount, which the daemon cannot see.
+test_outlast_mounts_serves_a_writer_after_sigterm_but_not_after_sigint() {
+	# shellcheck disable=SC2034 # launch_daemon reads it
+	local writer daemon_options=(--outlast-mounts)
+
+	configure
+	start_daemon
+	mount_direct
+	mkfifo /mnt/{mounted,finish}
+	unshare -m sh -ec 'mount -t nfs localhost:/data /mnt/train; echo >/mnt/mounted
+		read -r _ </mnt/finish; echo last >/mnt/train/checkpoint; umount /mnt/train' &
+	writer=$!
+	read -r _ </mnt/mounted
+	kill -INT "$daemon"
+	wait "$daemon"
+
+	start_daemon
+	kill -TERM "$daemon"
+	eventually file_contains "$log" 'stopping once nothing is mounted'
+	echo >/mnt/finish
+	wait "$writer"
+	wait "$daemon"
+	daemon=
+	same last "$(</mnt/direct/checkpoint)"
 }
 
 test_directory_below_the_export() {

@@ -84,16 +84,36 @@ upgraded() {
 }
 
 upgraded '' ''
-upgraded 's/294/394/; s/nconnect=4/nconnect=8/' 's/294/394/; s/nconnect=4/nconnect=8/'
+upgraded 's/294/394/; s/nconnect=4/nconnect=8/' 's/294/394/g; s/^nconnect=4/nconnect=8/'
 upgraded 's/local to this host/on the NAS/; s/=False/=True/' ''
 upgraded 's/local to this host/on the NAS/' 's/^Lock=True/Lock=False/'
 other='s/^nconnect=4/&\n[ Server "nas" ]\nLock=False/'
 upgraded "$other" "$other"
+
+# upgrade NFSPLUS FSTAB
+upgrade() {
+	expect 0 "$(dirname "$0")/../../../scripts/upgrade-drop-in" "$drop_in" "$@"
+}
+
+# A host that mounts another server as 127.0.0.1 must go on reaching it.
+cp "$(dirname "$0")/0.1.0/drop-in.conf" "$drop_in"
+echo '127.0.0.1:/ /tunnel nfs4 rw,port=20049 0 0' >"$scratch/table"
+upgrade ./nfsplus "$scratch/table"
+said "may mount another NFS server"
+test "$(grep -c Server "$drop_in")" = 1
+printf '%s\n' '127.0.0.1:/data /own nfs rw,vers=3 0 0' '#127.0.0.1:/ /old nfs rw 0 0' >"$scratch/table"
+upgrade ./nfsplus "$scratch/table"
+./nfsplus mount-config -c "$conf" | diff - "$drop_in"
+
+# A section that was removed stays away.
+sed -i '/^\[ Server "127/,$d' "$drop_in"
+upgrade ./nfsplus "$scratch/table"
+test "$(grep -c Server "$drop_in")" = 1
 
 # The included file follows a control socket that the conf file has moved.
 printf '[export /a]\nservers = a\n[proxy]\ncontrol = /run/moved.sock\n' >"$conf"
 printf '#!/bin/sh\nexec ./nfsplus -c "%s" "$@"\n' "$conf" >"$scratch/nfsplus"
 chmod +x "$scratch/nfsplus"
 cp "$(dirname "$0")/0.1.0/drop-in.conf" "$drop_in"
-expect 0 "$(dirname "$0")/../../../scripts/upgrade-drop-in" "$drop_in" "$scratch/nfsplus"
+upgrade "$scratch/nfsplus" /dev/null
 ./nfsplus mount-config -c "$conf" | diff - "$drop_in"
