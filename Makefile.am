@@ -15,6 +15,7 @@ CLI_LIBS = libcli.a libconfig.a liblib.a libprotocol.a $(XXHASH_LIBS) \
 	$(JANSSON_LIBS)
 DOCTOR_LIBS = libdoctor.a libredis.a libtls.a $(CLI_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) \
 	$(HIREDIS_LIBS)
+INIT_LIBS = libinit.a liblink.a libcore.a $(DOCTOR_LIBS) $(LIBNFS_LIBS) $(TIRPC_LIBS)
 
 # The default, for unit tests and fuzz targets.
 LDADD = $(DAEMON_LIBS) $(CMOCKA_LIBS)
@@ -58,6 +59,7 @@ include proxy/admin/local.mk
 include proxy/daemon/local.mk
 include proxy/cli/local.mk
 include proxy/doctor/local.mk
+include proxy/init/local.mk
 
 include proxy/local.mk
 include doc/local.mk

@@ -4,6 +4,6 @@ nfsplusd_LDADD = $(DAEMON_LIBS)
 
 bin_PROGRAMS += nfsplus nfsplus-status
 nfsplus_SOURCES = proxy/nfsplus.c
-nfsplus_LDADD = $(DOCTOR_LIBS)
+nfsplus_LDADD = $(INIT_LIBS)
 nfsplus_status_SOURCES = proxy/nfsplus_status.c
 nfsplus_status_LDADD = $(CLI_LIBS)

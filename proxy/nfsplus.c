@@ -43,6 +43,8 @@ static const struct cli_command {
 	{ "recheck-nodes", command_on_daemon, 0,
 	  "forget that the nodes of a NAS were not coherent" },
 	{ "doctor", command_doctor, 0, "check the set-up, and say how to fix what it finds" },
+	{ "init", command_init, OPTION_WRITE | OPTION_EXPORT | OPTION_SET,
+	  "check a NAS's links, and print the conf file and the line for fstab" },
 	{ "mount-config", command_mount_config, 0,
 	  "print the drop-in for mount.nfs that fits the conf file" },
 	{ 0 },
@@ -75,7 +77,12 @@ print_usage(void)
 	     "  --check          load nothing, and say how much is cached\n"
 	     "  --min SHARE      with --check, exit with 7 below this, such as 95%\n"
 	     "  --cluster        load it into the shared tier; only root may\n"
-	     "  --metadata-only  names, attributes and access, and no file data");
+	     "  --metadata-only  names, attributes and access, and no file data\n"
+	     "\ninit takes NAS:/PATH and a directory, or only the directory of a direct mount or\n"
+	     "an autofs map. NAS is a list of addresses, ranges and names. Its options:\n"
+	     "  --write          write the files, and keep a copy of each old one\n"
+	     "  --export PATH    the name of the section, in place of the path on the NAS\n"
+	     "  --set SETTING    one more line for the section, such as tls=yes");
 }
 
 /* Exits if an option is not one of this command's, and names the commands that do accept it. */

@@ -5,6 +5,10 @@ monitoring_DATA = scripts/monitoring/alerts.yml scripts/monitoring/dashboard.jso
 
 # What is generated goes outside scripts/, all of which "make dist" would take.
 
+# These are not put in /etc, as autofs would then hide whatever is at their mount point.
+autofsdir = $(pkgdatadir)/autofs
+autofs_DATA = scripts/autofs/auto.nfsplus scripts/autofs/nfsplus.autofs
+
 zshcompletiondir = $(datadir)/zsh/site-functions
 zshcompletion_DATA = scripts/completion/_nfsplus
 

@@ -33,6 +33,9 @@ static const struct option long_options[] = {
 	{ "background", no_argument, NULL, OPTION_BACKGROUND },
 	{ "pin", optional_argument, NULL, OPTION_PIN },
 	{ "pin-for", required_argument, NULL, OPTION_PIN_FOR },
+	{ "write", no_argument, NULL, OPTION_WRITE },
+	{ "export", required_argument, NULL, OPTION_EXPORT },
+	{ "set", required_argument, NULL, OPTION_SET },
 	{ "help", no_argument, NULL, OPTION_HELP },
 	{ "version", no_argument, NULL, OPTION_VERSION },
 	{ 0 },
@@ -158,6 +161,14 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 		case OPTION_PIN_FOR:
 			cmdline.pin_for = parse_time(&cmdline, "--pin-for", optarg);
 			break;
+		case OPTION_EXPORT:
+			cmdline.export = optarg;
+			break;
+		case OPTION_SET:
+			if (cmdline.setting_count == CMDLINE_MAX_SETTINGS)
+				cmdline_usage_error(&cmdline, "--set is given too often");
+			cmdline.settings[cmdline.setting_count++] = optarg;
+			break;
 		case 'h':
 		case OPTION_HELP:
 			print_usage();
@@ -186,6 +197,7 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 	cmdline.metadata_only = cmdline.given & OPTION_METADATA_ONLY;
 	cmdline.cluster = cmdline.given & OPTION_CLUSTER;
 	cmdline.pin = cmdline.given & (OPTION_PIN | OPTION_PIN_FOR);
+	cmdline.write = cmdline.given & OPTION_WRITE;
 	cmdline.operands = argv + optind;
 	return cmdline;
 }

@@ -32,7 +32,12 @@ enum cmdline_option {
 	OPTION_PIN_FOR = 1 << 21,
 	OPTION_HELP = 1 << 22,
 	OPTION_VERSION = 1 << 23,
+	OPTION_WRITE = 1 << 24,
+	OPTION_EXPORT = 1 << 25,
+	OPTION_SET = 1 << 26,
 };
+
+#define CMDLINE_MAX_SETTINGS 32
 
 struct cmdline {
 	const char *program, *command;
@@ -56,6 +61,12 @@ struct cmdline {
 	uint64_t min_share;  /* in the unit of QUANTITY_SHARE */
 	const char *pin_tag; /* or NULL */
 	uint64_t pin_for;    /* in nanoseconds, or 0 */
+
+	/* These are for init. */
+	bool write;
+	const char *export; /* the section's name, or NULL */
+	const char *settings[CMDLINE_MAX_SETTINGS];
+	size_t setting_count;
 };
 
 /*

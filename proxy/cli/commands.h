@@ -26,6 +26,7 @@ command_print_json(json_t *value)
 int command_status(struct cmdline *cmdline);
 int command_watch(const struct cmdline *cmdline); /* status --watch */
 int command_doctor(struct cmdline *cmdline);
+int command_init(struct cmdline *cmdline);
 int command_mount_config(struct cmdline *cmdline);
 int command_warm(struct cmdline *cmdline);
 int command_unpin(struct cmdline *cmdline);
