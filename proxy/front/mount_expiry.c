@@ -20,15 +20,14 @@
 /* This is one reading of the mount table, which takes milliseconds with thousands of mounts. */
 struct mount_reading {
 	struct mount_expiry *expiry;
-	const struct active_config *active;
 	struct config listener; /* only what tells our mounts from others, as a reload may come */
 	char **sources;
 	size_t count, capacity;
 	bool complete;
 };
 
-struct export_settings {
-	const struct config *config;
+struct expiring_export {
+	const struct mount_expiry *expiry;
 	size_t index;
 };
 
@@ -70,15 +69,15 @@ read_mount_table(void *argument)
 static bool
 is_worth_keeping(void *context, const char *real_path)
 {
-	const struct export_settings *settings = context;
-	const struct config *config = settings->config;
-	const struct config_export *export = &config->exports[settings->index];
+	const struct expiring_export *expiring = context;
+	const struct config *config = expiring->expiry->active->config;
+	const struct config_export *export = &config->exports[expiring->index];
 
 	for (size_t i = 0; i < config->rule_count; i++) {
 		const struct config_rule *rule = &config->rules[i];
 		const char *top;
 
-		if (rule->export != settings->index)
+		if (rule->export != expiring->index)
 			continue;
 		top = path_below(rule->path, export->name);
 		if (path_below(real_path, top) != NULL || path_below(top, real_path) != NULL ||
@@ -89,23 +88,32 @@ is_worth_keeping(void *context, const char *real_path)
 	return export->cache && export->ttl == CONFIG_FOREVER;
 }
 
+static bool
+is_needed(void *context, const char *real_path)
+{
+	const struct expiring_export *expiring = context;
+
+	return expiring->expiry->is_needed(expiring->expiry->context, expiring->index, real_path);
+}
+
 static void
 expire_export(const struct mount_reading *reading, size_t index)
 {
-	struct export_settings settings = { reading->active->config, index };
-	const struct config_export *export = &settings.config->exports[index];
+	struct expiring_export expiring = { reading->expiry, index };
+	const struct export *export = &reading->expiry->active->exports[index];
 	const char **mounts = must(calloc(reading->count + 1, sizeof(*mounts)));
 	struct mounted_paths_expiry expiry = { .mounts = mounts,
 					       .touched_before = reading->expiry->read_at - GRACE,
 					       .is_worth_keeping = is_worth_keeping,
-					       .context = &settings };
+					       .is_needed = is_needed,
+					       .context = &expiring };
 
 	/* A mount may be older than another export with a longer name, so it counts for both. */
 	for (size_t i = 0; i < reading->count; i++)
-		if ((mounts[expiry.mount_count] = path_below(reading->sources[i], export->name)) !=
-		    NULL)
+		if ((mounts[expiry.mount_count] =
+			     path_below(reading->sources[i], export->config->name)) != NULL)
 			expiry.mount_count++;
-	mounted_paths_expire(reading->active->exports[index].mounts, &expiry);
+	mounted_paths_expire(export->mounts, &expiry);
 	free(mounts);
 }
 
@@ -113,10 +121,12 @@ static void
 on_mount_table_read(void *argument)
 {
 	struct mount_reading *reading = argument;
+	struct mount_expiry *expiry = reading->expiry;
 
-	for (size_t i = 0; reading->complete && i < reading->active->config->export_count; i++)
-		expire_export(reading, i);
-	reading->expiry->reading = false;
+	if (reading->complete && !expiry->stopped)
+		for (size_t i = 0; i < expiry->active->config->export_count; i++)
+			expire_export(reading, i);
+	expiry->reading = false;
 	for (size_t i = 0; i < reading->count; i++)
 		free(reading->sources[i]);
 	free(reading->sources);
@@ -124,9 +134,9 @@ on_mount_table_read(void *argument)
 }
 
 void
-mount_expiry_tick(struct mount_expiry *expiry, const struct active_config *active,
-		  struct workqueue *workqueue, int64_t now)
+mount_expiry_tick(struct mount_expiry *expiry, int64_t now)
 {
+	const struct active_config *active = expiry->active;
 	const struct config *config = active->config;
 	struct mount_reading *reading;
 	int64_t touched_at = 0;
@@ -139,9 +149,17 @@ mount_expiry_tick(struct mount_expiry *expiry, const struct active_config *activ
 		return;
 	reading = NEW(struct mount_reading);
 	reading->expiry = expiry;
-	reading->active = active;
 	reading->listener.port = config->port;
 	reading->listener.rpcbind = config->rpcbind;
-	*expiry = (struct mount_expiry){ .read_at = now, .reading = true };
-	workqueue_add(workqueue, read_mount_table, on_mount_table_read, reading);
+	expiry->read_at = now;
+	expiry->reading = true;
+	workqueue_add(expiry->workqueue, read_mount_table, on_mount_table_read, reading);
+}
+
+void
+mount_expiry_stop(struct mount_expiry *expiry)
+{
+	expiry->stopped = true;
+	for (size_t i = 0; i < expiry->active->config->export_count; i++)
+		mounted_paths_flush(expiry->active->exports[i].mounts);
 }

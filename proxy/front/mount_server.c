@@ -7,9 +7,7 @@
 
 #include "nfs/path.h"
 #include "proxy/front/client_conn.h"
-#include "proxy/front/mount_expiry.h"
 #include "proxy/front/mount_resolve.h"
-#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -33,7 +31,6 @@ struct mount_server {
 	pthread_mutex_t lock;
 	char *paths[MOUNT_LIST_MAX]; /* newest first; unused entries are NULL */
 	_Atomic unsigned waiting_export_calls;
-	struct mount_expiry expiry;
 };
 
 /* This is an EXPORT call that waits for the NAS's list for each prefix in turn. */
@@ -88,13 +85,6 @@ mount_server_free(struct mount_server *server)
 	update_mounts(server, NULL, false);
 	pthread_mutex_destroy(&server->lock);
 	free(server);
-}
-
-void
-mount_server_tick(struct mount_server *server, const struct active_config *active,
-		  struct workqueue *workqueue)
-{
-	mount_expiry_tick(&server->expiry, active, workqueue, clock_now());
 }
 
 static void

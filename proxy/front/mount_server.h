@@ -4,20 +4,15 @@
  *
  * All workers share one struct mount_server, which lists the paths that have been mounted in this
  * run. That list is only advisory, for `showmount -a`. mount_server_dispatch() runs on a worker's
- * thread, and the other functions on the main thread.
+ * thread.
  */
 #ifndef PROXY_FRONT_MOUNT_SERVER_H
 #define PROXY_FRONT_MOUNT_SERVER_H
 
 #include "proxy/front/dispatch.h"
-#include "proxy/lib/workqueue.h"
 
 struct mount_server *mount_server_new(void);
 void mount_server_free(struct mount_server *server);
-
-/* Forgets unused mounted paths; see mount_expiry.h. `workqueue` must end before the server does. */
-void mount_server_tick(struct mount_server *server, const struct active_config *active,
-		       struct workqueue *workqueue);
 
 void mount_server_dispatch(const struct incoming_call *incoming);
 

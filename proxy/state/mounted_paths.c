@@ -14,6 +14,9 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 
+/* This keeps the cost of saving to a few thousandths of the time, however large the table is. */
+#define SAVE_DELAY_PER_ENTRY MILLISECOND
+
 enum path_use {
 	PATH_GRANTED, /* a client has the handle, and the mount table has not shown the path */
 	PATH_WATCHED, /* in use for as long as the mount table shows the path */
@@ -30,8 +33,8 @@ struct path_entry {
 	char *path, *real_path;
 	struct handle handle;
 	bool by_lookup, is_export;
-	bool is_mount_point; /* the metadata cache has it */
-	bool found_in_use;   /* for mounted_paths_expire() */
+	bool is_mount_point;              /* the metadata cache has it */
+	bool found_in_use, worth_keeping; /* for mounted_paths_expire() */
 	enum path_use use;
 	int64_t touched_at;
 	json_t *json; /* its stored form, so that a save does not hold the lock for long */
@@ -43,7 +46,7 @@ struct mounted_paths {
 	TAILQ_HEAD(, path_entry) entries; /* oldest first */
 	struct meta_export *cache;        /* or NULL */
 	_Atomic size_t count, exports_in_use;
-	_Atomic int64_t touched_at;
+	_Atomic int64_t touched_at, next_save_at;
 	atomic_bool changed;
 };
 
@@ -403,6 +406,14 @@ find_entries_in_use(struct mounted_paths *table, const struct mounted_paths_expi
 			mark_in_use(table, entry);
 }
 
+static bool
+must_stay(struct path_entry *entry, const struct mounted_paths_expiry *expiry)
+{
+	if (!entry->worth_keeping)
+		entry->worth_keeping = expiry->is_worth_keeping(expiry->context, entry->real_path);
+	return entry->worth_keeping || expiry->is_needed(expiry->context, entry->real_path);
+}
+
 void
 mounted_paths_expire(struct mounted_paths *table, const struct mounted_paths_expiry *expiry)
 {
@@ -416,8 +427,7 @@ mounted_paths_expire(struct mounted_paths *table, const struct mounted_paths_exp
 			if (entry->use == PATH_UNUSED)
 				set_use(table, entry, PATH_WATCHED);
 			add_mount_point(table, entry, meta_now()); /* if the cache had no room */
-		} else if (entry->use == PATH_UNUSED ||
-			   expiry->is_worth_keeping(expiry->context, entry->real_path)) {
+		} else if (must_stay(entry, expiry)) {
 			set_use(table, entry, PATH_UNUSED);
 		} else {
 			remove_entry(table, entry);
@@ -442,7 +452,13 @@ mounted_paths_exports_in_use(const struct mounted_paths *table)
 bool
 mounted_paths_changed(const struct mounted_paths *table)
 {
-	return table->changed;
+	return table->changed && clock_now() >= table->next_save_at;
+}
+
+void
+mounted_paths_flush(struct mounted_paths *table)
+{
+	table->next_save_at = 0;
 }
 
 json_t *
@@ -455,6 +471,7 @@ mounted_paths_format(struct mounted_paths *table)
 	TAILQ_FOREACH(entry, &table->entries, age)
 		json_array_append(json, entry->json);
 	table->changed = false;
+	table->next_save_at = clock_now() + (int64_t)table->count * SAVE_DELAY_PER_ENTRY;
 	pthread_mutex_unlock(&table->lock);
 	return json;
 }

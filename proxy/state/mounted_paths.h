@@ -74,8 +74,10 @@ struct mounted_paths_expiry {
 	size_t mount_count;
 	int64_t touched_before; /* entries that were put or released since then stay in use */
 
-	/* Returns true for an entry that should stay although it is unused. */
+	/* An unused entry stays for good if the first returns true, and for now if the second does.
+	 */
 	bool (*is_worth_keeping)(void *context, const char *real_path);
+	bool (*is_needed)(void *context, const char *real_path);
 	void *context;
 };
 
@@ -88,8 +90,14 @@ int64_t mounted_paths_touched_at(const struct mounted_paths *table);
 /* Returns the number of entries that have `is_export` and are in use. */
 size_t mounted_paths_exports_in_use(const struct mounted_paths *table);
 
-/* Returns whether the table has changed since it was last formatted or parsed. */
+/*
+ * Returns whether the table has changed since it was last formatted or parsed. A save takes time
+ * for each entry, so after one, a large table hides its changes for a few seconds.
+ */
 bool mounted_paths_changed(const struct mounted_paths *table);
+
+/* Ends that delay, because the daemon is about to stop. */
+void mounted_paths_flush(struct mounted_paths *table);
 
 /* The array shares its items with the table, so they must not be changed. */
 json_t *mounted_paths_format(struct mounted_paths *table);

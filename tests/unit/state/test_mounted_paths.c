@@ -81,13 +81,22 @@ is_named_kept(void *context, const char *real_path)
 	return strcmp(real_path, "kept") == 0;
 }
 
+static const char *needed = "";
+
+static bool
+is_needed(void *context, const char *real_path)
+{
+	(void)context;
+	return strcmp(real_path, needed) == 0;
+}
+
 /* The mount table has `mount`, or nothing if that is NULL. */
 static void
 expire(struct mounted_paths *paths, const char *mount, int64_t touched_before)
 {
 	mounted_paths_expire(paths,
 			     &(struct mounted_paths_expiry){ &mount, mount != NULL, touched_before,
-							     is_named_kept, NULL });
+							     is_named_kept, is_needed, NULL });
 }
 
 static void
@@ -100,6 +109,10 @@ a_path_expires_only_once_the_mount_table_counts(void **state)
 	put(paths, "busy", true, true);
 	put(paths, "lazy", true, true);
 	put(paths, "warmed", true, false);
+	needed = "warmed";
+	expire(paths, NULL, INT64_MAX);
+	assert_true(has(paths, "warmed"));
+	needed = "";
 	expire(paths, "lazy", INT64_MAX);
 	assert_true(has(paths, "lazy") && !has(paths, "warmed"));
 
