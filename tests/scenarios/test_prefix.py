@@ -86,6 +86,7 @@ def test_handles_and_rules_outlast_a_restart(lab, link, how):
     wait_until(lambda: mounted_paths(proxy) == {"data", "more"}, "the mounts to be saved")
     getattr(proxy, how)()
     proxy.start()
+    proxy.wait_all_up()
     data, more = map(proxy.resume, mounts)
     assert data.read(live) == b"data"
     if how == "kill":
