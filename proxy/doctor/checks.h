@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 #include "proxy/config/config.h"
+#include "proxy/doctor/autofs_maps.h"
 #include "proxy/doctor/findings.h"
 #include "proxy/doctor/ip_route.h"
 #include "proxy/doctor/tcp_probe.h"
@@ -80,6 +81,10 @@ void check_mounts_gather(struct mount_facts_list *mounts, const char *file,
 void check_mounts_evaluate(const struct mount_facts_list *mounts, const struct config *config,
 			   struct findings *findings);
 void check_mounts_clear(struct mount_facts_list *mounts);
+
+/* autofs_maps_read() gathers the facts for this. */
+void check_autofs_evaluate(const struct autofs_maps *maps, const struct config *config,
+			   struct findings *findings);
 
 struct link_facts {
 	const char *export;

@@ -17,6 +17,7 @@ run_checks(const struct config *config, struct findings *findings)
 	struct host_facts host;
 	struct nfsmount_conf nfsmount;
 	struct mount_facts_list mounts;
+	struct autofs_maps autofs;
 	struct link_facts_list links;
 
 	check_host_gather(&host, config);
@@ -30,6 +31,10 @@ run_checks(const struct config *config, struct findings *findings)
 	mounts.locks_fail = json_is_string(json_object_get(host.status, "lock_trouble"));
 	check_mounts_evaluate(&mounts, config, findings);
 	check_mounts_clear(&mounts);
+
+	autofs_maps_read(&autofs, "/etc");
+	check_autofs_evaluate(&autofs, config, findings);
+	autofs_maps_clear(&autofs);
 
 	check_links_gather(&links, config, host.status);
 	check_links_evaluate(&links, findings);

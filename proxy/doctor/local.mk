@@ -1,5 +1,7 @@
 noinst_LIBRARIES += libdoctor.a
 libdoctor_a_SOURCES = \
+	proxy/doctor/autofs_maps.c proxy/doctor/autofs_maps.h \
+	proxy/doctor/check_autofs.c \
 	proxy/doctor/check_cluster.c \
 	proxy/doctor/check_disks.c \
 	proxy/doctor/check_drop_in.c \
