@@ -171,22 +171,61 @@ describe_staleness(const char *path, bool cache, int64_t ttl, int64_t dir_ttl)
 			      describe_ttl(cache && ttl > 0 ? dir_ttl : 0)));
 }
 
+/* A rule is not reported as checked until the caches have its real path. */
 static json_t *
-list_staleness(const struct config *config, size_t index)
+describe_rule(const struct status_source *source, size_t index)
 {
+	static const char *const states[] = { [RULE_UNCHECKED] = "unchecked",
+					      [RULE_MATCHES] = "matches",
+					      [RULE_MATCHES_NOTHING] = "matches_nothing",
+					      [RULE_UNKNOWN] = "unknown" };
+	const struct config_rule *rule = &source->active->config->rules[index];
+	const struct rule_path *path = &source->rule_paths->rules[index];
+	json_t *json = describe_staleness(path->written, rule->cache, rule->ttl, rule->dir_ttl);
+	const char *reason;
+	enum rule_state state = rule_path_state(path, &reason);
+
+	if (state == RULE_MATCHES && source->rule_paths->changed)
+		state = RULE_UNCHECKED;
+	set_string(json, "rule", rule->name);
+	set_string(json, "state", states[state]);
+	set_string(json, "reason", reason);
+	set_string(json, "real_path", source->with_paths ? path->real : NULL);
+	return json;
+}
+
+/* A path with a "*" has its own warning, from the conf file. */
+static void
+add_rule_warnings(const struct status_source *source, json_t *warnings)
+{
+	for (size_t i = 0; i < source->rule_paths->count; i++) {
+		const struct rule_path *path = &source->rule_paths->rules[i];
+		const char *reason;
+
+		if (rule_path_state(path, &reason) == RULE_MATCHES_NOTHING &&
+		    strchr(path->written, '*') == NULL)
+			ADD_WARNING(
+				warnings,
+				"[rule %s] matches nothing: %s: %s; correct its path or make the "
+				"directory, and run nfsplus reload",
+				ESCAPED(source->active->config->rules[i].name),
+				ESCAPED(path->written), reason);
+	}
+}
+
+static json_t *
+list_staleness(const struct status_source *source, size_t index)
+{
+	const struct config *config = source->active->config;
 	const struct config_export *export = &config->exports[index];
 	json_t *list = must(json_array());
 
 	if (config_find_rule(config, index, export->name) == NULL)
 		json_array_append_new(list, describe_staleness(export->name, export->cache,
 							       export->ttl, export->dir_ttl));
-	for (size_t i = 0; i < config->rule_count; i++) {
-		const struct config_rule *rule = &config->rules[i];
-
-		if (rule->export == index)
-			json_array_append_new(list, describe_staleness(rule->path, rule->cache,
-								       rule->ttl, rule->dir_ttl));
-	}
+	for (size_t i = 0; i < config->rule_count; i++)
+		if (config->rules[i].export == index)
+			json_array_append_new(list, describe_rule(source, i));
 	return list;
 }
 
@@ -494,6 +533,8 @@ list_warnings(const struct status_source *source, const struct meta_stats *stats
 	if (blocks_stats(source->blocks).index_full)
 		ADD_WARNING(warnings, "the index of the cache disks fills its memory, so they "
 				      "take no more files; raise block_memory in [cache]");
+	add_rule_warnings(source, warnings);
+	tasks_add_warnings(source->tasks, warnings, source->with_paths);
 	locks_add_warnings(source->locks, warnings, now);
 	return warnings;
 }
@@ -574,7 +615,7 @@ status_report(const struct status_source *source, int64_t now)
 		if (config->exports[i].retired)
 			continue;
 		export = describe_export(source->exports[i].monitor, &worst, now);
-		set_member(export, "staleness", list_staleness(config, i));
+		set_member(export, "staleness", list_staleness(source, i));
 		call_stats_report_export(source->stats, i, export);
 		add_writes(source, &source->exports[i], export, export_warnings, now);
 		add_coherence(source->exports[i].coherence, export, export_warnings, now);

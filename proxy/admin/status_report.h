@@ -11,6 +11,7 @@
 #include "proxy/core/mem_budget.h"
 #include "proxy/export/monitor.h"
 #include "proxy/locks/locks.h"
+#include "proxy/tasks/tasks.h"
 
 struct status_export {
 	const struct monitor *monitor;
@@ -30,6 +31,8 @@ struct status_source {
 	struct cluster *cluster; /* or NULL */
 	struct limits *limits;
 	const struct locks *locks;
+	const struct tasks *tasks;
+	const struct rule_paths *rule_paths;
 	int64_t started_at;
 	bool with_paths; /* the reader may see the paths of files */
 };

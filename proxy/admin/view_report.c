@@ -64,7 +64,7 @@ describe_node(const struct monitor *monitor, uint32_t node, struct node_list *us
 }
 
 static json_t *
-describe_rule(const struct link_table *table, const struct config_rule *rule)
+describe_rule(const struct link_table *table, const struct config_rule *rule, const char *path)
 {
 	json_t *owners = must(json_array());
 
@@ -80,8 +80,7 @@ describe_rule(const struct link_table *table, const struct config_rule *rule)
 		if (named && is_first_of_node(table, first))
 			json_array_append_new(owners, json_integer(node));
 	}
-	return must(
-		json_pack("{s:o, s:o}", "path", escaped_json_string(rule->path), "owners", owners));
+	return must(json_pack("{s:o, s:o}", "path", escaped_json_string(path), "owners", owners));
 }
 
 static json_t *
@@ -144,9 +143,10 @@ list_subtrees(struct routing_view *view, const char *export, const struct node_l
 }
 
 json_t *
-view_report(struct routing_view *view, const struct monitor *monitor, bool with_paths, int64_t now)
+view_report(struct routing_view *view, const struct monitor *monitor, const struct config *config,
+	    const struct rule_paths *rule_paths, bool with_paths, int64_t now)
 {
-	const struct config_export *config = monitor->export->config;
+	const struct config_export *export = monitor->export->config;
 	json_t *nodes = must(json_array()), *rules = must(json_array());
 	struct node_list usable = { 0 };
 
@@ -155,12 +155,17 @@ view_report(struct routing_view *view, const struct monitor *monitor, bool with_
 			json_array_append_new(
 				nodes,
 				describe_node(monitor, monitor->table.entries[i].node, &usable));
-	for (size_t i = view->subtree_count; i-- > 0;)
-		if (view->subtrees[i].rule->server_count > 0)
+	for (size_t i = view->subtree_count; i-- > 0;) {
+		const struct config_rule *rule = view->subtrees[i].rule;
+
+		if (rule->server_count > 0)
 			json_array_append_new(
-				rules, describe_rule(&monitor->table, view->subtrees[i].rule));
+				rules,
+				describe_rule(&monitor->table, rule,
+					      rule_paths->rules[rule - config->rules].written));
+	}
 	return must(json_pack(
-		"{s:o, s:s, s:o, s:o, s:o}", "name", escaped_json_string(config->name), "routing",
-		config_routing_name(routing_view_policy(view, config)), "nodes", nodes, "rules",
-		rules, "learned", list_subtrees(view, config->name, &usable, with_paths, now)));
+		"{s:o, s:s, s:o, s:o, s:o}", "name", escaped_json_string(export->name), "routing",
+		config_routing_name(routing_view_policy(view, export)), "nodes", nodes, "rules",
+		rules, "learned", list_subtrees(view, export->name, &usable, with_paths, now)));
 }

@@ -92,7 +92,7 @@ print_dataset(const json_t *dataset)
 	const json_t *pin;
 	size_t i;
 
-	if (field_is_true(dataset, "loading"))
+	if (field_is_true(dataset, "loading") || field_is_true(dataset, "reloading"))
 		state = "loading";
 	printf("%9lld %6s  %5.1f%%  %-7s  %s", field_integer(dataset, "files"), SIZE_TEXT(bytes),
 	       units_percent(field_count(dataset, "cached_bytes"), bytes), state,
@@ -102,6 +102,8 @@ print_dataset(const json_t *dataset)
 	putchar('\n');
 	json_array_foreach(json_object_get(dataset, "pins"), i, pin)
 		print_pin(pin);
+	if (*field_printable(dataset, "problem") != '\0')
+		printf("%36scannot be loaded again: %s\n", "", field_printable(dataset, "problem"));
 }
 
 int

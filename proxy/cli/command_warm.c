@@ -43,10 +43,10 @@ measure_batch(struct warm_command *warm, size_t index)
 	json_t *request = task_client_request("measure", &batch), *result;
 
 	if (!cmdline->cluster && (!cmdline->check || warm->batch_count > 1))
-		json_object_update_new(request,
-				       json_pack("{s:I, s:b, s:b, s:b}", "warmup", warm->warmup_id,
-						 "selective", selective, "only", cmdline->check,
-						 "last", batch.last));
+		json_object_update_new(request, json_pack("{s:I, s:b, s:b, s:b, s:b}", "warmup",
+							  warm->warmup_id, "selective", selective,
+							  "only", cmdline->check, "to_pin",
+							  cmdline->pin, "last", batch.last));
 	result = task_client_call(&warm->client, request, false);
 	warm->warmup_id = field_integer(result, "warmup");
 	summary_add_measurement(result, batch.typed);

@@ -276,7 +276,9 @@ print_staleness(const json_t *subtrees, FILE *out)
 		return;
 	json_array_foreach(subtrees, i, subtree) {
 		print_text(out, "ttl  ", field_text(subtree, "path"), GAP);
-		if (has_ttl(subtree)) {
+		if (field_state_is(subtree, "matches_nothing")) {
+			fputs("matches nothing", out);
+		} else if (has_ttl(subtree)) {
 			print_delay(out, "other hosts' edits show",
 				    json_object_get(subtree, "ttl_s"));
 			print_delay(out, ", new and removed files",

@@ -38,6 +38,18 @@ config_errors_no_memory(struct config_errors *errors)
 	return config_errors_add(errors, 0, "out of memory");
 }
 
+void
+config_errors_warn(struct config_errors *errors, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	if (errors->warning_count < CONFIG_ERRORS_MAX &&
+	    vasprintf(&errors->warnings[errors->warning_count], format, arguments) >= 0)
+		errors->warning_count++;
+	va_end(arguments);
+}
+
 char *
 config_errors_finish(struct config_errors *errors)
 {
@@ -62,6 +74,8 @@ config_errors_finish(struct config_errors *errors)
 	}
 	for (size_t i = 0; i < listed; i++)
 		free(errors->items[i].message);
-	errors->count = 0;
+	for (size_t i = 0; i < errors->warning_count; i++)
+		free(errors->warnings[i]);
+	errors->count = errors->warning_count = 0;
 	return text;
 }

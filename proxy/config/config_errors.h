@@ -19,6 +19,10 @@ struct config_errors {
 		unsigned line;
 		char *message;
 	} items[CONFIG_ERRORS_MAX];
+
+	/* These are the parsers' warnings about single values, for validate_config(). */
+	char *warnings[CONFIG_ERRORS_MAX];
+	size_t warning_count;
 };
 
 /*
@@ -28,6 +32,9 @@ struct config_errors {
 bool config_errors_add(struct config_errors *errors, unsigned line, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 bool config_errors_no_memory(struct config_errors *errors);
+
+void config_errors_warn(struct config_errors *errors, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
 
 /*
  * Returns the errors as text, ordered by line, and empties the list. The caller frees the text.

@@ -333,6 +333,16 @@ warn_unused_prefetch(struct config *config, size_t index, struct config_errors *
 void
 validate_config(struct config *config, struct config_errors *errors)
 {
+	for (size_t i = 0; i < errors->warning_count; i++)
+		add_warning(config, errors, "%s", errors->warnings[i]);
+	for (size_t i = 0; i < config->rule_count; i++)
+		if (strchr(config->rules[i].path, '*') != NULL)
+			add_warning(
+				config, errors,
+				"[rule %s] matches nothing, unless %s is a directory's very name, "
+				"as \"*\" is no wildcard; name the directory above, or give each "
+				"its own rule",
+				ESCAPED(config->rules[i].name), ESCAPED(config->rules[i].path));
 	for (size_t i = 0; i < config->export_count; i++) {
 		warn_ttl_on_whole_export(config, i, errors);
 		warn_unused_prefetch(config, i, errors);

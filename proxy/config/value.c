@@ -109,6 +109,21 @@ alternatives_hint(const struct value_type *type)
 	return type->parse == value_parse_amount ? ", or a percentage" : "";
 }
 
+/*
+ * Other software gives timeouts in milliseconds. So a large number without a unit is suspect, in a
+ * setting that is at most an hour.
+ */
+static void
+warn_if_milliseconds(const struct value_input *input, const char *text, uint64_t value)
+{
+	if (input->type->quantity == QUANTITY_TIME && input->type->max <= 3600 * QUANTITY_SECOND &&
+	    text[strspn(text, "0123456789.")] == '\0' && value > 60 * QUANTITY_SECOND)
+		config_errors_warn(input->errors,
+				   "%s = %.20s on line %u means %.20s seconds; write %.20sms, or "
+				   "%.20ss if that is meant",
+				   input->key, text, input->line, text, text, text);
+}
+
 bool
 value_parse_quantity(struct value_input *input, void *field)
 {
@@ -138,6 +153,7 @@ value_parse_quantity(struct value_input *input, void *field)
 				   quantity_format(type->quantity, type->max, max),
 				   alternatives_hint(type));
 
+	warn_if_milliseconds(input, text, value);
 	if (type->quantity == QUANTITY_COUNT)
 		*(unsigned *)field = (unsigned)value;
 	else

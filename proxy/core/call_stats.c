@@ -266,6 +266,17 @@ set_count(json_t *object, const char *key, uint64_t count)
 }
 
 /* Zeros are listed too, or Prometheus would not see the first error of a kind as an increase. */
+uint64_t
+call_stats_count(const struct call_stats *stats, size_t export)
+{
+	uint64_t count = 0;
+
+	for (unsigned i = 0; i < stats->count; i++)
+		for (size_t proc = NFS3_GETATTR; proc < PROC_FILE_COUNT; proc++)
+			count += stats->workers[i]->exports[export].calls[proc];
+	return count;
+}
+
 void
 call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json)
 {

@@ -31,6 +31,9 @@ void call_stats_record(struct worker_stats *worker, size_t export, const struct 
 /* Counts a call whose handle belongs to no export. */
 void call_stats_record_stray(struct worker_stats *worker);
 
+/* Returns how many calls the clients have made to an export. */
+uint64_t call_stats_count(const struct call_stats *stats, size_t export);
+
 /* These add members to an export's object in the status report, and to the report itself. */
 void call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json);
 void call_stats_report(const struct call_stats *stats, json_t *json);

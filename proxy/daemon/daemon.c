@@ -271,6 +271,7 @@ open_exclusive_resources(struct daemon *daemon)
 		control_server_new(daemon->base, config->control, daemon_commands_dispatch, daemon);
 	if (daemon->control == NULL || !open_metrics(daemon) || !locks_start(daemon->locks))
 		return false;
+	daemon->rule_paths = rule_paths_open(daemon->config, daemon->state_queue);
 	daemon->blocks =
 		blocks_open(config, daemon->active.exports, &daemon->budget, daemon->memory.blocks);
 	return daemon->blocks != NULL;
@@ -367,8 +368,8 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	invalidation_open(daemon->cluster, daemon->base, config->state_dir, daemon->meta,
 			  daemon->blocks);
 	daemon->tracer = tracer_new(daemon->base, &daemon->active, daemon->meta);
-	daemon->task_env =
-		(struct task_env){ &daemon->active, daemon->meta, daemon->blocks, daemon->cluster };
+	daemon->task_env = (struct task_env){ &daemon->active, daemon->meta,   daemon->blocks,
+					      daemon->cluster, &daemon->stats, daemon->rule_paths };
 	daemon->tasks = tasks_new(daemon->base, &daemon->task_env, daemon->state_queue, assign_task,
 				  daemon);
 	daemon->drains = drain_open(daemon);
@@ -422,6 +423,8 @@ free_daemon(struct daemon *daemon)
 		metrics_free(daemon->metrics);
 	listen_sockets_close(&daemon->sockets);
 	locks_stop(daemon->locks);
+	if (daemon->rule_paths != NULL)
+		rule_paths_close(daemon->rule_paths);
 	stop_threads(daemon);
 	for (size_t i = 0; i < CONFIG_MAX_EXPORTS && daemon->monitors[i] != NULL; i++) {
 		monitor_free(daemon->monitors[i]);

@@ -21,7 +21,7 @@
 
 struct daemon {
 	struct config *config;       /* the owner of active.config; only a reload modifies it */
-	struct memory_limits memory; /* from the latest config that loaded without errors */
+	struct memory_limits memory; /* those of `config` */
 	struct active_config active;
 	struct mem_budget budget;
 	struct call_stats stats;
@@ -40,6 +40,7 @@ struct daemon {
 	struct drc *drc;
 	struct journal *journal;
 	struct mount_server *mount_server;
+	struct rule_paths *rule_paths;
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */

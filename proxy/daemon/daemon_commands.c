@@ -31,6 +31,8 @@ report_status(const struct daemon *daemon, bool with_paths)
 					.cluster = daemon->cluster,
 					.limits = daemon->limits,
 					.locks = daemon->locks,
+					.tasks = daemon->tasks,
+					.rule_paths = daemon->rule_paths,
 					.started_at = daemon->started_at,
 					.with_paths = with_paths };
 
@@ -57,9 +59,10 @@ report_views(const struct daemon *daemon, bool with_paths)
 
 	for (size_t i = 0; i < daemon->config->export_count; i++)
 		if (!daemon->config->exports[i].retired)
-			json_array_append_new(exports, view_report(daemon->pipelines[i].view,
-								   daemon->monitors[i], with_paths,
-								   clock_now()));
+			json_array_append_new(
+				exports, view_report(daemon->pipelines[i].view, daemon->monitors[i],
+						     daemon->config, daemon->rule_paths, with_paths,
+						     clock_now()));
 	return must(json_pack("{s:i, s:o}", "format", 1, "exports", exports));
 }
 

@@ -123,9 +123,11 @@ check_mounts(const struct config *old, const struct config *new, const struct re
 	mount_table_close(&table);
 }
 
-/* Fills in `plan`. Returns the reasons to refuse the reload, which the caller frees, or NULL. */
+/* Fills in `plan` and `memory`. Returns the reasons to refuse the reload, which the caller frees,
+ * or NULL. */
 static char *
-check_new_config(struct daemon *daemon, const struct config *new, struct reload_plan *plan)
+check_new_config(struct daemon *daemon, const struct config *new, struct reload_plan *plan,
+		 struct memory_limits *memory)
 {
 	const struct config *old = daemon->config;
 	char *text = NULL;
@@ -137,7 +139,7 @@ check_new_config(struct daemon *daemon, const struct config *new, struct reload_
 			"one run of nfsplusd has room for %d exports, including removed ones; "
 			"restart it\n",
 			CONFIG_MAX_EXPORTS);
-	else if (!memlimit_compute(new, &daemon->memory))
+	else if (!memlimit_compute(new, memory))
 		fprintf(errors, "%s\n", FD_SHORTAGE_MESSAGE);
 	else
 		check_mounts(old, new, plan, errors);
@@ -207,6 +209,7 @@ apply_config(struct daemon *daemon, struct config *config, struct keyring *keyri
 	if (!reload_plan_apply(plan, old, config, cached))
 		must(NULL);
 	add_restart_warnings(config, plan);
+	rule_paths_adopt(daemon->rule_paths, config);
 	daemon->active.config = daemon->config = config;
 	for (size_t i = 0; i < config->export_count; i++)
 		daemon->active.exports[i].config = &config->exports[i];
@@ -265,12 +268,13 @@ load_done(void *argument)
 	struct reloader *reloader = argument;
 	struct daemon *daemon = reloader->daemon;
 	struct reload_waiter *waiter, *next;
+	struct memory_limits memory = { 0 };
 	struct reload_plan plan;
 	json_t *reply;
 
 	reloader->reading = false;
 	if (reloader->config != NULL && !daemon->stopping) {
-		reloader->errors = check_new_config(daemon, reloader->config, &plan);
+		reloader->errors = check_new_config(daemon, reloader->config, &plan, &memory);
 		/* This is the only change that can fail, so it comes first. */
 		if (reloader->errors == NULL)
 			reloader->errors = metrics_update(daemon->metrics, reloader->config);
@@ -280,6 +284,7 @@ load_done(void *argument)
 	} else if (reloader->config == NULL || reloader->errors != NULL) {
 		reply = report_failure(must(reloader->errors));
 	} else {
+		daemon->memory = memory;
 		apply_config(daemon, reloader->config, &reloader->keyring, &plan);
 		reloader->config = NULL;
 		reply = report_success(daemon->config, &plan);
@@ -298,12 +303,31 @@ load_done(void *argument)
 	reload_tick(reloader);
 }
 
+/* Moves the rules to the directories that their symbolic links have been found to lead to. */
+static void
+apply_rule_paths(struct daemon *daemon)
+{
+	struct config *config = daemon->config;
+
+	worker_pool_pause(daemon->workers);
+	rule_paths_apply(daemon->rule_paths, config);
+	meta_update(daemon->meta, config, daemon->memory.metadata);
+	blocks_update(daemon->blocks, config, daemon->memory.blocks);
+	for (size_t i = 0; i < config->export_count; i++)
+		routing_view_update(daemon->pipelines[i].view, config, &daemon->active.exports[i]);
+	worker_pool_resume(daemon->workers);
+	tasks_sweep(daemon->tasks, shrink_caches, daemon);
+}
+
 /* A reload waits for the saved metadata, which must be loaded under one set of rules. */
 void
 reload_tick(struct reloader *reloader)
 {
-	if (!reloader->requested || reloader->reading || reloader->daemon->stopping ||
-	    !meta_loaded(reloader->daemon->meta))
+	if (reloader->daemon->stopping || !meta_loaded(reloader->daemon->meta))
+		return;
+	if (reloader->daemon->rule_paths->changed)
+		apply_rule_paths(reloader->daemon);
+	if (!reloader->requested || reloader->reading)
 		return;
 	reloader->started++;
 	reloader->requested = false;

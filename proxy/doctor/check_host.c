@@ -142,6 +142,32 @@ is_lock_error(const char *warning, const struct host_facts *host)
 	return *lock_error != '\0' && strstr(warning, lock_error) != NULL;
 }
 
+static const char *
+check_of_warning(const char *warning, const struct host_facts *host)
+{
+	if (strncmp(warning, "[rule ", strlen("[rule ")) == 0)
+		return "rule";
+	return is_lock_error(warning, host) ? "locks" : "daemon";
+}
+
+/* A rule that matches nothing is among the warnings. This adds those of which that is not known. */
+static void
+evaluate_rules(const json_t *export, struct findings *findings)
+{
+	const json_t *rule;
+	size_t i;
+
+	json_array_foreach(json_object_get(export, "staleness"), i, rule) {
+		findings_set_subject(findings, "rule", field_text(rule, "rule"));
+		if (field_state_is(rule, "unknown"))
+			findings_add(findings, FINDING_SKIPPED,
+				     "root cannot look up %s: %s\nsee that it is a directory, and "
+				     "that no symbolic link leads to it",
+				     ESCAPED(field_text(rule, "path")),
+				     ESCAPED(field_text(rule, "reason")));
+	}
+}
+
 static void
 evaluate_daemon(const struct host_facts *host, const struct config *config,
 		struct findings *findings)
@@ -171,8 +197,7 @@ evaluate_daemon(const struct host_facts *host, const struct config *config,
 
 		if (text == NULL || is_conf_warning(text, config))
 			continue;
-		findings_set_subject(findings, is_lock_error(text, host) ? "locks" : "daemon",
-				     "nfsplusd");
+		findings_set_subject(findings, check_of_warning(text, host), "nfsplusd");
 		findings_add_message(findings, FINDING_WARNING, text, SEE_MANUAL_FIX);
 	}
 }
@@ -231,8 +256,13 @@ void
 check_host_evaluate(const struct host_facts *host, const struct config *config,
 		    struct findings *findings)
 {
+	const json_t *export;
+	size_t i;
+
 	evaluate_conf(host, config, findings);
 	evaluate_daemon(host, config, findings);
+	json_array_foreach(json_object_get(host->status, "exports"), i, export)
+		evaluate_rules(export, findings);
 	evaluate_capabilities(host, findings);
 	evaluate_ports(host, config, findings);
 }

@@ -1,5 +1,6 @@
 #include "proxy/tasks/catalog.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 #define FILE_NAME "datasets.json"
 #define FORMAT 1
 #define DIGEST_DIGITS 16
+#define NO_GROUP 65534
 
 /* These reserves keep users from making a job scheduler's prolog, which runs as root, fail. */
 #define DATASETS_RESERVED_FOR_ROOT 16
@@ -27,6 +29,7 @@ static void
 free_slot(struct catalog *catalog, unsigned slot)
 {
 	free(catalog->datasets[slot].name.path);
+	json_decref(catalog->datasets[slot].mounts);
 	catalog->datasets[slot] = (struct dataset){ 0 };
 }
 
@@ -144,15 +147,66 @@ is_renewed_by(const struct dataset_pin *pin, const struct pin_terms *terms)
 
 /* A pin with the same owner, user and tag is replaced, which renews it. */
 static void
-add_pin(struct catalog *catalog, unsigned slot, const struct pin_terms *terms)
+add_pin(struct catalog *catalog, const struct dataset_spec *spec, const struct pin_terms *terms)
 {
+	struct dataset_pin pin = { .slot = spec->slot, .terms = *terms };
+	struct dataset *dataset = &catalog->datasets[spec->slot];
 	size_t i = 0;
 
 	while (i < catalog->pin_count &&
-	       (catalog->pins[i].slot != slot || !is_renewed_by(&catalog->pins[i], terms)))
+	       (catalog->pins[i].slot != spec->slot || !is_renewed_by(&catalog->pins[i], terms)))
 		i++;
 	catalog->pin_count += i == catalog->pin_count;
-	catalog->pins[i] = (struct dataset_pin){ slot, *terms };
+	if (spec->caller != NULL) {
+		pin.has_groups = true;
+		pin.gid = spec->caller->gid;
+		pin.group_count = spec->caller->group_count;
+		memcpy(pin.groups, spec->caller->groups, sizeof(pin.groups));
+	}
+	catalog->pins[i] = pin;
+	if (json_array_size(spec->mounts) > 0) {
+		json_decref(dataset->mounts);
+		dataset->mounts = json_incref(spec->mounts);
+	}
+}
+
+const struct dataset_pin *
+catalog_pin_in_turn(const struct catalog *catalog, unsigned slot, unsigned turn)
+{
+	const struct dataset_pin *pins[CATALOG_MAX_PINS];
+	size_t count = 0;
+
+	for (size_t i = catalog->pin_count; i-- > 0;)
+		if (catalog->pins[i].slot == slot)
+			pins[count++] = &catalog->pins[i];
+	assert(count > 0);
+	return pins[turn % count];
+}
+
+void
+catalog_pin_credential(const struct dataset_pin *pin, struct credential *credential)
+{
+	credential_init_root(credential); /* sets the machine name */
+	credential->uid = pin->terms.user;
+	credential->gid = pin->has_groups ? pin->gid : NO_GROUP;
+	credential->group_count = pin->group_count;
+	memcpy(credential->groups, pin->groups, sizeof(pin->groups));
+}
+
+/*
+ * A pinned dataset does not shrink because someone cannot read it. It would then count as wholly
+ * cached, and its data would never be loaded again.
+ */
+static void
+update_size(struct catalog *catalog, const struct dataset_spec *spec, const struct pin_terms *terms)
+{
+	struct dataset *dataset = &catalog->datasets[spec->slot];
+
+	if (!terms->pinned && (catalog_pinned(catalog) & DATASET_BIT(spec->slot)) != 0 &&
+	    spec->unreadable > dataset->unreadable && spec->size.bytes < dataset->size.bytes)
+		return;
+	dataset->size = spec->size;
+	dataset->unreadable = spec->unreadable;
 }
 
 /*
@@ -235,11 +289,11 @@ catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t cou
 			dataset->name = spec->name;
 			dataset->name.path = must(strdup(spec->name.path));
 		}
-		dataset->size = spec->size;
+		update_size(catalog, spec, terms);
 		dataset->warmed_at = now;
 		add_user(dataset, terms->user);
 		if (terms->pinned)
-			add_pin(catalog, spec->slot, terms);
+			add_pin(catalog, spec, terms);
 	}
 	return NULL;
 }
@@ -302,19 +356,33 @@ catalog_forget(struct catalog *catalog, uint64_t datasets)
 }
 
 static json_t *
+encode_ids(const uint32_t *ids, size_t count)
+{
+	json_t *list = must(json_array());
+
+	for (size_t i = 0; i < count; i++)
+		json_array_append_new(list, json_integer(ids[i]));
+	return list;
+}
+
+static json_t *
 encode_pins(const struct catalog *catalog, unsigned slot)
 {
 	json_t *pins = must(json_array());
 
-	for (size_t i = 0; i < catalog->pin_count; i++) {
-		const struct pin_terms *terms = &catalog->pins[i].terms;
-
-		if (catalog->pins[i].slot == slot)
-			json_array_append_new(
-				pins, must(json_pack("{s:I, s:I, s:s, s:I}", "owner",
-						     (json_int_t)terms->owner, "user",
-						     (json_int_t)terms->user, "tag", terms->tag,
-						     "expires_at", (json_int_t)terms->expires_at)));
+	for (const struct dataset_pin *pin = catalog->pins;
+	     pin < catalog->pins + catalog->pin_count; pin++) {
+		if (pin->slot != slot)
+			continue;
+		/* clang-format off */
+		json_array_append_new(pins, must(json_pack("{s:I, s:I, s:s, s:I, s:o*, s:o*}",
+			"owner", (json_int_t)pin->terms.owner,
+			"user", (json_int_t)pin->terms.user,
+			"tag", pin->terms.tag,
+			"expires_at", (json_int_t)pin->terms.expires_at,
+			"gid", pin->has_groups ? json_integer(pin->gid) : NULL,
+			"groups", pin->has_groups ? encode_ids(pin->groups, pin->group_count) : NULL)));
+		/* clang-format on */
 	}
 	return pins;
 }
@@ -324,21 +392,20 @@ encode_dataset(const struct catalog *catalog, unsigned slot)
 {
 	const struct dataset *dataset = &catalog->datasets[slot];
 	char path[ESCAPE_SIZE(PATH_MAX)], selection[DIGEST_DIGITS + 1];
-	json_t *users = must(json_array());
 
 	snprintf(selection, sizeof(selection), "%016" PRIx64, dataset->name.selection);
-	for (size_t i = 0; i < dataset->user_count; i++)
-		json_array_append_new(users, json_integer(dataset->users[i]));
 	/* clang-format off */
-	return must(json_pack("{s:i, s:I, s:s, s:s, s:I, s:I, s:I, s:o, s:o}",
+	return must(json_pack("{s:i, s:I, s:s, s:s, s:I, s:I, s:o*, s:O*, s:I, s:o, s:o}",
 			      "slot", (int)slot,
 			      "export", (json_int_t)dataset->name.export_id,
 			      "path", escape_string(path, sizeof(path), dataset->name.path),
 			      "selection", selection,
 			      "files", (json_int_t)dataset->size.files,
 			      "bytes", (json_int_t)dataset->size.bytes,
+			      "unreadable", dataset->unreadable > 0 ? json_integer((json_int_t)dataset->unreadable) : NULL,
+			      "mounts", dataset->mounts,
 			      "warmed_at", (json_int_t)dataset->warmed_at,
-			      "users", users,
+			      "users", encode_ids(dataset->users, dataset->user_count),
 			      "pins", encode_pins(catalog, slot)));
 	/* clang-format on */
 }
@@ -356,6 +423,23 @@ catalog_file_encode(const void *context)
 }
 
 static bool
+parse_groups(struct dataset_pin *pin, const json_t *json)
+{
+	const json_t *groups = json_object_get(json, "groups"), *group;
+	size_t i;
+
+	if (groups == NULL)
+		return true;
+	pin->has_groups = true;
+	if (json_array_size(groups) > CREDENTIAL_MAX_GROUPS)
+		return false;
+	json_array_foreach(groups, i, group)
+		if (!control_args_parse_id(group, &pin->groups[pin->group_count++]))
+			return false;
+	return control_args_parse_id(json_object_get(json, "gid"), &pin->gid);
+}
+
+static bool
 parse_pin(struct catalog *catalog, unsigned slot, const json_t *json)
 {
 	const char *tag = json_string_value(json_object_get(json, "tag"));
@@ -368,8 +452,8 @@ parse_pin(struct catalog *catalog, unsigned slot, const json_t *json)
 	    !control_args_parse_id(json_object_get(json, "user"), &terms.user))
 		return false;
 	snprintf(terms.tag, sizeof(terms.tag), "%s", tag);
-	catalog->pins[catalog->pin_count++] = (struct dataset_pin){ slot, terms };
-	return true;
+	catalog->pins[catalog->pin_count] = (struct dataset_pin){ .slot = slot, .terms = terms };
+	return parse_groups(&catalog->pins[catalog->pin_count++], json);
 }
 
 static bool
@@ -408,6 +492,8 @@ parse_dataset(struct catalog *catalog, json_t *json)
 	if (dataset->name.path != NULL || !parse_name(&dataset->name, json))
 		return false;
 	dataset->size = (struct cache_usage){ (uint64_t)files, (uint64_t)bytes };
+	dataset->unreadable = (uint64_t)json_integer_value(json_object_get(json, "unreadable"));
+	dataset->mounts = json_incref(json_object_get(json, "mounts"));
 	dataset->warmed_at = warmed_at;
 	json_array_foreach(users, i, element)
 		if (!control_args_parse_id(element, &dataset->users[dataset->user_count++]))

@@ -9,6 +9,7 @@
 #include "proxy/blocks/blocks.h"
 #include "proxy/lib/pin_tag.h"
 #include "proxy/lib/state_file.h"
+#include "proxy/tasks/selection_file.h"
 
 #define CATALOG_MAX_USERS 64 /* per dataset; the earliest user is dropped for a new one */
 #define CATALOG_MAX_PINS 1024
@@ -25,6 +26,8 @@ struct dataset_name {
 struct dataset {
 	struct dataset_name name; /* `path` is NULL in a free slot */
 	struct cache_usage size;
+	uint64_t unreadable; /* the files and directories that `size` leaves out */
+	json_t *mounts;      /* NULL, or as in the request that pinned it; see task_json.h */
 	int64_t warmed_at;
 	uint32_t users[CATALOG_MAX_USERS]; /* the users for whom it was warmed */
 	size_t user_count;
@@ -42,6 +45,10 @@ struct pin_terms {
 struct dataset_pin {
 	unsigned slot;
 	struct pin_terms terms;
+
+	/* With terms.user, these are the credential with which the dataset is loaded again. */
+	bool has_groups; /* false for a pin of version 0.1.0 */
+	uint32_t gid, group_count, groups[CREDENTIAL_MAX_GROUPS];
 };
 
 /* A zeroed struct is an empty catalog. */
@@ -55,6 +62,13 @@ struct catalog {
 struct dataset_spec {
 	struct dataset_name name;
 	struct cache_usage size;
+	uint64_t unreadable;
+
+	/* These are used only if it is pinned, and may be NULL or empty. */
+	const struct credential *caller;
+	json_t *mounts;
+	struct path_list paths; /* of a selection */
+
 	unsigned slot;
 	bool is_new; /* files may still have the slot's mark from an earlier dataset */
 };
@@ -65,8 +79,9 @@ void catalog_clear(struct catalog *catalog);
 uint64_t catalog_find(const struct catalog *catalog, const struct dataset_name *name);
 
 /* These return the mask of the datasets at or below `path`, and those at or above it. */
-uint64_t catalog_below(const struct catalog *catalog, uint32_t export_id, const char *path);
-uint64_t catalog_above(const struct catalog *catalog, uint32_t export_id, const char *path);
+typedef uint64_t catalog_find_fn(const struct catalog *catalog, uint32_t export_id,
+				 const char *path);
+catalog_find_fn catalog_below, catalog_above;
 
 /* These return the mask of the pinned datasets: all, or those with a pin of another owner. */
 uint64_t catalog_pinned(const struct catalog *catalog);
@@ -82,6 +97,13 @@ uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);
  */
 const char *catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t count,
 			     const struct pin_terms *terms, uint64_t busy, int64_t now);
+
+/* Returns one of the pins of a pinned dataset: the newest for turn 0, and so on round. */
+const struct dataset_pin *catalog_pin_in_turn(const struct catalog *catalog, unsigned slot,
+					      unsigned turn);
+
+/* If the pin's groups are not known, the credential has none, so it can read no more than they. */
+void catalog_pin_credential(const struct dataset_pin *pin, struct credential *credential);
 
 struct pin_filter {
 	uint64_t datasets;

@@ -265,6 +265,7 @@ item_fail(struct crawl_item *item, const char *error)
 		item->target->state = TARGET_FAILED;
 		item->target->error = error;
 	}
+	item->target->unreadable += item->in_scope && !item->is_ancestor;
 	count_skipped(item, &item->crawl->task->skipped.unreadable, error);
 	item_free(item);
 }
@@ -290,7 +291,8 @@ skip_link(struct crawl_item *item, enum link_walk_step cause)
 		item->target->state = TARGET_GONE;
 		item_free(item);
 	} else {
-		item->target->leaves_export = cause == LINK_WALK_OUTSIDE;
+		item->target->bad_link =
+			cause == LINK_WALK_OUTSIDE ? LINK_LEAVES_EXPORT : LINK_LOOPS;
 		item_fail(item, error);
 	}
 }

@@ -6,8 +6,8 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-static const struct export *
-find_export(const struct dataset_pins *pins, const struct dataset_name *name)
+const struct export *
+dataset_pins_export(const struct dataset_pins *pins, const struct dataset_name *name)
 {
 	const struct task_env *env = pins->env;
 
@@ -20,7 +20,7 @@ find_export(const struct dataset_pins *pins, const struct dataset_name *name)
 json_t *
 dataset_pins_path(const struct dataset_pins *pins, const struct dataset_name *name)
 {
-	const char *export_name = find_export(pins, name)->config->name;
+	const char *export_name = dataset_pins_export(pins, name)->config->name;
 	char path[CONFIG_MAX_PATH + 1 + PATH_MAX], escaped[ESCAPE_SIZE(sizeof(path))];
 
 	snprintf(path, sizeof(path), "%s%s%s", export_name,
@@ -42,8 +42,25 @@ dataset_pins_loading(const struct dataset_pins *pins)
 void
 dataset_pins_apply(struct dataset_pins *pins)
 {
+	uint64_t unpinned = pins->with_lists & ~catalog_pinned(&pins->catalog);
+
+	if (unpinned != 0)
+		selection_file_remove(pins->workqueue, pins->env->active->config->state_dir,
+				      unpinned);
+	pins->with_lists &= ~unpinned;
+	pins->generation++;
 	blocks_protect(pins->env->blocks, catalog_pinned(&pins->catalog),
 		       dataset_pins_loading(pins));
+}
+
+void
+dataset_pins_keep_list(struct dataset_pins *pins, struct dataset_spec *dataset)
+{
+	if (dataset->paths.size == 0)
+		return;
+	pins->with_lists |= DATASET_BIT(dataset->slot);
+	selection_file_write(pins->workqueue, pins->env->active->config->state_dir, dataset->slot,
+			     &dataset->paths);
 }
 
 uint64_t
@@ -73,7 +90,7 @@ unpin_retired(struct dataset_pins *pins)
 
 	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
 		const struct dataset_name *name = &catalog->datasets[slot].name;
-		const struct export *export = find_export(pins, name);
+		const struct export *export = dataset_pins_export(pins, name);
 
 		if (name->path != NULL && (export == NULL || export->config->retired))
 			retired.datasets |= DATASET_BIT(slot);
@@ -88,6 +105,8 @@ dataset_pins_open(struct dataset_pins *pins, const struct task_env *env,
 		  struct workqueue *workqueue)
 {
 	pins->env = env;
+	pins->workqueue = workqueue;
+	pins->with_lists = UINT64_MAX;
 	pins->file = catalog_file_open(env->active->config->state_dir, workqueue, &pins->catalog);
 	catalog_forget(&pins->catalog, unpin_retired(pins));
 	dataset_pins_expire(pins);

@@ -14,6 +14,9 @@ struct dataset_pins {
 	const struct task_env *env;
 	struct catalog catalog;
 	struct state_file *file;     /* saves `catalog` */
+	struct workqueue *workqueue; /* of `file`, and of selection_file.h */
+	uint64_t with_lists;         /* the slots that may have a selection file */
+	uint64_t generation;         /* counts the calls of dataset_pins_apply() */
 	LIST_HEAD(, warmup) warmups; /* task_warm.c adds and removes them */
 };
 
@@ -37,6 +40,12 @@ uint64_t dataset_pins_save(struct dataset_pins *pins);
 /* These release the pins that have expired, and those in exports that have left the conf file. */
 void dataset_pins_expire(struct dataset_pins *pins);
 void dataset_pins_release_retired(struct dataset_pins *pins);
+
+/* Saves the paths of a selection that has just been pinned. Call dataset_pins_save() next. */
+void dataset_pins_keep_list(struct dataset_pins *pins, struct dataset_spec *dataset);
+
+const struct export *dataset_pins_export(const struct dataset_pins *pins,
+					 const struct dataset_name *name);
 
 /* Returns the dataset's path as it is mounted, as an escaped JSON string. */
 json_t *dataset_pins_path(const struct dataset_pins *pins, const struct dataset_name *name);

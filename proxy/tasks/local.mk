@@ -6,6 +6,11 @@ libtasks_a_SOURCES = \
 	proxy/tasks/link_walk.c proxy/tasks/link_walk.h \
 	proxy/tasks/linked_trees.c proxy/tasks/linked_trees.h \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
+	proxy/tasks/refill.c proxy/tasks/refill.h \
+	proxy/tasks/refill_schedule.c proxy/tasks/refill_schedule.h \
+	proxy/tasks/rule_check.c proxy/tasks/rule_check.h \
+	proxy/tasks/rule_paths.c proxy/tasks/rule_paths.h \
+	proxy/tasks/selection_file.c proxy/tasks/selection_file.h \
 	proxy/tasks/task.h \
 	proxy/tasks/task_cluster.c \
 	proxy/tasks/task_command.h \

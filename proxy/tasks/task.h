@@ -14,6 +14,8 @@
 #include "nfs/handle.h"
 #include "nfs/path.h"
 #include "proxy/blocks/blocks.h"
+#include "proxy/core/call_stats.h"
+#include "proxy/tasks/rule_paths.h"
 #include "proxy/tasks/visited.h"
 
 /* The parts of the daemon on which commands and tasks work. */
@@ -22,6 +24,10 @@ struct task_env {
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */
+
+	/* These are only for the main thread. */
+	const struct call_stats *stats;
+	struct rule_paths *rule_paths;
 };
 
 enum task_kind {
@@ -42,6 +48,12 @@ enum task_target_state {
 	TARGET_FAILED,
 };
 
+enum bad_link {
+	LINK_NOT_BAD,
+	LINK_LOOPS,
+	LINK_LEAVES_EXPORT,
+};
+
 /* One PATH argument of a command. */
 struct task_target {
 	struct task *task;
@@ -58,8 +70,8 @@ struct task_target {
 	unsigned scope;
 
 	enum task_target_state state;
-	const char *error;  /* for TARGET_FAILED */
-	bool leaves_export; /* it has failed because a symbolic link leads out of the export */
+	const char *error;      /* for TARGET_FAILED */
+	enum bad_link bad_link; /* also for TARGET_FAILED */
 
 	/* These are set once it has been found. */
 	char *real_path;      /* `path` with its symbolic links followed */
@@ -68,6 +80,7 @@ struct task_target {
 
 	struct cache_usage size; /* of its regular files, as measured */
 	uint64_t cached;         /* the bytes of `size` that are cached */
+	uint64_t unreadable;     /* the files and directories that `size` leaves out */
 	char *reach;             /* NULL, or the common directory of what its links lead to */
 
 	bool dropped;              /* its metadata has been dropped, and its data is next */

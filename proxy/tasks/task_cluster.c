@@ -68,8 +68,8 @@ const struct command_ops refresh_cluster_command = {
 	.needs_nas = true,
 	.kind = TASK_REFRESH,
 	.parse = parse_refresh_cluster,
-	.steps = { step_locate, step_add_linked, step_run_task, publish_refresh,
-		   wait_until_published },
+	.steps = { step_locate, step_add_linked, step_run_task, step_suspect_pinned,
+		   publish_refresh, wait_until_published },
 };
 
 static const char *

@@ -8,9 +8,10 @@
 
 #include "proxy/tasks/dataset_pins.h"
 #include "proxy/tasks/linked_trees.h"
+#include "proxy/tasks/refill.h"
 #include "proxy/tasks/tasks.h"
 
-#define COMMAND_MAX_STEPS 10
+#define COMMAND_MAX_STEPS 12
 
 struct task_command;
 
@@ -22,6 +23,9 @@ enum step_result {
 };
 
 typedef enum step_result command_step_fn(struct task_command *cmd);
+
+/* Gets a command that the daemon itself has submitted, just before that is freed. */
+typedef void command_done_fn(void *context, const struct task_command *cmd);
 
 struct command_ops {
 	const char *name;
@@ -43,6 +47,8 @@ struct task_command {
 	struct control_conn *conn; /* NULL once the client has gone */
 	uint32_t peer_uid;         /* who sent it; task.caller is the user it acts for */
 	struct event *progress_timer, *retry_timer;
+	command_done_fn *done; /* NULL unless it is from task_command_submit() */
+	void *context;
 
 	const struct command_ops *ops;
 	command_step_fn *const *step; /* the next one to run */
@@ -76,12 +82,30 @@ struct tasks {
 	struct linked_trees linked_trees;
 	/* Only one "enrol" runs at a time, so that each sees the space that is left. */
 	const struct task_command *registering;
-	struct event *tick;
+	struct refills *refills;
+	struct event *tick, *rule_timer;
+	int64_t configured_at; /* the time of the start or the last reload */
 };
 
 /* task_cluster.c, task_datasets.c and task_warm.c define these. tasks.c runs them. */
 extern const struct command_ops refresh_cluster_command, share_command, datasets_command,
 	unpin_command, drop_command, measure_command, enrol_command, load_command;
+
+/*
+ * Runs a command for the daemon itself, as if `peer_uid` had sent it for `caller`. It counts
+ * against no limit. This takes ownership of `request`, and never calls `done` before it returns.
+ */
+struct task_command *task_command_submit(struct tasks *tasks, const struct command_ops *ops,
+					 json_t *request, const struct credential *caller,
+					 uint32_t peer_uid, command_done_fn *done, void *context);
+
+/* The first returns the id of a warm-up whose paths all count for the dataset `name`. */
+uint32_t task_warm_begin_refill(struct tasks *tasks, const struct dataset_name *name,
+				uint32_t peer_uid, uint32_t user);
+void task_warm_end_refill(struct tasks *tasks, uint32_t id);
+
+/* Returns the datasets that `find` gives for the targets, by their paths and their real paths. */
+uint64_t task_find_datasets(const struct task_command *cmd, catalog_find_fn *find, bool of_trees);
 
 /* Ends the warm-ups whose clients have long been silent, or all idle ones if `now` is INT64_MAX. */
 void task_warm_expire(struct tasks *tasks, int64_t now);
@@ -96,6 +120,7 @@ void task_command_set_result(struct task_command *cmd, const char *key, json_t *
 command_step_fn step_locate;            /* only finds the targets, for step_add_linked */
 command_step_fn step_add_linked;        /* ends if one is bad; adds those of linked_trees.h */
 command_step_fn step_record_links;      /* tells linked_trees.h what a warm-up has followed */
+command_step_fn step_suspect_pinned;    /* has the pinned data at the targets checked */
 command_step_fn step_run_task;          /* runs the task on a worker */
 command_step_fn step_wait_disks_loaded; /* waits for the disks' indexes to be read */
 command_step_fn step_collect_usage;     /* fills in `usage` */

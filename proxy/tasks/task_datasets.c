@@ -64,9 +64,13 @@ list_datasets(struct task_command *cmd)
 	uint64_t visible = catalog_visible_to(&cmd->tasks->pins.catalog, cmd->task.caller.uid);
 	json_t *datasets = must(json_array());
 
-	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++)
-		if ((visible & DATASET_BIT(slot)) != 0)
-			json_array_append_new(datasets, describe_dataset(cmd, slot));
+	for (; visible != 0; visible &= visible - 1) {
+		unsigned slot = (unsigned)__builtin_ctzll(visible);
+		json_t *dataset = describe_dataset(cmd, slot);
+
+		refills_describe(cmd->tasks->refills, slot, dataset);
+		json_array_append_new(datasets, dataset);
+	}
 	task_command_set_result(cmd, "datasets", datasets);
 	return STEP_DONE;
 }
@@ -141,9 +145,8 @@ is_tree(const struct task_target *target)
 }
 
 /* A dataset is named by the path that was given, which may or may not lead through a link. */
-static uint64_t
-find_datasets(const struct task_command *cmd,
-	      uint64_t (*find)(const struct catalog *, uint32_t, const char *), bool of_trees)
+uint64_t
+task_find_datasets(const struct task_command *cmd, catalog_find_fn *find, bool of_trees)
 {
 	const struct catalog *catalog = &cmd->tasks->pins.catalog;
 	uint64_t found = 0;
@@ -168,26 +171,35 @@ static enum step_result
 unpin_dropped(struct task_command *cmd)
 {
 	struct catalog *catalog = &cmd->tasks->pins.catalog;
-	struct pin_filter below = { .datasets = find_datasets(cmd, catalog_below, true) };
+	struct pin_filter below = { .datasets = task_find_datasets(cmd, catalog_below, true) };
 
 	if (cmd->task.cancelled)
 		return STEP_END;
 	if (cmd->peer_uid != 0)
 		cmd->spared = catalog_pinned_by_others(catalog, cmd->peer_uid);
-	if (((find_datasets(cmd, catalog_above, false) | below.datasets) & cmd->spared) != 0)
+	if (((task_find_datasets(cmd, catalog_above, false) | below.datasets) & cmd->spared) != 0)
 		task_command_set_result(cmd, "spared", json_true());
 	if (catalog_unpin(catalog, &below, cmd->peer_uid) > 0)
 		cmd->save_id = dataset_pins_save(&cmd->tasks->pins);
-	cmd->task.spared =
-		cmd->spared | (catalog_pinned(catalog) & ~find_datasets(cmd, catalog_above, true));
+	cmd->task.spared = cmd->spared | (catalog_pinned(catalog) &
+					  ~task_find_datasets(cmd, catalog_above, true));
 	return STEP_DONE;
+}
+
+static enum step_result
+wait_for_refills(struct task_command *cmd)
+{
+	return refills_stop_unpinned(cmd->tasks->refills,
+				     task_find_datasets(cmd, catalog_below, true))
+		       ? STEP_DONE
+		       : STEP_AGAIN;
 }
 
 static enum step_result
 forget_dropped(struct task_command *cmd)
 {
 	struct dataset_pins *pins = &cmd->tasks->pins;
-	uint64_t below = find_datasets(cmd, catalog_below, true);
+	uint64_t below = task_find_datasets(cmd, catalog_below, true);
 
 	if (cmd->task.cancelled)
 		return STEP_END;
@@ -230,6 +242,6 @@ const struct command_ops drop_command = {
 	.needs_nas = true,
 	.kind = TASK_DROP,
 	.steps = { step_locate, step_add_linked, step_wait_disks_loaded, unpin_dropped,
-		   step_run_task, free_metadata, forget_dropped, drop_data, step_wait_barrier,
-		   step_wait_saved },
+		   wait_for_refills, step_run_task, free_metadata, forget_dropped, drop_data,
+		   step_wait_barrier, step_wait_saved },
 };

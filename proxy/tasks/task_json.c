@@ -91,6 +91,17 @@ mounted_size(const struct export *export, const char *path)
 	return mounted_paths_find(export->mounts, path, &mounted) ? strlen(mounted.path) : 0;
 }
 
+json_t *
+task_json_path(const struct export *export, const char *path, bool ask_mountd)
+{
+	size_t size = ask_mountd ? strlen(path) : mounted_size(export, path);
+	char mount[2 * PATH_MAX];
+
+	snprintf(mount, sizeof(mount), "%s/%.*s", export->config->name, (int)size, path);
+	return must(json_pack("{s:o, s:o, s:b}", "mount", task_json_escape(mount), "below",
+			      task_json_escape(path + size), "optional", true));
+}
+
 void
 task_json_add_target(struct task *task, size_t export, const char *path)
 {

@@ -30,6 +30,12 @@ const char *task_json_parse(struct task *task, const json_t *request, const stru
 			    bool needs_paths);
 void task_json_clear(struct task *task);
 
+/*
+ * Returns an optional element of "paths" for a path that is relative to the export's root. Only
+ * with `ask_mountd` is it found in a nested export that has never been mounted.
+ */
+json_t *task_json_path(const struct export *export, const char *path, bool ask_mountd);
+
 /* Adds an optional target that no request has named. This may move the other targets. */
 void task_json_add_target(struct task *task, size_t export, const char *path);
 

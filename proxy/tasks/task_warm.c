@@ -2,7 +2,7 @@
  * The commands that make up a warm-up of data. The client drives it, because a long list of paths
  * takes many requests. Main thread only.
  *
- *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false}
+ *   {"command": "measure", "paths": [...], "warmup": 0, "selective": false, "to_pin": true}
  *   {"command": "enrol", "warmup": 7, "pin": {"tag": "job-1", "seconds": 3600}}
  *   {"command": "load", "paths": [...], "warmup": 7, "last": true}
  *
@@ -38,10 +38,11 @@ log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *
 	json_t *path = dataset_pins_path(&tasks->pins, &warmup->datasets[0].name);
 	struct cache_usage size = warmup->size;
 
-	log_info("warm-up of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
+	log_info("%s of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
 		 " byte%s in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
-		 json_string_value(path), warmup->dataset_count > 1 ? " and more" : "",
-		 warmup->user, outcome, warmup->loaded_bytes, size.bytes, plural(size.bytes),
+		 warmup->is_refill ? "reload" : "warm-up", json_string_value(path),
+		 warmup->dataset_count > 1 ? " and more" : "", warmup->user, outcome,
+		 warmup->loaded_bytes, size.bytes, plural(size.bytes),
 		 clock_seconds(clock_now() - warmup->started_at), warmup->unreadable,
 		 plural(warmup->unreadable), warmup->changing);
 	json_decref(path);
@@ -104,7 +105,8 @@ attach_warmup(struct task_command *cmd, const json_t *request, bool registered)
 	struct warmup *warmup;
 
 	LIST_FOREACH(warmup, &cmd->tasks->pins.warmups, entry) {
-		if (warmup->id == id && warmup->peer_uid == cmd->peer_uid && !warmup->busy &&
+		if (warmup->id == id && warmup->is_refill == (cmd->done != NULL) &&
+		    warmup->peer_uid == cmd->peer_uid && !warmup->busy &&
 		    warmup->user == cmd->task.caller.uid &&
 		    (warmup->dataset_mask != 0) == registered) {
 			warmup->busy = true;
@@ -116,6 +118,45 @@ attach_warmup(struct task_command *cmd, const json_t *request, bool registered)
 	       "on";
 }
 
+static struct warmup *
+new_warmup(struct tasks *tasks, uint32_t peer_uid, uint32_t user)
+{
+	struct warmup *warmup = NEW(struct warmup);
+
+	warmup->id = (uint32_t)random_u64() | 1;
+	warmup->peer_uid = peer_uid;
+	warmup->user = user;
+	warmup->started_at = warmup->idle_since = clock_now();
+	LIST_INSERT_HEAD(&tasks->pins.warmups, warmup, entry);
+	return warmup;
+}
+
+uint32_t
+task_warm_begin_refill(struct tasks *tasks, const struct dataset_name *name, uint32_t peer_uid,
+		       uint32_t user)
+{
+	struct warmup *warmup = new_warmup(tasks, peer_uid, user);
+
+	warmup->is_refill = warmup->selective = true;
+	warmup->datasets[0].name = *name;
+	warmup->datasets[0].name.path = must(strdup(name->path));
+	warmup->dataset_count = 1;
+	return warmup->id;
+}
+
+void
+task_warm_end_refill(struct tasks *tasks, uint32_t id)
+{
+	struct warmup *warmup;
+
+	LIST_FOREACH(warmup, &tasks->pins.warmups, entry) {
+		if (warmup->is_refill && warmup->id == id) {
+			end_warmup(tasks, warmup, "has ended");
+			return;
+		}
+	}
+}
+
 static const char *
 begin_warmup(struct task_command *cmd, const json_t *request)
 {
@@ -123,22 +164,19 @@ begin_warmup(struct task_command *cmd, const json_t *request)
 	unsigned all = 0, own = 0;
 
 	LIST_FOREACH(warmup, &cmd->tasks->pins.warmups, entry) {
-		all++;
-		own += warmup->peer_uid == cmd->peer_uid;
+		all += !warmup->is_refill;
+		own += !warmup->is_refill && warmup->peer_uid == cmd->peer_uid;
 	}
 	if (cmd->peer_uid == 0
 		    ? all >= MAX_WARMUPS
 		    : all >= MAX_WARMUPS - RESERVED_FOR_ROOT || own >= MAX_WARMUPS_PER_USER)
 		return "too many warm-ups are running; try again once one has ended";
-	cmd->warmup = warmup = NEW(struct warmup);
-	warmup->id = (uint32_t)random_u64() | 1;
-	warmup->peer_uid = cmd->peer_uid;
-	warmup->user = cmd->task.caller.uid;
+	cmd->warmup = warmup = new_warmup(cmd->tasks, cmd->peer_uid, cmd->task.caller.uid);
 	warmup->busy = true;
-	warmup->started_at = clock_now();
+	warmup->keeps_paths = json_is_true(json_object_get(request, "to_pin"));
+	warmup->mounts = json_incref(json_object_get(request, "mounts"));
 	warmup->selective = json_is_true(json_object_get(request, "selective"));
 	warmup->measures_only = json_is_true(json_object_get(request, "only"));
-	LIST_INSERT_HEAD(&cmd->tasks->pins.warmups, warmup, entry);
 	return NULL;
 }
 
@@ -171,6 +209,33 @@ parse_measure(struct task_command *cmd, const json_t *request)
 	return error;
 }
 
+/* Only a refill gets this far with a path that has failed. */
+static void
+record_target(struct task_command *cmd, const struct task_target *target)
+{
+	uint32_t export_id = target_export(target)->id;
+
+	if (target->state == TARGET_FOUND &&
+	    !warmup_add(cmd->warmup, export_id, target->path, target->size))
+		cmd->error = "the paths lie in more than 8 exports; warm them apart";
+	else if (target->state == TARGET_FOUND)
+		warmup_find(cmd->warmup, export_id, target->path)->unreadable += target->unreadable;
+	else if (target->state == TARGET_FAILED && cmd->warmup->is_refill)
+		cmd->warmup->datasets[0].unreadable++;
+}
+
+/* A check may be the first to see that another host has changed the files of a pinned dataset. */
+static void
+suspect_incomplete(const struct task_command *cmd)
+{
+	for (const struct task_target *target = cmd->task.targets;
+	     target < cmd->task.targets + cmd->task.target_count; target++)
+		if (target->cached < target->size.bytes)
+			refills_suspect(cmd->tasks->refills,
+					catalog_above(&cmd->tasks->pins.catalog,
+						      target_export(target)->id, target->path));
+}
+
 static enum step_result
 record_sizes(struct task_command *cmd)
 {
@@ -183,13 +248,12 @@ record_sizes(struct task_command *cmd)
 	task_command_set_result(cmd, "total_bytes", json_integer((json_int_t)task->size.bytes));
 	task_command_set_result(cmd, "cached_bytes",
 				json_integer((json_int_t)MIN(task->cached, task->size.bytes)));
+	if (warmup == NULL || warmup->measures_only)
+		suspect_incomplete(cmd);
 	if (warmup == NULL)
 		return STEP_DONE;
-	for (const struct task_target *target = task->targets;
-	     target < task->targets + task->target_count && !warmup->measures_only; target++)
-		if (target->state == TARGET_FOUND &&
-		    !warmup_add(warmup, target_export(target)->id, target->path, target->size))
-			cmd->error = "the paths lie in more than 8 exports; warm them apart";
+	for (size_t i = 0; i < task->target_count && !warmup->measures_only; i++)
+		record_target(cmd, &task->targets[i]);
 	usage_add(&warmup->size, task->size);
 	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++) {
 		usage_add(&warmup->demand.unpinned[i], task->demand->unpinned[i]);
@@ -304,12 +368,21 @@ register_datasets(struct task_command *cmd)
 
 	if (cmd->task.cancelled)
 		return STEP_END;
+	for (size_t i = 0; i < warmup->dataset_count; i++) {
+		warmup->datasets[i].caller = &cmd->task.caller;
+		warmup->datasets[i].mounts = warmup->mounts;
+	}
 	cmd->error = catalog_register(&tasks->pins.catalog, warmup->datasets, warmup->dataset_count,
 				      &cmd->terms, dataset_pins_loading(&tasks->pins), time(NULL));
 	if (cmd->error != NULL)
 		return STEP_END;
-	for (size_t i = 0; i < warmup->dataset_count; i++)
+	for (size_t i = 0; i < warmup->dataset_count; i++) {
 		warmup->dataset_mask |= DATASET_BIT(warmup->datasets[i].slot);
+		if (cmd->terms.pinned)
+			dataset_pins_keep_list(&tasks->pins, &warmup->datasets[i]);
+	}
+	if (!warmup->is_refill)
+		refills_forget(tasks->refills, warmup->dataset_mask);
 	visited_clear(&warmup->visited);
 	warmup->spilled = blocks_spill_count(tasks->env->blocks);
 	cmd->save_id = dataset_pins_save(&tasks->pins);

@@ -8,6 +8,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
+#include "proxy/tasks/rule_check.h"
 #include "proxy/tasks/task_command.h"
 #include "proxy/tasks/task_json.h"
 
@@ -23,13 +24,20 @@
 #define PROGRESS_INTERVAL (200 * MILLISECOND)
 #define RETRY_INTERVAL (10 * MILLISECOND)
 
+/*
+ * A rule should be in force before the first mount, so just after a start or a reload the daemon
+ * looks often for the link that lets it check the rule.
+ */
+#define RULE_POLL_INTERVAL (10 * MILLISECOND)
+#define RULE_POLL_TIME (5 * SECOND)
+
 #define STOPPING "nfsplusd is stopping; try again once it is back"
 
 static const struct command_ops refresh_command = {
 	.name = "refresh",
 	.needs_nas = true,
 	.kind = TASK_REFRESH,
-	.steps = { step_locate, step_add_linked, step_run_task },
+	.steps = { step_locate, step_add_linked, step_run_task, step_suspect_pinned },
 };
 
 static const struct command_ops warm_command = {
@@ -89,6 +97,8 @@ finish_command(struct task_command *cmd)
 	if (cmd->conn != NULL)
 		send_result(cmd);
 	LIST_REMOVE(cmd, entry);
+	if (cmd->done != NULL)
+		cmd->done(cmd->context, cmd);
 	event_free(cmd->progress_timer);
 	event_free(cmd->retry_timer);
 	json_decref(cmd->result);
@@ -105,7 +115,7 @@ run_steps(void *argument)
 {
 	struct task_command *cmd = argument;
 	struct timeval interval = clock_timeval(RETRY_INTERVAL);
-	enum step_result result = STEP_DONE;
+	enum step_result result = cmd->error == NULL ? STEP_DONE : STEP_END;
 
 	while (result == STEP_DONE && *cmd->step != NULL && !cmd->tasks->stopped)
 		if ((result = (*cmd->step)(cmd)) != STEP_AGAIN)
@@ -177,6 +187,14 @@ step_record_links(struct task_command *cmd)
 }
 
 enum step_result
+step_suspect_pinned(struct task_command *cmd)
+{
+	refills_suspect(cmd->tasks->refills, task_find_datasets(cmd, catalog_below, true) |
+						     task_find_datasets(cmd, catalog_above, true));
+	return STEP_DONE;
+}
+
+enum step_result
 step_wait_disks_loaded(struct task_command *cmd)
 {
 	return blocks_loaded(cmd->tasks->env->blocks) ? STEP_DONE : STEP_AGAIN;
@@ -228,7 +246,7 @@ check_task_limits(const struct tasks *tasks, uint32_t peer_uid, bool needs_nas)
 	if (tasks->stopped)
 		return STOPPING;
 	LIST_FOREACH(cmd, &tasks->commands, entry) {
-		if (cmd->ops->needs_nas != needs_nas)
+		if (cmd->ops->needs_nas != needs_nas || cmd->done != NULL)
 			continue;
 		all++;
 		own += cmd->peer_uid == peer_uid;
@@ -242,22 +260,51 @@ check_task_limits(const struct tasks *tasks, uint32_t peer_uid, bool needs_nas)
 	return NULL;
 }
 
+static struct task_command *
+new_command(struct tasks *tasks, const struct command_ops *ops)
+{
+	struct task_command *cmd = NEW(struct task_command);
+
+	cmd->ops = ops;
+	cmd->step = ops->steps;
+	cmd->task.env = tasks->env;
+	cmd->task.kind = ops->kind;
+	cmd->task.done = on_task_done;
+	cmd->tasks = tasks;
+	return cmd;
+}
+
+static void
+add_command(struct tasks *tasks, struct task_command *cmd)
+{
+	LIST_INSERT_HEAD(&tasks->commands, cmd, entry);
+	cmd->progress_timer = must(event_new(tasks->base, -1, EV_PERSIST, on_progress_timer, cmd));
+	cmd->retry_timer = must(evtimer_new(tasks->base, on_retry, cmd));
+	cmd->result = must(json_object());
+}
+
+/* Returns an error message or NULL. */
+static const char *
+parse_request(struct task_command *cmd, const json_t *request)
+{
+	const struct command_ops *ops = cmd->ops;
+	const char *error = task_json_parse(&cmd->task, request, cmd->tasks->env->active->config,
+					    ops->needs_nas);
+
+	return error == NULL && ops->parse != NULL ? ops->parse(cmd, request) : error;
+}
+
 /* Checks the limits and parses the request. Returns an error message or NULL. */
 static const char *
 admit_command(struct task_command *cmd, const json_t *request)
 {
-	const struct command_ops *ops = cmd->ops;
 	const char *error;
 
 	if (!control_conn_credential(cmd->conn, &cmd->task.caller))
 		return "cannot read the client's credentials (SO_PEERCRED)";
 	cmd->peer_uid = cmd->task.caller.uid;
-	if ((error = check_task_limits(cmd->tasks, cmd->peer_uid, ops->needs_nas)) != NULL)
-		return error;
-	cmd->task.env = cmd->tasks->env;
-	error = task_json_parse(&cmd->task, request, cmd->tasks->env->active->config,
-				ops->needs_nas);
-	return error == NULL && ops->parse != NULL ? ops->parse(cmd, request) : error;
+	error = check_task_limits(cmd->tasks, cmd->peer_uid, cmd->ops->needs_nas);
+	return error == NULL ? parse_request(cmd, request) : error;
 }
 
 /* Runs a command, or refuses it with an error reply if a limit is reached or `request` is bad. */
@@ -266,14 +313,9 @@ start_command(struct tasks *tasks, const struct command_ops *ops, struct control
 	      const json_t *request)
 {
 	struct timeval interval = clock_timeval(PROGRESS_INTERVAL);
-	struct task_command *cmd = NEW(struct task_command);
+	struct task_command *cmd = new_command(tasks, ops);
 	const char *error;
 
-	cmd->ops = ops;
-	cmd->step = ops->steps;
-	cmd->task.kind = ops->kind;
-	cmd->task.done = on_task_done;
-	cmd->tasks = tasks;
 	cmd->conn = conn;
 	if ((error = admit_command(cmd, request)) != NULL) {
 		control_conn_error(conn, error);
@@ -281,13 +323,28 @@ start_command(struct tasks *tasks, const struct command_ops *ops, struct control
 		free(cmd);
 		return;
 	}
-	LIST_INSERT_HEAD(&tasks->commands, cmd, entry);
-	cmd->progress_timer = must(event_new(tasks->base, -1, EV_PERSIST, on_progress_timer, cmd));
-	cmd->retry_timer = must(evtimer_new(tasks->base, on_retry, cmd));
-	cmd->result = must(json_object());
+	add_command(tasks, cmd);
 	event_add(cmd->progress_timer, &interval);
 	control_conn_defer(conn, on_disconnect, cmd);
 	run_steps(cmd);
+}
+
+struct task_command *
+task_command_submit(struct tasks *tasks, const struct command_ops *ops, json_t *request,
+		    const struct credential *caller, uint32_t peer_uid, command_done_fn *done,
+		    void *context)
+{
+	struct task_command *cmd = new_command(tasks, ops);
+
+	cmd->task.caller = *caller;
+	cmd->peer_uid = peer_uid;
+	cmd->done = done;
+	cmd->context = context;
+	cmd->error = parse_request(cmd, request);
+	json_decref(request);
+	add_command(tasks, cmd);
+	evtimer_add(cmd->retry_timer, &(struct timeval){ 0 });
+	return cmd;
 }
 
 bool
@@ -314,10 +371,38 @@ tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument)
 	workqueue_add(tasks->sweep_queue, work, do_nothing, argument);
 }
 
+static void
+on_rule_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct tasks *tasks = argument;
+	int64_t now = clock_now();
+	bool urgent = rule_check_tick(tasks, now) && now - tasks->configured_at < RULE_POLL_TIME;
+	struct timeval delay = clock_timeval(urgent ? RULE_POLL_INTERVAL : TICK_INTERVAL);
+
+	(void)fd, (void)what;
+	evtimer_add(tasks->rule_timer, &delay);
+}
+
+static void
+check_rules_soon(struct tasks *tasks)
+{
+	tasks->configured_at = clock_now();
+	evtimer_add(tasks->rule_timer, &(struct timeval){ 0 });
+}
+
 void
 tasks_reload(struct tasks *tasks)
 {
 	dataset_pins_release_retired(&tasks->pins);
+	refills_stop_unpinned(tasks->refills, UINT64_MAX);
+	refills_retry(tasks->refills);
+	check_rules_soon(tasks);
+}
+
+void
+tasks_add_warnings(const struct tasks *tasks, json_t *warnings, bool with_paths)
+{
+	refills_add_warnings(tasks->refills, warnings, with_paths);
 }
 
 bool
@@ -353,6 +438,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	(void)fd, (void)what;
 	dataset_pins_expire(&tasks->pins);
 	task_warm_expire(tasks, clock_now());
+	refills_tick(tasks->refills, clock_now());
 }
 
 struct tasks *
@@ -372,6 +458,9 @@ tasks_new(struct event_base *base, const struct task_env *env, struct workqueue 
 	event_add(tasks->tick, &tick);
 	dataset_pins_open(&tasks->pins, env, state_queue);
 	linked_trees_open(&tasks->linked_trees, env->active->config->state_dir, state_queue);
+	tasks->refills = refills_new(tasks);
+	tasks->rule_timer = must(evtimer_new(base, on_rule_timer, tasks));
+	check_rules_soon(tasks);
 	return tasks;
 }
 
@@ -390,6 +479,8 @@ tasks_free(struct tasks *tasks)
 	}
 	task_warm_expire(tasks, INT64_MAX);
 	event_free(tasks->tick);
+	event_free(tasks->rule_timer);
+	refills_free(tasks->refills);
 	linked_trees_close(&tasks->linked_trees);
 	dataset_pins_close(&tasks->pins);
 	free(tasks);

@@ -29,8 +29,11 @@ void tasks_free(struct tasks *tasks);
 bool tasks_serve(struct tasks *tasks, struct control_conn *conn, const char *name,
 		 const json_t *request);
 
-/* Releases the pins in exports that a reload has removed. */
+/* Releases the pins in exports that a reload has removed, and has the new rules checked. */
 void tasks_reload(struct tasks *tasks);
+
+/* Adds a warning for each pinned dataset that lacks data. */
+void tasks_add_warnings(const struct tasks *tasks, json_t *warnings, bool with_paths);
 
 /* Returns true if a running command has a path in the export with this index. */
 bool tasks_use_export(const struct tasks *tasks, size_t export);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/param.h>
-#include <xxhash.h>
 
 #include "nfs/path.h"
 #include "proxy/lib/memory.h"
@@ -10,8 +9,11 @@
 void
 warmup_free(struct warmup *warmup)
 {
-	for (size_t i = 0; i < warmup->dataset_count; i++)
+	for (size_t i = 0; i < warmup->dataset_count; i++) {
 		free(warmup->datasets[i].name.path);
+		path_list_clear(&warmup->datasets[i].paths);
+	}
+	json_decref(warmup->mounts);
 	visited_clear(&warmup->visited);
 	free(warmup);
 }
@@ -44,10 +46,14 @@ warmup_add(struct warmup *warmup, uint32_t export_id, const char *path, struct c
 		dataset->size = size;
 		return true;
 	}
-	/* The hashes are summed, so that a shuffled list is the same dataset. */
-	dataset->name.selection += XXH3_64bits(path, strlen(path));
-	shorten_to_common_dir(dataset->name.path, path);
 	usage_add(&dataset->size, size);
+	if (warmup->is_refill)
+		return true;
+	/* The hashes are summed, so that a shuffled list is the same dataset. */
+	dataset->name.selection += selection_hash(path);
+	shorten_to_common_dir(dataset->name.path, path);
+	if (warmup->keeps_paths)
+		path_list_add(&dataset->paths, path);
 	return true;
 }
 

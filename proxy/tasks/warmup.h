@@ -19,6 +19,9 @@ struct warmup {
 	bool busy; /* a command is using it */
 	int64_t started_at, idle_since;
 
+	bool is_refill;     /* it is the daemon's own, and has its one dataset from the start */
+	bool keeps_paths;   /* it will be pinned, so a selection's paths are needed later */
+	json_t *mounts;     /* of its first request, or NULL */
 	bool measures_only; /* it will have no datasets, and ends with its last "measure" */
 	bool selective;     /* its paths form one dataset for each export, and not one each */
 	struct dataset_spec datasets[WARMUP_MAX_DATASETS];

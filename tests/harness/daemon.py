@@ -261,3 +261,13 @@ class Daemon:
             return all(state == {"up"} for state in states)
 
         wait_until(reached, "all links to be up", interval=0.03)
+        self.wait_rules_checked()
+
+    def wait_rules_checked(self) -> None:
+        """Waits for the calls that look up the rules' paths after a start or a reload."""
+
+        def reached() -> bool:
+            rules = [rule for e in self.status()["exports"] for rule in e["staleness"]]
+            return all(rule.get("state") != "unchecked" for rule in rules)
+
+        wait_until(reached, "the rules to be checked", interval=0.01)

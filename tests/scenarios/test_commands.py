@@ -195,7 +195,8 @@ def test_a_task_that_was_left_frees_its_place(proxy):
 def test_status_states_the_staleness(proxy):
     assert proxy.status()["exports"][0]["staleness"] == [
         {"path": "/data", "cache": True, "ttl_s": 0, "dir_ttl_s": 0},
-        {"path": "/data/sets", "cache": True, "ttl_s": "forever", "dir_ttl_s": "forever"},
+        {"path": "/data/sets", "cache": True, "ttl_s": "forever", "dir_ttl_s": "forever"}
+        | {"rule": "data-sets", "state": "matches", "reason": None, "real_path": None},
     ]
     table = proxy.run("nfsplus-status").stdout
     assert "/data/sets  other hosts' edits show only after a refresh" in table

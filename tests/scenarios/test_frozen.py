@@ -80,6 +80,7 @@ def start_proxy(lab, conf):
     proxy.port = 294  # the default
     proxy.start()
     proxy.wait_for("127.0.0.11", "up")
+    proxy.wait_rules_checked()
     wait_loaded(proxy)
     return proxy
 

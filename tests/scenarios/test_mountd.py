@@ -81,6 +81,7 @@ def test_a_nested_export_has_the_rules_of_its_path(lab, nested, restart):
         wait_until(lambda: "sets/child" in saved.read_text(), "the mount to be saved")
         getattr(proxy, restart)()
         proxy.start()
+        proxy.wait_all_up()
         child = proxy.resume(child)
     sample = child.find("inner/sample")
     child.attrs(sample)

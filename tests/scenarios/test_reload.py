@@ -199,6 +199,7 @@ def test_a_renamed_export_keeps_its_handles(link, proxy, nfs):
 def test_a_ttl_begins_and_ends(nas, meter, link, proxy, nfs):
     nas.put("/data/sets/file", b"old")
     reload(proxy, export("/data", link), rule("/data/sets", ttl="forever"))
+    proxy.wait_rules_checked()
     file = nfs.find("sets/file")
     assert nfs.read(file) == b"old"
     calls = link.count(p.GETATTR)

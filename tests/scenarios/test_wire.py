@@ -64,8 +64,6 @@ def outcomes(nfs, calls, find):
 
 
 def use_every_file_procedure(lab, link, proxy, path, cached):
-    lab.nas.put(f"{path}/sets/file", CONTENT)
-    lab.nas.path(f"{path}/sets/link").symlink_to("file")
     nfs = proxy.mount(path).inside("sets")
     handles = {name: nfs.find(name) for name in (".", "file", "link")}
     assert list(outcomes(nfs, QUERIES * 2, handles.get)) == ["OK"]
@@ -82,6 +80,9 @@ def use_every_file_procedure(lab, link, proxy, path, cached):
 
 def test_nfs_mount_and_nfsacl(lab, link, capture):
     nas_quirks.age_files(link)
+    for path in "/data", "/more":
+        lab.nas.put(f"{path}/sets/file", CONTENT)
+        lab.nas.path(f"{path}/sets/link").symlink_to("file")
     proxy = lab.proxy(export("/data", link), export("/more", link, cache="no"), FOREVER)
     use_every_file_procedure(lab, link, proxy, "/data", cached=True)
     use_every_file_procedure(lab, link, proxy, "/more", cached=False)
