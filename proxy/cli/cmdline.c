@@ -22,6 +22,7 @@ static const struct option long_options[] = {
 	{ "json", no_argument, NULL, OPTION_JSON },
 	{ "view", no_argument, NULL, OPTION_VIEW },
 	{ "watch", no_argument, NULL, OPTION_WATCH },
+	{ "mounted", no_argument, NULL, OPTION_MOUNTED },
 	{ "list", required_argument, NULL, OPTION_LIST },
 	{ "user", required_argument, NULL, OPTION_USER },
 	{ "path", required_argument, NULL, OPTION_PATH },

@@ -19,6 +19,7 @@ enum cmdline_option {
 	OPTION_JSON = 1 << 8,
 	OPTION_VIEW = 1 << 9,
 	OPTION_WATCH = 1 << 10,
+	OPTION_MOUNTED = 1 << 30,
 	OPTION_LIST = 1 << 11,
 	OPTION_USER = 1 << 12,
 	OPTION_PATH = 1 << 13,

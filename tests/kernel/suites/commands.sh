@@ -1,0 +1,85 @@
+# shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
+# Commands, pins and rules on real mounts, and the manual's health check for Slurm.
+# UML
+
+. tests/kernel/lib/calls.sh
+
+manual=$PWD/doc/operations.md
+
+run() { nfsplus -c "$conf" "$@"; }
+
+# is_true FILTER COMMAND...: whether jq finds this in the command's JSON.
+is_true() { "${@:2}" --json | jq -e "$1" >/dev/null; }
+
+reads_snapshot() {
+	drop_caches
+	cat /mnt/train/linked/current/* | cmp - /run/expected
+}
+
+test_links_into_the_mount_and_a_pin_that_loses_its_data() {
+	configure '[rule current]' 'path = /data/linked/current' 'ttl = 1d'
+	mount_both
+	mkdir -p /mnt/direct/linked/{blobs,v1}
+	cd /mnt/direct/linked || return
+	head -c 3000 /dev/urandom >blobs/1
+	head -c 200 /dev/urandom >blobs/2
+	cat blobs/{1,2,1} >/run/expected
+	ln -s ../blobs/1 v1/a
+	ln -s /mnt/train/linked/blobs/2 v1/b
+	ln -s /mnt/train/linked/v1/a v1/c
+	ln -s /mnt/train/linked/v1 current
+	cd /mnt/train/linked || return
+
+	run reload
+	eventually is_true '.exports[0].staleness[1].real_path == "/data/linked/v1"' status
+	exits 1 run warm --pin job1 current 2>/dev/null
+	is_true '.datasets == []' run datasets
+	is_true '.loaded_bytes == 3200 and .messages == []' run warm --pin=job1 current
+	same 0 "$(read_calls reads_snapshot)"
+
+	cd /
+	stop_daemon
+	start_daemon
+	cd /mnt/train/linked || return
+	eventually file_contains "$log" 'is done: 3200 of 3200'
+	same 0 "$(read_calls reads_snapshot)"
+
+	echo more >>blobs/2
+	chmod -R a-w blobs
+	cat blobs/{1,2,1} >/run/expected
+	eventually file_contains "$log" 'is done: 3205 of 3205'
+	same 0 "$(read_calls reads_snapshot)"
+
+	run drop /data/linked/v1
+	is_true '.cached_bytes == 0' run warm --check blobs 2>/dev/null
+}
+
+# Runs the recipe as the manual has it, and succeeds if that drains the node.
+recipe_drains() {
+	local recipe
+
+	recipe=$(sed -n '/HealthCheckProgram/,/^###/s/^    //p' "$manual")
+	[[ $(conf=$conf bash -c '
+		nfsplus-status() { command nfsplus-status -c "$conf" "$@" 2>/dev/null; }
+		scontrol() { echo "$@"; }
+		'"$recipe") == *State=DRAIN* ]]
+}
+
+test_the_slurm_check_judges_mounted_exports() {
+	configure 'link_timeout = 300ms' '[export /refused]' 'servers = 198.18.1.2'
+	launch_daemon
+	mount -t nfs localhost:/data /mnt/train
+	eventually exits 0 status --mounted
+	exits 2 status
+	is_true '.health == "ok" and [.exports[].name] == ["/data"]' status --mounted
+	exits 1 recipe_drains
+
+	filter_input '-p tcp --sport 2049 -j DROP'
+	eventually exits 2 status --mounted
+	recipe_drains
+	filter_input
+
+	umount /mnt/train
+	stop_daemon
+	recipe_drains
+}
