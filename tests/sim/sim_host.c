@@ -87,11 +87,11 @@ stop_daemon(bool orderly)
 		conn_pool_free(host.pools[i]);
 	}
 	monitor_free(host.monitor);
-	link_monitors_free(host.link_monitors);
 	journal_close(host.journal, orderly && pipeline_has_no_fences(&host.pipeline));
 	if (coherence_is_broken(host.pipeline.coherence))
 		sim_fail("coherent nodes are found to disagree");
 	pipeline_clear(&host.pipeline);
+	link_monitors_free(host.link_monitors);
 	linkset_clear(&host.export.links);
 	nas_clock_free(host.export.clock);
 	write_state_close(&host.write_state);
