@@ -1,6 +1,6 @@
 /*
  * Implements metacache_insert(), which fills the cache from the replies to calls that change
- * nothing. Any thread may call it.
+ * nothing, and metacache_peek(), which precedes such a call. Any thread may call them.
  */
 
 #include <stdlib.h>
@@ -504,4 +504,44 @@ metacache_insert(struct meta_export *export, const struct call *call, struct rep
 	}
 	dirtree_release(&export->tree, parent);
 	return ctx.result;
+}
+
+/* FSINFO and PATHCONF do not count, as they are asked for only once for each mount. */
+static bool
+could_keep_result(const struct locked_inode *locked, unsigned proc, int64_t now)
+{
+	const struct meta_inode *inode = locked->inode;
+	const struct meta_policy *policy =
+		inode != NULL ? inode->dir->policy : locked->export->tree.disconnected.policy;
+
+	if (!policy->cache || locked->tracker->mutations > 0)
+		return false;
+	switch (proc) {
+	case NFS3_READ:
+		return inode == NULL || icache_is_settled(locked, now);
+	case NFS3_ACCESS:
+		return policy->ttl > 0 || inode == NULL || inode->type == NF3REG;
+	case NFS3_LOOKUP:
+	case NFS3_READLINK:
+	case NFS3_READDIR:
+	case NFS3_READDIRPLUS:
+	case PROC_GETACL:
+		return policy->ttl > 0;
+	default:
+		return false;
+	}
+}
+
+bool
+metacache_peek(struct meta_export *export, const struct call *call, fattr3 *attributes,
+	       bool *cacheable, int64_t now)
+{
+	struct locked_inode locked = icache_lock(export, &call->args.handle);
+	bool known = locked.inode != NULL;
+
+	*cacheable = could_keep_result(&locked, call->proc->id, now);
+	if (known)
+		*attributes = inode_attributes(locked.inode);
+	icache_unlock(&locked);
+	return known;
 }

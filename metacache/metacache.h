@@ -92,6 +92,13 @@ struct meta_hints {
 bool metacache_lookup(struct meta_export *export, const struct call *call, struct reply *reply,
 		      struct meta_hints *hints, int64_t now);
 
+/*
+ * Returns true, and sets `attributes`, if the call's first handle is cached, however long ago it
+ * was checked. Sets *cacheable to whether metacache_insert() could keep the result of the call.
+ */
+bool metacache_peek(struct meta_export *export, const struct call *call, fattr3 *attributes,
+		    bool *cacheable, int64_t now);
+
 enum meta_insert_result {
 	META_INSERT_DONE,
 	META_INSERT_WANTS_LISTING, /* LOOKUPs keep missing in this directory, so list it */

@@ -1,5 +1,7 @@
 #include "nfs/version.h"
 
+#include <xxhash.h>
+
 #include "nfs/byteorder.h"
 
 static bool
@@ -44,4 +46,15 @@ version_pack(void *to, const fattr3 *attributes)
 	to = put_be64(to, attributes->size);
 	to = put_time(to, attributes->mtime);
 	return put_time(to, attributes->ctime);
+}
+
+uint64_t
+version_hash(const fattr3 *attributes)
+{
+	uint32_t words[5 + VERSION_PACKED_SIZE / 4] = { attributes->mode, attributes->uid,
+							attributes->gid, attributes->nlink,
+							attributes->type };
+
+	version_pack(words + 5, attributes);
+	return XXH3_64bits(words, sizeof(words));
 }

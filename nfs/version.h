@@ -20,6 +20,9 @@ bool version_same_data(const fattr3 *a, const fattr3 *b);
  */
 bool version_equal(const fattr3 *a, const fattr3 *b);
 
+/* Returns a hash of all that version_equal() compares. */
+uint64_t version_hash(const fattr3 *attributes);
+
 /* Returns true if `before` is present and has the size, mtime and ctime of `attributes`. */
 bool version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before);
 

@@ -19,7 +19,7 @@
 #include "nfs/reply.h"
 
 /* At most this many callbacks can be waiting for one request. */
-#define REQUEST_MAX_DEPTH 12
+#define REQUEST_MAX_DEPTH 14
 
 /* Nodes are numbered from 1. */
 #define NODE_ANY 0
@@ -71,6 +71,14 @@ struct request_route {
 	bool handle_is_dir;      /* the call's handle is known to be a directory's */
 };
 
+/* The metadata stage tells the stages below what it knows of the call's first handle. */
+struct request_object {
+	bool wants_attributes; /* the reply can be cached, but only if it has them */
+	bool known;            /* the fields below are set */
+	uint64_t fsid, size;
+	uint64_t version; /* version_hash() of attributes that arrived before the call was sent */
+};
+
 /* This is the part of a request that only a mutation uses. */
 struct request_mutation {
 	uint64_t fingerprint; /* drc_fingerprint() of a client's mutation; otherwise 0 */
@@ -103,7 +111,9 @@ struct request {
 	 */
 	bool is_internal;
 
+	uint32_t max_transfer; /* the most that the NAS takes in one READ or WRITE; or 0 */
 	struct request_origin origin;
+	struct request_object object;
 	struct request_route route;
 	struct request_mutation mutation;
 

@@ -5,6 +5,9 @@
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/lib/clock.h"
+#include "proxy/router/fsinfo_stage.h"
+#include "proxy/router/post_op_stage.h"
+#include "proxy/router/read_attrs_stage.h"
 #include "proxy/router/recheck_stage.h"
 #include "proxy/router/router.h"
 #include "proxy/writes/atime_stage.h"
@@ -26,6 +29,7 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 	pipeline->fence_checker = fence_checker_new(base, export);
 	pipeline->held_calls = held_calls_new();
 	pipeline->file_names = file_names_new();
+	pipeline->transfer_sizes = transfer_sizes_new();
 	pipeline->view = routing_view_new(
 		config, export,
 		pipeline->meta != NULL ? meta_find_export(pipeline->meta, export) : NULL);
@@ -54,6 +58,7 @@ pipeline_clear(struct pipeline *pipeline)
 	routing_view_free(pipeline->view);
 	held_calls_free(pipeline->held_calls);
 	file_names_free(pipeline->file_names);
+	transfer_sizes_free(pipeline->transfer_sizes);
 	fence_checker_free(pipeline->fence_checker);
 	fences_free(pipeline->export->fences);
 	unstable_free(pipeline->unstable);
@@ -68,13 +73,15 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 
 	/* The chain is built from the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view, pool);
-	stage = recheck_stage_new(pipeline->coherence, router_link_selector(router), router);
+	stage = post_op_stage_new(router_link_selector(router), router);
+	stage = recheck_stage_new(pipeline->coherence, router_link_selector(router), stage);
 	stage = replay_stage_new(pipeline->export, pipeline->held_calls, pipeline->journal,
 				 pipeline->budget, stage);
 	stage = late_name_stage_new(pipeline->export->fences, stage);
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slice_stage_new(pipeline->export, router_link_selector(router),
 				pipeline->concurrency, stage);
+	stage = fsinfo_stage_new(pipeline->transfer_sizes, stage);
 	stage = create_stage_new(stage);
 	stage = atime_stage_new(pipeline->export->clock, stage);
 	stage = file_names_stage_new(pipeline->file_names, stage);
@@ -86,6 +93,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 	stage = meta_add_stage(pipeline->meta, pipeline->export, mailbox, stage);
 	stage = cluster_add_stage(pipeline->cluster, pipeline->export,
 				  meta_find_export(pipeline->meta, pipeline->export), base, stage);
-	return blocks_add_stage(pipeline->blocks, pipeline->export, base, mailbox, prefetcher,
-				pipeline->limits, stage);
+	stage = blocks_add_stage(pipeline->blocks, pipeline->export, base, mailbox, prefetcher,
+				 pipeline->limits, stage);
+	return read_attrs_stage_new(stage);
 }

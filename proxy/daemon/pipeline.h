@@ -16,6 +16,7 @@
 #include "proxy/meta/meta.h"
 #include "proxy/router/coherence.h"
 #include "proxy/router/slice_stage.h"
+#include "proxy/router/transfer_sizes.h"
 #include "proxy/writes/file_names.h"
 #include "proxy/writes/held_calls.h"
 #include "proxy/writes/journal.h"
@@ -39,6 +40,7 @@ struct pipeline {
 	struct file_names *file_names;
 	struct routing_view *view;
 	struct coherence *coherence;
+	struct transfer_sizes *transfer_sizes;
 	struct slice_concurrency concurrency[2];
 };
 

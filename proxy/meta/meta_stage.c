@@ -4,13 +4,17 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "nfs/version.h"
 #include "proxy/core/meta_clock.h"
 #include "proxy/core/waitq.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/counter.h"
 #include "proxy/lib/memory.h"
 
-/* A listing that will be cached is fetched in pages of this size, whatever the client asked for. */
+/*
+ * A listing that will be cached is fetched in pages of this size, whatever the client asked for.
+ * The fsinfo stage lowers it to what the NAS allows.
+ */
 #define LISTING_PAGE_SIZE 131072U
 
 /* Background work beyond these limits is skipped, which only costs misses. */
@@ -227,6 +231,21 @@ send_due_revalidations(struct meta_stage *stage, int64_t now)
 	}
 }
 
+static void
+describe_object(const struct meta_stage *stage, struct request *request)
+{
+	struct request_object *object = &request->object;
+	fattr3 attributes;
+
+	object->known = metacache_peek(stage->params.meta_export, &request->call, &attributes,
+				       &object->wants_attributes, meta_now());
+	if (object->known) {
+		object->fsid = attributes.fsid;
+		object->size = attributes.size;
+		object->version = version_hash(&attributes);
+	}
+}
+
 static struct meta_call *
 new_call(struct meta_stage *stage, uint64_t key)
 {
@@ -265,6 +284,8 @@ send_mutation(struct meta_stage *stage, struct request *request)
 {
 	struct meta_call *ctx = new_call(stage, 0);
 
+	if (request->call.proc->id == NFS3_WRITE)
+		describe_object(stage, request);
 	metacache_begin_mutation(stage->params.meta_export, &request->call);
 	request_want_name_handles(request);
 	request_submit(request, stage->stage.next, on_mutation_reply, ctx);
@@ -356,6 +377,7 @@ forward(struct meta_stage *stage, struct request *request, const struct meta_hin
 {
 	struct meta_call *ctx = new_call(stage, key);
 
+	describe_object(stage, request);
 	if (proc_is_readdir(request->call.proc))
 		send_readdir(ctx, request, hints);
 	else

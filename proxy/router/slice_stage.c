@@ -9,9 +9,12 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
-/* A slice has about this size or more, so only a call of twice this size is cut. */
+/* A slice for an idle link has about this size or more, so the call must have twice this size. */
 #define MIN_SLICE_SIZE 65536U
 #define SLICE_ALIGNMENT 4096U
+
+/* If the NAS's limit would need more slices than about this many, each takes several calls. */
+#define MAX_SLICES 64
 
 /*
  * The peak number of calls is remembered for this long. Calls that come in bursts leave the links
@@ -60,6 +63,25 @@ concurrency_of(const struct slice_stage *stage, const struct request *request)
 	return &stage->concurrency[request->call.proc->id == NFS3_WRITE];
 }
 
+static uint64_t
+offset_of(const struct call *call)
+{
+	return call->proc->id == NFS3_READ ? call->args.read.offset : call->args.write.offset;
+}
+
+/* Returns the size of the largest call that may carry a part of `request`. */
+static uint32_t
+max_call_size(const struct request *request)
+{
+	return request->max_transfer != 0 ? request->max_transfer : WIRE_MAX_DATA;
+}
+
+static bool
+exceeds_limit(const struct request *request)
+{
+	return call_payload_size(&request->call) > max_call_size(request);
+}
+
 static void
 on_request_done(struct request *request, void *stage)
 {
@@ -90,19 +112,17 @@ merge_attributes(struct sliced_io *io, const fattr3 *attributes)
 }
 
 /*
- * Copies the slice's data into the joined buffer, and returns whether the rest is to be asked for.
- * The reply is freed at once, because `buffers` was charged for only one copy of the data.
+ * Copies the slice's data into the joined buffer. The reply is freed at once, because `buffers` was
+ * charged for only one copy of the data.
  */
-static bool
+static void
 handle_read_reply(struct slice *slice)
 {
 	const READ3resok *ok = &slice->request->reply.results.read.READ3res_u.resok;
 	const struct sliced_io *io = slice->io;
 
-	slice->done += ok->count;
 	slice->eof = ok->eof;
-	return short_read_collect(slice->request, io->data->data,
-				  io->request->call.args.read.offset);
+	short_read_collect(slice->request, io->data->data, io->request->call.args.read.offset);
 }
 
 /* Leaves out the first `skip` bytes of a WRITE, and keeps the next `count`. */
@@ -115,12 +135,10 @@ narrow_write(WRITE3args *args, uint32_t skip, uint32_t count)
 }
 
 /*
- * Returns whether the rest of the slice is to be sent, and prepares that call.
- *
  * The export's verifier counts up, and the joined reply gets the oldest. The client then resends
  * the data if any slice may have been lost.
  */
-static bool
+static void
 handle_write_reply(struct slice *slice)
 {
 	const WRITE3resok *ok = &slice->request->reply.results.write.WRITE3res_u.resok;
@@ -131,12 +149,6 @@ handle_write_reply(struct slice *slice)
 	if (io->reply_count == 0 || (int64_t)(verifier - io->verifier) < 0)
 		io->verifier = verifier;
 	io->committed = MIN(io->committed, ok->committed);
-	slice->done += ok->count;
-	if (ok->count == 0 || slice->done == slice->size)
-		return false;
-	narrow_write(&slice->request->call.args.write, ok->count, slice->size - slice->done);
-	request_reset(slice->request);
-	return true;
 }
 
 /* Returns the number of bytes before the first gap, and sets *last to the slice where they end. */
@@ -151,17 +163,31 @@ contiguous_bytes(const struct sliced_io *io, const struct slice **last)
 	return slice->start + slice->done;
 }
 
-/* Returns false if a slice failed or the file changed. The READ must then be sent again whole. */
+/*
+ * Returns false if a slice failed or the file changed, and the READ is to be sent again whole.
+ *
+ * One that exceeds the NAS's limit cannot be, so it gets what a direct mount's calls would: the
+ * bytes up to the first failure, whatever their versions. Mixed data has no attributes, which keeps
+ * it out of the caches. It has no `eof` either, or the client would take the rest of a truncated
+ * file for zeros instead of asking for it.
+ */
 static bool
 join_read(struct sliced_io *io, struct reply *reply)
 {
 	const struct slice *last;
 	uint32_t size = contiguous_bytes(io, &last);
+	bool complete = last->done == last->size || last->eof;
 
-	if (io->mixed_versions || (last->done < last->size && !last->eof))
+	if ((io->mixed_versions || !complete) && !exceeds_limit(io->request))
 		return false;
-	reply_set_read(reply, reply_optional_attributes(&io->newest), buffer_hold(io->data),
-		       io->data->data, size, last->eof);
+	if (size == 0 && !request_succeeded(last->request))
+		reply_move(reply, &last->request->reply);
+	else if (io->mixed_versions)
+		reply_set_read(reply, NULL, buffer_hold(io->data), io->data->data, size,
+			       size == 0 && last->eof);
+	else
+		reply_set_read(reply, reply_optional_attributes(&io->newest), buffer_hold(io->data),
+			       io->data->data, size, last->eof);
 	return true;
 }
 
@@ -214,22 +240,49 @@ put_sliced_io(struct sliced_io *io)
 		request_submit(request, stage->stage.next, on_request_done, stage);
 }
 
+static void on_slice_reply(struct request *request, void *context);
+
+/* Sends a call for the bytes of the slice that are not done, or for as many as the NAS takes. */
+static void
+send_rest(struct slice *slice)
+{
+	const struct request *whole = slice->io->request;
+	union proc_args *args = &slice->request->call.args;
+	uint32_t skip = slice->start + slice->done;
+	uint32_t count = MIN(slice->size - slice->done, max_call_size(whole));
+
+	request_reset(slice->request);
+	*args = whole->call.args;
+	if (slice->io->data != NULL) {
+		args->read.offset += skip;
+		args->read.count = count;
+	} else {
+		narrow_write(&args->write, skip, count);
+	}
+	request_submit(slice->request, slice->io->stage->stage.next, on_slice_reply, slice);
+}
+
 static void
 on_slice_reply(struct request *request, void *context)
 {
 	struct slice *slice = context;
 	struct sliced_io *io = slice->io;
-	bool more = false;
+	uint32_t moved = 0;
 
 	request_trace_link(io->request, request->trace.link);
 	io->stopped |= request->outcome != OUTCOME_REPLIED;
 	if (request_succeeded(request)) {
 		merge_attributes(io, reply_attributes(&request->reply, request->call.proc));
-		more = io->data != NULL ? handle_read_reply(slice) : handle_write_reply(slice);
+		moved = request_bytes_moved(request);
+		slice->done += moved;
+		if (io->data != NULL)
+			handle_read_reply(slice);
+		else
+			handle_write_reply(slice);
 		io->reply_count++;
 	}
-	if (more && !io->stopped)
-		request_submit(request, io->stage->stage.next, on_slice_reply, slice);
+	if (moved > 0 && slice->done < slice->size && !slice->eof && !io->stopped)
+		send_rest(slice);
 	else
 		put_sliced_io(io);
 }
@@ -238,26 +291,53 @@ static void
 send_slice(struct slice *slice)
 {
 	const struct request *whole = slice->io->request;
-	struct request *request = slice->request = request_child(whole, whole->call.proc->id);
-	union proc_args *args = &request->call.args;
 
-	*args = whole->call.args;
-	if (slice->io->data != NULL) {
-		args->read.offset += slice->start;
-		args->read.count = slice->size;
-	} else {
-		narrow_write(&args->write, slice->start, slice->size);
-	}
-	request->mutation.id = whole->mutation.fingerprint;
-	request_submit(request, slice->io->stage->stage.next, on_slice_reply, slice);
+	slice->request = request_child(whole, whole->call.proc->id);
+	slice->request->object = whole->object;
+	slice->request->mutation.id = whole->mutation.fingerprint;
+	send_rest(slice);
+}
+
+/* Returns the distance between the cuts of `span` bytes, with which `links` links get a slice. */
+static uint32_t
+slice_step(const struct request *request, uint32_t span, unsigned links)
+{
+	uint32_t limit = max_call_size(request);
+	uint32_t even = roundup(howmany(span, links), SLICE_ALIGNMENT);
+
+	/* Later slices could wrap around to the start of the file. */
+	if (offset_of(&request->call) > INT64_MAX)
+		return span;
+	if (even <= limit)
+		return even;
+	return limit * howmany(call_payload_size(&request->call), limit * MAX_SLICES);
+}
+
+/*
+ * Returns how many of the call's bytes are worth cutting. The last slice gets the rest of a READ,
+ * which lies beyond the file's known end, and so costs a call only if the file has grown.
+ */
+static uint32_t
+bytes_to_cut(const struct request *request)
+{
+	const struct request_object *file = &request->object;
+	uint64_t offset = offset_of(&request->call);
+	uint32_t size = call_payload_size(&request->call);
+
+	if (request->call.proc->id != NFS3_READ || !file->known || !exceeds_limit(request))
+		return size;
+	return file->size > offset ? (uint32_t)MIN(size, file->size - offset) : 1;
 }
 
 /* Slices are cut at page boundaries of the file. */
 static void
-send_slices(struct slice_stage *stage, struct request *request, uint64_t offset, unsigned count)
+send_slices(struct slice_stage *stage, struct request *request, unsigned links)
 {
-	struct sliced_io *io = must(calloc(1, sizeof(*io) + count * sizeof(struct slice)));
 	uint32_t size = call_payload_size(&request->call), start = 0;
+	uint32_t lead = (uint32_t)(offset_of(&request->call) % SLICE_ALIGNMENT);
+	uint32_t step = slice_step(request, lead + size, links);
+	unsigned count = howmany(lead + bytes_to_cut(request), step);
+	struct sliced_io *io = must(calloc(1, sizeof(*io) + count * sizeof(struct slice)));
 
 	request->fetched_indirectly = true;
 	io->stage = stage;
@@ -269,10 +349,8 @@ send_slices(struct slice_stage *stage, struct request *request, uint64_t offset,
 		io->data = must(buffer_new(size));
 	for (unsigned i = 0; i < count; i++) {
 		struct slice *slice = &io->slices[i];
-		uint32_t end = (uint32_t)((uint64_t)size * (i + 1) / count);
+		uint32_t end = i + 1 < count ? (i + 1) * step - lead : size;
 
-		if (end < size)
-			end -= (uint32_t)((offset + end) % SLICE_ALIGNMENT);
 		slice->io = io;
 		slice->start = start;
 		slice->size = end - start;
@@ -315,7 +393,7 @@ on_getattr_reply(struct request *getattr, void *context)
 		check.write->outcome = outcome;
 		on_request_done(check.write, check.stage);
 	} else if (overwrites) {
-		send_slices(check.stage, check.write, write->offset, check.slices);
+		send_slices(check.stage, check.write, check.slices);
 	} else {
 		send_append(check.stage, check.write);
 	}
@@ -323,7 +401,8 @@ on_getattr_reply(struct request *getattr, void *context)
 
 /*
  * Slices reach the NAS in any order. If they extended the file, a reader on another host could see
- * a hole where the first slice belongs. So a WRITE that extends the file stays whole.
+ * a hole where the first slice belongs. So a WRITE that extends the file stays whole, unless it
+ * exceeds the NAS's limit, in which case a direct mount would send it in parts too.
  */
 static void
 slice_unless_append(struct slice_stage *stage, struct request *request, unsigned slices)
@@ -358,31 +437,50 @@ count_call(struct slice_concurrency *concurrency, int64_t now)
 	return MAX(calls, 1);
 }
 
+/* Counts the call as in flight, and returns over how many links it should be spread. */
+static unsigned
+count_links(struct slice_stage *stage, struct request *request)
+{
+	const struct call *call = &request->call;
+	int64_t now = clock_now();
+	unsigned share =
+		stage->export->links.count / count_call(concurrency_of(stage, request), now);
+	unsigned idle;
+
+	if (share <= 1 || request->origin.purpose > PURPOSE_READ_AHEAD ||
+	    !stage->export->config->slicing)
+		return 1;
+	idle = link_select_count_idle(stage->selector, call, now);
+	return MAX(MIN(MIN(idle, share), call_payload_size(call) / MIN_SLICE_SIZE), 1);
+}
+
+static bool
+may_slice(const struct slice_stage *stage, const struct request *request)
+{
+	const struct call *call = &request->call;
+
+	if (call->proc->id != NFS3_READ && call->proc->id != NFS3_WRITE)
+		return false;
+	return exceeds_limit(request) ||
+	       (stage->export->config->slicing && call_payload_size(call) >= 2 * MIN_SLICE_SIZE &&
+		offset_of(call) <= INT64_MAX);
+}
+
 static void
 submit(struct stage *base, struct request *request)
 {
 	struct slice_stage *stage = CONTAINER_OF(base, struct slice_stage, stage);
-	const struct call *call = &request->call;
-	bool is_read = call->proc->id == NFS3_READ;
-	uint64_t offset = is_read ? call->args.read.offset : call->args.write.offset;
-	unsigned max_slices, count = 1;
-	int64_t now;
+	unsigned links;
 
-	if ((!is_read && call->proc->id != NFS3_WRITE) ||
-	    call_payload_size(call) < 2 * MIN_SLICE_SIZE || offset > INT64_MAX ||
-	    !stage->export->config->slicing) {
+	if (!may_slice(stage, request)) {
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
-	now = clock_now();
-	max_slices = stage->export->links.count / count_call(concurrency_of(stage, request), now);
-	if (max_slices > 1 && request->origin.purpose <= PURPOSE_READ_AHEAD)
-		count = link_select_count_idle(stage->selector, call, now);
-	count = MIN(MIN(count, max_slices), call_payload_size(call) / MIN_SLICE_SIZE);
-	if (count > 1 && is_read)
-		send_slices(stage, request, offset, count);
-	else if (count > 1)
-		slice_unless_append(stage, request, count);
+	links = count_links(stage, request);
+	if (exceeds_limit(request) || (links > 1 && request->call.proc->id == NFS3_READ))
+		send_slices(stage, request, links);
+	else if (links > 1)
+		slice_unless_append(stage, request, links);
 	else
 		request_submit(request, base->next, on_request_done, stage);
 }

@@ -4,6 +4,9 @@
  * stay whole when there are enough of them to fill the links, and so do those of warm-ups and
  * prefetches.
  *
+ * A call that is larger than its `max_transfer` is always cut, and its slices go out together, as a
+ * direct mount's calls would.
+ *
  * The stage lies above the commit stage, which treats each slice as a WRITE of its own. A stage
  * runs on its worker's thread.
  */

@@ -1,6 +1,7 @@
 """Relay rules that make Ganesha behave like other NASes: other clocks, handles, errors or speed."""
 
 import bisect
+import struct
 import threading
 import time
 from collections.abc import Callable
@@ -8,11 +9,20 @@ from typing import Any
 
 from . import protocol as p
 from . import rpc
-from .relay import Relay
-from .rules import Match, Message, Onward, Rule
+from .relay import Relay, RelayGroup
+from .rules import Action, Match, Message, Onward, Rule, matches
 from .xdr import Fields
 
 _KERNEL_TICK = 0.02  # seconds; file times lag the real clock by less than this
+
+Links = Relay | RelayGroup
+
+# A Linux server that re-exports an NFS mount sends no attributes for any of these.
+WITH_OPTIONAL_ATTRIBUTES = tuple(
+    procedure
+    for procedure in p.PROCEDURES.values()
+    if procedure.program == p.NFS_PROGRAM and procedure not in (p.NULL, p.GETATTR)
+)
 
 
 def set_verifier(relay: Relay, verifier: bytes) -> Rule:
@@ -99,12 +109,9 @@ def answer_with(
 
 def fail(relay: Relay, match: Match, status: p.Status, times: int | None = None) -> Rule:
     """Answers matching calls with an NFS error, without passing them to the NAS."""
-
-    def answer(message: Message, onward: Onward) -> None:
-        body = message.call.procedure.result.pack({"status": status})
-        message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
-
-    return relay.calls.add(answer, match, times)
+    return relay.calls.add(
+        lambda message, onward: _answer_with_status(message, status), match, times
+    )
 
 
 def mount_only(relay: Relay, *paths: str, status: p.Status = p.Status.ACCES) -> Rule:
@@ -125,7 +132,103 @@ def throttle(relay: Relay, rate: int) -> Rule:
     return relay.replies.add(queue, p.READ)
 
 
-def pad_handles(relay: Relay, size: int) -> None:
+def limit_transfers(
+    relay: Links, read: int, write: int, listing: int, excess: str = "refuse", only: Match = None
+) -> Rule:
+    """States these sizes in FSINFO. Returns a rule that matches every call which exceeds them.
+
+    `excess` says what becomes of such a call: "cut" short, "refuse" with an error, or "close" the
+    connection. With `only`, the limits are those of some objects.
+    """
+    sizes = dict(rtmax=read, rtpref=read, wtmax=write, wtpref=write, dtpref=listing)
+    limits = {p.READ: read, p.WRITE: write, p.READDIR: listing, p.READDIRPLUS: listing}
+
+    def counts(args: Any) -> dict[str, int]:
+        return {name: value for name, value in vars(args).items() if name.endswith("count")}
+
+    def is_over(call: rpc.Call) -> bool:
+        limit = limits.get(call.procedure)
+        return bool(limit and matches(only, call) and max(counts(call.args).values()) > limit)
+
+    def cut(message: Message, onward: Onward) -> None:
+        def shorten(args: Any) -> None:
+            limit = limits[message.call.procedure]
+            vars(args).update({name: min(count, limit) for name, count in counts(args).items()})
+            if hasattr(args, "data"):
+                args.data = args.data[:limit]
+
+        message.edit(shorten)
+        onward()
+
+    actions: dict[str, Action] = {
+        "cut": cut,
+        "refuse": lambda message, onward: _answer_with_status(message, p.Status.INVAL),
+        "close": lambda message, onward: message.hang_up(),
+    }
+    relay.replies.alter(
+        lambda result: vars(result).update(sizes),
+        lambda call: call.procedure == p.FSINFO and matches(only, call),
+    )
+    return relay.calls.add(actions[excess], is_over)
+
+
+def omit_attributes(relay: Links, *procedures: p.Procedure) -> Rule:
+    """Removes all optional attributes from the replies to `procedures`, or else to all."""
+
+    def omit(result: Any) -> None:
+        for fields in list(result.walk()):
+            for name in vars(fields).keys() & {"attrs", "dir_attrs", "before", "after"}:
+                setattr(fields, name, None)
+
+    chosen = procedures or WITH_OPTIONAL_ATTRIBUTES
+    return _alter_results(relay, omit, lambda call: call.procedure in chosen)
+
+
+def check_cookie_verifiers(relay: Links) -> Rule:
+    """Makes a directory's mtime its cookie verifier, and refuses a cookie with an older one."""
+
+    def is_listing(call: rpc.Call) -> bool:
+        return call.procedure in (p.READDIR, p.READDIRPLUS)
+
+    def check(message: Message) -> None:
+        def stamp(page: Any) -> None:
+            args, mtime = message.call.args, page.attrs.mtime
+            page.verifier = struct.pack(">II", mtime.seconds, mtime.nanoseconds)
+            if args.cookie and args.verifier not in (page.verifier, bytes(8)):
+                page.status = p.Status.BAD_COOKIE
+
+        message.edit(stamp)
+
+    relay.calls.alter(lambda args: setattr(args, "verifier", bytes(8)), is_listing)
+    return relay.replies.touch(check, is_listing)
+
+
+def coarsen_times(relay: Links, tick: int) -> None:
+    """Rounds all times down to a multiple of `tick` nanoseconds, which FSINFO reports."""
+
+    def round_down(attrs: Any) -> None:
+        for stamp in attrs.walk():
+            if hasattr(stamp, "nanoseconds"):
+                stamp.nanoseconds -= stamp.nanoseconds % tick
+
+    assert 10**9 % tick == 0
+    delta = Fields(seconds=tick // 10**9, nanoseconds=tick % 10**9)
+    _alter_times(relay, round_down)
+    relay.replies.alter(lambda result: setattr(result, "time_delta", delta), p.FSINFO)
+
+
+def ignore_case(relay: Relay) -> None:
+    """Makes every spelling of a name lead to the file whose name is in lower case."""
+
+    def fold(args: Any) -> None:
+        for name in vars(args).keys() & {"name", "to_name"}:
+            setattr(args, name, getattr(args, name).lower())
+
+    relay.calls.alter(fold, lambda call: call.procedure.program == p.NFS_PROGRAM)
+    relay.replies.alter(lambda result: setattr(result, "case_insensitive", True), p.PATHCONF)
+
+
+def pad_handles(relay: Links, size: int) -> None:
     """Pads every handle to `size` bytes. The last byte holds the length of the real handle."""
 
     def pad(handle: bytes) -> bytes:
@@ -167,7 +270,7 @@ def fix_identities(relay: Relay, objects: list[tuple[bytes, int]]) -> None:
     _alter_times(relay, fix_attributes)
 
 
-def fill_pages(relay: Relay) -> None:
+def fill_pages(relay: Links) -> None:
     """Fills READDIRPLUS replies up to maxcount exactly, with TOOSMALL if no entry fits.
 
     Ganesha 4.3 itself ignores a maxcount of 100, and may claim eof if the next entry is too long.
@@ -180,21 +283,35 @@ def fill_pages(relay: Relay) -> None:
     relay.replies.touch(_fit_page, p.READDIRPLUS)
 
 
-def _alter_times(relay: Relay, change: Callable[[Any], object]) -> None:
-    """Applies `change` to the attributes in all replies, even the errors that alter() skips."""
+def _answer_with_status(message: Message, status: p.Status) -> None:
+    body = message.call.procedure.result.pack({"status": status})
+    message.send_back(rpc.record(rpc.pack_reply(message.call.xid, body)))
+
+
+def _alter_results(relay: Links, change: Callable[[Any], object], match: Match) -> Rule:
+    """Applies `change` to the results of matching calls, even the errors that alter() skips."""
 
     def edit(message: Message) -> None:
         codec = message.call.procedure.result
         result = codec.unpack(rpc.reply_body(message.data))
+        change(result)
+        message.data = rpc.pack_reply(message.call.xid, codec.pack(result))
+
+    return relay.replies.touch(edit, match)
+
+
+def _alter_times(relay: Links, change: Callable[[Any], object]) -> None:
+    """Applies `change` to the attributes in all replies."""
+
+    def change_each(result: Any) -> None:
         for fields in result.walk():
             if hasattr(fields, "ctime"):
                 change(fields)
-        message.data = rpc.pack_reply(message.call.xid, codec.pack(result))
 
     def has_attributes(call: rpc.Call) -> bool:
         return call.procedure.program in p.FILE_PROGRAMS and call.procedure != p.NULL
 
-    relay.replies.touch(edit, has_attributes)
+    _alter_results(relay, change_each, has_attributes)
 
 
 def _has_handles(call: rpc.Call) -> bool:

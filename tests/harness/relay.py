@@ -11,15 +11,22 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Protocol
 
 from . import network, rpc, sockets, tls_terminator
-from .ganesha import Ganesha
 from .protocol import MOUNT_PORT, NFS_PORT, PORTMAP_PORT
 from .rules import Match, Message, Rule, Rules, matches
 from .wait import wait_until
 
 # Ports to listen on, and the node's port that each leads to.
 USUAL_PORTS = {port: port for port in (PORTMAP_PORT, NFS_PORT, MOUNT_PORT)}
+
+
+class Node(Protocol):
+    """An NFS server, such as a Ganesha."""
+
+    def connect(self, port: int, link: str = "") -> socket.socket:
+        """Opens a connection to it for the relay whose address is `link`."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +47,7 @@ class LoggedCall:
 
 
 class Relay:
-    def __init__(self, address: str, node: Ganesha, ports: dict[int, int] = USUAL_PORTS) -> None:
+    def __init__(self, address: str, node: Node, ports: dict[int, int] = USUAL_PORTS) -> None:
         self.address = address
         self.node = node  # if a test changes it, new connections go to the new node
         self.calls = Rules()
@@ -218,7 +225,8 @@ class _ConnectionPair:
                 call = rpc.Call.unpack(data)
                 self._in_flight[call.xid] = call
                 self._relay.log.append(LoggedCall(call, self._peer, time.monotonic()))
-                self._relay.calls.forward(Message(call, data, self._to_back, self._to_front))
+                message = Message(call, data, self._to_back, self._to_front, self._hang_up)
+                self._relay.calls.forward(message)
 
     def pass_replies(self) -> None:
         try:
@@ -226,10 +234,15 @@ class _ConnectionPair:
                 while True:
                     data = rpc.read_record(stream)
                     call = self._in_flight[rpc.xid_of(data)]
-                    reply = Message(call, data, self._to_front, self._to_back, is_reply=True)
+                    reply = Message(
+                        call, data, self._to_front, self._to_back, self._hang_up, is_reply=True
+                    )
                     self._relay.replies.forward(reply)
         finally:
-            sockets.abort(self._front)
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        sockets.abort(self._front)
 
 
 def _sender(sock: socket.socket) -> Callable[[bytes], None]:

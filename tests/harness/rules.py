@@ -18,6 +18,7 @@ class Message:
     data: bytes
     send: Callable[[bytes], None]  # sends raw bytes to the message's destination
     send_back: Callable[[bytes], None]
+    hang_up: Callable[[], None]  # resets the message's connection
     is_reply: bool = False
     fragment_size: int | None = None
 

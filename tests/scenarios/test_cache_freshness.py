@@ -119,6 +119,7 @@ def test_the_innermost_rule_holds(lab, nas, link):
 def test_with_no_cache_every_call_is_asked(lab, link, file):
     age_files(link)
     nfs = start_proxy(lab, link, rule("/data/sets", cache="no")).inside("sets")
+    nfs.ok(p.FSINFO, handle=nfs.root)  # as a mount does
     for _ in range(2):
         with nas_calls(link) as calls:
             epoch(nfs, nfs.root)

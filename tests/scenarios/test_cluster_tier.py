@@ -15,7 +15,7 @@ from harness.client import NfsError
 from harness.caching import wait_until_cacheable
 from harness.commands import command
 from harness.conf import export, rule
-from harness.nas_quirks import age_files, stop_clock
+from harness.nas_quirks import age_files, fail, stop_clock
 from harness.redis import DATA_KEYS, Redis, private_file, start_hosts, wait_for_redis
 from harness.wait import sleep_past, wait_until
 from harness.xdr import Fields
@@ -205,9 +205,12 @@ def test_storing_goes_on_after_replies_without_attributes(lab, nas, redis, link,
     dataset = Dataset(nas, "set", 4)
     nfs = start_caught_up_hosts(lab, redis, 1, shared(link), threads=1)[0].mount()
     bare = link.replies.alter(lambda result: setattr(result, "attrs", None), p.READ)
+    # Otherwise the GETATTR that follows each READ would give the tier its attributes.
+    failing = link.replies.touch(lambda _: fail(link, p.GETATTR, p.Status.IO, times=1), p.READ)
     dataset.read(nfs, ["00000", "00001"], at_once=1)
     assert meter.take() == 3 * 64 * KIB
     bare.lift()
+    failing.lift()
     dataset.read(nfs, ["00002", "00003"], at_once=1)
     wait_stored(redis, 1)
 

@@ -155,6 +155,7 @@ def test_all_metadata_comes_from_the_nas_as_it_was_asked_for(nas, link, meter, n
             nfs.ok(p.PATHCONF, handle=nfs.root)
         return calls
 
+    nfs.ok(p.FSINFO, handle=nfs.root)  # as a mount does
     first = ask()
     assert ask() == first
     assert {"READDIR", "READDIRPLUS", "ACCESS", "READLINK", "FSINFO", "PATHCONF"} <= set(first)

@@ -354,5 +354,10 @@ def test_a_stop_answers_no_call_that_lacks_a_slice(proxy, links, nfs, stored, da
     calls = [nfs.start(p.READ, handle=file, count=SIZE), nfs.start_write(file, 0, data)]
     for loss in losses:
         loss.wait()
+    # A call on another file system waits for its limits, and has no slices yet.
+    links.replies.alter(lambda result: setattr(result.attrs, "fsid", 1), p.CREATE)
+    loss = links.calls.drop(p.FSINFO)
+    calls.append(nfs.start_write(nfs.create("other"), 0, data))
+    loss.wait()
     proxy.stop()
-    assert [call.outcome() for call in calls] == ["closed"] * 2
+    assert [call.outcome() for call in calls] == ["closed"] * 3
