@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+from harness.nas_profiles import PROFILES
+
 from . import nas
 from .comparison import Comparison, Difference, Outcome
 from .operations import Operation, generate, parse
@@ -12,7 +14,9 @@ from .operations import Operation, generate, parse
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="differential")
-    parser.add_argument("--nas", choices=nas.KINDS, required=True)
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("--nas", choices=nas.KINDS)
+    target.add_argument("--imitate", choices=PROFILES)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--operations", type=int, required=True)
     parser.add_argument("--round", type=int, default=2000)
@@ -93,7 +97,10 @@ def main() -> int:
         }
 
     start, done, failures = time.monotonic(), 0, 0
-    comparison = Comparison(options.nas, not options.direct, options.timeout)
+    profile = PROFILES.get(options.imitate)
+    title = f"imitated {options.imitate}" if profile else options.nas
+    kind = profile.server if profile else options.nas
+    comparison = Comparison(kind, profile, not options.direct, options.timeout)
     try:
         for name, operations in rounds.items():
             outcome = comparison.run(operations)
@@ -105,14 +112,14 @@ def main() -> int:
                 outcome = _shorten(comparison, outcome, options.shorten)
                 comparison.counts, comparison.cache_counts = before
                 tested = "direct too" if options.direct else "NFS+"
-                _report(f"{options.nas}, {name}", outcome, log, tested)
+                _report(f"{title}, {name}", outcome, log, tested)
                 if not options.keep_going:
                     break
     finally:
         comparison.nas.stop()
 
     print(
-        f"# {options.nas}: {done} operations in {time.monotonic() - start:.0f} s,"
+        f"# {title}: {done} operations in {time.monotonic() - start:.0f} s,"
         f" {failures} differences"
     )
     for counts in comparison.counts, comparison.cache_counts:

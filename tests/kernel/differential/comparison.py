@@ -17,10 +17,12 @@ from harness import conf, namespaces
 from harness.daemon import Daemon
 from harness.errors import Failure
 from harness.namespaces import NetworkNamespace
+from harness.nas_profiles import Profile
 from harness.process import output_of
 from harness.wait import becomes_true
 
 from . import nas, system, tree
+from .imitation import POOL_NAME, Imitation
 from .mounts import CHANGING_VERBS, Mount, Server, Undefined, error_name
 from .operations import MOUNTS, Operation
 
@@ -78,10 +80,13 @@ def _configure(network: NetworkNamespace, *ip_commands: str) -> None:
     output_of(["ip", "-batch", "-"], stdin="".join(f"{line}\n" for line in ip_commands))
 
 
+def _nas_addresses(host: int) -> list[str]:
+    return [f"198.19.{host}.2", f"198.19.{host}.3"]
+
+
 def _make_hosts() -> tuple[NetworkNamespace, list[NetworkNamespace]]:
-    """Host N finds the NAS at 198.19.N.2 and .3."""
-    namespaces.make_mounts_private()
-    for directory in "/run", "/srv", "/mnt":
+    namespaces.isolate()
+    for directory in "/srv", "/mnt":
         namespaces.mount("tmpfs", directory)
     output_of(["modprobe", "-a", "nfsv3", "veth"])
     server, hosts = NetworkNamespace(), [NetworkNamespace(), NetworkNamespace()]
@@ -89,8 +94,7 @@ def _make_hosts() -> tuple[NetworkNamespace, list[NetworkNamespace]]:
         _configure(
             server,
             f"link add host{n} type veth peer name eth0 netns {host.path}",
-            f"address add 198.19.{n}.2/24 dev host{n}",
-            f"address add 198.19.{n}.3/24 dev host{n}",
+            *(f"address add {address}/24 dev host{n}" for address in _nas_addresses(n)),
             f"link set host{n} up",
         )
         _configure(host, f"address add 198.19.{n}.1/24 dev eth0", "link set eth0 up")
@@ -98,8 +102,19 @@ def _make_hosts() -> tuple[NetworkNamespace, list[NetworkNamespace]]:
 
 
 class Comparison:
-    def __init__(self, kind: str, through_daemon: bool, timeout: float) -> None:
+    def __init__(
+        self, kind: str, profile: Profile | None, through_daemon: bool, timeout: float
+    ) -> None:
         server, hosts = _make_hosts()
+        self._servers = _nas_addresses(1)
+        self._tick = profile.tick if profile else 1
+        self._imitation: Imitation | None = None
+        if profile:
+            self._imitation = Imitation(profile, server, _nas_addresses(1) + _nas_addresses(2))
+            server = self._imitation.network
+            if profile.dns_pool:
+                self._imitation.serve_name(hosts[0], self._servers)
+                self._servers = [POOL_NAME]
         os.umask(0)
         os.setgroups([tree.TEAM])
         self.nas = nas.KINDS[kind](server)
@@ -113,7 +128,7 @@ class Comparison:
             mounts: list[Mount] = []
             for name in MOUNTS:
                 n = 1 if name.startswith("host1") else 2
-                route = Server(hosts[n - 1], f"198.19.{n}.2", str(top), _DIRECT, str(top))
+                route = Server(hosts[n - 1], _nas_addresses(n)[0], str(top), _DIRECT, str(top))
                 if through_daemon and number == 1 and n == 1:
                     route = Server(hosts[0], "127.0.0.1", _EXPORT, _THROUGH_DAEMON, str(top))
                 self._pairs[name].append(Mount(f"/mnt/{number}/{name}", route, mounts))
@@ -126,8 +141,10 @@ class Comparison:
     def run(self, operations: list[Operation]) -> Outcome:
         """A round begins with new trees, a new daemon and nothing mounted."""
         self.nas.begin_round()
+        if self._imitation:
+            self._imitation.begin_round()
         if self._through_daemon:
-            export = conf.export(_EXPORT, "198.19.1.2-3", path=nas.TOPS[1])
+            export = conf.export(_EXPORT, *self._servers, path=nas.TOPS[1])
             self.daemon = Daemon(export, timeout=60)
             self._start_daemon()
         history: list[tuple[Operation, str]] = []
@@ -135,6 +152,8 @@ class Comparison:
             for operation in operations:
                 history.append((operation, ""))
                 history[-1] = operation, self._perform(operation)
+                if self._imitation and (complaint := self._imitation.complaint()):
+                    raise Difference("the size of a call", "within the limit", complaint)
             self._unmount_all()
             self._stop_daemon(signal.SIGTERM)
             direct, tested = map(tree.describe, nas.TOPS)
@@ -226,17 +245,20 @@ class Comparison:
             self._may_have_cached.add(name)
         return result
 
+    def _nas_ticks(self) -> int:
+        return system.file_clock() // self._tick
+
     def _compare(self, user: str, name: str, verb: str, arguments: tuple[str, ...]) -> str:
         changes = verb in CHANGING_VERBS
         if changes and self._may_have_cached - {name}:
             # No client can notice a change that leaves the times as it has cached them.
-            becomes_true(lambda: system.file_clock() > self._last_change, 1, interval=0.003)
+            becomes_true(lambda: self._nas_ticks() > self._last_change, 2, interval=0.003)
             self._may_have_cached.clear()
         if verb == "mount":
             self._mounted_under[name] = self.nas.settings
         direct, tested = (self._result(user, mount, verb, arguments) for mount in self._pairs[name])
         if changes:
-            self._last_change = system.file_clock()
+            self._last_change = self._nas_ticks()
         if direct != tested:
             raise Difference(" ".join([f"{user}@{name}", verb, *arguments]), direct, tested)
         return direct

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from harness import namespaces
 from harness.namespaces import NetworkNamespace
 from harness.process import output_of
+from harness.protocol import MOUNT_PORT
 from harness.wait import becomes_true, wait_until
 
 from . import tree
@@ -100,7 +101,8 @@ class Nfsd(Nas):
         super().__init__(network)
         output_of(["modprobe", "nfsd"])
         output_of([*self._inside, "mount", "-t", "nfsd", "nfsd", "/proc/fs/nfsd"])
-        output_of([*self._inside, "rpc.mountd", "--no-nfs-version", "4", "--manage-gids"])
+        mountd = "rpc.mountd", "--no-nfs-version", "4", "--manage-gids", "--port", str(MOUNT_PORT)
+        output_of([*self._inside, *mountd])
 
     def change(self, settings: Settings) -> None:
         self.settings = settings
