@@ -51,6 +51,26 @@ class BenchLab(Netlab):
         for number, rate in enumerate(links, 1):
             self.netlab("rate", number, f"{rate}mbit" if rate else "off")
 
+    @contextlib.contextmanager
+    def transfers_limited(self, size: int) -> Iterator[None]:
+        """Restarts the NAS for the block, with `size` as its largest READ and WRITE."""
+        conf = self.home / "lab/ganesha.conf"
+        usual = conf.read_text()
+        keys = "MaxRead", "PrefRead", "MaxWrite", "PrefWrite"
+        limits = "".join(f" {key} = {size};" for key in keys)
+        assert usual.count("EXPORT {") == 1
+
+        def restart_with(text: str) -> None:
+            conf.write_text(text)
+            self.netlab("kill")
+            self.netlab("start")
+
+        restart_with(usual.replace("EXPORT {", "EXPORT {" + limits))
+        try:
+            yield
+        finally:
+            restart_with(usual)
+
     def provide(self, dataset: Dataset) -> None:
         """Creates the dataset on the NAS's disk, unless it is there already."""
         if dataset in self._provided:

@@ -114,6 +114,16 @@ def load(arguments: str) -> Driver:
     return drive
 
 
+def load_over_limit(arguments: str, depth: int, max_transfer: int) -> Driver:
+    """Keeps `depth` MiB in flight, in the largest calls that a mount of the route would send."""
+
+    def drive(run: Run) -> Sample:
+        size = 1 << 20 if run.endpoint.daemon else max_transfer
+        return load(f"{arguments} --size {size} --depth {(depth << 20) // size}")(run)
+
+    return drive
+
+
 def removals(files: int) -> Driver:
     """Each run empties a directory of its own, of which the NAS has cached nothing."""
 

@@ -69,6 +69,8 @@ def _run_once(lab: BenchLab, plan: Plan, case: Case, route: Route) -> Sample:
             cluster = stack.enter_context(nas)
         elif case.tree:
             stack.enter_context(synthetic_nas(lab, case.tree, directory))
+        if case.max_transfer:
+            stack.enter_context(lab.transfers_limited(case.max_transfer))
         port = NFS_PORT
         if case.round_trip_ms:
             port = stack.enter_context(

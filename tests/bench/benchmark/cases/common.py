@@ -23,6 +23,7 @@ class Case:
     tree: Tree | None = None  # for the synthetic NAS to serve
     round_trip_ms: float = 0  # added to that of every link
     detour_ms: float = 0  # with it, each link leads to a node that owns a part of the tree
+    max_transfer: int = 0  # the NAS's limit for a READ or a WRITE, if it is below 1 MiB
     slow: bool = False  # it runs only if it is named
 
 

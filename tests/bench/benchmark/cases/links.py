@@ -1,6 +1,6 @@
 """The cases with no cache: the use of several links, their failures, and floods."""
 
-from ..drivers import checkpoint, idle, load, removals
+from ..drivers import checkpoint, idle, load, load_over_limit, removals
 from ..figures import Figure, at_least, at_most, under
 from ..outage import CUT_SECONDS, WATCH_SECONDS, cut_checkpoint, outage
 from ..routes import DIRECT, FAILOVER_ROUTES, PROXY
@@ -21,6 +21,7 @@ from .common import (
     speedup,
 )
 
+SMALL_TRANSFER = 64 << 10
 SMALL_BUFFERS_MIB = 64
 ONE_COMMIT = "--commit-every 64G --size 1M --depth 16 --warm-up 0"
 FLOOD_BUFFERS_MIB = 64
@@ -64,6 +65,26 @@ CASES = (
         None,
         load("--work write --file written --size 1M --depth 16"),
         (RATE, speedup(at_least(3.6)), P99, cpu()),
+    ),
+    Case(
+        "read-64k",
+        "1 MiB reads from a NAS that allows 64 KiB",
+        FOUR,
+        BIG,
+        load_over_limit("--work read --verify", 8, SMALL_TRANSFER),
+        (RATE, speedup(at_least(3.7)), cpu()),
+        routes=(DIRECT, PROXY),
+        max_transfer=SMALL_TRANSFER,
+    ),
+    Case(
+        "write-64k",
+        "1 MiB writes to one file on a NAS that allows 64 KiB, COMMIT included",
+        FOUR,
+        None,
+        load_over_limit("--work write --file written --verify", 8, SMALL_TRANSFER),
+        (RATE, speedup(at_least(3.6)), cpu()),
+        routes=(DIRECT, PROXY),
+        max_transfer=SMALL_TRANSFER,
     ),
     Case(
         "write-beyond-buffers",
