@@ -77,7 +77,7 @@ class _Found(NamedTuple):
 
 
 def error_name(error: OSError) -> str:
-    return errno.errorcode[error.errno]
+    return errno.errorcode.get(error.errno, f"E{error.errno}")  # an aborted call gives 512
 
 
 def _read(descriptor: int, offset: int, length: int) -> str:
