@@ -140,8 +140,7 @@ on_table_change(struct link_table *table, unsigned index)
 						    .health = &mlink->health,
 						    .get_peers = monitor_link_get_peers,
 						    .update = monitor_link_update } };
-	export_check_init(&mlink->check, monitor->base);
-	mlink->check.user = &mlink->user;
+	export_check_init(&mlink->check, monitor->base, &mlink->user);
 	mlink->check.wanted = monitor->wanted_path;
 	mlink->check.on_result = on_check_result;
 	link_reset_stats(mlink->link);

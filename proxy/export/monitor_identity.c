@@ -200,6 +200,7 @@ apply_identity_status(struct monitored_link *mlink, int64_t now)
 		if (mlink->check.step == CHECK_DONE)
 			admit_link(mlink, now);
 	} else if (status == IDENTITY_CHANGED || (status == IDENTITY_PENDING && is_trusted)) {
+		mlink->health.use = MIN(mlink->health.use, LINK_USE_PAUSED);
 		health_lost(&mlink->health,
 			    "the export's identity differs here; comparing with the other links",
 			    now);
@@ -313,7 +314,7 @@ monitor_identity_handle_result(struct monitored_link *mlink, enum probe_result r
 	mlink->identity = check->identity;
 	mlink->root_status = result == PROBE_OK ? compare_identity(mlink) : ROOT_NO_EXPORT;
 	mlink->refusal = check->refusal;
-	mlink->checked_at = check->began_at;
+	mlink->checked_at = check->checked_at;
 	mlink->found_at = now;
 	if (!monitor->export->identified)
 		return;

@@ -103,12 +103,18 @@ publish_responsiveness(struct monitored_link *mlink)
 	}
 }
 
+/*
+ * A link that is not admitted remains a last resort only while its server is slow. Once that
+ * answers again, it may be another NAS.
+ */
 static enum link_use
 allowed_use(const struct monitored_link *mlink)
 {
+	const struct link_monitor *shared = mlink->user.monitor;
 	enum link_use use = MIN(mlink->health.use, mlink->max_use);
 
-	if (mlink->unconfirmed_since != 0 || mlink->user.monitor->paused_since != 0)
+	if (mlink->unconfirmed_since != 0 || shared->paused_since != 0 ||
+	    (!mlink->health.verified && shared->health.verified))
 		return MIN(use, LINK_USE_PAUSED);
 	return monitor_link_mount_refused(mlink) ? MIN(use, LINK_USE_LAST_RESORT) : use;
 }
@@ -153,6 +159,7 @@ monitor_link_admit(struct monitored_link *mlink, int64_t now)
 	mlink->link->mount_port = mlink->check.mount_port;
 	mlink->link->mount_refused = monitor_link_mount_refused(mlink);
 	mlink->unconfirmed_since = 0;
+	mlink->check.passed = !monitor_link_mount_refused(mlink);
 	copy_shared_health(mlink, now);
 	monitor_link_publish(mlink);
 	mlink->link->checked_at = mlink->checked_at;
@@ -174,7 +181,7 @@ follow_shared_health(struct monitored_link *mlink, int64_t now)
 	mlink->has_result |= shared->has_result && !shared->health.verified;
 }
 
-/* An address may have moved to another NAS, so each new connection of the prober is checked. */
+/* An address may have moved to another NAS, so the loss of a connection calls for a check. */
 static void
 follow_reconnection(struct monitored_link *mlink, int64_t now)
 {
@@ -189,10 +196,7 @@ follow_reconnection(struct monitored_link *mlink, int64_t now)
 	} else if (mlink->unconfirmed_since != 0 &&
 		   now - mlink->unconfirmed_since >=
 			   MIN(shared->health.timeout / 2, MAX_UNCONFIRMED)) {
-		health_lost(&mlink->health,
-			    shared->closed.reason.text[0] != '\0' ? shared->closed.reason.text
-								  : "connecting",
-			    now);
+		health_lost(&mlink->health, shared->closed.reason.text, now);
 	}
 }
 
@@ -216,12 +220,11 @@ check_if_due(struct monitored_link *mlink, int64_t now)
 		prober_skip_backoff(&mlink->user.monitor->prober);
 	} else if (check->step == CHECK_DONE &&
 		   (monitor_link_mount_refused(mlink) || !mlink->health.verified) &&
-		   monitor->export->identified &&
-		   now >= MAX(mlink->found_at + CHECK_INTERVAL, check->rest_until)) {
+		   monitor->export->identified && now - mlink->found_at >= CHECK_INTERVAL) {
 		export_check_restart(check, now);
 	} else if (mlink->link->root_suspect && mlink->root_status == ROOT_SAME &&
-		   now - mlink->root_probed_at >= CHECK_INTERVAL &&
-		   export_check_probe_root(check)) {
+		   now - mlink->root_probed_at >= CHECK_INTERVAL && check->step == CHECK_DONE) {
+		export_check_probe_root(check, now);
 		mlink->link->root_suspect = false;
 		mlink->root_probed_at = now;
 	}
@@ -276,11 +279,12 @@ monitor_link_get_peers(struct link_user *user, int64_t now)
 	return peers;
 }
 
+/* A reload does not renew the context of a removed export, so that must not be shared. */
 static uint64_t
 hash_tls_files(const struct config_export *config)
 {
 	const char *files[] = { config->tls_ca, config->tls_cert, config->tls_key };
-	uint64_t hash = 0;
+	uint64_t hash = config->retired;
 
 	for (size_t i = 0; i < sizeof(files) / sizeof(files[0]); i++)
 		hash = XXH3_64bits_withSeed(files[i], files[i] != NULL ? strlen(files[i]) : 0,

@@ -551,7 +551,8 @@ registry_change_identity(struct registry *registry, struct export *export,
 						 .root = record->root,
 						 .trust = record->trust };
 	record->trust = must(json_object());
-	former_roots_add(&record->former, &record->root.handle);
+	if (!export_is_prefix(export))
+		former_roots_add(&record->former, &record->root.handle);
 	export->former = record->former;
 	export->root = record->root = *root;
 	export->mounted = false;

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "proxy/lib/memory.h"
-#include "proxy/link/conn_limit.h"
 #include "proxy/link/nas_conn.h"
 
 /*
@@ -34,7 +33,7 @@ struct fence_check {
 	struct nas_conn *conn;          /* NULL while disconnected */
 	struct shared_link *counted_in; /* whose `fence_conns` has `conn`, or NULL */
 	_Atomic int64_t last_rx_at;
-	int64_t next_connect_at, backoff;
+	int64_t connected_at, next_connect_at, backoff;
 
 	struct call call;
 	struct rpc_task task;
@@ -207,8 +206,7 @@ choose_endpoints(const struct fence_checker *checker, const struct fence_group *
 	if (link == NULL || link->unresponsive_since != 0)
 		return false;
 	*shared = link->shared;
-	if ((*shared)->fence_conns >=
-	    ((*shared)->max_conns == CONNS_UNLIMITED ? MAX_CONNS_PER_LINK : 1))
+	if ((*shared)->fence_conns >= (shared_link_is_limited(*shared) ? 1 : MAX_CONNS_PER_LINK))
 		return false;
 	*tls = shared_link_tls(link->shared);
 	*endpoints = link_endpoints(link);
@@ -237,6 +235,7 @@ connect_to_node(struct fence_checker *checker, struct fence_check *check, int64_
 		return;
 	if (tls.context != NULL)
 		nas_conn_enable_tls(check->conn, &tls);
+	check->connected_at = now;
 	check->counted_in = shared;
 	if (shared != NULL)
 		shared->fence_conns++;
@@ -252,6 +251,14 @@ query_timed_out(const struct fence_checker *checker, const struct fence_check *c
 					    nas_conn_tcp_stats(check->conn).unacknowledged));
 }
 
+/* A check that does not get done, as when the answer is JUKEBOX, must not keep the only turn. */
+static bool
+has_had_its_turn(const struct fence_check *check, int64_t now)
+{
+	return check->counted_in != NULL && shared_link_is_limited(check->counted_in) &&
+	       now - check->connected_at >= 2 * FENCE_CHECK_TIME;
+}
+
 static void
 run_check(struct fence_checker *checker, struct fence_check *check, int64_t now)
 {
@@ -261,7 +268,8 @@ run_check(struct fence_checker *checker, struct fence_check *check, int64_t now)
 		free_check(check);
 		return;
 	}
-	if (check->sent_at != 0 && query_timed_out(checker, check, now))
+	if (check->sent_at != 0 ? query_timed_out(checker, check, now)
+				: has_had_its_turn(check, now))
 		disconnect(check); /* which lets another check take its turn */
 	else if (check->conn == NULL)
 		connect_to_node(checker, check, now);

@@ -12,8 +12,9 @@
 static bool
 is_root_handle(const struct export *export, const nfs_fh3 *handle)
 {
-	return export->identified && (handle_matches(&export->root.handle, handle) ||
-				      former_roots_contain(&export->former, handle));
+	return export->identified && !export_is_prefix(export) &&
+	       (handle_matches(&export->root.handle, handle) ||
+		former_roots_contain(&export->former, handle));
 }
 
 static nfsstat3
@@ -140,7 +141,7 @@ confine_lookup(const struct export *export, const struct call *call, struct repl
 	const diropargs3 *what = &call->args.name;
 
 	/* A NAS may have several handles for one directory, so the attributes are compared too. */
-	if (strcmp(what->name, "..") == 0 && export->identified &&
+	if (strcmp(what->name, "..") == 0 && export->identified && !export_is_prefix(export) &&
 	    (is_root_handle(export, &what->dir) ||
 	     identity_has_attributes(&export->root, reply_optional_attributes(parts.after[0])))) {
 		*parts.child = what->dir;

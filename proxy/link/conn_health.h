@@ -19,7 +19,7 @@
 /* No call waits longer than this on one connection, even if its link answers nothing. */
 #define MAX_RETRANS_TIMEOUT (16 * MINUTE)
 
-/* The retransmit timeout of one worker for one export. All zeros is the initial state. */
+/* The retransmit timeout of one worker on one link. All zeros is the initial state. */
 struct retrans_timeout {
 	int64_t doubled_at;
 	int64_t before, after; /* the timeouts for calls sent before and after `doubled_at` */

@@ -9,7 +9,6 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/link/conn_health.h"
-#include "proxy/link/conn_limit.h"
 
 /* With `connections = auto`, a link has one connection for small calls and up to two for data. */
 #define AUTO_CONNS_PER_LINK 3
@@ -78,12 +77,6 @@ conn_pool_new(struct event_base *base, unsigned workers)
 	pool->ping.proc = &procs[NFS3_NULL];
 	credential_init_root(&pool->ping.caller);
 	return pool;
-}
-
-static bool
-is_limited(const struct pool_link *plink)
-{
-	return plink->link->max_conns != CONNS_UNLIMITED;
 }
 
 static void
@@ -280,7 +273,7 @@ open_conn(struct pool_link *plink, struct pool_conn *pconn)
 	plink->link->conns++;
 	if (tls.context != NULL)
 		nas_conn_enable_tls(pconn->conn, &tls);
-	if (is_limited(plink) && pconn->pinged_at == 0) {
+	if (shared_link_is_limited(plink->link) && pconn->pinged_at == 0) {
 		pconn->on_trial = true;
 		plink->trial_count++;
 		send_ping(pconn, pconn->opened_at);
@@ -460,7 +453,8 @@ check_conn(struct pool_conn *pconn, int64_t now)
 	struct conn_health_inputs inputs;
 
 	if (nas_conn_task_count(conn) == 0 && active_at < pconn->counted_at) {
-		if (now - active_at >= (is_limited(plink) ? LIMITED_IDLE_TIMEOUT : IDLE_TIMEOUT) ||
+		if (now - active_at >= (shared_link_is_limited(plink->link) ? LIMITED_IDLE_TIMEOUT
+									    : IDLE_TIMEOUT) ||
 		    pconn->tls_generation != plink->link->tls_generation)
 			retire_conn(pconn);
 		return;

@@ -1,6 +1,5 @@
 #include "proxy/link/export_check.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -10,87 +9,80 @@
 #include "proxy/lib/memory.h"
 #include "proxy/link/mountd.h"
 
-/* When a link comes up, all its exports are checked, but only this many ask mountd at a time. */
-#define MAX_MOUNTD_CONNS 8
+/* When a link comes up, all its exports are checked, but only this many open connections at once.
+ */
+#define MAX_CHECKS 8
 
-/* After a search for a reference, the next waits this long for each export that was tried. */
-#define REST_PER_CANDIDATE (250 * MILLISECOND)
+/* A search that finds no reference is repeated after this long, and more for each export tried. */
+#define SEARCH_INTERVAL (30 * SECOND)
+#define SEARCH_INTERVAL_PER_CANDIDATE (250 * MILLISECOND)
 
-/* The NAS has probably dropped a GETATTR that is this old, so the connection is replaced. */
-#define MAX_QUERY_AGE (5 * MINUTE)
-
-/* A GETATTR on the prober's connection, which may complete after the check has given it up. */
-struct root_query {
-	struct rpc_task task;
-	struct export_check *check; /* or NULL */
-	struct call call;
-	int64_t sent_at;
-};
-
-static void try_next_candidate(struct export_check *check);
-static void try_next_reference(struct export_check *check);
+static struct link_monitor *
+monitor_of(const struct export_check *check)
+{
+	return check->query.user->monitor;
+}
 
 static struct prober *
 prober_of(const struct export_check *check)
 {
-	return &check->user->monitor->prober;
+	return &monitor_of(check)->prober;
 }
 
 static void
-close_mountd(struct export_check *check)
+end_check(struct export_check *check, enum check_step step)
 {
 	probe_conn_close(&check->mountd);
+	root_query_cancel(&check->query);
+	export_index_clear(&check->exports);
 	if (check->turn != NULL)
-		check->turn->mountd_conns--;
+		check->turn->checks--;
 	check->turn = NULL;
+	check->step = step;
 }
 
 static void
-end_check(struct export_check *check, enum check_step step, int64_t now)
+request_check(struct export_check *check, enum check_kind kind, int64_t requested_at)
 {
-	close_mountd(check);
-	if (check->query != NULL) {
-		check->query->check = NULL;
-		check->query->task.call = NULL;
-		check->query = NULL;
-	}
-	export_index_clear(&check->exports);
-	check->rest_until = now + (MAX(check->candidates, 1) - 1) * REST_PER_CANDIDATE;
-	check->step = step;
+	end_check(check, CHECK_WAITING);
+	check->kind = kind;
+	check->requested_at = requested_at;
+	check->began_at = kind == CHECK_FULL ? clock_now() : check->checked_at;
 }
 
 void
 export_check_stop(struct export_check *check, int64_t now)
 {
+	check->passed = false;
 	if (check->step == CHECK_IDLE)
 		return;
-	end_check(check, CHECK_IDLE, now);
-	check->retry_at = MAX(now + probe_conn_back_off(&check->backoff), check->rest_until);
+	end_check(check, CHECK_IDLE);
+	check->retry_at = now + probe_conn_back_off(&check->backoff);
 }
 
 void
 export_check_restart(struct export_check *check, int64_t now)
 {
-	end_check(check, CHECK_WAITING, now);
-	check->began_at = now;
-	check->waiting_since = 0;
-	check->spares_mountd = false;
+	request_check(check, CHECK_FULL, now);
 }
 
 void
 export_check_reconnect(struct export_check *check, int64_t now)
 {
-	bool is_current = check->step == CHECK_DONE || check->spares_mountd;
+	if (check->step != CHECK_IDLE)
+		request_check(check, check->passed ? CHECK_CONFIRM : CHECK_FULL, now);
+}
 
-	export_check_restart(check, now);
-	check->spares_mountd = is_current && check->refusal.text[0] == '\0' &&
-			       check->user->monitor->shared.max_conns != CONNS_UNLIMITED;
+void
+export_check_probe_root(struct export_check *check, int64_t now)
+{
+	request_check(check, CHECK_PROBE, now);
 }
 
 void
 export_check_reset_backoff(struct export_check *check)
 {
-	check->backoff = check->mountd.reply_timeout = 0;
+	check->backoff = check->mountd.reply_timeout = check->query.own.reply_timeout = 0;
 }
 
 static void
@@ -103,111 +95,24 @@ fail_check(struct export_check *check, enum probe_result result, const char *rea
 static void
 finish_check(struct export_check *check, enum probe_result result)
 {
-	end_check(check, CHECK_DONE, clock_now());
+	end_check(check, CHECK_DONE);
+	check->checked_at = check->began_at;
+	check->passed = false;
 	check->on_result(check, result, check->refusal.text);
 }
 
 static bool
-may_be_prefix(const struct export_check *check)
+prober_conn_is_new(const struct export_check *check)
 {
-	return check->expected == NULL || check->expected->path[0] != '\0';
-}
-
-static void
-handle_missing_root(struct export_check *check, const char *reason)
-{
-	if (check->refusal.text[0] == '\0')
-		errmsg_set(&check->refusal, "%s", reason);
-	if (check->mounted && check->identity.path[0] != '\0')
-		try_next_reference(check);
-	else if (check->expected == NULL)
-		fail_check(check, PROBE_REFUSED, reason);
-	else
-		finish_check(check, PROBE_NO_EXPORT);
-}
-
-static void
-handle_getattr_reply(struct export_check *check, struct reply *reply)
-{
-	const struct proc *getattr = &procs[NFS3_GETATTR];
-	const fattr3 *root =
-		reply_status(reply) == NFS3_OK ? reply_attributes(reply, getattr) : NULL;
-	struct errmsg errmsg;
-
-	if (check->step == CHECK_DONE) {
-		if (reply_status(reply) != NFS3ERR_JUKEBOX &&
-		    !identity_has_attributes(&check->identity, root))
-			export_check_restart(check, clock_now());
-	} else if (root != NULL) {
-		check->identity.fsid = root->fsid;
-		check->identity.fileid = root->fileid;
-		if (check->mounted)
-			check->refusal.text[0] = '\0';
-		finish_check(check, PROBE_OK);
-	} else if (reply->rpc.result == RPC_RESULT_AUTH_ERROR) {
-		handle_missing_root(check, probe_conn_describe_error(getattr, reply, &errmsg));
-	} else if (reply->rpc.result != RPC_RESULT_SUCCESS) {
-		fail_check(check, PROBE_FAILED, probe_conn_describe_error(getattr, reply, &errmsg));
-	} else {
-		errmsg_set(&errmsg, "the NAS answers %s for the export's root",
-			   nfsstat3_to_str(reply_status(reply)));
-		if (reply_status(reply) == NFS3ERR_JUKEBOX)
-			fail_check(check, PROBE_FAILED, errmsg.text);
-		else
-			handle_missing_root(check, errmsg.text);
-	}
-}
-
-/* If the connection has closed, export_check_tick() sends the query again on the next one. */
-static void
-on_query_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
-{
-	struct root_query *query = CONTAINER_OF(task, struct root_query, task);
-	struct export_check *check = query->check;
-
-	free(query);
-	if (check == NULL)
-		return;
-	check->query = NULL;
-	if (outcome == OUTCOME_REPLIED) {
-		handle_getattr_reply(check, reply);
-		reply_clear(reply);
-	}
-}
-
-static bool
-send_query(struct export_check *check)
-{
-	struct prober *prober = prober_of(check);
-	struct root_query *query;
-
-	if (check->query != NULL || prober->step != PROBER_PROBING || prober->pconn.conn == NULL)
-		return false;
-	query = check->query = NEW(struct root_query);
-	query->task = (struct rpc_task){ .call = &query->call,
-					 .xid = rpc_task_new_xid(),
-					 .done = on_query_done };
-	query->check = check;
-	query->call.proc = &procs[NFS3_GETATTR];
-	query->call.args.handle = handle_view(&check->identity.handle);
-	credential_init_root(&query->call.caller);
-	query->sent_at = clock_now();
-	nas_conn_send(prober->pconn.conn, &query->task);
-	return true;
+	return prober_of(check)->connected_at >= check->requested_at;
 }
 
 static void
 send_getattr(struct export_check *check)
 {
-	close_mountd(check);
+	probe_conn_close(&check->mountd);
 	check->step = CHECK_GETATTR;
-	send_query(check);
-}
-
-bool
-export_check_probe_root(struct export_check *check)
-{
-	return check->step == CHECK_DONE && send_query(check);
+	root_query_send(&check->query, &check->identity.handle, !prober_conn_is_new(check));
 }
 
 /* Existing mounts need only NFS, so without a handle from mountd the known root is checked. */
@@ -219,23 +124,8 @@ go_on_without_mountd(struct export_check *check, enum probe_result result, const
 		return;
 	}
 	check->identity = *check->expected;
-	check->mounted = false;
+	check->source = FROM_EXPECTED;
 	send_getattr(check);
-}
-
-static void
-on_mountd_failure(struct probe_conn *mountd, enum probe_result result, const char *reason)
-{
-	struct export_check *check = CONTAINER_OF(mountd, struct export_check, mountd);
-
-	/* The list may just be too long to receive. */
-	if (check->refusal.text[0] != '\0' && check->candidates == 0 && result == PROBE_LOST)
-		try_next_candidate(check);
-	else if (check->refusal.text[0] != '\0')
-		go_on_without_mountd(check, PROBE_REFUSED, check->refusal.text);
-	else
-		go_on_without_mountd(check, result == PROBE_UNANSWERED ? result : PROBE_FAILED,
-				     reason);
 }
 
 static void
@@ -267,31 +157,117 @@ try_next_candidate(struct export_check *check)
 	const char *prefix = check->config->path + 1, *path = NULL;
 	size_t count, index = check->candidates++;
 	char *const *listed = export_index_below(&check->exports, prefix, &count);
+	int64_t now = clock_now();
 
+	check->source = FROM_CANDIDATE;
 	if (index < count)
 		path = path_below(listed[index], prefix);
 	else if (index == count && check->wanted[0] != '\0')
 		path = check->wanted;
-	if (path == NULL) {
-		go_on_without_mountd(check, PROBE_REFUSED, check->refusal.text);
+	if (path != NULL) {
+		snprintf(check->identity.path, sizeof(check->identity.path), "%s", path);
+		send_mnt(check);
 		return;
 	}
-	snprintf(check->identity.path, sizeof(check->identity.path), "%s", path);
-	send_mnt(check);
+	if (now >= check->list_after)
+		check->list_after =
+			now + SEARCH_INTERVAL + (int64_t)count * SEARCH_INTERVAL_PER_CANDIDATE;
+	go_on_without_mountd(check, PROBE_REFUSED, check->refusal.text);
 }
 
-/* The order is the export's own path, the known reference, and then the NAS's list. */
 static void
 try_next_reference(struct export_check *check)
 {
-	if (check->candidates > 0) {
-		try_next_candidate(check);
-	} else if (check->identity.path[0] == '\0' && check->expected != NULL) {
+	if (check->source == FROM_OWN_PATH && check->expected != NULL) {
+		check->source = FROM_KNOWN_REFERENCE;
 		check->refusal.text[0] = '\0';
 		memcpy(check->identity.path, check->expected->path, sizeof(check->identity.path));
 		send_mnt(check);
-	} else {
+	} else if (check->source != FROM_CANDIDATE && clock_now() >= check->list_after) {
 		send_to_mountd(check, PROC_EXPORT);
+	} else {
+		try_next_candidate(check);
+	}
+}
+
+static void
+on_mountd_failure(struct probe_conn *mountd, enum probe_result result, const char *reason)
+{
+	struct export_check *check = CONTAINER_OF(mountd, struct export_check, mountd);
+
+	/* The list may just be too long to receive. */
+	if (result == PROBE_LOST && mountd->call.proc->id == PROC_EXPORT)
+		try_next_candidate(check);
+	else if (check->refusal.text[0] != '\0')
+		go_on_without_mountd(check, PROBE_REFUSED, check->refusal.text);
+	else
+		go_on_without_mountd(check, result == PROBE_UNANSWERED ? result : PROBE_FAILED,
+				     reason);
+}
+
+static void
+handle_missing_root(struct export_check *check, const char *reason)
+{
+	if (check->refusal.text[0] == '\0')
+		errmsg_set(&check->refusal, "%s", reason);
+	if (check->source == FROM_KNOWN_REFERENCE || check->source == FROM_CANDIDATE)
+		try_next_reference(check);
+	else if (check->expected == NULL)
+		fail_check(check, PROBE_REFUSED, reason);
+	else
+		finish_check(check, PROBE_NO_EXPORT);
+}
+
+/* `reply` is NULL if there was none. */
+static void
+handle_known_root(struct export_check *check, struct reply *reply)
+{
+	const fattr3 *root = reply != NULL ? reply_attributes(reply, &procs[NFS3_GETATTR]) : NULL;
+	bool is_same = identity_has_attributes(&check->identity, root);
+
+	if (check->kind == CHECK_PROBE && (is_same || check->query.unanswered)) {
+		end_check(check, CHECK_DONE);
+		return;
+	}
+	if (is_same)
+		finish_check(check, PROBE_OK);
+	if (!is_same || (check->step == CHECK_DONE && prober_conn_is_new(check) &&
+			 !shared_link_is_limited(&monitor_of(check)->shared)))
+		request_check(check, CHECK_FULL, check->requested_at);
+}
+
+static void
+on_query_done(struct root_query *query, struct reply *reply, enum probe_result result,
+	      const char *reason)
+{
+	struct export_check *check = CONTAINER_OF(query, struct export_check, query);
+	const struct proc *getattr = &procs[NFS3_GETATTR];
+	const fattr3 *root = reply != NULL ? reply_attributes(reply, getattr) : NULL;
+	struct errmsg errmsg;
+
+	if (check->kind != CHECK_FULL) {
+		handle_known_root(check, reply);
+	} else if (root != NULL) {
+		check->identity.fsid = root->fsid;
+		check->identity.fileid = root->fileid;
+		if (check->source != FROM_EXPECTED)
+			check->refusal.text[0] = '\0';
+		finish_check(check, PROBE_OK);
+	} else if (check->source == FROM_CANDIDATE) {
+		try_next_candidate(check);
+	} else if (reply == NULL) {
+		fail_check(check, result, reason);
+	} else {
+		if (reply->rpc.result != RPC_RESULT_SUCCESS)
+			probe_conn_describe_error(getattr, reply, &errmsg);
+		else
+			errmsg_set(&errmsg, "the NAS answers %s for the export's root",
+				   nfsstat3_to_str(reply_status(reply)));
+		if (reply->rpc.result == RPC_RESULT_AUTH_ERROR ||
+		    (reply->rpc.result == RPC_RESULT_SUCCESS && !query->unanswered))
+			handle_missing_root(check, errmsg.text);
+		else
+			fail_check(check, PROBE_FAILED, errmsg.text);
 	}
 }
 
@@ -317,6 +293,16 @@ describe_refusal(const struct export_check *check, const struct reply *reply, st
 	return true;
 }
 
+/* The other exports below a prefix must not wait for a reference whose file system is offline. */
+static bool
+handle_is_enough(const struct export_check *check)
+{
+	nfs_fh3 handle = handle_view(&check->identity.handle);
+
+	return check->source == FROM_KNOWN_REFERENCE && check->query.unanswered &&
+	       handle_matches(&check->expected->handle, &handle);
+}
+
 static void
 handle_mnt_reply(struct export_check *check, const struct reply *reply)
 {
@@ -324,13 +310,17 @@ handle_mnt_reply(struct export_check *check, const struct reply *reply)
 
 	if (!describe_refusal(check, reply, &errmsg)) {
 		check->identity.handle = mountd_handle(reply);
-		check->mounted = true;
-		send_getattr(check);
+		if (handle_is_enough(check)) {
+			check->identity = *check->expected;
+			finish_check(check, PROBE_OK);
+		} else {
+			send_getattr(check);
+		}
 		return;
 	}
 	if (check->refusal.text[0] == '\0')
 		check->refusal = errmsg;
-	if (may_be_prefix(check))
+	if (check->expected == NULL || check->expected->path[0] != '\0')
 		try_next_reference(check);
 	else
 		go_on_without_mountd(check, PROBE_REFUSED, errmsg.text);
@@ -361,63 +351,47 @@ on_mountd_reply(struct probe_conn *mountd, struct reply *reply, int64_t sent_at)
 	(void)sent_at;
 	if (proc->id == PROC_GETPORT) {
 		handle_getport_reply(check, reply);
-	} else if (proc->id == PROC_MNT && (reply->rpc.result == RPC_RESULT_SUCCESS ||
-					    reply->rpc.result == RPC_RESULT_AUTH_ERROR)) {
-		handle_mnt_reply(check, reply);
-	} else if (proc->id == PROC_MNT) {
-		on_mountd_failure(mountd, PROBE_FAILED,
-				  probe_conn_describe_error(proc, reply, &errmsg));
-	} else {
+	} else if (proc->id == PROC_EXPORT) {
 		if (reply->rpc.result == RPC_RESULT_SUCCESS)
 			export_index_init(&check->exports, &reply->results.exports);
 		try_next_candidate(check);
+	} else if (reply->rpc.result == RPC_RESULT_SUCCESS ||
+		   reply->rpc.result == RPC_RESULT_AUTH_ERROR) {
+		handle_mnt_reply(check, reply);
+	} else {
+		on_mountd_failure(mountd, PROBE_FAILED,
+				  probe_conn_describe_error(proc, reply, &errmsg));
 	}
 }
 
 void
-export_check_init(struct export_check *check, struct event_base *base)
+export_check_init(struct export_check *check, struct event_base *base, struct link_user *user)
 {
 	*check = (struct export_check){
 		.mountd = { .base = base,
 			    .on_reply = on_mountd_reply,
 			    .on_failure = on_mountd_failure },
 	};
+	root_query_init(&check->query, base, user);
+	check->query.done = on_query_done;
 }
 
-/*
- * A known export does without mountd if it would have to wait for an rpcbind that has just failed
- * to answer the prober, or if the checks ahead of it are stuck.
- */
+/* A known export does without mountd if its rpcbind has just failed to answer the prober. */
 static void
-begin_when_possible(struct export_check *check, int64_t now)
+begin_full_check(struct export_check *check, int64_t now)
 {
-	struct link_monitor *monitor = check->user->monitor;
-	const struct prober *prober = &monitor->prober;
-	int64_t timeout = check->config->link_timeout;
+	const struct prober *prober = prober_of(check);
 	bool asks_port = check->config->mount_port == CONFIG_AUTO;
-	bool has_turn = monitor->mountd_conns < MAX_MOUNTD_CONNS, skips_mountd;
 
-	if (prober->step != PROBER_PROBING)
-		return;
-	if (check->waiting_since == 0)
-		check->waiting_since = now;
-	skips_mountd =
-		check->expected != NULL &&
-		(check->spares_mountd || now - check->waiting_since >= timeout ||
-		 (asks_port && prober->rpcbind_hangs && now - prober->connected_at < timeout));
-	if (!has_turn && !skips_mountd)
-		return;
 	check->began_at = now;
 	check->refusal.text[0] = check->identity.path[0] = '\0';
+	check->source = FROM_OWN_PATH;
 	check->candidates = 0;
-	if (skips_mountd) {
-		go_on_without_mountd(check, PROBE_UNANSWERED, "");
-		return;
-	}
 	check->step = CHECK_MOUNTING;
-	check->turn = monitor;
-	monitor->mountd_conns++;
-	if (asks_port) {
+	if (check->turn == NULL || (check->expected != NULL && asks_port && prober->rpcbind_hangs &&
+				    prober_conn_is_new(check))) {
+		go_on_without_mountd(check, PROBE_UNANSWERED, "");
+	} else if (asks_port) {
 		probe_conn_ask_port(&check->mountd, prober->endpoints, MOUNT_PROGRAM);
 	} else {
 		check->mount_port = (uint16_t)check->config->mount_port;
@@ -425,18 +399,33 @@ begin_when_possible(struct export_check *check, int64_t now)
 	}
 }
 
+/*
+ * A GETATTR on the prober's new connection needs no turn. Nor does a known export go on waiting if
+ * the checks ahead of it are stuck.
+ */
 static void
-check_getattr_deadline(struct export_check *check, int64_t now)
+begin_when_possible(struct export_check *check, int64_t now)
 {
-	struct nas_conn *conn = prober_of(check)->pconn.conn;
-	int64_t timeout = check->config->link_timeout, oldest = nas_conn_waiting_since(conn);
-	struct errmsg errmsg;
+	struct link_monitor *monitor = monitor_of(check);
+	int64_t waited = now - MAX(check->requested_at, monitor->prober.connected_at);
 
-	if (oldest != 0 && now - oldest >= MAX_QUERY_AGE)
-		nas_conn_abort(conn, "the NAS has dropped a call");
-	else if (probe_conn_is_overdue(&check->mountd, now - check->query->sent_at, timeout))
-		fail_check(check, PROBE_UNANSWERED,
-			   errmsg_set(&errmsg, "no reply for %g s", clock_seconds(timeout)));
+	if (monitor->prober.step != PROBER_PROBING)
+		return;
+	if (check->kind == CHECK_FULL || !prober_conn_is_new(check)) {
+		if (monitor->checks < MAX_CHECKS) {
+			check->turn = monitor;
+			monitor->checks++;
+		} else if (check->expected == NULL || waited < check->config->link_timeout) {
+			return;
+		}
+	}
+	if (check->kind == CHECK_FULL) {
+		begin_full_check(check, now);
+		return;
+	}
+	if (check->kind == CHECK_CONFIRM)
+		check->refusal.text[0] = '\0';
+	go_on_without_mountd(check, PROBE_FAILED, "");
 }
 
 void
@@ -448,8 +437,6 @@ export_check_tick(struct export_check *check, int64_t now)
 		begin_when_possible(check, now);
 	else if (check->step == CHECK_MOUNTING)
 		probe_conn_check_deadline(&check->mountd, check->config->link_timeout, now);
-	else if (check->step == CHECK_GETATTR && check->query == NULL)
-		send_query(check);
 	else if (check->step == CHECK_GETATTR)
-		check_getattr_deadline(check, now);
+		root_query_tick(&check->query, now);
 }

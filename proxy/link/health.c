@@ -7,7 +7,7 @@
 /* Linux delays an ACK by up to 40 ms in order to send it together with the reply. */
 #define ACK_DELAY (50 * MILLISECOND)
 
-/* The workers need this long to notice link->checking_conns and ping their connections. */
+/* The workers need this long to notice `checking_conns` and ping their connections. */
 #define MIN_CONN_CHECK_TIME (250 * MILLISECOND)
 
 /* A shorter silence is probably one lost packet, and does not count as a flap. */

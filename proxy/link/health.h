@@ -62,7 +62,7 @@ struct health {
 	enum link_use use;
 	uint32_t max_in_flight;    /* the limit during slow start, or IN_FLIGHT_UNLIMITED */
 	unsigned reset_generation; /* incremented to make the workers reset their connections */
-	bool verified; /* the link leads to the export; once false, the prober must reconnect */
+	bool verified; /* the prober has connected; once false, the prober must reconnect */
 
 	int64_t timeout;
 	bool others_up, others_steady; /* as of the last tick */
@@ -80,7 +80,7 @@ struct health {
 /* Starts the link as down. Only `reset_generation` keeps its value. */
 void health_init(struct health *health, int64_t link_timeout, int64_t now);
 
-/* Reports that the prober has found the export on this link. */
+/* Reports that the prober has connected, and got an answer. */
 void health_verified(struct health *health, int64_t now);
 
 /* Reports a broken connection. The link is suspect and paused until it is verified again. */

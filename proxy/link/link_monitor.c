@@ -107,7 +107,7 @@ resume_if_probed(struct link_monitor *monitor, int64_t now)
 	conn_limit_record(&monitor->limit, monitor->closed.opened_at, monitor->shared.conns,
 			  monitor->paused_since);
 	monitor->paused_since = 0;
-	if (monitor->shared.max_conns == CONNS_UNLIMITED &&
+	if (!shared_link_is_limited(&monitor->shared) &&
 	    conn_limit_get(&monitor->limit, now) != CONNS_UNLIMITED)
 		log_warning(
 			"%s keeps closing connections, perhaps because it has too many; opening "
@@ -160,6 +160,8 @@ handle_report(struct link_monitor *monitor, int64_t now)
 
 	if (!shared_link_take_report(&monitor->shared, &report))
 		return;
+	if (report.error == LINK_ERROR_CLOSED && !shared_link_is_limited(&monitor->shared))
+		mark_reconnected(monitor);
 	if (report.error == LINK_ERROR_CLOSED)
 		pause_after_closing(monitor, report.opened_at, report.reason.text, now);
 	else if (report.error == LINK_ERROR_LOST)
@@ -187,7 +189,8 @@ check_packet_loss(struct link_monitor *monitor, double best_peer_ratio, int64_t 
 	health_faulty(&monitor->health, errmsg.text, now);
 }
 
-/* Combines the users' views. `up` is false if this is the last link of an export that uses it. */
+/* Combines the users' views. An export that has only this link left needs it treated as its last.
+ */
 static struct link_peers
 get_peers(struct link_monitor *monitor, int64_t now)
 {
@@ -198,13 +201,16 @@ get_peers(struct link_monitor *monitor, int64_t now)
 	LIST_FOREACH(user, &monitor->users, entry) {
 		struct link_peers peers = user->get_peers(user, now);
 
-		needed |= user->health->verified && !peers.up;
+		if (user->health->state == LINK_REJECTED)
+			continue;
+		needed |= user->health->use != LINK_USE_NONE && !peers.up;
 		all.up |= peers.up;
 		all.steady |= peers.steady;
 		all.lowest_loss = MIN(all.lowest_loss, peers.lowest_loss);
 		all.unresponsive_at = MAX(all.unresponsive_at, peers.unresponsive_at);
 	}
 	all.up &= !needed;
+	all.steady &= !needed;
 	return all;
 }
 
@@ -393,6 +399,7 @@ start_monitor(struct link_monitors *monitors, const struct link_settings *settin
 	monitor->prober.on_result = on_probe_result;
 	health_init(&monitor->health, settings->timeout, now);
 	monitor->has_result = false;
+	errmsg_set(&monitor->closed.reason, "connecting");
 	monitor->loss = (struct packet_loss){ 0 };
 	monitor->limit = (struct conn_limit){ 0 };
 	monitor->shared.segments = monitor->shared.losses = 0;

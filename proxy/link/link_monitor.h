@@ -4,16 +4,16 @@
  * shared_link, the workers' connections. Whether the link leads to the right export is each user's
  * own question.
  *
- * A closed connection. The NAS may close a connection because it has restarted, or because it has
- * too many. The link is paused until a probe has shown which, and its health does not change. If
- * the prober's own connection was closed, the users must check their exports again too.
+ * The NAS may close a connection because the address has moved to another server, or because it
+ * has too many. The link's health then does not change, but it is paused until a probe is answered
+ * and the users have checked their exports. Once the NAS is known to keep closing connections, only
+ * the loss of the prober's own connection calls for that check.
  *
  * Only the main thread may call these functions.
  */
 #ifndef PROXY_LINK_LINK_MONITOR_H
 #define PROXY_LINK_LINK_MONITOR_H
 
-#include "proxy/link/conn_limit.h"
 #include "proxy/link/link.h"
 #include "proxy/link/prober.h"
 
@@ -22,7 +22,7 @@ struct link_settings {
 	unsigned port, connections; /* as in struct config_export */
 	int64_t timeout;
 	struct tls_peer tls; /* borrows the context */
-	uint64_t tls_files;  /* a hash of the names of the files that the context was made from */
+	uint64_t tls_files;  /* equal for contexts that were made from the same files at one time */
 };
 
 /* What an export knows about its links other than this one. */
@@ -46,7 +46,7 @@ struct link_user {
 	 */
 	bool reconnected;
 
-	struct link_monitor *monitor; /* the latest; it is not freed before the link_monitors */
+	struct link_monitor *monitor; /* still valid after leaving, but may be reused */
 	LIST_ENTRY(link_user) entry;
 };
 
@@ -64,7 +64,7 @@ struct link_monitor {
 	int64_t sampled_at;
 	int64_t idle_at;         /* when it was last seen with no call in flight */
 	int64_t prompt_probe_at; /* when the last promptly answered probe was sent */
-	unsigned mountd_conns;   /* counted by the export checks */
+	unsigned checks;         /* the export checks that may open connections; they count this */
 
 	struct conn_limit limit;
 	struct link_report closed; /* the connections that were closed since `paused_since` */
@@ -96,7 +96,7 @@ void link_monitors_regroup(struct link_monitors *monitors);
  */
 int64_t link_monitors_tick(struct link_monitors *monitors, int64_t now);
 
-/* Makes the workers reset their connections, which the other users will hardly notice. */
+/* Makes the workers reset their connections, so that all users' calls are sent again. */
 void link_monitor_reset_conns(struct link_monitor *monitor);
 
 #endif

@@ -16,5 +16,6 @@ liblink_a_SOURCES = \
 	proxy/link/nas_conn.c proxy/link/nas_conn.h \
 	proxy/link/probe_conn.c proxy/link/probe_conn.h \
 	proxy/link/prober.c proxy/link/prober.h \
+	proxy/link/root_query.c proxy/link/root_query.h \
 	proxy/link/rpc_task.c proxy/link/rpc_task.h \
 	proxy/link/shared_link.c proxy/link/shared_link.h

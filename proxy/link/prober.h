@@ -3,7 +3,7 @@
  * unless that is configured. After a failure it starts over by itself, with backoff.
  *
  * The prober only reports results; the link monitor decides what they mean. Its connection carries
- * the GETATTRs of the export checks too, but no client calls. Only the main thread may use it.
+ * some GETATTRs of the export checks too, but no client calls. Only the main thread may use it.
  */
 #ifndef PROXY_LINK_PROBER_H
 #define PROXY_LINK_PROBER_H

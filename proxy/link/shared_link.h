@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "proxy/link/conn_limit.h"
 #include "proxy/link/connect.h"
 #include "proxy/tls/tls_peer.h"
 
@@ -59,6 +60,13 @@ struct shared_link {
 	struct tls_peer tls; /* holds a reference to its context */
 	struct link_report report;
 };
+
+/* Returns whether the server keeps closing connections, and therefore gets fewer. */
+static inline bool
+shared_link_is_limited(const struct shared_link *link)
+{
+	return link->max_conns != CONNS_UNLIMITED;
+}
 
 void shared_link_init(struct shared_link *link, unsigned index);
 void shared_link_clear(struct shared_link *link);

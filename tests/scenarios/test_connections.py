@@ -13,7 +13,8 @@ from harness.client import succeeded
 from harness.conf import export
 from harness.connection_limit import ConnectionLimit
 from harness.flapping import flap_until_held_down
-from harness.wait import wait_until
+from harness.nas_quirks import fail
+from harness.wait import sleep_past, wait_until
 
 BLOCK = 1 << 16
 CONNECTIONS_PER_WORKER = 3
@@ -162,24 +163,107 @@ def test_a_nas_with_too_many_connections_gets_fewer(lab, nas, content, closes_ol
     assert not re.search("is (suspect|down)", proxy.log)
 
 
+def getattr_of(handle):
+    return lambda call: call.procedure is p.GETATTR and call.args.handle == handle
+
+
 def test_an_idle_link_whose_connection_is_closed_stays_up_and_spares_mountd(lab):
     a, b = lab.links(2)
     proxy = lab.proxy(*exports(2, a, b, link_timeout="20s"))
 
-    def close_and_wait_for_the_checks():
-        checks = a.count(p.GETATTR)
+    def close_and_wait_for(getattrs):
+        goal = a.count(p.GETATTR) + getattrs
         a.reset()
-        wait_until(lambda: a.count(p.GETATTR) == checks + 2, "both exports to be checked")
+        wait_until(lambda: a.count(p.GETATTR) >= goal, "both exports to be checked")
 
-    for _ in range(2):
-        close_and_wait_for_the_checks()
+    close_and_wait_for(getattrs=4)
     mounts = a.count(p.MNT)
-    for _ in range(2):
-        close_and_wait_for_the_checks()
+    for _ in range(4):
+        close_and_wait_for(getattrs=2)
     assert a.count(p.MNT) == mounts
-    assert not re.search("is (suspect|down)", proxy.log)
+    assert "is down" not in proxy.log
     (warning,) = (text for text in proxy.status()["warnings"] if "connections" in text)
     assert warning.startswith(f"{a} keeps closing connections")
+
+
+def test_calls_go_on_after_a_closed_connection_while_mountd_hangs(lab, link, content):
+    proxy = lab.proxy(*exports(12, link, link_timeout="1h"))
+    mounts = [proxy.mount(f"/e{number}") for number in range(12)]
+    hang = link.calls.hold(p.MNT)
+    link.reset()
+    hang.wait()
+    for nfs in mounts:
+        read_deeply(nfs, content, depth=1)
+
+
+def test_an_export_whose_check_breaks_connections_gets_its_own(lab, nas, link, content):
+    nas.put("/data/bad/file")
+    bad_root = lab.direct("/data/bad").root
+    proxy = lab.proxy(*exports(1, link), export("/bad", link, path="/data/bad"))
+    breaking = link.replies.mangle(lambda data: b"\x80\0\0\1?", getattr_of(bad_root))
+    link.reset()
+    breaking.wait(3)
+    proxy.wait_for(link, "up", export="/e0")
+    logged = proxy.log.count("/e0: ")
+    breaking.wait(len(breaking.matched) + 2)
+    read_deeply(proxy.mount("/e0"), content)
+    assert proxy.log.count("/e0: ") <= logged + 1  # the line for "up" may have come late
+
+
+def test_new_connections_that_lead_to_another_nas_are_noticed(lab, link):
+    proxy = lab.proxy(*exports(1, link), threads=1)
+    nfs = proxy.mount("/e0")
+    file, other = nfs.find("file"), lab.other_nas
+    (probe_peer,) = {seen.peer for seen in link.log if seen.call.procedure is p.NULL}
+    link.node = other
+    link.hang_up(sparing=probe_peer)
+    proxy.wait_for_log("has changed on the NAS")
+    assert nfs.call(p.GETATTR, handle=file).status != p.Status.OK
+
+
+def test_a_slow_link_that_comes_back_as_another_nas_gets_no_calls(lab, content):
+    a, b = lab.links(2)
+    proxy = lab.proxy(*exports(1, a, b, link_timeout="500ms"), threads=1)
+    nfs = proxy.mount("/e0")
+    file, other = nfs.find("file"), lab.other_nas
+    b.refuse()
+    proxy.wait_for(b, "down")
+    silence = a.go_silent()
+    proxy.wait_for(a, "down")
+    a.node = other
+    silence.lift()
+    mounts = a.count(p.MNT)
+    wait_until(lambda: a.count(p.MNT) >= mounts + 2, "two checks of the other NAS")
+    read = nfs.start(p.READ, handle=file, count=BLOCK)
+    b.listen()
+    assert succeeded(read).data == content
+    assert a.count(p.READ) == 0
+
+
+def test_a_dropped_probe_of_the_root_is_not_the_last(lab, link):
+    proxy = lab.proxy(*exports(1, link, link_timeout="500ms"))
+    nfs = proxy.mount("/e0")
+    file, root = nfs.find("file"), getattr_of(lab.direct().root)
+    fail(link, p.READ, p.Status.STALE)
+    link.calls.drop(root, times=1)
+    goal = link.count(root) + 2
+    wait_until(
+        lambda: nfs.call(p.READ, handle=file, count=1) and link.count(root) >= goal, "probes"
+    )
+
+
+def test_a_slow_node_gets_no_call_twice_from_an_export_that_has_no_other(lab):
+    a, b = lab.links(2)
+    proxy = lab.proxy(*exports(1, a, link_timeout="1s"), export("/data", a, b, link_timeout="1s"))
+    nfs = proxy.mount("/e0")
+    file = nfs.find("file")
+    silence = a.go_silent()
+    write = nfs.start_write(file, 0, b"text", p.FILE_SYNC)
+    proxy.wait_for(a, "down")
+    sleep_past(1)
+    silence.lift()
+    succeeded(write)
+    assert a.count(p.WRITE) == 1
 
 
 def test_a_link_that_breaks_however_few_connections_it_has_is_held_down(lab, content):

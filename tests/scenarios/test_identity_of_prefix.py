@@ -5,6 +5,8 @@ import pytest
 from harness import protocol as p
 from harness import rpc
 from harness.conf import export
+from harness.nas_quirks import fail
+from harness.wait import wait_until
 from harness.xdr import Fields
 
 
@@ -85,3 +87,24 @@ def test_without_a_list_of_exports_the_first_mount_names_one(lab, nas, link, nam
     assert nfs.read(nfs.find("file")) == b"text"
     proxy.restart()
     proxy.wait_all_up()
+
+
+@pytest.mark.parametrize("known", [True, False], ids=["reference", "first-start"])
+def test_an_export_that_is_offline_does_not_stop_the_others(lab, node, known):
+    node.serve(*exports_of(node, "a", "b"))
+    link, offline = lab.link(node), lab.direct("/p/a", node).root
+    proxy = lab.proxy(whole_nas(link)) if known else None
+    busy = fail(
+        link, lambda c: c.procedure is p.GETATTR and c.args.handle == offline, p.Status.JUKEBOX
+    )
+    link.reset()
+    proxy = proxy or lab.proxy(whole_nas(link))
+    busy.wait()
+    nfs = proxy.mount("/nas/p/b")
+    assert nfs.read(nfs.find("file")) == b"b"
+
+
+def test_a_refused_path_does_not_fetch_the_list_for_each_check(lab, link):
+    lab.daemon(export("/absent", link)).start()
+    wait_until(lambda: link.count(p.MNT) >= 4, "four checks")
+    assert link.count(p.EXPORT) == 1
