@@ -7,6 +7,7 @@
 #include "proxy/export/monitor_internal.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"

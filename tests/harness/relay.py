@@ -65,7 +65,7 @@ class Relay:
         self.tls_closures = 0  # TLS connections ended by an alert or by the relay
         self._ports = ports
         self._listeners: list[tuple[socket.socket, threading.Thread]] = []
-        self._sockets: list[socket.socket] = []
+        self._sockets: dict[socket.socket, Peer] = {}
         network.add_address(address)
         self.listen()
 
@@ -93,10 +93,11 @@ class Relay:
     def uncut(self) -> None:
         network.uncut(self.address)
 
-    def hang_up(self) -> list[socket.socket]:
-        """Begins to reset the connections that are open now, and returns them."""
-        closing = [self._sockets.pop() for _ in range(len(self._sockets))]
+    def hang_up(self, chosen: Callable[[Peer], bool] = lambda peer: True) -> list[socket.socket]:
+        """Begins to reset the chosen connections that are open now, and returns them."""
+        closing = [sock for sock, peer in self._sockets.copy().items() if chosen(peer)]
         for sock in closing:
+            self._sockets.pop(sock, None)
             sockets.abort(sock)
         return closing
 
@@ -139,7 +140,7 @@ class Relay:
             front, source = listener.accept()
             peer = Peer(source[0], source[1], port, time.monotonic())
             self.peers.append(peer)
-            self._sockets.append(front)
+            self._sockets[front] = peer
             self._spawn(functools.partial(self._serve, front, peer))
 
     def _serve(self, front: socket.socket, peer: Peer) -> None:

@@ -214,26 +214,25 @@ def test_new_connections_that_lead_to_another_nas_are_noticed(lab, link):
     proxy = lab.proxy(*exports(1, link), threads=1)
     nfs = proxy.mount("/e0")
     file, other = nfs.find("file"), lab.other_nas
-    (probe_peer,) = {seen.peer for seen in link.log if seen.call.procedure is p.NULL}
+    probe_peer = next(seen.peer for seen in link.log if seen.call.procedure is p.NULL)
     link.node = other
-    link.hang_up(sparing=probe_peer)
+    link.hang_up(lambda peer: peer != probe_peer)
     proxy.wait_for_log("has changed on the NAS")
     assert nfs.call(p.GETATTR, handle=file).status != p.Status.OK
 
 
-def test_a_slow_link_that_comes_back_as_another_nas_gets_no_calls(lab, content):
+def test_a_slow_link_that_answers_again_gets_no_calls_before_its_check(lab, content):
     a, b = lab.links(2)
     proxy = lab.proxy(*exports(1, a, b, link_timeout="500ms"), threads=1)
     nfs = proxy.mount("/e0")
-    file, other = nfs.find("file"), lab.other_nas
+    file = nfs.find("file")
     b.refuse()
     proxy.wait_for(b, "down")
     silence = a.go_silent()
     proxy.wait_for(a, "down")
-    a.node = other
+    check = a.replies.hold(p.GETATTR)
     silence.lift()
-    mounts = a.count(p.MNT)
-    wait_until(lambda: a.count(p.MNT) >= mounts + 2, "two checks of the other NAS")
+    check.wait()
     read = nfs.start(p.READ, handle=file, count=BLOCK)
     b.listen()
     assert succeeded(read).data == content

@@ -501,10 +501,7 @@ def test_the_connection_is_closed_while_locks_are_held_and_they_are_still_audite
 
 def close_lock_connection(link):
     """As a lock manager does that has too many. The connections for NFS stay."""
-    for sock in list(link._sockets):
-        with contextlib.suppress(OSError):
-            if sock.getsockname()[1] == p.NLM_PORT:
-                sock.shutdown(socket.SHUT_RDWR)
+    link.hang_up(lambda peer: peer.server_port == p.NLM_PORT)
 
 
 def test_a_lock_manager_that_closes_idle_connections_causes_no_error(hosts):

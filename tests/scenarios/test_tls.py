@@ -281,6 +281,17 @@ def test_reload_reads_the_certificates_again(lab, ca, other_ca, link, tmp_path):
 
 
 @pytest.mark.threaded
+def test_reload_renews_the_certificates_of_a_link_that_a_removed_export_shared(
+    lab, ca, other_ca, link, tmp_path
+):
+    trusted = shutil.copy(ca.cert, tmp_path / "trusted.pem")
+    kept = conf(ca, *enable_tls(ca, link), tls_ca=trusted)
+    proxy = lab.proxy(kept, kept.replace("/data", "/more"))
+    shutil.copy(other_ca.cert, trusted)
+    assert reload(proxy, kept).returncode == 0
+    proxy.wait_for(link, "rejected", export="/data")
+
+
 def test_reload_turns_tls_on_and_off(lab, ca, link):
     plain = conf(ca, link, tls="no")
     proxy = lab.proxy(plain)
