@@ -188,6 +188,23 @@ read_mount_table(struct mount_target *target, struct file_change *file, struct e
 	return ok;
 }
 
+/* A line that names no version gets NFSv4 if the NAS has it, which only the mount table shows. */
+static void
+find_version_in_use(struct mount_target *target)
+{
+	const struct mntent *entry;
+	struct mount_table table;
+
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH))
+		return;
+	while ((entry = mount_table_next(&table)) != NULL)
+		if (strcmp(entry->mnt_type, "nfs4") == 0 &&
+		    path_below(entry->mnt_dir, target->dir) != NULL)
+			for (size_t i = 0; i < target->count; i++)
+				target->mounts[i].is_version_4 = true;
+	mount_table_close(&table);
+}
+
 bool
 mount_target_find(struct mount_target *target, const char *dir, struct file_change *file,
 		  struct errmsg *errmsg)
@@ -197,8 +214,11 @@ mount_target_find(struct mount_target *target, const char *dir, struct file_chan
 		errmsg_set(errmsg, "%m");
 		return false;
 	}
-	return read_fstab(target, file, errmsg) &&
-	       (target->kind == MOUNT_TARGET_FSTAB || read_mount_table(target, file, errmsg));
+	if (!read_fstab(target, file, errmsg) ||
+	    (target->kind != MOUNT_TARGET_FSTAB && !read_mount_table(target, file, errmsg)))
+		return false;
+	find_version_in_use(target);
+	return true;
 }
 
 void

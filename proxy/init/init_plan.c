@@ -174,8 +174,8 @@ take_source_from_operand(struct init_plan *plan)
 		const char *name =
 			plan->cmdline->export != NULL ? plan->cmdline->export : plan->path;
 
-		append(&default_dir, DEFAULT_PARENT "/%s",
-		       name[1] != '\0' ? name + 1 : ROOT_NAME + strlen("/"));
+		append(&default_dir, DEFAULT_PARENT "%s",
+		       strcmp(name, "/") != 0 ? name : ROOT_NAME);
 	}
 	find_mount_point(plan, dir != NULL ? dir : default_dir);
 	free(default_dir);
@@ -354,8 +354,8 @@ note_options(const struct init_plan *plan, const struct direct_mount *mount)
 		     "the mount is no longer soft, so calls wait while the NAS is away");
 	if (mount->is_version_4)
 		NOTE(plan->target.dir,
-		     "it used NFSv4 and will use NFSv3, which has no NFSv4 ACLs or "
-		     "mapping of user names");
+		     "it used NFSv4 and will use NFSv3, which has no NFSv4 ACLs or mapping of user "
+		     "names; make sure that the path means the same directory in both");
 	if (mount_options_have(mount->options, "nolock") && plan->config->locks == LOCKS_NAS)
 		NOTE(plan->target.dir, "nolock is kept, so locks exclude no other host");
 	free(dropped);
@@ -371,8 +371,8 @@ choose_mounts(struct init_plan *plan)
 	const char *host = "", *cause = NULL;
 	bool same_nas = false;
 
-	for (struct direct_mount *mount = target->mounts; mount < target->mounts + target->count;
-	     mount++) {
+	for (size_t i = 0; i < target->count; i++) {
+		struct direct_mount *mount = &target->mounts[i];
 		const char *obstacle;
 
 		if (direct_mount_is_of_daemon(mount))

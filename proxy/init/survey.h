@@ -66,9 +66,11 @@ bool survey_includes_host(const struct survey *survey, const char *host);
 const char *survey_format_link(const struct survey_link *link, char text[SURVEY_LINK_TEXT_SIZE]);
 
 /* Iterates over the links that have not failed or differed. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `link` is declared here */
 #define SURVEY_FOREACH_USABLE(link, survey)                                                        \
 	for (struct survey_link *link = (survey)->links;                                           \
 	     (link) < (survey)->links + (survey)->link_count; (link)++)                            \
 		if ((link)->result == SURVEY_SAME)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

@@ -15,6 +15,7 @@ from harness.blocks import MIB
 from harness.conf import export
 from harness.tls_terminator import server_context
 from harness.wait import WAIT_TIMEOUT
+from harness.xdr import Fields
 
 WITH_ETC = 'mount -n --rbind "$0" /etc && exec "$@"'
 
@@ -222,6 +223,16 @@ def test_a_path_above_the_exports_gives_one_section_and_autofs_entries(lab, host
     }
     assert any("no entry for 1 export " in message for message in report["messages"])
     assert not host.fstab.exists()
+
+
+def test_exports_in_thousands_of_directories_get_one_direct_map(host, link):
+    names = ["/data", "/data", *(f"/vol/{number}/files" for number in range(2000))]
+    listing = p.EXPORT.result.pack([Fields(path=name, groups=[]) for name in names])
+    nas_quirks.answer_with(link, p.EXPORT, listing)
+    direct, master = host.report(f"{link}:/", "/mnt/nas")["files"][1:]
+    assert {line.split()[-1] for line in direct["lines"]} == {f"localhost:/nas{n}" for n in names}
+    assert len(direct["lines"]) == 2001 and master["lines"] == [f"/- {direct['path']}"]
+    assert link.count(p.MNT) == 3
 
 
 @pytest.mark.parametrize(

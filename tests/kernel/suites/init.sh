@@ -3,6 +3,8 @@
 # The cases rewrite /etc, so the size gives them a guest of their own.
 # UML
 # GUEST_MB=1024
+# ON_DEMAND=a_mount_made_by_hand_gives_its_options_and_if_need_be_its_ports
+# ON_DEMAND=a_line_that_gets_nfsv4_unasked_is_pointed_out
 
 . tests/kernel/lib/hosts.sh
 . tests/kernel/lib/readme.sh
@@ -188,4 +190,12 @@ test_a_mount_made_by_hand_gives_its_options_and_if_need_be_its_ports() {
 	mount /mnt/train
 	is_mounted /mnt/train localhost:/data ro noexec nolock acregmin=7
 	iptables-legacy -F OUTPUT
+}
+
+test_a_line_that_gets_nfsv4_unasked_is_pointed_out() {
+	begin
+	echo '198.18.1.2:/data /mnt/train nfs defaults 0 0' >/etc/fstab
+	mount /mnt/train
+	file_contains /proc/mounts ' /mnt/train nfs4 '
+	nfsplus init /mnt/train 2>&1 | grep 'it used NFSv4'
 }
