@@ -118,6 +118,8 @@ class Comparison:
         os.umask(0)
         os.setgroups([tree.TEAM])
         self.nas = nas.KINDS[kind](server)
+        if profile:
+            self.nas.allow_largest_transfers()  # the relays impose the profile's limits
         self.daemon: Daemon | None = None  # that of the latest round
         self.cache_counts: collections.Counter[str] = collections.Counter()
         self._first_host = hosts[0]

@@ -81,6 +81,9 @@ class Nas(abc.ABC):
         self.settings = Settings()
         self._start()
 
+    def allow_largest_transfers(self) -> None:
+        """Makes it take calls of 1 MiB, if it does not already. It must be stopped."""
+
     @abc.abstractmethod
     def change(self, settings: Settings) -> None:
         """Returns once the settings are in force."""
@@ -103,6 +106,10 @@ class Nfsd(Nas):
         output_of([*self._inside, "mount", "-t", "nfsd", "nfsd", "/proc/fs/nfsd"])
         mountd = "rpc.mountd", "--no-nfs-version", "4", "--manage-gids", "--port", str(MOUNT_PORT)
         output_of([*self._inside, *mountd])
+
+    def allow_largest_transfers(self) -> None:
+        """Its default limit depends on the guest's memory."""
+        output_of([*self._inside, "tee", "/proc/fs/nfsd/max_block_size"], stdin=f"{1 << 20}\n")
 
     def change(self, settings: Settings) -> None:
         self.settings = settings
