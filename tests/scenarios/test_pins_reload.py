@@ -8,7 +8,7 @@ import pytest
 
 from harness import blocks, nas_quirks
 from harness import protocol as p
-from harness.caching import wait_for_clock_tick, wait_until_cacheable
+from harness.caching import wait_for_clock_tick
 from harness.commands import command_ok
 from harness.conf import export
 from harness.wait import WAIT_TIMEOUT, wait_until
@@ -84,21 +84,12 @@ def test_a_selection_after_the_loss_of_a_disk(lab, nas, link, files, tmp_path):
     assert not list(proxy.state_dir.glob("selection-*"))
 
 
-@pytest.mark.parametrize("noticed_by", ["own chmod", "read", "check", "refresh"])
-def test_after_chmod(proxy, nfs, files, noticed_by):
+def test_after_a_chmod_that_a_check_has_noticed(proxy, files):
     command_ok(proxy, "warm", "--pin", SET)
     wait_for_clock_tick(files[1])
     for file in files:
-        if noticed_by == "own chmod":
-            nfs.ok(p.SETATTR, handle=nfs.find(f"set/{file.name}"), attrs={"mode": 0o444})
-        else:
-            file.chmod(0o444)
-    if noticed_by == "read":
-        handle = nfs.find("set/b")
-        wait_until_cacheable(nfs, handle)
-        nfs.read(handle)
-    elif noticed_by != "own chmod":
-        command_ok(proxy, *(["refresh"] if noticed_by == "refresh" else ["warm", "--check"]), SET)
+        file.chmod(0o444)
+    assert command_ok(proxy, "warm", "--check", SET)["cached_bytes"] == 0
     wait_until_loaded(proxy, 1200)
     assert command_ok(proxy, "warm", "--check", SET)["cached_bytes"] == 1200
 

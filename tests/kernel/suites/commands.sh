@@ -83,3 +83,17 @@ test_the_slurm_check_judges_mounted_exports() {
 	stop_daemon
 	recipe_drains
 }
+
+# The suite "init" shows what autofs does with these two maps.
+test_doctor_tells_the_shipped_map_from_one_that_binds() {
+	configure '[export /nas]' 'path = /data' 'servers = 198.18.1.2'
+	mkdir -p /etc/auto.master.d
+	cp scripts/autofs/auto.nfsplus /etc
+	cp scripts/autofs/nfsplus.autofs /etc/auto.master.d
+	printf '%s\n' '+dir:/etc/auto.master.d' '/mnt/other /etc/auto.plain' >/etc/auto.master
+	echo '* -port=294 localhost:/data/&' >/etc/auto.plain
+	run doctor --json >/run/findings || true
+	same '/etc/auto.nfsplus ok /etc/auto.plain problem' \
+		"$(jq -r '.findings[] | select(.check == "autofs") | .subject, .level' /run/findings | xargs)"
+	rm /etc/auto.{master,plain,nfsplus} /etc/auto.master.d/nfsplus.autofs
+}
