@@ -22,7 +22,7 @@
 struct link_gauge {
 	_Atomic uint64_t outstanding;
 	_Atomic double rate;
-	_Atomic int64_t measured_at;
+	_Atomic int64_t measured_at, steady_since;
 };
 
 struct link {

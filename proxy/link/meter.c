@@ -12,6 +12,9 @@
 /* After a gap of this length, the earlier samples have half their weight. */
 #define RATE_WINDOW (500 * MILLISECOND)
 
+/* A rate is steady while it stays within this factor. */
+#define STEADY_FACTOR 3
+
 struct call_cost
 meter_call_cost(const struct call *call)
 {
@@ -52,6 +55,11 @@ meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t 
 	meter->bytes = meter->bytes * decay + cost.bytes;
 	meter->seconds = meter->seconds * decay + clock_seconds(MAX(elapsed, MICROSECOND));
 	meter->measured_at = now;
+	if (meter_rate(meter) > STEADY_FACTOR * meter->steady_rate ||
+	    meter_rate(meter) < meter->steady_rate / STEADY_FACTOR) {
+		meter->steady_rate = meter_rate(meter);
+		meter->steady_since = now;
+	}
 	meter_cancel(meter, cost, now);
 }
 

@@ -30,6 +30,8 @@ struct meter {
 	int64_t busy_since; /* the start of the busy time not yet in `seconds` */
 	int64_t measured_at;
 	double bytes, seconds; /* sums that decay with age */
+	int64_t steady_since;  /* when the rate last moved far from `steady_rate`, and so set it */
+	double steady_rate;
 };
 
 struct call_cost meter_call_cost(const struct call *call);

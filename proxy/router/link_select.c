@@ -15,20 +15,29 @@
 
 /*
  * A link that is idle because it was slow gets a trial call now and then, to measure it again. Such
- * calls take at most 1/20 of its time.
+ * calls take at most 1/20 of its time. The first ones come sooner, as a rate that has only just
+ * changed may stem from one burst of congestion.
  */
 #define TRIAL_TIME_DIVISOR 20
 #define MIN_TRIAL_INTERVAL (250 * MILLISECOND)
 
+static bool
+is_trial_due(const struct link_candidate *candidate, uint32_t bytes, int64_t now)
+{
+	double call_time = bytes / candidate->rate;
+	double steady_for = clock_seconds(candidate->measured_at - candidate->steady_since);
+	int64_t idle = now - candidate->measured_at;
+
+	return candidate->outstanding == 0 && idle >= MIN_TRIAL_INTERVAL &&
+	       clock_seconds(idle) >=
+		       MIN(TRIAL_TIME_DIVISOR * call_time, call_time + 2 * steady_for);
+}
+
 static double
 expected_rate(const struct link_candidate *candidate, double best, uint32_t bytes, int64_t now)
 {
-	int64_t idle = now - candidate->measured_at;
-
-	if (candidate->rate == 0 || candidate->rate >= EQUAL_RATE_RATIO * best)
-		return best;
-	if (candidate->outstanding == 0 && idle >= MIN_TRIAL_INTERVAL &&
-	    clock_seconds(idle) >= TRIAL_TIME_DIVISOR * (bytes / candidate->rate))
+	if (candidate->rate == 0 || candidate->rate >= EQUAL_RATE_RATIO * best ||
+	    is_trial_due(candidate, bytes, now))
 		return best;
 	return candidate->rate;
 }
@@ -88,12 +97,16 @@ find_candidates(struct link_selector *selector, const struct link_filter *filter
 		    (filter->except_node != NODE_ANY && link->node == filter->except_node) ||
 		    !conn_pool_ready(selector->pool, link->shared, now))
 			continue;
+		/* Hedges would keep a link that is in a loss test from ever becoming idle. */
+		if (filter->except_link != NO_LINK && link->max_in_flight == 0)
+			continue;
 		if (rank > best) {
 			best = rank;
 			count = 0;
 		}
-		candidates[count++] = (struct link_candidate){ i, gauge->outstanding, gauge->rate,
-							       gauge->measured_at };
+		candidates[count++] =
+			(struct link_candidate){ i, gauge->outstanding, gauge->rate,
+						 gauge->measured_at, gauge->steady_since };
 	}
 	return count > 0 ? node_select_filter(selector->node_selector, filter->hint, filter->cost,
 					      filter->owner_only, candidates, delays, count, now)

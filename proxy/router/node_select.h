@@ -24,6 +24,7 @@ struct link_candidate {
 	uint64_t outstanding;
 	double rate; /* bytes per second; 0 if unknown */
 	int64_t measured_at;
+	int64_t steady_since; /* see struct meter */
 };
 
 /* A hint says where one call should go. All zeros means anywhere. */

@@ -71,6 +71,28 @@ old_samples_decay_and_cancelled_calls_do_not_count(void **state)
 	assert_float_equal(meter_rate(&meter), 2500, 0.01); /* (500 + 1000) / (0.5 + 0.1) */
 }
 
+static void
+a_rate_is_steady_until_it_changes_threefold(void **state)
+{
+	static const struct {
+		uint32_t bytes;
+		bool changes;
+	} calls[] = {
+		{ 9000, true }, { 4000, false }, { 1000, true }, { 2000, false }, { 9000, true }
+	};
+	struct meter meter = { 0 };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(calls); i++) {
+		struct call_cost cost = { IO_CLASS_WRITE, calls[i].bytes };
+		int64_t start = (int64_t)(i + 1) * MINUTE;
+
+		meter_begin(&meter, cost, start);
+		meter_end(&meter, cost, start, start + SECOND);
+		assert_int_equal(meter.steady_since > start, calls[i].changes);
+	}
+}
+
 int
 main(void)
 {
@@ -78,6 +100,7 @@ main(void)
 		cmocka_unit_test(calls_fall_into_io_classes),
 		cmocka_unit_test(bulk_counts_busy_time_and_small_calls_their_own),
 		cmocka_unit_test(old_samples_decay_and_cancelled_calls_do_not_count),
+		cmocka_unit_test(a_rate_is_steady_until_it_changes_threefold),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

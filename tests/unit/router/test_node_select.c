@@ -63,7 +63,8 @@ link_for(struct affinity_host *host, uint32_t file, unsigned down, unsigned full
 	for (unsigned i = 0; i < NODES; i++)
 		if (i != down)
 			candidates[count++] =
-				(struct link_candidate){ i, full & 1U << i ? 1000000 : 0, 1000, 0 };
+				(struct link_candidate){ i, full & 1U << i ? 1000000 : 0, 1000, 0,
+							 0 };
 	assert_int_equal(node_select_filter(host->selector, &hint, meter_call_cost(&call), false,
 					    candidates, delays, count, 0),
 			 1);
