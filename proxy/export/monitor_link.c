@@ -258,12 +258,22 @@ monitor_link_update(struct link_user *user, int64_t now)
 	export_check_tick(&mlink->check, now);
 }
 
+/* Returns bytes per second, or 0 if that is not known. */
+static double
+bulk_rate(const struct link *link)
+{
+	double read = link->gauges[IO_CLASS_READ].rate, write = link->gauges[IO_CLASS_WRITE].rate;
+
+	return MAX(read, write);
+}
+
 /* A drained or leaving link cannot replace another link, so it counts only for its loss. */
 struct link_peers
 monitor_link_get_peers(struct link_user *user, int64_t now)
 {
 	const struct monitor *monitor = CONTAINER_OF(user, struct monitored_link, user)->monitor;
 	struct link_peers peers = { .lowest_loss = 1, .unresponsive_at = monitor->unresponsive_at };
+	double own_rate = bulk_rate(user->link), peer_rate = 0;
 
 	for (unsigned i = 0; i < monitor->table.count; i++) {
 		const struct monitored_link *peer = monitor->mlinks[i];
@@ -274,8 +284,10 @@ monitor_link_get_peers(struct link_user *user, int64_t now)
 		if (peer->admin_state == LINK_ADMIN_ENABLED) {
 			peers.up = true;
 			peers.steady |= health_is_steady(&peer->health, now);
+			peer_rate += bulk_rate(peer->link) > 0 ? bulk_rate(peer->link) : own_rate;
 		}
 	}
+	peers.too_slow = own_rate > 3 * peer_rate;
 	return peers;
 }
 

@@ -26,6 +26,27 @@ conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int
 	*timeout = (struct retrans_timeout){ now, current, MIN(2 * current, MAX_RETRANS_TIMEOUT) };
 }
 
+bool
+conn_health_shows_congestion(const struct tcp_stats *before, const struct tcp_stats *after,
+			     int64_t link_timeout)
+{
+	bool long_queue = after->rtt >= link_timeout / 2;
+
+	return (after->bytes_acked > before->bytes_acked &&
+		(after->resent != before->resent || long_queue)) ||
+	       (after->bytes_received > before->bytes_received &&
+		(after->out_of_order != before->out_of_order || long_queue));
+}
+
+/* On a congested link, a stalled connection gets twice the time, and is not the link's fault. */
+static enum conn_status
+judge_stall(const struct conn_health_inputs *inputs, int64_t link_timeout, enum conn_status fault)
+{
+	if (inputs->link_is_congested)
+		return inputs->rx_idle >= 2 * link_timeout ? CONN_DEAD : CONN_OK;
+	return inputs->rx_idle >= link_timeout ? fault : CONN_OK;
+}
+
 enum conn_status
 conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
 		  int64_t call_timeout)
@@ -34,7 +55,7 @@ conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
 	bool cannot_receive = inputs->answered_elsewhere && inputs->ping_age >= link_timeout / 2;
 
 	if (!inputs->connected)
-		return inputs->rx_idle >= link_timeout ? CONN_CONNECT_TIMEOUT : CONN_OK;
+		return judge_stall(inputs, link_timeout, CONN_CONNECT_TIMEOUT);
 	/*
 	 * Only time in which the link answered counts toward `call_timeout`. A NAS that was frozen
 	 * still has the call, and would execute both copies.
@@ -50,7 +71,7 @@ conn_health_check(const struct conn_health_inputs *inputs, int64_t link_timeout,
 	 * NULL call on this connection.
 	 */
 	if (inputs->rx_idle >= link_timeout && (cannot_send || cannot_receive))
-		return CONN_BLOCKED;
+		return judge_stall(inputs, link_timeout, CONN_BLOCKED);
 	if (inputs->answered_elsewhere && inputs->ping_age == 0 &&
 	    inputs->rx_idle >= link_timeout / 2)
 		return CONN_NEEDS_PING;

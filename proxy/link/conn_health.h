@@ -15,6 +15,7 @@
 #include <stdbool.h>
 
 #include "proxy/lib/clock.h"
+#include "proxy/link/nas_conn.h"
 
 /* No call waits longer than this on one connection, even if its link answers nothing. */
 #define MAX_RETRANS_TIMEOUT (16 * MINUTE)
@@ -30,9 +31,17 @@ int64_t conn_health_timeout(const struct retrans_timeout *timeout, int64_t sent_
 /* Records that a call has timed out. A call sent before `doubled_at` has no effect. */
 void conn_health_double_timeout(struct retrans_timeout *timeout, int64_t sent_at, int64_t now);
 
+/*
+ * Returns whether a connection has moved data between two readings, in spite of losses in that
+ * direction or of a long queue. Such a link passes full packets, but may starve another connection.
+ */
+bool conn_health_shows_congestion(const struct tcp_stats *before, const struct tcp_stats *after,
+				  int64_t link_timeout);
+
 /* What the pool knows about a connection that holds calls. Durations are in nanoseconds. */
 struct conn_health_inputs {
 	bool link_is_healthy;
+	bool link_is_congested; /* one of its connections has recently shown that */
 	bool connected;
 	int64_t rx_idle;             /* time since any bytes arrived */
 	unsigned retransmits;        /* consecutive TCP retransmission timeouts */
@@ -48,7 +57,7 @@ enum conn_status {
 	CONN_NEEDS_PING,      /* send a NULL call on this connection */
 	CONN_CONNECT_TIMEOUT, /* the TCP or TLS handshake has timed out */
 	CONN_BLOCKED,         /* probes pass but data does not, as with a wrong MTU */
-	CONN_DEAD,            /* TCP cannot deliver, and the link is unhealthy too */
+	CONN_DEAD,            /* TCP cannot deliver, and the link is unhealthy or congested */
 	CONN_CALL_TIMEOUT,    /* the NAS seems to have dropped a call */
 };
 

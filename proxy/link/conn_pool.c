@@ -27,6 +27,9 @@
 /* This limits how often check_conn() reads TCP_INFO for each connection. */
 #define CHECK_INTERVAL (100 * MILLISECOND)
 
+/* While a link gets no replies, the monitor needs to know this soon that it still gets ACKs. */
+#define ACK_CHECK_INTERVAL (15 * MILLISECOND)
+
 /* A link is silent after this long. It spans several probes, so one lost packet is harmless. */
 #define SILENCE_THRESHOLD (2 * SECOND)
 
@@ -38,8 +41,8 @@ struct pool_conn {
 	bool on_trial; /* it carries no calls until it has answered a ping */
 	struct rpc_task ping;
 	int64_t ping_answered_at;
-	int64_t pinged_at;         /* 0 while no ping is in flight */
-	uint32_t segments, losses; /* the TCP counts already added to the shared_link */
+	int64_t pinged_at;        /* 0 while no ping is in flight */
+	struct tcp_stats counted; /* what has been added to the shared_link */
 	int64_t counted_at;
 	unsigned tls_generation; /* the link's value when `conn` was opened */
 };
@@ -257,7 +260,7 @@ open_conn(struct pool_link *plink, struct pool_conn *pconn)
 
 	/* Do not reset `ping`: the previous connection may not have completed that task yet. */
 	pconn->plink = plink;
-	pconn->segments = pconn->losses = 0;
+	pconn->counted = (struct tcp_stats){ 0 };
 	pconn->tls_generation = plink->link->tls_generation;
 	pconn->opened_at = clock_now();
 	pconn->conn = nas_conn_open(plink->pool->base, &endpoints, owner, &errmsg);
@@ -429,16 +432,21 @@ handle_conn_status(struct pool_conn *pconn, enum conn_status status, int64_t now
 	retire_conn(pconn);
 }
 
-/* Adds the connection's new segments and losses to the link's totals, for health_sample_loss(). */
+/* Adds what TCP has seen since the last check to the shared_link. */
 static void
 count_packets(struct pool_conn *pconn, const struct tcp_stats *tcp, int64_t now)
 {
 	struct shared_link *link = pconn->plink->link;
 
-	link->segments += tcp->segments - pconn->segments;
-	link->losses += tcp->losses - pconn->losses;
-	pconn->segments = tcp->segments;
-	pconn->losses = tcp->losses;
+	link->segments += tcp->segments - pconn->counted.segments;
+	link->losses += tcp->losses - pconn->counted.losses;
+	if (tcp->packet_rx_at > link->packet_rx_at)
+		link->packet_rx_at = tcp->packet_rx_at;
+	/* The first reading has the handshake as progress, even if no data gets through. */
+	if (pconn->counted.segments > 0 &&
+	    conn_health_shows_congestion(&pconn->counted, tcp, link->timeout))
+		link->congested_at = now;
+	pconn->counted = *tcp;
 	pconn->counted_at = now;
 }
 
@@ -473,6 +481,7 @@ check_conn(struct pool_conn *pconn, int64_t now)
 		send_ping(pconn, now);
 	inputs = (struct conn_health_inputs){
 		.link_is_healthy = plink->link->healthy,
+		.link_is_congested = now - plink->link->congested_at < plink->link->timeout / 2,
 		.connected = nas_conn_connected(conn) && !nas_conn_in_handshake(conn),
 		.rx_idle = now - active_at,
 		.retransmits = tcp.retransmits,
@@ -510,11 +519,13 @@ static void
 tick_link(struct pool_link *plink, bool check_due, int64_t now)
 {
 	unsigned generation = plink->link->reset_generation;
+	bool acks_due =
+		now - MAX(plink->link->last_rx_at, plink->link->packet_rx_at) >= ACK_CHECK_INTERVAL;
 
 	for (unsigned i = 0; i < plink->conn_count; i++) {
 		if (generation != plink->reset_generation)
 			retire_conn(&plink->conns[i]);
-		else if (check_due && plink->conns[i].conn != NULL)
+		else if ((check_due || acks_due) && plink->conns[i].conn != NULL)
 			check_conn(&plink->conns[i], now);
 	}
 	plink->reset_generation = generation;

@@ -29,12 +29,27 @@
 /* In a smaller sample, a few losses would already reach LOSS_THRESHOLD. */
 #define LOSS_MIN_SEGMENTS 200
 
-/*
- * Congestion control causes some loss on a good link, but far less than LOSS_THRESHOLD. A lossy
- * link must also lose LOSS_PEER_FACTOR times as much as the best other link.
- */
-#define LOSS_THRESHOLD 0.02
+/* A link is tested if it loses this share, and LOSS_PEER_FACTOR times that of the best other. */
+#define LOSS_THRESHOLD 0.015
 #define LOSS_PEER_FACTOR 4
+
+/*
+ * A loss test may take this many probes and this long, and as much again for each lost probe. It
+ * needs so many because bit errors hit a probe about a tenth as often as a full packet.
+ */
+#define LOSS_TEST_PROBES 1000
+#define LOSS_TEST_TIME SECOND
+#define LOSS_TEST_FAILURES 3
+
+/* A link has no standing queue if at least one probe in this many is fast. */
+#define FAST_PROBE_DIVISOR 16
+
+/* A test is given up if the link still has calls after this long. */
+#define LOSS_TEST_TIMEOUT (2 * MINUTE)
+
+/* The time between the tests of a link that keeps passing them doubles between these limits. */
+#define MIN_LOSS_TEST_BACKOFF (10 * SECOND)
+#define MAX_LOSS_TEST_BACKOFF (5 * MINUTE)
 
 static void
 set_state(struct health *health, enum link_state state, enum link_use use, const char *reason,
@@ -54,6 +69,7 @@ clear_verified(struct health *health)
 {
 	health->has_failed |= health->verified;
 	health->verified = false;
+	health->loss_test.began_at = health->loss_test.unloaded_at = 0;
 }
 
 /* Takes the link out of use, and makes the workers reset their connections to it. */
@@ -76,6 +92,7 @@ hold_down(struct health *health, const char *cause, int64_t now)
 	errmsg_set(&errmsg, "held out for %g s: %s", clock_seconds(duration), cause);
 	set_state(health, LINK_DOWN, LINK_USE_LAST_RESORT, errmsg.text, now);
 	health->hold_down_until = now + duration;
+	health->loss_test = (struct loss_test){ 0 };
 }
 
 /*
@@ -151,13 +168,92 @@ health_unanswered(struct health *health, const char *reason, int64_t now)
 	set_state(health, LINK_DOWN, MIN(health->use, LINK_USE_LAST_RESORT), reason, now);
 }
 
+static void
+hold_down_at_once(struct health *health, const char *reason, int64_t now)
+{
+	health->flap_count = MIN(MAX(health->flap_count + 1, FLAP_THRESHOLD), MAX_FLAP_COUNT);
+	hold_down(health, reason, now);
+}
+
 void
 health_faulty(struct health *health, const char *reason, int64_t now)
 {
-	if (health->state != LINK_UP || !health->others_up)
+	if (health->state == LINK_UP && health->others_up)
+		hold_down_at_once(health, reason, now);
+}
+
+void
+health_suspect_loss(struct health *health, double ratio, int64_t now)
+{
+	struct loss_test *test = &health->loss_test;
+
+	if (health->state != LINK_UP || !health->others_up || test->began_at != 0 ||
+	    now - test->ended_at < test->backoff)
 		return;
-	health->flap_count = MIN(MAX(health->flap_count + 1, FLAP_THRESHOLD), MAX_FLAP_COUNT);
-	hold_down(health, reason, now);
+	if (now - test->ended_at >= 2 * MAX_LOSS_TEST_BACKOFF)
+		test->backoff = 0;
+	*test = (struct loss_test){ .began_at = now, .ratio = ratio, .backoff = test->backoff };
+}
+
+static void
+end_loss_test(struct loss_test *test, bool found_full, int64_t now)
+{
+	int64_t backoff = MIN(MAX(2 * test->backoff, MIN_LOSS_TEST_BACKOFF), MAX_LOSS_TEST_BACKOFF);
+
+	*test = (struct loss_test){
+		.ratio = test->ratio, .ended_at = now, .backoff = backoff, .found_full = found_full
+	};
+}
+
+/*
+ * A slow NAS still acknowledges a probe within ACK_DELAY, and TCP sends it again only after 200 ms.
+ * So one that is unacknowledged in between has been lost, or its reply has.
+ */
+static void
+count_test_probes(struct health *health, const struct health_inputs *inputs, int64_t now)
+{
+	struct loss_test *test = &health->loss_test;
+	uint64_t probes = inputs->probes - test->probes;
+	struct errmsg errmsg;
+
+	if (inputs->unacknowledged && inputs->probe_time >= 2 * ACK_DELAY + inputs->tcp_rtt &&
+	    test->last_lost != inputs->probes + 1) {
+		test->last_lost = inputs->probes + 1;
+		test->lost++;
+	}
+	if (test->lost >= LOSS_TEST_FAILURES &&
+	    (inputs->fast_probes - test->fast_probes) * FAST_PROBE_DIVISOR > probes) {
+		errmsg_set(&errmsg, "it loses about %.0f%% of its packets", 100 * test->ratio);
+		hold_down_at_once(health, errmsg.text, now);
+	} else {
+		unsigned rounds = 1 + MIN(test->lost, LOSS_TEST_FAILURES);
+
+		if (probes >= (uint64_t)rounds * LOSS_TEST_PROBES ||
+		    now - test->unloaded_at >= rounds * LOSS_TEST_TIME)
+			end_loss_test(test, true, now);
+	}
+}
+
+/* Calls that only this link can take may load it again, and the count then starts over. */
+static void
+run_loss_test(struct health *health, const struct health_inputs *inputs, int64_t now)
+{
+	struct loss_test *test = &health->loss_test;
+
+	if (!inputs->others_up || now - test->began_at >= LOSS_TEST_TIMEOUT) {
+		end_loss_test(test, false, now);
+	} else if (inputs->is_loaded) {
+		test->unloaded_at = 0;
+	} else if (test->unloaded_at != 0) {
+		count_test_probes(health, inputs, now);
+	} else {
+		test->unloaded_at = now;
+		test->probes = inputs->probes;
+		test->fast_probes = inputs->fast_probes;
+		/* The probe in flight may have been dropped under load. */
+		test->last_lost = inputs->probes + 1;
+		test->lost = 0;
+	}
 }
 
 /*
@@ -192,25 +288,33 @@ check_kept_conns(struct health *health, const struct health_inputs *inputs, int6
 
 /* Returns why the link is suspect, or NULL if it is not. */
 static const char *
-suspect_reason(const struct health *health, const struct health_inputs *inputs)
+suspect_reason(const struct health *health, const struct health_inputs *inputs, int64_t silence)
 {
-	if (inputs->unacknowledged && inputs->silence >= ACK_DELAY + inputs->tcp_rtt)
+	if (inputs->unacknowledged && silence >= ACK_DELAY + inputs->tcp_rtt)
 		return "TCP gets no acknowledgement";
-	if (inputs->others_steady && inputs->silence >= health->timeout / 4)
+	if (inputs->others_steady && silence >= health->timeout / 4 + inputs->tcp_rtt)
 		return "probe timed out while other links answer";
 	return NULL;
 }
 
+/* Acknowledgements excuse only a probe that is on its way, as a frozen NAS still sends them. */
 static void
 check_silence(struct health *health, const struct health_inputs *inputs, int64_t now)
 {
-	const char *cause = suspect_reason(health, inputs);
 	struct errmsg errmsg;
+	const char *cause;
+	int64_t silence = inputs->silence;
+
+	if (inputs->unacknowledged)
+		health->probe_queued_at = inputs->packet_rx_at;
+	if (health->probe_queued_at != 0)
+		silence = MIN(silence, now - health->probe_queued_at);
+	cause = suspect_reason(health, inputs, silence);
 
 	/* A busy link to a slow NAS is never silent, so `probe_time` must be short too. */
-	if (inputs->silence >= health->timeout / 4 || inputs->probe_time >= health->timeout / 2)
+	if (silence >= health->timeout / 4 || inputs->probe_time >= health->timeout / 2)
 		health->steady_since = now;
-	if (inputs->silence >= health->timeout) {
+	if (silence >= health->timeout) {
 		errmsg_set(&errmsg, "no reply for %g s", clock_seconds(health->timeout));
 		if (inputs->unacknowledged || is_only_slow_link(health, now))
 			health_failed(health, errmsg.text, now);
@@ -218,11 +322,23 @@ check_silence(struct health *health, const struct health_inputs *inputs, int64_t
 			health_unanswered(health, errmsg.text, now);
 	} else if (health->state == LINK_UP && cause != NULL) {
 		set_state(health, LINK_SUSPECT, LINK_USE_LAST_RESORT, cause, now);
-	} else if (health->state == LINK_SUSPECT &&
-		   (inputs->silence == 0 || inputs->data_rx_at > health->since) && cause == NULL) {
-		health->has_failed |= now - health->since >= MIN_FLAP_DURATION;
+	} else if (health->state == LINK_SUSPECT && cause == NULL &&
+		   silence < now - health->since) {
+		/* Time in a queue has raised `tcp_rtt` by now, and an outage has not. */
+		health->has_failed |= now - health->since >= MIN_FLAP_DURATION + inputs->tcp_rtt;
 		recover(health, now);
 	}
+}
+
+static uint32_t
+get_max_in_flight(const struct health *health, int64_t now)
+{
+	int64_t step = (now - health->slow_start_since) / SLOW_START_INTERVAL;
+
+	if (health->loss_test.began_at != 0)
+		return 0;
+	return health->slow_start_since != 0 && step < SLOW_START_STEPS ? 1U << step
+									: IN_FLIGHT_UNLIMITED;
 }
 
 static void
@@ -233,11 +349,6 @@ update_flap_damping(struct health *health, int64_t now)
 	    (now >= health->hold_down_until || !health->others_up)) {
 		set_state(health, LINK_UP, LINK_USE_NORMAL, "", now);
 		health->slow_start_since = now;
-	}
-	if (health->slow_start_since != 0) {
-		int64_t step = (now - health->slow_start_since) / SLOW_START_INTERVAL;
-
-		health->max_in_flight = step < SLOW_START_STEPS ? 1U << step : IN_FLIGHT_UNLIMITED;
 	}
 	if (health->state == LINK_UP && health->flap_count > 0 &&
 	    now - health->flap_decay_since >= FLAP_DECAY_INTERVAL) {
@@ -257,7 +368,10 @@ health_tick(struct health *health, const struct health_inputs *inputs, int64_t n
 		check_kept_conns(health, inputs, now);
 	if (health->verified)
 		check_silence(health, inputs, now);
+	if (health->loss_test.began_at != 0)
+		run_loss_test(health, inputs, now);
 	update_flap_damping(health, now);
+	health->max_in_flight = get_max_in_flight(health, now);
 }
 
 bool

@@ -13,9 +13,18 @@
  *
  * Flap damping. Each failure that the other links did not share adds one to `flap_count`, which
  * decays while the link is up. From FLAP_THRESHOLD on, a link that recovers is held down ("held
- * out" in status) for a time that doubles with each flap, and then goes through slow start. Heavy
- * packet loss or a blocked connection causes a hold-down at once. The last working link is never
- * held down.
+ * out" in status) for a time that doubles with each flap, and then goes through slow start. A
+ * failed loss test or a blocked connection causes a hold-down at once. The last working link is
+ * never held down.
+ *
+ * A full link. Its queue delays and drops probes, so a probe that TCP has not delivered yet is not
+ * late while the link's other connections get acknowledgements.
+ *
+ * The loss test. A full link can lose more packets than a bad cable does, and neither TCP's
+ * counters nor its round trips tell the two apart under load. So heavy loss only starts a test. The
+ * link stays up, finishes its calls while new ones go elsewhere, and then carries nothing but one
+ * probe after another. It fails if it loses those too, unless their round trips show a queue, which
+ * is then other hosts' traffic.
  */
 #ifndef PROXY_LINK_HEALTH_H
 #define PROXY_LINK_HEALTH_H
@@ -51,8 +60,23 @@ struct health_inputs {
 	int64_t tcp_rtt;     /* how long an acknowledgement may take */
 	int64_t probe_time;  /* the recent response time of probes */
 	int64_t data_rx_at;
+	int64_t packet_rx_at; /* when a worker's connection last received anything, even an ACK */
+	bool is_loaded;       /* its calls in flight could fill a queue */
+	uint64_t probes;      /* how many have been answered */
+	uint64_t fast_probes; /* how many of those met no queue */
 	bool others_up;
 	bool others_steady; /* another link passes health_is_steady() */
+};
+
+struct loss_test {
+	int64_t began_at;             /* 0 while no test is running */
+	int64_t unloaded_at;          /* since when the link has carried only probes, or 0 */
+	double ratio;                 /* the loss under load that started the test */
+	uint64_t probes, fast_probes; /* the inputs at `unloaded_at` */
+	uint64_t last_lost;           /* the number of the last probe that was lost */
+	unsigned lost;
+	int64_t ended_at, backoff; /* a link that has not failed is left alone for a while */
+	bool found_full;           /* the last test ran to its end; the owner may clear this */
 };
 
 struct health {
@@ -60,7 +84,7 @@ struct health {
 	struct errmsg reason;
 	int64_t since;
 	enum link_use use;
-	uint32_t max_in_flight;    /* the limit during slow start, or IN_FLIGHT_UNLIMITED */
+	uint32_t max_in_flight;    /* lower in slow start, and 0 during a loss test */
 	unsigned reset_generation; /* incremented to make the workers reset their connections */
 	bool verified; /* the prober has connected; once false, the prober must reconnect */
 
@@ -70,6 +94,8 @@ struct health {
 	int64_t no_steady_peer_at; /* the last tick at which no other link was steady */
 	int64_t conns_kept_since;  /* when it went down but kept its connections, or 0 */
 	int64_t conn_check_deadline;
+	int64_t probe_queued_at; /* when an undelivered probe was last explained by other traffic */
+	struct loss_test loss_test;
 
 	bool has_failed; /* it has failed since it was last up */
 	unsigned flap_count;
@@ -95,10 +121,20 @@ void health_unanswered(struct health *health, const char *reason, int64_t now);
 /* Reports that probes pass but calls suffer. Holds the link down if another link is up. */
 void health_faulty(struct health *health, const char *reason, int64_t now);
 
+/* Reports that health_is_lossy() is true, with the loss ratio. Starts a loss test if one is due. */
+void health_suspect_loss(struct health *health, double ratio, int64_t now);
+
+/* Returns whether the prober is to send each probe as soon as the last one is answered. */
+static inline bool
+health_is_counting_probes(const struct health *health)
+{
+	return health->loss_test.unloaded_at != 0;
+}
+
 /* Reports that the link leads to another export, or that the NAS or TLS refuses it. */
 void health_rejected(struct health *health, const char *reason, int64_t now);
 
-/* Applies the timeouts, flap damping and slow start. */
+/* Applies the timeouts, flap damping, slow start and the loss test. */
 void health_tick(struct health *health, const struct health_inputs *inputs, int64_t now);
 
 /*

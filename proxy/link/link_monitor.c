@@ -16,6 +16,9 @@
 #define MIN_PROBE_INTERVAL (15 * MILLISECOND)
 #define MAX_PROBE_INTERVAL (500 * MILLISECOND)
 
+/* Calls of this many bytes in all cannot fill a queue. */
+#define LIGHT_LOAD 20000
+
 /* This gives every worker time to stop using a shared_link before it gets other addresses. */
 #define REUSE_DELAY MINUTE
 
@@ -173,20 +176,23 @@ handle_report(struct link_monitor *monitor, int64_t now)
 }
 
 static void
-check_packet_loss(struct link_monitor *monitor, double best_peer_ratio, int64_t now)
+check_packet_loss(struct link_monitor *monitor, const struct link_peers *peers, int64_t now)
 {
-	struct errmsg errmsg;
+	struct loss_test *test = &monitor->health.loss_test;
+	char server[ADDRESS_TEXT_SIZE];
 
+	if (test->found_full)
+		log_info("%s loses about %.0f%% of its packets because it is full; it stays in use",
+			 address_format(&monitor->settings.endpoints.server, server),
+			 100 * test->ratio);
+	test->found_full = false;
 	if (now - monitor->sampled_at >= SECOND) {
 		health_sample_loss(&monitor->loss, monitor->shared.segments,
 				   monitor->shared.losses);
 		monitor->sampled_at = now;
 	}
-	if (!health_is_lossy(&monitor->loss, best_peer_ratio))
-		return;
-	errmsg_set(&errmsg, "it loses about %.0f%% of its packets", 100 * monitor->loss.ratio);
-	monitor->loss.ratio = monitor->loss.previous_ratio = 0;
-	health_faulty(&monitor->health, errmsg.text, now);
+	if (health_is_lossy(&monitor->loss, peers->lowest_loss) && !peers->too_slow)
+		health_suspect_loss(&monitor->health, monitor->loss.ratio, now);
 }
 
 /* Combines the users' views. An export that has only this link left needs it treated as its last.
@@ -206,12 +212,26 @@ get_peers(struct link_monitor *monitor, int64_t now)
 		needed |= user->health->use != LINK_USE_NONE && !peers.up;
 		all.up |= peers.up;
 		all.steady |= peers.steady;
+		all.too_slow |= peers.too_slow;
 		all.lowest_loss = MIN(all.lowest_loss, peers.lowest_loss);
 		all.unresponsive_at = MAX(all.unresponsive_at, peers.unresponsive_at);
 	}
 	all.up &= !needed;
 	all.steady &= !needed;
 	return all;
+}
+
+/* A COMMIT can take long, but puts no load on the link. */
+static bool
+is_loaded(const struct link_monitor *monitor)
+{
+	const struct link_user *user;
+	uint64_t bytes = 0;
+
+	LIST_FOREACH(user, &monitor->users, entry)
+		for (enum io_class io_class = 0; io_class < IO_CLASS_COMMIT; io_class++)
+			bytes += user->link->gauges[io_class].outstanding;
+	return bytes > LIGHT_LOAD;
 }
 
 static void
@@ -221,6 +241,8 @@ update_health(struct link_monitor *monitor, const struct link_peers *peers, int6
 	struct prober *prober = &monitor->prober;
 	bool was_verified = health->verified;
 	struct health_inputs inputs = { .data_rx_at = monitor->shared.last_rx_at,
+					.packet_rx_at = monitor->shared.packet_rx_at,
+					.is_loaded = is_loaded(monitor),
 					.others_up = peers->up,
 					.others_steady = peers->steady };
 
@@ -228,7 +250,8 @@ update_health(struct link_monitor *monitor, const struct link_peers *peers, int6
 	health_tick(health, &inputs, now);
 	resume_if_probed(monitor, now);
 	handle_report(monitor, now);
-	check_packet_loss(monitor, peers->lowest_loss, now);
+	check_packet_loss(monitor, peers, now);
+	prober->continuous = health_is_counting_probes(health);
 	if (was_verified && !health->verified)
 		disconnect(monitor, now);
 	else if (health_is_steady(health, now))

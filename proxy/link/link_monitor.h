@@ -29,6 +29,7 @@ struct link_settings {
 struct link_peers {
 	bool up;                 /* one of them could take over */
 	bool steady;             /* one of them passes health_is_steady() */
+	bool too_slow;           /* together they are far slower than this one, whatever it loses */
 	double lowest_loss;      /* the lowest loss ratio of those that are up, or 1 */
 	int64_t unresponsive_at; /* when any link last became unresponsive */
 };

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "nfs/record.h"
@@ -708,6 +709,15 @@ nas_conn_active_at(const struct nas_conn *conn)
 	return conn->active_at;
 }
 
+/* The kernel's times mean nothing until the SYN is acknowledged, which counts as one byte. */
+static int64_t
+last_packet_at(const struct tcp_info *info)
+{
+	if (info->tcpi_bytes_acked == 0)
+		return 0;
+	return clock_now() - MIN(info->tcpi_last_ack_recv, info->tcpi_last_data_recv) * MILLISECOND;
+}
+
 struct tcp_stats
 nas_conn_tcp_stats(const struct nas_conn *conn)
 {
@@ -721,6 +731,11 @@ nas_conn_tcp_stats(const struct nas_conn *conn)
 		.rtt = (info.tcpi_rtt + 4 * (int64_t)info.tcpi_rttvar) * MICROSECOND,
 		.segments = info.tcpi_data_segs_out + info.tcpi_data_segs_in,
 		.losses = info.tcpi_total_retrans + info.tcpi_rcv_ooopack / OUT_OF_ORDER_PER_LOSS,
+		.resent = info.tcpi_total_retrans,
+		.out_of_order = info.tcpi_rcv_ooopack,
+		.bytes_acked = info.tcpi_bytes_acked,
+		.bytes_received = info.tcpi_bytes_received,
+		.packet_rx_at = last_packet_at(&info),
 	};
 }
 

@@ -36,6 +36,9 @@ struct tcp_stats {
 	int64_t rtt;          /* the smoothed round trip plus four times its variation */
 	uint32_t segments;    /* data segments in both directions, since the connect */
 	uint32_t losses;
+	uint32_t resent, out_of_order; /* the segments from which `losses` is estimated */
+	uint64_t bytes_acked, bytes_received;
+	int64_t packet_rx_at; /* when anything last arrived, even an ACK; or 0 */
 };
 
 /*

@@ -14,6 +14,9 @@
 /* A NAS that closes our connections gets a new one at once, but no more often than this. */
 #define MIN_RECONNECT_INTERVAL (250 * MILLISECOND)
 
+/* A probe has met no queue if it took at most this long, plus twice the shortest round trip. */
+#define FAST_PROBE_MARGIN (250 * MICROSECOND)
+
 void
 prober_disconnect(struct prober *prober, int64_t now)
 {
@@ -96,9 +99,14 @@ handle_probe_reply(struct prober *prober, int64_t sent_at)
 	if (prober->step == PROBER_PROBING) {
 		prober->rtt += (elapsed - prober->rtt) / 4;
 		prober->min_rtt = MIN(elapsed, prober->min_rtt + prober->min_rtt / 256);
+		prober->base_rtt = MIN(elapsed, prober->base_rtt);
+		prober->probes++;
+		prober->fast_probes += elapsed <= 2 * prober->base_rtt + FAST_PROBE_MARGIN;
+		if (prober->continuous)
+			probe_conn_send(&prober->pconn, NFS3_NULL);
 		return;
 	}
-	prober->rtt = prober->min_rtt = elapsed;
+	prober->rtt = prober->min_rtt = prober->base_rtt = elapsed;
 	prober->local = nas_conn_endpoints(prober->pconn.conn)->local;
 	address_set_port(&prober->local, 0);
 	prober->connected_at = now;
@@ -176,10 +184,14 @@ prober_get_inputs(const struct prober *prober, struct health_inputs *inputs, int
 	struct tcp_stats tcp;
 
 	inputs->probe_time = MAX(prober->rtt, sent_at != 0 ? now - sent_at : 0);
-	if (prober->step != PROBER_PROBING || sent_at == 0)
+	inputs->probes = prober->probes;
+	inputs->fast_probes = prober->fast_probes;
+	if (prober->step != PROBER_PROBING)
 		return;
 	tcp = nas_conn_tcp_stats(prober->pconn.conn);
+	inputs->tcp_rtt = tcp.rtt;
+	if (sent_at == 0)
+		return;
 	inputs->silence = MAX(now - MAX(sent_at, inputs->data_rx_at), 0);
 	inputs->unacknowledged = tcp.unacknowledged;
-	inputs->tcp_rtt = tcp.rtt;
 }

@@ -26,6 +26,7 @@ struct prober {
 	/* The owner may change these two. Call prober_restart_tls() after a change of `tls`. */
 	int64_t timeout;
 	struct tls_peer tls;
+	bool continuous; /* the owner sets this to have each probe follow the last reply at once */
 
 	/*
 	 * PROBE_OK means that it has connected, and it is idle after any other result. Only a
@@ -38,10 +39,12 @@ struct prober {
 	struct probe_conn pconn;
 	union address local;
 	int64_t connected_at;
-	bool rpcbind_hangs; /* it did not answer before the current connection was made */
-	bool auth_error;    /* the NAS has rejected a probe's credential */
-	int64_t rtt;        /* the smoothed round trip of probes, or 0 if unknown */
-	int64_t min_rtt;    /* the minimum, which drifts up to follow a route change */
+	bool rpcbind_hangs;           /* it did not answer before the current connection was made */
+	bool auth_error;              /* the NAS has rejected a probe's credential */
+	int64_t rtt;                  /* the smoothed round trip of probes, or 0 if unknown */
+	int64_t min_rtt;              /* the minimum, which drifts up to follow a route change */
+	int64_t base_rtt;             /* the minimum since the connection was made */
+	uint64_t probes, fast_probes; /* as in struct health_inputs */
 	int64_t answered_at;
 	int64_t last_sent_at; /* when the call answered at `answered_at` was sent */
 
@@ -70,7 +73,7 @@ void prober_restart_tls(struct prober *prober);
 /* Sends a NULL probe if none is in flight and the last reply is at least `interval` old. */
 void prober_probe(struct prober *prober, int64_t interval, int64_t now);
 
-/* Sets `silence`, `unacknowledged`, `tcp_rtt` and `probe_time`. `data_rx_at` must be set. */
+/* Sets the inputs that are about probes. `data_rx_at` must be set. */
 void prober_get_inputs(const struct prober *prober, struct health_inputs *inputs, int64_t now);
 
 #endif

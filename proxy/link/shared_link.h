@@ -50,6 +50,8 @@ struct shared_link {
 	/* The workers set these fields. */
 	_Atomic unsigned conns; /* the open connections of all workers */
 	_Atomic int64_t last_rx_at;
+	_Atomic int64_t packet_rx_at;      /* like `last_rx_at`, but an ACK counts too */
+	_Atomic int64_t congested_at;      /* see conn_health_shows_congestion() */
 	_Atomic uint64_t segments, losses; /* from TCP, over all connections */
 	atomic_bool has_report;
 

@@ -39,6 +39,11 @@ def lose_one_in_20(address: str, direction: str) -> None:
     _drop(address, [direction], "numgen inc mod 20 == 0")
 
 
+def limit_rate(address: str, direction: str) -> None:
+    """Drops what exceeds 4 MiB/s, as a full link with next to no queue does."""
+    _drop(address, [direction], "limit rate over 4 mbytes/second")
+
+
 def pass_only_small(address: str, direction: str) -> None:
     _drop(address, [direction], "meta length > 1000")
 

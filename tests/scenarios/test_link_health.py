@@ -36,6 +36,15 @@ def data_of(reads):
     return {succeeded(read).data for read in reads}
 
 
+def move_blocks(nfs, file, content, direction, count):
+    """Reads blocks "from" the NAS, or writes them "to" it, all at once."""
+    if direction == "from":
+        assert data_of(start_reads(nfs, file, count)) == {content}
+    else:
+        writes = [nfs.start_write(file, n * BLOCK, content) for n in range(count)]
+        assert {write.outcome() for write in writes} == {"OK"}
+
+
 def test_reads_leave_a_cut_link_long_before_its_timeout(lab, content):
     a, b = lab.links(2)
     proxy, nfs, file = start_proxy(lab, a, b, link_timeout="1h")
@@ -156,11 +165,7 @@ def test_a_link_that_loses_data_is_held_down_for_longer_each_time(
     fault(a.address, direction)
 
     def holds_after_more_traffic():
-        if direction == "from":
-            assert data_of(start_reads(nfs, file, 16)) == {content}
-        else:
-            writes = [nfs.start_write(file, n * BLOCK, content) for n in range(16)]
-            assert {write.outcome() for write in writes} == {"OK"}
+        move_blocks(nfs, file, content, direction, 16)
         return re.findall(rf"{a} is down: held out for (\d+) s: {reason}", proxy.log)
 
     wait_until(holds_after_more_traffic, "a hold")
@@ -168,6 +173,21 @@ def test_a_link_that_loses_data_is_held_down_for_longer_each_time(
     first, second, *_ = map(int, holds_after_more_traffic())
     assert first < second
     assert f"{b} is down: held out" not in proxy.log
+
+
+@pytest.mark.parametrize("direction", network.DIRECTIONS)
+def test_a_link_that_is_only_full_is_not_held_down(lab, content, direction):
+    network.use_ethernet_packets()
+    a, b = lab.links(2)
+    proxy, nfs, file = start_proxy(lab, a, b, link_timeout="2s")
+    network.limit_rate(a.address, direction)
+
+    def is_judged_after_more_traffic():
+        move_blocks(nfs, file, content, direction, 32)
+        return re.search(f"{a} (is down|loses .* because it is full)", proxy.log)
+
+    wait_until(is_judged_after_more_traffic, "a verdict on the loss", interval=0)
+    assert "is down" not in proxy.log
 
 
 def test_the_only_link_is_never_held_down(lab, link, content):

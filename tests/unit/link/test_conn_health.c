@@ -112,6 +112,14 @@ a_stalled_connection_is_told_from_a_slow_call(void **state)
 		{ "ping behind writes",
 		  { HEALTHY, .rx_idle = MINUTE, .ping_age = SECOND },
 		  CONN_OK },
+		{ "starved",
+		  { HEALTHY, .link_is_congested = true, .rx_idle = 3 * SECOND, .retransmits = 3 },
+		  CONN_OK },
+		{ "starved for long",
+		  { HEALTHY, .link_is_congested = true, .rx_idle = 4 * SECOND, .retransmits = 3 },
+		  CONN_DEAD },
+		{ "SYN in a queue", { .link_is_congested = true, .rx_idle = 3 * SECOND }, CONN_OK },
+		{ "SYN dropped", { .link_is_congested = true, .rx_idle = 4 * SECOND }, CONN_DEAD },
 		{ "link unhealthy",
 		  { .connected = true, .rx_idle = 3 * SECOND, .retransmits = 3 },
 		  CONN_OK },
@@ -126,10 +134,34 @@ a_stalled_connection_is_told_from_a_slow_call(void **state)
 			fail_msg("%s", rows[i].why);
 }
 
+static void
+congestion_is_progress_despite_loss_or_delay(void **state)
+{
+	static const struct {
+		const char *why;
+		struct tcp_stats after;
+		bool congested;
+	} rows[] = {
+		{ "no trouble", { .bytes_acked = 9000, .bytes_received = 9000 }, false },
+		{ "writes with loss", { .bytes_acked = 9000, .resent = 1 }, true },
+		{ "reads with loss", { .bytes_received = 9000, .out_of_order = 1 }, true },
+		{ "a long queue", { .bytes_acked = 9000, .rtt = SECOND }, true },
+		{ "no large packet gets out", { .bytes_received = 100, .resent = 1 }, false },
+		{ "no large packet gets in", { .bytes_acked = 100, .out_of_order = 1 }, false },
+	};
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(rows); i++)
+		if (conn_health_shows_congestion(&(struct tcp_stats){ 0 }, &rows[i].after,
+						 2 * SECOND) != rows[i].congested)
+			fail_msg("%s", rows[i].why);
+}
+
 int
 main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(congestion_is_progress_despite_loss_or_delay),
 		cmocka_unit_test(a_call_that_needs_more_gets_twice_the_time_up_to_a_limit),
 		cmocka_unit_test(calls_that_are_dropped_together_each_wait_one_minute),
 		cmocka_unit_test(an_older_call_takes_no_time_from_one_that_was_sent_again),

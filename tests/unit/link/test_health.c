@@ -174,7 +174,7 @@ a_short_timeout_leaves_time_to_check_connections(void **state)
 }
 
 static void
-only_lasting_loss_on_one_link_is_a_fault(void **state)
+only_lasting_loss_on_one_link_is_suspicious(void **state)
 {
 	static const struct {
 		const char *why;
@@ -203,6 +203,132 @@ only_lasting_loss_on_one_link_is_a_fault(void **state)
 	}
 }
 
+static void
+a_probe_behind_acknowledged_data_is_not_late(void **state)
+{
+	struct health_inputs inputs = healthy_peers;
+
+	(void)state;
+	inputs.unacknowledged = true;
+	for (; inputs.silence < 3 * TIMEOUT; inputs.silence += TICK) {
+		inputs.packet_rx_at = now;
+		advance(TICK, inputs);
+		assert_int_equal(health.state, LINK_UP);
+	}
+	/* Once the probe is delivered, it is the NAS that is silent. */
+	inputs.unacknowledged = false;
+	for (int64_t waited = 2 * TICK; waited <= TIMEOUT; waited += TICK) {
+		inputs.packet_rx_at = now;
+		advance(TICK, inputs);
+		assert_int_equal(health.state == LINK_UP, waited < TIMEOUT / 4);
+	}
+	assert_int_equal(health.state, LINK_DOWN);
+}
+
+static void
+time_in_a_queue_is_no_flap(void **state)
+{
+	for (int queued = 0; queued <= 1; queued++) {
+		struct health_inputs late = healthy_peers, answered = healthy_peers;
+
+		bring_up(state);
+		late.unacknowledged = true;
+		answered.tcp_rtt = queued ? SECOND : MILLISECOND;
+		for (int i = 0; i < 3; i++) {
+			for (late.silence = TICK; late.silence < SECOND; late.silence += TICK)
+				advance(TICK, late);
+			assert_int_equal(health.state, LINK_SUSPECT);
+			advance(TICK, answered);
+		}
+		assert_int_equal(health.state, queued ? LINK_UP : LINK_DOWN);
+	}
+}
+
+/* Runs a loss test at ten probes a tick. The link loses one in `lost_every`, unless that is 0. */
+static void
+test_link(uint64_t lost_every, bool has_queue)
+{
+	struct health_inputs inputs = healthy_peers;
+
+	inputs.is_loaded = true;
+	health_tick(&health, &inputs, now);
+	health_suspect_loss(&health, 0.05, now);
+	advance(SECOND, inputs);
+	assert_true(health.state == LINK_UP && health.max_in_flight == 0);
+	assert_false(health_is_counting_probes(&health));
+	inputs.is_loaded = false;
+	advance(TICK, inputs);
+	while (health_is_counting_probes(&health)) {
+		inputs.probes += 10;
+		inputs.fast_probes += has_queue ? 0 : 10;
+		advance(TICK, inputs);
+		if (lost_every != 0 && inputs.probes % lost_every == 0) {
+			struct health_inputs lost = inputs;
+
+			lost.unacknowledged = true;
+			for (; lost.silence < 200 * MILLISECOND;
+			     lost.probe_time = lost.silence += TICK)
+				advance(TICK, lost);
+		}
+	}
+}
+
+static void
+only_a_link_that_loses_packets_without_load_is_held_down(void **state)
+{
+	static const struct {
+		const char *why;
+		uint64_t lost_every;
+		bool has_queue, held;
+	} rows[] = {
+		{ "filled by this host", 0, false, false },
+		{ "filled by other hosts", 20, true, false },
+		{ "a bad cable", 20, false, true },
+		{ "bit errors, which spare most small packets", 500, false, true },
+	};
+
+	for (size_t i = 0; i < COUNT(rows); i++) {
+		bring_up(state);
+		test_link(rows[i].lost_every, rows[i].has_queue);
+		if (health_is_held_down(&health) != rows[i].held)
+			fail_msg("%s", rows[i].why);
+		assert_int_equal(health.max_in_flight, IN_FLIGHT_UNLIMITED);
+	}
+	assert_string_equal(health.reason.text,
+			    "held out for 2 s: it loses about 5% of its packets");
+}
+
+static void
+a_link_that_passes_is_tested_ever_more_rarely(void **state)
+{
+	static const int64_t pauses[] = { 10, 20, 40, 80, 160, 300, 300 };
+
+	(void)state;
+	for (size_t i = 0; i < COUNT(pauses); i++) {
+		test_link(0, false);
+		advance(pauses[i] * SECOND - TICK, healthy_peers);
+		health_suspect_loss(&health, 0.05, now);
+		advance(TICK, healthy_peers);
+		assert_int_equal(health.max_in_flight, IN_FLIGHT_UNLIMITED);
+	}
+}
+
+static void
+a_loss_test_ends_if_the_link_is_needed(void **state)
+{
+	static const struct health_inputs loaded = { .others_up = true, .is_loaded = true };
+
+	for (int alone = 0; alone <= 1; alone++) {
+		bring_up(state);
+		advance(TICK, loaded);
+		health_suspect_loss(&health, 0.05, now);
+		advance(119 * SECOND, loaded);
+		assert_int_equal(health.max_in_flight, 0);
+		advance(alone ? TICK : SECOND, alone ? (struct health_inputs){ 0 } : loaded);
+		assert_int_equal(health.max_in_flight, IN_FLIGHT_UNLIMITED);
+	}
+}
+
 int
 main(void)
 {
@@ -215,7 +341,12 @@ main(void)
 		cmocka_unit_test_setup(a_link_with_late_probes_is_not_steady, bring_up),
 		cmocka_unit_test(connections_survive_a_freeze_only_if_one_receives_data),
 		cmocka_unit_test_setup(a_short_timeout_leaves_time_to_check_connections, bring_up),
-		cmocka_unit_test(only_lasting_loss_on_one_link_is_a_fault),
+		cmocka_unit_test(only_lasting_loss_on_one_link_is_suspicious),
+		cmocka_unit_test_setup(a_probe_behind_acknowledged_data_is_not_late, bring_up),
+		cmocka_unit_test(time_in_a_queue_is_no_flap),
+		cmocka_unit_test(only_a_link_that_loses_packets_without_load_is_held_down),
+		cmocka_unit_test_setup(a_link_that_passes_is_tested_ever_more_rarely, bring_up),
+		cmocka_unit_test(a_loss_test_ends_if_the_link_is_needed),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
