@@ -18,6 +18,7 @@
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/coherence.h"
+#include "proxy/state/mounted_paths.h"
 #include "proxy/trace/path_lookup.h"
 #include "proxy/writes/file_names.h"
 #include "proxy/writes/unstable.h"
@@ -447,6 +448,10 @@ describe_export(const struct monitor *monitor, enum health_level *worst, int64_t
 
 	set_string(json, "name", config->name);
 	set_string(json, "path", config->path);
+	set_member(json, "prefix", json_boolean(export_is_prefix(monitor->export)));
+	if (export_is_prefix(monitor->export))
+		set_count(json, "exports_in_use",
+			  mounted_paths_exports_in_use(monitor->export->mounts));
 	set_string(json, "health", health_names[health]);
 	set_string(json, "routing", config_routing_name(config->routing));
 	set_member(json, "read_only", json_boolean(config->read_only));

@@ -133,6 +133,11 @@ print_heading(const json_t *status, const json_t *export, FILE *out)
 	print_text(out, "", field_text(export, "name"), GAP);
 	fprintf(out, "%s: %zu of %zu link%s up", words[status_reply_export_code(export)],
 		status_reply_count_links(export, "up"), links, plural(links));
+	if (field_is_true(export, "prefix")) {
+		json_int_t in_use = field_integer(export, "exports_in_use");
+
+		fprintf(out, "   prefix: %lld export%s in use", in_use, plural((uint64_t)in_use));
+	}
 	if (field_is_true(export, "read_only"))
 		fputs("   read-only", out);
 	if (field_is_true(export, "tls"))

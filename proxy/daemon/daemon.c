@@ -101,16 +101,33 @@ set_mount_points(struct daemon *daemon, const struct export *export)
 				       meta_now());
 }
 
+/*
+ * Below a prefix, the identity comes from one of the NAS's exports. If that has only been removed,
+ * the others keep their cache. If it has changed, they may have too, so they are revalidated.
+ */
+static void
+change_cached_root(struct meta_export *cache, const struct export *export,
+		   const struct identity *old)
+{
+	nfs_fh3 root = export_root_handle(export), old_root = handle_view(&old->handle);
+
+	if (old->path[0] == '\0' || !export_is_prefix(export))
+		metacache_replace_root(cache, &root, meta_now());
+	else if (strcmp(old->path, export->root.path) != 0)
+		metacache_refresh(cache, &old_root, meta_now());
+	else
+		metacache_refresh_all(cache, meta_now());
+}
+
 static void
 change_identity(struct daemon *daemon, struct monitor *monitor, struct meta_export *cache)
 {
+	struct identity old = monitor->export->root;
+
 	worker_pool_pause(daemon->workers);
 	monitor_change_identity(monitor);
-	if (cache != NULL) {
-		nfs_fh3 root = export_root_handle(monitor->export);
-
-		metacache_replace_root(cache, &root, meta_now());
-	}
+	if (cache != NULL)
+		change_cached_root(cache, monitor->export, &old);
 	set_mount_points(daemon, monitor->export);
 	worker_pool_resume(daemon->workers);
 }
@@ -146,6 +163,10 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 
 	(void)fd, (void)what;
 	apply_identity_changes(daemon);
+	if (daemon->stopping)
+		mount_expiry_stop(&daemon->mount_expiry);
+	else
+		mount_expiry_tick(&daemon->mount_expiry, clock_now());
 	registry_tick(daemon->registry);
 	if (daemon->config->rpcbind != RPCBIND_NO)
 		rpcbind_tick(&daemon->registration, clock_now());
@@ -173,6 +194,12 @@ assign_task(void *context, struct task *task)
 	const struct daemon *daemon = context;
 
 	worker_pool_assign_task(daemon->workers, task);
+}
+
+static bool
+is_path_needed(void *tasks, size_t export, const char *path)
+{
+	return tasks_need_path(tasks, export, path);
 }
 
 static void
@@ -372,6 +399,10 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 					      daemon->cluster, &daemon->stats, daemon->rule_paths };
 	daemon->tasks = tasks_new(daemon->base, &daemon->task_env, daemon->state_queue, assign_task,
 				  daemon);
+	daemon->mount_expiry = (struct mount_expiry){ .active = &daemon->active,
+						      .workqueue = daemon->state_queue,
+						      .is_needed = is_path_needed,
+						      .context = daemon->tasks };
 	daemon->drains = drain_open(daemon);
 	daemon->reloader = reload_new(daemon);
 	for (size_t i = 0; i < config->export_count; i++) {

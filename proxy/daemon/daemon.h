@@ -14,6 +14,7 @@
 #include "proxy/daemon/systemd.h"
 #include "proxy/daemon/worker_pool.h"
 #include "proxy/export/monitor.h"
+#include "proxy/front/mount_expiry.h"
 #include "proxy/front/rpcbind.h"
 #include "proxy/locks/locks.h"
 
@@ -41,6 +42,7 @@ struct daemon {
 	struct journal *journal;
 	struct mount_server *mount_server;
 	struct rule_paths *rule_paths;
+	struct mount_expiry mount_expiry;
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */

@@ -75,8 +75,10 @@ enter_known_dir(struct link_walk *walk)
 static void
 go_to_root(struct link_walk *walk)
 {
+	nfs_fh3 root = export_root_handle(target_export(walk->target));
+
 	walk->walked = 0;
-	walk->handle = target_export(walk->target)->root.handle;
+	handle_set(&walk->handle, &root);
 	walk->type = NF3DIR;
 }
 
@@ -92,10 +94,13 @@ advance(struct link_walk *walk)
 				return LINK_WALK_OUTSIDE;
 			go_to_root(walk);
 		} else if (!enter_known_dir(walk)) {
-			return LINK_WALK_LOOKUP;
+			if (walk->handle.size > 0)
+				return LINK_WALK_LOOKUP;
+			/* Above the exports of a prefix, no directory has a handle. */
+			enter(walk, &(struct handle){ 0 }, NF3DIR);
 		}
 	}
-	return LINK_WALK_DONE;
+	return walk->handle.size > 0 ? LINK_WALK_DONE : LINK_WALK_OUTSIDE;
 }
 
 enum link_walk_step

@@ -48,7 +48,8 @@ publish_refresh(struct task_command *cmd)
 	for (size_t i = 0; i < cmd->task.target_count; i++) {
 		const struct task_target *target = &cmd->task.targets[i];
 
-		if (target->handle.size > 0)
+		/* The top of a prefix is a directory with an empty handle. */
+		if (target->handle.size > 0 || target->type == NF3DIR)
 			cluster_refresh_add_object(invalidation_find_export(cmd->task.env->cluster,
 									    target_export(target)),
 						   &target->handle, target->type);

@@ -191,6 +191,7 @@ walk_to(struct task_target *target)
 	struct task *task = target->task;
 	struct front *front = task->run->front;
 	struct path_walk_options options = { .bypass_cache = !is_crawl(task),
+					     .allow_above_exports = !is_crawl(task),
 					     .visit_dir = is_warmup(task) ? on_ancestor : NULL };
 	struct mounted_path mounted;
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nfs/path.h"
 #include "proxy/invalidation/cluster_refresh.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
@@ -415,6 +416,20 @@ tasks_use_export(const struct tasks *tasks, size_t export)
 			if (cmd->task.targets[i].export == export)
 				return true;
 	return false;
+}
+
+bool
+tasks_need_path(const struct tasks *tasks, size_t export, const char *path)
+{
+	for (unsigned slot = 0; slot < BLOCKS_MAX_DATASETS; slot++) {
+		const struct dataset_name *name = &tasks->pins.catalog.datasets[slot].name;
+
+		if (name->path != NULL &&
+		    name->export_id == tasks->env->active->exports[export].id &&
+		    path_below(name->path, path) != NULL)
+			return true;
+	}
+	return tasks_use_export(tasks, export);
 }
 
 void

@@ -38,6 +38,9 @@ void tasks_add_warnings(const struct tasks *tasks, json_t *warnings, bool with_p
 /* Returns true if a running command has a path in the export with this index. */
 bool tasks_use_export(const struct tasks *tasks, size_t export);
 
+/* Returns true if a command or a dataset may need the mounted path `path` of that export. */
+bool tasks_need_path(const struct tasks *tasks, size_t export, const char *path);
+
 /* Runs work(argument) on the thread that sweeps the caches. */
 void tasks_sweep(struct tasks *tasks, void (*work)(void *), void *argument);
 

@@ -1,6 +1,7 @@
 """One section serves every export of the NAS below a `path` that is not itself exported."""
 
 import json
+import re
 
 import pytest
 
@@ -11,6 +12,7 @@ from harness.commands import command, command_ok
 from harness.conf import export, rule
 from harness.nas_quirks import age_files, fail, mount_only
 from harness.protocol import Status
+from harness.redis import Redis, start_hosts
 from harness.rules import Rules
 from harness.tracing import tracing
 from harness.wait import wait_until
@@ -141,6 +143,20 @@ def test_exports_come_and_go_without_harm_to_the_others(lab, projects):
     assert proxy.status()["health"] == "ok"
 
 
+def test_the_export_that_gave_the_identity_goes_without_harm_to_the_others(lab, projects):
+    proxy = lab.proxy(export("/p", projects, path="/projects", **TTLS_FOREVER))
+    b = proxy.mount("/p/b")
+    file = b.find("file")
+    b.read(file)
+    serve(projects.node, b="b")
+    assert status_of_mount(proxy, "/p/a") != Status.OK
+    assert proxy.mount("/p/b").root == b.root
+    proxy.wait_all_up()
+    before = projects.count(p.READ) + projects.count(p.LOOKUP)
+    assert read(b) == b"b"
+    assert projects.count(p.READ) + projects.count(p.LOOKUP) == before
+
+
 def test_an_export_that_has_moved_leaves_its_rule_behind(lab, nas, projects):
     proxy = lab.proxy(whole(projects), rule("/nas/projects/a", **TTLS_FOREVER))
     assert read(proxy.mount("/nas/projects/a")) == b"a"
@@ -197,6 +213,29 @@ def test_commands_mount_the_export_that_they_name(lab, nas, link):
     fail(link, p.MNT, Status.ACCES)
     code, result = command(proxy, "warm", "localhost:/nas/data")
     assert code != 0 and "mountd refuses" in str(result)
+
+
+def test_a_warm_up_follows_links_within_an_export(lab, nas, projects):
+    nas.path("/data/b/links").mkdir()
+    nas.path("/data/b/links/inside").symlink_to("../file")
+    nas.path("/data/b/links/above").symlink_to("../..")
+    proxy = lab.proxy(whole(projects, **TTLS_FOREVER))
+    command(proxy, "warm", "localhost:/nas/projects/b/links")
+    b = proxy.mount("/nas/projects/b")
+    with no_nas_calls(projects):
+        assert read(b) == b"b"
+    assert projects.count(p.READ) == 1
+
+
+def test_a_rule_may_cover_many_exports_and_is_named_if_it_covers_none(lab, projects):
+    rules = rule("/nas/projects", **TTLS_FOREVER), rule("/nas/absent", **TTLS_FOREVER)
+    proxy = lab.proxy(whole(projects), *rules)
+    proxy.wait_for_log("nas-absent. matches nothing")
+    assert "nas-projects" not in str(proxy.status()["warnings"])
+    mounts = [proxy.mount(f"/nas/projects/{name}") for name in "ab"]
+    assert list(map(read, mounts)) == [b"a", b"b"]
+    with no_nas_calls(projects):
+        assert list(map(read, mounts)) == [b"a", b"b"]
 
 
 def test_a_rule_sends_an_export_to_its_servers(lab, link):
@@ -259,3 +298,68 @@ def test_a_write_verifier_for_each_file_system_is_no_restart(lab, link):
     for nfs in [proxy.mount("/nas/data"), proxy.mount("/nas/more")] * 4:
         nfs.write(nfs.find("sets/file"), link.count(p.WRITE), b"x")
     assert [call.args.stable for call in link.seen(p.WRITE)][:8] == [p.UNSTABLE] * 8
+
+
+@pytest.mark.parametrize("name", ["refresh", "drop"])
+def test_a_command_on_a_prefix_covers_the_exports_below_it(lab, nas, projects, name):
+    other = nas.put("/more/file")
+    proxy = lab.proxy(whole(projects, **TTLS_FOREVER))
+    a, more = proxy.mount("/nas/projects/a"), proxy.mount("/nas/more")
+    assert (read(a), read(more)) == (b"a", b"")
+    nas.put("/data/a/file", b"new")
+    other.write_bytes(b"new")
+    command_ok(proxy, name, "localhost:/nas/projects")
+    assert (read(a), read(more)) == (b"new", b"")
+    command_ok(proxy, name, "localhost:/nas")
+    assert read(more) == b"new"
+
+
+def test_changes_and_refreshes_reach_other_hosts(lab, nas, projects):
+    hosts = start_hosts(lab, Redis(lab), 2, whole(projects, cluster_name="nas", **TTLS_FOREVER))
+    for host in hosts:
+        wait_until(
+            lambda: host.status()["cluster"]["invalidation"][0]["state"] == "following",
+            "the host to follow the stream",
+        )
+    here, there = (host.mount("/nas/projects/b") for host in hosts)
+    file = there.find("file")
+    here.write(here.find("file"), 1, b"+", p.FILE_SYNC)
+    wait_until(lambda: there.attrs(file).size == 2, "the write to show")
+    for size, path in (3, "/nas/projects"), (4, "/nas"):
+        nas.put("/data/b/file", bytes(size))
+        command_ok(hosts[0], "refresh", "--cluster", f"localhost:{path}")
+        wait_until(lambda: there.attrs(file).size == size, f"the refresh of {path} to show")
+
+
+@pytest.mark.threaded
+def test_an_unmounted_export_is_forgotten_and_keeps_its_handles_and_cache(lab, nas):
+    def in_use():
+        return proxy.status()["exports"][0]["exports_in_use"]
+
+    for name in "abcd":
+        nas.put(f"/data/{name}/sets/file", b"text")
+    node = lab.own_node()
+    serve(node, mounted="a", ruled="b", pinned="c", plain="d")
+    link = lab.link(node)
+    age_files(link)
+    proxy = lab.proxy(export("/p", link, path="/projects", ttl="1h"), rule("/p/ruled", ttl="2h"))
+    proxy.mount("/p/mounted/sets")
+    proxy.mount("/p/ruled")
+    command_ok(proxy, "warm", "--pin", "localhost:/p/pinned/sets")
+    plain = proxy.mount("/p/plain")
+    file = plain.find("sets/file")
+    plain.read(file)
+    assert re.search("prefix: [34] exports in use", proxy.run("nfsplus-status").stdout)
+    for path in "/p/plain", "/p/ruled":
+        plain.connection.call(p.UMNT, path=path)
+    wait_until(lambda: in_use() == 1, "three exports to fall out of use", timeout=20)
+    kept = {"mounted", "mounted/sets", "ruled", "pinned"}
+    wait_until(lambda: mounted_paths(proxy) == kept, "one export to be forgotten")
+    with no_nas_calls(link):
+        assert plain.read(file) == b"text"
+    proxy.restart()
+    proxy.wait_all_up()
+    plain = proxy.resume(plain)
+    with no_nas_calls(link):
+        assert plain.attrs(file).size == 4
+    assert proxy.mount("/p/plain").root == plain.root

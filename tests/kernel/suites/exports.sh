@@ -121,6 +121,105 @@ test_nested_exports_and_a_changed_fsid() {
 	end
 }
 
+# try_lock_on_nas FILE: prints "taken", or the name of the error.
+try_lock_on_nas() {
+	on_nas <<-NAS 2>&1 | sed -n '$s/:.*//; $p' || true
+		/usr/bin/python3 -ISc 'import fcntl, os
+		fcntl.lockf(os.open("$1", os.O_WRONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+		print("taken")'
+	NAS
+}
+
+has_exports_in_use() { (($(status --json | jq '.exports[0].exports_in_use') == $1)); }
+
+# shellcheck disable=SC2016 # as above
+test_one_section_for_a_whole_nas() {
+	local denied='access denied by server' name mounting=()
+
+	start_nas 7
+	printf '%s\n' '[export /data]' 'servers = 198.19.7.2-3' \
+		'[rule b]' 'path = /data/projects/b/sets' 'ttl = 1h' >"$conf"
+	on_nas <<-NAS
+		unshare_path /data
+		mkdir -p /data/projects/{a,b,c,d,late}
+		cd /data/projects
+		for name in b c late; do mount -t tmpfs none \$name; done
+		mkdir b/sets
+		for name in a b c d late; do touch \$name/in-\$name; done
+		echo old >b/sets/sample
+		ln -s sets b/near
+		ln -s ../b/sets a/far
+		ln -s b link
+		share /data/projects/a $writable,fsid=31
+		share /data/projects/b $writable,fsid=32
+		share /data/projects/c ro,no_subtree_check,fsid=33
+		share /data/projects/d $writable,fsid=34
+		echo Y >/proc/fs/lockd/nlm_end_grace
+	NAS
+	start_daemon
+	for name in '' /projects /projects/late /absent; do mounts "/data$name" "$denied"; done
+	mounts /data/projects/b/near sample
+	mounts /data/projects/a/far sample
+	mounts /data/projects/link $'in-b\nnear\nsets'
+	same "$(showmount -e --no-headers $nas | cut -d' ' -f1 | sort)" \
+		"$(showmount -e --no-headers localhost | cut -d' ' -f1)"
+
+	note "several mount at once, and each has its own options and file system"
+	for name in a b c; do
+		mkdir /mnt/$name
+		mount -t nfs localhost:/data/projects/$name /mnt/$name &
+		mounting+=($!)
+	done
+	for name in "${mounting[@]}"; do wait "$name"; done
+	same 3 "$(stat -c %d /mnt/{a,b,c} | sort -u | wc -l)"
+	same 'Read-only file system' "$(outcome touch /mnt/c/new)"
+	mount -t nfs -o $mount_options $nas:/data/projects/b /mnt/direct
+	same "$(stat -f -c '%c %l' /mnt/direct)" "$(stat -f -c '%c %l' /mnt/b)"
+
+	note "open files, locks and rules outlast a restart, and an export comes and goes"
+	exec 5>/mnt/a/log 6>/mnt/b/log
+	flock 6
+	echo first >&6
+	same old "$(cat /mnt/b/sets/sample)"
+	stop_daemon
+	start_daemon 5>&- 6>&-
+	on_nas <<<"unshare_path /data/projects/d; share /data/projects/late $writable,fsid=35
+		exportfs -f; echo newer >/data/projects/b/sets/sample"
+	mounts /data/projects/d "$denied"
+	mounts /data/projects/late in-late
+	echo only >&5
+	echo second >&6
+	same BlockingIOError "$(try_lock_on_nas /data/projects/b/log)"
+	exec 5>&- 6>&-
+	same taken "$(try_lock_on_nas /data/projects/b/log)"
+	same $'first\nsecond' "$(cat /mnt/direct/log)"
+	same only "$(on_nas <<<'cat /data/projects/a/log')"
+	echo 3 >/proc/sys/vm/drop_caches
+	same 4 "$(stat -c %s /mnt/b/sets/sample)"
+	nfsplus -c "$conf" refresh /mnt/b/sets
+	same newer "$(cat /mnt/b/sets/sample)"
+
+	cp "$conf" /run/whole.conf
+	sed -i 's,^\[export /data\],&\npath = /data/projects,' "$conf"
+	nfsplus -c "$conf" reload >/run/reload.txt 2>&1 || true
+	file_contains /run/reload.txt 'is mounted on /mnt/a; unmount it first'
+	cp /run/whole.conf "$conf"
+
+	note "an unmount that fails forgets nothing, and the first export can go too"
+	exec 5</mnt/b/log
+	exits 16 umount /mnt/b 2>/dev/null
+	umount /mnt/{a,c}
+	eventually has_exports_in_use 1
+	on_nas <<<'unshare_path /data/projects/a; exportfs -f'
+	mounts /data/projects/a "$denied"
+	stop_daemon
+	start_daemon 5>&-
+	same $'first\nsecond' "$(cat <&5)"
+	exec 5>&-
+	mounts /data/projects/c in-c
+	end
+}
+
 # shellcheck disable=SC2016 # as above
 test_changes_under_open_files() {
 	local mount

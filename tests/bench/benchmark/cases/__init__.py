@@ -13,6 +13,7 @@ from . import (
     pauses,
     shares,
     tls,
+    whole_nas,
 )
 from .common import Case
 
@@ -31,6 +32,7 @@ _SUBJECTS = (
     fleet,
     invalidation,
     pauses,
+    whole_nas,
 )
 CASES: tuple[Case, ...] = tuple(case for subject in _SUBJECTS for case in subject.CASES)
 ROUTE_NAMES = tuple(dict.fromkeys(route.name for case in CASES for route in case.routes))
