@@ -541,14 +541,6 @@ dirtree_remove_mount_point(struct dirtree *tree, uint64_t key)
 	pthread_mutex_unlock(&tree->lock);
 }
 
-void
-dirtree_set_mount_points(struct dirtree *tree, const struct mount_point *points, size_t count,
-			 int64_t now)
-{
-	for (size_t i = 0; i < count; i++)
-		dirtree_add_mount_point(tree, points[i].key, points[i].path, now);
-}
-
 struct meta_dir *
 dirtree_hardlink_dir(struct dirtree *tree, const struct meta_dir *a, const struct meta_dir *b)
 {

@@ -97,10 +97,6 @@ void dirtree_remove_mount_point(struct dirtree *tree, uint64_t key);
 /* Returns the synthetic handle of `path`, in a tree whose root has the empty handle. */
 struct handle dirtree_synthetic_handle(const char *path);
 
-/* Adds each of `points`. */
-void dirtree_set_mount_points(struct dirtree *tree, const struct mount_point *points, size_t count,
-			      int64_t now);
-
 /*
  * Finds or creates the directory `key`, and returns a reference, or NULL if memory is short. With a
  * `parent`, the directory moves there under `name`. Without one it stays where it is, or starts

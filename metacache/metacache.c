@@ -112,11 +112,16 @@ metacache_replace_root(struct meta_export *export, const nfs_fh3 *root, int64_t 
 	metacache_set_root(export, root);
 }
 
-void
-metacache_set_mount_points(struct meta_export *export, const struct mount_point *points,
-			   size_t count, int64_t now)
+bool
+metacache_add_mount_point(struct meta_export *export, uint64_t key, const char *path, int64_t now)
 {
-	dirtree_set_mount_points(&export->tree, points, count, now);
+	return dirtree_add_mount_point(&export->tree, key, path, now);
+}
+
+void
+metacache_remove_mount_point(struct meta_export *export, uint64_t key)
+{
+	dirtree_remove_mount_point(&export->tree, key);
 }
 
 /* An object without an inode may be a directory, so it is treated as one. */

@@ -65,15 +65,14 @@ void metacache_set_root(struct meta_export *export, const nfs_fh3 *root);
 /* Drops all that is cached for an export with a new identity. No call may use it meanwhile. */
 void metacache_replace_root(struct meta_export *export, const nfs_fh3 *root, int64_t now);
 
-/* A mount_point is a mounted directory, such as a nested export, that no LOOKUP leads to. */
-struct mount_point {
-	uint64_t key;     /* handle_hash() of its handle */
-	const char *path; /* as in struct subtree_rule */
-};
-
-/* Replaces the export's mount points. The rules and refreshes of its path then apply to each. */
-void metacache_set_mount_points(struct meta_export *export, const struct mount_point *points,
-				size_t count, int64_t now);
+/*
+ * A mount point is a mounted directory, such as a nested export, that no LOOKUP leads to. The rules
+ * and refreshes of `path` then apply to it. `key` is handle_hash() of its handle, and `path` is as
+ * in struct subtree_rule. Each addition that returns true may be undone by one removal.
+ */
+bool metacache_add_mount_point(struct meta_export *export, uint64_t key, const char *path,
+			       int64_t now);
+void metacache_remove_mount_point(struct meta_export *export, uint64_t key);
 
 /* With meta_hints, metacache_lookup() tells the caller how to proceed after a hit or a miss. */
 struct meta_hints {

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 #include <xxhash.h>
 
-#include "metacache/icache.h"
+#include "metacache/hashtable.h"
 #include "nfs/path.h"
 #include "proxy/core/meta_clock.h"
 #include "proxy/lib/clock.h"
@@ -93,15 +93,15 @@ static void
 add_mount_point(struct mounted_paths *table, struct path_entry *entry, int64_t now)
 {
 	if (table->cache != NULL && !entry->by_lookup && !entry->is_mount_point)
-		entry->is_mount_point = dirtree_add_mount_point(&table->cache->tree, entry->key,
-								entry->real_path, now);
+		entry->is_mount_point =
+			metacache_add_mount_point(table->cache, entry->key, entry->real_path, now);
 }
 
 static void
 remove_mount_point(struct mounted_paths *table, struct path_entry *entry)
 {
 	if (entry->is_mount_point)
-		dirtree_remove_mount_point(&table->cache->tree, entry->key);
+		metacache_remove_mount_point(table->cache, entry->key);
 	entry->is_mount_point = false;
 }
 
