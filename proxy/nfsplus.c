@@ -57,12 +57,12 @@ print_usage(void)
 	for (const struct cli_command *command = commands; command->name != NULL; command++)
 		printf("  %-12s  %s\n", command->name, command->help);
 	puts("\nOptions of status:\n"
+	     "  --mounted        only the exports that are mounted here\n"
 	     "  --view           which node owns which directory\n"
 	     "  --watch          keep it on screen, with recent rates, latency and users\n"
-	     "\nA PATH lies under a mount, or is like localhost:/data/imagenet. Options for "
-	     "paths:\n"
+	     "\nA PATH lies under a mount, or is like /data/imagenet. Options for paths:\n"
 	     "  --list FILE      more paths, one a line; - is standard input\n"
-	     "  --user NAME      act for this user; only root may\n"
+	     "  --user NAME      act for this user, or UID[:GID]; only root may\n"
 	     "  --timeout TIME   give up after this long, such as 10m\n"
 	     "\nOptions of trace and profile:\n"
 	     "  --user NAME      only the calls of this user\n"

@@ -20,8 +20,7 @@ int
 main(int argc, char **argv)
 {
 	struct cmdline cmdline = cmdline_parse("nfsplus-status", print_usage, argc, argv);
-	const struct option *option =
-		cmdline_unexpected_option(&cmdline, COMMAND_STATUS_OPTIONS | OPTION_MOUNTED);
+	const struct option *option = cmdline_unexpected_option(&cmdline, COMMAND_STATUS_OPTIONS);
 
 	if (option != NULL)
 		cmdline_usage_error(&cmdline, "--%s is for other commands of nfsplus",

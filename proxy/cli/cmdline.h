@@ -19,7 +19,6 @@ enum cmdline_option {
 	OPTION_JSON = 1 << 8,
 	OPTION_VIEW = 1 << 9,
 	OPTION_WATCH = 1 << 10,
-	OPTION_MOUNTED = 1 << 30,
 	OPTION_LIST = 1 << 11,
 	OPTION_USER = 1 << 12,
 	OPTION_PATH = 1 << 13,
@@ -36,6 +35,7 @@ enum cmdline_option {
 	OPTION_WRITE = 1 << 24,
 	OPTION_EXPORT = 1 << 25,
 	OPTION_SET = 1 << 26,
+	OPTION_MOUNTED = 1 << 27,
 };
 
 #define CMDLINE_MAX_SETTINGS 32

@@ -12,7 +12,7 @@
 /* ASCII is safe on any terminal. With 15 digits, 0.2 is not printed as 0.20000000000000001. */
 #define COMMAND_JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
-#define COMMAND_STATUS_OPTIONS (OPTION_VIEW | OPTION_WATCH)
+#define COMMAND_STATUS_OPTIONS (OPTION_MOUNTED | OPTION_VIEW | OPTION_WATCH)
 
 /* Prints `value`, and releases it. */
 static inline void

@@ -166,10 +166,6 @@ translate_child(struct export *export, const struct call *call, struct reply *re
 static void
 clamp_fsinfo(FSINFO3resok *info)
 {
-	info->rtmax = MIN(info->rtmax, WIRE_MAX_DATA);
-	info->rtpref = MIN(info->rtpref, WIRE_MAX_DATA);
-	info->wtmax = MIN(info->wtmax, WIRE_MAX_DATA);
-	info->wtpref = MIN(info->wtpref, WIRE_MAX_DATA);
 	info->dtpref = MIN(info->dtpref, MAX_LISTING);
 }
 
