@@ -8,6 +8,7 @@
 
 #include "proxy/blocks/prefetch_detect.h"
 #include "proxy/core/cache_load.h"
+#include "proxy/front/mount_resolve.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
@@ -42,6 +43,9 @@
 #define CRAWL_HARD_LIMIT ((size_t)24 << 20)
 
 #define TYPE_UNKNOWN ((ftype3)0)
+
+/* As the next call of an item, this stands for a question to mountd. */
+#define ASK_MOUNTD NFS3_NULL
 
 #define TOO_DEEP "its path is too deep; give a directory nearer to it"
 
@@ -583,6 +587,9 @@ continue_walk(struct crawl_item *item, enum link_walk_step step)
 	case LINK_WALK_READLINK:
 		item_push(item, NFS3_READLINK);
 		break;
+	case LINK_WALK_UNMOUNTED:
+		item_push(item, ASK_MOUNTD);
+		break;
 	case LINK_WALK_DONE:
 		if (item->crawl->pass == CRAWL_LOCATE)
 			set_located(item);
@@ -928,6 +935,42 @@ send_call(struct crawl_item *item)
 	request_submit(request, begin_call(item), on_reply, item);
 }
 
+static void
+on_export_mounted(void *context, const struct path_walk_result *result)
+{
+	struct crawl_item *item = context;
+
+	end_call(item);
+	if (result == NULL)
+		item_fail(item, "its export has no link up; see nfsplus-status");
+	else if (result->status == MNT3_OK || result->status == MNT3ERR_NOENT)
+		continue_walk(item, link_walk_start(item->walk));
+	else
+		item_fail(item, result->errmsg);
+}
+
+static bool
+is_wanted(void *context)
+{
+	const struct crawl_item *item = context;
+
+	return !item->crawl->task->cancelled;
+}
+
+/* Below a prefix, a link may lead into an export of the NAS that nobody has mounted yet. */
+static void
+mount_linked_export(struct crawl_item *item)
+{
+	struct crawl *crawl = item->crawl;
+	struct mount_resolve_options options = { .nested_only = true, .is_wanted = is_wanted };
+
+	TAILQ_REMOVE(&crawl->ready, item, entry);
+	begin_call(item);
+	mount_resolve_start(crawl->front, &crawl->front->exports[item->target->export],
+			    item->walk->path, &crawl->task->caller, options, on_export_mounted,
+			    item);
+}
+
 /*
  * Only a listing creates items, so this is what bounds their memory. Delayed items will free
  * theirs, so a crawl near the limit waits for them.
@@ -995,6 +1038,8 @@ crawl_advance(struct crawl *crawl, int64_t now)
 		sent += is_readdir ? MAX_CALLS / MAX_READDIRS : 1;
 		if (item->proc == NFS3_READ)
 			load_next_block(item);
+		else if (item->proc == ASK_MOUNTD)
+			mount_linked_export(item);
 		else if (crawl->pass != CRAWL_PREFETCH || item->proc != NFS3_ACCESS ||
 			 item->load.charged)
 			send_call(item);

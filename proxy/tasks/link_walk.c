@@ -100,7 +100,12 @@ advance(struct link_walk *walk)
 			enter(walk, &(struct handle){ 0 }, NF3DIR);
 		}
 	}
-	return walk->handle.size > 0 ? LINK_WALK_DONE : LINK_WALK_OUTSIDE;
+	if (walk->handle.size > 0)
+		return LINK_WALK_DONE;
+	if (walk->asked_mountd)
+		return LINK_WALK_OUTSIDE;
+	walk->asked_mountd = true;
+	return LINK_WALK_UNMOUNTED;
 }
 
 enum link_walk_step
@@ -167,5 +172,6 @@ link_walk_follow(struct link_walk *walk, const char *link_text)
 	if (!path_normalize_partial(path, known_size))
 		return LINK_WALK_OUTSIDE;
 	memcpy(walk->path, path, strlen(path) + 1);
+	walk->asked_mountd = false;
 	return link_walk_start(walk);
 }

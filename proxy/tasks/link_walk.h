@@ -13,10 +13,12 @@
 #define LINK_WALK_KNOWN_DIRS 1024
 
 enum link_walk_step {
-	LINK_WALK_LOOKUP,   /* look up `name` in `handle`, and call link_walk_found() */
-	LINK_WALK_READLINK, /* read the link that was just found, and call link_walk_follow() */
-	LINK_WALK_DONE,     /* `path`, `handle` and `type` are the result */
-	LINK_WALK_NOT_DIR,  /* the path goes on below a file */
+	LINK_WALK_LOOKUP,    /* look up `name` in `handle`, and call link_walk_found() */
+	LINK_WALK_READLINK,  /* read the link that was just found, and call link_walk_follow() */
+	LINK_WALK_DONE,      /* `path`, `handle` and `type` are the result */
+	LINK_WALK_UNMOUNTED, /* have mountd mount the export of `path`, and call link_walk_start()
+			      */
+	LINK_WALK_NOT_DIR,   /* the path goes on below a file */
 	LINK_WALK_LOOP,
 	LINK_WALK_OUTSIDE, /* it leads out of the export */
 	LINK_WALK_TOO_LONG,
@@ -34,6 +36,7 @@ struct link_walk {
 	const struct task_target *target; /* gives the export, and the task's mounts */
 	struct link_walk_dirs *known;
 	unsigned links_followed;
+	bool asked_mountd; /* for `path` as it is now */
 
 	char path[PATH_MAX];  /* relative to the export's root */
 	size_t walked;        /* the bytes of `path` that lead to `handle`, with the slash */

@@ -8,7 +8,7 @@ from harness import nas_quirks, rpc
 from harness import protocol as p
 from harness.caching import FOREVER, no_nas_calls
 from harness.commands import command, command_ok
-from harness.conf import export, section
+from harness.conf import export, rule, section
 
 MODEL = "/data/sets/model"
 V1, V2, BLOBS = (f"{MODEL}/{name}" for name in ("snapshots/v1", "snapshots/v2", "blobs"))
@@ -130,3 +130,19 @@ def test_an_edit_behind_a_link_shows_after(proxy, nas, verb):
     assert nfs.attrs(blob).size == 200
     command_ok(proxy, verb, V1)
     assert nfs.attrs(blob).size == 6
+
+
+def test_links_and_rules_below_a_prefix(lab, nas, link):
+    nas_quirks.age_files(link)
+    nas.put("/more/blobs/file", b"data")
+    symlink(nas, "/data/set/far", "../../more/blobs/file")
+    symlink(nas, "/data/set/nowhere", "../../etc/passwd")
+    symlink(nas, "/data/current", "set")
+    rules = [rule(path, ttl="1d") for path in ("/nas/data/current", "/nas/dtaa")]
+    proxy = lab.proxy(export("/nas", link, path="/"), *rules)
+    _, linked, misspelt = proxy.status()["exports"][0]["staleness"]
+    assert (linked["real_path"], misspelt["state"]) == ("/nas/data/set", "matches_nothing")
+    summary = command_ok(proxy, "warm", "--pin", "/nas/data/set")
+    assert (summary["loaded_bytes"], summary["outside_links"]) == (4, 1)
+    proxy.restart()
+    proxy.wait_for_log("reload of /nas/data/set for uid 0 is done: 4 of 4 bytes")
