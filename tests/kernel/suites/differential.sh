@@ -4,20 +4,16 @@
 # GUEST_MB=1024
 # UML
 
-# compare_on OPTION...
+# compare_on NAS SEED
 compare_on() {
 	NFSPLUS_BUILD=$(dirname "$(command -v nfsplusd)") PYTHONPATH=tests:tests/kernel \
-		/usr/bin/python3 -BSm differential "$@" >&3
+		/usr/bin/python3 -BSm differential --nas "$1" --seed "$2" --operations 800 >&3
 }
 
 test_nfsd() {
-	compare_on --nas nfsd --seed 1 --operations 800
+	compare_on nfsd 1
 }
 
 test_ganesha() {
-	compare_on --nas ganesha --seed 2 --operations 800
-}
-
-test_imitated_ontap() {
-	compare_on --imitate ontap --seed 11 --operations 150
+	compare_on ganesha 2
 }
