@@ -1,5 +1,6 @@
 #include "proxy/lib/resolver.h"
 
+#include <assert.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -85,6 +86,7 @@ merge_answer(struct address_search *search, const struct addrinfo *answer, bool 
 static void
 count_answer(struct address_search *search, size_t known, const bool *given, size_t answer_size)
 {
+	assert(search->count > 0);
 	search->is_pool |= answer_size < search->count || (known > 0 && search->count > known);
 	search->out_of_rotation |= answer_size > 1 || !given[search->answers % search->count];
 	search->answers++;
@@ -103,8 +105,9 @@ address_search_add(struct address_search *search, const struct addrinfo *answer)
 	return search->count > known;
 }
 
-int
-address_search_family(const struct address_search *search)
+/* Returns the family of all addresses, or AF_UNSPEC. Asking for one family halves the queries. */
+static int
+common_family(const struct address_search *search)
 {
 	for (size_t i = 1; i < search->count; i++)
 		if (search->addresses[i].any.sa_family != search->addresses[0].any.sa_family)
@@ -146,7 +149,7 @@ resolver_find_addresses(const char *host, int64_t time_limit, struct address_sea
 	memset(search, 0, sizeof(*search));
 	for (unsigned lookups = 0; lookups < MAX_LOOKUPS; lookups++) {
 		struct addrinfo *answer;
-		int error = look_up(host, address_search_family(search), &answer);
+		int error = look_up(host, common_family(search), &answer);
 
 		if (error == 0) {
 			address_search_add(search, answer);
@@ -208,6 +211,7 @@ address_pool_add(struct address_pool *pool, const struct addrinfo *answer, int64
 	if (changed) {
 		count_answer(search, known, given, answer_size);
 		pool->answer_size = answer_size;
+		pool->changed_before_at = pool->changed_at;
 		pool->changed_at = now;
 	}
 	pool->unchanged = changed ? 0 : pool->unchanged + 1;
@@ -232,6 +236,16 @@ address_pool_is_growing(const struct address_pool *pool, int64_t now)
 {
 	return pool->search.count > 0 && now - pool->grown_at < GROWTH_TIME &&
 	       (pool->search.is_pool ? !pool->search.complete : pool->unchanged == 0);
+}
+
+/*
+ * Only answers that change faster than a cache's can are asked for in one family. nscd would keep a
+ * second entry for that, and each of the two would get every other address of a rotation.
+ */
+int
+address_pool_family(const struct address_pool *pool, int64_t now)
+{
+	return now - pool->changed_before_at < SECOND ? common_family(&pool->search) : AF_UNSPEC;
 }
 
 /*

@@ -33,9 +33,6 @@ struct address_search {
 /* Adds one answer of getaddrinfo(). Returns whether it had a new address. */
 bool address_search_add(struct address_search *search, const struct addrinfo *answer);
 
-/* Returns the family of all addresses, or AF_UNSPEC. Asking for one family halves the queries. */
-int address_search_family(const struct address_search *search);
-
 /*
  * Looks `host` up until its set of addresses is complete, and blocks meanwhile. An ordinary name
  * takes 5 lookups and 40 ms. A pool of 16 takes 35 lookups if it rotates and about 150 if it is
@@ -62,7 +59,7 @@ struct address_pool {
 	} members[RESOLVER_MAX_ADDRESSES]; /* indexed like search.addresses */
 	size_t answer_size;                /* of the last answer */
 	unsigned unchanged;                /* how often that has been repeated */
-	int64_t changed_at, grown_at;
+	int64_t changed_at, changed_before_at, grown_at;
 };
 
 /* Adds one answer of getaddrinfo(), and forgets the addresses that the name no longer gives. */
@@ -73,6 +70,9 @@ int64_t address_pool_seen_at(const struct address_pool *pool, const union addres
 
 /* Returns whether the next few lookups are likely to bring more addresses. */
 bool address_pool_is_growing(const struct address_pool *pool, int64_t now);
+
+/* Returns the address family that the next lookup is to ask for, or AF_UNSPEC. */
+int address_pool_family(const struct address_pool *pool, int64_t now);
 
 /* Returns how long to wait for the next lookup. It is spread at random, to keep hosts apart. */
 int64_t address_pool_lookup_delay(const struct address_pool *pool, int64_t now);

@@ -26,9 +26,6 @@
 #define CHECK_INTERVAL (2 * SECOND)
 #define RECHECK_INTERVAL MINUTE
 
-/* Lookups in between ask only for the address family that the name is known to have. */
-#define BOTH_FAMILIES_INTERVAL (30 * SECOND)
-
 /* A failed lookup is repeated after a quarter of the time that they have failed, within these. */
 #define MIN_RETRY_DELAY (2 * SECOND)
 #define MAX_RETRY_DELAY (15 * SECOND)
@@ -40,7 +37,7 @@ struct shared_name {
 	struct resolver resolver;
 	struct address_pool pool;
 	uint64_t host_key; /* valid once a lookup has finished */
-	int64_t looked_up_at, both_families_at, failing_since;
+	int64_t looked_up_at, failing_since;
 };
 
 static LIST_HEAD(, shared_name) shared_names;
@@ -260,8 +257,6 @@ schedule_lookup(struct shared_name *shared, int64_t now)
 	struct resolver *resolver = &shared->resolver;
 
 	shared->looked_up_at = now;
-	if (resolver->family == AF_UNSPEC)
-		shared->both_families_at = now;
 	if (resolver->error == 0) {
 		shared->failing_since = 0;
 		resolver->due_at = now + address_pool_lookup_delay(&shared->pool, now);
@@ -294,10 +289,7 @@ look_up_if_due(struct shared_name *shared, int64_t now)
 {
 	if (shared->resolver.busy)
 		return;
-	shared->resolver.family = shared->failing_since == 0 && now - shared->both_families_at <
-									BOTH_FAMILIES_INTERVAL
-					  ? address_search_family(&shared->pool.search)
-					  : AF_UNSPEC;
+	shared->resolver.family = address_pool_family(&shared->pool, now);
 	resolver_tick(&shared->resolver, now);
 }
 
@@ -321,7 +313,7 @@ get_shared_name(const char *host, struct workqueue *dns)
 	return shared;
 }
 
-/* A reload looks the names that were already listed up again at once, in both families. */
+/* A reload looks the names that were already listed up again at once. */
 static void
 add_hostname(struct hostnames *hostnames, const struct config_server *server)
 {
@@ -330,7 +322,7 @@ add_hostname(struct hostnames *hostnames, const struct config_server *server)
 	LIST_FOREACH(name, &hostnames->list, entry) {
 		if (strcasecmp(name->resolver.host, server->host) == 0) {
 			name->server = server;
-			name->chosen_at = name->shared->both_families_at = 0;
+			name->chosen_at = 0;
 			name->shared->resolver.due_at =
 				MIN(name->shared->resolver.due_at, clock_now());
 			return;

@@ -39,7 +39,9 @@ def test_exports_share_a_pool_of_16_and_use_it_whole(lab, names):
     proxy = lab.proxy(*exports, threads=1)
     for n in range(4):
         wait_for_servers(proxy, links, f"/e{n}")
-    assert names.queries["nas.test"] < 48
+    assert (
+        names.queries["nas.test"] <= 2 * 40
+    )  # A and AAAA; each export alone would need 35 lookups
     nfs = proxy.mount("/e3")
     for _ in range(32):
         nfs.ok(p.FSSTAT, handle=nfs.root)
