@@ -320,6 +320,26 @@ read_master(struct autofs_reader *reader, const char *map)
 	globfree(&files);
 }
 
+/* `words` are the map's options, and end at NULL or "--". */
+static void
+add_listing(struct autofs_reader *reader, const char *point, const char *map, char *const *words)
+{
+	struct autofs_maps *maps = reader->maps;
+	char path[PATH_MAX], *options = NULL;
+	size_t size;
+	FILE *out = must(open_memstream(&options, &size));
+
+	for (; *words != NULL && strcmp(*words, "--") != 0; words++)
+		fprintf(out, "%s,", *words + (**words == '-'));
+	fclose(out);
+	maps->listings = must(
+		reallocarray(maps->listings, maps->listing_count + 1, sizeof(*maps->listings)));
+	maps->listings[maps->listing_count++] =
+		(struct autofs_listing){ must(strdup(point)),
+					 must(strdup(find_file(reader, map, path) ? path : map)),
+					 options };
+}
+
 /* A line is "POINT MAP [OPTIONS]", in which "--" may add further maps with their own options. */
 static void
 handle_master_line(struct autofs_reader *reader, const struct autofs_line *line,
@@ -351,6 +371,7 @@ handle_master_line(struct autofs_reader *reader, const struct autofs_line *line,
 		struct autofs_mount mount = { .nobind = all.nobind, .words = line->words };
 		const char *map = after(*word, "multi:") != NULL ? after(*word, "multi:") : *word;
 
+		add_listing(reader, point, map, word + 1);
 		while (*++word != NULL && strcmp(*word, "--") != 0)
 			add_options(&mount.options, *word);
 		word += *word != NULL;
@@ -410,6 +431,12 @@ autofs_maps_clear(struct autofs_maps *maps)
 		free(maps->entries[i].path);
 	}
 	free(maps->entries);
+	for (size_t i = 0; i < maps->listing_count; i++) {
+		free(maps->listings[i].point);
+		free(maps->listings[i].map);
+		free(maps->listings[i].options);
+	}
+	free(maps->listings);
 	free_strings(maps->unread, maps->unread_count);
 	*maps = (struct autofs_maps){ 0 };
 }

@@ -19,7 +19,17 @@ struct autofs_entry {
 	long port; /* or 0 */
 };
 
+/* A map that the master map lists. */
+struct autofs_listing {
+	char *point; /* "/-" for a direct map */
+	char *map;
+	char *options; /* separated by commas */
+};
+
 struct autofs_maps {
+	struct autofs_listing *listings;
+	size_t listing_count;
+
 	struct autofs_entry *entries; /* in the order in which they were read */
 	size_t count;
 

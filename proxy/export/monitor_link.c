@@ -54,8 +54,9 @@ log_state_change(struct monitored_link *mlink)
 	mlink->logged_state = state;
 	errmsg_set(&mlink->logged_reason, "%s", reason);
 	address_format(&endpoints->local, local);
-	log_at(state == LINK_UP ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "%s: %s%s%s is %s%s%s%s",
-	       ESCAPED(mlink->monitor->export->config->name),
+	log_at(state == LINK_UP || !monitor_link_is_active(mlink) ? LOG_LEVEL_INFO
+								  : LOG_LEVEL_WARNING,
+	       "%s: %s%s%s is %s%s%s%s", ESCAPED(mlink->monitor->export->config->name),
 	       address_format(&endpoints->server, server), local[0] != '\0' ? " from " : "", local,
 	       health_state_name(state),
 	       state == LINK_UP && mlink->user.settings.tls.context != NULL ? " under TLS" : "",

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "nfs/path.h"
+#include "proxy/doctor/autofs_maps.h"
 #include "proxy/init/mount_options.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
@@ -17,7 +18,8 @@
  * Without nobind, autofs would bind a local directory that has the same path. The other options
  * override those of the master map, which may be meant for the NAS.
  */
-#define ENTRY_OPTIONS "-fstype=nfs,vers=3,proto=tcp,port=%u,nobind,hard"
+#define OPTIONS_AFTER_VERSION "proto=tcp,port=%u,nobind,hard"
+#define ENTRY_OPTIONS "-fstype=nfs,vers=3," OPTIONS_AFTER_VERSION
 
 /* Returns the end of the entry that begins at `start`. A backslash continues a line. */
 static size_t
@@ -37,7 +39,8 @@ entry_end(const char *text, size_t start)
 static struct direct_mount *
 add_entry(struct mount_target *target, char *words)
 {
-	char *options = must(calloc(1, strlen(words) + 1)), *end = options, *word, *type;
+	char *options = must(calloc(1, strlen(target->master_options) + strlen(words) + 2));
+	char *end = stpcpy(options, target->master_options), *word, *type;
 	struct direct_mount *mount = NULL;
 
 	while ((word = strtok_r(NULL, BLANKS, &words)) != NULL && word[0] == '-')
@@ -68,10 +71,42 @@ read_entry(struct mount_target *target, bool direct, const char *text, size_t st
 			mount->start = start;
 			mount->end = end;
 		} else {
-			target->unread_entries++;
+			target->unread_keys = must(reallocarray(
+				target->unread_keys, target->unread_count + 1, sizeof(char *)));
+			target->unread_keys[target->unread_count++] = must(strdup(key));
 		}
 	}
 	free(entry);
+}
+
+/* Returns the options for a mount point, or else for the direct `map`; NULL if neither is listed.
+ */
+static char *
+find_master_options(const char *dir, const char *map)
+{
+	struct autofs_maps maps;
+	char *options = NULL;
+
+	autofs_maps_read(&maps, "/etc");
+	for (size_t i = 0; i < maps.listing_count && options == NULL; i++) {
+		const struct autofs_listing *listing = &maps.listings[i];
+
+		if (strcmp(listing->point, dir) == 0 ||
+		    (strcmp(listing->point, "/-") == 0 && strcmp(listing->map, map) == 0))
+			options = mount_options_select(listing->options, false);
+	}
+	autofs_maps_clear(&maps);
+	return options;
+}
+
+bool
+autofs_map_is_listed(const char *dir)
+{
+	char *options = find_master_options(dir, "");
+	bool listed = options != NULL;
+
+	free(options);
+	return listed;
 }
 
 bool
@@ -93,6 +128,14 @@ autofs_map_read(struct mount_target *target, const struct mntent *autofs, struct
 	}
 	if (!file_change_open(map, path, errmsg))
 		return false;
+	if ((target->master_options = find_master_options(target->dir, path)) == NULL)
+		target->master_options = must(strdup(""));
+	if (strncmp(target->master_options, "v4", 2) == 0 ||
+	    strstr(target->master_options, ",v4") != NULL) {
+		errmsg_set(errmsg, "no entry can override v4 in its line of the master map; write "
+				   "that as vers=4");
+		return false;
+	}
 	for (size_t start = 0, end; map->old_text[start] != '\0'; start = end) {
 		end = entry_end(map->old_text, start);
 		read_entry(target, direct, map->old_text, start, end);
@@ -102,6 +145,24 @@ autofs_map_read(struct mount_target *target, const struct mntent *autofs, struct
 			   "its autofs map %s has no entry that is one NFS mount of one server",
 			   ESCAPED(path));
 	return target->count > 0;
+}
+
+/* An entry overrides only the master map's options of the same name, and two versions are an error.
+ */
+static void
+add_overrides(const char *master_options, unsigned port, struct file_change *map)
+{
+	const char *version =
+		mount_options_have(master_options, "nfsvers") ? "nfsvers=3," : "vers=3,";
+
+	file_change_add(map, "-fstype=nfs,%s" OPTIONS_AFTER_VERSION,
+			mount_options_have(master_options, "v3") ? "" : version, port);
+	if (mount_options_have(master_options, "mountport"))
+		file_change_add(map, ",mountport=%u", port);
+	if (mount_options_have(master_options, "sec"))
+		file_change_add(map, ",sec=sys");
+	if (mount_options_have(master_options, "xprtsec"))
+		file_change_add(map, ",xprtsec=none");
 }
 
 void
@@ -117,8 +178,10 @@ autofs_map_edit(const struct mount_target *target, unsigned port, struct file_ch
 			continue;
 		kept = mount_options_select(mount->options, true);
 		direct_mount_comment_out(mount, map, &position);
-		file_change_add(map, "%s " ENTRY_OPTIONS "%s%s localhost:%s\n", mount->key, port,
-				kept[0] != '\0' ? "," : "", kept, mount->new_path);
+		file_change_add(map, "%s ", mount->key);
+		add_overrides(target->master_options, port, map);
+		file_change_add(map, "%s%s localhost:%s\n", kept[0] != '\0' ? "," : "", kept,
+				mount->new_path);
 		free(kept);
 	}
 	fputs(map->old_text + position, map->text_stream);
@@ -214,8 +277,23 @@ open_new_file(struct file_change *file, const char *prefix, const char *dir, con
 	fputs(suffix, out);
 	fclose(out);
 	opened = file_change_open(file, path, errmsg);
+	if (opened)
+		file_change_keep_old_text(file);
 	free(path);
 	return opened;
+}
+
+/* Returns whether no line of the old file has the key that `dir` and `below` make together. */
+static bool
+lacks_key(const struct file_change *file, const char *dir, const char *below)
+{
+	size_t dir_size = strlen(dir), size = dir_size + strlen(below);
+
+	for (const char *line = file->old_text; *line != '\0'; line += entry_end(line, 0))
+		if (strcspn(line, BLANKS) == size && strncmp(line, dir, dir_size) == 0 &&
+		    strncmp(line + dir_size, below, size - dir_size) == 0)
+			return false;
+	return true;
 }
 
 static bool
@@ -233,9 +311,11 @@ add_maps(const struct autofs_tree *tree, const struct tree_entry *entries, size_
 	for (size_t i = 0; i < dir_count; i++) {
 		if (!open_new_file(&files[i], MAP_PREFIX, tree->dir, dirs[i], "", errmsg))
 			return false;
-		file_change_add(&files[i], "* " ENTRY_OPTIONS " localhost:%s%s/&\n", tree->port,
-				name, dirs[i]);
-		file_change_add(master, "%s%s %s\n", tree->dir, dirs[i], files[i].path);
+		if (lacks_key(&files[i], "*", ""))
+			file_change_add(&files[i], "* " ENTRY_OPTIONS " localhost:%s%s/&\n",
+					tree->port, name, dirs[i]);
+		if (lacks_key(master, tree->dir, dirs[i]))
+			file_change_add(master, "%s%s %s\n", tree->dir, dirs[i], files[i].path);
 	}
 	for (size_t i = 0; i < count; i++) {
 		bool has_wildcard = false;
@@ -244,12 +324,12 @@ add_maps(const struct autofs_tree *tree, const struct tree_entry *entries, size_
 			has_wildcard = has_wildcard || strcmp(dirs[j], entries[i].parent) == 0;
 		if (!has_wildcard && !autofs_map_is_plain_path(entries[i].path))
 			++*skipped;
-		else if (!has_wildcard)
+		else if (!has_wildcard && lacks_key(direct, tree->dir, entries[i].path))
 			file_change_add(direct, "%s%s " ENTRY_OPTIONS " localhost:%s%s\n",
 					tree->dir, entries[i].path, tree->port, name,
 					entries[i].path);
 	}
-	if (ftell(direct->added_stream) > 0)
+	if (ftell(direct->added_stream) > 0 && lacks_key(master, "/-", ""))
 		file_change_add(master, "/- %s\n", direct->path);
 	return true;
 }

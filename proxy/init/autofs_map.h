@@ -17,6 +17,9 @@
 bool autofs_map_read(struct mount_target *target, const struct mntent *autofs,
 		     struct file_change *map, struct errmsg *errmsg);
 
+/* Returns whether the master map has `dir` as a mount point. */
+bool autofs_map_is_listed(const char *dir);
+
 /* Replaces the entries that have a `new_path`. `port` is the daemon's. */
 void autofs_map_edit(const struct mount_target *target, unsigned port, struct file_change *map);
 
@@ -41,7 +44,7 @@ struct autofs_tree {
  * Makes a wildcard map for each directory that holds exports. autofs cannot nest those, so an
  * export that lies beside such a directory gets an entry in a direct map. The last of `files`,
  * which must be zeroed, lists the maps in auto.master.d. Exports that a map cannot name count in
- * *skipped.
+ * *skipped. A file that exists keeps its lines, and gains only the keys that it lacks.
  */
 bool autofs_map_create(const struct autofs_tree *tree, struct file_change files[AUTOFS_MAX_FILES],
 		       size_t *skipped, struct errmsg *errmsg);

@@ -150,7 +150,8 @@ conf_section_print_links(const struct survey *survey, FILE *out)
 			usable);
 	else
 		fputs("# nfsplus init found one link. Add the NAS's other addresses to "
-		      "\"servers\".\n",
+		      "\"servers\",\n"
+		      "# unless that is the name of a DNS pool, whose others the daemon finds.\n",
 		      out);
 	for (size_t i = 0; i < survey->link_count; i++) {
 		width = MAX(width, (int)strlen(survey_format_link(&survey->links[i], text)));

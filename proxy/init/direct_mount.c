@@ -1,5 +1,6 @@
 #include "proxy/init/direct_mount.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fstab.h>
 #include <stdlib.h>
@@ -65,26 +66,37 @@ add_entry(struct mount_target *target, const struct mntent *entry, const char *w
 	return mount;
 }
 
-/*
- * Stops at a mount point, where readlink() could hang. The rest of the path is taken as written.
- */
-static ssize_t
-read_local_link(void *context, const char *path, const char *rest, char target[PATH_MAX])
+static bool
+is_nfs_or_autofs(const struct mntent *entry)
+{
+	return is_nfs(entry) || strcmp(entry->mnt_type, "autofs") == 0;
+}
+
+/* Returns whether a system call on `path` could hang, or mount something. */
+static bool
+is_on_nfs(const char *path)
 {
 	const struct mntent *entry;
 	struct mount_table table;
 	bool on_nfs = false;
 
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH))
+		return false;
+	while ((entry = mount_table_next(&table)) != NULL)
+		on_nfs |= is_nfs_or_autofs(entry) && path_below(path, entry->mnt_dir) != NULL;
+	mount_table_close(&table);
+	return on_nfs;
+}
+
+/* Stops at a mount point. The rest of the path is taken as written. */
+static ssize_t
+read_local_link(void *context, const char *path, const char *rest, char target[PATH_MAX])
+{
 	(void)context, (void)rest;
-	if (mount_table_open(&table, MOUNT_TABLE_PATH)) {
-		while ((entry = mount_table_next(&table)) != NULL)
-			if ((is_nfs(entry) || strcmp(entry->mnt_type, "autofs") == 0) &&
-			    path_below(path, entry->mnt_dir) != NULL)
-				on_nfs = true;
-		mount_table_close(&table);
-	}
+	if (!is_on_nfs(path))
+		return readlink(path, target, PATH_MAX);
 	errno = EINVAL;
-	return on_nfs ? -1 : readlink(path, target, PATH_MAX);
+	return -1;
 }
 
 /* Returns the absolute path without symbolic links, which the caller frees, or NULL with errno. */
@@ -120,10 +132,15 @@ static bool
 read_fstab_line(struct mount_target *target, char *text, size_t start, size_t end,
 		struct errmsg *errmsg)
 {
-	FILE *line = must(fmemopen(text + start, end - start, "r"));
-	const struct mntent *entry = getmntent(line);
+	size_t size = strcspn(text + start, "\r\n");
+	const struct mntent *entry;
 	struct direct_mount *mount;
+	FILE *line;
 
+	if (size == 0)
+		return true;
+	line = must(fmemopen(text + start, size, "r"));
+	entry = getmntent(line);
 	fclose(line);
 	if (entry == NULL || !is_for_dir(entry, target->dir))
 		return true;
@@ -205,6 +222,53 @@ find_version_in_use(struct mount_target *target)
 	mount_table_close(&table);
 }
 
+static bool
+hides_no_mount(const char *dir, struct errmsg *errmsg)
+{
+	const struct mntent *entry;
+	struct mount_table table;
+	bool hides = false;
+
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH))
+		return true;
+	while (!hides && (entry = mount_table_next(&table)) != NULL) {
+		hides = !is_nfs_or_autofs(entry) && path_below(entry->mnt_dir, dir) != NULL;
+		if (hides)
+			errmsg_set(errmsg, "a mount there would hide the one on %s",
+				   ESCAPED(entry->mnt_dir));
+	}
+	mount_table_close(&table);
+	return !hides;
+}
+
+/* Checks that a new mount can go on the directory, which need not exist. */
+static bool
+check_unused_dir(struct mount_target *target, struct errmsg *errmsg)
+{
+	const struct dirent *entry;
+	DIR *dir;
+
+	if (autofs_map_is_listed(target->dir)) {
+		errmsg_set(errmsg, "autofs's master map lists it; start autofs, and try again");
+		return false;
+	}
+	if (!hides_no_mount(target->dir, errmsg))
+		return false;
+	if (is_on_nfs(target->dir))
+		return true;
+	if ((dir = opendir(target->dir)) == NULL) {
+		if (errno != ENOTDIR)
+			return true;
+		errmsg_set(errmsg, "it is not a directory");
+		return false;
+	}
+	while (!target->hides_files && (entry = readdir(dir)) != NULL)
+		target->hides_files =
+			strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+	closedir(dir);
+	return true;
+}
+
 bool
 mount_target_find(struct mount_target *target, const char *dir, struct file_change *file,
 		  struct errmsg *errmsg)
@@ -218,7 +282,7 @@ mount_target_find(struct mount_target *target, const char *dir, struct file_chan
 	    (target->kind != MOUNT_TARGET_FSTAB && !read_mount_table(target, file, errmsg)))
 		return false;
 	find_version_in_use(target);
-	return true;
+	return target->kind != MOUNT_TARGET_UNUSED || check_unused_dir(target, errmsg);
 }
 
 void
@@ -234,6 +298,10 @@ mount_target_clear(struct mount_target *target)
 		free(mount->new_path);
 	}
 	free(target->mounts);
+	for (size_t i = 0; i < target->unread_count; i++)
+		free(target->unread_keys[i]);
+	free(target->unread_keys);
+	free(target->master_options);
 	free(target->dir);
 }
 

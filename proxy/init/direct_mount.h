@@ -30,7 +30,12 @@ struct mount_target {
 	enum mount_target_kind kind;
 	struct direct_mount *mounts; /* only a map has more than one */
 	size_t count;
-	size_t unread_entries; /* of a map: those that are not one NFS mount of one server */
+	bool hides_files; /* it is unused, but not empty */
+
+	/* These are of a map. */
+	char **unread_keys; /* of the entries that are not one NFS mount of one server */
+	size_t unread_count;
+	char *master_options; /* those of the master map that are meant for the NAS */
 };
 
 /*

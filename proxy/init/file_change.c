@@ -7,7 +7,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "proxy/lib/escape.h"
@@ -132,6 +134,24 @@ keep_copy(struct file_change *change)
 	return true;
 }
 
+/* Those are the file's ACL and its SELinux label, among others. */
+static bool
+copy_extended_attributes(const char *path, int fd)
+{
+	static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
+	ssize_t total = listxattr(path, names, sizeof(names)), size;
+
+	for (const char *name = names; name < names + MAX(total, 0); name += strlen(name) + 1) {
+		/* These two vouch for the old contents. */
+		if (strcmp(name, "security.ima") == 0 || strcmp(name, "security.evm") == 0)
+			continue;
+		if ((size = getxattr(path, name, value, sizeof(value))) < 0 ||
+		    fsetxattr(fd, name, value, (size_t)size, 0) != 0)
+			return false;
+	}
+	return true;
+}
+
 static bool
 write_with_old_mode(FILE *file, void *context)
 {
@@ -139,7 +159,8 @@ write_with_old_mode(FILE *file, void *context)
 	struct stat old = { .st_mode = NEW_FILE_MODE };
 
 	if (change->existed && (stat(change->real_path, &old) != 0 ||
-				fchown(fileno(file), old.st_uid, old.st_gid) != 0))
+				fchown(fileno(file), old.st_uid, old.st_gid) != 0 ||
+				!copy_extended_attributes(change->real_path, fileno(file))))
 		return false;
 	return fchmod(fileno(file), old.st_mode & ALLPERMS) == 0 && fputs(change->text, file) >= 0;
 }

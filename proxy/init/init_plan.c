@@ -113,6 +113,44 @@ first_direct_mount(const struct mount_target *target)
 	return NULL;
 }
 
+static bool
+uses_kerberos(const struct direct_mount *mount)
+{
+	return has_value(mount->options, "sec", "krb");
+}
+
+/*
+ * Returns the direct mount whose way to the NAS is taken, or NULL. A map may have entries that can
+ * never move, and those of other NASes. `host` is NULL for any.
+ */
+static const struct direct_mount *
+find_model_mount(const struct mount_target *target, const char *host)
+{
+	const struct direct_mount *first = first_direct_mount(target);
+	bool one_host = true;
+
+	for (size_t i = 0; i < target->count; i++) {
+		const struct direct_mount *mount = &target->mounts[i];
+
+		if (direct_mount_is_of_daemon(mount))
+			continue;
+		if (!uses_kerberos(mount) && (host == NULL || strcasecmp(mount->host, host) == 0))
+			return mount;
+		one_host &= strcasecmp(mount->host, first->host) == 0;
+	}
+	return one_host || host == NULL ? first : NULL;
+}
+
+static void
+note_unread_entries(const struct mount_target *target)
+{
+	for (size_t i = 0; i < target->unread_count; i++)
+		NOTE(target->dir,
+		     "the entry %s stays as it is: it is not one NFS mount of one server, or has "
+		     "quotes or escapes",
+		     ESCAPED(target->unread_keys[i]));
+}
+
 static void
 find_mount_point(struct init_plan *plan, const char *dir)
 {
@@ -148,8 +186,11 @@ take_source_from_mount(struct init_plan *plan)
 	if (plan->target.kind == MOUNT_TARGET_UNUSED)
 		FAIL(plan->subject, "no NFS mount is there, in fstab or under a running autofs; "
 				    "give a mount point, or NAS:/PATH");
-	if ((first = first_direct_mount(&plan->target)) == NULL) {
-		NOTE(plan->subject, "it is set to be mounted through NFS+ already");
+	if ((first = find_model_mount(&plan->target, NULL)) == NULL) {
+		note_unread_entries(&plan->target);
+		NOTE(plan->subject, "%s set to be mounted through NFS+ already%s",
+		     plan->target.unread_count > 0 ? "its other entries are" : "it is",
+		     plan->uses_autofs ? "; nfsplus doctor checks such entries" : "");
 		summary_exit();
 	}
 	plan->servers = must(strdup(first->host));
@@ -246,9 +287,9 @@ choose_section(struct init_plan *plan)
 	}
 	if ((clash = conf_section_find_clash(plan->config, wanted)) != NULL)
 		FAIL(plan->config->file,
-		     "[export %s] is in the way of [export %s], as it has other servers or "
-		     "settings; "
-		     "edit it, or give the new section another name with --export",
+		     "[export %s] is in the way of %s, as it has other servers or settings; add "
+		     "the "
+		     "addresses to it by hand, or give the new section another name with --export",
 		     ESCAPED(clash->name), ESCAPED(wanted->name));
 	plan->serving = NULL;
 	free(plan->mount_path);
@@ -316,6 +357,15 @@ check_links(struct init_plan *plan)
 		     "on, or mount with nolock");
 }
 
+static bool
+may_be_exported(const struct survey *survey, const char *path)
+{
+	for (size_t i = 0; i < survey->export_count; i++)
+		if (path_below(path, survey->exports[i]) != NULL)
+			return true;
+	return survey->export_count == 0 || strpbrk(path, "&$") != NULL;
+}
+
 /* Returns why the daemon cannot take a direct mount's place, or NULL if it can. */
 static const char *
 find_obstacle(const struct init_plan *plan, const struct direct_mount *mount, bool same_nas)
@@ -325,12 +375,14 @@ find_obstacle(const struct init_plan *plan, const struct direct_mount *mount, bo
 	bool same_way = strcmp(settings, plan->settings) == 0;
 
 	free(settings);
-	if (has_value(mount->options, "sec", "krb"))
+	if (uses_kerberos(mount))
 		return "it uses Kerberos, which NFS+ lacks";
 	if (!same_nas)
 		return "its server is not among those that were checked";
 	if (rest == NULL || (*rest != '\0' && !plan->uses_autofs))
 		return "it mounts another path";
+	if (plan->uses_autofs && !may_be_exported(&plan->survey, mount->path))
+		return "its path is in none of the NAS's NFSv3 exports";
 	return same_way || !plan->uses_autofs ? NULL : "it has other ports or TLS settings";
 }
 
@@ -366,7 +418,7 @@ static void
 choose_mounts(struct init_plan *plan)
 {
 	struct mount_target *target = &plan->target;
-	size_t moved = 0, left = target->unread_entries;
+	struct direct_mount moved = { 0 }; /* has the options of all that move */
 	const struct direct_mount *refused = NULL;
 	const char *host = "", *cause = NULL;
 	bool same_nas = false;
@@ -382,21 +434,24 @@ choose_mounts(struct init_plan *plan)
 		if ((obstacle = find_obstacle(plan, mount, same_nas)) != NULL) {
 			refused = mount;
 			cause = obstacle;
-			left++;
+			if (target->count > 1)
+				NOTE(target->dir, "the entry %s stays as it is: %s",
+				     ESCAPED(mount->key), obstacle);
 			continue;
 		}
 		mount->new_path = conf_section_map_path(mount->path, plan->path, plan->mount_path);
-		if (moved++ == 0)
-			note_options(plan, mount);
+		append(&moved.options, "%s,", mount->options);
+		moved.is_version_4 |= mount->is_version_4;
 	}
-	if (moved == 0 && refused != NULL)
+	note_unread_entries(target);
+	if (moved.options == NULL && refused != NULL)
 		FAIL(target->dir, "the mount of %s:%s cannot be replaced, as %s",
 		     ESCAPED(refused->host), ESCAPED(refused->path), cause);
-	if (left > 0)
-		NOTE(target->dir,
-		     "%zu of the map's entries stay%s as before; for those of another NAS, run "
-		     "this again",
-		     left, left == 1 ? "s" : "");
+	if (moved.options != NULL)
+		note_options(plan, &moved);
+	if (target->hides_files && plan->survey.export_count == 0)
+		NOTE(target->dir, "it is not empty, and the mount will hide what is in it");
+	free(moved.options);
 }
 
 static void
@@ -474,7 +529,7 @@ init_plan_make(struct init_plan *plan, const struct cmdline *cmdline)
 		take_source_from_operand(plan);
 	else
 		take_source_from_mount(plan);
-	plan->settings = make_settings(plan, first_direct_mount(&plan->target));
+	plan->settings = make_settings(plan, find_model_mount(&plan->target, plan->servers));
 	parse_draft(plan);
 	read_conf_file(plan);
 	choose_section(plan);

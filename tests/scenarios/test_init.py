@@ -4,6 +4,7 @@ The kernel suite `init` has the cases that need a live mount or autofs.
 """
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -17,12 +18,17 @@ from harness.tls_terminator import server_context
 from harness.wait import WAIT_TIMEOUT
 from harness.xdr import Fields
 
-WITH_ETC = 'mount -n --rbind "$0" /etc && exec "$@"'
+WITH_ETC = """
+mount -n --rbind "$0" /etc &&
+{ [ ! -e "$0.mounts" ] || mount -n --bind "$0.mounts" /proc/$$/mountinfo; } &&
+exec "$@"
+"""
 
 
 class Host:
     def __init__(self, lab):
-        self.etc = lab.disk()
+        self.etc = lab.disk() / "etc"
+        self.etc.mkdir()
         self.dir = lab.disk() / "train"
         self.conf, self.fstab = self.etc / "nfsplus.conf", self.etc / "fstab"
         for name in "hosts", "nsswitch.conf", "resolv.conf":
@@ -36,6 +42,19 @@ class Host:
         programs.check_for_reports("nfsplus", done.stderr)
         assert done.returncode == status, done.stdout + done.stderr
         return done
+
+    def pretend_mounted(self, source, point, kind, options):
+        """Replaces the mount table, as this machine's kernel need not have autofs."""
+        self.etc.with_suffix(".mounts").write_text(
+            f"2 1 0:40 / {point} rw - {kind} {source} {options}\n"
+        )
+
+    def autofs_map(self, text, master_options=""):
+        """Makes a running autofs seem to serve `dir` from this map, and returns its file."""
+        (self.etc / "auto.master").write_text(f"{self.dir} /etc/auto.site {master_options}\n")
+        (self.etc / "auto.site").write_text(text)
+        self.pretend_mounted("/etc/auto.site", self.dir, "autofs", "rw,indirect")
+        return self.etc / "auto.site"
 
     def report(self, *arguments):
         return json.loads(self.init("--json", *arguments).stdout)
@@ -291,3 +310,71 @@ def test_bad_input_is_refused_before_the_nas_is_asked(host, link):
     host.conf.write_text(export("/a", link), encoding="utf-16")
     assert "not text in UTF-8" in host.refuses(source, host.dir)
     assert link.peers == []
+
+
+def test_a_line_from_windows_and_the_extended_attributes_survive(host, link):
+    host.fstab.write_bytes(f"{link}:/data {host.dir} nfs soft,ro\r\n".encode())
+    os.setxattr(host.fstab, "user.site", b"kept")
+    host.init("--write", host.dir)
+    assert host.fstab.read_bytes().endswith(f"\nlocalhost:/data {host.dir} nfs ro 0 0\n".encode())
+    assert os.getxattr(host.fstab, "user.site") == b"kept"
+
+
+def test_new_entries_override_the_master_map_in_its_own_words(host, link):
+    options = f"--timeout=60 -nfsvers=3,mountport={p.MOUNT_PORT},nosuid"
+    file = host.autofs_map(f"a -ro {link}:/data\n", options)
+    host.init("--write", host.dir)
+    assert settings(file.read_text()) == [
+        "a -fstype=nfs,nfsvers=3,proto=tcp,port=294,nobind,hard,mountport=294,ro localhost:/data"
+    ]
+    assert f"mount_port = {p.MOUNT_PORT}" in settings(host.conf.read_text())
+
+
+@pytest.mark.parametrize("options, error", [("-sec=krb5", "Kerberos"), ("-ro,v4.1", "vers=4")])
+def test_a_master_map_that_cannot_be_overridden_is_refused(host, link, options, error):
+    host.autofs_map(f"a {link}:/data\n", options)
+    assert error in host.refuses(host.dir)
+
+
+def test_each_entry_of_a_map_that_stays_is_named_with_its_cause(lab, host, link):
+    other = lab.link(lab.other_nas)
+    staying = [f"k -sec=krb5 {link}:/data", f"v {link}:/pseudo/v", f'"b c" {link}:/data']
+    moving = [f"a {link}:/data", f"b -soft {link}:/more"]
+    file = host.autofs_map("\n".join([f"o -port=3049 {other}:/data", *staying, *moving]))
+    errors = host.init("--write", f"{link}:/", host.dir).stderr
+    for note in (
+        "entry o stays as it is: its server is not",
+        "entry k stays as it is: it uses Kerberos",
+        "entry v stays as it is: its path is in none",
+        "has quotes or escapes",
+        "no longer soft",
+    ):
+        assert note in errors
+    lines = settings(file.read_text())
+    assert lines[1:4] == staying
+    assert [line.split()[-1] for line in lines[4:]] == [
+        "localhost:/nas/data",
+        "localhost:/nas/more",
+    ]
+
+
+def test_a_second_run_for_a_whole_nas_keeps_what_was_added_to_its_maps(host, link):
+    host.init("--write", f"{link}:/", host.dir / "nas")
+    (file,) = host.etc.glob("auto.nfsplus*")
+    file.write_text(file.read_text() + "mine -ro,nobind localhost:/nas/more\n")
+    before = host.files()
+    host.init("--write", f"{link}:/", host.dir / "nas")
+    assert host.files() == before
+
+
+def test_what_is_at_the_directory_is_not_covered_in_silence(host, link):
+    source = f"{link}:/data"
+    host.pretend_mounted("/dev/vdb", host.dir / "scratch", "xfs", "rw")
+    assert "would hide" in host.refuses(source, host.dir)
+    host.pretend_mounted("/dev/vdb", "/elsewhere", "xfs", "rw")
+    (host.etc / "auto.master").write_text(f"{host.dir} /etc/auto.site\n")
+    assert "start autofs" in host.refuses(source, host.dir)
+    file = host.dir.with_name("file")
+    file.touch()
+    assert "not a directory" in host.refuses(source, file)
+    assert "it is not empty" in host.init(source, file.parent).stderr

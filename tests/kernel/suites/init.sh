@@ -163,7 +163,7 @@ test_only_plain_entries_of_one_nas_are_rewritten() {
 	printf '%s\n' "sets -ro \\" '  -intr 198.19.1.2:/data/sets # ours' "$others" >/etc/auto.projects
 	restart_autofs
 	nfsplus init --write /mnt/other
-	nfsplus init --write /projects 2>&1 | grep "5 of the map's entries stay"
+	same 5 "$(nfsplus init --write /projects 2>&1 | grep -c 'the entry .* stays as it is')"
 	exits 1 nfsplus init /projects/sets
 	same "$others" "$(tail -n 6 /etc/auto.projects)"
 	same '/mnt/direct 198.19.1.2:/data' "$(tail -n 1 /etc/auto.direct)"
