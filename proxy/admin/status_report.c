@@ -91,7 +91,7 @@ static const char *
 describe_link_reason(const struct monitored_link *mlink, struct errmsg *buffer)
 {
 	if (mlink->admin_state == LINK_ADMIN_LEAVING)
-		return "it has left the conf file";
+		return mlink->entry->leaving_reason;
 	if (mlink->admin_state == LINK_ADMIN_DRAINED && mlink->link->in_flight > 0)
 		return "its last calls are in flight";
 	return monitor_link_reason(mlink, buffer);

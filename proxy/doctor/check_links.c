@@ -2,7 +2,6 @@
 #include "proxy/doctor/checks.h"
 
 #include <errno.h>
-#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,14 +9,15 @@
 #include "proxy/doctor/subprocess.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/resolver.h"
 
 #define DEFAULT_NFS_PORT 2049
 
 struct host_lookup {
 	const char *host;
-	int error;
-	size_t count;
-	union address addresses[CONFIG_MAX_LINKS];
+	bool found;
+	struct errmsg errmsg;
+	struct address_search search;
 };
 
 #define ADDRESS_TEXT(address) address_format((address), (char[ADDRESS_TEXT_SIZE]){ 0 })
@@ -69,15 +69,9 @@ static void
 resolve_host(void *facts)
 {
 	struct host_lookup *lookup = facts;
-	struct addrinfo hints = { .ai_socktype = SOCK_STREAM }, *found;
 
-	if ((lookup->error = getaddrinfo(lookup->host, NULL, &hints, &found)) != 0)
-		return;
-	for (const struct addrinfo *info = found; info != NULL; info = info->ai_next)
-		if (lookup->count < CONFIG_MAX_LINKS && info->ai_addrlen <= sizeof(union address))
-			memcpy(&lookup->addresses[lookup->count++], info->ai_addr,
-			       info->ai_addrlen);
-	freeaddrinfo(found);
+	lookup->found = resolver_find_addresses(lookup->host, SUBPROCESS_TIMEOUT_S * SECOND / 2,
+						&lookup->search, &lookup->errmsg);
 }
 
 static void
@@ -89,16 +83,16 @@ add_resolved_links(struct link_facts_list *links, const struct config_export *ex
 	size_t before = links->count;
 	struct link_facts *link;
 
-	for (size_t i = 0; i < lookup->count; i++)
-		add_links_to_server(links, export, &lookup->addresses[i]);
+	for (size_t i = 0; i < lookup->search.count; i++)
+		add_links_to_server(links, export, &lookup->search.addresses[i]);
 	if (links->count > before)
 		return;
 	link = add_link(links, export->name);
 	link->unresolved_host = lookup->host;
 	if (!answered)
 		link->reason = "the resolver does not answer";
-	else if (lookup->error != 0)
-		link->reason = gai_strerror(lookup->error);
+	else if (!lookup->found)
+		link->lookup_errmsg = lookup->errmsg;
 	else
 		link->reason = "none is of the family of a local address";
 }
@@ -385,9 +379,10 @@ evaluate_link(const struct link_facts_list *links, const struct link_facts *link
 	snprintf(name, sizeof(name), "%s at %s", link->export, path);
 	findings_set_subject(findings, "link", name);
 	if (link->unresolved_host != NULL) {
-		findings_add(findings, FINDING_PROBLEM,
-			     "it has no address: %s\nfix the name in servers, or the name service",
-			     ESCAPED(link->reason));
+		findings_add(
+			findings, FINDING_PROBLEM,
+			"it has no address: %s\nfix the name in servers, or the name service",
+			ESCAPED(link->reason != NULL ? link->reason : link->lookup_errmsg.text));
 		return;
 	}
 	evaluate_reachability(link, findings);

@@ -89,6 +89,7 @@ void check_autofs_evaluate(const struct autofs_maps *maps, const struct config *
 struct link_facts {
 	const char *export;
 	const char *unresolved_host; /* a name without an address, or NULL; see `reason` */
+	struct errmsg lookup_errmsg; /* says why, if there is no `reason` */
 	const char *state, *reason;  /* from the daemon; `state` is NULL without it */
 	bool probed;                 /* `probe` is to be run */
 	bool port_guessed;           /* the conf file sets no port, so 2049 is tried */

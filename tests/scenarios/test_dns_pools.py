@@ -109,3 +109,10 @@ def test_an_export_with_owners_uses_every_address(lab, names):
     names.set("nas.test", links)
     rule = section("rule owned", path="/data/owned", servers=links[0].address)
     wait_for_servers(lab.proxy(export("/data", "nas.test"), rule, threads=1), links)
+
+
+def test_the_doctor_checks_every_address_of_a_pool_without_a_daemon(lab, names):
+    links = lab.links(3)
+    names.set("nas.test", links, dns.ROTATE)
+    report = lab.daemon(export("/data", "nas.test")).run("nfsplus", "doctor").stdout
+    assert all(link.address in report for link in links)
