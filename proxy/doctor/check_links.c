@@ -7,6 +7,7 @@
 
 #include "proxy/cli/field.h"
 #include "proxy/doctor/subprocess.h"
+#include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/resolver.h"
