@@ -81,7 +81,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slice_stage_new(pipeline->export, router_link_selector(router),
 				pipeline->concurrency, stage);
-	stage = fsinfo_stage_new(pipeline->transfer_sizes, stage);
+	stage = fsinfo_stage_new(pipeline->transfer_sizes, links, stage);
 	stage = create_stage_new(stage);
 	stage = atime_stage_new(pipeline->export->clock, stage);
 	stage = file_names_stage_new(pipeline->file_names, stage);

@@ -123,8 +123,7 @@ finish_with_handle(struct mount_task *task, const struct handle *handle)
 		mount_task_back_off(task);
 	} else {
 		mount_task_fail(task, MNT3ERR_SERVERFAULT,
-				"the NAS's file handle is over 62 bytes; only one export can use "
-				"such handles");
+				"the NAS's file handle leaves no room to name the export");
 	}
 }
 

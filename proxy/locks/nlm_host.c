@@ -1,6 +1,7 @@
 #include "proxy/locks/nlm_host.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
@@ -267,18 +268,28 @@ nlm_host_select(struct lock_table *table, uint32_t export_id)
 						 .server = mlink->entry->endpoints.server });
 }
 
-/* Verifies the first range of one owner. The owners take turns. */
+static bool
+can_be_audited(const struct lock_owner *owner)
+{
+	return owner->held.count > 0 && owner->unchecked.count == 0 &&
+	       owner->activity == OWNER_IDLE;
+}
+
+/* Verifies the first range of one owner. The owners that hold a lock take turns. */
 static void
 audit_next_owner(struct nlm_host *host, int64_t now)
 {
-	struct lock_owner *owner = TAILQ_FIRST(&host->owners);
+	struct lock_owner *owner;
 
-	if (owner == NULL || host->audited_at >= host->link->audit_started_at)
+	if (host->audited_at >= host->link->audit_started_at)
+		return;
+	TAILQ_FOREACH(owner, &host->owners, host_entry)
+		if (can_be_audited(owner))
+			break;
+	if (owner == NULL)
 		return;
 	TAILQ_REMOVE(&host->owners, owner, host_entry);
 	TAILQ_INSERT_TAIL(&host->owners, owner, host_entry);
-	if (owner->held.count == 0 || owner->unchecked.count > 0 || owner->activity != OWNER_IDLE)
-		return;
 	host->audited_at = now;
 	range_set_add(&owner->unchecked, owner->held.ranges[0]);
 	owner->auditing = true;
@@ -315,6 +326,10 @@ update_link_down(struct nlm_host *host, const struct monitored_link *mlink)
 			  !health_is_held_down(&mlink->health);
 	if (host->link_down != was_down)
 		nlm_host_check_locks(host);
+	/* A new connection for probes may mean that the NAS has restarted, so audit at once. */
+	if (mlink != NULL)
+		host->link->audit_started_at =
+			MAX(host->link->audit_started_at, mlink->user.monitor->prober.connected_at);
 	if (host->link_down) {
 		host->failing_since = 0;
 		host->refusing = host->warned = false;

@@ -21,8 +21,7 @@ _Static_assert(WIRE_MAX_DATA / MIN_TRANSFER_SIZE < 1U << LIMIT_BITS, "a limit mu
 typedef _Atomic uint64_t table_entry;
 
 struct transfer_sizes {
-	table_entry smallest;
-	table_entry limits_by_fs[TABLE_SIZE];
+	table_entry limits_by_fs[TABLE_SIZE], nodes_by_fs[TABLE_SIZE];
 	table_entry fs_by_handle[TABLE_SIZE];
 };
 
@@ -118,7 +117,7 @@ read_limits(uint64_t entry, uint32_t key, struct transfer_limits *limits)
 	return true;
 }
 
-static struct transfer_limits
+static void
 lower_limits(table_entry *entry, uint32_t key, struct transfer_limits limits)
 {
 	uint64_t old = *entry;
@@ -130,27 +129,27 @@ lower_limits(table_entry *entry, uint32_t key, struct transfer_limits limits)
 							   MIN(limits.write, known.write),
 							   MIN(limits.listing, known.listing) };
 	} while (!atomic_compare_exchange_weak(entry, &old, make_entry(key, pack_limits(limits))));
-	return limits;
 }
 
-bool
+uint32_t
 transfer_sizes_find(const struct transfer_sizes *sizes, fs_key fs, struct transfer_limits *limits)
 {
-	return read_limits(sizes->limits_by_fs[fs % TABLE_SIZE], fs, limits);
+	uint64_t nodes = sizes->nodes_by_fs[fs % TABLE_SIZE];
+
+	if (has_key(nodes, fs) && read_limits(sizes->limits_by_fs[fs % TABLE_SIZE], fs, limits))
+		return (uint32_t)nodes;
+	*limits = (struct transfer_limits){ CAUTIOUS_SIZE, CAUTIOUS_SIZE, CAUTIOUS_SIZE };
+	return 0;
 }
 
-struct transfer_limits
-transfer_sizes_add(struct transfer_sizes *sizes, fs_key fs, struct transfer_limits limits)
+/* A node that is lost in a race between two workers is only asked again. */
+void
+transfer_sizes_add(struct transfer_sizes *sizes, fs_key fs, uint32_t node,
+		   struct transfer_limits limits)
 {
-	lower_limits(&sizes->smallest, 1, limits);
-	return lower_limits(&sizes->limits_by_fs[fs % TABLE_SIZE], fs, limits);
-}
+	struct transfer_limits known;
+	uint32_t nodes = transfer_sizes_find(sizes, fs, &known);
 
-struct transfer_limits
-transfer_sizes_smallest(const struct transfer_sizes *sizes)
-{
-	struct transfer_limits limits = { CAUTIOUS_SIZE, CAUTIOUS_SIZE, CAUTIOUS_SIZE };
-
-	read_limits(sizes->smallest, 1, &limits);
-	return limits;
+	lower_limits(&sizes->limits_by_fs[fs % TABLE_SIZE], fs, limits);
+	sizes->nodes_by_fs[fs % TABLE_SIZE] = make_entry(fs, nodes | node_set_of(node));
 }

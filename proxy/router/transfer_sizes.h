@@ -2,7 +2,7 @@
  * Remembers how large a READ, a WRITE and a listing each file system of an export allows.
  *
  * FSINFO gives these sizes for one file system, and an export may span thousands. A handle does not
- * show which one it belongs to, so a second table remembers that for recently seen handles. Both
+ * show which one it belongs to, so a second table remembers that for recently seen handles. The
  * tables have a fixed size, and a new entry replaces whatever was in its place.
  *
  * Any thread may call these functions. They take no lock.
@@ -41,15 +41,20 @@ fs_key fs_key_of_fsid(uint64_t fsid);
 fs_key transfer_sizes_find_fs(const struct transfer_sizes *sizes, const nfs_fh3 *handle);
 void transfer_sizes_set_fs(struct transfer_sizes *sizes, const nfs_fh3 *handle, fs_key fs);
 
-/* Returns false, and leaves `limits` unchanged, if those of `fs` are unknown. */
-bool transfer_sizes_find(const struct transfer_sizes *sizes, fs_key fs,
-			 struct transfer_limits *limits);
+/* A set of nodes has one bit for each. Nodes whose numbers are 32 apart count as one. */
+static inline uint32_t
+node_set_of(uint32_t node)
+{
+	return 1U << node % 32;
+}
 
-/* Nodes may state different limits, so this keeps the smallest of each, and returns those. */
-struct transfer_limits transfer_sizes_add(struct transfer_sizes *sizes, fs_key fs,
-					  struct transfer_limits limits);
+/* Returns the set of nodes that have stated limits for `fs`. If it is empty, `limits` are cautious.
+ */
+uint32_t transfer_sizes_find(const struct transfer_sizes *sizes, fs_key fs,
+			     struct transfer_limits *limits);
 
-/* Returns the smallest limits of any file system so far, or cautious ones if none is known. */
-struct transfer_limits transfer_sizes_smallest(const struct transfer_sizes *sizes);
+/* Nodes may state different limits, so this keeps the smallest of each. */
+void transfer_sizes_add(struct transfer_sizes *sizes, fs_key fs, uint32_t node,
+			struct transfer_limits limits);
 
 #endif

@@ -573,6 +573,7 @@ set_located(struct crawl_item *item)
 	target->real_path = must(strdup(item->walk->path));
 	target->handle = item->walk->handle;
 	target->type = item->walk->type;
+	target->has_foreign_link = link_walk_has_foreign_link(item->walk);
 	item_free(item);
 }
 
@@ -629,8 +630,7 @@ handle_attributes(struct crawl_item *item)
 	if (item->attributes.type == TYPE_UNKNOWN)
 		item_fail(item, "the NAS gives it no type");
 	else if (item->walk != NULL)
-		continue_walk(item,
-			      link_walk_found(item->walk, &item->handle, item->attributes.type));
+		continue_walk(item, link_walk_found(item->walk, &item->handle, &item->attributes));
 	else
 		visit_item(item);
 }

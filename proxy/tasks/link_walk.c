@@ -36,8 +36,9 @@ name_key(const struct link_walk *walk)
 }
 
 static void
-enter(struct link_walk *walk, const struct handle *handle, ftype3 type)
+enter(struct link_walk *walk, const struct handle *handle, ftype3 type, uint32_t owner)
 {
+	walk->owner = owner;
 	walk->handle = *handle;
 	walk->type = type;
 	walk->walked = name_end(walk);
@@ -45,11 +46,11 @@ enter(struct link_walk *walk, const struct handle *handle, ftype3 type)
 }
 
 static void
-remember_dir(struct link_walk *walk, const struct handle *handle)
+remember_dir(struct link_walk *walk, const struct handle *handle, uint32_t owner)
 {
 	uint64_t key = name_key(walk);
 
-	walk->known->dirs[key % LINK_WALK_KNOWN_DIRS] = (struct known_dir){ key, *handle };
+	walk->known->dirs[key % LINK_WALK_KNOWN_DIRS] = (struct known_dir){ key, *handle, owner };
 }
 
 /* Enters `name` if its handle is known. A LOOKUP may not lead into a nested export of the NAS. */
@@ -66,9 +67,9 @@ enter_known_dir(struct link_walk *walk)
 		if (!mounted_paths_find(target_export(walk->target)->mounts, path, &mounted) ||
 		    mounted.by_lookup || strcmp(mounted.path, path) != 0)
 			return false;
-		remember_dir(walk, &mounted.handle);
+		remember_dir(walk, &mounted.handle, 0);
 	}
-	enter(walk, &dir->handle, NF3DIR);
+	enter(walk, &dir->handle, NF3DIR, dir->owner);
 	return true;
 }
 
@@ -80,6 +81,7 @@ go_to_root(struct link_walk *walk)
 	walk->walked = 0;
 	handle_set(&walk->handle, &root);
 	walk->type = NF3DIR;
+	walk->owner = 0;
 }
 
 static enum link_walk_step
@@ -97,7 +99,7 @@ advance(struct link_walk *walk)
 			if (walk->handle.size > 0)
 				return LINK_WALK_LOOKUP;
 			/* Above the exports of a prefix, no directory has a handle. */
-			enter(walk, &(struct handle){ 0 }, NF3DIR);
+			enter(walk, &(struct handle){ 0 }, NF3DIR, 0);
 		}
 	}
 	if (walk->handle.size > 0)
@@ -116,13 +118,18 @@ link_walk_start(struct link_walk *walk)
 }
 
 enum link_walk_step
-link_walk_found(struct link_walk *walk, const struct handle *handle, ftype3 type)
+link_walk_found(struct link_walk *walk, const struct handle *handle, const fattr3 *attributes)
 {
-	if (type == NF3LNK)
+	if (attributes->type == NF3LNK && attributes->uid != 0) {
+		walk->several_owners |=
+			walk->link_owner != 0 && walk->link_owner != attributes->uid;
+		walk->link_owner = attributes->uid;
+	}
+	if (attributes->type == NF3LNK)
 		return LINK_WALK_READLINK;
-	if (type == NF3DIR)
-		remember_dir(walk, handle);
-	enter(walk, handle, type);
+	if (attributes->type == NF3DIR)
+		remember_dir(walk, handle, attributes->uid);
+	enter(walk, handle, attributes->type, attributes->uid);
 	return advance(walk);
 }
 
@@ -174,4 +181,10 @@ link_walk_follow(struct link_walk *walk, const char *link_text)
 	memcpy(walk->path, path, strlen(path) + 1);
 	walk->asked_mountd = false;
 	return link_walk_start(walk);
+}
+
+bool
+link_walk_has_foreign_link(const struct link_walk *walk)
+{
+	return walk->several_owners || (walk->link_owner != 0 && walk->link_owner != walk->owner);
 }

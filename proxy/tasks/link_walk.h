@@ -29,6 +29,7 @@ struct link_walk_dirs {
 	struct known_dir {
 		uint64_t key;
 		struct handle handle;
+		uint32_t owner;
 	} dirs[LINK_WALK_KNOWN_DIRS];
 };
 
@@ -36,12 +37,15 @@ struct link_walk {
 	const struct task_target *target; /* gives the export, and the task's mounts */
 	struct link_walk_dirs *known;
 	unsigned links_followed;
-	bool asked_mountd; /* for `path` as it is now */
+	uint32_t link_owner; /* of a link that was found and is not root's; else 0 */
+	bool several_owners; /* of such links */
+	bool asked_mountd;   /* for `path` as it is now */
 
 	char path[PATH_MAX];  /* relative to the export's root */
 	size_t walked;        /* the bytes of `path` that lead to `handle`, with the slash */
 	struct handle handle; /* the NAS's */
 	ftype3 type;
+	uint32_t owner;      /* of `handle`; the root of an export counts as root's */
 	char name[PATH_MAX]; /* the next component of `path` */
 };
 
@@ -54,7 +58,10 @@ struct link_walk *link_walk_new(const struct task_target *target, struct link_wa
 
 enum link_walk_step link_walk_start(struct link_walk *walk);
 enum link_walk_step link_walk_found(struct link_walk *walk, const struct handle *handle,
-				    ftype3 type);
+				    const fattr3 *attributes);
 enum link_walk_step link_walk_follow(struct link_walk *walk, const char *link_text);
+
+/* Returns whether a finished walk has found a link of a user who does not own what it leads to. */
+bool link_walk_has_foreign_link(const struct link_walk *walk);
 
 #endif

@@ -64,18 +64,30 @@ is_mounted_here(const struct task_target *target)
 	return false;
 }
 
+/* Whoever may write beside a rule's directory must not be able to make others' files stale. */
+static bool
+is_misdirected(const struct config_rule *rule, const struct task_target *target)
+{
+	const struct config_export *export = target_export(target)->config;
+
+	return target->has_foreign_link && rule->cache && rule->ttl > 0 &&
+	       (!export->cache || rule->ttl > export->ttl || rule->dir_ttl > export->dir_ttl);
+}
+
 /*
  * A rule keeps its real path unless the NAS has shown that to be wrong. An absolute link leads out
  * of the export for as long as that is not mounted, as it is not just after a boot.
  */
 static void
-record_target(struct rule_paths *paths, size_t index, const struct task_target *target)
+record_target(struct rule_paths *paths, size_t index, const struct config_rule *config,
+	      const struct task_target *target)
 {
 	struct rule_path *rule = &paths->rules[index];
 	char real[2 * PATH_MAX];
 
 	rule->state = RULE_MATCHES_NOTHING;
-	if (target->real_path != NULL && target->type == NF3DIR) {
+	if (target->real_path != NULL && target->type == NF3DIR &&
+	    !is_misdirected(config, target)) {
 		rule->state = RULE_MATCHES;
 		rule->reason = NULL;
 		rule_paths_set_real(paths, index,
@@ -83,7 +95,9 @@ record_target(struct rule_paths *paths, size_t index, const struct task_target *
 		return;
 	}
 	if (target->real_path != NULL) {
-		rule->reason = "it is not a directory";
+		rule->reason = target->type != NF3DIR ? "it is not a directory"
+						      : "a symbolic link in it belongs neither to "
+							"root nor to the owner of its target";
 	} else if (target->state == TARGET_GONE) {
 		rule->reason = "there is no such directory";
 	} else {
@@ -102,16 +116,16 @@ static void
 finish_rule(struct tasks *tasks, size_t index, const struct task_target *target)
 {
 	struct rule_path *rule = &tasks->env->rule_paths->rules[index];
-	const char *name = tasks->env->active->config->rules[index].name;
+	const struct config_rule *config = &tasks->env->active->config->rules[index];
 	enum rule_state before = rule->state;
 
-	record_target(tasks->env->rule_paths, index, target);
+	record_target(tasks->env->rule_paths, index, config, target);
 	rule->checking = false;
 	rule->checked_at = clock_now();
 	rule->client_calls = call_stats_count(tasks->env->stats, target->export);
 	if (rule->state == RULE_MATCHES_NOTHING && before != RULE_MATCHES_NOTHING)
-		log_info("[rule %s] matches nothing: %s: %s", ESCAPED(name), ESCAPED(rule->written),
-			 rule->reason);
+		log_info("[rule %s] matches nothing: %s: %s", ESCAPED(config->name),
+			 ESCAPED(rule->written), rule->reason);
 }
 
 static void send_check(struct rule_check *check);

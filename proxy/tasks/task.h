@@ -77,6 +77,7 @@ struct task_target {
 	char *real_path;      /* `path` with its symbolic links followed */
 	struct handle handle; /* the NAS's */
 	ftype3 type;
+	bool has_foreign_link; /* see link_walk_has_foreign_link() */
 
 	struct cache_usage size; /* of its regular files, as measured */
 	uint64_t cached;         /* the bytes of `size` that are cached */

@@ -499,6 +499,15 @@ def test_the_connection_is_closed_while_locks_are_held_and_they_are_still_audite
     hosts.proxy.wait_for_log("LOCK LOST")
 
 
+def test_waiters_do_not_delay_the_audit_of_the_lock_that_they_wait_for(hosts):
+    here, connection = hosts.here(), hosts.connect()
+    assert here.lock() == "GRANTED"
+    for _ in range(200):  # at one for each tick, a round of them would take 50 s
+        assert Owner(connection, here.handle).lock(wait=True) == "BLOCKED"
+    audits = hosts.a.count(p.NLM_TEST)
+    wait_until(lambda: hosts.a.count(p.NLM_TEST) >= audits + 2, "two audits")
+
+
 def close_lock_connection(link):
     """As a lock manager does that has too many. The connections for NFS stay."""
     link.hang_up(lambda peer: peer.server_port == p.NLM_PORT)

@@ -145,3 +145,20 @@ def test_only_a_read_gets_attributes_if_nothing_is_cached(lab, nas, link):
     assert calls == ["ACCESS", "READ", "GETATTR"]
     nas_quirks.fail(link, is_users_getattr, p.Status.STALE)
     assert nfs.call(p.READ, handle=file, count=100).status == p.Status.STALE
+
+
+@pytest.mark.parametrize("offset", [0, len(OLD)], ids=["short", "empty"])
+def test_a_reply_never_has_eof_before_the_size_that_it_gives(lab, nas, link, offset):
+    """Linux would give a program zeros for the bytes in between."""
+    nas_quirks.omit_attributes(link)
+    stored = nas.put("/data/file", OLD)
+    nfs = lab.proxy(export("/data", link, cache="no")).mount()
+    file = nfs.find("file")
+    hold = link.replies.hold(p.READ, times=1)
+    read = nfs.start(p.READ, handle=file, offset=offset, count=100)
+    hold.wait()
+    stored.write_bytes(OLD + NEW)
+    hold.lift()
+    reply = succeeded(read)
+    assert reply.attrs.size == len(OLD + NEW)
+    assert (reply.data, reply.eof) == ((NEW, True) if offset else (OLD, False))

@@ -1,6 +1,7 @@
 """Rules whose paths lead through symbolic links or to nothing, and other doubtful settings."""
 
 import json
+import os
 
 import pytest
 
@@ -110,3 +111,14 @@ def test_a_timeout_that_looks_like_milliseconds_gets_a_warning(lab, link):
     (warning,) = warnings(proxy)
     assert "link_timeout = 2000 on line" in warning and "write 2000ms, or 2000s" in warning
     assert "2000 seconds" in proxy.run("nfsplusd", "--check").stderr
+
+
+@pytest.mark.parametrize("owner, matches", [(1001, True), (1002, False)])
+def test_a_users_link_turns_a_ttl_only_on_that_users_directory(lab, nas, link, owner, matches):
+    os.chown(nas.put("/data/code/file").parent, owner, owner)
+    nas.path("/data/sets").symlink_to("code")
+    os.lchown(nas.path("/data/sets"), 1001, 1001)
+    proxy = lab.proxy(export("/data", link), rule("/data/sets", ttl="forever"))
+    refusals = [text for text in proxy.status()["warnings"] if "neither to root nor" in text]
+    assert (not refusals) == matches
+    assert ("/data/code" in str(proxy.status()["exports"][0]["staleness"])) == matches

@@ -228,3 +228,28 @@ def test_the_cache_follows_a_nas_that_ignores_case(lab, nas, link):
     nfs.ok(p.REMOVE, dir=nfs.root, name="File")
     assert {nfs.lookup(nfs.root, name).status for name in ("file", "FILE")} == {p.Status.NOENT}
     assert nfs.names(nfs.root) == ["new"]
+
+
+@pytest.mark.parametrize("late", [False, True], ids=["up", "up later"])
+def test_the_node_with_the_smallest_limit_counts(lab, nas, a, b, data, late):
+    over = limit(a, excess="refuse")
+    proxy = lab.proxy(export("/data", a, b, routing="round-robin", slicing="no"))
+    nfs = proxy.mount()
+    file = nfs.create("file")
+    if late:
+        a.refuse()
+        proxy.wait_for(a, "down")
+        nfs.write(file, 0, data, p.FILE_SYNC)
+        a.listen()
+        proxy.wait_for(a, "up")
+    for _ in range(4):
+        nfs.write(file, 0, data, p.FILE_SYNC)
+    assert a.count(p.WRITE) > 0 and not over.matched
+
+
+def test_the_first_large_call_does_not_wait_for_a_node_that_has_just_been_cut(lab, nas, a, b, data):
+    nas.put("/data/file", data)
+    nfs = lab.proxy(export("/data", a, b, cache="no", link_timeout="1h")).mount()
+    file = nfs.find("file")
+    a.cut()
+    assert nfs.read(file) == data

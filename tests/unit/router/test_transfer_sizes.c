@@ -38,15 +38,15 @@ each_file_system_keeps_its_smallest_limits(void **state)
 
 	(void)state;
 	assert_false(transfer_sizes_find(sizes, first, &found));
-	assert_limits(transfer_sizes_smallest(sizes), 8 * KIB, 8 * KIB, 8 * KIB);
-	transfer_sizes_add(sizes, first, stated(64 * KIB, 0, 0));
-	transfer_sizes_add(sizes, first, stated(0, 32 * KIB, 0));
-	transfer_sizes_add(sizes, second, stated(0, 0, 16 * KIB));
-	assert_true(transfer_sizes_find(sizes, first, &found));
+	assert_limits(found, 8 * KIB, 8 * KIB, 8 * KIB);
+	transfer_sizes_add(sizes, first, 1, stated(64 * KIB, 0, 0));
+	transfer_sizes_add(sizes, first, 2, stated(0, 32 * KIB, 0));
+	transfer_sizes_add(sizes, second, 1, stated(0, 0, 16 * KIB));
+	assert_int_equal(transfer_sizes_find(sizes, first, &found),
+			 node_set_of(1) | node_set_of(2));
 	assert_limits(found, 64 * KIB, 32 * KIB, 64 * KIB);
 	assert_true(transfer_sizes_find(sizes, second, &found));
 	assert_limits(found, WIRE_MAX_DATA, WIRE_MAX_DATA, 16 * KIB);
-	assert_limits(transfer_sizes_smallest(sizes), 64 * KIB, 32 * KIB, 16 * KIB);
 	transfer_sizes_free(sizes);
 }
 
@@ -61,7 +61,7 @@ full_tables_forget_but_never_confuse(void **state)
 	(void)state;
 	for (number = 0; number < 30000; number++) {
 		transfer_sizes_set_fs(sizes, &handle, fs_key_of_fsid(number));
-		transfer_sizes_add(sizes, fs_key_of_fsid(number),
+		transfer_sizes_add(sizes, fs_key_of_fsid(number), 1,
 				   stated((number % 256 + 1) * 4 * KIB, 0, 0));
 	}
 	for (number = 0; number < 30000; number++) {
