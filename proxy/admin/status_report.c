@@ -137,7 +137,7 @@ describe_link(const struct monitored_link *mlink, int64_t now)
 static json_t *
 describe_unresolved_host(const struct hostname *host, int64_t since, int64_t now)
 {
-	const struct resolver *resolver = &host->resolver;
+	const struct resolver *resolver = host->resolver;
 	struct monitored_link mlink = { .entry = &(struct link_entry){ .server = host->server },
 					.link = &(struct link){ .node = 0 },
 					.user.monitor = &(struct link_monitor){ .prober.rtt = 0 },

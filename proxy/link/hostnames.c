@@ -277,7 +277,6 @@ on_lookup_done(struct resolver *resolver)
 
 	schedule_lookup(shared, now);
 	LIST_FOREACH(name, &shared->users, user_entry) {
-		name->resolver = *resolver;
 		if (shared->pool.grown_at > name->chosen_at)
 			choose_addresses(name, now);
 	}
@@ -320,7 +319,7 @@ add_hostname(struct hostnames *hostnames, const struct config_server *server)
 	struct hostname *name, *last = NULL;
 
 	LIST_FOREACH(name, &hostnames->list, entry) {
-		if (strcasecmp(name->resolver.host, server->host) == 0) {
+		if (strcasecmp(name->resolver->host, server->host) == 0) {
 			name->server = server;
 			name->chosen_at = 0;
 			name->shared->resolver.due_at =
@@ -331,7 +330,7 @@ add_hostname(struct hostnames *hostnames, const struct config_server *server)
 	}
 	name = NEW(struct hostname);
 	name->shared = get_shared_name(server->host, hostnames->dns);
-	name->resolver = name->shared->resolver;
+	name->resolver = &name->shared->resolver;
 	name->hostnames = hostnames;
 	name->server = server;
 	LIST_INSERT_HEAD(&name->shared->users, name, user_entry);
@@ -374,7 +373,7 @@ hostnames_tick(struct hostnames *hostnames, int64_t now)
 	struct hostname *name;
 
 	LIST_FOREACH(name, &hostnames->list, entry) {
-		if (name->resolver.has_resolved &&
+		if (name->resolver->has_resolved &&
 		    (name->chosen_at == 0 || now - name->chosen_at >= CHOICE_INTERVAL))
 			choose_addresses(name, now);
 		look_up_if_due(name->shared, now);
@@ -384,8 +383,8 @@ hostnames_tick(struct hostnames *hostnames, int64_t now)
 static bool
 is_pending(const struct hostname *name)
 {
-	if (!name->resolver.has_resolved)
-		return name->resolver.due_at == 0;
+	if (!name->resolver->has_resolved)
+		return name->resolver->due_at == 0;
 	return name->chosen_at == 0 || address_pool_is_growing(&name->shared->pool, clock_now());
 }
 

@@ -21,7 +21,7 @@
 struct hostname {
 	LIST_ENTRY(hostname) entry, user_entry;
 	struct shared_name *shared;
-	struct resolver resolver; /* a copy of the shared one as of its last lookup, for status */
+	const struct resolver *resolver; /* that of `shared` */
 	struct hostnames *hostnames;
 	const struct config_server *server;
 	bool has_links;    /* the link table has one of its addresses, under any server */

@@ -122,6 +122,9 @@ on_walked(void *context, const struct path_walk_result *result)
 		target->state = TARGET_GONE;
 	} else if (result->leaves_export) {
 		crawl_locate(run->locate, target); /* the link may lead into a mount */
+	} else if (result->status == MNT3_OK && target->task->kind == TASK_LOCATE &&
+		   strcmp(result->path, target->path) != 0) {
+		crawl_locate(run->locate, target); /* which also finds the links' owners */
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
 		target->error = result->errmsg;

@@ -22,7 +22,7 @@ from .connection import Connection
 from .errors import Failure
 from .process import Command, output_of
 from .service import KILL_ON_PARENT_EXIT
-from .wait import WAIT_TIMEOUT, wait_until
+from .wait import WAIT_TIMEOUT, becomes_true, wait_until
 
 DEFAULT_PORT = 294
 
@@ -176,11 +176,23 @@ class Daemon:
 
     def mount(self, path: str = "/data") -> client.Client:
         connection = self.connect()
-        return client.Client(connection, client.mount(connection, path))
+        mounted = client.Client(connection, client.mount(connection, path))
+        self._let_rules_be_checked()
+        return mounted
 
     def resume(self, old: client.Client) -> client.Client:
         """Continues a mount over a new connection, as the kernel does after a restart."""
+        self._let_rules_be_checked()
         return client.Client(self.connect(), old.root, old.who)
+
+    def _let_rules_be_checked(self) -> None:
+        """Keeps those calls out of what a test counts. The test may have made that impossible."""
+        if b"[rule " in self.conf_file.read_bytes():
+            becomes_true(self._are_rules_checked, timeout=2, interval=0.01)
+
+    def _are_rules_checked(self) -> bool:
+        rules = [rule for e in self.status()["exports"] for rule in e["staleness"]]
+        return all(rule.get("state") != "unchecked" for rule in rules)
 
     def command(self, program: str, *arguments: str) -> Command:
         """Returns the command line for one of our programs, with this daemon's conf file."""
@@ -265,9 +277,4 @@ class Daemon:
 
     def wait_rules_checked(self) -> None:
         """Waits for the calls that look up the rules' paths after a start or a reload."""
-
-        def reached() -> bool:
-            rules = [rule for e in self.status()["exports"] for rule in e["staleness"]]
-            return all(rule.get("state") != "unchecked" for rule in rules)
-
-        wait_until(reached, "the rules to be checked", interval=0.01)
+        wait_until(self._are_rules_checked, "the rules to be checked", interval=0.01)

@@ -16,6 +16,7 @@ from harness import protocol as p
 from harness.background import repeating
 from harness.blocks import KIB, MIB, Dataset, cache, stats, wait_loaded
 from harness.caching import FOREVER, TTLS_FOREVER, epoch, populate
+from harness.client import NfsError
 from harness.commands import command, command_ok
 from harness.conf import export, rule, section
 from harness.connection import Connection
@@ -123,11 +124,28 @@ def test_workers_change_one_directory_and_each_sees_its_own_changes(lab, nas, li
     populate(nas.path("/data/sets"), 0)
     proxy = lab.proxy(export("/data", link), FOREVER, threads=WORKERS)
 
+    refused = []
+
+    def note_refusal(message):
+        if rpc.reply_body(message.data)[:4] == p.Status.NOENT.to_bytes(4, "big"):
+            refused.append(message)
+
+    def names(nfs):
+        """Ganesha fails a listing with NOENT if a name goes while it is looking that up."""
+        while True:
+            before = len(refused)
+            try:
+                return nfs.names(nfs.root)
+            except NfsError:
+                assert len(refused) > before
+
+    link.replies.touch(note_refusal, p.READDIRPLUS)
+
     def change(nfs, number):
         nfs, name = nfs.inside("sets"), f"file{number}"
         nfs.write(nfs.create("new-" + name), 0, b"data")
         nfs.ok(p.RENAME, dir=nfs.root, name="new-" + name, to_dir=nfs.root, to_name=name)
-        assert nfs.attrs(nfs.find(name)).size == 4 and name in nfs.names(nfs.root)
+        assert nfs.attrs(nfs.find(name)).size == 4 and name in names(nfs)
         nfs.ok(p.REMOVE, dir=nfs.root, name=name)
         assert nfs.lookup(nfs.root, name).status == p.Status.NOENT
 

@@ -3,17 +3,17 @@
 
 #include "proxy/core/identity.h"
 
-static const struct identity a = { { 1, "a" }, 1, 2 }, b = { { 1, "b" }, 1, 2 };
+static const struct identity a = { { 1, "a" }, 1, 2, "" }, b = { { 1, "b" }, 1, 2, "" };
 
 static void
 the_first_difference_is_named(void **state)
 {
 	(void)state;
-	assert_null(identity_difference(&a, &(struct identity){ { 1, "a unused" }, 1, 2 }));
+	assert_null(identity_difference(&a, &(struct identity){ { 1, "a unused" }, 1, 2, "" }));
 	assert_string_equal(identity_difference(&a, &b), "root handle");
-	assert_string_equal(identity_difference(&a, &(struct identity){ { 1, "a" }, 9, 9 }),
+	assert_string_equal(identity_difference(&a, &(struct identity){ { 1, "a" }, 9, 9, "" }),
 			    "fsid");
-	assert_string_equal(identity_difference(&a, &(struct identity){ { 1, "a" }, 1, 9 }),
+	assert_string_equal(identity_difference(&a, &(struct identity){ { 1, "a" }, 1, 9, "" }),
 			    "root file id");
 }
 
@@ -36,7 +36,7 @@ the_majority_wins_once_it_is_sure(void **state)
 		assert_ptr_equal(identity_elect(rows[i].found, 3, rows[i].pending), rows[i].winner);
 }
 
-static const struct identity x = { { 1, "x" }, 1, 2 }, y = { { 1, "y" }, 1, 2 };
+static const struct identity x = { { 1, "x" }, 1, 2, "" }, y = { { 1, "y" }, 1, 2, "" };
 
 /* clang-format off */
 #define SILENT(trust) { TRUST_##trust, ROOT_UNKNOWN, NULL, false }
