@@ -120,11 +120,11 @@ on_walked(void *context, const struct path_walk_result *result)
 		target->error = "its export has no link up; see nfsplus-status";
 	} else if (result->status == MNT3ERR_NOENT || result->status == MNT3ERR_NOTDIR) {
 		target->state = TARGET_GONE;
-	} else if (result->leaves_export) {
-		crawl_locate(run->locate, target); /* the link may lead into a mount */
-	} else if (result->status == MNT3_OK && target->task->kind == TASK_LOCATE &&
-		   strcmp(result->path, target->path) != 0) {
-		crawl_locate(run->locate, target); /* which also finds the links' owners */
+	} else if (result->leaves_export ||
+		   (result->status == MNT3_OK && target->task->kind == TASK_LOCATE &&
+		    strcmp(result->path, target->path) != 0)) {
+		/* This follows a link into a mount, and finds out who owns the links. */
+		crawl_locate(run->locate, target);
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
 		target->error = result->errmsg;

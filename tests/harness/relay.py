@@ -62,7 +62,7 @@ class Relay:
             [socket.socket, bytes], bytes
         ] = lambda sock, reply: reply
         self.clients: list[object] = []  # the certificate of each TLS connection, or None
-        self.tls_closures = 0  # TLS connections ended by an alert or by the relay
+        self.closed_clients: list[object] = []  # the same, once an alert or the relay ends it
         self._ports = ports
         self._listeners: list[tuple[socket.socket, threading.Thread]] = []
         self._sockets: dict[socket.socket, Peer] = {}
@@ -162,7 +162,8 @@ class Relay:
     def _decrypted(self, front: socket.socket, context: ssl.SSLContext) -> socket.socket:
         front.sendall(self.edit_starttls_reply(front, tls_terminator.read_starttls_probe(front)))
         secure = tls_terminator.handshake(front, context)
-        self.clients.append(secure.getpeercert())
+        client = secure.getpeercert()
+        self.clients.append(client)
         near, far = socket.socketpair()
 
         def pump() -> None:
@@ -170,7 +171,7 @@ class Relay:
                 try:
                     tls_terminator.pump(secure, far)
                 except EOFError:
-                    self.tls_closures += 1
+                    self.closed_clients.append(client)
 
         self._spawn(pump)
         return near

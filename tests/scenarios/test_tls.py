@@ -86,7 +86,9 @@ def test_bytes_and_credentials_pass_under_tls(lab, nas, ca, link, rng):
     assert proxy.link(link)["errors"] == 0
     wait_until(lambda: link.count(p.NULL), "a probe")
     proxy.stop()
-    wait_until(lambda: link.tls_closures == len(link.clients), "a closure alert on each connection")
+    wait_until(
+        lambda: len(link.closed_clients) == len(link.clients), "a closure alert on each connection"
+    )
 
 
 def test_acls_of_the_greatest_size_pass_under_tls(lab, ca, link):
@@ -265,11 +267,13 @@ def test_reload_reads_the_certificates_again(lab, ca, other_ca, link, tmp_path):
     nfs.write(file, 0, bytes(20000))
     assert client_names() == {"first.test"}
 
-    old, link.clients = len(link.clients), []
+    old, link.clients = link.clients, []
     earlier = len(proxy.log)
     install(ca.issue("DNS:second.test"))
     assert reload(proxy).returncode == 0
-    wait_until(lambda: link.tls_closures == old, "the old connections to close")
+    wait_until(
+        lambda: link.closed_clients.count(old[0]) == len(old), "the old connections to close"
+    )
     nfs.write(file, 0, bytes(20000))
     assert client_names() == {"second.test"}
     assert f"{link} is" not in proxy.log[earlier:]
@@ -277,7 +281,9 @@ def test_reload_reads_the_certificates_again(lab, ca, other_ca, link, tmp_path):
     shutil.copy(other_ca.cert, trusted)
     assert reload(proxy).returncode == 0
     proxy.wait_for(link, "rejected", "not in tls_ca")
-    wait_until(lambda: link.tls_closures == old + len(link.clients), "all connections to close")
+    wait_until(
+        lambda: len(link.closed_clients) == len(old + link.clients), "all connections to close"
+    )
 
 
 @pytest.mark.threaded

@@ -11,6 +11,9 @@ from .drivers import Run, Sample, loadgen_command
 CLIENTS = 50
 IDLE_SECONDS = 12
 
+# Small calls have connections of their own, so each client sends both kinds.
+WORK = "--work read --size 128K --depth 16 --beside random-read --beside-rate 20 --time 5 --verify"
+
 
 def _count(run: Run) -> int:
     listing = run.lab.netlab("run", "ss", "-Htn", "state", "established", f"dport = :{NFS_PORT}")
@@ -26,9 +29,9 @@ def busy_then_idle(run: Run) -> Sample:
     with contextlib.ExitStack() as stack:
         clients = []
         for number in range(CLIENTS):
-            work = f"--work read --size 128K --depth 16 --export {names[number % len(names)]}"
+            work = f"{WORK} --export {names[number % len(names)]}"
             log = run.lab.home / f"client{number}.log"
-            clients.append(run.lab.spawn(loadgen_command(run, f"{work} --time 5 --verify"), log))
+            clients.append(run.lab.spawn(loadgen_command(run, work), log))
             stack.callback(clients[-1].kill)
         counts = []
 
