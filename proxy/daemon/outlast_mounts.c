@@ -20,7 +20,8 @@ is_mounted(void)
 	return lock_mounts_port_state(daemon_port) == PORT_MOUNTED;
 }
 
-/* It sets no time limit. Whoever sent the signal has one, and a kill loses no acknowledged write.
+/*
+ * It sets no time limit. Whoever sent the signal has one, and a kill loses no acknowledged write.
  */
 static void *
 wait_for_unmounts(void *unused)

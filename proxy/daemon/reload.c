@@ -123,8 +123,10 @@ check_mounts(const struct config *old, const struct config *new, const struct re
 	mount_table_close(&table);
 }
 
-/* Fills in `plan` and `memory`. Returns the reasons to refuse the reload, which the caller frees,
- * or NULL. */
+/*
+ * Fills in `plan` and `memory`. Returns the reasons to refuse the reload, which the caller frees,
+ * or NULL.
+ */
 static char *
 check_new_config(struct daemon *daemon, const struct config *new, struct reload_plan *plan,
 		 struct memory_limits *memory)

@@ -31,8 +31,10 @@ on_check_result(struct export_check *check, enum probe_result result, const char
 	monitor_link_publish(mlink);
 }
 
-/* Updates export->rejected, `up_since` and `busy_at`. A drained or leaving link does not count as
- * up. */
+/*
+ * Updates export->rejected, `up_since` and `busy_at`. A drained or leaving link does not count as
+ * up.
+ */
 static void
 count_links(struct monitor *monitor, int64_t now)
 {

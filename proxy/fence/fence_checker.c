@@ -20,7 +20,8 @@
 #define MIN_BACKOFF (100 * MILLISECOND)
 #define MAX_BACKOFF (5 * SECOND)
 
-/* The checks of all exports have this many connections on a link, or one if the NAS has too many.
+/*
+ * The checks of all exports have this many connections on a link, or one if the NAS has too many.
  */
 #define MAX_CONNS_PER_LINK 32
 

@@ -33,7 +33,8 @@ struct mount_resolve_options {
 	/* This mounts nothing, and only brings front_export->nas_exports up to date if it can. */
 	bool list_only;
 
-	/* Unless NULL, this is polled while the resolution waits, and drops it by returning false.
+	/*
+	 * Unless NULL, this is polled while the resolution waits, and drops it by returning false.
 	 */
 	bool (*is_wanted)(void *context);
 };

@@ -103,7 +103,8 @@ bool mount_task_connect(struct mount_task *task, bool wait_if_only_link);
 void mount_task_send_mnt(struct mount_task *task, const char *path, const char *subpath,
 			 mount_step *next);
 
-/* Returns whether front_export has an export list, or a failure to get it, from `since` or later.
+/*
+ * Returns whether front_export has an export list, or a failure to get it, from `since` or later.
  */
 bool mount_task_has_export_list(const struct mount_task *task, int64_t since);
 

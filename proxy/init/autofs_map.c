@@ -79,7 +79,8 @@ read_entry(struct mount_target *target, bool direct, const char *text, size_t st
 	free(entry);
 }
 
-/* Returns the options for a mount point, or else for the direct `map`; NULL if neither is listed.
+/*
+ * Returns the options for a mount point, or else for the direct `map`; NULL if neither is listed.
  */
 static char *
 find_master_options(const char *dir, const char *map)
@@ -147,7 +148,8 @@ autofs_map_read(struct mount_target *target, const struct mntent *autofs, struct
 	return target->count > 0;
 }
 
-/* An entry overrides only the master map's options of the same name, and two versions are an error.
+/*
+ * An entry overrides only the master map's options of the same name, and two versions are an error.
  */
 static void
 add_overrides(const char *master_options, unsigned port, struct file_change *map)

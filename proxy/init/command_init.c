@@ -1,4 +1,5 @@
-/* The command init, which prints or writes what init_plan.h works out. It runs on the main thread.
+/*
+ * The command init, which prints or writes what init_plan.h works out. It runs on the main thread.
  */
 
 #include <ctype.h>

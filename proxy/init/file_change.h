@@ -18,8 +18,10 @@ struct file_change {
 	char *old_text; /* "" if the file does not exist */
 	bool existed;
 
-	/* The caller writes the file's whole new text to one, and the lines that it adds to the
-	 * other. */
+	/*
+	 * The caller writes the file's whole new text to one, and the lines that it adds to the
+	 * other.
+	 */
 	FILE *text_stream, *added_stream;
 	char *text, *added; /* valid after file_change_finish() */
 	size_t text_size, added_size;

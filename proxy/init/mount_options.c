@@ -8,7 +8,8 @@
 
 /* nfs(5) describes these. */
 static const char *const dropped_patterns[] = {
-	/* The way to the NAS is now the conf file's business, and that to the daemon the drop-in's.
+	/*
+	 * The way to the NAS is now the conf file's business, and that to the daemon the drop-in's.
 	 */
 	"vers=*",
 	"nfsvers=*",

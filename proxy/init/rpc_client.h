@@ -24,7 +24,8 @@ struct rpc_client {
 	_Atomic int64_t last_rx_at;
 };
 
-/* Replaces the connection with one to `port`. `tls` may be NULL. A failure shows in the next call.
+/*
+ * Replaces the connection with one to `port`. `tls` may be NULL. A failure shows in the next call.
  */
 void rpc_client_connect(struct rpc_client *client, uint16_t port, const struct tls_peer *tls);
 void rpc_client_close(struct rpc_client *client);

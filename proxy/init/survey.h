@@ -57,7 +57,8 @@ void survey_clear(struct survey *survey);
 
 size_t survey_count(const struct survey *survey, enum survey_result result);
 
-/* Returns whether `host` is, or resolves to, the address of a usable link. It does not contact it.
+/*
+ * Returns whether `host` is, or resolves to, the address of a usable link. It does not contact it.
  */
 bool survey_includes_host(const struct survey *survey, const char *host);
 

@@ -9,7 +9,8 @@
 #include "proxy/lib/memory.h"
 #include "proxy/link/mountd.h"
 
-/* When a link comes up, all its exports are checked, but only this many open connections at once.
+/*
+ * When a link comes up, all its exports are checked, but only this many open connections at once.
  */
 #define MAX_CHECKS 8
 

@@ -24,7 +24,8 @@ enum check_step {
 	CHECK_DONE,
 };
 
-/* The last two are only a GETATTR of the known root, and become a full check if that has changed.
+/*
+ * The last two are only a GETATTR of the known root, and become a full check if that has changed.
  */
 enum check_kind {
 	CHECK_FULL,

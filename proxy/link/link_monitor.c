@@ -195,7 +195,8 @@ check_packet_loss(struct link_monitor *monitor, const struct link_peers *peers, 
 		health_suspect_loss(&monitor->health, monitor->loss.ratio, now);
 }
 
-/* Combines the users' views. An export that has only this link left needs it treated as its last.
+/*
+ * Combines the users' views. An export that has only this link left needs it treated as its last.
  */
 static struct link_peers
 get_peers(struct link_monitor *monitor, int64_t now)

@@ -43,7 +43,8 @@ struct link_user {
 	struct link_peers (*get_peers)(struct link_user *user, int64_t now);
 	void (*update)(struct link_user *user, int64_t now); /* called after any change */
 
-	/* The link monitor sets this when the address may lead elsewhere now. The owner clears it.
+	/*
+	 * The link monitor sets this when the address may lead elsewhere now. The owner clears it.
 	 */
 	bool reconnected;
 

@@ -78,7 +78,8 @@ on_reply(struct request *request, void *stage)
 	request_complete(request, request->outcome);
 }
 
-/* The front fits its longer handles into the size that the client asked for, so that is restored.
+/*
+ * The front fits its longer handles into the size that the client asked for, so that is restored.
  */
 static void
 on_listing_reply(struct request *request, void *original)

@@ -74,7 +74,8 @@ struct mounted_paths_expiry {
 	size_t mount_count;
 	int64_t touched_before; /* entries that were put or released since then stay in use */
 
-	/* An unused entry stays for good if the first returns true, and for now if the second does.
+	/*
+	 * An unused entry stays for good if the first returns true, and for now if the second does.
 	 */
 	bool (*is_worth_keeping)(void *context, const char *real_path);
 	bool (*is_needed)(void *context, const char *real_path);

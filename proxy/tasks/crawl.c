@@ -635,7 +635,8 @@ handle_attributes(struct crawl_item *item)
 		visit_item(item);
 }
 
-/* A job that follows the link will ask for access to each directory on the way, so load that too.
+/*
+ * A job that follows the link will ask for access to each directory on the way, so load that too.
  */
 static void
 load_walked_dir(const struct crawl_item *item)

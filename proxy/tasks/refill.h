@@ -30,7 +30,8 @@ void refills_retry(struct refills *refills);
 /* Cancels the refills of these datasets and forgets their state, as a user is warming them. */
 void refills_forget(struct refills *refills, uint64_t datasets);
 
-/* Cancels the refills of those `datasets` that are not pinned. Returns true once they have ended.
+/*
+ * Cancels the refills of those `datasets` that are not pinned. Returns true once they have ended.
  */
 bool refills_stop_unpinned(struct refills *refills, uint64_t datasets);
 

@@ -170,7 +170,8 @@ struct task {
 	struct task_progress progress;
 	struct task_skipped skipped;
 
-	/* These are for TASK_MEASURE. The first two are as in a target, for all of them together.
+	/*
+	 * These are for TASK_MEASURE. The first two are as in a target, for all of them together.
 	 */
 	struct cache_usage size;
 	uint64_t cached;
