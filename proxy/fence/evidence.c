@@ -67,6 +67,24 @@ evidence_markable_attributes(struct call *call)
 										    : NULL;
 }
 
+/*
+ * Getting a name sets an object's ctime, so the object was there before the directory's last
+ * change. That the directory has not changed since guards against a NAS whose RENAME sets none.
+ */
+void
+evidence_correct_pre_state(const struct proc *proc, struct mutation_pre_state *pre_state,
+			   struct reply *lookup)
+{
+	struct reply_parts parts = reply_parts(lookup, &procs[NFS3_LOOKUP]);
+	const fattr3 *dir = reply_optional_attributes(parts.after[0]);
+	const fattr3 *object = reply_optional_attributes(parts.child_attributes);
+
+	if (!proc_creates(proc) && dir != NULL && object != NULL &&
+	    nfstime_compare(dir->ctime, pre_state->dir_ctime) == 0 &&
+	    nfstime_compare(object->ctime, dir->ctime) < 0)
+		pre_state->before = evidence_parse_lookup(lookup);
+}
+
 static bool
 found_handle(const struct name_lookup *result, const nfs_fh3 *handle)
 {

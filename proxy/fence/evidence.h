@@ -1,9 +1,10 @@
 /*
  * Decides from the NAS's state whether a mutation ran although its reply was lost.
  *
- * Before the first attempt, the replay stage looks up the name that the mutation acts on, or gives
- * the new object a unique atime, the *atime mark*. After a lost reply it looks the names up again,
- * and this module compares the two. doc/failover.md has the rules as a table.
+ * Before the first attempt, the replay stage notes what the mutation's name leads to, from
+ * known_names.h or a LOOKUP, or gives the new object a unique atime, the *atime mark*. After a lost
+ * reply it looks the names up, and this module compares the two. doc/failover.md has the rules as a
+ * table.
  *
  * These functions keep no state, so any thread may call them.
  */
@@ -25,7 +26,13 @@ struct name_lookup {
 /* This is recorded before a mutation's first attempt. It is part of the journal's format. */
 struct mutation_pre_state {
 	struct name_lookup before; /* of the first name, if evidence_needs_pre_state() */
-	nfstime3 atime_mark;       /* the atime given to the new object, or zero */
+	union {
+		/* For a creation, this is the atime given to the new object, or zero. */
+		nfstime3 atime_mark;
+
+		/* For other calls, it is the directory's ctime if `before` is a known name. */
+		nfstime3 dir_ctime;
+	};
 };
 
 enum evidence {
@@ -43,7 +50,7 @@ struct name_lookup evidence_parse_lookup(struct reply *lookup);
  */
 bool evidence_needed_before_retry(const struct proc *proc);
 
-/* Returns whether the first name must be looked up before the first attempt. */
+/* Returns whether the state of the first name must be noted before the first attempt. */
 bool evidence_needs_pre_state(const struct proc *proc);
 
 /*
@@ -57,6 +64,14 @@ sattr3 *evidence_create_attributes(struct call *call);
  * the atime mark must not replace.
  */
 sattr3 *evidence_markable_attributes(struct call *call);
+
+/*
+ * A known name can be out of date if another host changed it in the same tick of the NAS's clock as
+ * the directory's last change. `lookup` is a fresh LOOKUP of the call's first name. If it shows an
+ * object that has had the name since before the call was sent, this puts that into `pre_state`.
+ */
+void evidence_correct_pre_state(const struct proc *proc, struct mutation_pre_state *pre_state,
+				struct reply *lookup);
 
 /* `after` holds fresh LOOKUPs of the call's names: source and target for RENAME, otherwise one. */
 enum evidence evidence_from_names(const struct call *call,

@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "proxy/fence/evidence.h"
+#include "proxy/fence/known_names.h"
 #include "proxy/lib/memory.h"
 
 /*
@@ -40,6 +41,7 @@ struct fences {
 	const struct export *export;
 	struct fences *next; /* in the ring of all exports */
 	struct shm_table *records;
+	struct known_names *known_names;
 	_Atomic uint32_t in_flight; /* allocated records that belong to no fence */
 	_Atomic int64_t hold_all_until;
 	_Atomic uint64_t finished_cleanups;
@@ -140,6 +142,7 @@ fences_new(const struct export *export, struct shm_table *records, struct fences
 	if (other != NULL)
 		other->next = fences;
 	fences->records = records;
+	fences->known_names = known_names_new();
 	pthread_mutex_init(&fences->lock, NULL);
 	TAILQ_INIT(&fences->list);
 	while ((record = shm_table_next(records, record)) != NULL)
@@ -155,8 +158,15 @@ fences_free(struct fences *fences)
 		next = TAILQ_NEXT(fence, entry);
 		free_fence(fence);
 	}
+	known_names_free(fences->known_names);
 	pthread_mutex_destroy(&fences->lock);
 	free(fences);
+}
+
+struct known_names *
+fences_known_names(const struct fences *fences)
+{
+	return fences->known_names;
 }
 
 void

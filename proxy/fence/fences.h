@@ -55,6 +55,9 @@ struct fences *fences_new(const struct export *export, struct shm_table *records
 /* The records of active fences are kept for the next run. */
 void fences_free(struct fences *fences);
 
+/* Returns the export's table of known_names.h, which holds only while no fence is active. */
+struct known_names *fences_known_names(const struct fences *fences);
+
 /* Holds back all mutations until `until`. This is for a start with no record of the last run. */
 void fences_hold_all(struct fences *fences, int64_t until);
 

@@ -6,6 +6,7 @@ libwrites_a_SOURCES = \
 	proxy/writes/file_names.c proxy/writes/file_names.h \
 	proxy/writes/held_calls.c proxy/writes/held_calls.h \
 	proxy/writes/journal.c proxy/writes/journal.h \
+	proxy/writes/known_names_stage.c proxy/writes/known_names_stage.h \
 	proxy/writes/late_create.c proxy/writes/late_create.h \
 	proxy/writes/late_name_stage.c proxy/writes/late_name_stage.h \
 	proxy/writes/replay_stage.c proxy/writes/replay_stage.h \

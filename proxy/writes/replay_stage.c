@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "proxy/fence/abandoned.h"
+#include "proxy/fence/known_names.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
 #include "proxy/writes/atime_stage.h"
+#include "proxy/writes/known_names_stage.h"
 #include "proxy/writes/late_create.h"
 
 /* If the LOOKUPs for evidence fail, they are repeated this often, at this interval. */
@@ -50,6 +52,9 @@ struct replay_ctx {
 	int64_t abandoned_at; /* when the last attempt was abandoned */
 	bool has_reply;       /* request->reply holds the reply to a retry */
 	bool from_last_run;   /* the last run may have sent it */
+
+	bool name_was_known; /* the first name was not looked up before the first attempt */
+	wcc_attr known_dir;  /* the attributes that its directory was then known to have */
 
 	struct name_lookup lookups[2];
 	unsigned lookup_count, failed_lookups;
@@ -112,6 +117,45 @@ get_own_fences(struct replay_ctx *ctx, bool waiting)
 	return fences_own_state(ctx->stage->fences, &ctx->copies.subject, waiting, clock_now());
 }
 
+static void
+send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callback *callback)
+{
+	struct request *query = request_child(ctx->request, proc);
+
+	query->call.args.name = what;
+	query->is_internal = true; /* JUKEBOX would be no evidence, so the router must retry */
+	request_submit(query, ctx->stage->stage.next, callback, ctx);
+}
+
+/*
+ * Returns whether a RENAME may have moved another object than the one that its source was known to
+ * be. The caches would then enter the wrong one under the new name.
+ */
+static bool
+moved_unknown_object(struct replay_ctx *ctx)
+{
+	struct request *request = ctx->request;
+	const pre_op_attr *before = reply_parts(&request->reply, request->call.proc).before[0];
+
+	if (!ctx->name_was_known || request->call.proc->id != NFS3_RENAME ||
+	    request->mutation.name_handles == NULL || reply_status(&request->reply) != NFS3_OK)
+		return false;
+	return !before->attributes_follow ||
+	       memcmp(&before->pre_op_attr_u.attributes, &ctx->known_dir, sizeof(wcc_attr)) != 0;
+}
+
+static void
+on_moved_object_reply(struct request *lookup, void *context)
+{
+	struct replay_ctx *ctx = context;
+
+	ctx->request->mutation.name_handles[0] =
+		request_succeeded(lookup) ? evidence_parse_lookup(&lookup->reply).handle
+					  : (struct handle){ 0 };
+	request_free(lookup);
+	complete_request(ctx, OUTCOME_REPLIED);
+}
+
 /* Records request->reply in the journal, and completes the request with it. */
 static void
 complete_with_reply(struct replay_ctx *ctx)
@@ -126,7 +170,10 @@ complete_with_reply(struct replay_ctx *ctx)
 	if (child != NULL)
 		handle_set(&entry->pre_state.before.handle, child);
 	journal_end(ctx->stage->journal, ctx->journal_index, entry, clock_now());
-	complete_request(ctx, OUTCOME_REPLIED);
+	if (moved_unknown_object(ctx))
+		send_query(ctx, NFS3_LOOKUP, request->call.args.rename.to, on_moved_object_reply);
+	else
+		complete_request(ctx, OUTCOME_REPLIED);
 }
 
 /*
@@ -189,16 +236,6 @@ complete_with_retry_reply(struct replay_ctx *ctx)
 		return;
 	log_unknown_outcome(ctx, reply_status(&ctx->request->reply));
 	complete_with_reply(ctx);
-}
-
-static void
-send_query(struct replay_ctx *ctx, unsigned proc, diropargs3 what, request_callback *callback)
-{
-	struct request *query = request_child(ctx->request, proc);
-
-	query->call.args.name = what;
-	query->is_internal = true; /* JUKEBOX would be no evidence, so the router must retry */
-	request_submit(query, ctx->stage->stage.next, callback, ctx);
 }
 
 /* Frees `query`, which has shown whether the mutation is `done`, and completes the mutation. */
@@ -396,11 +433,18 @@ static void
 on_lookup_reply(struct request *lookup, void *context)
 {
 	struct replay_ctx *ctx = context;
+	struct request *request = ctx->request;
+	struct mutation_pre_state *pre_state = &ctx->journal_entry.pre_state;
 	const diropargs3 *next;
 
+	if (ctx->lookup_count == 0 && request_succeeded(lookup)) {
+		evidence_correct_pre_state(request->call.proc, pre_state, &lookup->reply);
+		if (request->mutation.name_handles != NULL)
+			request->mutation.name_handles[0] = pre_state->before.handle;
+	}
 	if (!consume_lookup(ctx, lookup, &ctx->lookups[ctx->lookup_count++]))
 		return;
-	next = call_name(&ctx->request->call, ctx->lookup_count);
+	next = call_name(&request->call, ctx->lookup_count);
 	if (next != NULL)
 		send_query(ctx, NFS3_LOOKUP, *next, on_lookup_reply);
 	else
@@ -519,23 +563,66 @@ on_target_pre_lookup_reply(struct request *lookup, void *context)
 	send_attempt(ctx);
 }
 
+static bool
+find_known_name(struct replay_ctx *ctx, unsigned index, struct known_name *known)
+{
+	struct fences *fences = ctx->stage->fences;
+	int64_t now = clock_now();
+
+	return !fences_any_active(fences, now) &&
+	       known_names_find(fences_known_names(fences), &ctx->request->call, index, now, known);
+}
+
+/* Continues once the first name's state is noted. The stages above may want a RENAME's target. */
+static void
+find_target(struct replay_ctx *ctx)
+{
+	struct handle *handles = ctx->request->mutation.name_handles;
+	const diropargs3 *target = call_name(&ctx->request->call, 1);
+	struct known_name known;
+
+	if (handles != NULL)
+		handles[0] = ctx->journal_entry.pre_state.before.handle;
+	if (handles != NULL && target != NULL) {
+		if (!find_known_name(ctx, 1, &known)) {
+			send_query(ctx, NFS3_LOOKUP, *target, on_target_pre_lookup_reply);
+			return;
+		}
+		handles[1] = known.lookup.handle;
+	}
+	mark_and_journal(ctx);
+	send_attempt(ctx);
+}
+
 static void
 on_pre_lookup_reply(struct request *lookup, void *context)
 {
 	struct replay_ctx *ctx = context;
-	struct handle *handles = ctx->request->mutation.name_handles;
-	const diropargs3 *target = call_name(&ctx->request->call, 1);
 
-	if (!consume_lookup(ctx, lookup, &ctx->journal_entry.pre_state.before))
-		return;
-	if (handles != NULL)
-		handles[0] = ctx->journal_entry.pre_state.before.handle;
-	if (handles != NULL && target != NULL) {
-		send_query(ctx, NFS3_LOOKUP, *target, on_target_pre_lookup_reply);
-		return;
-	}
-	mark_and_journal(ctx);
-	send_attempt(ctx);
+	if (consume_lookup(ctx, lookup, &ctx->journal_entry.pre_state.before))
+		find_target(ctx);
+}
+
+/*
+ * Notes the first name's state without asking the NAS, or returns false. If the call is known to
+ * fail, its caller may have learned something newer than we have.
+ */
+static bool
+use_known_name(struct replay_ctx *ctx)
+{
+	const struct proc *proc = ctx->request->call.proc;
+	struct mutation_pre_state *pre_state = &ctx->journal_entry.pre_state;
+	struct known_name known;
+
+	if (!find_known_name(ctx, 0, &known) ||
+	    (known.lookup.status == NFS3_OK) != evidence_needed_before_retry(proc))
+		return false;
+	pre_state->before = known.lookup;
+	if (!proc_creates(proc))
+		pre_state->dir_ctime = known.dir.ctime;
+	ctx->name_was_known = true;
+	ctx->known_dir = known.dir;
+	return true;
 }
 
 static void
@@ -549,12 +636,14 @@ start_first_attempt(struct replay_ctx *ctx)
 	if (evidence_markable_attributes(call) != NULL)
 		ctx->journal_entry.pre_state.atime_mark =
 			atime_stage_make_mark(ctx->stage->export->clock);
-	if (evidence_needs_pre_state(call->proc)) {
+	if (!evidence_needs_pre_state(call->proc)) {
+		mark_and_journal(ctx);
+		send_attempt(ctx);
+	} else if (use_known_name(ctx)) {
+		find_target(ctx);
+	} else {
 		send_query(ctx, NFS3_LOOKUP, *call_name(call, 0), on_pre_lookup_reply);
-		return;
 	}
-	mark_and_journal(ctx);
-	send_attempt(ctx);
 }
 
 /*
@@ -673,8 +762,10 @@ replay_stage_new(const struct export *export, struct held_calls *held, struct jo
 {
 	struct replay_stage *stage = NEW(struct replay_stage);
 
-	stage->stage =
-		(struct stage){ .submit = submit, .tick = tick, .destroy = destroy, .next = next };
+	stage->stage = (struct stage){ .submit = submit,
+				       .tick = tick,
+				       .destroy = destroy,
+				       .next = known_names_stage_new(export->fences, next) };
 	stage->export = export;
 	stage->fences = export->fences;
 	stage->held = held;

@@ -590,6 +590,7 @@ def test_a_creation_does_not_keep_a_removal_queued_on_a_dead_link(lab, nas):
     proxy.start()
     nfs = proxy.mount()
     file = nfs.find("file")
+    sleep_past(0.05)  # for so long the daemon would rely on that LOOKUP
     lookup = a.replies.hold(p.LOOKUP, times=1)
     calls = [remove(nfs)]
     wait_until(lambda: lookup.matched, "the LOOKUP that comes before a REMOVE")

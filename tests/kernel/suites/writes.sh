@@ -141,3 +141,35 @@ test_another_clients_enospc_leaves_no_trace() {
 	((unstable > 0 && stable == 0 && percent <= 110))
 	exits 1 grep -i restart "$log"
 }
+
+unpack_link_and_remove() {
+	cd "$1" || return
+	rm single-{1..50}
+	rm -r listed
+	mkdir tree
+	tar xf /mnt/tree.tar -C tree
+	cp -al tree linked
+	drop_caches
+	rm -r tree linked
+	cd /
+}
+
+test_safe_retries_cost_the_nas_few_calls() {
+	local side
+	local -A calls
+
+	printf '%s\n' '[export /data]' 'servers = 198.19.1.2-3' >"$conf"
+	mount_both 198.19.1.2
+	mkdir /mnt/tree
+	touch /mnt/tree/{1..10}
+	ln -s target-{1..20} /mnt/tree
+	tar cf /mnt/tree.tar -C /mnt/tree .
+	for side in direct train; do
+		mkdir -p "/mnt/direct/calls-$side/listed"
+		touch "/mnt/direct/calls-$side"/{single-,listed/}{1..50}
+		drop_caches
+		calls[$side]=$(metadata_calls unpack_link_and_remove "/mnt/$side/calls-$side")
+	done
+	note "calls: ${calls[direct]} direct, and ${calls[train]} through the daemon"
+	((calls[direct] > 250 && calls[train] * 10 <= calls[direct] * 11))
+}

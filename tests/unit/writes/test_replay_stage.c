@@ -56,6 +56,7 @@ the_rest_of_a_write_in_doubt_stays_ahead_of_held_calls(void **unused)
 	request_complete(&write, OUTCOME_REPLIED);
 	assert_false(is_sent_at_once(&new_write, stage));
 
+	stage->next->destroy(stage->next);
 	stage->destroy(stage);
 	held_calls_free(held);
 	fences_free(export.fences);

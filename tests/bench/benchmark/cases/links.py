@@ -171,7 +171,7 @@ CASES = (
     ),
     Case(
         "remove",
-        "REMOVE, one at a time; the proxy looks each name up first",
+        "REMOVE, one at a time, of names that the client has not looked up",
         UNSHAPED,
         None,
         removals(2000),
