@@ -327,6 +327,12 @@ nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta)
 	pthread_mutex_unlock(&clock->lock);
 }
 
+int64_t
+nas_clock_time_delta(const struct nas_clock *clock)
+{
+	return clock->time_delta;
+}
+
 bool
 nas_clock_needs_time_delta(const struct nas_clock *clock)
 {

@@ -55,6 +55,9 @@ void nas_clock_note_lagging_ctime(struct nas_clock *clock);
 
 void nas_clock_note_time_delta(struct nas_clock *clock, nfstime3 time_delta);
 
+/* Returns the largest `time_delta` from FSINFO, or 0. It takes no lock. */
+int64_t nas_clock_time_delta(const struct nas_clock *clock);
+
 /* Returns true if some ctime was in whole seconds, and FSINFO has yet to give `time_delta`. */
 bool nas_clock_needs_time_delta(const struct nas_clock *clock);
 

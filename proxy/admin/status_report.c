@@ -262,6 +262,7 @@ describe_blocks(const struct status_source *source)
 	set_count(json, "miss_bytes", stats.miss_bytes);
 	set_count(json, "not_admitted_bytes", stats.not_admitted_bytes);
 	set_count(json, "prefetched_bytes", stats.prefetched_bytes);
+	set_count(json, "kept_written_bytes", stats.kept_written_bytes);
 	set_count(json, "files", stats.files);
 	set_count(json, "memory_bytes", stats.memory_bytes);
 	set_count(json, "memory_limit", stats.memory_limit);

@@ -132,16 +132,6 @@ is_fragmented(const struct locked_shard *locked, const struct fill_spec *spec)
 	return spec->reason == FILL_CLIENT && pieces > PLAN_MAX_PIECES / 2;
 }
 
-static void
-remove_extents(struct locked_shard *locked, struct cache_range range)
-{
-	struct extent_cursor cursor;
-
-	while (index_seek(locked, range.offset, &cursor) &&
-	       cursor_range(cursor).offset < range_end(range))
-		index_remove_extent(locked, cursor);
-}
-
 /*
  * Gives the reserved range a copy without a buffer. A fill from a disk keeps the extent that has
  * its record, and a fill from the NAS replaces whatever overlaps it.
@@ -153,11 +143,13 @@ add_placeholder(struct locked_shard *locked, const struct fill_reservation *rese
 	struct extent_cursor cursor;
 
 	if (reservation->location.disk == NULL)
-		remove_extents(locked, reservation->range);
+		index_remove_range(locked, reservation->range);
 	if (!index_find_extent(locked, reservation->range, &cursor) &&
 	    !index_insert_extent(locked, reservation->range, now, &cursor))
 		return false;
 	index_add_copy(locked, cursor, (struct mem_copy){ .fill_id = reservation->fill_id }, now);
+	if (reservation->reason == FILL_WRITTEN)
+		index_set_written(locked, cursor, true, now);
 	return true;
 }
 
@@ -173,7 +165,31 @@ reserve_record(struct locked_shard *locked, const struct fill_spec *spec, msec32
 		return RESERVE_CACHED;
 	reservation->range = spec->range;
 	reservation->location = *spec->record;
+	reservation->of_written_file = file_is_written(locked->file);
 	return add_placeholder(locked, reservation, now) ? RESERVE_OK : RESERVE_NO_ROOM;
+}
+
+/* Reserves for FILL_WRITTEN. Whatever the result, the range's older data is gone. */
+static enum reserve_status
+reserve_written(struct locked_shard *locked, const struct fill_spec *spec, msec32_t now,
+		struct fill_reservation *reservation)
+{
+	index_prepare_write(locked, spec->range, &spec->label, meta_now());
+	reservation->range = spec->range;
+	return block_evict_index_takes_written(locked->index) &&
+			       add_placeholder(locked, reservation, now)
+		       ? RESERVE_OK
+		       : RESERVE_NO_ROOM;
+}
+
+/* Returns the version under which the fill's data goes into the index. */
+static uint64_t
+version_to_store(const struct locked_shard *locked, const struct fill_spec *spec)
+{
+	return locked->file != NULL && !spec->replaces_written &&
+			       file_has_version(locked->file, spec->range.version)
+		       ? locked->file->version
+		       : spec->range.version;
 }
 
 static enum reserve_status
@@ -183,17 +199,24 @@ reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32
 	enum reserve_status status;
 	uint32_t room;
 
-	*reservation = (struct fill_reservation){ .label = spec->label, .fill_id = spec->fill_id };
+	*reservation = (struct fill_reservation){ .nas_version = spec->range.version,
+						  .label = spec->label,
+						  .reason = spec->reason,
+						  .fill_id = spec->fill_id };
+	if (spec->reason == FILL_WRITTEN)
+		return reserve_written(locked, spec, now, reservation);
 	if (spec->reason == FILL_PROMOTE)
 		return reserve_record(locked, spec, now, reservation);
 	if (spec->sent_at != 0 && spec->sent_at <= locked->shard->invalidated_at)
 		return RESERVE_NO_ROOM;
-	index_set_version(locked, spec->range.version, &spec->label);
+	index_set_version(locked, version_to_store(locked, spec), &spec->label);
 	index_set_datasets(locked, locked->file->datasets | spec->datasets);
 	if (spec->fill_id != 0 && is_fragmented(locked, spec))
-		remove_extents(locked, spec->range);
+		index_remove_range(locked, spec->range);
 	if ((status = find_hole(locked, spec, now, reservation)) != RESERVE_OK)
 		return status;
+	reservation->range.version = locked->file->version;
+	reservation->of_written_file = file_is_written(locked->file);
 	room = spec->reason != FILL_CLIENT
 		       ? reservation->range.size + INDEX_COPY_COST + BUFFER_SLACK
 		       : 0;
@@ -224,12 +247,17 @@ admit_reserve(struct block_index *index, const struct fill_spec *spec, msec32_t 
 /*
  * Moves a transient copy's charge on `buffers` from the reservation to the copy, and borrows more
  * if the reservation has too little. Returns false if `buffers` has no room.
+ *
+ * A checkpoint's own WRITEs leave no room for background data. So written data is charged in any
+ * case, as its WRITE is about to release a larger charge. disks_congested() bounds the total.
  */
 static bool
 charge_transient(struct block_index *index, struct fill_reservation *reservation, uint32_t cost)
 {
-	if (cost > reservation->borrowed &&
-	    !mem_budget_charge_background(index->budget, cost - reservation->borrowed))
+	if (reservation->reason == FILL_WRITTEN)
+		index->budget->used += cost;
+	else if (cost > reservation->borrowed &&
+		 !mem_budget_charge_background(index->budget, cost - reservation->borrowed))
 		return false;
 	reservation->borrowed -= MIN(cost, reservation->borrowed);
 	return true;
@@ -306,10 +334,12 @@ admit_has_free_space(const struct blocks_shared *shared, const struct file_label
 	const struct quota_account *account = &index->accounts[label->account];
 	uint64_t cost = size + INDEX_FILE_COST + INDEX_COPY_COST + HEADER_ALLOWANCE;
 
-	if (!quota_has_room(account, size))
+	if (!quota_has_room(account, size) &&
+	    !block_evict_quota_has_written(shared->index, label->account))
 		return false;
 	if (account->tier != TIER_DISK &&
-	    index->bytes + index->resident + cost <= block_evict_resident_limit(index))
+	    index->bytes + index->resident + cost <=
+		    block_evict_resident_limit(index) + index->written)
 		return true;
 	return account->tier != TIER_MEMORY && disks_have_free_space(shared->disks, size);
 }
@@ -354,11 +384,12 @@ admit_data(struct blocks_shared *shared, struct fill_reservation *reservation,
 	   struct fill_data fill_data, enum evict_mode evict)
 {
 	struct block_index *index = shared->index;
-	struct space_request space = { evict, reservation->label.account,
-				       reservation->label.group },
+	struct space_request space = { evict, reservation->label.account, reservation->label.group,
+				       reservation->of_written_file },
 			     for_memory = space;
 	struct cache_range range = reservation->range;
 	bool is_new = reservation->location.disk == NULL, filled;
+	bool is_preload = evict != EVICT_IDLE && reservation->reason != FILL_WRITTEN;
 	msec32_t now = msec32_now();
 	struct buffer *resident_buffer;
 	struct disk *disk = NULL;
@@ -374,8 +405,8 @@ admit_data(struct blocks_shared *shared, struct fill_reservation *reservation,
 	if (disk != NULL && evict == EVICT_UNPROTECTED)
 		for_memory.evict = EVICT_NOTHING;
 	resident_buffer = make_resident(index, for_memory, &fill_data, now);
-	fill_data.writing = disk != NULL && (fill_data.resident || evict != EVICT_IDLE ||
-					     !disks_congested(shared->disks));
+	fill_data.writing = disk != NULL &&
+			    (fill_data.resident || is_preload || !disks_congested(shared->disks));
 	filled = admit_insert(index, reservation, &fill_data, now);
 	buffer_release(resident_buffer);
 	if (filled && fill_data.writing)
@@ -390,7 +421,7 @@ void
 admit_to_disk(struct blocks_shared *shared, struct cache_range range,
 	      const struct file_label *label, enum evict_mode evict)
 {
-	struct space_request space = { evict, label->account, label->group };
+	struct space_request space = { evict, label->account, label->group, false };
 	struct disk *disk = disks_choose(shared->disks, space, range.size);
 
 	if (disk != NULL && index_disk_begin_write(shared->index, range))

@@ -20,6 +20,7 @@ enum fill_reason {
 	FILL_READAHEAD, /* read-ahead, which also loads data that is only on a disk */
 	FILL_PRELOAD,   /* a warm-up or prefetch, which fetches transient data again */
 	FILL_PROMOTE,   /* copies into memory one record that a client has just read from a disk */
+	FILL_WRITTEN,   /* a WRITE that the NAS has acknowledged; its version is made up */
 };
 
 /* A fill_spec tells admit_reserve() what to reserve. */
@@ -28,8 +29,9 @@ struct fill_spec {
 	struct file_label label;
 	enum fill_reason reason;
 	uint64_t datasets;
-	bool needs_disk;  /* FILL_PRELOAD: data that is only in memory is not enough */
-	uint64_t fill_id; /* from block_fill_register(); 0 to look without reserving */
+	bool needs_disk;       /* FILL_PRELOAD: data that is only in memory is not enough */
+	bool replaces_written; /* FILL_PRELOAD: nor is written data, which a restart would lose */
+	uint64_t fill_id;      /* from block_fill_register(); 0 to look without reserving */
 	const struct disk_location *record; /* FILL_PROMOTE: the record that was read */
 	/*
 	 * If the reply has already arrived, this is when its call was sent, and otherwise it is 0.
@@ -48,8 +50,11 @@ enum reserve_status {
 
 /* A fill_reservation identifies a placeholder. `borrowed` is what it has taken from `buffers`. */
 struct fill_reservation {
-	struct cache_range range;
+	struct cache_range range; /* with the version that the index has the file under */
+	uint64_t nas_version;     /* the version that was asked for */
 	struct file_label label;
+	enum fill_reason reason;
+	bool of_written_file;
 	uint64_t fill_id;
 	uint32_t borrowed;
 	/* the record to load; `disk` is NULL for a fill from the NAS */
@@ -105,7 +110,7 @@ void admit_to_disk(struct blocks_shared *shared, struct cache_range range,
 /* Returns whether the label's tier allows a disk, and some disk takes writes. */
 bool admit_uses_disk(const struct blocks_shared *shared, const struct file_label *label);
 
-/* Returns whether `size` more bytes could be cached without evicting anything. */
+/* Returns whether `size` more bytes could be cached under EVICT_NOTHING. */
 bool admit_has_free_space(const struct blocks_shared *shared, const struct file_label *label,
 			  uint32_t size);
 

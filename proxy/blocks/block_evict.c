@@ -33,7 +33,7 @@ block_evict_allowed(const struct locked_shard *locked, const struct extent *exte
 					     msec32_since(extent->used_at, now),
 					     file->datasets != 0 };
 
-	if (file_is_discarded(file))
+	if (file_is_discarded(file) || (extent->written && !space.spares_written))
 		return true;
 	if (file_is_protected(locked) && (tier != TIER_MEMORY || !extent_is_on_disk(extent)))
 		return false;
@@ -87,6 +87,20 @@ drop_copy(struct locked_shard *locked, struct extent_cursor cursor)
 	index_end_update(locked, cursor, 0);
 }
 
+static bool
+drop_first_copy(struct block_index *index, enum copy_state state, uint32_t age, msec32_t now)
+{
+	struct extent_cursor cursor;
+	struct locked_shard locked;
+
+	if (!lock_first_copy(index, state, age, now, &locked, &cursor))
+		return false;
+	if (cursor.extent != NULL)
+		drop_copy(&locked, cursor);
+	index_unlock_file(&locked);
+	return true;
+}
+
 /* Evicts resident copies until they and the index fit into `limit`, or returns false. */
 static bool
 shrink_to(struct block_index *index, struct space_request space, uint64_t limit, msec32_t now)
@@ -95,6 +109,9 @@ shrink_to(struct block_index *index, struct space_request space, uint64_t limit,
 	struct extent_cursor cursor;
 	struct locked_shard locked;
 
+	while (index->bytes + index->resident > limit && index->written > 0 &&
+	       !space.spares_written && drop_first_copy(index, COPY_WRITTEN, 0, now))
+		continue;
 	if (index->bytes + index->resident <= limit)
 		return true;
 	if (space.evict == EVICT_UNPROTECTED) {
@@ -121,6 +138,14 @@ uint64_t
 block_evict_resident_limit(const struct block_index *index)
 {
 	return index->memory_limit - index->memory_limit / 128;
+}
+
+/* Written data may use half of the margin that block_evict_resident_limit() leaves. */
+bool
+block_evict_index_takes_written(const struct block_index *index)
+{
+	return index->bytes + index->resident <
+	       index->memory_limit - index->memory_limit / 256 + index->written;
 }
 
 uint64_t
@@ -207,6 +232,48 @@ search_file(struct locked_shard *locked, void *context)
 		index_filter_file(locked, should_evict_for_quota, context);
 }
 
+/* Sets *file to the key of the account's oldest file with written data that nobody has read. */
+static bool
+find_oldest_written(struct block_index *index, uint16_t account, uint64_t *file)
+{
+	const struct large_file *large;
+
+	pthread_mutex_lock(&index->lists_lock);
+	if ((large = TAILQ_FIRST(&index->accounts[account].written)) != NULL)
+		*file = large->file->key;
+	pthread_mutex_unlock(&index->lists_lock);
+	return large != NULL;
+}
+
+bool
+block_evict_quota_has_written(struct block_index *index, uint16_t account)
+{
+	uint64_t file;
+
+	return find_oldest_written(index, account, &file);
+}
+
+static void
+evict_written_for_quota(struct block_index *index, struct quota_search *search)
+{
+	uint16_t account = search->space.account;
+	enum evict_mode evict = search->space.evict;
+	uint64_t file;
+
+	search->space.evict = EVICT_NOTHING;
+	for (unsigned tries = 0;
+	     tries < QUOTA_MAX_TRIES && is_over_quota(&index->accounts[account]) &&
+	     search->allowance > 0 && find_oldest_written(index, account, &file);
+	     tries++) {
+		struct locked_shard locked = index_lock_file(index, file);
+
+		if (locked.file != NULL)
+			search_file(&locked, search);
+		index_unlock_file(&locked);
+	}
+	search->space.evict = evict;
+}
+
 bool
 block_evict_reserve_quota(struct block_index *index, struct space_request space, uint32_t bytes,
 			  msec32_t now)
@@ -218,6 +285,8 @@ block_evict_reserve_quota(struct block_index *index, struct space_request space,
 	if (account->quota == CONFIG_UNLIMITED)
 		return true;
 	account->reserved += bytes;
+	if (!space.spares_written)
+		evict_written_for_quota(index, &search);
 	for (unsigned failures = 0; is_over_quota(account); failures++) {
 		struct index_shard *shard = &index->shards[index->clock_hand++ % INDEX_SHARDS];
 
@@ -244,20 +313,6 @@ block_evict_release_quota(struct block_index *index, struct space_request space,
 {
 	if (index->accounts[space.account].quota != CONFIG_UNLIMITED)
 		index->accounts[space.account].reserved -= bytes;
-}
-
-static bool
-drop_first_copy(struct block_index *index, enum copy_state state, uint32_t age, msec32_t now)
-{
-	struct extent_cursor cursor;
-	struct locked_shard locked;
-
-	if (!lock_first_copy(index, state, age, now, &locked, &cursor))
-		return false;
-	if (cursor.extent != NULL)
-		drop_copy(&locked, cursor);
-	index_unlock_file(&locked);
-	return true;
 }
 
 void

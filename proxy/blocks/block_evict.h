@@ -6,6 +6,9 @@
  * block_evict_allowed() is the policy for all tiers, and reuse.h explains it. The other functions
  * only search for candidates. Memory is searched like a clock: the first resident copy is examined
  * and moved to the end of its list. So a hit need not reorder a list, or take its lock.
+ *
+ * Written data that nobody has read goes before anything else, and the oldest first. It has a list
+ * of its own in memory, and one of files for each quota.
  */
 #ifndef PROXY_BLOCKS_BLOCK_EVICT_H
 #define PROXY_BLOCKS_BLOCK_EVICT_H
@@ -32,6 +35,12 @@ bool block_evict_reserve_memory(struct block_index *index, struct space_request 
 bool block_evict_for_index(struct block_index *index, msec32_t now);
 /* Returns whether the index is at its limit, or could not get memory within the last minute. */
 bool block_evict_index_is_full(const struct block_index *index, msec32_t now);
+
+/* Returns whether the index can grow for written data without evicting data that was read. */
+bool block_evict_index_takes_written(const struct block_index *index);
+
+/* Returns whether the account has written data that nobody has read. */
+bool block_evict_quota_has_written(struct block_index *index, uint16_t account);
 
 /* Returns the most memory that resident data and the index may take together. */
 uint64_t block_evict_resident_limit(const struct block_index *index);

@@ -221,7 +221,7 @@ on_read_reply(struct request *request, void *context)
 	if (!request_succeeded(request)) {
 		fail_fill(fill, cache_load_failure(request));
 	} else if (!block_fill_check_reply(fill->stage, request, fill->sent_at, &view, &range) ||
-		   !view.settled || range.version != fill->reservation.range.version) {
+		   !view.settled || range.version != fill->reservation.nas_version) {
 		fail_fill(fill, (struct load_result){ .status = LOAD_TOO_YOUNG });
 	} else if (range.size == fill->reservation.range.size) {
 		store_fill(fill, request->reply.record, data);

@@ -38,9 +38,12 @@ struct file_label {
 	uint16_t account, group;
 };
 
-/* An evict_mode says what may be evicted to make room for new data. */
+/*
+ * An evict_mode says what may be evicted to make room for new data. Written data that nobody has
+ * read counts as free space in every mode.
+ */
 enum evict_mode {
-	EVICT_NOTHING,     /* use only free space, as a prefetch does */
+	EVICT_NOTHING,     /* use only free space, as a prefetch or a WRITE does */
 	EVICT_IDLE,        /* evict idle data, or a group's excess share, as a client's READ does */
 	EVICT_UNPROTECTED, /* evict anything that is not protected, as a warm-up does */
 };
@@ -49,7 +52,25 @@ enum evict_mode {
 struct space_request {
 	enum evict_mode evict;
 	uint16_t account, group;
+
+	/*
+	 * The data is a missing part of a written file. If it could evict written data, reading a
+	 * file that was kept in part would push that part out just before its turn.
+	 */
+	bool spares_written;
 };
+
+/*
+ * A file's version on the NAS changes with each WRITE, but the checksums on a cache disk contain
+ * the version. So written data is stored under a made-up one, which has this in its upper half.
+ */
+#define WRITTEN_VERSION_TAG 0x57524954U
+
+static inline bool
+version_is_made_up(uint64_t version)
+{
+	return version >> 32 == WRITTEN_VERSION_TAG;
+}
 
 static inline msec32_t
 msec32_from_ns(int64_t time)

@@ -10,6 +10,7 @@
 #include "proxy/blocks/prefetch_detect.h"
 #include "proxy/blocks/readahead.h"
 #include "proxy/blocks/sweep.h"
+#include "proxy/blocks/written_files.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -50,6 +51,8 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	shared->labels = label_table_new(config, exports, shared->index);
 	shared->readahead = readahead_new();
 	shared->prefetch_detector = prefetch_detect_new();
+	shared->written_files = written_files_new(shared->index);
+	written_files_enable(shared->written_files, config->keep_written);
 	shared->inflight = inflight_new();
 	shared->disks = disks_open(config, shared->index, shared->labels);
 	if ((locked_dir = disks_locked_elsewhere(shared->disks)) == NULL)
@@ -86,6 +89,7 @@ blocks_update(struct blocks *blocks, const struct config *config, uint64_t memor
 	update_memory_limits(blocks);
 	label_table_update(blocks->shared.labels, config);
 	disks_update(blocks->shared.disks, config);
+	written_files_enable(blocks->shared.written_files, config->keep_written);
 }
 
 void
@@ -112,6 +116,7 @@ blocks_close(struct blocks *blocks)
 	label_table_free(shared->labels);
 	readahead_free(shared->readahead);
 	prefetch_detect_free(shared->prefetch_detector);
+	written_files_free(shared->written_files);
 	inflight_free(shared->inflight);
 	for (struct blocks_counters *counters = blocks->counters, *next; counters != NULL;
 	     counters = next) {
@@ -155,13 +160,14 @@ blocks_clean(struct blocks *blocks)
 struct stage *
 blocks_add_stage(struct blocks *blocks, const struct export *export, struct event_base *base,
 		 struct mailbox *mailbox, struct prefetcher prefetcher, const struct limits *limits,
-		 struct stage *next)
+		 const struct routing_view *routing, struct stage *next)
 {
 	struct blocks_stage init = { .shared = &blocks->shared,
 				     .export = export,
 				     .meta_export = meta_find_export(blocks->meta, export),
 				     .nas_traffic = &blocks->nas_traffic[export - blocks->exports],
 				     .limits = limits,
+				     .routing = routing,
 				     .prefetcher = prefetcher };
 
 	if (init.meta_export == NULL)
@@ -195,6 +201,7 @@ blocks_stats(struct blocks *blocks)
 		stats.miss_bytes += counters->miss_bytes;
 		stats.not_admitted_bytes += counters->not_admitted_bytes;
 		stats.prefetched_bytes += counters->prefetched_bytes;
+		stats.kept_written_bytes += counters->kept_written_bytes;
 	}
 	return stats;
 }
@@ -291,6 +298,19 @@ blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_f
 		index_lock_file(blocks->shared.index, label_file_key(export, file));
 
 	if (locked.file != NULL && (locked.file->datasets & spared) == 0)
+		index_drop_file(&locked);
+	index_unlock_file(&locked);
+}
+
+void
+blocks_drop_written(struct blocks *blocks, const struct export *export, const nfs_fh3 *file)
+{
+	uint64_t key = label_file_key(export, file);
+	struct locked_shard locked;
+
+	written_files_forget(blocks->shared.written_files, key);
+	locked = index_lock_file(blocks->shared.index, key);
+	if (locked.file != NULL && file_is_written(locked.file))
 		index_drop_file(&locked);
 	index_unlock_file(&locked);
 }

@@ -5,14 +5,15 @@
  *
  * The rest of this directory is private, except for block_types.h and prefetch_detect.h:
  * - blocks_stage is the pipeline stage. It gives a READ to cached_read, and the cache load of a
- *   warm-up or prefetch to preload.
+ *   warm-up or prefetch to preload. A mutation goes to cached_write, which keeps the data of a
+ *   WRITE for as long as written_files finds no sign of another writer.
  * - index says what is cached and where, and read_plan looks a range up in it.
  * - block_fill fetches data, admit inserts it, and block_evict makes room by the policy in reuse.
  * - disks is the disk tier. Its parts are the files whose names begin with disk.
  *
- * Locks are taken in this order: a disk's lock, then one shard of the index, and then either the
- * index's lists_lock or the label table's lock. No other lock is taken while the lock of a
- * read-ahead bucket or of the prefetch detector is held.
+ * Locks are taken in this order: a disk's lock or that of written_files, then one shard of the
+ * index, and then either the index's lists_lock or the label table's lock. No other lock is taken
+ * while the lock of a read-ahead bucket or of the prefetch detector is held.
  */
 #ifndef PROXY_BLOCKS_BLOCKS_H
 #define PROXY_BLOCKS_BLOCKS_H
@@ -33,6 +34,7 @@
 
 struct blocks;
 struct limits;
+struct routing_view;
 
 struct prefetch_dir;
 
@@ -60,7 +62,7 @@ struct blocks_stats {
 	uint64_t index_bytes;
 	bool index_full; /* if so, the disks take no more data */
 	uint64_t disk_bytes, disk_limit;
-	uint64_t not_admitted_bytes, prefetched_bytes;
+	uint64_t not_admitted_bytes, prefetched_bytes, kept_written_bytes;
 };
 
 /* `bytes` of one version of a file are cached, under the quota account `account`. */
@@ -130,7 +132,7 @@ void blocks_clean(struct blocks *blocks);
 struct stage *blocks_add_stage(struct blocks *blocks, const struct export *export,
 			       struct event_base *base, struct mailbox *mailbox,
 			       struct prefetcher prefetcher, const struct limits *limits,
-			       struct stage *next);
+			       const struct routing_view *routing, struct stage *next);
 
 /* Any thread may call the functions from here on. */
 
@@ -183,6 +185,9 @@ struct path_digest blocks_locate(struct blocks *blocks, const struct export *exp
 /* Drops a file's data, unless it is in one of the datasets in the mask `spared`. */
 void blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
 		      uint64_t spared);
+
+/* Drops what was kept of a file's WRITEs, and keeps no more of them. */
+void blocks_drop_written(struct blocks *blocks, const struct export *export, const nfs_fh3 *file);
 
 /* The functions from here on visit the whole index, so do not call them on an event loop. */
 

@@ -2,70 +2,26 @@
 
 #include <stdlib.h>
 
-#include "nfs/changes.h"
 #include "proxy/blocks/access_batch.h"
 #include "proxy/blocks/block_fill.h"
 #include "proxy/blocks/cached_read.h"
+#include "proxy/blocks/cached_write.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/preload.h"
 #include "proxy/lib/memory.h"
 
 static void
-invalidate_file(const struct blocks_stage *stage, const nfs_fh3 *file)
-{
-	if (file->data.data_len > 0)
-		index_invalidate_file(stage->shared->index, label_file_key(stage->export, file),
-				      meta_now());
-}
-
-/*
- * Drops the data of the file that was changed, truncated, removed or replaced, before the client
- * gets the reply. A new version would hide that data too, but some servers update the times late,
- * and this frees the room sooner.
- */
-static void
-on_mutation_reply(struct request *request, void *context)
-{
-	const struct blocks_stage *stage = context;
-	enum change_kind kind = request->call.proc->change;
-	const nfs_fh3 *child = reply_parts(&request->reply, request->call.proc).child;
-
-	if (kind == CHANGE_OBJECT) {
-		invalidate_file(stage, &request->call.args.handle);
-	} else if (kind == CHANGE_CREATE) {
-		if (request->outcome == OUTCOME_REPLIED && child != NULL)
-			invalidate_file(stage, child);
-	} else if (request_succeeded(request)) {
-		nfs_fh3 removed =
-			handle_view(&request->mutation.name_handles[kind == CHANGE_RENAME]);
-
-		invalidate_file(stage, &removed);
-	}
-	request_complete(request, request->outcome);
-}
-
-static bool
-touches_data(const struct call *call)
-{
-	struct changes changes = changes_of(call);
-
-	return changes.kind == CHANGE_OBJECT || changes.may_truncate ||
-	       (changes.removed_name != NULL && call->proc->id != NFS3_RMDIR);
-}
-
-static void
 submit(struct stage *base, struct request *request)
 {
 	struct blocks_stage *stage = CONTAINER_OF(base, struct blocks_stage, stage);
+	const struct proc *proc = request->call.proc;
 
-	if (request->call.proc->id == NFS3_READ) {
+	if (proc->id == NFS3_READ)
 		cached_read_start(stage, request);
-	} else if (touches_data(&request->call)) {
-		request_want_name_handles(request);
-		request_submit(request, base->next, on_mutation_reply, stage);
-	} else {
+	else if (proc_mutates(proc) || proc->id == NFS3_COMMIT)
+		request_submit(request, stage->writer, NULL, NULL);
+	else
 		request_submit(request, base->next, NULL, NULL);
-	}
 }
 
 static void
@@ -95,6 +51,7 @@ destroy(struct stage *base)
 	disk_read_tracker_free(stage->disk_reads);
 	waitq_free(stage->waitq);
 	stage->access_batcher->destroy(stage->access_batcher);
+	stage->writer->destroy(stage->writer);
 	preload_advance(stage);
 	free(stage);
 }
@@ -111,6 +68,7 @@ blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struc
 	};
 	stage->waitq = waitq_new(mailbox, stage->shared->inflight);
 	stage->access_batcher = access_batch_stage_new(base, next);
+	stage->writer = cached_write_stage_new(stage, base);
 	stage->disk_reads = disk_read_tracker_new(mailbox);
 	TAILQ_INIT(&stage->prefetches);
 	TAILQ_INIT(&stage->warmups);

@@ -1,7 +1,8 @@
 /*
- * This is the block cache's pipeline stage. It answers READs, and drops the cached data of files
- * that this host changes. It lies above the metadata stage, whose cache says which version a file
- * has and who may read it, and which learns from every call that this stage sends.
+ * This is the block cache's pipeline stage. It answers READs, keeps what this host writes, and
+ * drops the cached data of files that it changes in other ways. It lies above the metadata stage,
+ * whose cache says which version a file has and who may read it, and which learns from every call
+ * that this stage sends.
  *
  * Each worker has one stage for each export, and only that worker's thread may use it. This header
  * is private to proxy/blocks.
@@ -17,7 +18,7 @@
 /* One stage writes these counters, and any thread may read them. */
 struct blocks_counters {
 	_Alignas(64) _Atomic uint64_t hits, misses, hit_bytes, miss_bytes;
-	_Atomic uint64_t not_admitted_bytes, prefetched_bytes;
+	_Atomic uint64_t not_admitted_bytes, prefetched_bytes, kept_written_bytes;
 	struct blocks_counters *next;
 };
 
@@ -37,6 +38,7 @@ struct blocks_shared {
 	struct disks *disks;
 	struct readahead_table *readahead;
 	struct prefetch_detector *prefetch_detector;
+	struct written_files *written_files;
 	struct inflight_table *inflight;
 	_Atomic uint64_t fill_serial;
 	_Atomic uint64_t admitted_bytes; /* a running total */
@@ -57,10 +59,12 @@ struct blocks_stage {
 	struct blocks_nas_traffic *nas_traffic;
 	struct blocks_counters *counters;
 	const struct limits *limits; /* or NULL */
+	const struct routing_view *routing;
 	struct prefetcher prefetcher;
 
 	struct waitq *waitq;
 	struct stage *access_batcher; /* see access_batch.h */
+	struct stage *writer;         /* see cached_write.h */
 	struct disk_read_tracker *disk_reads;
 	bool stopping;
 

@@ -168,14 +168,20 @@ revalidate_or_forward(struct cached_read *read)
 	return has_visited(read, READ_REVALIDATE) ? READ_FORWARD : READ_REVALIDATE;
 }
 
+static bool
+has_cached_data(const struct cached_read *read)
+{
+	const struct blocks_stage *stage = read->stage;
+
+	return index_has_file(stage->shared->index,
+			      label_file_key(stage->export, &read->request->call.args.handle));
+}
+
 /* Chooses the state for a file that the metadata cache has no attributes of. */
 static enum read_state
 look_up_unknown_file(struct cached_read *read)
 {
-	const struct blocks_stage *stage = read->stage;
-
-	if (index_has_file(stage->shared->index,
-			   label_file_key(stage->export, &read->request->call.args.handle)))
+	if (has_cached_data(read))
 		return revalidate_or_forward(read);
 	note_miss(read, MISS_UNKNOWN);
 	return has_visited(read, READ_WAIT_ATTRS) ? READ_FORWARD : READ_WAIT_ATTRS;
@@ -187,6 +193,9 @@ look_up_empty_range(struct cached_read *read)
 {
 	if (file_view_allows_read(&read->view, read->arrived_at) && read->view.settled)
 		return READ_HIT;
+	/* WRITEs that overlapped in time have left the metadata cache with an earlier size. */
+	if (read->view.checked_at == 0 && has_cached_data(read))
+		return revalidate_or_forward(read);
 	note_miss(read, metadata_miss_reason(read));
 	return READ_FORWARD;
 }
@@ -378,7 +387,7 @@ static void
 promote_record(const struct cached_read *read)
 {
 	struct blocks_shared *shared = read->stage->shared;
-	struct fill_spec spec = { .range = read->range,
+	struct fill_spec spec = { .range = read->gather.promote.range,
 				  .label = read->label,
 				  .reason = FILL_PROMOTE,
 				  .record = &read->gather.promote,
@@ -529,7 +538,7 @@ cache_reply(struct cached_read *read)
 	uint64_t end = range_end(read->range);
 
 	if (fetch->reservation_count > 0 &&
-	    fetch->reservations[0].range.version != read->range.version)
+	    fetch->reservations[0].nas_version != read->range.version)
 		cancel_reservations(read);
 	if (fetch->reservation_count == 0)
 		reserve_range(read, fetch->sent_at);

@@ -110,6 +110,37 @@ find_most_dead(struct disk *disk)
 	return best;
 }
 
+static struct segment *
+oldest_with_written(struct disk *disk)
+{
+	struct segment *segment, *oldest = NULL;
+
+	TAILQ_FOREACH(segment, &disk->segments, entry)
+		if (segment->has_written && (oldest == NULL || segment->number < oldest->number))
+			oldest = segment;
+	return oldest;
+}
+
+/* Returns the oldest segment that is worth collecting for its unread written data, or NULL. */
+static struct segment *
+find_written(struct disk *disk)
+{
+	struct space_request space = { .evict = EVICT_NOTHING };
+	struct segment *segment;
+
+	while ((segment = oldest_with_written(disk)) != NULL) {
+		if (segment == disk_segments_current(disk)) {
+			disk_segments_flush(disk);
+			disk_segments_close_current(disk);
+		}
+		if (is_worth_collecting(segment, score_segment(disk, segment, space).freed, FORCED))
+			return segment;
+		segment->has_written = false;
+	}
+	disk->flags.has_written = false;
+	return NULL;
+}
+
 /* Moves the first segment to the end of the list, and returns it. */
 static struct segment *
 rotate_segments(struct disk *disk)
@@ -132,6 +163,8 @@ find_victim(struct disk *disk, struct space_request space)
 	struct segment *best = find_most_dead(disk);
 	double stalest = -1;
 
+	if (best == NULL && !space.spares_written)
+		best = find_written(disk);
 	if (best != NULL || space.evict == EVICT_NOTHING)
 		return best;
 	for (size_t examined = 0; examined < disk->segment_count && !disk->all->stopping;
@@ -215,6 +248,7 @@ disk_gc_make_room(struct disk *disk, struct space_request space, uint32_t size)
 			return true;
 		if (tries_left == 0 ||
 		    (space.evict != EVICT_UNPROTECTED && now < disk->gc_paused_until &&
+		     (!disk->flags.has_written || space.spares_written) &&
 		     space.group != disk->last_gc_group))
 			return false;
 		if ((victim = find_victim(disk, space)) == NULL) {

@@ -4,8 +4,8 @@
  * Only the disk's own thread may call these functions.
  *
  * A segment with enough dead records is the first choice, because it costs no cached data.
- * Otherwise segments are examined in rotation, and block_evict_allowed() says which of their
- * records may go.
+ * The oldest with written data that nobody has read is the second. Otherwise segments are examined
+ * in rotation, and block_evict_allowed() says which of their records may go.
  */
 #ifndef PROXY_BLOCKS_DISK_GC_H
 #define PROXY_BLOCKS_DISK_GC_H

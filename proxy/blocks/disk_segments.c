@@ -107,7 +107,10 @@ disk_segments_unload(struct disk *disk)
 	disk->loaded = false;
 }
 
-/* An entry whose record is not wanted makes the segment dirty, so that it is erased. */
+/*
+ * An entry whose record is not wanted makes the segment dirty, so that it is erased. That includes
+ * written data, as only memory had the NAS's version for it.
+ */
 static void
 load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32_t now)
 {
@@ -120,6 +123,7 @@ load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32
 	if (entry.datasets != 0)
 		segment->has_warmed = disk->preloading = true;
 	if (entry.position + segment_record_size(entry.range.size) <= segment->size &&
+	    !version_is_made_up(entry.range.version) &&
 	    label_from_path(all->labels, entry.export, entry.digest, &label) &&
 	    block_evict_for_index(all->index, now))
 		index_disk_load_record(all->index, &entry, segment, &label, now);

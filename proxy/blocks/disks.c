@@ -302,7 +302,8 @@ bool
 disks_have_free_space(const struct disks *disks, uint32_t size)
 {
 	for (size_t i = 0; i < disks->count; i++)
-		if (has_free_space(disks->disk[i], size))
+		if (has_free_space(disks->disk[i], size) ||
+		    (disks->disk[i]->state == DISK_UP && disks->disk[i]->flags.has_written))
 			return true;
 	return false;
 }
@@ -329,6 +330,8 @@ write_preference(const struct disk *disk, struct space_request space, uint32_t s
 		return 0;
 	if (has_free_space(disk, size))
 		return 2;
+	if (disk->flags.has_written && !space.spares_written)
+		return 1;
 	if (space.evict != EVICT_IDLE)
 		return space.evict == EVICT_UNPROTECTED;
 	return clock_now() >= disk->gc_paused_until || space.group == disk->last_gc_group;

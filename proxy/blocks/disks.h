@@ -40,7 +40,7 @@ void disks_tick(struct disks *disks, int64_t now);
 /* Returns whether some disk is up or still loading, and so accepts writes. */
 bool disks_writable(const struct disks *disks);
 
-/* Returns whether some disk has room for `size` bytes without evicting anything. */
+/* Returns whether some disk has room for `size` bytes under EVICT_NOTHING. */
 bool disks_have_free_space(const struct disks *disks, uint32_t size);
 
 /* Returns whether the write queues are too long for more transient data or preloads. */

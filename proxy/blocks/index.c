@@ -86,6 +86,8 @@ index_new(uint64_t memory_limit, struct mem_budget *budget)
 	pthread_mutex_init(&index->lists_lock, NULL);
 	for (size_t i = 0; i < COPY_BUSY; i++)
 		TAILQ_INIT(&index->lists[i]);
+	for (size_t i = 0; i < BLOCKS_MAX_ACCOUNTS; i++)
+		TAILQ_INIT(&index->accounts[i].written);
 	return index;
 }
 
@@ -150,6 +152,25 @@ set_deferred(struct locked_shard *locked, bool deferred)
 		locked->index->deferred--;
 	}
 	large->deferred = deferred;
+}
+
+/* Keeps a large file in its account's `written` list for as long as it has such extents. */
+static void
+update_written_list(struct locked_shard *locked)
+{
+	struct large_file *large = locked->file->large;
+	struct quota_account *wanted =
+		large->written_bytes > 0 && !large->discarded ? file_account(locked) : NULL;
+
+	if (large->written_in == wanted)
+		return;
+	pthread_mutex_lock(&locked->index->lists_lock);
+	if (large->written_in != NULL)
+		TAILQ_REMOVE(&large->written_in->written, large, by_account);
+	if (wanted != NULL)
+		TAILQ_INSERT_TAIL(&wanted->written, large, by_account);
+	pthread_mutex_unlock(&locked->index->lists_lock);
+	large->written_in = wanted;
 }
 
 static void
@@ -332,6 +353,8 @@ index_set_label(struct locked_shard *locked, const struct file_label *label)
 	*current = *label;
 	account_file(locked, 1);
 	mark_file_dirty(locked);
+	if (locked->file->large != NULL)
+		update_written_list(locked);
 }
 
 void
@@ -362,6 +385,30 @@ index_set_version(struct locked_shard *locked, uint64_t version, const struct fi
 	}
 	locked->file->version = version;
 	index_set_label(locked, label);
+}
+
+void
+index_prepare_write(struct locked_shard *locked, struct cache_range range,
+		    const struct file_label *label, int64_t now)
+{
+	locked->shard->invalidated_at = MAX(locked->shard->invalidated_at, now);
+	index_set_version(locked, range.version, label);
+	if (locked->file->large == NULL)
+		make_large(locked);
+	index_remove_range(locked, range);
+}
+
+bool
+index_confirm_written(struct block_index *index, uint64_t file, uint64_t version,
+		      uint64_t nas_version)
+{
+	struct locked_shard locked = index_lock_file(index, file);
+	bool found = locked.file != NULL && locked.file->version == version;
+
+	if (found)
+		locked.file->large->nas_version = nas_version;
+	index_unlock_file(&locked);
+	return found;
 }
 
 static struct cached_block *
@@ -514,6 +561,10 @@ set_copy_state(struct block_index *index, struct mem_copy *copy, enum copy_state
 		TAILQ_REMOVE(&index->lists[copy->state], copy, entry);
 		index->list_sizes[copy->state]--;
 	}
+	if (copy->state == COPY_WRITTEN)
+		index->written -= copy->cost;
+	else if (state == COPY_WRITTEN)
+		index->written += copy->cost;
 	copy->state = state;
 	copy->since = now;
 	if (state != COPY_BUSY) {
@@ -567,13 +618,39 @@ index_begin_update(struct locked_shard *locked, struct extent *extent)
 }
 
 static enum copy_state
-copy_state_of(const struct mem_copy *copy)
+copy_state_of(const struct extent *extent)
 {
+	const struct mem_copy *copy = extent->copy;
+
 	if (copy->resident)
-		return COPY_RESIDENT;
+		return extent->written && !copy->writing ? COPY_WRITTEN : COPY_RESIDENT;
 	if (copy->buffer == NULL || copy->writing)
 		return COPY_BUSY;
 	return copy->unread ? COPY_UNREAD : COPY_CONSUMED;
+}
+
+static void
+set_written(struct locked_shard *locked, struct extent *extent, bool written)
+{
+	if (extent->written == written)
+		return;
+	extent->written = written;
+	if (written)
+		locked->file->large->written_bytes += extent->size;
+	else
+		locked->file->large->written_bytes -= extent->size;
+	update_written_list(locked);
+}
+
+void
+index_set_written(struct locked_shard *locked, struct extent_cursor cursor, bool written,
+		  msec32_t now)
+{
+	struct extent *extent = cursor.extent;
+
+	set_written(locked, extent, written);
+	if (extent->copy != NULL)
+		set_copy_state(locked->index, extent->copy, copy_state_of(extent), now);
 }
 
 void
@@ -584,13 +661,14 @@ index_end_update(struct locked_shard *locked, struct extent_cursor cursor, msec3
 	if (extent->copy == NULL && extent->segment == NULL) {
 		const struct extent *end = cursor.block->extents + cursor.block->count;
 
+		set_written(locked, extent, false);
 		memmove(extent, extent + 1, (size_t)(end - extent - 1) * sizeof(*extent));
 		resize_block(locked, cursor.block, cursor.block->offset, cursor.block->count - 1);
 		return;
 	}
 	account_extent(locked, extent, 1);
 	if (extent->copy != NULL)
-		set_copy_state(locked->index, extent->copy, copy_state_of(extent->copy), now);
+		set_copy_state(locked->index, extent->copy, copy_state_of(extent), now);
 }
 
 void
@@ -614,6 +692,7 @@ drop_copy_and_record(struct locked_shard *locked, struct extent *extent)
 	index_begin_update(locked, extent);
 	index_drop_copy(locked, extent);
 	index_drop_record(extent);
+	set_written(locked, extent, false);
 }
 
 void
@@ -621,6 +700,16 @@ index_remove_extent(struct locked_shard *locked, struct extent_cursor cursor)
 {
 	drop_copy_and_record(locked, cursor.extent);
 	index_end_update(locked, cursor, 0);
+}
+
+void
+index_remove_range(struct locked_shard *locked, struct cache_range range)
+{
+	struct extent_cursor cursor;
+
+	while (index_seek(locked, range.offset, &cursor) &&
+	       cursor_range(cursor).offset < range_end(range))
+		index_remove_extent(locked, cursor);
 }
 
 /* Filters one block's extents, and returns the work that it took, in the units of INDEX_STEP. */
@@ -710,6 +799,7 @@ index_drop_file(struct locked_shard *locked)
 	locked->file->large->discarded = true;
 	locked->file->large->next_block[WALK_EVICT] = NULL;
 	set_deferred(locked, true);
+	update_written_list(locked);
 	run_deferred_step(locked);
 	locked->file = NULL;
 }

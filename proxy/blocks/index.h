@@ -40,6 +40,7 @@
  */
 enum copy_state {
 	COPY_RESIDENT,
+	COPY_WRITTEN,  /* resident, of a `written` extent, and not waiting for a disk */
 	COPY_UNREAD,   /* transient, read ahead, and not yet read to its end */
 	COPY_CONSUMED, /* transient, and may be dropped at any time */
 	COPY_BUSY,     /* transient, and being loaded or waiting for a disk */
@@ -65,7 +66,9 @@ struct mem_copy {
 
 /* An extent is a run of cached bytes. `position` is the offset of its record in the data file. */
 struct extent {
-	uint32_t start, size; /* within the block */
+	uint32_t start : 31;  /* within the block */
+	uint32_t written : 1; /* the data came from a WRITE, and nobody has read it */
+	uint32_t size;
 	msec32_t used_at;
 	uint32_t position;
 	struct segment *segment; /* where its record is, or NULL */
@@ -86,16 +89,16 @@ struct cached_file {
 	uint64_t key, version;
 	uint64_t datasets; /* a bit for each dataset that it was warmed for */
 	LIST_HEAD(, cached_block) blocks;
-	struct large_file *large; /* NULL unless it has had data beyond LARGE_FILE_SIZE */
+	struct large_file *large; /* NULL for a small file; see LARGE_FILE_SIZE */
 	struct file_label label;
 	msec32_t measured_at; /* when blocks_file_info() last saw this version */
 };
 
-/* A file with data at or beyond this offset gets a struct large_file. */
+/* A file with data at or beyond this offset gets a struct large_file, as does a written file. */
 #define LARGE_FILE_SIZE (32 * BLOCK_SIZE)
 
 /* A struct large_file is charged this many bytes, which covers its totals for a few disks. */
-#define LARGE_FILE_COST 192
+#define LARGE_FILE_COST 240
 
 /* These walks over a large file's blocks go a step at a time. */
 enum large_file_walk {
@@ -115,6 +118,12 @@ struct large_file {
 	uint64_t cached[REUSE_TIERS];
 	struct large_file_disk *disk_only; /* by disk, the bytes that have no lasting copy */
 	uint32_t disk_count;
+
+	/* These are for a written file, whose `version` is made up. */
+	uint64_t nas_version;               /* the NAS's version that the data is valid for, or 0 */
+	uint64_t written_bytes;             /* in its `written` extents */
+	struct quota_account *written_in;   /* whose `written` list it is in, or NULL */
+	TAILQ_ENTRY(large_file) by_account; /* protected by lists_lock */
 };
 
 struct index_shard {
@@ -141,6 +150,9 @@ struct quota_account {
 	const char *rule;          /* the rule's name, or NULL; main thread only */
 	_Atomic uint64_t cached;   /* bytes of data in both tiers, each counted once */
 	_Atomic uint64_t reserved; /* by block_evict_reserve_quota() */
+
+	/* These files have `written` extents. The oldest is first. lists_lock protects the list. */
+	TAILQ_HEAD(, large_file) written;
 };
 
 TAILQ_HEAD(mem_copy_queue, mem_copy);
@@ -155,6 +167,7 @@ struct block_index {
 	_Atomic uint64_t files;
 	_Atomic uint64_t bytes;               /* memory that the index itself takes */
 	_Atomic uint64_t resident;            /* memory that the resident copies take */
+	_Atomic uint64_t written;             /* the part of `resident` that is COPY_WRITTEN */
 	_Atomic uint64_t cached[REUSE_TIERS]; /* bytes of data, by enum config_tier */
 	_Atomic uint64_t freed;               /* running total of resident memory freed */
 	_Atomic uint64_t pinned, protected;   /* dataset masks from blocks_protect() */
@@ -239,6 +252,24 @@ void index_note_disk_up(struct block_index *index);
 void index_set_version(struct locked_shard *locked, uint64_t version,
 		       const struct file_label *label);
 
+/*
+ * Like index_set_version(), for a file that this host is writing. It also removes what overlaps
+ * `range`, and keeps out the replies that are still on their way. `now` is from meta_now().
+ */
+void index_prepare_write(struct locked_shard *locked, struct cache_range range,
+			 const struct file_label *label, int64_t now);
+
+/*
+ * Lets READs of `nas_version` use the data that is stored under the made-up `version`. Returns
+ * false if the file has no such data.
+ */
+bool index_confirm_written(struct block_index *index, uint64_t file, uint64_t version,
+			   uint64_t nas_version);
+
+/* Sets or clears the extent's `written`. */
+void index_set_written(struct locked_shard *locked, struct extent_cursor cursor, bool written,
+		       msec32_t now);
+
 /* Moves the file to the label's account and group. A label with an unknown path changes nothing. */
 void index_set_label(struct locked_shard *locked, const struct file_label *label);
 
@@ -273,6 +304,9 @@ bool index_insert_extent(struct locked_shard *locked, struct cache_range range, 
 
 void index_remove_extent(struct locked_shard *locked, struct extent_cursor cursor);
 
+/* Removes each extent that overlaps `range`, which must lie within one block. */
+void index_remove_range(struct locked_shard *locked, struct cache_range range);
+
 /*
  * Removes the file's extents that `should_remove` picks. For a large file, each call does one step,
  * and the next call continues from there.
@@ -304,6 +338,20 @@ static inline bool
 file_is_discarded(const struct cached_file *file)
 {
 	return file->large != NULL && file->large->discarded;
+}
+
+static inline bool
+file_is_written(const struct cached_file *file)
+{
+	return file->large != NULL && version_is_made_up(file->version);
+}
+
+/* Returns whether the file's data is that of `version` on the NAS. */
+static inline bool
+file_has_version(const struct cached_file *file, uint64_t version)
+{
+	return file->version == version ||
+	       (file_is_written(file) && file->large->nas_version == version);
 }
 
 static inline bool

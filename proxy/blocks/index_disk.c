@@ -34,8 +34,11 @@ index_disk_begin_write(struct block_index *index, struct cache_range range)
 	bool begun = index_find_extent(&locked, range, &cursor) && cursor.extent->segment == NULL &&
 		     cursor.extent->copy->resident && !cursor.extent->copy->writing;
 
-	if (begun)
+	if (begun) {
+		index_begin_update(&locked, cursor.extent);
 		cursor.extent->copy->writing = true;
+		index_end_update(&locked, cursor, cursor.extent->copy->since);
+	}
 	index_unlock_file(&locked);
 	return begun;
 }
@@ -97,6 +100,8 @@ set_record(struct locked_shard *locked, struct extent *extent, const struct segm
 	index_drop_record(extent);
 	extent->segment = segment;
 	extent->position = entry->position;
+	if (extent->written)
+		segment->disk->has_written = segment->has_written = true;
 	segment->live += segment_record_size(extent->size) + SEGMENT_ENTRY_SIZE;
 	if (entry->datasets != locked->file->datasets ||
 	    !path_digest_equal(entry->digest, locked->file->label.digest))

@@ -8,6 +8,7 @@ libblocks_a_SOURCES = \
 	proxy/blocks/blocks.c proxy/blocks/blocks.h \
 	proxy/blocks/blocks_stage.c proxy/blocks/blocks_stage.h \
 	proxy/blocks/cached_read.c proxy/blocks/cached_read.h \
+	proxy/blocks/cached_write.c proxy/blocks/cached_write.h \
 	proxy/blocks/capacity.c proxy/blocks/capacity.h \
 	proxy/blocks/disk.h \
 	proxy/blocks/disk_files.c proxy/blocks/disk_files.h \
@@ -25,4 +26,5 @@ libblocks_a_SOURCES = \
 	proxy/blocks/readahead.c proxy/blocks/readahead.h \
 	proxy/blocks/reuse.c proxy/blocks/reuse.h \
 	proxy/blocks/segment.c proxy/blocks/segment.h \
-	proxy/blocks/sweep.c proxy/blocks/sweep.h
+	proxy/blocks/sweep.c proxy/blocks/sweep.h \
+	proxy/blocks/written_files.c proxy/blocks/written_files.h

@@ -152,6 +152,7 @@ load_range(struct preload *preload, struct cache_range range, const struct file_
 			.label = *label,
 			.reason = FILL_PRELOAD,
 			.datasets = preload->load->args.dataset_mask,
+			.replaces_written = warm,
 			.needs_disk = warm && admit_uses_disk(stage->shared, label)
 		};
 		struct fill_reservation reservation;

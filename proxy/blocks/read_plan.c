@@ -8,7 +8,7 @@ static enum read_plan_status
 find_pieces(struct locked_shard *locked, struct cache_range range, struct extent_cursor *cursors,
 	    struct read_plan *plan)
 {
-	if (locked->file != NULL && locked->file->version != range.version)
+	if (locked->file != NULL && !file_has_version(locked->file, range.version))
 		return PLAN_OTHER_VERSION;
 	for (uint64_t offset = range.offset; offset < range_end(range);) {
 		struct extent_cursor *cursor = &cursors[plan->count];
@@ -47,6 +47,8 @@ take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read
 
 	if (extent->used_at != now)
 		extent->used_at = now;
+	if (extent->written)
+		index_set_written(locked, cursor, false, now);
 	if (copy == NULL) {
 		piece->location = cursor_location(cursor);
 		plan->on_disk = true;

@@ -30,8 +30,9 @@
 /* This is the part of struct disk that the index may look at. */
 struct disk_flags {
 	atomic_bool readable;
-	atomic_bool offline; /* unreadable for so long that its data may be cached elsewhere */
-	atomic_bool dirty;   /* one of the disk's segments is dirty */
+	atomic_bool offline;     /* unreadable for so long that its data may be cached elsewhere */
+	atomic_bool dirty;       /* one of the disk's segments is dirty */
+	atomic_bool has_written; /* one of them may have `has_written` set */
 };
 
 struct segment {
@@ -44,7 +45,8 @@ struct segment {
 	TAILQ_ENTRY(segment) entry;
 	uint32_t size, entries;
 	uint64_t disk_usage;
-	bool has_warmed; /* has warmed data of an earlier run that is yet to be preloaded */
+	bool has_warmed;  /* has warmed data of an earlier run that is yet to be preloaded */
+	bool has_written; /* may have written data that nobody has read */
 };
 
 /*

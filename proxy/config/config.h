@@ -203,6 +203,7 @@ struct config {
 	struct config_paths dirs;
 	uint64_t disk_size; /* or CONFIG_UNLIMITED */
 	struct config_amount min_free;
+	bool keep_written;
 
 	unsigned port;
 	enum config_rpcbind rpcbind;

@@ -158,6 +158,9 @@ static const struct config_setting cache_settings[] = {
 	  TYPE(VALUE_AMOUNT(MEBIBYTE, MAX_DISK_SPACE), .is_reserve = true), "10%",
 	  "Space to leave free on the file system of each of dirs: a size from 1M, a percentage "
 	  "under 100%, or 0." },
+	{ "keep_written", PROXY(keep_written), TYPE(VALUE_BOOLEAN), "yes",
+	  "Whether to cache large files as this host writes them. Turn it off if hosts overwrite "
+	  "each other's bytes at the same time, without locks." },
 	{ 0 },
 };
 

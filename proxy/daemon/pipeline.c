@@ -26,6 +26,7 @@ pipeline_init(struct pipeline *pipeline, const struct config *config,
 	pipeline->unstable = unstable_new(export, (size_t)(export->config - config->exports),
 					  pipeline->budget, state);
 	export->fences = fences_new(export, state->mutations, pipeline->other_fences, now);
+	export->blocks = pipeline->blocks;
 	pipeline->fence_checker = fence_checker_new(base, export);
 	pipeline->held_calls = held_calls_new();
 	pipeline->file_names = file_names_new();
@@ -94,6 +95,6 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 	stage = cluster_add_stage(pipeline->cluster, pipeline->export,
 				  meta_find_export(pipeline->meta, pipeline->export), base, stage);
 	stage = blocks_add_stage(pipeline->blocks, pipeline->export, base, mailbox, prefetcher,
-				 pipeline->limits, stage);
+				 pipeline->limits, pipeline->view, stage);
 	return read_attrs_stage_new(stage);
 }

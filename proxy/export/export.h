@@ -50,6 +50,7 @@ struct export
 	struct linkset links;
 	struct nas_clock *clock;
 	struct fences *fences; /* NULL until the export's pipeline is set up */
+	struct blocks *blocks; /* likewise, and NULL if the caches are omitted */
 };
 
 /*

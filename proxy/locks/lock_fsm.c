@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "proxy/blocks/blocks.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/random.h"
@@ -203,15 +204,21 @@ serve_out_of_order(struct lock_owner *owner, int64_t now)
 	return false;
 }
 
-/* Another host may have changed the file while it had the lock. */
+/*
+ * Another host may have changed the file while it had the lock. Our own WRITEs to other ranges can
+ * hide that change, so what was kept of them goes too.
+ */
 static void
 invalidate_attributes(const struct lock_owner *owner)
 {
+	const struct export *export = lock_table_export(owner->table, owner->file->export_id);
 	struct meta_export *cache = lock_table_file_cache(owner->table, owner->file);
 	nfs_fh3 handle = handle_view(&owner->file->nas_handle);
 
-	if (cache != NULL)
-		metacache_invalidate(cache, &handle, meta_now());
+	if (cache == NULL)
+		return;
+	metacache_invalidate(cache, &handle, meta_now());
+	blocks_drop_written(export->blocks, export, &handle);
 }
 
 /* Adds the range to `held`. The kernel is told by notify_grant(), once the owner has been saved. */

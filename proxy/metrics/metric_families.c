@@ -120,6 +120,8 @@ const struct metric_family metric_families[] = {
 	  "Data that was fetched and not kept, mostly because the cache or a quota was full.") },
 	{ COUNTER("nfsplus_blocks_prefetched_bytes_total", NULL, "cache.blocks.prefetched_bytes",
 	  "Data that was prefetched.") },
+	{ COUNTER("nfsplus_blocks_kept_written_bytes_total", NULL, "cache.blocks.kept_written_bytes",
+	  "Data that went into the cache as this host wrote it.") },
 	{ GAUGE("nfsplus_blocks_files", NULL, "cache.blocks.files",
 	  "Files with data in the block cache.") },
 	{ GAUGE("nfsplus_blocks_memory_used_bytes", NULL, "cache.blocks.memory_bytes",

@@ -295,6 +295,14 @@ def test_each_file_stays_on_one_node_once_it_is_noticed(uncached):
     assert len(used) == 2
 
 
+def test_written_data_is_not_kept_once_it_is_noticed(lab):
+    site = Site(lab, lab.caching_nodes, routing="round-robin")
+    append_and_stat(site)
+    assert site.status["incoherent"]
+    site.nfs.write(site.nfs.create("checkpoint"), 0, bytes(1 << 20))
+    assert site.proxy.cache_stats("blocks")["kept_written_bytes"] == 0
+
+
 def test_status_the_log_doctor_and_metrics_say_why(lab):
     site = Site(lab, lab.caching_nodes, proxy={"metrics": ADDRESS})
     assert Scrape().value("nfsplus_export_incoherent") == 0

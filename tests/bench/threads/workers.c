@@ -14,6 +14,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/thread.h"
+#include "proxy/router/routing_view.h"
 #include "tests/bench/load/operand.h"
 #include "tests/bench/threads/fake_nas_stage.h"
 
@@ -188,6 +189,7 @@ configure(const char *dir)
 static struct bench_worker *
 new_worker(const struct export *export, struct meta *meta, struct blocks *blocks)
 {
+	static const struct routing_view routing;
 	struct bench_worker *worker = NEW(struct bench_worker);
 	struct stage *below;
 
@@ -196,7 +198,7 @@ new_worker(const struct export *export, struct meta *meta, struct blocks *blocks
 	worker->mailbox = mailbox_new(worker->base);
 	below = meta_add_stage(meta, export, worker->mailbox, &worker->nas.stage);
 	worker->stages = blocks_add_stage(blocks, export, worker->base, worker->mailbox,
-					  (struct prefetcher){ 0 }, NULL, below);
+					  (struct prefetcher){ 0 }, NULL, &routing, below);
 	return worker;
 }
 

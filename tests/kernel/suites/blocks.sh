@@ -3,6 +3,7 @@
 # UML
 
 . tests/kernel/lib/calls.sh
+. tests/kernel/lib/written.sh
 
 blocks() { status --json | jq ".cache.blocks | $1"; }
 
@@ -12,6 +13,12 @@ checksums() {
 	drop_caches
 	cksum ./* >/run/checksums
 	cmp /run/expected-checksums /run/checksums
+}
+
+test_written_files_are_kept() {
+	configure
+	mount_both
+	check_written_files
 }
 
 test_later_epochs_send_no_read() {

@@ -6,6 +6,7 @@
 . tests/kernel/lib/compare.sh
 . tests/kernel/lib/hosts.sh
 . tests/kernel/lib/locking.sh
+. tests/kernel/lib/written.sh
 
 # start_nas_without_nfsacl N: nfsd always serves it. So does Ganesha, but by any number that we like.
 start_nas_without_nfsacl() {
@@ -57,6 +58,12 @@ compare() {
 	printf '%s\n' '[export /data]' 'servers = 198.19.1.2-3' >"$conf"
 	mount_both 198.19.1.2
 	same_as_direct "$1"
+}
+
+test_written_files_are_kept() {
+	printf '%s\n' '[export /data]' 'servers = 198.19.1.2-3' >"$conf"
+	mount_both 198.19.1.2
+	check_written_files
 }
 
 test_two_nases_with_equal_fsids_stay_apart() {

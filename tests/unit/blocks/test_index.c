@@ -16,7 +16,7 @@
 #include "proxy/lib/memory.h"
 #include "tests/unit/blocks/test_data.h"
 
-#define STEPS 4000
+#define STEPS 5000
 #define FILES 6
 #define GROUPS 3
 #define SEGMENTS 3
@@ -62,7 +62,7 @@ static struct {
 
 /* These count events over all runs, to show that the runs reach the interesting cases. */
 static struct {
-	unsigned from_memory, from_disk, joined, late, moved, adopted;
+	unsigned from_memory, from_disk, joined, late, moved, adopted, written;
 } seen;
 
 #define CHECK(holds)                                                                               \
@@ -89,10 +89,11 @@ file_of(struct cache_range range)
 	return &model.files[range.file % FILES];
 }
 
+/* A made-up version has the NAS's version in its lower half. */
 static struct cache_range
 content_of(struct cache_range range)
 {
-	range.version += file_of(range)->changes << 12;
+	range.version = (uint32_t)range.version + (file_of(range)->changes << 12);
 	return range;
 }
 
@@ -116,7 +117,8 @@ check_record(const struct disk_location *location, struct cache_range wanted)
 
 	CHECK(location->disk == &model.disk && location->position < model.record_count);
 	CHECK(location->number == record->segment->number);
-	CHECK(content.file == wanted.file && location->range.version == wanted.version);
+	CHECK(content.file == wanted.file &&
+	      (uint32_t)location->range.version == (uint32_t)wanted.version);
 	CHECK(record->content.file == content.file && record->content.version == content.version);
 	CHECK(record->content.offset == content.offset && record->content.size == content.size);
 	CHECK(content.offset <= wanted.offset && range_end(wanted) <= range_end(content));
@@ -135,6 +137,7 @@ begin_fetch(void)
 				  .reason = reasons[pick(COUNT(reasons))],
 				  .datasets = pick(16) == 0 ? 1U << pick(2) : 0,
 				  .needs_disk = pick(2),
+				  .replaces_written = pick(16) == 0,
 				  .fill_id = pick(16) == 0 ? 0 : ++model.fill_serial };
 
 	if (fetch->busy ||
@@ -156,7 +159,8 @@ end_fetch(void)
 {
 	struct model_fetch *fetch = &model.fetches[pick(FETCHES)];
 	struct space_request space = { pick(3), fetch->reservation.label.account,
-				       fetch->reservation.label.group };
+				       fetch->reservation.label.group,
+				       fetch->reservation.of_written_file };
 	bool is_new = fetch->reservation.location.disk == NULL;
 	struct fill_data fill_data = { .unread = pick(2) };
 
@@ -243,6 +247,44 @@ change_file(void)
 		index_invalidate_file(model.index, file->key, model.now);
 		CHECK(!index_has_file(model.index, file->key));
 	}
+}
+
+static void
+store_write(const struct model_file *file, uint64_t version)
+{
+	struct cache_range range = any_range(file);
+	struct fill_spec spec = { .label = file->label,
+				  .reason = FILL_WRITTEN,
+				  .fill_id = ++model.fill_serial };
+	struct space_request space = { EVICT_NOTHING, file->label.account, file->label.group,
+				       false };
+	struct fill_reservation reservation;
+	struct fill_data fill_data = { .writing = pick(2) };
+
+	range.version = version;
+	spec.range = range_in_block(range, range.offset, range_end(range));
+	if (admit_reserve(model.index, &spec, model.now, &reservation) != RESERVE_OK)
+		return;
+	fill_data.size = spec.range.size;
+	fill_data.buffer = must(buffer_new(fill_data.size));
+	fill_data.data = fill_data.buffer->data;
+	write_expected_bytes(content_of(spec.range), fill_data.data);
+	fill_data.resident = block_evict_reserve_memory(model.index, space,
+							fill_data_cost(&fill_data), model.now);
+	admit_insert(model.index, &reservation, &fill_data, model.now);
+	buffer_release(fill_data.buffer);
+}
+
+/* Writes a new version of a file through this host, and keeps parts of it. */
+static void
+write_file(void)
+{
+	struct model_file *file = any_file();
+	uint64_t made_up = (uint64_t)WRITTEN_VERSION_TAG << 32 | ++file->version;
+
+	for (uint32_t left = 1 + pick(6); left > 0; left--)
+		store_write(file, made_up);
+	seen.written += index_confirm_written(model.index, file->key, made_up, file->version);
 }
 
 static void
@@ -398,7 +440,7 @@ advance_clock(void)
 }
 
 struct model_sums {
-	uint64_t files, resident, lent, listed;
+	uint64_t files, resident, lent, listed, written;
 	uint64_t groups[GROUPS][REUSE_TIERS], accounts[2], live[SEGMENTS];
 };
 
@@ -422,6 +464,7 @@ count_extent(const struct cached_file *file, const struct extent *extent, struct
 		return;
 	group[TIER_MEMORY] += copy->resident ? extent->size : 0;
 	*(copy->resident ? &sums->resident : &sums->lent) += copy->cost;
+	sums->written += extent->written && copy->resident && !copy->writing ? copy->cost : 0;
 	sums->listed += copy->resident || (copy->buffer != NULL && !copy->writing);
 }
 
@@ -429,6 +472,7 @@ static void
 count_file(const struct cached_file *file, struct model_sums *sums)
 {
 	const struct cached_block *block;
+	uint64_t written = 0;
 
 	sums->files++;
 	LIST_FOREACH(block, &file->blocks, siblings) {
@@ -438,9 +482,14 @@ count_file(const struct cached_file *file, struct model_sums *sums)
 			CHECK(block->extents[i].start >= end);
 			end = block->extents[i].start + block->extents[i].size;
 			count_extent(file, &block->extents[i], sums);
+			written += block->extents[i].written ? block->extents[i].size : 0;
 		}
 		CHECK(end > 0 && end <= BLOCK_SIZE);
 	}
+	CHECK(written == (file->large != NULL ? file->large->written_bytes : 0));
+	CHECK(file->large == NULL ||
+	      file->large->written_in ==
+		      (written > 0 ? &model.index->accounts[file->label.account] : NULL));
 }
 
 static void
@@ -460,7 +509,9 @@ recount(void)
 		sums.lent += model.fetches[i].busy ? model.fetches[i].reservation.borrowed : 0;
 	CHECK(index->files == sums.files && index->resident == sums.resident);
 	CHECK(model.budget.used == sums.lent);
-	CHECK(index->list_sizes[0] + index->list_sizes[1] + index->list_sizes[2] == sums.listed);
+	for (size_t state = 0; state < COPY_BUSY; state++)
+		sums.listed -= index->list_sizes[state];
+	CHECK(sums.listed == 0 && index->written == sums.written);
 	for (size_t tier = 0; tier < REUSE_TIERS; tier++) {
 		uint64_t total = 0;
 
@@ -519,10 +570,10 @@ take_step(void)
 	static const struct {
 		void (*act)(void);
 		uint32_t percent;
-	} acts[] = { { begin_fetch, 20 },    { end_fetch, 20 },   { read_range, 25 },
-		     { begin_write, 10 },    { end_write, 7 },    { collect_record, 6 },
-		     { load_old_record, 3 }, { change_file, 3 },  { move_file, 1 },
-		     { run_sweep, 1 },       { advance_clock, 4 } };
+	} acts[] = { { begin_fetch, 20 },   { end_fetch, 20 },      { read_range, 24 },
+		     { write_file, 1 },     { begin_write, 10 },    { end_write, 7 },
+		     { collect_record, 6 }, { load_old_record, 3 }, { change_file, 3 },
+		     { move_file, 1 },      { run_sweep, 1 },       { advance_clock, 4 } };
 	size_t i = 0;
 
 	for (uint32_t left = pick(100); left >= acts[i].percent; i++)
@@ -547,7 +598,8 @@ only_right_bytes_are_served_and_the_sums_agree(void **state)
 	}
 	assert_true(seen.from_memory > 50 * seeds && seen.from_disk > 10 * seeds);
 	assert_true(seen.joined > 10 * seeds);
-	assert_true(seen.late > seeds && seen.moved > seeds && seen.adopted > seeds);
+	assert_true(seen.late > seeds && seen.moved > seeds && seen.written > seeds &&
+		    seen.adopted > seeds);
 }
 
 static void
