@@ -40,8 +40,11 @@ def lose_one_in_20(address: str, direction: str) -> None:
 
 
 def limit_rate(address: str, direction: str) -> None:
-    """Drops what exceeds 4 MiB/s, as a full link with next to no queue does."""
-    _drop(address, [direction], "limit rate over 4 mbytes/second")
+    """Drops what exceeds 1 MiB/s, as a full link with next to no queue does.
+
+    A test on a busy machine must still be able to exceed the rate, and probes alone must not.
+    """
+    _drop(address, [direction], "limit rate over 1 mbytes/second")
 
 
 def pass_only_small(address: str, direction: str) -> None:
