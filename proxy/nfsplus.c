@@ -8,7 +8,7 @@
 
 #define TASK_OPTIONS (OPTION_USER | OPTION_TIMEOUT)
 #define PATH_OPTIONS (TASK_OPTIONS | OPTION_LIST | OPTION_METADATA_ONLY)
-#define TRACE_OPTIONS (OPTION_USER | OPTION_TIMEOUT | OPTION_PATH)
+#define TRACE_OPTIONS (OPTION_USER | OPTION_TIMEOUT | OPTION_PATH | OPTION_SAVE_LIST)
 #define WARM_OPTIONS                                                                               \
 	(PATH_OPTIONS | OPTION_CLUSTER | OPTION_CHECK | OPTION_MIN | OPTION_BACKGROUND |           \
 	 OPTION_PIN | OPTION_PIN_FOR)
@@ -68,6 +68,7 @@ print_usage(void)
 	     "  --user NAME      only the calls of this user\n"
 	     "  --path PATH      only the calls at or below it\n"
 	     "  --timeout TIME   end after this long; Ctrl-C ends them too\n"
+	     "  --save-list FILE write the files that were read, in order, for warm --list\n"
 	     "\nOptions of refresh:\n"
 	     "  --cluster        on every host of the cluster; only root may\n"
 	     "\nOptions of warm:\n"

@@ -26,6 +26,7 @@ static const struct option long_options[] = {
 	{ "list", required_argument, NULL, OPTION_LIST },
 	{ "user", required_argument, NULL, OPTION_USER },
 	{ "path", required_argument, NULL, OPTION_PATH },
+	{ "save-list", required_argument, NULL, OPTION_SAVE_LIST },
 	{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 	{ "metadata-only", no_argument, NULL, OPTION_METADATA_ONLY },
 	{ "cluster", no_argument, NULL, OPTION_CLUSTER },
@@ -144,6 +145,9 @@ cmdline_parse(const char *program, void (*print_usage)(void), int argc, char **a
 			if (cmdline.path != NULL)
 				cmdline_usage_error(&cmdline, "--path is given twice; give one");
 			cmdline.path = optarg;
+			break;
+		case OPTION_SAVE_LIST:
+			cmdline.saved_list = optarg;
 			break;
 		case OPTION_TIMEOUT:
 			cmdline.timeout = parse_time(&cmdline, "--timeout", optarg);

@@ -36,6 +36,7 @@ enum cmdline_option {
 	OPTION_EXPORT = 1 << 25,
 	OPTION_SET = 1 << 26,
 	OPTION_MOUNTED = 1 << 27,
+	OPTION_SAVE_LIST = 1 << 28,
 };
 
 #define CMDLINE_MAX_SETTINGS 32
@@ -55,7 +56,7 @@ struct cmdline {
 	bool metadata_only;
 	bool cluster; /* for refresh and warm */
 
-	const char *path; /* for trace and profile; NULL if not given */
+	const char *path, *saved_list; /* for trace and profile; NULL if not given */
 
 	/* These are for a warm-up of file data. */
 	bool check, background, pin;

@@ -1,18 +1,25 @@
 /*
  * The commands trace and profile. Both read the daemon's progress lines until --timeout has passed
  * or a signal arrives. trace prints each call as it comes, and profile prints tables at the end.
+ * With --save-list, both also write the files that were read, at the end.
  * They run on the main thread, with a second thread that waits for SIGINT and SIGTERM.
  */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <pwd.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <sysexits.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "nfs/path.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"
+#include "proxy/cli/read_list.h"
 #include "proxy/cli/summary.h"
 #include "proxy/cli/task_client.h"
 #include "proxy/cli/units.h"
@@ -35,6 +42,12 @@ static struct {
 	bool profile;
 	json_int_t id, dropped;
 	sigset_t signals;
+
+	/* These are for --save-list. */
+	struct read_list *list;
+	FILE *list_file;                         /* NULL until the trace has begun */
+	bool only_list;                          /* it goes to standard output */
+	char list_filter[ESCAPE_SIZE(PATH_MAX)]; /* --path as the daemon shows paths, or "" */
 } trace;
 
 /* Returns the name for the object's "uid". Names are cached, as getpwuid() can be slow. */
@@ -233,6 +246,7 @@ find_path(const struct config *config, const char *typed)
 	struct errmsg errmsg;
 	struct path_mapper *mapper = task_client_new_mapper(config, &errmsg);
 	struct mapped_path mapped, unfollowed;
+	char path[2 * PATH_MAX];
 	const char *error;
 
 	if (mapper == NULL)
@@ -241,6 +255,9 @@ find_path(const struct config *config, const char *typed)
 	path_mapper_free(mapper);
 	if (error != NULL)
 		fail_and_exit(CLI_EXIT_FAILED, typed, error);
+	snprintf(path, sizeof(path), "%s%s", mapped.mount, mapped.below);
+	if (path_normalize(path))
+		escape_string(trace.list_filter, sizeof(trace.list_filter), path);
 	return task_client_path_json(&mapped);
 }
 
@@ -249,8 +266,11 @@ make_request(const struct cmdline *cmdline)
 {
 	json_int_t uid = cmdline->user != NULL ? find_uid(cmdline->user) : 0;
 	json_t *path = cmdline->path != NULL ? find_path(cmdline->config, cmdline->path) : NULL;
-	json_t *request = must(json_pack("{s:s, s:o*}", "command", cmdline->command, "path", path));
+	json_t *request = must(json_pack("{s:s, s:o*}", "command",
+					 trace.profile ? "profile" : "trace", "path", path));
 
+	if (cmdline->saved_list != NULL)
+		json_object_set_new(request, "reads", json_true());
 	if (cmdline->user != NULL)
 		json_object_set_new(request, "uid", json_integer(uid));
 	if (cmdline->timeout != 0)
@@ -283,6 +303,75 @@ signal_thread(void *unused)
 	return unused;
 }
 
+/* An earlier list is kept until there is a new one to write. */
+static FILE *
+open_list(const char *path)
+{
+	int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE);
+
+	if (fd < 0)
+		fail_and_exit(CLI_EXIT_FAILED, path, strerror(errno));
+	return must(fdopen(fd, "w"));
+}
+
+static struct read_list_counts
+write_list(void)
+{
+	const struct cmdline *cmdline = trace.cmdline;
+	FILE *out = trace.list_file;
+	struct read_list_counts counts;
+	struct stat info;
+	bool truncates =
+		!trace.only_list && fstat(fileno(out), &info) == 0 && S_ISREG(info.st_mode);
+	bool failed = truncates && ftruncate(fileno(out), 0) != 0;
+
+	counts = read_list_write(trace.list, trace.list_filter, out);
+	if (failed || fflush(out) != 0 || ferror(out) || (!trace.only_list && fclose(out) != 0)) {
+		fprintf(stderr, "%s: cannot write %s: %m\n", cmdline->program,
+			ESCAPED(cmdline->saved_list));
+		cmdline_exit(cmdline, EX_IOERR);
+	}
+	return counts;
+}
+
+/* Adds the counts to `report`, unless that is NULL. Returns whether the list is complete. */
+static bool
+save_list(json_t *report)
+{
+	const char *program = trace.cmdline->program;
+	uint64_t lost = field_count(report, "lost_calls");
+	struct errmsg errmsg;
+	struct path_mapper *mapper = task_client_new_mapper(trace.cmdline->config, &errmsg);
+	struct read_list_counts counts;
+
+	if (mapper != NULL) {
+		read_list_find_names(trace.list, mapper);
+		path_mapper_free(mapper);
+	}
+	counts = write_list();
+	read_list_free(trace.list);
+	json_object_update_new(report,
+			       json_pack("{s:I, s:I, s:I}", "files", (json_int_t)counts.listed,
+					 "removed", (json_int_t)counts.removed, "unknown",
+					 (json_int_t)counts.unknown));
+	fprintf(stderr, "%s: listed %" PRIu64 " file%s", program, counts.listed,
+		plural(counts.listed));
+	if (counts.removed > 0)
+		fprintf(stderr, ", and left out %" PRIu64 " removed since", counts.removed);
+	fputc('\n', stderr);
+	if (counts.unknown > 0)
+		fprintf(stderr,
+			"%s: the list lacks %" PRIu64 " file%s whose path is not known; write 3 to "
+			"/proc/sys/vm/drop_caches before the job\n",
+			program, counts.unknown, plural(counts.unknown));
+	if (lost > 0)
+		fprintf(stderr,
+			"%s: the list may be incomplete, as %" PRIu64
+			" call%s could not be followed\n",
+			program, lost, plural(lost));
+	return counts.unknown == 0 && lost == 0;
+}
+
 static void
 handle_trace_started(json_int_t id)
 {
@@ -290,6 +379,10 @@ handle_trace_started(json_int_t id)
 	pthread_t thread;
 
 	trace.id = id;
+	if (cmdline->saved_list != NULL) {
+		trace.list_file = trace.only_list ? stdout : open_list(cmdline->saved_list);
+		trace.list = read_list_new();
+	}
 	sigemptyset(&trace.signals);
 	sigaddset(&trace.signals, SIGINT);
 	sigaddset(&trace.signals, SIGTERM);
@@ -327,6 +420,8 @@ handle_progress(void *unused, const json_t *progress)
 	(void)unused;
 	if (id != NULL && trace.id == 0)
 		handle_trace_started(json_integer_value(id));
+	if (trace.list != NULL)
+		read_list_add(trace.list, json_object_get(progress, "reads"));
 	if (trace.profile)
 		return;
 	print_dropped(progress);
@@ -345,18 +440,24 @@ print_result(json_t *result)
 {
 	const struct cmdline *cmdline = trace.cmdline;
 	json_int_t unplaced = field_integer(result, "unplaced");
+	json_t *report = json_object_get(result, "list");
+	bool complete;
 
+	if (trace.list != NULL && report == NULL)
+		fail_and_exit(CLI_EXIT_NO_DAEMON, cmdline->config->control,
+			      CONTROL_CLIENT_UNKNOWN_FORMAT);
+	complete = trace.list == NULL || save_list(report);
 	if (!trace.profile)
 		print_dropped(result);
 	else if (cmdline->json)
 		command_print_json(json_incref(result));
-	else
+	else if (!trace.only_list)
 		print_profile(result);
-	if (unplaced > 0)
+	if (unplaced > 0 && !trace.only_list)
 		fprintf(stderr, "%s: --path left out %lld call%s whose path is not known\n",
 			cmdline->program, unplaced, plural((uint64_t)unplaced));
 	if (!field_is_true(result, "stopped"))
-		return CLI_EXIT_OK;
+		return complete ? CLI_EXIT_OK : CLI_EXIT_INCOMPLETE;
 	fprintf(stderr, "%s: ended early, as nfsplusd is stopping\n", cmdline->program);
 	return CLI_EXIT_NO_DAEMON;
 }
@@ -372,11 +473,16 @@ command_trace(struct cmdline *cmdline)
 	if (cmdline->operands[0] != NULL)
 		cmdline_usage_error(cmdline, "unexpected argument \"%s\"; a path goes after --path",
 				    ESCAPED(cmdline->operands[0]));
+	trace.only_list = cmdline->saved_list != NULL && strcmp(cmdline->saved_list, "-") == 0;
+	if (trace.only_list && cmdline->json)
+		cmdline_usage_error(cmdline, "--save-list - and --json both need standard output");
 	cmdline_load_config(cmdline, CONF_ERRORS_PRINT);
 	trace.cmdline = cmdline;
-	trace.profile = strcmp(cmdline->command, "profile") == 0;
+	trace.profile = trace.only_list || strcmp(cmdline->command, "profile") == 0;
 	reply = control_client_follow(cmdline->config->control, make_request(cmdline),
 				      handle_progress, NULL, &errmsg);
+	if (reply == NULL && trace.list != NULL)
+		save_list(NULL);
 	if (reply == NULL)
 		fail_and_exit(CLI_EXIT_NO_DAEMON, cmdline->config->control, errmsg.text);
 	if ((error = field_string(reply, "error")) != NULL) {

@@ -14,6 +14,7 @@ libcli_a_SOURCES = \
 	proxy/cli/field.h \
 	proxy/cli/path_mapper.c proxy/cli/path_mapper.h \
 	proxy/cli/progress_bar.c proxy/cli/progress_bar.h \
+	proxy/cli/read_list.c proxy/cli/read_list.h \
 	proxy/cli/recent_stats.c proxy/cli/recent_stats.h \
 	proxy/cli/screen.c proxy/cli/screen.h \
 	proxy/cli/status_reply.c proxy/cli/status_reply.h \

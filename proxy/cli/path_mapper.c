@@ -10,8 +10,6 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/mount_table.h"
 
-#define LOCALHOST "localhost:"
-
 static void
 add_mount(struct path_mapper *mapper, const char *point, const char *source)
 {
@@ -120,8 +118,8 @@ path_mapper_map(const struct path_mapper *mapper, const char *typed, struct mapp
 		return "the path is empty";
 	if (snprintf(remaining, sizeof(remaining), "%s", typed) >= (int)sizeof(remaining))
 		return strerror(ENAMETOOLONG);
-	if (strncmp(typed, LOCALHOST "/", strlen(LOCALHOST "/")) == 0) {
-		snprintf(mapped->mount, PATH_MAX, "%s", typed + strlen(LOCALHOST));
+	if (strncmp(typed, PATH_MAPPER_LOCALHOST "/", strlen(PATH_MAPPER_LOCALHOST "/")) == 0) {
+		snprintf(mapped->mount, PATH_MAX, "%s", typed + strlen(PATH_MAPPER_LOCALHOST));
 		return NULL;
 	}
 	if (typed[0] != '/' && getcwd(path, sizeof(path)) == NULL)

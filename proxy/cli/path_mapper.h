@@ -10,6 +10,9 @@
 
 #include "proxy/config/config.h"
 
+/* After this comes an export's name and the rest, wherever the export is mounted. */
+#define PATH_MAPPER_LOCALHOST "localhost:"
+
 /* A path as the daemon takes it: what was mounted, and the rest below the mount point. */
 struct mapped_path {
 	char mount[PATH_MAX]; /* the path that was mounted, without "localhost:"; "" if none */

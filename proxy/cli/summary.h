@@ -21,6 +21,7 @@ enum cli_exit_code {
 	CLI_EXIT_TIMED_OUT = 5,
 	CLI_EXIT_UNREADABLE = 6,
 	CLI_EXIT_BELOW_MIN = 7,
+	CLI_EXIT_INCOMPLETE = 8, /* of --save-list, which has no summary */
 };
 
 /*

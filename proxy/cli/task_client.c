@@ -232,6 +232,23 @@ add_path(struct path_batcher *batcher, const char *typed)
 		summary_add_message_about(CLI_EXIT_FAILED, typed, "%s", errmsg);
 }
 
+/* As in the output of sha256sum, a backslash at the start of a line says that it has escapes. */
+static void
+add_line(struct path_batcher *batcher, const char *line)
+{
+	static const char escaped_start[] = "\\" PATH_MAPPER_LOCALHOST "/";
+	char path[PATH_MAX];
+
+	if (strncmp(line, escaped_start, strlen(escaped_start)) != 0)
+		add_path(batcher, line);
+	else if (escape_undo(path, sizeof(path), line + 1))
+		add_path(batcher, path);
+	else
+		summary_add_message_about(
+			CLI_EXIT_FAILED, line,
+			"it is too long, or has another escape than \\\\ and \\x01 to \\xff");
+}
+
 /* Reads one path per line, with LF or CRLF. The file may start with a UTF-8 byte order mark. */
 static void
 add_list_file(struct path_batcher *batcher, const char *file)
@@ -257,7 +274,7 @@ add_list_file(struct path_batcher *batcher, const char *file)
 		if (size > 0 && line[size - 1] == '\r')
 			line[--size] = '\0';
 		if (*path != '\0')
-			add_path(batcher, path);
+			add_line(batcher, path);
 	}
 	if (ferror(in))
 		summary_fail(CLI_EXIT_FAILED, file, strerror(errno));

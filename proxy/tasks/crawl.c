@@ -213,12 +213,30 @@ item_claim(struct crawl_item *item, claim_fn *claim)
 	return false;
 }
 
-/* Makes `proc` the next call of the item, and the item the next to be sent. */
+static bool
+is_listed_file(const struct crawl_item *item)
+{
+	return item->target->type == NF3REG && !item->is_ancestor;
+}
+
+/*
+ * Makes `proc` the next call of the item, and the item the next to be sent. Targets that are files
+ * keep their order, so that a list is loaded from its start. Only those that have begun are passed.
+ */
 static void
 item_push(struct crawl_item *item, unsigned proc)
 {
+	struct crawl_queue *ready = &item->crawl->ready;
+	struct crawl_item *next = TAILQ_FIRST(ready);
+
 	item->proc = proc;
-	TAILQ_INSERT_HEAD(&item->crawl->ready, item, entry);
+	while (next != NULL && is_listed_file(item) && is_listed_file(next) &&
+	       next->target < item->target)
+		next = TAILQ_NEXT(next, entry);
+	if (next != NULL)
+		TAILQ_INSERT_BEFORE(next, item, entry);
+	else
+		TAILQ_INSERT_TAIL(ready, item, entry);
 }
 
 /* Like item_push(), but behind all other ready items. */
@@ -1054,6 +1072,7 @@ crawl_add_tree(struct crawl *crawl, struct task_target *target)
 {
 	struct crawl_item *item = item_new_root(
 		crawl, target, "", crawl->pass != CRAWL_PREFETCH ? target->real_path : "");
+	struct crawl_queue earlier = TAILQ_HEAD_INITIALIZER(earlier);
 
 	if (!item_claim(item, claim_root))
 		return;
@@ -1061,7 +1080,11 @@ crawl_add_tree(struct crawl *crawl, struct task_target *target)
 	/* Leaving the type unknown causes a GETATTR, for the passes that need a file's size. */
 	if (target->type != NF3REG || crawl->pass == CRAWL_COUNT || crawl->pass == CRAWL_METADATA)
 		item->attributes.type = target->type;
+	/* The target goes behind all that is ready. */
+	TAILQ_CONCAT(&earlier, &crawl->ready, entry);
 	visit_item(item);
+	TAILQ_CONCAT(&earlier, &crawl->ready, entry);
+	TAILQ_CONCAT(&crawl->ready, &earlier, entry);
 }
 
 void

@@ -33,7 +33,7 @@ struct crawl *crawl_new(struct front *front, struct task *task, enum crawl_pass 
 /* No call may be in flight. */
 void crawl_free(struct crawl *crawl);
 
-/* Adds a target that has been found, and everything below it. */
+/* Adds a target that has been found, and everything below it. Targets begin in this order. */
 void crawl_add_tree(struct crawl *crawl, struct task_target *target);
 
 /* Adds a target to CRAWL_LOCATE, which sets its `state` and what goes with that. */

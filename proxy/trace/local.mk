@@ -5,4 +5,5 @@ libtrace_a_SOURCES = \
 	proxy/trace/trace_describe.c proxy/trace/trace_describe.h \
 	proxy/trace/trace_names.c proxy/trace/trace_names.h \
 	proxy/trace/trace_profile.c proxy/trace/trace_profile.h \
+	proxy/trace/trace_reads.c proxy/trace/trace_reads.h \
 	proxy/trace/tracer.c proxy/trace/tracer.h

@@ -14,6 +14,7 @@
 #include "proxy/trace/path_lookup.h"
 #include "proxy/trace/trace_describe.h"
 #include "proxy/trace/trace_profile.h"
+#include "proxy/trace/trace_reads.h"
 
 #define MAX_CONSUMERS 8
 #define MAX_SECONDS 1e9
@@ -50,7 +51,8 @@ struct trace_filter {
 
 /*
  * One running trace or profile. Its first "progress" line has its "id". Later ones may have
- * "calls", and the number "dropped" so far. The last line has the "result".
+ * "calls", and the number "dropped" so far, or "reads" if the request asked for those. The last
+ * line has the "result".
  */
 struct trace_consumer {
 	struct control_conn *conn; /* NULL after a disconnect or the result */
@@ -59,6 +61,7 @@ struct trace_consumer {
 	int64_t began_at, ends_at, last_sent_at;
 	int64_t unix_offset;           /* added to clock_now() to get Unix time */
 	struct trace_profile *profile; /* NULL for a trace */
+	struct trace_reads *reads;     /* NULL unless they were asked for */
 	json_t *calls;                 /* not sent yet, or NULL */
 	uint64_t dropped, dropped_sent;
 	uint64_t unplaced; /* calls whose paths were too little known for the filter */
@@ -189,6 +192,8 @@ consumer_free(struct trace_consumer *consumer)
 {
 	if (consumer->profile != NULL)
 		trace_profile_free(consumer->profile);
+	if (consumer->reads != NULL)
+		trace_reads_free(consumer->reads);
 	json_decref(consumer->calls);
 	free(consumer);
 }
@@ -201,9 +206,10 @@ is_behind(const struct trace_consumer *consumer)
 
 /* Returns true if the consumer needs the names of files, and not only their directories. */
 static bool
-consumer_wants_names(const struct trace_consumer *consumer)
+consumer_wants_names(const struct trace_consumer *consumer, const struct trace_event *event)
 {
 	return consumer->filter.path[0] != '\0' ||
+	       (consumer->reads != NULL && event->proc == NFS3_READ) ||
 	       (consumer->profile == NULL && !is_behind(consumer));
 }
 
@@ -252,15 +258,35 @@ send_progress(struct trace_consumer *consumer)
 	consumer->dropped_sent = consumer->dropped;
 }
 
+static bool
+is_in_period(const struct trace_consumer *consumer, const struct trace_event *event)
+{
+	return event->ended_at >= consumer->began_at && event->ended_at <= consumer->ends_at;
+}
+
+/* All users share the kernel's cache of names, so a name counts whoever has looked it up. */
+static void
+consumer_add_name(struct trace_consumer *consumer, const struct trace_event *event,
+		  struct path_lookup *lookup)
+{
+	const struct export *export = consumer->filter.export;
+
+	if (consumer->reads != NULL && is_in_period(consumer, event) &&
+	    (export == NULL || export == event->export))
+		trace_reads_add_name(consumer->reads, event, lookup);
+}
+
 static void
 consumer_add_event(struct trace_consumer *consumer, const struct trace_event *event,
 		   const struct path_location *location, struct path_lookup *lookup)
 {
 	enum trace_match match;
 
-	if (event->ended_at < consumer->began_at || event->ended_at > consumer->ends_at)
+	if (!is_in_period(consumer, event))
 		return;
 	match = match_event(&consumer->filter, event, location, lookup);
+	if (consumer->reads != NULL && event->proc == NFS3_READ && match != MATCH_NO)
+		trace_reads_add_read(consumer->reads, event, location, lookup);
 	if (match != MATCH_YES) {
 		consumer->unplaced += match == MATCH_UNKNOWN;
 	} else if (consumer->profile != NULL) {
@@ -284,6 +310,8 @@ consumer_flush(struct trace_consumer *consumer, int64_t now)
 	bool due = consumer->dropped != consumer->dropped_sent ||
 		   now - consumer->last_sent_at >= KEEPALIVE_INTERVAL;
 
+	if (consumer->reads != NULL)
+		trace_reads_flush(consumer->reads);
 	if (consumer->calls != NULL || (due && control_conn_backlog(consumer->conn) == 0)) {
 		send_progress(consumer);
 		consumer->last_sent_at = now;
@@ -304,6 +332,10 @@ consumer_finish(struct trace_consumer *consumer, bool stopped, int64_t now)
 	json_object_set_new(result, "dropped", json_integer((json_int_t)consumer->dropped));
 	json_object_set_new(result, "unplaced", json_integer((json_int_t)consumer->unplaced));
 	json_object_set_new(result, "stopped", json_boolean(stopped));
+	if (consumer->reads != NULL)
+		json_object_set_new(result, "list",
+				    must(json_pack("{s:I}", "lost_calls",
+						   (json_int_t)trace_reads_lost(consumer->reads))));
 	control_conn_reply(consumer->conn, must(json_pack("{s:o}", "result", result)));
 	consumer->conn = NULL;
 }
@@ -399,10 +431,12 @@ deliver_event(struct tracer *tracer, const struct trace_event *event)
 	struct path_location location;
 
 	path_lookup_learn(&tracer->lookup, event);
+	for (unsigned i = 0; i < tracer->consumer_count; i++)
+		consumer_add_name(tracer->consumers[i], event, &tracer->lookup);
 	if (event->is_entry)
 		return;
 	for (unsigned i = 0; i < tracer->consumer_count; i++)
-		want_name |= consumer_wants_names(tracer->consumers[i]);
+		want_name |= consumer_wants_names(tracer->consumers[i], event);
 	path_lookup_find(&tracer->lookup, event, want_name, &location);
 	for (unsigned i = 0; i < tracer->consumer_count; i++)
 		consumer_add_event(tracer->consumers[i], event, &location, &tracer->lookup);
@@ -422,6 +456,8 @@ deliver_drops(struct tracer *tracer)
 			if (consumer->ends_at < tracer->round_at)
 				continue;
 			consumer->dropped += totals.calls;
+			if (consumer->reads != NULL)
+				trace_reads_add_dropped(consumer->reads, proc, totals.calls);
 			if (consumer->profile != NULL && !filter_is_set(&consumer->filter))
 				trace_profile_add_dropped(consumer->profile, proc, totals);
 		}
@@ -509,6 +545,7 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 	const json_t *limit = json_object_get(request, "seconds");
 	double seconds = json_number_value(limit);
 	int64_t now = clock_now();
+	struct trace_consumer *consumer;
 	struct trace_filter filter;
 	const char *error = parse_filter(&filter, request, tracer->active);
 
@@ -526,9 +563,12 @@ start_consumer(struct tracer *tracer, struct control_conn *conn, const json_t *r
 		path_lookup_init(&tracer->lookup, tracer->meta);
 	else
 		deliver_drops(tracer);
-	tracer->consumers[tracer->consumer_count++] = consumer_new(
-		conn, ++tracer->last_id, &filter, profile, now,
-		limit != NULL ? now + (int64_t)(MIN(seconds, MAX_SECONDS) * SECOND) : INT64_MAX);
+	consumer = consumer_new(conn, ++tracer->last_id, &filter, profile, now,
+				limit != NULL ? now + (int64_t)(MIN(seconds, MAX_SECONDS) * SECOND)
+					      : INT64_MAX);
+	if (json_is_true(json_object_get(request, "reads")))
+		consumer->reads = trace_reads_new(conn);
+	tracer->consumers[tracer->consumer_count++] = consumer;
 	configure_rings(tracer);
 	schedule(tracer, BUSY_POLL_INTERVAL);
 	return NULL;

@@ -97,3 +97,32 @@ test_doctor_tells_the_shipped_map_from_one_that_binds() {
 		"$(jq -r '.findings[] | select(.check == "autofs") | .subject, .level' /run/findings | xargs)"
 	rm /etc/auto.{master,plain,nfsplus} /etc/auto.master.d/nfsplus.autofs
 }
+
+run_job() { (cd /mnt/train/job && xargs cat </run/order | cmp - /run/expected); }
+
+# The kernel knows the names in `early` before the recording begins.
+test_a_job_warms_its_next_run() {
+	local name recorder
+
+	configure
+	mount_both
+	mkdir -p /mnt/direct/job/{early,late}
+	printf '%s\n' late/{3,1,2} early/{2,3,1} late/5 early/5 >/run/order
+	for name in /mnt/direct/job/{early,late}/{1..5}; do echo "$name" >"$name"; done
+	(cd /mnt/direct/job && xargs cat </run/order >/run/expected)
+	ls -l /mnt/train/job/early >/dev/null
+
+	: >/run/recorder
+	nfsplus -c "$conf" profile --save-list /run/list >/dev/null 2>/run/recorder &
+	recorder=$!
+	eventually file_contains /run/recorder Ctrl-C
+	run_job
+	kill -TERM "$recorder"
+	wait "$recorder"
+	sed 's|^|localhost:/data/job/|' /run/order | diff - /run/list
+
+	run drop /mnt/train/job
+	drop_caches
+	run warm --list /run/list
+	same 0 "$(read_calls run_job)"
+}
