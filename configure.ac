@@ -35,6 +35,12 @@ AS_IF([test "$can_retire" != yes],
 AS_IF([test "$ac_cv_func_rpc_cancel_pdu" = yes && test "$ac_cv_func_rpc_set_timeout" != yes],
 	[AC_MSG_ERROR([this libnfs times calls out, and does not export rpc_set_timeout])])
 
+# On x86, this function uses AVX2 where the CPU has it, and verifies the cache disks twice as fast.
+saved_LIBS=$LIBS
+LIBS="$XXHASH_LIBS $LIBS"
+AC_CHECK_FUNC([XXH3_64bits_withSeed_dispatch], [AC_CHECK_HEADERS([xxh_x86dispatch.h])])
+LIBS=$saved_LIBS
+
 # GCC clears a request with "rep stos", which is slow to start, and each hit makes 60 library calls.
 saved_CFLAGS=$CFLAGS
 for flag in -mstringop-strategy=libcall -fno-plt; do

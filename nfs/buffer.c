@@ -8,17 +8,30 @@
 /* A smaller buffer does not free enough memory to be worth a system call. */
 #define MIN_DISCARD_SIZE 32768
 
+static struct buffer *
+init_buffer(struct buffer *buffer, size_t size, bool pooled)
+{
+	atomic_init(&buffer->refcount, 1);
+	atomic_init(&buffer->immutable, false);
+	atomic_init(&buffer->spliced, false);
+	buffer->pooled = pooled;
+	buffer->size = (uint32_t)size;
+	return buffer;
+}
+
 struct buffer *
 buffer_resize(struct buffer *buffer, size_t size)
 {
 	buffer = realloc(buffer, sizeof(*buffer) + size);
-	if (buffer == NULL)
-		return NULL;
-	atomic_init(&buffer->refcount, 1);
-	atomic_init(&buffer->immutable, false);
-	atomic_init(&buffer->spliced, false);
-	buffer->size = (uint32_t)size;
-	return buffer;
+	return buffer != NULL ? init_buffer(buffer, size, false) : NULL;
+}
+
+struct buffer *
+buffer_new_pooled(struct huge_pool *pool, size_t size)
+{
+	struct buffer *buffer = huge_pool_alloc(pool, sizeof(*buffer) + size);
+
+	return buffer != NULL ? init_buffer(buffer, size, true) : buffer_new(size);
 }
 
 struct buffer *
@@ -88,9 +101,13 @@ discard_pages(struct buffer *buffer)
 void
 buffer_release(struct buffer *buffer)
 {
-	if (buffer != NULL &&
-	    atomic_fetch_sub_explicit(&buffer->refcount, 1, memory_order_acq_rel) == 1 &&
-	    (!buffer->spliced || discard_pages(buffer)))
+	if (buffer == NULL ||
+	    atomic_fetch_sub_explicit(&buffer->refcount, 1, memory_order_acq_rel) > 1 ||
+	    (buffer->spliced && !discard_pages(buffer)))
+		return;
+	if (buffer->pooled)
+		huge_pool_release(buffer);
+	else
 		free(buffer);
 }
 

@@ -11,11 +11,14 @@
 #include <stdint.h>
 #include <sys/uio.h>
 
+#include "nfs/huge_pool.h"
+
 struct buffer {
 	atomic_uint refcount;
 	uint32_t size;
 	atomic_bool immutable; /* set by an owner that will keep the data and never change it */
 	atomic_bool spliced;
+	bool pooled; /* it is from a huge_pool, so whoever would keep it for long should copy it */
 	_Alignas(uint64_t) char data[];
 };
 
@@ -23,9 +26,12 @@ struct buffer {
 struct buffer *buffer_new(size_t size);
 struct buffer *buffer_copy(const void *data, size_t size);
 
+/* Works like buffer_new(), but takes the memory from `pool` if that has room. */
+struct buffer *buffer_new_pooled(struct huge_pool *pool, size_t size);
+
 /*
- * Works like realloc(). `buffer` must be NULL or have one reference. On failure this returns NULL
- * and leaves the buffer unchanged.
+ * Works like realloc(). `buffer` must be NULL, or have one reference and not be pooled. On failure
+ * this returns NULL and leaves the buffer unchanged.
  */
 struct buffer *buffer_resize(struct buffer *buffer, size_t size);
 

@@ -8,6 +8,7 @@ libprotocol_a_SOURCES = \
 	nfs/credential.c nfs/credential.h \
 	nfs/export_list.c nfs/export_list.h \
 	nfs/handle.c nfs/handle.h \
+	nfs/huge_pool.c nfs/huge_pool.h \
 	nfs/listing.c nfs/listing.h \
 	nfs/path.c nfs/path.h \
 	nfs/proc.c nfs/proc.h \

@@ -40,6 +40,7 @@ struct disks {
 	_Atomic uint64_t limit; /* disk_size */
 	_Atomic uint64_t min_free_bytes;
 	_Atomic double min_free_share;
+	struct huge_pool *read_pool; /* for the buffers of reads; NULL if there is no disk */
 	size_t count;
 	struct disk *disk[CONFIG_MAX_DIRS];
 
@@ -48,6 +49,7 @@ struct disks {
 	_Atomic uint64_t barrier;           /* the number of the latest barrier */
 	_Atomic uint64_t spilled;           /* see blocks_spill_count() */
 	_Atomic unsigned round_robin;
+	_Atomic int64_t pool_trimmed_at;
 	atomic_bool stopping;
 };
 
@@ -56,6 +58,7 @@ struct disk {
 	struct disks *all;
 	const char *path;
 	pthread_t thread;
+	struct disk_fds *fds;
 
 	_Atomic(enum disk_state) state;
 	_Atomic int dir_fd;              /* -1 until opened; the number then never changes */
@@ -141,6 +144,9 @@ void disk_set_state(struct disk *disk, enum disk_state state, const char *format
  * returns false, so that a caller can return its result.
  */
 bool disk_fail(struct disk *disk, const char *what, int error);
+
+/* Frees the memory of read_pool once it has been idle for a while. The disks' threads call this. */
+void disks_trim_read_pool(struct disks *disks, int64_t now);
 
 /* Returns whether `bytes` more fit within disk_size and min_free, without using the reserve. */
 bool disk_has_room(const struct disk *disk, uint64_t bytes);

@@ -2,11 +2,10 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <unistd.h>
 
+#include "proxy/blocks/disk_fds.h"
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/index_disk.h"
 #include "proxy/lib/clock.h"
@@ -38,7 +37,7 @@ enum disk_read_state {
 struct disk_read {
 	struct disk_location location;
 	uint32_t from, size;   /* within the record's data */
-	struct buffer *buffer; /* of disk_read_buffer_size() bytes */
+	struct buffer *buffer; /* NULL until the read runs */
 	char *data;            /* the result, within `buffer`; NULL after a failure */
 	struct mailbox *mailbox;
 
@@ -144,12 +143,12 @@ disk_read_sync(const struct disk_location *location, uint32_t from, uint32_t siz
 	uint32_t first = chunk_floor(from);
 	uint32_t end = MIN(chunk_floor(from + size + SEGMENT_CHUNK - 1), location->range.size);
 	char *pages = buffer->data + (-(uintptr_t)buffer->data & (SEGMENT_PAGE - 1));
-	int fd = disk_files_open_data(disk_from_flags(location->disk), location->number, O_RDONLY),
-	    error;
+	struct disk *disk = disk_from_flags(location->disk);
+	int fd = disk_fds_get(disk, location->number), error;
 
 	if (fd >= 0) {
 		error = read_checked(fd, location, first, end, pages, data);
-		close(fd);
+		disk_fds_put(disk, location->number, fd);
 	} else {
 		error = errno == ENOENT ? EBADMSG : errno;
 	}
@@ -181,6 +180,14 @@ on_read_done(void *argument)
 	free_read(read);
 }
 
+static void
+run_read(const struct disk *disk, struct disk_read *read)
+{
+	read->buffer = must(buffer_new_pooled(disk->all->read_pool,
+					      disk_read_buffer_size(read->from, read->size)));
+	disk_read_sync(&read->location, read->from, read->size, read->buffer, &read->data);
+}
+
 static void *
 reader_thread(void *argument)
 {
@@ -201,8 +208,7 @@ reader_thread(void *argument)
 		read->state = DISK_READ_RUNNING;
 		pthread_mutex_unlock(&disk->lock);
 		if (disk->flags.readable)
-			disk_read_sync(&read->location, read->from, read->size, read->buffer,
-				       &read->data);
+			run_read(disk, read);
 		pthread_mutex_lock(&disk->lock);
 		if (read->state == DISK_READ_ABANDONED) {
 			free_read(read);
@@ -288,7 +294,6 @@ disk_read_start(struct disk_read_tracker *tracker, const struct disk_location *l
 	*read = (struct disk_read){ .location = *location,
 				    .from = from,
 				    .size = size,
-				    .buffer = must(buffer_new(disk_read_buffer_size(from, size))),
 				    .mailbox = tracker->mailbox,
 				    .state = DISK_READ_QUEUED,
 				    .tracker = tracker,

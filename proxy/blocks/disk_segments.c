@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "proxy/blocks/block_evict.h"
+#include "proxy/blocks/disk_fds.h"
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/sweep.h"
 #include "proxy/lib/fd_shortage.h"
@@ -87,6 +88,7 @@ disk_segments_remove(struct disk *disk, struct segment *segment)
 	if (!remove_file(disk, segment->number, "index") ||
 	    !remove_file(disk, segment->number, "data"))
 		return false;
+	disk_fds_forget(disk, segment->number);
 	if (segment->live > 0)
 		sweep_drop_records(disk->all->index, &disk->flags, segment);
 	free_segment(disk, segment);
@@ -104,6 +106,7 @@ disk_segments_unload(struct disk *disk)
 		next = TAILQ_NEXT(segment, entry);
 		free_segment(disk, segment);
 	}
+	disk_fds_forget_all(disk);
 	disk->loaded = false;
 }
 

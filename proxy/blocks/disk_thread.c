@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "proxy/blocks/block_evict.h"
+#include "proxy/blocks/disk_fds.h"
 #include "proxy/blocks/disk_files.h"
 #include "proxy/blocks/disk_gc.h"
 #include "proxy/blocks/disk_read.h"
@@ -163,6 +164,8 @@ check_disk(struct disk *disk)
 	pthread_mutex_lock(&disk->lock);
 	due = disk->state <= DISK_UP || now >= disk->retry_at;
 	pthread_mutex_unlock(&disk->lock);
+	disk_fds_trim(disk, now);
+	disks_trim_read_pool(disk->all, now);
 	if (due)
 		bring_up(disk);
 	if (disk->flags.offline && disk->state == DISK_FAILED)

@@ -9,6 +9,7 @@
 
 #include "proxy/blocks/block_evict.h"
 #include "proxy/blocks/disk.h"
+#include "proxy/blocks/disk_fds.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/disk_segments.h"
 #include "proxy/blocks/index_disk.h"
@@ -36,6 +37,10 @@
 #define MAX_QUEUED_BYTES ((uint64_t)1 << 30)
 #define MAX_QUEUED_WRITES 65536
 
+/* The pool for reads has a quarter of the size of `buffers`, up to this. */
+#define MAX_READ_POOL ((uint64_t)64 << 20)
+#define POOL_TRIM_INTERVAL (2 * SECOND)
+
 static const char *const state_names[] = {
 	[DISK_LOADING] = "loading",     [DISK_UP] = "up",           [DISK_FULL] = "full",
 	[DISK_READ_ONLY] = "read-only", [DISK_STALLED] = "stalled", [DISK_FAILED] = "failed",
@@ -49,6 +54,7 @@ disk_new(struct disks *all, const char *path)
 
 	disk->all = all;
 	disk->path = path;
+	disk->fds = disk_fds_new(all->count);
 	disk->index_buffer = must(malloc(SEGMENT_MAX_INDEX_SIZE));
 	disk->dir_fd = disk->last_gc_group = -1;
 	disk->flags.readable = true;
@@ -76,6 +82,7 @@ disk_free(struct disk *disk)
 		next = TAILQ_NEXT(segment, entry);
 		free(segment);
 	}
+	disk_fds_free(disk->fds);
 	if (disk->dir_fd >= 0)
 		close(disk->dir_fd);
 	pthread_cond_destroy(&disk->work_cond);
@@ -150,6 +157,16 @@ disk_fail(struct disk *disk, const char *what, int error)
 	return false;
 }
 
+void
+disks_trim_read_pool(struct disks *disks, int64_t now)
+{
+	int64_t last = disks->pool_trimmed_at;
+
+	if (now - last >= POOL_TRIM_INTERVAL &&
+	    atomic_compare_exchange_strong(&disks->pool_trimmed_at, &last, now))
+		huge_pool_trim(disks->read_pool);
+}
+
 bool
 disk_has_room(const struct disk *disk, uint64_t bytes)
 {
@@ -204,6 +221,8 @@ disks_open(const struct config *config, struct block_index *index, struct label_
 	disks->labels = labels;
 	disks_update(disks, config);
 	disks->count = config->dirs.count;
+	if (disks->count > 0)
+		disks->read_pool = must(huge_pool_new(MIN(config->buffers / 4, MAX_READ_POOL)));
 	for (size_t i = 0; i < disks->count; i++)
 		disks->disk[i] = disk_new(disks, config->dirs.paths[i]);
 	for (size_t i = 0; i < disks->count; i++)
@@ -258,6 +277,8 @@ disks_free(struct disks *disks)
 {
 	for (size_t i = 0; i < disks->count; i++)
 		disk_free(disks->disk[i]);
+	if (disks->read_pool != NULL)
+		huge_pool_free(disks->read_pool);
 	free(disks);
 }
 

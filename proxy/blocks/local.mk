@@ -11,6 +11,7 @@ libblocks_a_SOURCES = \
 	proxy/blocks/cached_write.c proxy/blocks/cached_write.h \
 	proxy/blocks/capacity.c proxy/blocks/capacity.h \
 	proxy/blocks/disk.h \
+	proxy/blocks/disk_fds.c proxy/blocks/disk_fds.h \
 	proxy/blocks/disk_files.c proxy/blocks/disk_files.h \
 	proxy/blocks/disk_gc.c proxy/blocks/disk_gc.h \
 	proxy/blocks/disk_read.c proxy/blocks/disk_read.h \

@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 #include <xxhash.h>
+#ifdef HAVE_XXH_X86DISPATCH_H
+#include <xxh_x86dispatch.h> /* replaces the XXH3 functions with faster ones */
+#endif
 
 #include "nfs/byteorder.h"
 

@@ -7,12 +7,14 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "proxy/blocks/admit.h"
+#include "proxy/blocks/disk.h"
+#include "proxy/blocks/disk_fds.h"
 #include "proxy/blocks/disk_read.h"
-#include "proxy/blocks/disks.h"
 #include "proxy/blocks/read_plan.h"
 #include "proxy/lib/memory.h"
 #include "tests/unit/blocks/test_data.h"
@@ -137,12 +139,18 @@ open_cache(const char *state)
 }
 
 static void
-close_cache(void)
+free_cache(void)
 {
-	assert_true(disks_stop(shared.disks));
 	index_free(shared.index);
 	disks_free(shared.disks);
 	label_table_free(shared.labels);
+}
+
+static void
+close_cache(void)
+{
+	assert_true(disks_stop(shared.disks));
+	free_cache();
 }
 
 /*
@@ -300,6 +308,89 @@ a_later_format_is_left_alone(void **state)
 	close_cache();
 }
 
+static bool
+is_open(int fd)
+{
+	return fcntl(fd, F_GETFD) >= 0;
+}
+
+static void
+a_removed_segment_is_closed(void **state)
+{
+	struct disk *disk;
+	int fd;
+
+	(void)state;
+	copy_fixture();
+	open_cache("up");
+	disk = shared.disks->disk[0];
+	fd = disk_fds_get(disk, 0);
+	disk_fds_put(disk, 0, fd);
+	assert_true(is_open(fd));
+	for (const struct fixture_extent *item = items; item < items + COUNT(items); item++)
+		index_invalidate_file(shared.index, fill_spec_for(item).range.file, 1);
+	wait_for_disks();
+	assert_true(disks_stop(shared.disks));
+	assert_int_equal(access(path_of(DATA), F_OK), -1);
+	assert_false(is_open(fd));
+	free_cache();
+}
+
+/* Returns a descriptor that is in use, after checking that it leads to the file of `number`. */
+static int
+get_segment(struct disk *disk, uint32_t number)
+{
+	int fd = disk_fds_get(disk, number);
+	uint32_t found;
+
+	assert_int_equal(pread(fd, &found, sizeof(found), 0), sizeof(found));
+	assert_int_equal(found, number);
+	return fd;
+}
+
+static void
+descriptors_are_shared_and_never_closed_in_use(void **state)
+{
+	struct disk disk = { 0 };
+	char name[SEGMENT_NAME_SIZE];
+	struct rlimit limit;
+	int fd, other;
+
+	(void)state;
+	assert_int_equal(mkdir(path_of(""), 0700), 0);
+	for (uint32_t number = 0; number < 3; number++)
+		write_at(segment_name(name, number, "data"), &number, sizeof(number), 0);
+	disk.dir_fd = open(path_of(""), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	/* This leaves two slots, so segments 0 and 2 compete for one. */
+	assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+	disk.fds = disk_fds_new(limit.rlim_cur / 16);
+
+	fd = get_segment(&disk, 0);
+	assert_int_equal(get_segment(&disk, 0), fd);
+	disk_fds_put(&disk, 0, fd);
+	other = get_segment(&disk, 2);
+	disk_fds_put(&disk, 2, other);
+	assert_false(is_open(other));
+	disk_fds_forget_all(&disk);
+	assert_true(is_open(fd));
+	disk_fds_put(&disk, 0, fd);
+	assert_false(is_open(fd));
+
+	disk_fds_put(&disk, 0, get_segment(&disk, 0));
+	fd = get_segment(&disk, 2);
+	disk_fds_put(&disk, 2, fd);
+	disk_fds_forget(&disk, 0);
+	disk_fds_trim(&disk, clock_now());
+	assert_true(is_open(fd));
+	disk_fds_trim(&disk, clock_now() + MINUTE);
+	assert_false(is_open(fd));
+
+	assert_int_equal(disk_fds_get(&disk, 3), -1);
+	assert_int_equal(errno, ENOENT);
+	disk_fds_free(disk.fds);
+	close(disk.dir_fd);
+}
+
 #define IN_SCRATCH(test) cmocka_unit_test_setup_teardown(test, make_scratch, remove_scratch)
 
 int
@@ -310,6 +401,8 @@ main(void)
 		IN_SCRATCH(format_1_loads_whole),
 		IN_SCRATCH(damage_costs_only_what_it_touches),
 		IN_SCRATCH(a_later_format_is_left_alone),
+		IN_SCRATCH(a_removed_segment_is_closed),
+		IN_SCRATCH(descriptors_are_shared_and_never_closed_in_use),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

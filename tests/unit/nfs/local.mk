@@ -1,6 +1,7 @@
 C_TESTS += \
 	tests/unit/nfs/test_changes \
 	tests/unit/nfs/test_handle \
+	tests/unit/nfs/test_huge_pool \
 	tests/unit/nfs/test_listing \
 	tests/unit/nfs/test_path \
 	tests/unit/nfs/test_record \
