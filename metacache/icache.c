@@ -63,22 +63,39 @@ remove_inode(struct locked_inode *locked)
 	locked->inode = NULL;
 }
 
-struct locked_inode
-icache_lock(struct meta_export *export, const nfs_fh3 *handle)
+/* Returns `inode`, unless it has been dropped. Then it is removed, and the result is NULL. */
+static struct meta_inode *
+unless_dropped(struct meta_export *export, struct icache_shard *shard, struct meta_inode *inode)
 {
-	struct locked_inode locked = lock_shard(export, handle_hash(handle));
+	if (!inode_was_dropped(inode))
+		return inode;
+	icache_remove(export->cache, shard, inode);
+	return NULL;
+}
 
-	locked.handle = *handle;
-	for (struct hashtable_item *item = hashtable_chain(&locked.shard->inodes, locked.key);
-	     item != NULL && locked.inode == NULL; item = item->next) {
+static struct meta_inode *
+find_by_handle(struct meta_export *export, struct icache_shard *shard, uint64_t key,
+	       const nfs_fh3 *handle)
+{
+	for (struct hashtable_item *item = hashtable_chain(&shard->inodes, key); item != NULL;
+	     item = item->next) {
 		struct meta_inode *inode = (struct meta_inode *)item;
 		nfs_fh3 candidate = inode_handle(inode);
 
 		if (inode->export_index == export->index && handle_equal(&candidate, handle))
-			locked.inode = inode;
+			return unless_dropped(export, shard, inode);
 	}
-	if (locked.inode != NULL && inode_was_dropped(locked.inode))
-		remove_inode(&locked);
+	return NULL;
+}
+
+struct locked_inode
+icache_lock(struct meta_export *export, const nfs_fh3 *handle)
+{
+	uint64_t key = handle_hash(handle);
+	struct locked_inode locked = lock_shard(export, key);
+
+	locked.handle = *handle;
+	locked.inode = find_by_handle(export, locked.shard, key, handle);
 	return locked;
 }
 
@@ -92,8 +109,8 @@ icache_lock_dir(struct meta_export *export, uint64_t key)
 		if (((struct meta_inode *)item)->export_index == export->index &&
 		    hash_inode(item) == key)
 			locked.inode = (struct meta_inode *)item;
-	if (locked.inode != NULL && inode_was_dropped(locked.inode))
-		remove_inode(&locked);
+	if (locked.inode != NULL)
+		locked.inode = unless_dropped(export, locked.shard, locked.inode);
 	return locked;
 }
 

@@ -53,8 +53,9 @@ path_digest_of_path(const char *path)
 struct path_digest
 path_digest_truncate(struct path_digest digest, unsigned depth)
 {
-	for (; depth < PATH_DIGEST_DEPTH; depth++)
-		digest.names[depth] = 0;
+	/* With constant bounds, the compiler can keep the digest in registers. */
+	for (unsigned i = 0; i < PATH_DIGEST_DEPTH; i++)
+		digest.names[i] = i < depth ? digest.names[i] : 0;
 	return digest;
 }
 

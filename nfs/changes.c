@@ -55,8 +55,8 @@ add_object_changes(struct changes *changes, const struct call *call)
 	changes->touches |= changes->sets;
 }
 
-struct changes
-changes_of(const struct call *call)
+static struct changes
+changes_of_mutation(const struct call *call)
 {
 	struct changes changes = { .kind = call->proc->change };
 	const union proc_args *args = &call->args;
@@ -87,4 +87,13 @@ changes_of(const struct call *call)
 	if (changes.added_name != NULL && !handle_equal(&changes.added_name->dir, &args->handle))
 		changes.other_dir = &changes.added_name->dir;
 	return changes;
+}
+
+/* Every cache hit comes through here, and a constant is much quicker to return. */
+struct changes
+changes_of(const struct call *call)
+{
+	if (call->proc->change == CHANGE_NONE)
+		return (struct changes){ .kind = CHANGE_NONE };
+	return changes_of_mutation(call);
 }

@@ -184,14 +184,13 @@ format_error(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status sta
 size_t
 rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status)
 {
-	const uint32_t success[] = {
-		htonl(xid), htonl(REPLY), htonl(MSG_ACCEPTED), htonl(AUTH_NONE), 0, htonl(SUCCESS)
-	};
+	const uint32_t success[] = { htonl(REPLY), htonl(MSG_ACCEPTED), htonl(AUTH_NONE), 0,
+				     htonl(SUCCESS) };
 
 	if (status.result != RPC_RESULT_SUCCESS)
 		return format_error(out, xid, status);
-	memcpy(out, success, sizeof(success));
-	return sizeof(success);
+	memcpy(put_be32(out, xid), success, sizeof(success));
+	return sizeof(xid) + sizeof(success);
 }
 
 const char *

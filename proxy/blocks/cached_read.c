@@ -703,7 +703,7 @@ retry(struct cached_read *read)
 void
 cached_read_start(struct blocks_stage *stage, struct request *request)
 {
-	int64_t now = clock_now();
+	int64_t now = request_arrival(request);
 	struct cached_read read = { .stage = stage,
 				    .request = request,
 				    .arrived_at = meta_time(now),

@@ -32,6 +32,7 @@ void
 request_reset(struct request *request)
 {
 	request->xid = 0;
+	request->arrived_at = 0;
 	reply_clear(&request->reply);
 }
 

@@ -17,6 +17,7 @@
 #include "nfs/call.h"
 #include "nfs/handle.h"
 #include "nfs/reply.h"
+#include "proxy/lib/clock.h"
 
 /* At most this many callbacks can be waiting for one request. */
 #define REQUEST_MAX_DEPTH 14
@@ -110,6 +111,12 @@ struct request {
 	 * JUKEBOX, and does not queue behind held calls.
 	 */
 	bool is_internal;
+
+	/*
+	 * This is a recent time by which a client's call had arrived, or 0. It saves the caches at
+	 * the top of the chain a reading of the clock.
+	 */
+	int64_t arrived_at;
 
 	uint32_t max_transfer; /* the most that the NAS takes in one READ or WRITE; or 0 */
 	struct request_origin origin;
@@ -232,6 +239,13 @@ request_bytes_moved(const struct request *request)
 		return 0;
 	return proc == NFS3_READ ? results->read.READ3res_u.resok.count
 				 : results->write.WRITE3res_u.resok.count;
+}
+
+/* Returns a time from clock_now() by which the request existed. */
+static inline int64_t
+request_arrival(const struct request *request)
+{
+	return request->arrived_at != 0 ? request->arrived_at : clock_now();
 }
 
 #define NOBODY_UID 65534

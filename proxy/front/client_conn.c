@@ -233,6 +233,7 @@ process_input(struct client_conn *conn, bool read_event_active)
 {
 	enum conn_progress progress = CONN_CONTINUE;
 
+	conn->front->now = clock_now();
 	client_conn_hold(conn);
 	while (progress == CONN_CONTINUE && !client_conn_is_closed(conn))
 		progress =

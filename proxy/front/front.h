@@ -75,6 +75,12 @@ struct front {
 	struct rpc_header_cache last_header;
 	bool draining;
 
+	/*
+	 * The clock is read when input arrives and when a call completes. The next call of that
+	 * input is admitted at that time, so that a cache hit needs only one reading.
+	 */
+	int64_t now;
+
 	struct event *tick_timer;
 	uint64_t calls_read; /* since the last tick */
 	bool idle;

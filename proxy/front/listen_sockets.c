@@ -20,6 +20,9 @@ bind_and_listen(int fd, int type, const union address *address)
 		setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
 		setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	}
+	/* Loopback has no congestion, and BBR would pace it with timers. Every kernel has Reno. */
+	if (type == SOCK_STREAM && address_is_loopback(address))
+		setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
 	return bind(fd, &address->any, address_size(address)) == 0 &&
 	       (type != SOCK_STREAM || listen(fd, SOMAXCONN) == 0);
 }

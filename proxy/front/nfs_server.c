@@ -256,7 +256,7 @@ static void
 on_complete(struct request *request, void *context)
 {
 	struct client_call *call = context;
-	int64_t now = clock_now();
+	int64_t now = call->front->now = clock_now();
 
 	if (request->outcome != OUTCOME_REPLIED) {
 		assert(request->outcome == OUTCOME_STOPPED);
@@ -359,6 +359,7 @@ submit_call(struct client_call *call, struct mem_charge charge, int64_t now)
 		prepare_for_limits(call, now);
 	if (call->admitted_at == 0)
 		call->admitted_at = now;
+	call->request.arrived_at = now;
 	request_submit(&call->request, call->front_export->stages, on_complete, call);
 }
 
@@ -386,7 +387,7 @@ admit_call(struct client_call *call, const struct incoming_call *incoming)
 {
 	const struct proc *proc = call->request.call.proc;
 	struct mem_charge charge = charge_for(call);
-	int64_t now = clock_now();
+	int64_t now = call->front->now;
 	enum mem_admission admission = admit_queue_has_ready(&call->front_export->admit_queue)
 					       ? mem_budget_admission_when_full(charge.share, now)
 					       : mem_budget_admit(charge, now);

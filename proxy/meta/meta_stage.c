@@ -499,9 +499,10 @@ serve(struct meta_stage *stage, struct request *request, enum meta_miss_state st
 {
 	struct meta_hints hints;
 	uint64_t key = 0;
+	int64_t now = state == META_FIRST_TRY ? request_arrival(request) : clock_now();
 
 	if (metacache_lookup(stage->params.meta_export, &request->call, &request->reply, &hints,
-			     meta_now())) {
+			     meta_time(now))) {
 		if (hints.only_if_offline && stage->params.export->links.up_since != 0) {
 			counter_add(&stage->params.counters->misses, 1);
 			request->trace.miss = MISS_NO_ACCESS;
