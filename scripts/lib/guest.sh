@@ -22,9 +22,12 @@ attach_to_lab() {
 	ip tuntap add tap0 mode tap
 	ip addr add 198.19.0.1/24 dev tap0
 	ip link set tap0 up
-	echo 1 >/proc/sys/net/ipv4/ip_forward
+	echo 1 | tee /proc/sys/net/ipv4/{ip_forward,conf/tap0/route_localnet} >/dev/null
+	# What the guest sends to 198.19.1.1 arrives as if a local program had sent it to 127.0.0.1.
 	nft 'table ip guest {
 		chain leave { type nat hook postrouting priority 100; ip saddr 198.19.0.2 masquerade; }
+		chain turn { type nat hook prerouting priority -100; ip daddr 198.19.1.1 dnat to 127.0.0.1; }
+		chain enter { type nat hook input priority 100; ct original ip daddr 198.19.1.1 snat to 127.0.0.1; }
 	}'
 }
 
@@ -42,7 +45,7 @@ job_prologue() {
 		if [ -e /sys/class/net/eth0 ]; then
 			ip addr add 198.19.0.2/24 dev eth0
 			ip link set eth0 up
-			ip route add 198.18.0.0/16 via 198.19.0.1
+			ip route add 198.18.0.0/15 via 198.19.0.1
 		fi
 		cd ${PWD@Q}
 	JOB

@@ -18,6 +18,7 @@ from .wait import wait_until
 TOP = Path(__file__).resolve().parents[2]
 NETLAB = TOP / "scripts/lab/netlab"
 CLIENT_HOST = "198.19.0.1"  # the address at which a guest reaches the namespace that it runs in
+CLIENT_LOOPBACK = "198.19.1.1"  # the same for that namespace's 127.0.0.1
 
 
 def server_address(link: int) -> str:

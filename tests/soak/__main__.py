@@ -10,9 +10,9 @@ import sys
 from pathlib import Path
 
 from harness import namespaces
+from harness.guest import DEFAULT_GUEST, QEMU
 from harness.netlab import NETLAB, TOP
 
-from .guest import DEFAULT_GUEST, QEMU
 from .run import KINDS, run_against
 from .stats import Stats
 

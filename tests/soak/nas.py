@@ -6,10 +6,10 @@ import signal
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
+from harness.guest import DEFAULT_GUEST, Guest
 from harness.netlab import TOP, Netlab
 from harness.process import output_of
 
-from .guest import DEFAULT_GUEST, Guest
 from .log import Log
 
 LINKS = [1, 2, 3, 4]

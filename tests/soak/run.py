@@ -20,6 +20,7 @@ from typing import Any, Callable
 
 from harness.daemon import DEFAULT_PORT
 from harness.errors import Failure
+from harness.guest import DEFAULT_GUEST, QEMU, Guest
 from harness.netlab import CLIENT_HOST, TOP, Netlab
 from harness.process import output_of
 from harness.wait import wait_until
@@ -27,7 +28,6 @@ from harness.wait import wait_until
 from .control import TIMEOUT, DaemonControl
 from .everything import Everything
 from .faults import FIRST_FAULTS, Faults
-from .guest import DEFAULT_GUEST, QEMU, Guest
 from .log import Log
 from .nas import Nas, Nfsd, TwoNodes
 from .stats import Stats

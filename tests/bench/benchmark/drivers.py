@@ -14,9 +14,10 @@ from harness.errors import Failure
 from harness.process import STOP_TIMEOUT, Command, cpu_seconds, memory_mb, output_of, stop
 from harness.wait import becomes_true
 
+from .client_guest import ClientGuest
 from .cluster import Cluster
 from .datasets import BenchLab, Dataset
-from .routes import Endpoint
+from .routes import Endpoint, MountStyle
 
 WARM_UP = 0.2  # seconds; lets TCP windows open, and the proxy learn its links' speeds
 
@@ -33,6 +34,8 @@ class Run:
     seconds: float
     arguments: list[str]  # for loadgen: the dataset, and whether to verify
     cluster: Cluster | None = None
+    guest: ClientGuest | None = None
+    mount: MountStyle = MountStyle()
 
 
 Driver = Callable[[Run], Sample]

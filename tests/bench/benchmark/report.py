@@ -12,7 +12,7 @@ from .routes import PROXY
 from .runner import Result
 
 _LABEL = 26
-_COLUMN = 12
+_COLUMN = 13
 
 
 def _number(value: float | None) -> str:
@@ -56,7 +56,7 @@ def _figure_line(figure: Figure, result: Result) -> str:
 
 def result_text(result: Result) -> str:
     if result.failure:
-        return f"  FAILED over {result.failure}"
+        return f"  FAILED {result.failure}"
     count = len(result.rounds)
     header = _line(f"{count} rounds" if count > 1 else "1 round", result.routes, "", "")
     return "\n".join([header, *(_figure_line(figure, result) for figure in result.case.figures)])

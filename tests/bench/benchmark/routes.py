@@ -1,4 +1,4 @@
-"""The ways from the load generator to the NAS that are compared. Each starts afresh for a run."""
+"""The ways from a client to the NAS that are compared. Each starts afresh for a run."""
 
 import contextlib
 import functools
@@ -45,10 +45,20 @@ class Endpoint:
 
 
 @dataclass(frozen=True)
+class MountStyle:
+    """How a guest's kernel mounts a route, beyond its address."""
+
+    options: str = ""
+    read_ahead_kb: int | None = None
+    packed: bool = False  # programs get a SquashFS image that lies on the mount
+
+
+@dataclass(frozen=True)
 class Route:
     name: str
     start: Callable[[RouteSetup], contextlib.AbstractContextManager[Endpoint]]
     connections: int = 1
+    mount: MountStyle = MountStyle()
 
 
 @contextlib.contextmanager

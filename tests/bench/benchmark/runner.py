@@ -13,6 +13,7 @@ from harness.process import stop
 from harness.protocol import NFS_PORT
 
 from .cases import Case
+from .client_guest import ClientGuest, client_guest
 from .cluster import cluster_nas
 from .datasets import BenchLab
 from .delay import delayed_nas
@@ -57,7 +58,9 @@ def _profiled(pid: int, output: Path) -> Iterator[None]:
         stop(perf, signal.SIGINT)
 
 
-def _run_once(lab: BenchLab, plan: Plan, case: Case, route: Route) -> Sample:
+def _run_once(
+    lab: BenchLab, plan: Plan, case: Case, route: Route, guest: ClientGuest | None
+) -> Sample:
     arguments = case.dataset.arguments() if case.dataset else []
     if plan.verify:
         arguments.append("--verify")
@@ -80,9 +83,31 @@ def _run_once(lab: BenchLab, plan: Plan, case: Case, route: Route) -> Sample:
         endpoint = stack.enter_context(route.start(setup))
         if plan.perf and route.name == PROXY.name and endpoint.pid:
             stack.enter_context(_profiled(endpoint.pid, plan.perf))
-        run = Run(lab, route.name, endpoint, route.connections, plan.seconds, arguments, cluster)
+        run = Run(
+            lab,
+            route.name,
+            endpoint,
+            route.connections,
+            plan.seconds,
+            arguments,
+            cluster,
+            guest,
+            route.mount,
+        )
         sample = case.drive(run)
     return sample
+
+
+def _run_round(
+    lab: BenchLab, plan: Plan, case: Case, routes: list[Route], guest: ClientGuest | None
+) -> Round:
+    round_ = {}
+    for route in routes:
+        try:
+            round_[route.name] = _run_once(lab, plan, case, route, guest)
+        except Failure as failure:
+            raise Failure(f"over {route.name}: {failure}") from None
+    return round_
 
 
 def run_case(lab: BenchLab, plan: Plan, case: Case) -> Result:
@@ -91,13 +116,13 @@ def run_case(lab: BenchLab, plan: Plan, case: Case) -> Result:
     lab.shape(case.links)
     if case.dataset:
         lab.provide(case.dataset)
-    for _ in range(plan.rounds or case.rounds or DEFAULT_ROUNDS):
-        round_ = {}
-        for route in routes:
-            try:
-                round_[route.name] = _run_once(lab, plan, case, route)
-            except Failure as failure:
-                return Result(case, result.routes, failure=f"{route.name}: {failure}")
-        result.rounds.append(round_)
-        routes.reverse()
+    try:
+        with client_guest(
+            lab, case.guest_mb
+        ) if case.guest_mb else contextlib.nullcontext() as guest:
+            for _ in range(plan.rounds or case.rounds or DEFAULT_ROUNDS):
+                result.rounds.append(_run_round(lab, plan, case, routes, guest))
+                routes.reverse()
+    except Failure as failure:
+        return Result(case, result.routes, failure=str(failure))
     return result

@@ -9,6 +9,7 @@ from . import (
     links,
     metadata,
     invalidation,
+    mounts,
     owners,
     pauses,
     shares,
@@ -20,6 +21,7 @@ from .common import Case
 __all__ = ["CASES", "ROUTE_NAMES", "Case"]
 
 _SUBJECTS = (
+    mounts,
     links,
     connections,
     tls,

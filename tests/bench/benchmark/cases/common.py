@@ -24,6 +24,7 @@ class Case:
     round_trip_ms: float = 0  # added to that of every link
     detour_ms: float = 0  # with it, each link leads to a node that owns a part of the tree
     max_transfer: int = 0  # the NAS's limit for a READ or a WRITE, if it is below 1 MiB
+    guest_mb: int = 0  # with it, the client is the kernel of a guest with this much memory
     slow: bool = False  # it runs only if it is named
 
 

@@ -7,21 +7,22 @@ import socket
 from pathlib import Path
 from typing import IO
 
-from harness.errors import Failure
-from harness.netlab import TOP, Netlab
+from .errors import Failure
+from .netlab import TOP, Netlab
 
-from .control import TIMEOUT
+TIMEOUT = 180  # seconds
 
 QEMU = TOP / "scripts/lab/guest"
+UML = TOP / "scripts/lab/uml-guest"
 # User-Mode Linux takes a fraction of QEMU's CPU time, but the daemon then runs outside the guest.
-DEFAULT_GUEST = TOP / "scripts/lab/uml-guest" if os.environ.get("KERNEL_GUEST") == "uml" else QEMU
+DEFAULT_GUEST = UML if os.environ.get("KERNEL_GUEST") == "uml" else QEMU
 
 
 class Guest:
     def __init__(
         self, lab: Netlab, log: IO[bytes], command: list[Path], on_nas: bool, **settings: object
     ) -> None:
-        """Begins to boot. `command` is QEMU or DEFAULT_GUEST, and then the script to run in it.
+        """Begins to boot. `command` is QEMU or UML, and then the script to run in it.
         `settings` are environment variables for that command."""
         side = "nas" if on_nas else "client"
         self._pid_file = lab.home / f"{side}.pid"
