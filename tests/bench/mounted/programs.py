@@ -4,6 +4,7 @@ Each works on the directory that it is given. One that reads returns a checksum 
 read, which must be the same as when it runs on the NAS's own disk.
 """
 
+import functools
 import mmap
 import os
 import random
@@ -104,19 +105,18 @@ def epoch(directory: Path, files: int, loaders: int, seed: int) -> Outcome:
 
 def write_checkpoint(directory: Path, mebibytes: int) -> Outcome:
     """Returns the checksum that `read` must then give."""
-    block = bytearray(random.Random(1).randbytes(MIB))
+    block = random.Random(1).randbytes(MIB + mebibytes)
+    parts = [memoryview(block)[number : number + MIB] for number in range(mebibytes)]
 
     def write() -> int:
-        checksum = 0
         with open(directory / FILE, "wb") as file:
-            for number in range(mebibytes):
-                block[:8] = number.to_bytes(8, "little")
-                file.write(block)
-                checksum = zlib.crc32(block, checksum)
+            file.writelines(parts)
+            file.flush()
             os.fsync(file.fileno())
-        return checksum
+        return 0
 
-    return _timed(write)
+    checksum = functools.reduce(lambda so_far, part: zlib.crc32(part, so_far), parts, 0)
+    return Outcome(_timed(write).seconds, checksum)
 
 
 def remove_files(directory: Path, files: int) -> Outcome:
