@@ -405,6 +405,8 @@ admit_data(struct blocks_shared *shared, struct fill_reservation *reservation,
 	if (disk != NULL && evict == EVICT_UNPROTECTED)
 		for_memory.evict = EVICT_NOTHING;
 	resident_buffer = make_resident(index, for_memory, &fill_data, now);
+	/* Only data that a reader is about to ask for may wait for it in `buffers`. */
+	fill_data.unread &= fill_data.resident || evict != EVICT_NOTHING;
 	fill_data.writing = disk != NULL &&
 			    (fill_data.resident || is_preload || !disks_congested(shared->disks));
 	filled = admit_insert(index, reservation, &fill_data, now);

@@ -18,6 +18,7 @@
 enum fill_reason {
 	FILL_CLIENT,    /* a client's READ, which is already charged to `buffers` */
 	FILL_READAHEAD, /* read-ahead, which also loads data that is only on a disk */
+	FILL_REST,      /* prefetches the rest of a file that is being read in runs */
 	FILL_PRELOAD,   /* a warm-up or prefetch, which fetches transient data again */
 	FILL_PROMOTE,   /* copies into memory one record that a client has just read from a disk */
 	FILL_WRITTEN,   /* a WRITE that the NAS has acknowledged; its version is made up */

@@ -16,6 +16,7 @@
 struct block_fill {
 	struct blocks_stage *stage;
 	struct fill_reservation reservation;
+	enum fill_reason reason;
 	block_fill_callback *done;
 	void *context;
 
@@ -182,7 +183,8 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 	struct fill_data fill_data = { .buffer = buffer,
 				       .data = data,
 				       .size = fill->reservation.range.size,
-				       .unread = purpose == PURPOSE_READ_AHEAD };
+				       .unread = purpose == PURPOSE_READ_AHEAD ||
+						 fill->reason == FILL_REST };
 	bool kept = admit_data(fill->stage->shared, &fill->reservation, fill_data,
 			       evict_mode_for(purpose));
 
@@ -240,6 +242,14 @@ on_disk_read(void *context, uint64_t offset, uint32_t size, struct buffer *buffe
 		fail_fill(context, (struct load_result){ LOAD_FAILED, NFS3ERR_IO });
 }
 
+static enum request_purpose
+purpose_of(const struct request *cause, enum fill_reason reason)
+{
+	if (cause->origin.purpose != PURPOSE_CLIENT)
+		return cause->origin.purpose;
+	return reason == FILL_REST ? PURPOSE_PREFETCH : PURPOSE_READ_AHEAD;
+}
+
 enum reserve_status
 block_fill_start(struct blocks_stage *stage, const struct request *cause, struct fill_spec spec,
 		 struct fill_reservation *reservation, block_fill_callback *done, void *context)
@@ -263,13 +273,12 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 	fill = NEW(struct block_fill);
 	fill->stage = stage;
 	fill->reservation = *reservation;
+	fill->reason = spec.reason;
 	fill->done = done;
 	fill->context = context;
 	/* A fill is no child of `cause`, because it may outlast it and serve other users. */
 	request_init(&fill->request, NFS3_READ, &cause->call.caller);
-	fill->request.origin.purpose = cause->origin.purpose == PURPOSE_CLIENT
-					       ? PURPOSE_READ_AHEAD
-					       : cause->origin.purpose;
+	fill->request.origin.purpose = purpose_of(cause, spec.reason);
 	stage->stage.background_calls++;
 	if (reservation->location.disk != NULL) {
 		disk_read_start(stage->disk_reads, &reservation->location,
@@ -288,22 +297,4 @@ block_fill_start(struct blocks_stage *stage, const struct request *cause, struct
 			     reservation->range.size };
 	request_submit(&fill->request, stage->stage.next, on_read_reply, fill);
 	return RESERVE_OK;
-}
-
-void
-block_fill_ahead(struct blocks_stage *stage, const struct request *cause, struct cache_range file,
-		 const struct file_label *label, uint64_t from, uint64_t to)
-{
-	while (from < to) {
-		struct fill_spec spec = { .range = range_in_block(file, from, to),
-					  .label = *label,
-					  .reason = FILL_READAHEAD };
-		struct fill_reservation reservation;
-		enum reserve_status status =
-			block_fill_start(stage, cause, spec, &reservation, NULL, NULL);
-
-		if (status == RESERVE_NO_ROOM)
-			return;
-		from = range_end(status == RESERVE_OK ? reservation.range : spec.range);
-	}
 }

@@ -60,9 +60,4 @@ enum reserve_status block_fill_start(struct blocks_stage *stage, const struct re
 				     struct fill_spec spec, struct fill_reservation *reservation,
 				     block_fill_callback *done, void *context);
 
-/* Starts read-ahead of the bytes [from, to) of `file`, as far as there is room. */
-void block_fill_ahead(struct blocks_stage *stage, const struct request *cause,
-		      struct cache_range file, const struct file_label *label, uint64_t from,
-		      uint64_t to);
-
 #endif

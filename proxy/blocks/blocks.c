@@ -9,6 +9,7 @@
 #include "proxy/blocks/disks.h"
 #include "proxy/blocks/prefetch_detect.h"
 #include "proxy/blocks/readahead.h"
+#include "proxy/blocks/runs.h"
 #include "proxy/blocks/sweep.h"
 #include "proxy/blocks/written_files.h"
 #include "proxy/lib/escape.h"
@@ -50,6 +51,7 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	shared->index = index_new(memory, budget);
 	shared->labels = label_table_new(config, exports, shared->index);
 	shared->readahead = readahead_new();
+	shared->runs = runs_new();
 	shared->prefetch_detector = prefetch_detect_new();
 	shared->written_files = written_files_new(shared->index);
 	written_files_enable(shared->written_files, config->keep_written);
@@ -115,6 +117,7 @@ blocks_close(struct blocks *blocks)
 	disks_free(shared->disks);
 	label_table_free(shared->labels);
 	readahead_free(shared->readahead);
+	runs_free(shared->runs);
 	prefetch_detect_free(shared->prefetch_detector);
 	written_files_free(shared->written_files);
 	inflight_free(shared->inflight);

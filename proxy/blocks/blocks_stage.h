@@ -37,6 +37,7 @@ struct blocks_shared {
 	struct label_table *labels;
 	struct disks *disks;
 	struct readahead_table *readahead;
+	struct runs_table *runs;
 	struct prefetch_detector *prefetch_detector;
 	struct written_files *written_files;
 	struct inflight_table *inflight;

@@ -9,9 +9,9 @@
 #include "proxy/blocks/admit.h"
 #include "proxy/blocks/block_fill.h"
 #include "proxy/blocks/disk_read.h"
+#include "proxy/blocks/fetch_ahead.h"
 #include "proxy/blocks/prefetch_detect.h"
 #include "proxy/blocks/read_plan.h"
-#include "proxy/blocks/readahead.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
@@ -133,32 +133,31 @@ is_found_in_memory(const struct read_plan *plan)
 }
 
 /*
- * Tells the read-ahead table of the READ, and starts the fills that it asks for. Returns true if
- * those may cover the READ itself, which makes `plan` out of date.
+ * Starts the fills that the READ calls for beyond its own bytes. Returns true if those may cover
+ * the READ itself, which makes `plan` out of date.
  */
 static bool
 start_readahead(struct cached_read *read, const struct read_plan *plan)
 {
-	struct blocks_shared *shared = read->stage->shared;
 	const struct file_view *view = &read->view;
-	bool not_in_memory =
-		plan->status == PLAN_FOUND ? plan->on_disk : plan->status != PLAN_LOADING;
-	struct readahead_range ahead;
+	struct noted_read noted = {
+		.request = read->request,
+		.range = read->range,
+		.label = &read->label,
+		.file_size = view->attributes.size,
+		.missed = plan->status == PLAN_FOUND ? plan->on_disk : plan->status != PLAN_LOADING,
+		/* Data of a version that has not settled could be out of date before it is read. */
+		.may_fetch = view->readable && view->settled &&
+			     file_view_is_recent(view, read->arrived_at),
+		.now = read->now
+	};
+	struct fetch_ahead_result result;
 
 	if (read->pattern != PATTERN_NOT_NOTED || is_found_in_memory(plan))
 		return false;
-	/* One reader's window may take an eighth of `buffers`. */
-	ahead = readahead_note_read(
-		shared->readahead, read->range, view->attributes.size, not_in_memory,
-		MIN(READAHEAD_MAX_WINDOW, shared->index->budget->limit / 8), read->now);
-	read->pattern = ahead.from_start ? PATTERN_FROM_START : PATTERN_OTHER;
-	/* Data of a version that has not settled could be out of date before it is read. */
-	if (ahead.from >= ahead.to || !view->readable || !view->settled ||
-	    !file_view_is_recent(view, read->arrived_at))
-		return false;
-	block_fill_ahead(read->stage, read->request, read->range, &read->label, ahead.from,
-			 ahead.to);
-	return not_in_memory;
+	result = fetch_ahead(read->stage, &noted);
+	read->pattern = result.from_start ? PATTERN_FROM_START : PATTERN_OTHER;
+	return result.fetching && noted.missed;
 }
 
 static enum read_state

@@ -18,6 +18,7 @@ libblocks_a_SOURCES = \
 	proxy/blocks/disk_segments.c proxy/blocks/disk_segments.h \
 	proxy/blocks/disk_thread.c \
 	proxy/blocks/disks.c proxy/blocks/disks.h \
+	proxy/blocks/fetch_ahead.c proxy/blocks/fetch_ahead.h \
 	proxy/blocks/index.c proxy/blocks/index.h \
 	proxy/blocks/index_disk.c proxy/blocks/index_disk.h \
 	proxy/blocks/label.c proxy/blocks/label.h \
@@ -26,6 +27,7 @@ libblocks_a_SOURCES = \
 	proxy/blocks/read_plan.c proxy/blocks/read_plan.h \
 	proxy/blocks/readahead.c proxy/blocks/readahead.h \
 	proxy/blocks/reuse.c proxy/blocks/reuse.h \
+	proxy/blocks/runs.c proxy/blocks/runs.h \
 	proxy/blocks/segment.c proxy/blocks/segment.h \
 	proxy/blocks/sweep.c proxy/blocks/sweep.h \
 	proxy/blocks/written_files.c proxy/blocks/written_files.h
