@@ -113,6 +113,21 @@ find_candidates(struct link_selector *selector, const struct link_filter *filter
 			 : 0;
 }
 
+/* Returns the seconds that the link needs for the large READs and WRITEs that it has in flight. */
+static float
+bulk_backlog(const struct link *link)
+{
+	double seconds = 0;
+
+	for (enum io_class class = IO_CLASS_READ; class <= IO_CLASS_WRITE; class++) {
+		double rate = link->gauges[class].rate;
+
+		if (rate > 0)
+			seconds += (double)link->gauges[class].outstanding / rate;
+	}
+	return (float)seconds;
+}
+
 bool
 link_select(struct link_selector *selector, const struct link_filter *filter,
 	    struct link_candidate *chosen, int64_t now)
@@ -123,6 +138,9 @@ link_select(struct link_selector *selector, const struct link_filter *filter,
 	unsigned *rotation = filter->node != NODE_ANY ? &selector->node_rotation
 						      : &selector->rotation[filter->cost.io_class];
 
+	/* A small call has a connection of its own, but shares the link's queues with large ones. */
+	for (unsigned i = 0; filter->cost.io_class == IO_CLASS_SMALL && i < count; i++)
+		delays[i] += bulk_backlog(selector->links->links[candidates[i].link]);
 	if (count > 0)
 		*chosen = *link_select_best(selector->export->config->routing, candidates, delays,
 					    count, filter->cost.bytes, (*rotation)++, now);

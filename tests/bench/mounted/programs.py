@@ -56,8 +56,8 @@ def _command(*words: str | Path) -> bytes:
     return subprocess.run(words, check=True, capture_output=True).stdout
 
 
-def read(directory: Path) -> Outcome:
-    buffer = memoryview(bytearray(MIB))
+def read(directory: Path, size: int = MIB) -> Outcome:
+    buffer = memoryview(bytearray(size))
     return _timed(lambda: _checksum_of(directory / FILE, buffer))
 
 

@@ -85,6 +85,12 @@ _COMPARISONS = (
         (RATE, *_speed(at_least(3.9))),
     ),
     _case(
+        "mount-cat",
+        "the same in reads of 128 KiB, as cat and cp make them",
+        mounts.cold(MODEL, programs.read, size=128 << 10),
+        (RATE, *_speed(at_least(3.9))),
+    ),
+    _case(
         "mount-model",
         "that file, mapped and touched in shuffled runs of 3 MiB",
         _model(shares=1, ranks=1),
