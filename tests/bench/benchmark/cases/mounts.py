@@ -184,7 +184,7 @@ _TUNINGS = (
     replace(PROXY, name="size=128K", mount=MountStyle("rsize=131072,wsize=131072")),
     *(
         replace(PROXY, name=f"ahead={size}K", mount=MountStyle(read_ahead_kb=size))
-        for size in (128, 512, 1024, 4096, 16384)
+        for size in (128, 256, 512, 1024, 4096)
     ),
 )
 
@@ -205,6 +205,7 @@ def _tuning(name: str, title: str, drive: Driver, *steps: str, links: Links = LI
 CASES = (
     *_COMPARISONS,
     _tuning("tune-read", "mount-read, twice", mounts.twice(MODEL, programs.read), "again"),
+    _tuning("tune-cat", "mount-cat", mounts.cold(MODEL, programs.read, size=128 << 10)),
     _tuning("tune-model", "mount-model", _model(shares=1, ranks=1)),
     _tuning("tune-rank", "mount-rank", _model(shares=4, ranks=1)),
     _tuning("tune-mapped", "mount-random through a mapping", _samples(mapped=True), links=UNSHAPED),
