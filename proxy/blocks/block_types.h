@@ -108,4 +108,18 @@ range_in_block(struct cache_range file, uint64_t from, uint64_t to)
 	return file;
 }
 
+/* Read-ahead is not cut into smaller calls than this. */
+#define MIN_FILL_SIZE (BLOCK_SIZE / 8)
+
+/* Returns the largest size for fills that is at most `bytes`, if any is, and divides a block. */
+static inline uint32_t
+fill_size_within(uint64_t bytes)
+{
+	uint32_t size = BLOCK_SIZE;
+
+	while (size > bytes && size > MIN_FILL_SIZE)
+		size /= 2;
+	return size;
+}
+
 #endif

@@ -146,6 +146,7 @@ start_readahead(struct cached_read *read, const struct read_plan *plan)
 		.label = &read->label,
 		.file_size = view->attributes.size,
 		.missed = plan->status == PLAN_FOUND ? plan->on_disk : plan->status != PLAN_LOADING,
+		.no_ttl = view->no_ttl,
 		/* Data of a version that has not settled could be out of date before it is read. */
 		.may_fetch = view->readable && view->settled &&
 			     file_view_is_recent(view, read->arrived_at),

@@ -4,9 +4,11 @@
 
 #include "proxy/blocks/block_fill.h"
 #include "proxy/blocks/disks.h"
+#include "proxy/blocks/link_pace.h"
 #include "proxy/blocks/preload.h"
 #include "proxy/blocks/readahead.h"
 #include "proxy/blocks/runs.h"
+#include "proxy/lib/clock.h"
 
 /* This is a range of the READ's file that is being worked through. */
 struct fills {
@@ -70,36 +72,61 @@ prefetch_rest(struct blocks_stage *stage, const struct noted_read *read,
 	return fills;
 }
 
+/* Fetches for a file that may be read in runs, and else as `sequential` says. */
+static bool
+fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
+		    struct readahead_range sequential, struct link_pace pace)
+{
+	struct runs_table *runs = stage->shared->runs;
+	struct runs_advice advice =
+		runs_note_read(runs, read->range, read->file_size,
+			       (struct fetch_limits){ pace.window, pace.fill_size }, read->now);
+	struct runs_outcome outcome = { .fetched = read->missed ? read->range.size : 0 };
+	struct fills ahead = { 0 }, rest = { 0 };
+
+	if (read->may_fetch && advice.in_run)
+		ahead = read_ahead(stage, read, advice.from, advice.to, advice.fill_size);
+	else if (read->may_fetch)
+		ahead = read_ahead(stage, read, sequential.from, sequential.to,
+				   sequential.from_start ? pace.fill_size : advice.fill_size);
+	if (read->may_fetch && !pace.queued)
+		rest = prefetch_rest(stage, read, &advice);
+	outcome.fetched += ahead.started + rest.started;
+	outcome.met_data = advice.in_run && ahead.skipped > 0;
+	outcome.rest_end = rest.next;
+	runs_note_outcome(runs, read->range, outcome);
+	return ahead.started + ahead.skipped + rest.started > 0;
+}
+
+static struct link_pace
+pace_for(const struct blocks_stage *stage, const struct noted_read *read)
+{
+	/* One reader's window may take an eighth of `buffers`. */
+	uint64_t window = MIN(READAHEAD_MAX_WINDOW, stage->shared->index->budget->limit / 8);
+	struct link_pace pace = { window, BLOCK_SIZE, false };
+
+	if (read->no_ttl && read->range.size < BLOCK_SIZE &&
+	    runs_applies(read->range, read->file_size)) {
+		pace = link_pace_of(&stage->export->links, clock_now());
+		pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
+	}
+	return pace;
+}
+
 struct fetch_ahead_result
 fetch_ahead(struct blocks_stage *stage, const struct noted_read *read)
 {
-	struct blocks_shared *shared = stage->shared;
-	/* One reader's window may take an eighth of `buffers`. */
-	uint64_t window = MIN(READAHEAD_MAX_WINDOW, shared->index->budget->limit / 8);
-	struct readahead_range sequential = readahead_note_read(
-		shared->readahead, read->range, read->file_size, read->missed, window, read->now);
-	bool has_runs = runs_applies(read->range, read->file_size);
-	struct runs_advice advice = { 0 };
-	struct fills ahead = { 0 }, rest = { 0 };
+	struct link_pace pace = pace_for(stage, read);
+	struct readahead_range sequential =
+		readahead_note_read(stage->shared->readahead, read->range, read->file_size,
+				    read->missed, pace.window, read->now);
+	struct fetch_ahead_result result = { .from_start = sequential.from_start };
 
-	if (has_runs)
-		advice = runs_note_read(shared->runs, read->range, read->file_size, window,
-					read->now);
-	if (read->may_fetch) {
-		ahead = advice.in_run
-				? read_ahead(stage, read, advice.from, advice.to, advice.fill_size)
-				: read_ahead(stage, read, sequential.from, sequential.to,
-					     BLOCK_SIZE);
-		rest = prefetch_rest(stage, read, &advice);
-	}
-	if (has_runs) {
-		struct runs_outcome outcome = { .fetched = (read->missed ? read->range.size : 0) +
-							   ahead.started + rest.started,
-						.met_data = advice.in_run && ahead.skipped > 0,
-						.rest_end = rest.next };
-
-		runs_note_outcome(shared->runs, read->range, outcome);
-	}
-	return (struct fetch_ahead_result){ sequential.from_start,
-					    ahead.started + ahead.skipped + rest.started > 0 };
+	if (runs_applies(read->range, read->file_size))
+		result.fetching = fetch_in_large_file(stage, read, sequential, pace);
+	else if (read->may_fetch)
+		result.fetching =
+			read_ahead(stage, read, sequential.from, sequential.to, BLOCK_SIZE).next >
+			sequential.from;
+	return result;
 }

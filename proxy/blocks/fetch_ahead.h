@@ -14,6 +14,7 @@ struct noted_read {
 	const struct file_label *label;
 	uint64_t file_size;
 	bool missed;    /* its bytes are neither in memory nor on their way */
+	bool no_ttl;    /* it waits for a check of the file, even if its bytes are there */
 	bool may_fetch; /* if not, the READ is only recorded */
 	msec32_t now;
 };

@@ -22,6 +22,7 @@ libblocks_a_SOURCES = \
 	proxy/blocks/index.c proxy/blocks/index.h \
 	proxy/blocks/index_disk.c proxy/blocks/index_disk.h \
 	proxy/blocks/label.c proxy/blocks/label.h \
+	proxy/blocks/link_pace.c proxy/blocks/link_pace.h \
 	proxy/blocks/prefetch_detect.c proxy/blocks/prefetch_detect.h \
 	proxy/blocks/preload.c proxy/blocks/preload.h \
 	proxy/blocks/read_plan.c proxy/blocks/read_plan.h \

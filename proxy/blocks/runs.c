@@ -23,7 +23,6 @@
 
 /* A run is fetched in this many calls or more, so that its start arrives first, over all links. */
 #define FILLS_PER_RUN 8
-#define MIN_FILL_SIZE 131072
 
 /* One READ starts no more of the file's rest than this. */
 #define MAX_REST_STEP (8 * (uint64_t)BLOCK_SIZE)
@@ -166,7 +165,7 @@ advise_run(struct run *run, uint64_t file_size, uint64_t max_window, struct runs
 	if (!advice->in_run)
 		return;
 	advice->from = run->ahead;
-	advice->to = MIN(end, (run->next + max_window) / BLOCK_SIZE * BLOCK_SIZE);
+	advice->to = MIN(end, roundup(run->next + max_window, advice->fill_size));
 	run->ahead = MAX(run->ahead, advice->to);
 }
 
@@ -185,10 +184,10 @@ advise_rest(const struct runs_file *file, uint64_t file_size, struct runs_advice
 
 struct runs_advice
 runs_note_read(struct runs_table *table, struct cache_range read, uint64_t file_size,
-	       uint64_t max_window, msec32_t now)
+	       struct fetch_limits limits, msec32_t now)
 {
 	struct runs_bucket *bucket = &table->buckets[read.file % BUCKETS];
-	struct runs_advice advice = { .fill_size = BLOCK_SIZE };
+	struct runs_advice advice = { 0 };
 	struct runs_file *file;
 	struct run *run;
 
@@ -200,9 +199,10 @@ runs_note_read(struct runs_table *table, struct cache_range read, uint64_t file_
 	run->start = MIN(run->start, read.offset);
 	run->next = MAX(run->next, range_end(read));
 	run->last_read = ++file->reads;
-	while (advice.fill_size > MAX(file->usual_length / FILLS_PER_RUN, MIN_FILL_SIZE))
-		advice.fill_size /= 2;
-	advise_run(run, file_size, max_window, &advice);
+	advice.fill_size = MIN(
+		limits.fill_size,
+		fill_size_within(MAX(file->usual_length, run->next - run->start) / FILLS_PER_RUN));
+	advise_run(run, file_size, limits.window, &advice);
 	advise_rest(file, file_size, &advice);
 	pthread_mutex_unlock(&bucket->lock);
 	return advice;

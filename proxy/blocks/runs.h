@@ -15,11 +15,16 @@
 
 struct runs_table;
 
+struct fetch_limits {
+	uint64_t window; /* how far a run is fetched beyond its latest READ */
+	uint32_t fill_size;
+};
+
 struct runs_advice {
 	bool in_run;       /* the READ is in an expected run, and needs no sequential read-ahead */
 	uint64_t from, to; /* the part of that run to fetch now; none if from >= to */
 	uint64_t rest_from, rest_to; /* the part of the file's rest that may be prefetched now */
-	uint32_t fill_size;          /* the most to fetch in one call; it divides BLOCK_SIZE */
+	uint32_t fill_size;          /* the most to fetch in one call */
 };
 
 /* This says what the caller has done for one READ. */
@@ -35,9 +40,9 @@ void runs_free(struct runs_table *table);
 /* Returns whether the table takes an interest in the READ. Only then may the others be called. */
 bool runs_applies(struct cache_range read, uint64_t file_size);
 
-/* Records a READ. The advice stays within `max_window` bytes of it, and within the file. */
+/* Records a READ, and returns what to fetch now. */
 struct runs_advice runs_note_read(struct runs_table *table, struct cache_range read,
-				  uint64_t file_size, uint64_t max_window, msec32_t now);
+				  uint64_t file_size, struct fetch_limits limits, msec32_t now);
 
 void runs_note_outcome(struct runs_table *table, struct cache_range read,
 		       struct runs_outcome outcome);

@@ -6,11 +6,11 @@
 
 #define SMALL_PAYLOAD 16384
 
-/* This many bytes are added to each call's payload for headers and fixed costs. */
-#define CALL_OVERHEAD 512
-
 /* After a gap of this length, the earlier samples have half their weight. */
 #define RATE_WINDOW (500 * MILLISECOND)
+
+/* The idle latency is an average over about this many calls. */
+#define LATENCY_SAMPLES 4
 
 /* A rate is steady while it stays within this factor. */
 #define STEADY_FACTOR 3
@@ -20,13 +20,13 @@ meter_call_cost(const struct call *call)
 {
 	unsigned proc = call->proc->id;
 	uint32_t payload = call_payload_size(call);
-	struct call_cost cost = { IO_CLASS_SMALL, payload + CALL_OVERHEAD };
+	struct call_cost cost = { IO_CLASS_SMALL, payload + METER_CALL_OVERHEAD };
 
 	if (proc == NFS3_COMMIT)
 		cost.io_class = IO_CLASS_COMMIT;
 	else if (proc_is_readdir(call->proc))
 		/* Most listings are far shorter than the size requested. */
-		cost.bytes = MIN(payload, SMALL_PAYLOAD) + CALL_OVERHEAD;
+		cost.bytes = MIN(payload, SMALL_PAYLOAD) + METER_CALL_OVERHEAD;
 	else if (payload > SMALL_PAYLOAD)
 		cost.io_class = proc == NFS3_WRITE ? IO_CLASS_WRITE : IO_CLASS_READ;
 	return cost;
@@ -52,6 +52,9 @@ meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t 
 	double decay =
 		(double)RATE_WINDOW / (double)(RATE_WINDOW + MAX(now - meter->measured_at, 0));
 
+	if (begun_at == meter->busy_since)
+		meter->idle_latency +=
+			(clock_seconds(elapsed) - meter->idle_latency) / LATENCY_SAMPLES;
 	meter->bytes = meter->bytes * decay + cost.bytes;
 	meter->seconds = meter->seconds * decay + clock_seconds(MAX(elapsed, MICROSECOND));
 	meter->measured_at = now;

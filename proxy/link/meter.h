@@ -10,6 +10,9 @@
 
 #include "nfs/call.h"
 
+/* This many bytes are added to each call's payload for headers and fixed costs. */
+#define METER_CALL_OVERHEAD 512
+
 /* Each class has its own meter. READs and WRITEs of up to 16 KiB are IO_CLASS_SMALL. */
 enum io_class {
 	IO_CLASS_SMALL,
@@ -32,6 +35,7 @@ struct meter {
 	double bytes, seconds; /* sums that decay with age */
 	int64_t steady_since;  /* when the rate last moved far from `steady_rate`, and so set it */
 	double steady_rate;
+	double idle_latency; /* the average seconds of the calls that found no other before them */
 };
 
 struct call_cost meter_call_cost(const struct call *call);

@@ -1,0 +1,22 @@
+/*
+ * Sizes read-ahead for a reader that queues on the links would slow down. With no `ttl`, each READ
+ * waits for a check of its file, even if its bytes are there. A reader with small READs has few in
+ * flight, so it goes no faster than those checks, which share the links with the read-ahead.
+ *
+ * These functions only read the links' gauges, and any thread may call them.
+ */
+#ifndef PROXY_BLOCKS_LINK_PACE_H
+#define PROXY_BLOCKS_LINK_PACE_H
+
+#include "proxy/link/link.h"
+
+struct link_pace {
+	uint64_t window; /* bytes of read-ahead that keep the links busy and their queues short */
+	uint32_t fill_size; /* the most that a link carries in a short time; see fill_size_within()
+			     */
+	bool queued;        /* small calls have lately had to wait */
+};
+
+struct link_pace link_pace_of(const struct linkset *links, int64_t now);
+
+#endif
