@@ -94,5 +94,11 @@ AC_ARG_WITH([systemdsystemunitdir],
 	[systemdsystemunitdir=$withval], [systemdsystemunitdir='${prefix}/lib/systemd/system'])
 AC_SUBST([systemdsystemunitdir])
 
+AC_ARG_WITH([udevrulesdir],
+	[AS_HELP_STRING([--with-udevrulesdir=DIR],
+		[where the rule that tunes each mount goes @<:@PREFIX/lib/udev/rules.d@:>@])],
+	[udevrulesdir=$withval], [udevrulesdir='${prefix}/lib/udev/rules.d'])
+AC_SUBST([udevrulesdir])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

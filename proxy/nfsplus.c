@@ -47,6 +47,8 @@ static const struct cli_command {
 	  "check a NAS's links, and print the conf file and the line for fstab" },
 	{ "mount-config", command_mount_config, 0,
 	  "print the drop-in for mount.nfs that fits the conf file" },
+	{ "tune-mounts", command_tune_mounts, 0,
+	  "set the kernel's read-ahead on each mount, as udev does for new ones" },
 	{ 0 },
 };
 

@@ -30,3 +30,10 @@ nfsplus.service: $(srcdir)/scripts/systemd/nfsplus.service.in Makefile
 	$(AM_V_GEN)$(SED) -e 's|@sbindir[@]|$(sbindir)|' -e 's|@bindir[@]|$(bindir)|' \
 		$(srcdir)/scripts/systemd/nfsplus.service.in >$@.tmp && mv $@.tmp $@
 endif
+
+udevrules_DATA = 99-nfsplus.rules
+CLEANFILES += 99-nfsplus.rules
+
+99-nfsplus.rules: $(srcdir)/scripts/udev/99-nfsplus.rules.in Makefile
+	$(AM_V_GEN)$(SED) 's|@bindir[@]|$(bindir)|' \
+		$(srcdir)/scripts/udev/99-nfsplus.rules.in >$@.tmp && mv $@.tmp $@

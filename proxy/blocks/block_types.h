@@ -109,7 +109,7 @@ range_in_block(struct cache_range file, uint64_t from, uint64_t to)
 }
 
 /* Read-ahead is not cut into smaller calls than this. */
-#define MIN_FILL_SIZE (BLOCK_SIZE / 8)
+#define MIN_FILL_SIZE (BLOCK_SIZE / 16)
 
 /* Returns the largest size for fills that is at most `bytes`, if any is, and divides a block. */
 static inline uint32_t

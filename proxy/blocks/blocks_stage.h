@@ -26,6 +26,7 @@ struct blocks_counters {
 struct blocks_nas_traffic {
 	_Alignas(64) _Atomic int64_t client_read_at; /* of the last READ sent for a client */
 	_Atomic uint64_t fill_bytes;                 /* of read-ahead and preloads in flight */
+	_Atomic int64_t paced_until;                 /* see link_pace.h */
 };
 
 /* Throttled users are hashed into this many buckets. A collision costs only some read-ahead. */

@@ -10,12 +10,18 @@
 #include "proxy/blocks/runs.h"
 #include "proxy/lib/clock.h"
 
+/* Pacing shortens the queues that called for it, so it goes on for this long after them. */
+#define PACE_TIME (10 * SECOND)
+
+/* A reader that has gone through this many runs in sequence counts as sequential. */
+#define MAX_JOINED_RUNS 4
+
 /* This is a range of the READ's file that is being worked through. */
 struct fills {
 	enum fill_reason reason;
 	uint64_t next, end;
-	uint32_t fill_size;        /* the most for one fill, which starts or ends at a multiple */
-	uint64_t started, skipped; /* bytes; those skipped were there already */
+	uint32_t fill_size; /* the most for one fill, which starts or ends at a multiple */
+	uint64_t started;   /* bytes */
 };
 
 /* Moves `next` on by at most one fill. Returns false at the end, or if there is no room. */
@@ -26,7 +32,6 @@ start_next_fill(struct blocks_stage *stage, const struct noted_read *read, struc
 	struct fill_spec spec = { .label = *read->label, .reason = fills->reason };
 	struct fill_reservation reservation;
 	enum reserve_status status;
-	uint32_t size = 0;
 
 	if (fills->next >= end)
 		return false;
@@ -34,13 +39,9 @@ start_next_fill(struct blocks_stage *stage, const struct noted_read *read, struc
 	status = block_fill_start(stage, read->request, spec, &reservation, NULL, NULL);
 	if (status == RESERVE_NO_ROOM)
 		return false;
-	if (status == RESERVE_OK) {
-		end = range_end(reservation.range);
-		size = reservation.range.size;
-	}
-	fills->started += size;
-	fills->skipped += end - fills->next - MIN(size, end - fills->next);
-	fills->next = end;
+	if (status == RESERVE_OK)
+		fills->started += reservation.range.size;
+	fills->next = status == RESERVE_OK ? range_end(reservation.range) : end;
 	return true;
 }
 
@@ -48,7 +49,7 @@ static struct fills
 read_ahead(struct blocks_stage *stage, const struct noted_read *read, uint64_t from, uint64_t to,
 	   uint32_t fill_size)
 {
-	struct fills fills = { FILL_READAHEAD, from, to, fill_size, 0, 0 };
+	struct fills fills = { FILL_READAHEAD, from, to, fill_size, 0 };
 
 	while (start_next_fill(stage, read, &fills))
 		continue;
@@ -60,7 +61,7 @@ static struct fills
 prefetch_rest(struct blocks_stage *stage, const struct noted_read *read,
 	      const struct runs_advice *advice)
 {
-	struct fills fills = { FILL_REST, advice->rest_from, advice->rest_to, advice->fill_size, 0,
+	struct fills fills = { FILL_REST, advice->rest_from, advice->rest_to, advice->fill_size,
 			       0 };
 
 	if (fills.next >= fills.end || disks_congested(stage->shared->disks) ||
@@ -70,6 +71,17 @@ prefetch_rest(struct blocks_stage *stage, const struct noted_read *read,
 	       start_next_fill(stage, read, &fills))
 		continue;
 	return fills;
+}
+
+static bool
+is_cached(const struct blocks_stage *stage, const struct noted_read *read, uint64_t offset)
+{
+	struct fill_spec spec = { .range = range_in_block(read->range, offset, offset + 1),
+				  .label = *read->label,
+				  .reason = FILL_REST };
+	struct fill_reservation unused;
+
+	return admit_reserve(stage->shared->index, &spec, read->now, &unused) == RESERVE_CACHED;
 }
 
 /* Fetches for a file that may be read in runs, and else as `sequential` says. */
@@ -84,6 +96,11 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 	struct runs_outcome outcome = { .fetched = read->missed ? read->range.size : 0 };
 	struct fills ahead = { 0 }, rest = { 0 };
 
+	/* A sequential reader looks like several runs if its READs arrive far out of order. */
+	advice.in_run &= sequential.length <= MAX_JOINED_RUNS * advice.length;
+	/* What was advised before may have found no room, or have been dropped since. */
+	if (read->missed)
+		advice.from = MIN(advice.from, read->range.offset);
 	if (read->may_fetch && advice.in_run)
 		ahead = read_ahead(stage, read, advice.from, advice.to, advice.fill_size);
 	else if (read->may_fetch)
@@ -92,10 +109,10 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 	if (read->may_fetch && !pace.queued)
 		rest = prefetch_rest(stage, read, &advice);
 	outcome.fetched += ahead.started + rest.started;
-	outcome.met_data = advice.in_run && ahead.skipped > 0;
+	outcome.meets_data = advice.run_end != 0 && is_cached(stage, read, advice.run_end);
 	outcome.rest_end = rest.next;
 	runs_note_outcome(runs, read->range, outcome);
-	return ahead.started + ahead.skipped + rest.started > 0;
+	return ahead.started + rest.started > 0;
 }
 
 static struct link_pace
@@ -103,13 +120,19 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 {
 	/* One reader's window may take an eighth of `buffers`. */
 	uint64_t window = MIN(READAHEAD_MAX_WINDOW, stage->shared->index->budget->limit / 8);
-	struct link_pace pace = { window, BLOCK_SIZE, false };
+	struct link_pace unpaced = { window, BLOCK_SIZE, false }, pace;
+	int64_t now;
 
-	if (read->no_ttl && read->range.size < BLOCK_SIZE &&
-	    runs_applies(read->range, read->file_size)) {
-		pace = link_pace_of(&stage->export->links, clock_now());
-		pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
-	}
+	if (!read->no_ttl || read->range.size >= BLOCK_SIZE ||
+	    !runs_applies(read->range, read->file_size))
+		return unpaced;
+	now = clock_now();
+	pace = link_pace_of(&stage->export->links, now);
+	if (pace.queued)
+		stage->nas_traffic->paced_until = now + PACE_TIME;
+	else if (now >= stage->nas_traffic->paced_until)
+		return unpaced;
+	pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
 	return pace;
 }
 
@@ -126,7 +149,7 @@ fetch_ahead(struct blocks_stage *stage, const struct noted_read *read)
 		result.fetching = fetch_in_large_file(stage, read, sequential, pace);
 	else if (read->may_fetch)
 		result.fetching =
-			read_ahead(stage, read, sequential.from, sequential.to, BLOCK_SIZE).next >
-			sequential.from;
+			read_ahead(stage, read, sequential.from, sequential.to, BLOCK_SIZE)
+				.started > 0;
 	return result;
 }

@@ -39,7 +39,7 @@ link_pace_of(const struct linkset *links, int64_t now)
 		 * This is twice the bandwidth-delay product. If the NAS and not the link is slow,
 		 * the second half raises the measured rate, and so the window keeps growing.
 		 */
-		pace.window += (uint64_t)MAX(2 * rate * gauge->idle_latency, MIN_FILL_SIZE);
+		pace.window += 2 * (uint64_t)MAX(rate * gauge->idle_latency, MIN_FILL_SIZE);
 		pace.queued |= small_calls_wait(link, now);
 		best_rate = MAX(best_rate, rate);
 	}

@@ -161,6 +161,7 @@ readahead_note_read(struct readahead_table *table, struct cache_range read, uint
 		 file_size <= MIN((uint64_t)WHOLE_FILE_FACTOR * read.size, BLOCK_SIZE))
 		ahead.to = file_size;
 	ahead.from = missed ? read.offset : MAX(stream->ahead, range_end(read));
+	ahead.length = stream->bytes_read;
 	ahead.from_start = stream->start == 0 && stream->bytes_read >= stream->next / 4 * 3;
 	stream->ahead = MAX(stream->ahead, ahead.to);
 	pthread_mutex_unlock(&bucket->lock);

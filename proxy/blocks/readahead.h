@@ -18,6 +18,7 @@ struct readahead_table;
 
 struct readahead_range {
 	uint64_t from, to; /* the bytes to fetch now; none if from >= to */
+	uint64_t length;   /* of what the reader has read in sequence */
 	bool from_start;   /* the reader has been reading from the file's start */
 };
 

@@ -22,7 +22,8 @@
 #define MAX_REORDER 4
 
 /* A run is fetched in this many calls or more, so that its start arrives first, over all links. */
-#define FILLS_PER_RUN 8
+#define PARTS_PER_RUN 8
+#define MIN_PART_SIZE 131072
 
 /* One READ starts no more of the file's rest than this. */
 #define MAX_REST_STEP (8 * (uint64_t)BLOCK_SIZE)
@@ -131,7 +132,7 @@ median_length(const struct runs_file *file, uint32_t read_size)
 		return 0;
 	qsort(lengths, count, sizeof(*lengths), compare_lengths);
 	median = lengths[(count - 1) / 2];
-	return median >= 2 * (uint64_t)MAX(read_size, MIN_FILL_SIZE) ? median : 0;
+	return median >= 2 * (uint64_t)MAX(read_size, MIN_PART_SIZE) ? median : 0;
 }
 
 /* Returns the run that the READ continues, or a new one in place of the oldest. */
@@ -155,6 +156,14 @@ find_or_add_run(struct runs_file *file, struct cache_range read)
 	return oldest;
 }
 
+static uint32_t
+part_size(const struct runs_file *file, const struct run *run)
+{
+	uint64_t length = MAX(file->usual_length, run->next - run->start);
+
+	return fill_size_within(MAX(length / PARTS_PER_RUN, MIN_PART_SIZE));
+}
+
 static void
 advise_run(struct run *run, uint64_t file_size, uint64_t max_window, struct runs_advice *advice)
 {
@@ -164,6 +173,9 @@ advise_run(struct run *run, uint64_t file_size, uint64_t max_window, struct runs
 	advice->in_run = run->next - run->start <= run->expected_length / 4 * 5;
 	if (!advice->in_run)
 		return;
+	if (run->ahead == run->start && end < file_size)
+		advice->run_end = end;
+	advice->length = run->expected_length;
 	advice->from = run->ahead;
 	advice->to = MIN(end, roundup(run->next + max_window, advice->fill_size));
 	run->ahead = MAX(run->ahead, advice->to);
@@ -199,9 +211,7 @@ runs_note_read(struct runs_table *table, struct cache_range read, uint64_t file_
 	run->start = MIN(run->start, read.offset);
 	run->next = MAX(run->next, range_end(read));
 	run->last_read = ++file->reads;
-	advice.fill_size = MIN(
-		limits.fill_size,
-		fill_size_within(MAX(file->usual_length, run->next - run->start) / FILLS_PER_RUN));
+	advice.fill_size = MIN(limits.fill_size, part_size(file, run));
 	advise_run(run, file_size, limits.window, &advice);
 	advise_rest(file, file_size, &advice);
 	pthread_mutex_unlock(&bucket->lock);
@@ -217,7 +227,7 @@ runs_note_outcome(struct runs_table *table, struct cache_range read, struct runs
 	pthread_mutex_lock(&bucket->lock);
 	if ((file = find_file(bucket, read)) != NULL) {
 		file->bytes_fetched += outcome.fetched;
-		file->covered |= outcome.met_data;
+		file->covered |= outcome.meets_data;
 		file->rest_start = MAX(file->rest_start, outcome.rest_end);
 	}
 	pthread_mutex_unlock(&bucket->lock);

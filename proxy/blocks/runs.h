@@ -4,7 +4,7 @@
  * in each run and then overshoots the run's end. Any thread may call these functions.
  *
  * A new run is expected to be as long as the median of the last ones, and is fetched at its first
- * READ. Once an expected run meets data that is there already, the runs are taken to cover the
+ * READ. Once such a run is to end where data is cached already, the runs are taken to cover the
  * file, and the rest of it may be prefetched. That stops whenever the bytes fetched of the file,
  * for any reason, reach twice those that have been read.
  */
@@ -22,7 +22,9 @@ struct fetch_limits {
 
 struct runs_advice {
 	bool in_run;       /* the READ is in an expected run, and needs no sequential read-ahead */
+	uint64_t length;   /* that this run is expected to have */
 	uint64_t from, to; /* the part of that run to fetch now; none if from >= to */
+	uint64_t run_end;  /* if not 0, a new run should end here; see `meets_data` */
 	uint64_t rest_from, rest_to; /* the part of the file's rest that may be prefetched now */
 	uint32_t fill_size;          /* the most to fetch in one call */
 };
@@ -30,7 +32,7 @@ struct runs_advice {
 /* This says what the caller has done for one READ. */
 struct runs_outcome {
 	uint64_t fetched;  /* bytes, for the READ itself and ahead of it */
-	bool met_data;     /* a part of [from, to) was cached or being fetched already */
+	bool meets_data;   /* the byte at the advice's `run_end` is cached or being fetched */
 	uint64_t rest_end; /* the rest has been fetched up to here */
 };
 

@@ -28,6 +28,7 @@ int command_watch(const struct cmdline *cmdline); /* status --watch */
 int command_doctor(struct cmdline *cmdline);
 int command_init(struct cmdline *cmdline);
 int command_mount_config(struct cmdline *cmdline);
+int command_tune_mounts(struct cmdline *cmdline);
 int command_warm(struct cmdline *cmdline);
 int command_unpin(struct cmdline *cmdline);
 int command_datasets(struct cmdline *cmdline);

@@ -32,8 +32,8 @@ command_mount_config(struct cmdline *cmdline)
 	cmdline_load_config(cmdline, CONF_ERRORS_EXIT);
 	text = drop_in_format(cmdline->config);
 	if (cmdline->json)
-		command_print_json(
-			json_pack("{s:i, s:s}", "port", (int)cmdline->config->port, "text", text));
+		command_print_json(json_pack("{s:i, s:s, s:i}", "port", (int)cmdline->config->port,
+					     "text", text, "read_ahead_kb", MOUNT_READ_AHEAD_KB));
 	else
 		fputs(text, stdout);
 	free(text);

@@ -13,6 +13,15 @@
 
 #include "proxy/config/config.h"
 
+/*
+ * These are sizes of the kernel's read-ahead, which no drop-in can set: its own default, and what
+ * "nfsplus tune-mounts" sets. The kernel also reads that much around each page fault, so it gets
+ * little wherever the daemon reads ahead itself. doc/performance.md has the measurements.
+ */
+#define KERNEL_READ_AHEAD_KB 128
+#define MOUNT_READ_AHEAD_KB 256
+#define UNCACHED_MOUNT_READ_AHEAD_KB 4096
+
 /* Returns the drop-in that fits `config`. The caller frees it. Any thread may call this. */
 char *drop_in_format(const struct config *config);
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "nfs/path.h"
+#include "proxy/cli/drop_in.h"
 #include "proxy/config/mount_entry.h"
 #include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"
@@ -17,8 +18,6 @@
 #define REMOUNT "unmount it, and mount it again "
 
 #define MIN_TRANSFER_SIZE (128 * 1024)
-#define MIN_READ_AHEAD_KB 1024
-#define SUGGESTED_READ_AHEAD_KB 4096
 
 /* These are the defaults from nfs(5), which the mount table does not list. */
 #define DEFAULT_ACREGMAX 60
@@ -52,7 +51,7 @@ add_mount(struct mount_facts_list *mounts, const struct mntent *mount, const cha
 		.device = must(strdup(device)),
 		.ours = ours,
 		.uncached = is_uncached(config, colon + 1),
-		.read_ahead_kb = sysctl_read_int("/sys/class/bdi/%s/read_ahead_kb", device),
+		.read_ahead_kb = sysctl_read_int(MOUNT_READ_AHEAD_PATH, device),
 	};
 }
 
@@ -217,26 +216,44 @@ evaluate_locks(const struct mount_facts_list *mounts, const struct mount_facts *
 			     "they exclude programs on this host, and no others");
 }
 
+int
+mount_facts_wanted_read_ahead(const struct mount_facts *mount)
+{
+	return mount->uncached ? UNCACHED_MOUNT_READ_AHEAD_KB : MOUNT_READ_AHEAD_KB;
+}
+
 /* A small read-ahead is only a note if the daemon's own read-ahead makes up for it. */
 static void
 evaluate_read_ahead(const struct mount_facts *mount, struct findings *findings)
 {
-	int size = mount->read_ahead_kb;
+	int size = mount->read_ahead_kb, wanted = mount_facts_wanted_read_ahead(mount);
+	enum finding_level level = size == 0 || mount->uncached ? FINDING_WARNING : FINDING_NOTE;
+	const char *why = mount->uncached ? ", and with cache = no the daemon does not" : "";
 
 	findings_set_subject(findings, "read-ahead", mount->point);
 	if (size == SYSCTL_UNKNOWN)
 		findings_add(findings, FINDING_SKIPPED,
 			     "/sys/class/bdi does not list it\nrun this where /sys is mounted");
-	else if (size >= MIN_READ_AHEAD_KB)
-		findings_add(findings, FINDING_OK, "the kernel reads ahead %d KiB", size);
-	else
+	else if (size == KERNEL_READ_AHEAD_KB)
 		findings_add(
-			findings, size == 0 || mount->uncached ? FINDING_WARNING : FINDING_NOTE,
-			"the kernel reads ahead only %d KiB%s, which holds back a lone "
-			"sequential reader\nafter each mount, run: echo %d > "
-			"/sys/class/bdi/%s/read_ahead_kb",
-			size, mount->uncached ? ", and with cache = no the daemon does not" : "",
-			SUGGESTED_READ_AHEAD_KB, ESCAPED(mount->device));
+			findings, level,
+			"the kernel reads ahead only %d KiB%s, as udev has not tuned the mount\n"
+			"after each mount, run: nfsplus tune-mounts",
+			size, why);
+	else if (size < wanted)
+		findings_add(findings, level,
+			     "the kernel reads ahead only %d KiB%s, which holds back a lone "
+			     "sequential reader\nrun: echo %d > " MOUNT_READ_AHEAD_PATH,
+			     size, why, wanted, ESCAPED(mount->device));
+	else if (size > 2 * wanted && !mount->uncached)
+		findings_add(
+			findings, FINDING_NOTE,
+			"the kernel reads %d KiB around each page fault, which slows a program "
+			"that maps a file and touches part of it\n"
+			"if you have those, run: echo %d > " MOUNT_READ_AHEAD_PATH,
+			size, wanted, ESCAPED(mount->device));
+	else
+		findings_add(findings, FINDING_OK, "the kernel reads ahead %d KiB", size);
 }
 
 void

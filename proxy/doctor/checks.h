@@ -67,6 +67,12 @@ struct mount_facts {
 	int read_ahead_kb; /* or SYSCTL_UNKNOWN */
 };
 
+/* This is a format, with the mount's device. */
+#define MOUNT_READ_AHEAD_PATH "/sys/class/bdi/%s/read_ahead_kb"
+
+/* Returns the read-ahead that suits the mount, in KiB. */
+int mount_facts_wanted_read_ahead(const struct mount_facts *mount);
+
 struct mount_facts_list {
 	struct mount_facts *items;
 	size_t count;

@@ -10,6 +10,7 @@ libdoctor_a_SOURCES = \
 	proxy/doctor/check_mounts.c \
 	proxy/doctor/checks.h \
 	proxy/doctor/command_doctor.c \
+	proxy/doctor/command_tune_mounts.c \
 	proxy/doctor/findings.c proxy/doctor/findings.h \
 	proxy/doctor/ip_route.c proxy/doctor/ip_route.h \
 	proxy/doctor/subprocess.c proxy/doctor/subprocess.h \

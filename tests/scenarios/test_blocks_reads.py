@@ -136,7 +136,7 @@ def test_read_ahead_is_spread_over_the_links_in_the_readers_name(lab, nas, rng, 
         age_files(link)
         throttle(link, 8 * MIB)
     # With slicing, the number of calls would depend on how often a slow reader leaves links idle.
-    proxy = lab.proxy(export("/data", *links, routing=routing, slicing="no"), threads=2)
+    proxy = lab.proxy(export("/data", *links, routing=routing, slicing="no", ttl="1h"), threads=2)
     nfs = proxy.mount().acting_as(OWNER)
     assert nfs.read(nfs.find("file"), 128 * KIB) == content
     reads = [link.seen(p.READ) for link in links]
@@ -147,7 +147,7 @@ def test_read_ahead_is_spread_over_the_links_in_the_readers_name(lab, nas, rng, 
 
 def test_read_ahead_has_several_blocks_in_flight(lab, nas, link, meter):
     nas.put("/data/file", bytes(24 * MIB))
-    nfs = lab.proxy(export("/data", link, link_timeout="30s")).mount()
+    nfs = lab.proxy(export("/data", link, link_timeout="30s", ttl="1h")).mount()
     file = nfs.find("file")
     far = link.replies.hold(lambda call: call.procedure == p.READ and call.args.offset >= 8 * MIB)
     for offset in range(0, 8 * MIB, 128 * KIB):

@@ -5,7 +5,6 @@ import json
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from harness.errors import Failure
 from harness.netlab import CLIENT_LOOPBACK
@@ -58,9 +57,9 @@ def _server_and_options(run: Run, guest: ClientGuest) -> tuple[str, str, int | N
     """The daemon is mounted as its package would have it, and a peer with the kernel's defaults."""
     endpoint = run.endpoint
     if endpoint.daemon:
-        wanted: Any = json.loads(endpoint.daemon.nfsplus("mount-config", "--json"))
+        wanted = json.loads(endpoint.daemon.nfsplus("mount-config", "--json"))
         guest.request("install_drop_in", text=wanted["text"], address=CLIENT_LOOPBACK)
-        return "localhost", "nolock", wanted.get("read_ahead_kb")
+        return "localhost", "nolock", wanted["read_ahead_kb"]
     server = CLIENT_LOOPBACK if endpoint.server == LOOPBACK else endpoint.server
     ports = f"port={endpoint.port},mountport={endpoint.mount_port}"
     return server, f"nolock,vers=3,proto=tcp,mountproto=tcp,{ports}", None

@@ -21,6 +21,21 @@ test_written_files_are_kept() {
 	check_written_files
 }
 
+test_a_model_in_shuffled_runs_is_fetched_once() {
+	local load='import mmap, sys, zlib
+with open(sys.argv[1], "rb") as file:
+    pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+print([zlib.crc32(pages[run << 21 : (run + 1) << 21]) for run in (5, 1, 8, 3, 0, 6, 2, 7, 4)])'
+
+	configure
+	mount_both
+	random_file /mnt/direct/model 18
+	stat /mnt/train/model >/dev/null
+	sleep 1.1
+	same "$(python3 -c "$load" /mnt/direct/model)" "$(python3 -c "$load" /mnt/train/model)"
+	(($(status --json | jq '[.exports[].links[].bytes_read] | add') < 19 << 20))
+}
+
 test_later_epochs_send_no_read() {
 	local first later
 

@@ -23,6 +23,31 @@ test_bare_mount_through_the_drop_in() {
 	round_trip drop-in
 }
 
+read_ahead_is() { [[ $(<"/sys/class/bdi/$(mountpoint -d "$1")/read_ahead_kb") == "$2" ]]; }
+
+test_udev_tunes_our_mounts_and_no_others() {
+	mount -t tmpfs none /etc/udev/rules.d
+	cp "$(dirname "$(command -v nfsplus)")/../lib/udev/rules.d/99-nfsplus.rules" /etc/udev/rules.d
+	mkdir -p /etc/nfs.conf.d && mount -t tmpfs none /etc/nfs.conf.d
+	/lib/systemd/systemd-udevd --daemon
+	configure '[rule plain]' 'path = /data/plain' 'cache = no'
+	cp "$conf" /etc/nfsplus.conf
+	mount_both
+	mkdir /mnt/direct/plain
+	mount -t nfs -o nosharecache localhost:/data/plain /mnt/other
+	udevadm settle
+	read_ahead_is /mnt/train 256
+	read_ahead_is /mnt/other 4096
+	read_ahead_is /mnt/direct 128
+
+	umount /mnt/other
+	printf '[nfsrahead]\nnfs = 2048\n' >/etc/nfs.conf.d/ahead.conf
+	mount -t nfs -o nosharecache localhost:/data /mnt/other
+	udevadm settle
+	read_ahead_is /mnt/other 2048
+	rm /etc/nfsplus.conf
+}
+
 test_bare_mount_of_the_loopback_address() {
 	local locks server
 
@@ -300,11 +325,11 @@ test_doctor_reads_mounts_whose_daemon_is_gone() {
 	start_daemon
 	mount -t nfs localhost:/data /mnt/train
 	mount -t nfs -o nolock,soft,noac,rsize=32768 localhost:/data /mnt/other
-	echo 4096 >"/sys/class/bdi/$(mountpoint -d /mnt/train)/read_ahead_kb"
+	nfsplus -c "$conf" tune-mounts "$(mountpoint -d /mnt/train)"
 	kill_daemon
 	report=$(nfsplus -c "$conf" doctor) || same 2 $?
 	for line in 'ok .*drop-in' 'ok .*mount  */mnt/train' 'ok .*locks  */mnt/train' \
-		'ok .*/mnt/train: .* 4096 KiB' '/mnt/other: .* only 128 KiB' '/mnt/other: it is soft' \
+		'ok .*/mnt/train: .* 256 KiB' '/mnt/other: .* only 128 KiB' '/mnt/other: it is soft' \
 		'/mnt/other: with noac' '/mnt/other: rsize=32768' '/mnt/other: it keeps locks'; do
 		grep -q "$line" <<<"$report" || fail "no \"$line\" in: $report"
 	done

@@ -112,29 +112,33 @@ harmful_mount_options_are_reported(void **state)
 		bool uncached;
 		struct expected_findings outcome;
 	} cases[] = {
-		{ "rw,hard,rsize=1048576,noacl," GOOD_OPTIONS, 1024, false, { "", "are sound" } },
-		{ "rw,soft," GOOD_OPTIONS, 1024, false, { "problem mount", "-o hard" } },
-		{ "ro,softerr," GOOD_OPTIONS, 1024, false, { "warning mount", "-o hard" } },
-		{ "softreval," GOOD_OPTIONS, 1024, false, { "", "are sound" } },
+		{ "rw,hard,rsize=1048576,noacl," GOOD_OPTIONS, 256, false, { "", "are sound" } },
+		{ "rw,soft," GOOD_OPTIONS, 256, false, { "problem mount", "-o hard" } },
+		{ "ro,softerr," GOOD_OPTIONS, 256, false, { "warning mount", "-o hard" } },
+		{ "softreval," GOOD_OPTIONS, 256, false, { "", "are sound" } },
 		{ "sync,acregmax=0,noac," GOOD_OPTIONS,
-		  1024,
+		  256,
 		  false,
 		  { "warning mount", "without noac" } },
-		{ "sync," GOOD_OPTIONS, 1024, false, { "warning mount", "without sync" } },
-		{ "acdirmax=0," GOOD_OPTIONS, 1024, false, { "warning mount", "actimeo=0" } },
-		{ "acregmax=3600," GOOD_OPTIONS, 1024, false, { "note mount", "3600 s" } },
-		{ "noresvport," GOOD_OPTIONS, 1024, false, { "warning mount", "noresvport" } },
-		{ "nolock", 1024, false, { "warning mount", "nconnect=4" } },
-		{ "rsize=32768," GOOD_OPTIONS, 1024, false, { "warning mount", "rsize=32768" } },
-		{ "rw,wsize=8192," GOOD_OPTIONS, 1024, false, { "warning mount", "wsize=8192" } },
-		{ "ro,wsize=8192," GOOD_OPTIONS, 1024, false, { "", "are sound" } },
-		{ "nconnect=4,local_lock=none", 1024, false, { "", "exclude programs" } },
-		{ "nconnect=4,local_lock=flock", 1024, false, { "", "exclude programs" } },
-		{ "nconnect=4,local_lock=all", 1024, false, { "", "exclude programs" } },
+		{ "sync," GOOD_OPTIONS, 256, false, { "warning mount", "without sync" } },
+		{ "acdirmax=0," GOOD_OPTIONS, 256, false, { "warning mount", "actimeo=0" } },
+		{ "acregmax=3600," GOOD_OPTIONS, 256, false, { "note mount", "3600 s" } },
+		{ "noresvport," GOOD_OPTIONS, 256, false, { "warning mount", "noresvport" } },
+		{ "nolock", 256, false, { "warning mount", "nconnect=4" } },
+		{ "rsize=32768," GOOD_OPTIONS, 256, false, { "warning mount", "rsize=32768" } },
+		{ "rw,wsize=8192," GOOD_OPTIONS, 256, false, { "warning mount", "wsize=8192" } },
+		{ "ro,wsize=8192," GOOD_OPTIONS, 256, false, { "", "are sound" } },
+		{ "nconnect=4,local_lock=none", 256, false, { "", "exclude programs" } },
+		{ "nconnect=4,local_lock=flock", 256, false, { "", "exclude programs" } },
+		{ "nconnect=4,local_lock=all", 256, false, { "", "exclude programs" } },
+		{ GOOD_OPTIONS, 128, false, { "note read-ahead", "nfsplus tune-mounts" } },
 		{ GOOD_OPTIONS,
-		  128,
+		  64,
 		  false,
-		  { "note read-ahead", "/sys/class/bdi/0:52/read_ahead_kb" } },
+		  { "note read-ahead", "256 > /sys/class/bdi/0:52/read_" } },
+		{ GOOD_OPTIONS, 4096, false, { "note read-ahead", "each page fault" } },
+		{ GOOD_OPTIONS, 4096, true, { "", "reads ahead 4096 KiB" } },
+		{ GOOD_OPTIONS, 256, true, { "warning read-ahead", "echo 4096" } },
 		{ GOOD_OPTIONS, 128, true, { "warning read-ahead", "cache = no" } },
 		{ GOOD_OPTIONS, 0, false, { "warning read-ahead", "only 0 KiB" } },
 		{ GOOD_OPTIONS, SYSCTL_UNKNOWN, false, { "skipped read-ahead", "/sys" } },
@@ -158,7 +162,7 @@ static void
 a_repeated_fault_is_not_reported_as_ok(void **state)
 {
 	struct mount_facts mount = { "/mnt", "/data", "rw,soft," GOOD_OPTIONS, "0:52", true,
-				     false,  1024 };
+				     false,  256 };
 	struct mount_facts stacked[] = { mount, mount };
 	struct findings findings = { 0 };
 
@@ -194,7 +198,7 @@ local_locking_is_a_problem_with_nas_locks(void **state)
 	check_drop_in_clear(&nfsmount);
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		struct mount_facts mount = { "/mnt", "/data", cases[i].options, "0:52", true,
-					     false,  1024 };
+					     false,  256 };
 
 		findings = (struct findings){ 0 };
 		check_mounts_evaluate(&(struct mount_facts_list){ .items = &mount, .count = 1 },
@@ -207,7 +211,7 @@ static void
 unserved_locks_are_a_problem(void **state)
 {
 	struct mount_facts mount = { "/mnt", "/data", "rw,nconnect=4,local_lock=none", "0:52", true,
-				     false,  1024 };
+				     false,  256 };
 	struct mount_facts_list mounts = { .items = &mount, .count = 1, .locks_fail = true };
 	struct findings findings = { 0 };
 

@@ -31,6 +31,22 @@ calls_fall_into_io_classes(void **state)
 }
 
 static void
+only_a_call_on_an_idle_link_gives_its_latency(void **state)
+{
+	struct call_cost cost = { IO_CLASS_READ, 1000 };
+	struct meter meter = { 0 };
+
+	(void)state;
+	for (int64_t start = MINUTE; start < 2 * MINUTE; start += SECOND) {
+		meter_begin(&meter, cost, start);
+		meter_begin(&meter, cost, start + MILLISECOND);
+		meter_end(&meter, cost, start, start + 10 * MILLISECOND);
+		meter_end(&meter, cost, start + MILLISECOND, start + 500 * MILLISECOND);
+	}
+	assert_float_equal(meter.idle_latency, 0.01, 0.0001);
+}
+
+static void
 bulk_counts_busy_time_and_small_calls_their_own(void **state)
 {
 	static const struct {
@@ -98,6 +114,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(calls_fall_into_io_classes),
+		cmocka_unit_test(only_a_call_on_an_idle_link_gives_its_latency),
 		cmocka_unit_test(bulk_counts_busy_time_and_small_calls_their_own),
 		cmocka_unit_test(old_samples_decay_and_cancelled_calls_do_not_count),
 		cmocka_unit_test(a_rate_is_steady_until_it_changes_threefold),

@@ -75,6 +75,7 @@ def _samples(mapped: bool) -> Driver:
     return mounts.cold(TABLE, programs.sample_pages, wanted, count=SAMPLED_PAGES, mapped=mapped)
 
 
+_CAT = mounts.cold(MODEL, programs.read, size=128 << 10)
 _EPOCH = {"files": EPOCH_FILES, "loaders": LOADERS, "seed": 1}
 
 _COMPARISONS = (
@@ -87,7 +88,7 @@ _COMPARISONS = (
     _case(
         "mount-cat",
         "the same in reads of 128 KiB, as cat and cp make them",
-        mounts.cold(MODEL, programs.read, size=128 << 10),
+        _CAT,
         (RATE, *_speed(at_least(3.9))),
     ),
     _case(
@@ -184,7 +185,7 @@ _TUNINGS = (
     replace(PROXY, name="size=128K", mount=MountStyle("rsize=131072,wsize=131072")),
     *(
         replace(PROXY, name=f"ahead={size}K", mount=MountStyle(read_ahead_kb=size))
-        for size in (128, 256, 512, 1024, 4096)
+        for size in (128, 512, 4096)
     ),
 )
 
@@ -205,7 +206,12 @@ def _tuning(name: str, title: str, drive: Driver, *steps: str, links: Links = LI
 CASES = (
     *_COMPARISONS,
     _tuning("tune-read", "mount-read, twice", mounts.twice(MODEL, programs.read), "again"),
-    _tuning("tune-cat", "mount-cat", mounts.cold(MODEL, programs.read, size=128 << 10)),
+    _tuning("tune-cat", "mount-cat", _CAT),
+    replace(
+        _tuning("tune-uncached", "mount-cat with cache = no", _CAT),
+        conf={},
+        routes=_TUNINGS[:1] + _TUNINGS[4:],
+    ),
     _tuning("tune-model", "mount-model", _model(shares=1, ranks=1)),
     _tuning("tune-rank", "mount-rank", _model(shares=4, ranks=1)),
     _tuning("tune-mapped", "mount-random through a mapping", _samples(mapped=True), links=UNSHAPED),

@@ -1,0 +1,124 @@
+/*
+ * Sets the kernel's read-ahead on this daemon's mounts, for which there is no mount option. udev
+ * runs it for each new mount. Like doctor, it never accesses a mount.
+ */
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proxy/cli/commands.h"
+#include "proxy/cli/drop_in.h"
+#include "proxy/doctor/checks.h"
+#include "proxy/doctor/sysctl.h"
+#include "proxy/lib/escape.h"
+#include "proxy/lib/mount_table.h"
+
+/* This lists an NFS mount's device from before udev hears of it. The mount table does so later. */
+#define NFS_VOLUMES_PATH "/proc/fs/nfsfs/volumes"
+
+/* A mount in another namespace never shows in our table, so the wait for it has a limit. */
+#define MOUNT_POLL_MICROSECONDS 20000
+#define MOUNT_POLLS 100
+
+static bool
+is_nfs_device(const char *device)
+{
+	FILE *volumes = fopen(NFS_VOLUMES_PATH, "re");
+	char listed[32];
+	bool found = false;
+
+	if (volumes == NULL)
+		return false;
+	while (!found && fscanf(volumes, "%*s %*s %*s %31s%*[^\n]", listed) == 1)
+		found = strcmp(listed, device) == 0;
+	fclose(volumes);
+	return found;
+}
+
+static bool
+is_mounted(const char *device)
+{
+	struct mount_table table;
+	bool found = false;
+
+	if (!mount_table_open(&table, MOUNT_TABLE_PATH))
+		return false;
+	while (!found && mount_table_next(&table) != NULL)
+		found = strcmp(table.device, device) == 0;
+	mount_table_close(&table);
+	return found;
+}
+
+static void
+wait_for_mount(const char *device)
+{
+	for (int i = 0; i < MOUNT_POLLS && is_nfs_device(device) && !is_mounted(device); i++)
+		usleep(MOUNT_POLL_MICROSECONDS);
+}
+
+static bool
+set_read_ahead(const struct mount_facts *mount, int size)
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	snprintf(path, sizeof(path), MOUNT_READ_AHEAD_PATH, mount->device);
+	if ((file = fopen(path, "we")) != NULL) {
+		fprintf(file, "%d\n", size);
+		if (fclose(file) == 0)
+			return true;
+	}
+	fprintf(stderr, "nfsplus: cannot set the read-ahead of %s: %s: %s\n", ESCAPED(mount->point),
+		path, strerror(errno));
+	return false;
+}
+
+/* Returns false if it fails. A size that somebody has chosen is left alone. */
+static bool
+tune_mount(const struct mount_facts *mount, json_t *report)
+{
+	int size = mount->read_ahead_kb;
+
+	if (size == KERNEL_READ_AHEAD_KB || size == SYSCTL_UNKNOWN) {
+		size = mount_facts_wanted_read_ahead(mount);
+		if (!set_read_ahead(mount, size))
+			return false;
+	}
+	if (report == NULL)
+		printf("%s: the kernel reads ahead %d KiB\n", ESCAPED(mount->point), size);
+	else
+		json_array_append_new(report, json_pack("{s:s, s:i}", "path", ESCAPED(mount->point),
+							"read_ahead_kb", size));
+	return true;
+}
+
+int
+command_tune_mounts(struct cmdline *cmdline)
+{
+	const char *device = cmdline->operands[0];
+	json_t *report = cmdline->json ? json_array() : NULL;
+	struct mount_facts_list mounts;
+	bool failed;
+
+	cmdline_limit_operands(cmdline, 1);
+	if (device != NULL &&
+	    (strspn(device, "0123456789:") != strlen(device) || strchr(device, ':') == NULL))
+		cmdline_usage_error(cmdline, "\"%s\" is not a device number, such as 0:52",
+				    ESCAPED(device));
+	cmdline_load_config(cmdline, CONF_ERRORS_IGNORE);
+	if (device != NULL)
+		wait_for_mount(device);
+	check_mounts_gather(&mounts, MOUNT_TABLE_PATH, cmdline->config);
+	if ((failed = mounts.unknown))
+		fprintf(stderr, "nfsplus: %s: %s\n", MOUNT_TABLE_PATH, strerror(errno));
+	for (size_t i = 0; i < mounts.count; i++)
+		if (mounts.items[i].ours &&
+		    (device == NULL || strcmp(device, mounts.items[i].device) == 0))
+			failed |= !tune_mount(&mounts.items[i], report);
+	check_mounts_clear(&mounts);
+	if (report != NULL)
+		command_print_json(json_pack("{s:o}", "mounts", report));
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}
