@@ -8,7 +8,7 @@ from harness import protocol as p
 from harness.client import succeeded
 from harness.conf import export
 from harness.nas_quirks import age_files
-from harness.wait import wait_until
+from harness.wait import sleep_past, wait_until
 
 BLOCK = 1 << 17
 ROUTINGS = ["adaptive", "round-robin"]
@@ -54,6 +54,32 @@ def test_adaptive_avoids_a_link_with_a_backlog(lab, content):
         reads.append(nfs.start(p.READ, handle=file, count=BLOCK))
         wait_until(lambda: sum(r.done for r in reads) + len(hold.matched) >= len(reads), "the READ")
     assert stuck.count(p.READ) < 15
+
+
+def test_small_calls_avoid_a_link_with_a_backlog_of_reads(lab, content):
+    busy, _ = links = lab.links(2)
+    nfs = lab.proxy(export("/data", *links, cache="no", slicing="no", link_timeout="30s")).mount()
+    file = nfs.find("file")
+
+    def hold_reads():
+        holds = [link.replies.hold(p.READ) for link in links]
+        reads = [nfs.start(p.READ, handle=file, count=BLOCK) for _ in range(8)]
+        wait_until(lambda: sum(len(hold.matched) for hold in holds) >= 8, "the READs")
+        return holds, reads
+
+    # This gives both links a low rate, by which the backlog takes far longer than a small call.
+    holds, reads = hold_reads()
+    sleep_past(0.3)
+    for hold in holds:
+        hold.lift()
+    assert all(succeeded(read).data == content for read in reads)
+    holds, reads = hold_reads()
+    holds[1].lift()
+    wait_until(lambda: sum(read.done for read in reads) >= len(holds[1].matched), "the replies")
+    for _ in range(20):
+        nfs.ok(p.FSSTAT, handle=file)
+    holds[0].lift()
+    assert busy.count(p.FSSTAT) <= 2
 
 
 def test_adaptive_prefers_the_faster_link(lab, content):
