@@ -106,8 +106,10 @@ find_child(const struct list_node *dir, const char *name)
 static void
 attach(struct list_node *node, struct list_node *dir, const char *name)
 {
+	char *copy = must(strdup(name));
+
 	free((char *)node->name);
-	node->name = must(strdup(name));
+	node->name = copy;
 	node->parent = dir;
 	node->removed = false;
 	must(tsearch(node, &dir->children, compare_names));
@@ -226,6 +228,9 @@ move_name(struct read_list *list, const char *from, const char *to)
 		return;
 	detach(node);
 	if (to == NULL || (replaced = add_path(list, to))->parent == NULL)
+		return;
+	/* The daemon may already have used a directory's new path for the calls before the RENAME. */
+	if (replaced->children != NULL && node->children == NULL)
 		return;
 	detach(replaced);
 	attach(node, replaced->parent, replaced->name);

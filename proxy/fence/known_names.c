@@ -49,7 +49,7 @@ struct known_entry {
 	char handle[];
 };
 
-struct known_dir {
+struct known_parent {
 	struct known_item item;
 	uint64_t generation; /* entries of any other are void */
 	wcc_attr version;    /* zero if unknown */
@@ -196,7 +196,7 @@ changes_names(const struct proc *proc)
 }
 
 static void
-forget_names(struct known_names *names, struct known_dir *dir)
+forget_names(struct known_names *names, struct known_parent *dir)
 {
 	dir->generation = ++names->last_generation;
 	dir->version = (wcc_attr){ 0 };
@@ -205,18 +205,18 @@ forget_names(struct known_names *names, struct known_dir *dir)
 }
 
 /* Finds or adds a directory. Adding one drops the least recently used, if the table is full. */
-static struct known_dir *
+static struct known_parent *
 use_dir(const struct known_update *update, const nfs_fh3 *handle)
 {
 	struct known_table *dirs = &update->names->dirs;
 	uint64_t key = handle_hash(handle);
-	struct known_dir *dir = table_find(dirs, key);
+	struct known_parent *dir = table_find(dirs, key);
 
 	if (dir != NULL) {
 		TAILQ_REMOVE(&dirs->by_age, &dir->item, entry);
 		TAILQ_INSERT_TAIL(&dirs->by_age, &dir->item, entry);
 	} else {
-		dir = NEW(struct known_dir);
+		dir = NEW(struct known_parent);
 		dir->item.key = key;
 		forget_names(update->names, dir);
 		table_add(dirs, &dir->item, KNOWN_DIRS_MAX);
@@ -226,7 +226,7 @@ use_dir(const struct known_update *update, const nfs_fh3 *handle)
 }
 
 static void
-set_version(const struct known_update *update, struct known_dir *dir, const fattr3 *attributes)
+set_version(const struct known_update *update, struct known_parent *dir, const fattr3 *attributes)
 {
 	dir->version = (wcc_attr){ attributes->size, attributes->mtime, attributes->ctime };
 	dir->shown_at = update->now;
@@ -234,7 +234,7 @@ set_version(const struct known_update *update, struct known_dir *dir, const fatt
 
 /* Forgets the names unless the directory still has `version`. */
 static void
-check_version(const struct known_update *update, struct known_dir *dir, wcc_attr version)
+check_version(const struct known_update *update, struct known_parent *dir, wcc_attr version)
 {
 	if (memcmp(&dir->version, &version, sizeof(version)) == 0)
 		return;
@@ -245,7 +245,7 @@ check_version(const struct known_update *update, struct known_dir *dir, wcc_attr
 
 /* `where` must be in `dir`. An object whose handle or attributes are NULL counts as unknown. */
 static void
-store_name(const struct known_update *update, const struct known_dir *dir, const diropargs3 *where,
+store_name(const struct known_update *update, const struct known_parent *dir, const diropargs3 *where,
 	   enum known_state state, const nfs_fh3 *object, const fattr3 *attributes)
 {
 	struct known_table *entries = &update->names->entries;
@@ -273,7 +273,7 @@ store_name(const struct known_update *update, const struct known_dir *dir, const
 }
 
 static const struct known_entry *
-find_entry(const struct known_names *names, const struct known_dir *dir, const diropargs3 *where)
+find_entry(const struct known_names *names, const struct known_parent *dir, const diropargs3 *where)
 {
 	const struct known_entry *entry =
 		table_find(&names->entries, footprint_hash_name(where) >> 1);
@@ -282,7 +282,7 @@ find_entry(const struct known_names *names, const struct known_dir *dir, const d
 }
 
 static void
-begin_listing(const struct known_update *update, struct known_dir *dir)
+begin_listing(const struct known_update *update, struct known_parent *dir)
 {
 	dir->lister = update->caller;
 	dir->listed_at = update->now;
@@ -291,7 +291,7 @@ begin_listing(const struct known_update *update, struct known_dir *dir)
 }
 
 static void
-learn_listing(const struct known_update *update, struct known_dir *dir)
+learn_listing(const struct known_update *update, struct known_parent *dir)
 {
 	uint64_t cookie = update->call->args.readdirplus.cookie;
 	char name[NAME_MAX + 1];
@@ -337,7 +337,7 @@ learn_reply(const struct known_update *update, const fattr3 *attributes)
 	const struct call *call = update->call;
 	const pre_op_attr *before = update->parts.before[0];
 	nfsstat3 status = reply_status(update->reply);
-	struct known_dir *dir;
+	struct known_parent *dir;
 
 	if (overlaps_change(update, &call->args.handle))
 		return;
@@ -365,14 +365,14 @@ learn_reply(const struct known_update *update, const fattr3 *attributes)
  * Brings the directory of name `index` to its version after a mutation. Returns NULL if nothing is
  * known of it any more.
  */
-static struct known_dir *
+static struct known_parent *
 advance_dir(const struct known_update *update, unsigned index)
 {
 	const diropargs3 *where = call_name(update->call, index);
 	unsigned part = update->call->proc->id == NFS3_LINK ? 1 : index;
 	const pre_op_attr *before = update->parts.before[part];
 	const fattr3 *after = reply_optional_attributes(update->parts.after[part]);
-	struct known_dir *dir = use_dir(update, &where->dir);
+	struct known_parent *dir = use_dir(update, &where->dir);
 
 	if (update->reply == NULL || reply_status(update->reply) != NFS3_OK ||
 	    overlaps_change(update, &where->dir)) {
@@ -389,11 +389,11 @@ advance_dir(const struct known_update *update, unsigned index)
 }
 
 static void
-learn_creation(const struct known_update *update, const struct known_dir *parent)
+learn_creation(const struct known_update *update, const struct known_parent *parent)
 {
 	const fattr3 *attributes = reply_optional_attributes(update->parts.child_attributes);
 	const nfs_fh3 *child = update->parts.child;
-	struct known_dir *dir;
+	struct known_parent *dir;
 
 	store_name(update, parent, &update->call->args.name, KNOWN_PRESENT, child, attributes);
 	if (update->call->proc->id != NFS3_MKDIR || child == NULL || attributes == NULL ||
@@ -411,11 +411,11 @@ learn_creation(const struct known_update *update, const struct known_dir *parent
  * name is known only after a RENAME within one directory.
  */
 static void
-learn_rename(const struct known_update *update, struct known_dir *from)
+learn_rename(const struct known_update *update, struct known_parent *from)
 {
 	const RENAME3args *args = &update->call->args.rename;
 	bool same_dir = handle_equal(&args->from.dir, &args->to.dir);
-	struct known_dir *to = same_dir ? from : advance_dir(update, 1);
+	struct known_parent *to = same_dir ? from : advance_dir(update, 1);
 	const struct known_entry *source = NULL, *target;
 	struct handle moved = { 0 };
 	fattr3 attributes = { 0 };
@@ -453,7 +453,7 @@ end_mutation(const struct known_update *update)
 {
 	struct call *call = update->call;
 	const diropargs3 *where;
-	struct known_dir *dir;
+	struct known_parent *dir;
 
 	for (unsigned i = 0; i < 2 && (where = call_name(call, i)) != NULL; i++)
 		activity_of(update->names, &where->dir)->changing--;
@@ -520,13 +520,13 @@ known_names_end_call(struct known_names *names, struct call *call, struct reply 
 
 /* Times in whole milliseconds may come from a clock with long ticks. */
 static bool
-is_unchanged(const struct known_dir *dir, int64_t now)
+is_unchanged(const struct known_parent *dir, int64_t now)
 {
 	return dir->version.ctime.nseconds % MILLISECOND != 0 && is_fresh(dir->shown_at, now);
 }
 
 static bool
-is_missing_from_listing(const struct known_names *names, const struct known_dir *dir,
+is_missing_from_listing(const struct known_names *names, const struct known_parent *dir,
 			const char *name, uint64_t caller, int64_t now)
 {
 	return dir->complete && dir->lister == caller && is_unchanged(dir, now) &&
@@ -544,7 +544,7 @@ has_current_mtime(struct known_names *names, const struct known_entry *entry)
 }
 
 static bool
-is_usable(struct known_names *names, const struct known_dir *dir, const struct known_entry *entry,
+is_usable(struct known_names *names, const struct known_parent *dir, const struct known_entry *entry,
 	  const struct call *call, unsigned index, int64_t now)
 {
 	const RENAME3args *rename = &call->args.rename;
@@ -563,7 +563,7 @@ find_locked(struct known_names *names, struct call *call, unsigned index, int64_
 	    struct known_name *found)
 {
 	const diropargs3 *where = call_name(call, index);
-	const struct known_dir *dir = table_find(&names->dirs, handle_hash(&where->dir));
+	const struct known_parent *dir = table_find(&names->dirs, handle_hash(&where->dir));
 	uint64_t caller = credential_hash(&call->caller);
 	const struct known_entry *entry;
 
