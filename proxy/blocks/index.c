@@ -634,6 +634,7 @@ set_written(struct locked_shard *locked, struct extent *extent, bool written)
 {
 	if (extent->written == written)
 		return;
+	assert(locked->file->large != NULL);
 	extent->written = written;
 	if (written)
 		locked->file->large->written_bytes += extent->size;
