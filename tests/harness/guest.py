@@ -56,6 +56,15 @@ class Guest:
         """Signals QEMU, or the kernel of User-Mode Linux."""
         os.kill(int(self._pid_file.read_text()), number)
 
+    def cpu_seconds(self) -> float:
+        """Returns this machine's CPU time for User-Mode Linux, whose processes form a group."""
+        group, ticks = self._pid_file.read_text().strip(), 0
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+                fields = stat.read_text().rpartition(")")[2].split()
+                ticks += sum(map(int, fields[11:15])) if fields[2] == group else 0
+        return ticks / os.sysconf("SC_CLK_TCK")
+
     def cut_power(self) -> None:
         if self._process.poll() is None:
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):

@@ -18,6 +18,7 @@ _DISK_SIZE = 1 << 30  # for FS-Cache
 class ClientGuest:
     def __init__(self, guest: Guest) -> None:
         self._guest = guest
+        self.cpu_seconds = guest.cpu_seconds
 
     def request(self, method: str, **arguments: object) -> Any:
         """Calls a method of mounted.__main__.Client in the guest."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from harness.errors import Failure
 from harness.netlab import CLIENT_LOOPBACK
-from harness.process import output_of
+from harness.process import cpu_seconds, output_of
 from mounted import programs
 
 from . import contents
@@ -35,11 +35,17 @@ class Mount:
             counters |= {"nas_calls": daemon.nas_calls(), "nas_bytes": daemon.nas_bytes()}
         return counters
 
+    def _cpu_seconds(self) -> Sample:
+        pid = self.run.endpoint.pid
+        return {"guest": self.guest.cpu_seconds()} | ({"proxy": cpu_seconds(pid)} if pid else {})
+
     def time(self, program: Program, **arguments: object) -> Sample:
-        before = self._counters()
+        before, cpu_before = self._counters(), self._cpu_seconds()
         sample: Sample = self.guest.request(
             "run", program=program.__name__, directory=self.content.name, arguments=arguments
         )
+        for name, total in self._cpu_seconds().items():
+            sample[f"{name}_cpu_s"] = total - cpu_before[name]
         sample["nas_calls"] = sample["kernel_calls"]
         sample |= {key: total - before[key] for key, total in self._counters().items()}
         return sample | {"per_s": 1 / sample["seconds"]}

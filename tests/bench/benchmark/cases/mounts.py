@@ -9,7 +9,7 @@ from ..datasets import Links
 from ..drivers import Driver
 from ..figures import Figure, Target, at_least, at_most
 from ..routes import DIRECT, HAPROXY_16, PROXY, MountStyle, Route, proxy_with
-from .common import RATE, UNSHAPED, Case
+from .common import FOUR, RATE, UNSHAPED, Case
 
 # The guest has one CPU and slow system calls, so faster links would not be the limit.
 LINKS: Links = (100,) * 4
@@ -54,6 +54,8 @@ def _speed(
         Figure(f"{step}, seconds".removeprefix(", "), f"{key}seconds"),
         Figure("  speed, x direct", f"{key}per_s", target, relative=True),
         Figure("  time, x the best peer", f"{key}seconds", at_most(1), relative=True, bases=names),
+        Figure("  guest's CPU, s", f"{key}guest_cpu_s"),
+        Figure("  proxy's CPU, s", f"{key}proxy_cpu_s"),
     )
 
 
@@ -208,9 +210,9 @@ CASES = (
     _tuning("tune-read", "mount-read, twice", mounts.twice(MODEL, programs.read), "again"),
     _tuning("tune-cat", "mount-cat", _CAT),
     replace(
-        _tuning("tune-uncached", "mount-cat with cache = no", _CAT),
+        _tuning("tune-uncached", "mount-cat with cache = no", _CAT, links=FOUR),
         conf={},
-        routes=_TUNINGS[:1] + _TUNINGS[4:],
+        round_trip_ms=5,
     ),
     _tuning("tune-model", "mount-model", _model(shares=1, ranks=1)),
     _tuning("tune-rank", "mount-rank", _model(shares=4, ranks=1)),
