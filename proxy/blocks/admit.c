@@ -148,9 +148,17 @@ add_placeholder(struct locked_shard *locked, const struct fill_reservation *rese
 	    !index_insert_extent(locked, reservation->range, now, &cursor))
 		return false;
 	index_add_copy(locked, cursor, (struct mem_copy){ .fill_id = reservation->fill_id }, now);
-	if (reservation->reason == FILL_WRITTEN)
+	if (reservation->is_written)
 		index_set_written(locked, cursor, true, now);
 	return true;
+}
+
+/* See `spares_written` in struct space_request. */
+static bool
+spares_written(const struct cached_file *file, const struct fill_spec *spec)
+{
+	return !spec->is_written &&
+	       (file_is_written(file) || (file->large != NULL && file->large->written_bytes > 0));
 }
 
 /* Reserves for FILL_PROMOTE, if the record is still live and has no copy in memory. */
@@ -165,7 +173,7 @@ reserve_record(struct locked_shard *locked, const struct fill_spec *spec, msec32
 		return RESERVE_CACHED;
 	reservation->range = spec->range;
 	reservation->location = *spec->record;
-	reservation->of_written_file = file_is_written(locked->file);
+	reservation->of_written_file = spares_written(locked->file, spec);
 	return add_placeholder(locked, reservation, now) ? RESERVE_OK : RESERVE_NO_ROOM;
 }
 
@@ -202,6 +210,8 @@ reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32
 	*reservation = (struct fill_reservation){ .nas_version = spec->range.version,
 						  .label = spec->label,
 						  .reason = spec->reason,
+						  .is_written = spec->is_written ||
+								spec->reason == FILL_WRITTEN,
 						  .fill_id = spec->fill_id };
 	if (spec->reason == FILL_WRITTEN)
 		return reserve_written(locked, spec, now, reservation);
@@ -216,7 +226,7 @@ reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32
 	if ((status = find_hole(locked, spec, now, reservation)) != RESERVE_OK)
 		return status;
 	reservation->range.version = locked->file->version;
-	reservation->of_written_file = file_is_written(locked->file);
+	reservation->of_written_file = spares_written(locked->file, spec);
 	room = spec->reason != FILL_CLIENT
 		       ? reservation->range.size + INDEX_COPY_COST + BUFFER_SLACK
 		       : 0;
@@ -242,6 +252,15 @@ admit_reserve(struct block_index *index, const struct fill_spec *spec, msec32_t 
 	status = reserve_locked(&locked, spec, now, reservation);
 	index_unlock_file(&locked);
 	return status;
+}
+
+bool
+admit_is_cached(struct block_index *index, struct cache_range range, const struct file_label *label)
+{
+	struct fill_spec spec = { .range = range, .label = *label, .reason = FILL_CLIENT };
+	struct fill_reservation unused;
+
+	return admit_reserve(index, &spec, msec32_now(), &unused) == RESERVE_CACHED;
 }
 
 /*

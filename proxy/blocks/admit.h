@@ -32,6 +32,7 @@ struct fill_spec {
 	uint64_t datasets;
 	bool needs_disk;       /* FILL_PRELOAD: data that is only in memory is not enough */
 	bool replaces_written; /* FILL_PRELOAD: nor is written data, which a restart would lose */
+	bool is_written;       /* FILL_PRELOAD: it reads back what this host has written */
 	uint64_t fill_id;      /* from block_fill_register(); 0 to look without reserving */
 	const struct disk_location *record; /* FILL_PROMOTE: the record that was read */
 	/*
@@ -55,6 +56,7 @@ struct fill_reservation {
 	uint64_t nas_version;     /* the version that was asked for */
 	struct file_label label;
 	enum fill_reason reason;
+	bool is_written; /* the extent will be `written` */
 	bool of_written_file;
 	uint64_t fill_id;
 	uint32_t borrowed;
@@ -85,6 +87,10 @@ enum reserve_status admit_reserve(struct block_index *index, const struct fill_s
  */
 bool admit_insert(struct block_index *index, struct fill_reservation *reservation,
 		  const struct fill_data *fill_data, msec32_t now);
+
+/* Returns whether all of `range`, which lies within one block, is cached or being fetched. */
+bool admit_is_cached(struct block_index *index, struct cache_range range,
+		     const struct file_label *label);
 
 /* Ends a reservation whose data will not arrive. */
 void admit_cancel(struct block_index *index, struct fill_reservation *reservation);

@@ -147,7 +147,8 @@ evict_mode_for(enum request_purpose purpose)
 {
 	if (purpose == PURPOSE_WARM)
 		return EVICT_UNPROTECTED;
-	return purpose == PURPOSE_PREFETCH ? EVICT_NOTHING : EVICT_IDLE;
+	return purpose == PURPOSE_PREFETCH || purpose == PURPOSE_WRITTEN ? EVICT_NOTHING
+									 : EVICT_IDLE;
 }
 
 static void
@@ -192,6 +193,8 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 		counter_add(&fill->stage->counters->not_admitted_bytes, fill_data.size);
 	else if (purpose == PURPOSE_PREFETCH)
 		counter_add(&fill->stage->counters->prefetched_bytes, fill_data.size);
+	else if (purpose == PURPOSE_WRITTEN)
+		counter_add(&fill->stage->counters->kept_written_bytes, fill_data.size);
 	finish_fill(fill, (struct load_result){ .status = kept ? LOAD_CACHED : LOAD_NOT_CACHED });
 }
 

@@ -9,6 +9,7 @@
 #include "proxy/blocks/disks.h"
 #include "proxy/blocks/prefetch_detect.h"
 #include "proxy/blocks/readahead.h"
+#include "proxy/blocks/recent_writes.h"
 #include "proxy/blocks/runs.h"
 #include "proxy/blocks/sweep.h"
 #include "proxy/blocks/written_files.h"
@@ -54,7 +55,8 @@ blocks_open(const struct config *config, struct export *exports, struct mem_budg
 	shared->runs = runs_new();
 	shared->prefetch_detector = prefetch_detect_new();
 	shared->written_files = written_files_new(shared->index);
-	written_files_enable(shared->written_files, config->keep_written);
+	shared->recent_writes = recent_writes_new();
+	shared->keep_written = config->keep_written;
 	shared->inflight = inflight_new();
 	shared->disks = disks_open(config, shared->index, shared->labels);
 	if ((locked_dir = disks_locked_elsewhere(shared->disks)) == NULL)
@@ -91,7 +93,7 @@ blocks_update(struct blocks *blocks, const struct config *config, uint64_t memor
 	update_memory_limits(blocks);
 	label_table_update(blocks->shared.labels, config);
 	disks_update(blocks->shared.disks, config);
-	written_files_enable(blocks->shared.written_files, config->keep_written);
+	blocks->shared.keep_written = config->keep_written;
 }
 
 void
@@ -120,6 +122,7 @@ blocks_close(struct blocks *blocks)
 	runs_free(shared->runs);
 	prefetch_detect_free(shared->prefetch_detector);
 	written_files_free(shared->written_files);
+	recent_writes_free(shared->recent_writes);
 	inflight_free(shared->inflight);
 	for (struct blocks_counters *counters = blocks->counters, *next; counters != NULL;
 	     counters = next) {

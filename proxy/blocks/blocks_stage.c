@@ -8,6 +8,7 @@
 #include "proxy/blocks/cached_write.h"
 #include "proxy/blocks/disk_read.h"
 #include "proxy/blocks/preload.h"
+#include "proxy/blocks/written_fetch.h"
 #include "proxy/lib/memory.h"
 
 static void
@@ -53,6 +54,7 @@ destroy(struct stage *base)
 	stage->access_batcher->destroy(stage->access_batcher);
 	stage->writer->destroy(stage->writer);
 	preload_advance(stage);
+	written_fetcher_free(stage->written_fetcher);
 	free(stage);
 }
 
@@ -69,6 +71,7 @@ blocks_stage_new(const struct blocks_stage *init, struct event_base *base, struc
 	stage->waitq = waitq_new(mailbox, stage->shared->inflight);
 	stage->access_batcher = access_batch_stage_new(base, next);
 	stage->writer = cached_write_stage_new(stage, base);
+	stage->written_fetcher = written_fetcher_new(stage, base);
 	stage->disk_reads = disk_read_tracker_new(mailbox);
 	TAILQ_INIT(&stage->prefetches);
 	TAILQ_INIT(&stage->warmups);

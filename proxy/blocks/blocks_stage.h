@@ -41,6 +41,8 @@ struct blocks_shared {
 	struct runs_table *runs;
 	struct prefetch_detector *prefetch_detector;
 	struct written_files *written_files;
+	struct recent_writes *recent_writes;
+	_Atomic(enum config_keep_written) keep_written;
 	struct inflight_table *inflight;
 	_Atomic uint64_t fill_serial;
 	_Atomic uint64_t admitted_bytes; /* a running total */
@@ -67,6 +69,7 @@ struct blocks_stage {
 	struct waitq *waitq;
 	struct stage *access_batcher; /* see access_batch.h */
 	struct stage *writer;         /* see cached_write.h */
+	struct written_fetcher *written_fetcher;
 	struct disk_read_tracker *disk_reads;
 	bool stopping;
 

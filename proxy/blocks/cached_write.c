@@ -6,6 +6,8 @@
 #include <xxhash.h>
 
 #include "proxy/blocks/block_fill.h"
+#include "proxy/blocks/recent_writes.h"
+#include "proxy/blocks/written_fetch.h"
 #include "proxy/blocks/written_files.h"
 #include "proxy/lib/memory.h"
 #include "proxy/router/routing_view.h"
@@ -82,9 +84,16 @@ static void
 follow_if_empty(const struct cached_write_stage *stage, const struct request *request,
 		const nfs_fh3 *file, uint64_t name, post_op_attr *attributes)
 {
-	if (request_succeeded(request))
-		written_files_follow(stage->files, label_file_key(stage->owner->export, file), file,
-				     name, reply_optional_attributes(attributes), clock_now());
+	struct blocks_shared *shared = stage->owner->shared;
+	const fattr3 *after =
+		request_succeeded(request) ? reply_optional_attributes(attributes) : NULL;
+	uint64_t key = label_file_key(stage->owner->export, file);
+
+	if (after == NULL || after->size != 0)
+		return;
+	recent_writes_reset(shared->recent_writes, key);
+	if (shared->keep_written == KEEP_WRITTEN_TRUST)
+		written_files_follow(stage->files, key, file, name, after, clock_now());
 }
 
 /*
@@ -100,6 +109,9 @@ on_plain_reply(struct request *request, void *context)
 
 	if (call->proc->change == CHANGE_OBJECT) {
 		invalidate_file(stage, &call->args.handle);
+		if (call->proc->id == NFS3_WRITE && request_succeeded(request) &&
+		    stage->owner->shared->keep_written == KEEP_WRITTEN_FETCH)
+			written_fetcher_note_write(stage->owner->written_fetcher, request);
 		if (call->proc->id == NFS3_SETATTR && call->args.setattr.new_attributes.size.set_it)
 			follow_if_empty(stage, request, &call->args.handle, 0, parts.after[0]);
 	} else if (call->proc->id != NFS3_CREATE) {

@@ -73,17 +73,6 @@ prefetch_rest(struct blocks_stage *stage, const struct noted_read *read,
 	return fills;
 }
 
-static bool
-is_cached(const struct blocks_stage *stage, const struct noted_read *read, uint64_t offset)
-{
-	struct fill_spec spec = { .range = range_in_block(read->range, offset, offset + 1),
-				  .label = *read->label,
-				  .reason = FILL_REST };
-	struct fill_reservation unused;
-
-	return admit_reserve(stage->shared->index, &spec, read->now, &unused) == RESERVE_CACHED;
-}
-
 /* Fetches for a file that may be read in runs, and else as `sequential` says. */
 static bool
 fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
@@ -109,7 +98,11 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 	if (read->may_fetch && !pace.queued)
 		rest = prefetch_rest(stage, read, &advice);
 	outcome.fetched += ahead.started + rest.started;
-	outcome.meets_data = advice.run_end != 0 && is_cached(stage, read, advice.run_end);
+	outcome.meets_data =
+		advice.run_end != 0 &&
+		admit_is_cached(stage->shared->index,
+				range_in_block(read->range, advice.run_end, advice.run_end + 1),
+				read->label);
 	outcome.rest_end = rest.next;
 	runs_note_outcome(runs, read->range, outcome);
 	return ahead.started + rest.started > 0;

@@ -649,6 +649,8 @@ index_set_written(struct locked_shard *locked, struct extent_cursor cursor, bool
 {
 	struct extent *extent = cursor.extent;
 
+	if (written && locked->file->large == NULL)
+		make_large(locked);
 	set_written(locked, extent, written);
 	if (extent->copy != NULL)
 		set_copy_state(locked->index, extent->copy, copy_state_of(extent), now);

@@ -67,7 +67,7 @@ struct mem_copy {
 /* An extent is a run of cached bytes. `position` is the offset of its record in the data file. */
 struct extent {
 	uint32_t start : 31;  /* within the block */
-	uint32_t written : 1; /* the data came from a WRITE, and nobody has read it */
+	uint32_t written : 1; /* this host wrote the data, and nobody has read it */
 	uint32_t size;
 	msec32_t used_at;
 	uint32_t position;

@@ -27,8 +27,10 @@ libblocks_a_SOURCES = \
 	proxy/blocks/preload.c proxy/blocks/preload.h \
 	proxy/blocks/read_plan.c proxy/blocks/read_plan.h \
 	proxy/blocks/readahead.c proxy/blocks/readahead.h \
+	proxy/blocks/recent_writes.c proxy/blocks/recent_writes.h \
 	proxy/blocks/reuse.c proxy/blocks/reuse.h \
 	proxy/blocks/runs.c proxy/blocks/runs.h \
 	proxy/blocks/segment.c proxy/blocks/segment.h \
 	proxy/blocks/sweep.c proxy/blocks/sweep.h \
+	proxy/blocks/written_fetch.c proxy/blocks/written_fetch.h \
 	proxy/blocks/written_files.c proxy/blocks/written_files.h

@@ -153,6 +153,7 @@ load_range(struct preload *preload, struct cache_range range, const struct file_
 			.reason = FILL_PRELOAD,
 			.datasets = preload->load->args.dataset_mask,
 			.replaces_written = warm,
+			.is_written = request->origin.purpose == PURPOSE_WRITTEN,
 			.needs_disk = warm && admit_uses_disk(stage->shared, label)
 		};
 		struct fill_reservation reservation;
@@ -215,8 +216,9 @@ static void
 run_or_queue(struct preload *preload)
 {
 	struct blocks_stage *stage = preload->stage;
-	struct preload_queue *queue =
-		preload->load->args.purpose == PURPOSE_WARM ? &stage->warmups : &stage->prefetches;
+	struct preload_queue *queue = preload->load->args.purpose == PURPOSE_PREFETCH
+					      ? &stage->prefetches
+					      : &stage->warmups;
 
 	if (!try_preload(preload, TAILQ_EMPTY(queue)))
 		TAILQ_INSERT_TAIL(queue, preload, entry);

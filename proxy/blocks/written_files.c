@@ -64,7 +64,6 @@ struct written_file {
 
 struct written_files {
 	struct block_index *index;
-	atomic_bool enabled;
 
 	pthread_mutex_t lock; /* protects the fields below, and all files */
 	uint32_t last_version;
@@ -89,12 +88,6 @@ written_files_free(struct written_files *files)
 {
 	pthread_mutex_destroy(&files->lock);
 	free(files);
-}
-
-void
-written_files_enable(struct written_files *files, bool enabled)
-{
-	files->enabled = enabled;
 }
 
 static bool
@@ -155,8 +148,7 @@ written_files_follow(struct written_files *files, uint64_t key, const nfs_fh3 *h
 {
 	struct written_file *file;
 
-	if (!files->enabled || attributes == NULL || attributes->type != NF3REG ||
-	    attributes->size != 0)
+	if (attributes == NULL || attributes->type != NF3REG || attributes->size != 0)
 		return;
 	pthread_mutex_lock(&files->lock);
 	give_up(files, find_by_key(files, key));

@@ -1,7 +1,7 @@
 /*
- * Follows the files that this host is writing from empty, and decides whether the data of its
- * WRITEs is still what the NAS has. Any thread may call these functions, with no shard locked.
- * blocks.md says what this evidence cannot see.
+ * For `keep_written = trust`, this follows the files that this host writes from empty, and decides
+ * whether the data of its WRITEs is still what the NAS has. Any thread may call these functions,
+ * with no shard locked. blocks.md says what this evidence cannot see.
  *
  * Neither Linux's nfsd nor NFS-Ganesha says what a file's attributes were before a WRITE, so the
  * reply to ours hides any earlier change. The mutations of a file come in *bursts*, in which one is
@@ -66,9 +66,6 @@ enum written_verdict {
 
 struct written_files *written_files_new(struct block_index *index);
 void written_files_free(struct written_files *files);
-
-/* While this is off, no further file is followed. */
-void written_files_enable(struct written_files *files, bool enabled);
 
 /*
  * Follows a file that this host has just created or truncated, if `attributes` show it empty.

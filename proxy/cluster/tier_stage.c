@@ -90,8 +90,9 @@ handle_read(struct tier_stage *stage, struct request *request, struct cache_load
 	struct file_view view;
 
 	metacache_view(stage->meta_export, &args->file, &request->call.caller, now, &view);
-	eligible =
-		view.cacheable && !view.mutating && (load != NULL || is_worth_lookup(args, &view));
+	/* A checkpoint that nobody has asked for yet must not take the tier's room. */
+	eligible = request->origin.purpose != PURPOSE_WRITTEN && view.cacheable && !view.mutating &&
+		   (load != NULL || is_worth_lookup(args, &view));
 	/*
 	 * Read-ahead may use a slightly stale view, because the block cache checks again when a
 	 * client asks for the data.

@@ -74,6 +74,12 @@ enum config_rpcbind {
 	RPCBIND_NO,
 };
 
+enum config_keep_written {
+	KEEP_WRITTEN_NO,
+	KEEP_WRITTEN_FETCH,
+	KEEP_WRITTEN_TRUST,
+};
+
 enum config_locks {
 	LOCKS_LOCAL,
 	LOCKS_NAS,
@@ -203,7 +209,7 @@ struct config {
 	struct config_paths dirs;
 	uint64_t disk_size; /* or CONFIG_UNLIMITED */
 	struct config_amount min_free;
-	bool keep_written;
+	enum config_keep_written keep_written;
 
 	unsigned port;
 	enum config_rpcbind rpcbind;

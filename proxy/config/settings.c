@@ -158,9 +158,12 @@ static const struct config_setting cache_settings[] = {
 	  TYPE(VALUE_AMOUNT(MEBIBYTE, MAX_DISK_SPACE), .is_reserve = true), "10%",
 	  "Space to leave free on the file system of each of dirs: a size from 1M, a percentage "
 	  "under 100%, or 0." },
-	{ "keep_written", PROXY(keep_written), TYPE(VALUE_BOOLEAN), "yes",
-	  "Whether to cache large files as this host writes them. Turn it off if hosts overwrite "
-	  "each other's bytes at the same time, without locks." },
+	{ "keep_written", PROXY(keep_written),
+	  TYPE(VALUE_CHOICE(WORDS([KEEP_WRITTEN_NO] = "no", [KEEP_WRITTEN_FETCH] = "fetch",
+				  [KEEP_WRITTEN_TRUST] = "trust"))), "fetch",
+	  "How a large file that this host writes is cached: fetch reads it back from the NAS; "
+	  "trust keeps the written bytes, and needs that no two hosts write the same bytes at "
+	  "once; no does neither." },
 	{ 0 },
 };
 

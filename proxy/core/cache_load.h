@@ -24,7 +24,7 @@ struct load_args {
 	nfs_fh3 file;
 	uint64_t offset;
 	uint32_t count;               /* the range must lie within one block */
-	enum request_purpose purpose; /* PURPOSE_WARM or PURPOSE_PREFETCH */
+	enum request_purpose purpose; /* PURPOSE_PREFETCH or a later one */
 	enum share_mode share_mode;
 	uint64_t dataset_mask;        /* one bit for each dataset that the file is loaded for */
 	const atomic_bool *cancelled; /* once set, a load that is waiting may stop */

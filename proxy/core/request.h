@@ -37,6 +37,7 @@ enum request_purpose {
 	PURPOSE_READ_AHEAD, /* a client is about to ask for the data */
 	PURPOSE_PREFETCH,
 	PURPOSE_WARM,
+	PURPOSE_WRITTEN, /* reads back what this host has written */
 };
 
 enum reply_source {

@@ -121,7 +121,7 @@ const struct metric_family metric_families[] = {
 	{ COUNTER("nfsplus_blocks_prefetched_bytes_total", NULL, "cache.blocks.prefetched_bytes",
 	  "Data that was prefetched.") },
 	{ COUNTER("nfsplus_blocks_kept_written_bytes_total", NULL, "cache.blocks.kept_written_bytes",
-	  "Data that went into the cache as this host wrote it.") },
+	  "Data that was cached because this host had written it.") },
 	{ GAUGE("nfsplus_blocks_files", NULL, "cache.blocks.files",
 	  "Files with data in the block cache.") },
 	{ GAUGE("nfsplus_blocks_memory_used_bytes", NULL, "cache.blocks.memory_bytes",

@@ -25,7 +25,7 @@ READ_ACCESS = 1
 class Site:
     """A daemon with links to two nodes, and a directory that neither of them has seen before."""
 
-    def __init__(self, lab, nodes, links_each=1, quirk=None, proxy=None, **settings):
+    def __init__(self, lab, nodes, links_each=1, quirk=None, proxy=None, more="", **settings):
         self.name = secrets.token_hex(8)
         self.disk = nodes[0].path(f"/data/{self.name}")
         self.disk.mkdir()
@@ -34,7 +34,7 @@ class Site:
         if quirk:
             quirk(self.links)
         self.direct = [lab.direct(node=node).inside(self.name) for node in nodes]
-        self.proxy = lab.proxy(export("/data", *self.links, **settings), **(proxy or {}))
+        self.proxy = lab.proxy(export("/data", *self.links, **settings), more, **(proxy or {}))
         self.nfs = self.proxy.mount().inside(self.name)
         self.root = self.nfs.root
 
@@ -296,7 +296,8 @@ def test_each_file_stays_on_one_node_once_it_is_noticed(uncached):
 
 
 def test_written_data_is_not_kept_once_it_is_noticed(lab):
-    site = Site(lab, lab.caching_nodes, routing="round-robin")
+    trust = "[cache]\nkeep_written = trust\n"
+    site = Site(lab, lab.caching_nodes, more=trust, routing="round-robin")
     append_and_stat(site)
     assert site.status["incoherent"]
     site.nfs.write(site.nfs.create("checkpoint"), 0, bytes(1 << 20))

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -145,11 +146,14 @@ def second_epoch(content: Content, links: Links, files: int, loaders: int) -> Dr
     return drive
 
 
-def checkpoint(mebibytes: int) -> Driver:
+def checkpoint(mebibytes: int, pause: float) -> Driver:
+    """Reads the file again after `pause` seconds, in which a cache may load it."""
+
     def drive(run: Run) -> Sample:
         with _mounted_for_changes(run, contents.empty("checkpoint")) as mount:
             written = mount.time(programs.write_checkpoint, mebibytes=mebibytes)
             mount.guest.request("drop_caches")
+            time.sleep(pause)
             again = mount.read(programs.read)
         if again["checksum"] != written["checksum"]:
             raise Failure("the NAS has other bytes than were written")

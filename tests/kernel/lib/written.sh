@@ -5,6 +5,8 @@
 
 missed_bytes() { status --json | jq .cache.blocks.miss_bytes; }
 
+has_kept() { (($(status --json | jq .cache.blocks.kept_written_bytes) >= $1)); }
+
 # read_back FILE EXPECTED: reads it through the page cache, with O_DIRECT and with mmap.
 read_back() {
 	drop_caches
@@ -22,6 +24,7 @@ check_written_files() {
 	dd if=/run/checkpoint of=/mnt/train/part bs=300k conv=fsync status=none
 	chmod 444 /mnt/train/part
 	mv /mnt/train/part /mnt/train/checkpoint
+	eventually has_kept $((6 << 20))
 	before=$(missed_bytes)
 	read_back /mnt/train/checkpoint /run/checkpoint
 	same "$before" "$(missed_bytes)"

@@ -60,8 +60,8 @@ compare() {
 	same_as_direct "$1"
 }
 
-test_written_files_are_kept() {
-	printf '%s\n' '[export /data]' 'servers = 198.19.1.2-3' >"$conf"
+test_written_files_are_trusted() {
+	printf '%s\n' '[export /data]' 'servers = 198.19.1.2-3' '[cache]' 'keep_written = trust' >"$conf"
 	mount_both 198.19.1.2
 	check_written_files
 }

@@ -7,6 +7,7 @@ C_TESTS += \
 	tests/unit/blocks/test_prefetch_detect \
 	tests/unit/blocks/test_preload \
 	tests/unit/blocks/test_readahead \
+	tests/unit/blocks/test_recent_writes \
 	tests/unit/blocks/test_runs \
 	tests/unit/blocks/test_segment
 EXTRA_DIST += \

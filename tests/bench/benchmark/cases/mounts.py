@@ -17,6 +17,7 @@ MEBIBYTES = 96
 LOADERS, FILE_SIZE = 8, 110_000
 EPOCH_FILES, LARGE_EPOCH_FILES, SMALL_GUEST_MB = 800, 1600, 128
 SAMPLED_PAGES = 300
+READ_BACK_PAUSE = 4
 
 MODEL = contents.one_file("model", MEBIBYTES)
 TABLE = contents.one_file("table", 512)
@@ -31,6 +32,7 @@ WRITING_PEERS = (MOUNTED_DIRECT, STOCK, MOUNTED_HAPROXY)
 PEERS = (*WRITING_PEERS, SQUASHFS)
 # "stock" and "squashfs" do not see changes on the NAS, and this is the daemon on the same terms.
 WITH_TTL = proxy_with("nfsplus-ttl", {"export /data": {"ttl": "forever", "dir_ttl": "forever"}})
+TRUSTING = proxy_with("trust", {"cache": {"keep_written": "trust"}})
 
 
 def _case(
@@ -135,8 +137,8 @@ _COMPARISONS = (
     ),
     _case(
         "mount-checkpoint",
-        f"write {MEBIBYTES} MiB and fsync; read it again with the page cache dropped",
-        mounts.checkpoint(MEBIBYTES),
+        f"write {MEBIBYTES} MiB and fsync; read it {READ_BACK_PAUSE} s later with the page cache dropped",
+        mounts.checkpoint(MEBIBYTES, READ_BACK_PAUSE),
         (
             RATE,
             *_speed(at_least(3.6), peers=WRITING_PEERS),
@@ -144,6 +146,17 @@ _COMPARISONS = (
             _fetched(at_most(0.05), "again.fetched_per_byte"),
         ),
         (*WRITING_PEERS, PROXY),
+    ),
+    _case(
+        "mount-read-back",
+        "the same, read at once",
+        mounts.checkpoint(MEBIBYTES, 0),
+        (
+            Figure("write, seconds", "seconds"),
+            Figure("read, seconds", "again.seconds"),
+            _fetched(key="again.fetched_per_byte"),
+        ),
+        (PROXY, TRUSTING),
     ),
     _case(
         "mount-remove",
@@ -223,5 +236,5 @@ CASES = (
         mounts.twice(IMAGES, programs.epoch, **_EPOCH),
         "again",
     ),
-    _tuning("tune-checkpoint", "mount-checkpoint", mounts.checkpoint(MEBIBYTES), links=UNSHAPED),
+    _tuning("tune-checkpoint", "mount-checkpoint", mounts.checkpoint(MEBIBYTES, 0), links=UNSHAPED),
 )
