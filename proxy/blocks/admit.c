@@ -82,7 +82,7 @@ end_of_hole(const struct locked_shard *locked, uint64_t offset, const struct fil
 		if (must_refetch(cursor.extent, spec))
 			run_start = end;
 		else if (extent_is_loading(cursor.extent) || range_end(next) > end ||
-			 next.size >= spec->range.size / 4)
+			 next.size >= MIN(spec->range.size / 4, MIN_FILL_SIZE))
 			return run_start;
 		last_end = range_end(next);
 	}

@@ -73,15 +73,23 @@ prefetch_rest(struct blocks_stage *stage, const struct noted_read *read,
 	return fills;
 }
 
+/* The shared tier gets whole chunks, so small fills would get most of them several times. */
+static bool
+has_tier(const struct blocks_stage *stage)
+{
+	return stage->export->config->cluster_name != NULL;
+}
+
 /* Fetches for a file that may be read in runs, and else as `sequential` says. */
 static bool
 fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 		    struct readahead_range sequential, struct link_pace pace)
 {
 	struct runs_table *runs = stage->shared->runs;
+	struct fetch_limits limits = { pace.window, has_tier(stage) ? BLOCK_SIZE : 0,
+				       pace.fill_size };
 	struct runs_advice advice =
-		runs_note_read(runs, read->range, read->file_size,
-			       (struct fetch_limits){ pace.window, pace.fill_size }, read->now);
+		runs_note_read(runs, read->range, read->file_size, limits, read->now);
 	struct runs_outcome outcome = { .fetched = read->missed ? read->range.size : 0 };
 	struct fills ahead = { 0 }, rest = { 0 };
 
@@ -116,14 +124,14 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 	struct link_pace unpaced = { window, BLOCK_SIZE, false }, pace;
 	int64_t now;
 
-	if (!read->no_ttl || read->range.size >= BLOCK_SIZE ||
+	if (!read->no_ttl || has_tier(stage) || read->range.size >= BLOCK_SIZE ||
 	    !runs_applies(read->range, read->file_size))
 		return unpaced;
 	now = clock_now();
 	pace = link_pace_of(&stage->export->links, now);
 	if (pace.queued)
 		stage->nas_traffic->paced_until = now + PACE_TIME;
-	else if (now >= stage->nas_traffic->paced_until)
+	else if (pace.window == 0 || now >= stage->nas_traffic->paced_until)
 		return unpaced;
 	pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
 	return pace;

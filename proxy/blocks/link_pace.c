@@ -8,25 +8,28 @@
 /* A fill should take its link no longer than this. From 1 Gbit/s on, a whole block does. */
 #define MAX_FILL_TIME (10 * MILLISECOND)
 
-/* Small calls have waited if they took this much more than two round trips, this recently. */
+/* Small calls have queued if they took this much more than twice as long as on an unloaded link. */
 #define MAX_QUEUE_TIME MILLISECOND
+
+/* An older measurement says nothing about the traffic now. */
 #define RECENT SECOND
 
-static bool
-small_calls_wait(const struct link *link, int64_t now)
+/* Returns the seconds that a small call has lately taken, or 0. */
+static double
+small_call_latency(const struct link *link, int64_t now)
 {
 	const struct link_gauge *gauge = &link->gauges[IO_CLASS_SMALL];
 	double rate = gauge->rate;
 
-	return rate > 0 && now - gauge->measured_at < RECENT &&
-	       METER_CALL_OVERHEAD / rate > clock_seconds(2 * link->min_rtt + MAX_QUEUE_TIME);
+	return rate > 0 && now - gauge->measured_at < RECENT ? METER_CALL_OVERHEAD / rate : 0;
 }
 
 struct link_pace
 link_pace_of(const struct linkset *links, int64_t now)
 {
 	struct link_pace pace = { 0 };
-	double best_rate = 0;
+	double best_rate = 0, latency = 0, unloaded = 0;
+	bool reading = false;
 
 	for (unsigned i = 0, count = links->count; i < count; i++) {
 		const struct link *link = links->links[i];
@@ -40,9 +43,14 @@ link_pace_of(const struct linkset *links, int64_t now)
 		 * the second half raises the measured rate, and so the window keeps growing.
 		 */
 		pace.window += 2 * (uint64_t)MAX(rate * gauge->idle_latency, MIN_FILL_SIZE);
-		pace.queued |= small_calls_wait(link, now);
+		latency = MAX(latency, small_call_latency(link, now));
+		unloaded = MAX(unloaded, link->unloaded_latency);
+		reading |= gauge->outstanding > 0 || now - gauge->measured_at < RECENT;
 		best_rate = MAX(best_rate, rate);
 	}
+	if (!reading)
+		return (struct link_pace){ 0 };
+	pace.queued = latency > 2 * unloaded + clock_seconds(MAX_QUEUE_TIME);
 	pace.fill_size = fill_size_within((uint64_t)(best_rate * clock_seconds(MAX_FILL_TIME)));
 	return pace;
 }

@@ -14,9 +14,10 @@ struct link_pace {
 	uint64_t window; /* bytes of read-ahead that keep the links busy and their queues short */
 	uint32_t fill_size; /* the most that a link carries in a short time; see fill_size_within()
 			     */
-	bool queued;        /* small calls have lately had to wait */
+	bool queued;        /* small calls have lately waited behind large READs */
 };
 
+/* The result is all zeros if the links have not lately carried large READs. */
 struct link_pace link_pace_of(const struct linkset *links, int64_t now);
 
 #endif

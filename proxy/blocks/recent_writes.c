@@ -124,7 +124,7 @@ recent_writes_reset(struct recent_writes *table, uint64_t key)
 	unlock_file(table, key);
 }
 
-static enum write_state
+static enum recent_state
 poll_file(struct recent_file *file, bool may_fetch, int64_t now)
 {
 	if (!file->changed)
@@ -140,12 +140,12 @@ poll_file(struct recent_file *file, bool may_fetch, int64_t now)
 	return WRITES_DUE;
 }
 
-enum write_state
+enum recent_state
 recent_writes_poll(struct recent_writes *table, uint64_t key, bool may_fetch, int64_t now,
 		   uint64_t *size)
 {
 	struct recent_file *file = must(lock_file(table, key));
-	enum write_state state = poll_file(file, may_fetch, now);
+	enum recent_state state = poll_file(file, may_fetch, now);
 
 	*size = file->size;
 	unlock_file(table, key);

@@ -13,7 +13,7 @@
 
 struct recent_writes;
 
-enum write_state {
+enum recent_state {
 	WRITES_GOING_ON,
 	WRITES_DUE,     /* fetch the file now */
 	WRITES_FETCHED, /* nothing has been written since it was due */
@@ -34,8 +34,8 @@ bool recent_writes_note(struct recent_writes *table, uint64_t file, uint32_t cou
 void recent_writes_reset(struct recent_writes *table, uint64_t file);
 
 /* Returns the state of a watched file, and sets *size. It is WRITES_DUE only if `may_fetch`. */
-enum write_state recent_writes_poll(struct recent_writes *table, uint64_t file, bool may_fetch,
-				    int64_t now, uint64_t *size);
+enum recent_state recent_writes_poll(struct recent_writes *table, uint64_t file, bool may_fetch,
+				     int64_t now, uint64_t *size);
 
 /* Returns false, and the caller goes on watching, if the file has been written since its poll. */
 bool recent_writes_unwatch(struct recent_writes *table, uint64_t file);

@@ -25,12 +25,16 @@
 #define PARTS_PER_RUN 8
 #define MIN_PART_SIZE 131072
 
+/* After this many expected runs have ended at cached data, the runs seem to cover the file. */
+#define MIN_MEETINGS 2
+
 /* One READ starts no more of the file's rest than this. */
 #define MAX_REST_STEP (8 * (uint64_t)BLOCK_SIZE)
 
 /* A run has been read from `start` up to `next`, and advised up to `ahead`. */
 struct run {
 	uint64_t start, next, ahead;
+	uint64_t bytes_read;
 	uint64_t expected_length; /* or 0 */
 	uint64_t last_read;       /* the file's `reads` at its latest READ, or 0 if it is unused */
 };
@@ -39,9 +43,10 @@ struct runs_file {
 	uint64_t key;
 	msec32_t used_at;
 	uint64_t reads, bytes_read, bytes_fetched;
-	uint64_t usual_length; /* the `expected_length` of its newest run */
-	bool covered;          /* the runs seem to cover the file */
-	uint64_t rest_start;   /* the file has been prefetched up to here */
+	uint64_t usual_length;          /* the `expected_length` of its newest run */
+	uint64_t lowest, highest;       /* all READs have been within these offsets */
+	unsigned meetings;              /* expected runs that have ended at cached data */
+	uint64_t rest_start, rest_next; /* the bytes between these have been prefetched */
 	struct run runs[RUNS];
 };
 
@@ -106,7 +111,9 @@ find_or_add_file(struct runs_bucket *bucket, struct cache_range read, msec32_t n
 			if (idle_time(&bucket->files[i], now) > idle_time(file, now))
 				file = &bucket->files[i];
 	}
-	*file = (struct runs_file){ .key = read.file ^ read.version };
+	*file = (struct runs_file){ .key = read.file ^ read.version,
+				    .lowest = read.offset,
+				    .rest_start = UINT64_MAX };
 	return file;
 }
 
@@ -118,6 +125,15 @@ compare_lengths(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
+/* Returns the run's length, or 0 if its reader has skipped more than a quarter of that. */
+static uint64_t
+dense_length(const struct run *run)
+{
+	uint64_t length = run->next - run->start;
+
+	return run->bytes_read >= length / 4 * 3 ? length : 0;
+}
+
 /* Returns the median length of the file's runs, or 0 if that is too few or too short to go by. */
 static uint64_t
 median_length(const struct runs_file *file, uint32_t read_size)
@@ -127,7 +143,7 @@ median_length(const struct runs_file *file, uint32_t read_size)
 
 	for (const struct run *run = file->runs; run < file->runs + RUNS; run++)
 		if (run->last_read != 0)
-			lengths[count++] = run->next - run->start;
+			lengths[count++] = dense_length(run);
 	if (count < 2)
 		return 0;
 	qsort(lengths, count, sizeof(*lengths), compare_lengths);
@@ -165,12 +181,15 @@ part_size(const struct runs_file *file, const struct run *run)
 }
 
 static void
-advise_run(struct run *run, uint64_t file_size, uint64_t max_window, struct runs_advice *advice)
+advise_run(struct run *run, uint32_t read_size, uint64_t file_size, uint64_t max_window,
+	   struct runs_advice *advice)
 {
 	uint64_t end = MIN(run->start + run->expected_length, file_size);
 
 	/* Runs differ a little, as the kernel leaves out the pages that it has. */
-	advice->in_run = run->next - run->start <= run->expected_length / 4 * 5;
+	advice->in_run =
+		run->next - run->start <=
+		run->expected_length + MIN(run->expected_length / 2, 2 * (uint64_t)read_size);
 	if (!advice->in_run)
 		return;
 	if (run->ahead == run->start && end < file_size)
@@ -181,17 +200,21 @@ advise_run(struct run *run, uint64_t file_size, uint64_t max_window, struct runs
 	run->ahead = MAX(run->ahead, advice->to);
 }
 
+/* A host that loads one part of a file reads in no other, so only that part is prefetched. */
 static void
-advise_rest(const struct runs_file *file, uint64_t file_size, struct runs_advice *advice)
+advise_rest(struct runs_file *file, struct runs_advice *advice)
 {
 	uint64_t limit = 2 * file->bytes_read;
 	uint64_t spent = file->bytes_fetched + MAX(advice->to, advice->from) - advice->from;
 	uint64_t step = MIN(limit - MIN(spent, limit), MAX_REST_STEP);
 
-	advice->rest_from = advice->rest_to = file->rest_start;
-	if (file->covered && file->usual_length > 0)
-		advice->rest_to =
-			MIN(file->rest_start + step - step % advice->fill_size, file_size);
+	if (file->meetings < MIN_MEETINGS || file->usual_length == 0)
+		return;
+	if (file->lowest < file->rest_start &&
+	    (file->rest_start == UINT64_MAX || file->rest_next >= file->highest))
+		file->rest_start = file->rest_next = file->lowest;
+	advice->rest_from = file->rest_next;
+	advice->rest_to = MIN(file->rest_next + step - step % advice->fill_size, file->highest);
 }
 
 struct runs_advice
@@ -207,13 +230,16 @@ runs_note_read(struct runs_table *table, struct cache_range read, uint64_t file_
 	file = find_or_add_file(bucket, read, now);
 	file->used_at = now;
 	file->bytes_read += read.size;
+	file->lowest = MIN(file->lowest, read.offset);
+	file->highest = MAX(file->highest, range_end(read));
 	run = find_or_add_run(file, read);
 	run->start = MIN(run->start, read.offset);
 	run->next = MAX(run->next, range_end(read));
+	run->bytes_read += read.size;
 	run->last_read = ++file->reads;
-	advice.fill_size = MIN(limits.fill_size, part_size(file, run));
-	advise_run(run, file_size, limits.window, &advice);
-	advise_rest(file, file_size, &advice);
+	advice.fill_size = MIN(limits.max_fill, MAX(limits.min_fill, part_size(file, run)));
+	advise_run(run, read.size, file_size, limits.window, &advice);
+	advise_rest(file, &advice);
 	pthread_mutex_unlock(&bucket->lock);
 	return advice;
 }
@@ -227,8 +253,8 @@ runs_note_outcome(struct runs_table *table, struct cache_range read, struct runs
 	pthread_mutex_lock(&bucket->lock);
 	if ((file = find_file(bucket, read)) != NULL) {
 		file->bytes_fetched += outcome.fetched;
-		file->covered |= outcome.meets_data;
-		file->rest_start = MAX(file->rest_start, outcome.rest_end);
+		file->meetings += outcome.meets_data;
+		file->rest_next = MAX(file->rest_next, outcome.rest_end);
 	}
 	pthread_mutex_unlock(&bucket->lock);
 }

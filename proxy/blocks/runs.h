@@ -4,9 +4,9 @@
  * in each run and then overshoots the run's end. Any thread may call these functions.
  *
  * A new run is expected to be as long as the median of the last ones, and is fetched at its first
- * READ. Once such a run is to end where data is cached already, the runs are taken to cover the
- * file, and the rest of it may be prefetched. That stops whenever the bytes fetched of the file,
- * for any reason, reach twice those that have been read.
+ * READ. Once such runs are to end where data is cached already, they are taken to cover the file,
+ * and the rest of it may be prefetched. That stops whenever the bytes fetched of the file, for any
+ * reason, reach twice those that have been read.
  */
 #ifndef PROXY_BLOCKS_RUNS_H
 #define PROXY_BLOCKS_RUNS_H
@@ -17,7 +17,7 @@ struct runs_table;
 
 struct fetch_limits {
 	uint64_t window; /* how far a run is fetched beyond its latest READ */
-	uint32_t fill_size;
+	uint32_t min_fill, max_fill;
 };
 
 struct runs_advice {

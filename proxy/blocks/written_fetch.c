@@ -132,7 +132,7 @@ poll_file(struct written_fetcher *fetcher, struct watched_file *file, int64_t no
 {
 	struct fetch *fetch = &fetcher->fetch;
 	uint64_t size;
-	enum write_state state =
+	enum recent_state state =
 		recent_writes_poll(fetcher->writes, file->key, fetch->file == NULL, now, &size);
 
 	if (state == WRITES_DUE) {

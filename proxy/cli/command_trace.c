@@ -2,7 +2,7 @@
  * The commands trace and profile. Both read the daemon's progress lines until --timeout has passed
  * or a signal arrives. trace prints each call as it comes, and profile prints tables at the end.
  * With --save-list, both also write the files that were read, at the end.
- * They run on the main thread, with a second thread that waits for SIGINT and SIGTERM.
+ * They run on the main thread, with a second thread that waits for the signals that end them.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -279,25 +279,32 @@ make_request(const struct cmdline *cmdline)
 	return request;
 }
 
-/*
- * The first signal asks the daemon to end the trace and send the result. A second signal has its
- * default action, and kills the process.
- */
+/* Asks the daemon to end the trace and send the result. Returns false if it cannot be asked. */
+static bool
+end_trace(void)
+{
+	struct errmsg errmsg;
+	json_t *reply =
+		control_client_call(trace.cmdline->config->control,
+				    json_pack("{s:s, s:I}", "command", "trace-end", "id", trace.id),
+				    CONTROL_CLIENT_TIMEOUT_MS, &errmsg);
+
+	json_decref(reply);
+	return reply != NULL;
+}
+
+/* The first signal ends the trace. A second has its default action, and kills the process. */
 static void *
 signal_thread(void *unused)
 {
-	struct errmsg errmsg;
-	json_t *reply;
 	int number;
 
 	sigwait(&trace.signals, &number);
+	/* A terminal that closes may send SIGHUP twice. */
+	signal(SIGHUP, SIG_IGN);
 	pthread_sigmask(SIG_UNBLOCK, &trace.signals, NULL);
-	reply = control_client_call(trace.cmdline->config->control,
-				    json_pack("{s:s, s:I}", "command", "trace-end", "id", trace.id),
-				    CONTROL_CLIENT_TIMEOUT_MS, &errmsg);
-	if (reply == NULL)
+	if (!end_trace())
 		raise(number);
-	json_decref(reply);
 	for (;;)
 		pause();
 	return unused;
@@ -323,9 +330,10 @@ write_list(void)
 	struct stat info;
 	bool truncates =
 		!trace.only_list && fstat(fileno(out), &info) == 0 && S_ISREG(info.st_mode);
-	bool failed = truncates && ftruncate(fileno(out), 0) != 0;
+	bool failed;
 
 	counts = read_list_write(trace.list, trace.list_filter, out);
+	failed = truncates && counts.listed > 0 && ftruncate(fileno(out), ftello(out)) != 0;
 	if (failed || fflush(out) != 0 || ferror(out) || (!trace.only_list && fclose(out) != 0)) {
 		fprintf(stderr, "%s: cannot write %s: %m\n", cmdline->program,
 			ESCAPED(cmdline->saved_list));
@@ -359,6 +367,11 @@ save_list(json_t *report)
 	if (counts.removed > 0)
 		fprintf(stderr, ", and left out %" PRIu64 " removed since", counts.removed);
 	fputc('\n', stderr);
+	if (counts.listed == 0)
+		fprintf(stderr,
+			"%s: an earlier list is left as it was; reads from the page cache are not "
+			"seen\n",
+			program);
 	if (counts.unknown > 0)
 		fprintf(stderr,
 			"%s: the list lacks %" PRIu64 " file%s whose path is not known; write 3 to "
@@ -386,6 +399,13 @@ handle_trace_started(json_int_t id)
 	sigemptyset(&trace.signals);
 	sigaddset(&trace.signals, SIGINT);
 	sigaddset(&trace.signals, SIGTERM);
+	/* A recording must not be lost with its terminal, nor end under nohup. */
+	if (trace.list != NULL && signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+		sigaddset(&trace.signals, SIGHUP);
+		signal(SIGHUP, SIG_DFL);
+	}
+	if (trace.list != NULL)
+		signal(SIGPIPE, SIG_IGN);
 	pthread_sigmask(SIG_BLOCK, &trace.signals, NULL);
 	if (pthread_create(&thread, NULL, signal_thread, NULL) != 0)
 		fail_and_exit(CLI_EXIT_FAILED, "cannot go on", "cannot start a thread");
@@ -422,7 +442,7 @@ handle_progress(void *unused, const json_t *progress)
 		handle_trace_started(json_integer_value(id));
 	if (trace.list != NULL)
 		read_list_add(trace.list, json_object_get(progress, "reads"));
-	if (trace.profile)
+	if (trace.profile || ferror(stdout))
 		return;
 	print_dropped(progress);
 	json_array_foreach(json_object_get(progress, "calls"), i, call) {
@@ -431,7 +451,7 @@ handle_progress(void *unused, const json_t *progress)
 		else
 			print_call(call);
 	}
-	if (fflush(stdout) != 0)
+	if ((fflush(stdout) != 0 || ferror(stdout)) && (trace.list == NULL || !end_trace()))
 		cmdline_exit(trace.cmdline, EX_IOERR);
 }
 

@@ -294,6 +294,8 @@ task_client_read_paths(struct task_client *client)
 		add_list_file(&batcher, client->cmdline->list_file);
 	if (json_array_size(batcher.paths) > 0)
 		flush_batch(&batcher);
+	if (json_array_size(client->batches) == 0 && !summary_has_failed())
+		fprintf(stderr, "%s: the list is empty\n", client->cmdline->program);
 	json_decref(batcher.paths);
 	json_decref(batcher.typed);
 	if (summary_has_failed())

@@ -55,6 +55,16 @@ add_mount(struct mount_facts_list *mounts, const struct mntent *mount, const cha
 	};
 }
 
+/* Mounts of one device share its read-ahead, and the small size harms none of them much. */
+static void
+share_read_ahead(struct mount_facts_list *mounts)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		for (size_t j = 0; mounts->items[i].uncached && j < mounts->count; j++)
+			if (strcmp(mounts->items[i].device, mounts->items[j].device) == 0)
+				mounts->items[i].uncached = mounts->items[j].uncached;
+}
+
 void
 check_mounts_gather(struct mount_facts_list *mounts, const char *file, const struct config *config)
 {
@@ -67,6 +77,7 @@ check_mounts_gather(struct mount_facts_list *mounts, const char *file, const str
 	while ((mount = mount_table_next(&table)) != NULL)
 		add_mount(mounts, mount, table.device, config);
 	mount_table_close(&table);
+	share_read_ahead(mounts);
 }
 
 void

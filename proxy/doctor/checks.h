@@ -63,7 +63,7 @@ struct mount_facts {
 	char *options; /* as the kernel lists them */
 	char *device;  /* such as "0:52"; mounts of one device share caches and locks */
 	bool ours;
-	bool uncached;     /* cache = no, so the daemon does not read ahead */
+	bool uncached;     /* cache = no for all mounts of its device */
 	int read_ahead_kb; /* or SYSCTL_UNKNOWN */
 };
 

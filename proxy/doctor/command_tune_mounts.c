@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "nfs/path.h"
 #include "proxy/cli/commands.h"
 #include "proxy/cli/drop_in.h"
 #include "proxy/doctor/checks.h"
@@ -94,31 +95,62 @@ tune_mount(const struct mount_facts *mount, json_t *report)
 	return true;
 }
 
+static bool
+is_device_number(const char *text)
+{
+	int end = 0;
+
+	sscanf(text, "%*[0-9]:%*[0-9]%n", &end);
+	return end > 0 && text[end] == '\0';
+}
+
+/* Tunes the mounts with this device or mount point, or all. Returns false if that fails. */
+static bool
+tune_mounts(const struct config *config, const char *wanted, json_t *report)
+{
+	struct mount_facts_list mounts;
+	bool ok = true, found = false;
+
+	check_mounts_gather(&mounts, MOUNT_TABLE_PATH, config);
+	if (mounts.unknown) {
+		fprintf(stderr, "nfsplus: %s: %s\n", MOUNT_TABLE_PATH, strerror(errno));
+		return false;
+	}
+	for (size_t i = 0; i < mounts.count; i++) {
+		const struct mount_facts *mount = &mounts.items[i];
+
+		if (mount->ours && (wanted == NULL || strcmp(wanted, mount->device) == 0 ||
+				    strcmp(wanted, mount->point) == 0)) {
+			ok &= tune_mount(mount, report);
+			found = true;
+		}
+	}
+	check_mounts_clear(&mounts);
+	/* udev passes the devices of other mounts too. */
+	if (found || wanted == NULL || is_device_number(wanted))
+		return ok;
+	fprintf(stderr, "nfsplus: %s is not the mount point of a mount of the daemon\n",
+		ESCAPED(wanted));
+	return false;
+}
+
 int
 command_tune_mounts(struct cmdline *cmdline)
 {
-	const char *device = cmdline->operands[0];
+	char *wanted = cmdline->operands[0];
 	json_t *report = cmdline->json ? json_array() : NULL;
-	struct mount_facts_list mounts;
-	bool failed;
+	bool ok = true;
 
 	cmdline_limit_operands(cmdline, 1);
-	if (device != NULL &&
-	    (strspn(device, "0123456789:") != strlen(device) || strchr(device, ':') == NULL))
-		cmdline_usage_error(cmdline, "\"%s\" is not a device number, such as 0:52",
-				    ESCAPED(device));
-	cmdline_load_config(cmdline, CONF_ERRORS_IGNORE);
-	if (device != NULL)
-		wait_for_mount(device);
-	check_mounts_gather(&mounts, MOUNT_TABLE_PATH, cmdline->config);
-	if ((failed = mounts.unknown))
-		fprintf(stderr, "nfsplus: %s: %s\n", MOUNT_TABLE_PATH, strerror(errno));
-	for (size_t i = 0; i < mounts.count; i++)
-		if (mounts.items[i].ours &&
-		    (device == NULL || strcmp(device, mounts.items[i].device) == 0))
-			failed |= !tune_mount(&mounts.items[i], report);
-	check_mounts_clear(&mounts);
+	if (wanted != NULL && is_device_number(wanted))
+		wait_for_mount(wanted);
+	else if (wanted != NULL && wanted[0] == '/')
+		path_normalize(wanted);
+	if (wanted == NULL || !is_device_number(wanted) || is_nfs_device(wanted)) {
+		cmdline_load_config(cmdline, CONF_ERRORS_IGNORE);
+		ok = tune_mounts(cmdline->config, wanted, report);
+	}
 	if (report != NULL)
 		command_print_json(json_pack("{s:o}", "mounts", report));
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -3,6 +3,7 @@
 #include <openssl/ssl.h>
 #include <stdlib.h>
 
+#include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
 unsigned
@@ -40,6 +41,18 @@ publish_gauge(struct link *link, enum io_class io_class)
 	atomic_store_explicit(&gauge->idle_latency, meter->idle_latency, memory_order_relaxed);
 	atomic_store_explicit(&gauge->measured_at, meter->measured_at, memory_order_relaxed);
 	atomic_store_explicit(&gauge->steady_since, meter->steady_since, memory_order_relaxed);
+}
+
+/* Counts a small call, unless a large READ was in flight at any time during it. */
+static void
+note_unloaded_latency(struct link *link, int64_t begun_at, int64_t now)
+{
+	const struct meter *reads = &link->meters[IO_CLASS_READ];
+	double average = link->unloaded_latency, sample = clock_seconds(now - begun_at);
+
+	if (reads->outstanding == 0 && reads->measured_at < begun_at)
+		atomic_store_explicit(&link->unloaded_latency, meter_average(average, sample),
+				      memory_order_relaxed);
 }
 
 void
@@ -135,6 +148,8 @@ link_end_call(struct link *link, struct call_cost cost, bool answered, int64_t b
 	if (answered) {
 		meter_end(&link->meters[cost.io_class], cost, begun_at, now);
 		histogram_record(&link->latency, now - begun_at);
+		if (cost.io_class == IO_CLASS_SMALL)
+			note_unloaded_latency(link, begun_at, now);
 	} else {
 		meter_cancel(&link->meters[cost.io_class], cost, now);
 	}

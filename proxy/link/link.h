@@ -45,6 +45,7 @@ struct link {
 	_Atomic unsigned in_flight;
 	_Atomic uint64_t calls, errors, bytes_read, bytes_written;
 	struct link_gauge gauges[IO_CLASS_COUNT];
+	_Atomic double unloaded_latency; /* seconds for a small call with no large READ beside it */
 
 	pthread_mutex_t lock; /* protects the fields below */
 	const struct config_server *server;

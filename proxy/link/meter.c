@@ -9,7 +9,7 @@
 /* After a gap of this length, the earlier samples have half their weight. */
 #define RATE_WINDOW (500 * MILLISECOND)
 
-/* The idle latency is an average over about this many calls. */
+/* A latency is an average over about this many calls. */
 #define LATENCY_SAMPLES 4
 
 /* A rate is steady while it stays within this factor. */
@@ -30,6 +30,12 @@ meter_call_cost(const struct call *call)
 	else if (payload > SMALL_PAYLOAD)
 		cost.io_class = proc == NFS3_WRITE ? IO_CLASS_WRITE : IO_CLASS_READ;
 	return cost;
+}
+
+double
+meter_average(double average, double sample)
+{
+	return average > 0 ? average + (sample - average) / LATENCY_SAMPLES : sample;
 }
 
 void
@@ -53,8 +59,7 @@ meter_end(struct meter *meter, struct call_cost cost, int64_t begun_at, int64_t 
 		(double)RATE_WINDOW / (double)(RATE_WINDOW + MAX(now - meter->measured_at, 0));
 
 	if (begun_at == meter->busy_since)
-		meter->idle_latency +=
-			(clock_seconds(elapsed) - meter->idle_latency) / LATENCY_SAMPLES;
+		meter->idle_latency = meter_average(meter->idle_latency, clock_seconds(elapsed));
 	meter->bytes = meter->bytes * decay + cost.bytes;
 	meter->seconds = meter->seconds * decay + clock_seconds(MAX(elapsed, MICROSECOND));
 	meter->measured_at = now;

@@ -40,6 +40,9 @@ struct meter {
 
 struct call_cost meter_call_cost(const struct call *call);
 
+/* Adds a sample to a moving average of latencies, which is 0 while it has none. */
+double meter_average(double average, double sample);
+
 void meter_begin(struct meter *meter, struct call_cost cost, int64_t now);
 
 /* Ends a call that was answered, and adds it to the rate. */

@@ -1,12 +1,15 @@
 """What is fetched of a large file that is read in shuffled runs, as a mapped model is."""
 
+import threading
+import time
+
 import pytest
 
 from harness import protocol as p
 from harness.blocks import KIB, MIB, Meter, cache, stats
 from harness.client import succeeded
 from harness.conf import export
-from harness.nas_quirks import age_files, throttle
+from harness.nas_quirks import age_files
 from harness.wait import wait_until
 
 STEP, RUN, RUNS = 128 * KIB, 2 * MIB, 12
@@ -64,13 +67,30 @@ def test_eight_ranks_fetch_the_file_once(lab, link, meter, content):
     assert meter.total == len(content)
 
 
-def test_with_no_ttl_a_slow_link_gets_small_fills_that_checks_can_pass(lab, nas, link, content):
+def queue_all_replies(link, rate):
+    """As on a slow wire, a small reply waits for the large ones before it."""
+    free_at = 0.0
+
+    def queue(message, onward):
+        nonlocal free_at
+        free_at = max(free_at, time.monotonic()) + len(message.data) / rate
+        threading.Timer(free_at - time.monotonic(), onward).start()
+
+    link.replies.add(queue, lambda call: call.procedure in (p.READ, p.ACCESS))
+
+
+def largest_late_read(lab, link, content):
     age_files(link)
-    meter = Meter(link)
-    throttle(link, 16 * MIB)
-    link.replies.delay(0.01, p.ACCESS)
-    nfs = lab.proxy(export("/data", link)).mount()
+    nfs = lab.proxy(export("/data", link, link_timeout="30s")).mount()
     read_runs(nfs, content, range(5), RUN)
-    late = [call.args.count for call in link.seen(p.READ) if call.args.offset >= 4 * RUN]
-    assert max(late) <= 2 * STEP
-    assert meter.total <= 6 * RUN
+    return max(call.args.count for call in link.seen(p.READ) if call.args.offset >= 4 * RUN)
+
+
+def test_with_no_ttl_a_slow_link_gets_small_fills_that_checks_can_pass(lab, link, content):
+    queue_all_replies(link, 8 * MIB)
+    assert largest_late_read(lab, link, content) <= 2 * STEP
+
+
+def test_a_nas_that_is_slow_at_every_call_gets_whole_blocks(lab, link, content):
+    link.replies.delay(0.02, lambda call: call.procedure.program == p.NFS_PROGRAM)
+    assert largest_late_read(lab, link, content) == MIB

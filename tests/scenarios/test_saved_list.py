@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 
 import pytest
 
@@ -10,7 +11,8 @@ from harness import rpc
 from harness.caching import FOREVER
 from harness.conf import export
 from harness.nas_quirks import age_files
-from harness.tracing import tracing
+from harness.tracing import Tracer, tracing
+from harness.wait import wait_until
 
 ADA = rpc.user(4001, 4001)
 ODD_NAME = b"a\nb\xff\\\r".decode(errors="surrogateescape")
@@ -60,6 +62,30 @@ def test_the_list_warms_another_host(lab, nas, link, saved, command):
     reads = link.count(p.READ)
     read(other.mount(), *names)
     assert link.count(p.READ) == reads
+
+
+def test_a_recording_of_nothing_keeps_the_earlier_list(proxy, saved):
+    saved.write_text("localhost:/data/sets/a\n")
+    with tracing(proxy, "profile", "--save-list", str(saved)) as trace:
+        pass
+    assert paths_in(saved) == ["sets/a"] and "page cache" in trace.errors
+
+
+@pytest.mark.parametrize("how", ["terminal", "pipe"])
+def test_the_list_is_saved_when_the_output_goes_away(proxy, nfs, saved, how):
+    tracer = Tracer(proxy, "trace", "--save-list", str(saved), out=subprocess.PIPE)
+    with tracer.process as process:
+        try:
+            assert "Ctrl-C" in process.stderr.readline()
+            read(nfs, "sets/a")
+            if how == "terminal":
+                process.send_signal(signal.SIGHUP)
+            else:
+                process.stdout.close()
+            wait_until(lambda: nfs.find("sets") and process.poll() is not None, "its exit")
+        finally:
+            process.kill()
+    assert paths_in(saved) == ["sets/a"]
 
 
 def test_warm_loads_in_the_order_of_the_list(lab, nas, link, saved, rng):

@@ -31,14 +31,16 @@ class Content:
             directory.mkdir()
             self.fill(directory)
             output_of(["sync", "--file-system", directory])
-            time.sleep(_AGE if self.size else 0)
+            time.sleep(_AGE if any(directory.iterdir()) else 0)
         return directory
 
     def pack(self, lab: BenchLab) -> str:
         """Returns the name of a SquashFS image of the directory, at the top of the export."""
         image = lab.export / f"{self.name}.squashfs"
         if not image.exists():
-            output_of(["mksquashfs", self.provide(lab), image, "-comp", "zstd", "-quiet"])
+            # Files that share a block suit only a reader that wants them all together.
+            layout = ["-no-fragments"] if self.size else []
+            output_of(["mksquashfs", self.provide(lab), image, "-comp", "zstd", "-quiet", *layout])
             output_of(["sync", image])
         return image.name
 

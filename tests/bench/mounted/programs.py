@@ -151,6 +151,8 @@ def import_modules(directory: Path) -> Outcome:
     paths = _command(*python, "-BS", "-c", _IMPORT).decode().splitlines()
     seconds, buffer = time.monotonic() - start, memoryview(bytearray(MIB))
     loaded = {Path(path) for path in paths if Path(path).is_relative_to(directory)}
+    if not loaded:
+        raise RuntimeError(f"Python has loaded nothing from {directory}")
     return Outcome(seconds, sum(_checksum_of(path, buffer) for path in loaded if path.exists()))
 
 

@@ -325,7 +325,7 @@ test_doctor_reads_mounts_whose_daemon_is_gone() {
 	start_daemon
 	mount -t nfs localhost:/data /mnt/train
 	mount -t nfs -o nolock,soft,noac,rsize=32768 localhost:/data /mnt/other
-	nfsplus -c "$conf" tune-mounts "$(mountpoint -d /mnt/train)"
+	nfsplus -c "$conf" tune-mounts /mnt/train/
 	kill_daemon
 	report=$(nfsplus -c "$conf" doctor) || same 2 $?
 	for line in 'ok .*drop-in' 'ok .*mount  */mnt/train' 'ok .*locks  */mnt/train' \

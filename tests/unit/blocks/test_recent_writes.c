@@ -5,7 +5,7 @@
 
 #define FILE_KEY 7
 
-static enum write_state
+static enum recent_state
 state_at(struct recent_writes *table, int64_t now)
 {
 	uint64_t size;

@@ -69,9 +69,9 @@ static struct runs_advice
 read_at(uint64_t offset)
 {
 	struct cache_range read = { 7, fixture.version, offset, READ_SIZE };
-	struct runs_advice advice =
-		runs_note_read(fixture.table, read, FILE_SIZE,
-			       (struct fetch_limits){ fixture.window, BLOCK_SIZE }, fixture.now++);
+	struct runs_advice advice = runs_note_read(
+		fixture.table, read, FILE_SIZE,
+		(struct fetch_limits){ fixture.window, 0, BLOCK_SIZE }, fixture.now++);
 	uint64_t before = fixture.fetched;
 	bool missed = !fixture.cached[offset / UNIT];
 	bool meets_data = advice.run_end != 0 && fixture.cached[advice.run_end / UNIT];
@@ -121,7 +121,29 @@ runs_that_cover_the_file_get_its_rest_within_twice_what_they_read(void **state)
 	}
 	fixture.misses = 0;
 	read_runs(SLOTS / 2, SLOTS, SLOT_SIZE);
-	assert_int_equal(fixture.misses, 0);
+	/* Nothing is prefetched beyond the outermost runs. */
+	assert_in_range(fixture.misses, 0, 2);
+}
+
+static void
+a_reader_that_skips_within_its_runs_gets_nothing_ahead(void **state)
+{
+	(void)state;
+	for (unsigned i = 0; i < 100; i++)
+		for (uint64_t at = 0; at < SLOT_SIZE / 2; at += 4 * READ_SIZE)
+			read_at(fixture.order[i] * SLOT_SIZE + at);
+	assert_int_equal(fixture.fetched, fixture.asked);
+}
+
+static void
+runs_that_cover_a_part_of_the_file_get_nothing_outside_it(void **state)
+{
+	(void)state;
+	for (unsigned i = 0; i < SLOTS; i++)
+		if (fixture.order[i] >= SLOTS / 4 * 3)
+			read_runs(i, i + 1, SLOT_SIZE);
+	assert_true(fixture.prefetched > 0);
+	assert_int_equal(fixture.fetched, FILE_SIZE / 4);
 }
 
 static void
@@ -165,9 +187,9 @@ a_long_run_moves_its_window_and_then_counts_as_sequential(void **state)
 		assert_in_range(advice.to, at + READ_SIZE,
 				MIN(at + READ_SIZE + 2 * MIB, 108 * MIB));
 	}
-	for (; at < 110 * MIB; at += READ_SIZE)
-		read_at(at);
-	assert_false(read_at(at).in_run);
+	read_at(at);
+	read_at(at + READ_SIZE);
+	assert_false(read_at(at + 2 * READ_SIZE).in_run);
 }
 
 static void
@@ -191,6 +213,8 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(a_share_of_each_run_misses_once_and_wastes_nothing),
 		TEST(runs_that_cover_the_file_get_its_rest_within_twice_what_they_read),
+		TEST(a_reader_that_skips_within_its_runs_gets_nothing_ahead),
+		TEST(runs_that_cover_a_part_of_the_file_get_nothing_outside_it),
 		TEST(random_reads_get_nothing_ahead),
 		TEST(a_reader_that_turns_random_soon_gets_nothing_ahead),
 		TEST(a_long_run_moves_its_window_and_then_counts_as_sequential),

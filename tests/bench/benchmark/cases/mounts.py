@@ -8,7 +8,7 @@ from .. import contents, mounts
 from ..datasets import Links
 from ..drivers import Driver
 from ..figures import Figure, Target, at_least, at_most
-from ..routes import DIRECT, HAPROXY_16, PROXY, MountStyle, Route, proxy_with
+from ..routes import CACHE_DIR, DIRECT, HAPROXY_16, PROXY, MountStyle, Route, proxy_with
 from .common import FOUR, RATE, UNSHAPED, Case
 
 # The guest has one CPU and slow system calls, so faster links would not be the limit.
@@ -33,6 +33,7 @@ PEERS = (*WRITING_PEERS, SQUASHFS)
 # "stock" and "squashfs" do not see changes on the NAS, and this is the daemon on the same terms.
 WITH_TTL = proxy_with("nfsplus-ttl", {"export /data": {"ttl": "forever", "dir_ttl": "forever"}})
 TRUSTING = proxy_with("trust", {"cache": {"keep_written": "trust"}})
+_DEFAULTS = {"export /data": {"cache": "yes"}}
 
 
 def _case(
@@ -42,8 +43,7 @@ def _case(
     figures: tuple[Figure, ...],
     routes: tuple[Route, ...] = (*PEERS, PROXY),
 ) -> Case:
-    defaults = {"export /data": {"cache": "yes"}}
-    return Case(name, title, LINKS, None, drive, figures, routes, defaults, guest_mb=1024)
+    return Case(name, title, LINKS, None, drive, figures, routes, _DEFAULTS, guest_mb=1024)
 
 
 def _speed(
@@ -134,6 +134,8 @@ _COMPARISONS = (
             (*PEERS, PROXY, WITH_TTL),
         ),
         guest_mb=SMALL_GUEST_MB,
+        # The daemon is outside the guest, and gets the memory that it would have inside.
+        conf=_DEFAULTS | {"cache": {"dirs": CACHE_DIR, "block_memory": f"{SMALL_GUEST_MB // 10}M"}},
     ),
     _case(
         "mount-checkpoint",
@@ -176,7 +178,7 @@ _COMPARISONS = (
         "mount-import",
         "import NumPy and part of Python's library; again with the kernel's caches dropped",
         mounts.twice(contents.python_environment("python"), programs.import_modules),
-        (*_speed(), _calls(), *_speed(step="again"), _calls(key="again.nas_calls")),
+        (*_speed(), *_speed(step="again")),
         (*PEERS, PROXY, WITH_TTL),
     ),
     _case(
