@@ -40,7 +40,8 @@ must_refetch(const struct extent *extent, const struct fill_spec *spec)
  * RESERVE_CACHED means that the search goes on after this extent.
  */
 static enum reserve_status
-check_cached_extent(struct extent_cursor cursor, const struct fill_spec *spec, msec32_t now,
+check_cached_extent(struct locked_shard *locked, struct extent_cursor cursor,
+		    const struct fill_spec *spec, msec32_t now,
 		    struct fill_reservation *reservation)
 {
 	struct extent *extent = cursor.extent;
@@ -53,6 +54,8 @@ check_cached_extent(struct extent_cursor cursor, const struct fill_spec *spec, m
 	if (spec->reason != FILL_PRELOAD)
 		return RESERVE_CACHED;
 	extent->used_at = now;
+	if (spec->is_warm && extent->written)
+		index_set_written(locked, cursor, false, now);
 	if (extent->segment != NULL)
 		return RESERVE_CACHED;
 	if (extent_is_loading(extent)) {
@@ -99,7 +102,8 @@ find_hole(struct locked_shard *locked, const struct fill_spec *spec, msec32_t no
 
 	while (offset < end && index_seek(locked, offset, &cursor) &&
 	       cursor_range(cursor).offset <= offset && !must_refetch(cursor.extent, spec)) {
-		enum reserve_status status = check_cached_extent(cursor, spec, now, reservation);
+		enum reserve_status status =
+			check_cached_extent(locked, cursor, spec, now, reservation);
 
 		if (status != RESERVE_CACHED)
 			return status;
@@ -157,8 +161,8 @@ add_placeholder(struct locked_shard *locked, const struct fill_reservation *rese
 static bool
 spares_written(const struct cached_file *file, const struct fill_spec *spec)
 {
-	return !spec->is_written &&
-	       (file_is_written(file) || (file->large != NULL && file->large->written_bytes > 0));
+	return !spec->is_written && !spec->is_warm && file->large != NULL &&
+	       file->large->written_bytes > 0;
 }
 
 /* Reserves for FILL_PROMOTE, if the record is still live and has no copy in memory. */
@@ -194,7 +198,7 @@ reserve_written(struct locked_shard *locked, const struct fill_spec *spec, msec3
 static uint64_t
 version_to_store(const struct locked_shard *locked, const struct fill_spec *spec)
 {
-	return locked->file != NULL && !spec->replaces_written &&
+	return locked->file != NULL && !spec->is_warm &&
 			       file_has_version(locked->file, spec->range.version)
 		       ? locked->file->version
 		       : spec->range.version;
@@ -227,12 +231,15 @@ reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32
 		return status;
 	reservation->range.version = locked->file->version;
 	reservation->of_written_file = spares_written(locked->file, spec);
+	reservation->is_written &= locked->file->datasets == 0;
 	room = spec->reason != FILL_CLIENT
 		       ? reservation->range.size + INDEX_COPY_COST + BUFFER_SLACK
 		       : 0;
 	if (spec->fill_id == 0 || !mem_budget_charge_background(locked->index->budget, room))
 		return RESERVE_NO_ROOM;
 	reservation->borrowed = room;
+	if (file_is_written(locked->file) && reservation->location.disk == NULL)
+		locked->file->large->has_fetched = true;
 	if (add_placeholder(locked, reservation, now))
 		return RESERVE_OK;
 	mem_budget_uncharge_background(locked->index->budget, room);

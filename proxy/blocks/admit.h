@@ -30,10 +30,10 @@ struct fill_spec {
 	struct file_label label;
 	enum fill_reason reason;
 	uint64_t datasets;
-	bool needs_disk;       /* FILL_PRELOAD: data that is only in memory is not enough */
-	bool replaces_written; /* FILL_PRELOAD: nor is written data, which a restart would lose */
-	bool is_written;       /* FILL_PRELOAD: it reads back what this host has written */
-	uint64_t fill_id;      /* from block_fill_register(); 0 to look without reserving */
+	bool needs_disk;  /* FILL_PRELOAD: data that is only in memory is not enough */
+	bool is_warm;     /* FILL_PRELOAD: it counts as a read, and replaces a made-up version */
+	bool is_written;  /* FILL_PRELOAD: it reads back what this host has written */
+	uint64_t fill_id; /* from block_fill_register(); 0 to look without reserving */
 	const struct disk_location *record; /* FILL_PROMOTE: the record that was read */
 	/*
 	 * If the reply has already arrived, this is when its call was sent, and otherwise it is 0.

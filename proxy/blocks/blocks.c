@@ -300,9 +300,12 @@ void
 blocks_drop_file(struct blocks *blocks, const struct export *export, const nfs_fh3 *file,
 		 uint64_t spared)
 {
-	struct locked_shard locked =
-		index_lock_file(blocks->shared.index, label_file_key(export, file));
+	uint64_t key = label_file_key(export, file);
+	struct locked_shard locked;
 
+	/* A WRITE whose reply is still on its way may have run before the reason for this. */
+	written_files_forget(blocks->shared.written_files, key);
+	locked = index_lock_file(blocks->shared.index, key);
 	if (locked.file != NULL && (locked.file->datasets & spared) == 0)
 		index_drop_file(&locked);
 	index_unlock_file(&locked);

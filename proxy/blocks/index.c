@@ -403,7 +403,8 @@ index_confirm_written(struct block_index *index, uint64_t file, uint64_t version
 		      uint64_t nas_version)
 {
 	struct locked_shard locked = index_lock_file(index, file);
-	bool found = locked.file != NULL && locked.file->version == version;
+	bool found = locked.file != NULL && locked.file->version == version &&
+		     !locked.file->large->has_fetched;
 
 	if (found)
 		locked.file->large->nas_version = nas_version;

@@ -120,7 +120,9 @@ struct large_file {
 	uint32_t disk_count;
 
 	/* These are for a written file, whose `version` is made up. */
-	uint64_t nas_version;               /* the NAS's version that the data is valid for, or 0 */
+	bool has_fetched;     /* some of the data is from the NAS, and so may be another host's */
+	uint64_t nas_version; /* the NAS's version that the data is valid for, or 0 */
+
 	uint64_t written_bytes;             /* in its `written` extents */
 	struct quota_account *written_in;   /* whose `written` list it is in, or NULL */
 	TAILQ_ENTRY(large_file) by_account; /* protected by lists_lock */
@@ -261,7 +263,8 @@ void index_prepare_write(struct locked_shard *locked, struct cache_range range,
 
 /*
  * Lets READs of `nas_version` use the data that is stored under the made-up `version`. Returns
- * false if the file has no such data.
+ * false if the file has no such data, or if some of it was fetched, as our own calls can hide
+ * another host's write to those bytes.
  */
 bool index_confirm_written(struct block_index *index, uint64_t file, uint64_t version,
 			   uint64_t nas_version);

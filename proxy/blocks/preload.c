@@ -152,7 +152,7 @@ load_range(struct preload *preload, struct cache_range range, const struct file_
 			.label = *label,
 			.reason = FILL_PRELOAD,
 			.datasets = preload->load->args.dataset_mask,
-			.replaces_written = warm,
+			.is_warm = warm,
 			.is_written = request->origin.purpose == PURPOSE_WRITTEN,
 			.needs_disk = warm && admit_uses_disk(stage->shared, label)
 		};

@@ -270,6 +270,7 @@ on_slice_reply(struct request *request, void *context)
 	uint32_t moved = 0;
 
 	request_trace_link(io->request, request->trace.link);
+	io->request->mutation.in_doubt |= request->mutation.in_doubt;
 	io->stopped |= request->outcome != OUTCOME_REPLIED;
 	if (request_succeeded(request)) {
 		merge_attributes(io, reply_attributes(&request->reply, request->call.proc));

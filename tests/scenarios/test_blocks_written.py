@@ -62,6 +62,18 @@ def test_it_takes_only_free_room_and_gives_way(lab, link, nas, meter, limit):
     assert first.hit_rate(nfs, meter) == second.hit_rate(nfs, meter) == 1
 
 
+def test_a_written_file_that_is_then_pinned_stays(lab, link, nas):
+    proxy = lab.proxy(export("/data", link), cache(block_memory="9M"))
+    nfs = proxy.mount()
+    shard = Written(nfs, nas, "shard").append(3 * MIB).commit()
+    wait_kept(proxy, shard.size)
+    proxy.nfsplus("warm", "--pin", "/data/shard")
+    checkpoint = Written(nfs, nas, "checkpoint").append(8 * MIB).commit()
+    wait_kept(proxy, shard.size + checkpoint.size)
+    shard.check()
+    assert stats(proxy)["miss_bytes"] == 0
+
+
 def test_the_fetch_of_a_file_that_does_not_fit_ends_early(lab, link, nas, meter):
     proxy = lab.proxy(export("/data", link), cache(block_memory="4M"))
     file = Written(proxy.mount(), nas).append(44 * MIB).commit()

@@ -17,8 +17,10 @@ from harness.caching import nas_calls, wait_until_cacheable
 from harness.client import succeeded
 from harness.conf import export, rule
 from harness.connection import Connection
+from harness.invalidation import Peer
 from harness.locking import EXPORT_PORTS, LINK_PORTS, LOCK_PORT, Owner
 from harness.nas_quirks import coarsen_times, fail, limit_transfers, omit_attributes
+from harness.redis import Redis
 from harness.rpc import user
 from harness.tracing import tracing
 from harness.wait import sleep_past, wait_until
@@ -174,7 +176,10 @@ def test_an_error_gives_the_file_up(nfs, link, nas, meter, procedure):
     assert file.fetched(meter) >= 2 * MIB
 
 
-def test_a_write_that_is_sent_again_gives_the_file_up(nfs, link, nas):
+@pytest.mark.parametrize("size", [10, 300 * KIB], ids=["whole", "sliced"])
+def test_a_write_that_is_sent_again_gives_the_file_up(lab, link, nas, size):
+    limit_transfers(link, 256 * KIB, 256 * KIB, 64 * KIB)
+    _, nfs = start(lab, link)
     file = Written(nfs, nas).append(2 * MIB)
 
     def lose(message, onward):
@@ -182,7 +187,32 @@ def test_a_write_that_is_sent_again_gives_the_file_up(nfs, link, nas):
         message.hang_up()
 
     link.replies.add(lose, p.WRITE, times=1)
-    file.append(10).check()
+    file.append(size).check()
+
+
+def test_another_hosts_part_of_the_file_is_not_kept_over_our_next_write(nfs, link, nas):
+    file = Written(nfs, nas)
+    nfs.ok(p.SETATTR, handle=file.handle, attrs={"size": 4 * MIB})
+    file.append().commit()
+    wait_until_cacheable(nfs, file.handle)
+    file.check()
+    link.calls.touch(lambda message: file.overwrite_on_nas(3 * MIB), p.WRITE, times=1)
+    file.append().check()
+
+
+def test_an_invalidation_that_overtakes_our_reply_gives_the_file_up(lab, nas):
+    redis = Redis(lab)
+    ours, theirs = Peer(lab, redis, cache()), Peer(lab, redis)
+    file = Written(ours.nfs, nas).append()
+    hold = ours.link.replies.hold(p.WRITE, times=1)
+    first = file.start_write(MIB, MIB)
+    hold.wait()
+    theirs.nfs.write(theirs.nfs.find("file"), MIB, b"theirs", p.FILE_SYNC)
+    ours.wait_for_changes_from(theirs)
+    file.append()
+    hold.lift()
+    succeeded(first)
+    file.check()
 
 
 def test_a_lock_shows_a_write_that_ours_have_hidden(lab, nas):
@@ -307,6 +337,17 @@ def test_reading_a_file_that_was_kept_in_part_does_not_evict_that_part(lab, link
     file = Written(nfs, nas).append(10 * MIB).commit()
     wait_until_cacheable(nfs, file.handle)
     assert file.fetched(meter) <= 7 * MIB
+
+
+def test_a_written_file_in_use_takes_the_room_of_one_that_is_not(lab, link, nas, meter):
+    proxy, nfs = start(lab, link, cache(block_memory="9M"))
+    shard = Written(nfs, nas, "shard").append(6 * MIB).commit()
+    nfs.ok(p.READ, handle=shard.handle, count=100)
+    checkpoint = Written(nfs, nas, "checkpoint").append(8 * MIB).commit()
+    wait_until_cacheable(nfs, checkpoint.handle)
+    shard.check()
+    assert stats(proxy)["not_admitted_bytes"] == 0
+    assert shard.fetched(meter) == 0
 
 
 def test_a_file_larger_than_memory_lands_on_a_disk_until_a_restart(lab, link, nas, meter):

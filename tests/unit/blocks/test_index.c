@@ -137,7 +137,7 @@ begin_fetch(void)
 				  .reason = reasons[pick(COUNT(reasons))],
 				  .datasets = pick(16) == 0 ? 1U << pick(2) : 0,
 				  .needs_disk = pick(2),
-				  .replaces_written = pick(16) == 0,
+				  .is_warm = pick(16) == 0,
 				  .fill_id = pick(16) == 0 ? 0 : ++model.fill_serial };
 
 	if (fetch->busy ||
