@@ -162,8 +162,8 @@ static const struct config_setting cache_settings[] = {
 	  TYPE(VALUE_CHOICE(WORDS([KEEP_WRITTEN_NO] = "no", [KEEP_WRITTEN_FETCH] = "fetch",
 				  [KEEP_WRITTEN_TRUST] = "trust"))), "fetch",
 	  "How a large file that this host writes is cached: fetch reads it back from the NAS; "
-	  "trust keeps the written bytes, and needs that no two hosts write the same bytes at "
-	  "once; no does neither." },
+	  "trust keeps the written bytes, and needs that no other host overwrites them while "
+	  "this one still writes the file; no does neither." },
 	{ 0 },
 };
 
