@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A smaller buffer does not free enough memory to be worth a system call. */
-#define MIN_DISCARD_SIZE 32768
+/* A smaller buffer has too few pages to be worth a system call. */
+#define MIN_MADVISE_SIZE 32768
 
 static struct buffer *
 init_buffer(struct buffer *buffer, size_t size, bool pooled)
@@ -40,24 +40,6 @@ buffer_new(size_t size)
 	return buffer_resize(NULL, size);
 }
 
-struct buffer *
-buffer_copy(const void *data, size_t size)
-{
-	struct buffer *buffer = buffer_new(size);
-
-	if (buffer != NULL && size > 0)
-		memcpy(buffer->data, data, size);
-	return buffer;
-}
-
-struct buffer *
-buffer_hold(struct buffer *buffer)
-{
-	if (buffer != NULL)
-		atomic_fetch_add_explicit(&buffer->refcount, 1, memory_order_relaxed);
-	return buffer;
-}
-
 /* Returns the page-aligned part of `bytes`, which may be empty. */
 static struct iovec
 whole_pages(struct iovec bytes)
@@ -68,6 +50,36 @@ whole_pages(struct iovec bytes)
 		return (struct iovec){ NULL, 0 };
 	return (struct iovec){ (char *)bytes.iov_base + before,
 			       (bytes.iov_len - before) / page * page };
+}
+
+/* New pages cost less in one system call than in a fault each. An old kernel just refuses. */
+static void
+populate_pages(struct buffer *buffer)
+{
+	struct iovec pages = whole_pages((struct iovec){ buffer->data, buffer->size });
+
+	madvise(pages.iov_base, pages.iov_len, MADV_POPULATE_WRITE);
+}
+
+struct buffer *
+buffer_copy(const void *data, size_t size)
+{
+	struct buffer *buffer = buffer_new(size);
+
+	if (buffer == NULL || size == 0)
+		return buffer;
+	if (size >= MIN_MADVISE_SIZE)
+		populate_pages(buffer);
+	memcpy(buffer->data, data, size);
+	return buffer;
+}
+
+struct buffer *
+buffer_hold(struct buffer *buffer)
+{
+	if (buffer != NULL)
+		atomic_fetch_add_explicit(&buffer->refcount, 1, memory_order_relaxed);
+	return buffer;
 }
 
 struct iovec
@@ -115,7 +127,7 @@ void
 buffer_release_pages(struct buffer *buffer)
 {
 	if (buffer != NULL && buffer->refcount == 1 && !buffer->spliced &&
-	    buffer->size >= MIN_DISCARD_SIZE)
+	    buffer->size >= MIN_MADVISE_SIZE)
 		discard_pages(buffer);
 	buffer_release(buffer);
 }
