@@ -28,9 +28,8 @@ call_decode(struct call *call, const struct proc *proc, struct buffer *record, s
 void
 call_clear(struct call *call)
 {
-	ZDR zdr = { .mem = call->strings };
-
-	zdr_destroy(&zdr);
+	if (call->strings != NULL)
+		zdr_destroy(&(ZDR){ .mem = call->strings });
 	buffer_release(call->record);
 	call->strings = NULL;
 	call->record = NULL;

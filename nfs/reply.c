@@ -64,9 +64,8 @@ reply_decode(struct reply *reply, const struct call *call, struct buffer *record
 void
 reply_clear(struct reply *reply)
 {
-	ZDR zdr = { .mem = reply->strings };
-
-	zdr_destroy(&zdr);
+	if (reply->strings != NULL)
+		zdr_destroy(&(ZDR){ .mem = reply->strings });
 	buffer_release(reply->record);
 	memset(reply, 0, sizeof(*reply));
 }
