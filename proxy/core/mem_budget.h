@@ -7,7 +7,7 @@
  *   for the other workers.
  * - Retained data, which is our copy of uncommitted writes, may take half of the limit.
  * - Background data, for which no call waits yet, may take what the other two leave of the first
- *   half.
+ *   half. Written data that waits for a cache disk is charged regardless, and may take a quarter.
  *
  * Any thread may use a struct mem_budget. A struct mem_share belongs to one worker's thread.
  */

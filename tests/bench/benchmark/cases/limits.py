@@ -35,8 +35,8 @@ def data_hit_case(
     return hit_case(name, what, dataset, hits.data_hits(dataset, arguments), share, rate, cpu())
 
 
-def uncached_case(name: str, title: str, arguments: str, rate: Figure) -> Case:
-    figures = (rate, speedup(at_least(1)), cpu(at_most(0.4)), CPU_A_CALL)
+def uncached_case(name: str, title: str, arguments: str, ratio: float, rate: Figure) -> Case:
+    figures = (rate, speedup(at_least(ratio)), cpu(at_most(0.4)), CPU_A_CALL)
     return Case(name, title, UNSHAPED, BIG, load(arguments), figures, (DIRECT, HAPROXY, PROXY))
 
 
@@ -54,17 +54,17 @@ SMALL_READS = "--work random-read --size 4K --depth 64"
 CASES = (
     data_hit_case("hit-read", "1 MiB reads, 16 in flight", BIG, LARGE_READS, 0.85, RATE),
     data_hit_case(
-        "hit-files", "files of 110 KB, 16 in flight", STEADY, "--work files --depth 16", 0.75, FILES
+        "hit-files", "files of 110 KB, 16 in flight", STEADY, "--work files --depth 16", 0.9, FILES
     ),
     hit_case(
         "hit-getattr",
         "GETATTR, 64 in flight",
         STEADY,
         hits.attribute_hits("--work getattr --depth 64"),
-        0.6,
+        0.85,
         CALLS,
     ),
-    data_hit_case("hit-random", "random 4 KiB reads, 64 in flight", BIG, SMALL_READS, 0.5, CALLS),
+    data_hit_case("hit-random", "random 4 KiB reads, 64 in flight", BIG, SMALL_READS, 0.7, CALLS),
     Case(
         "hit-disk",
         f"disk hits, files of 110 KB, {DISK_DEPTH} in flight",
@@ -74,11 +74,11 @@ CASES = (
         (
             FILES,
             Figure(
-                "of fio or memory", FILES.key, at_least(0.8), True, bases=(FIO.name, MEMORY.name)
+                "of fio or memory", FILES.key, at_least(0.9), True, bases=(FIO.name, MEMORY.name)
             ),
             # Without this, hits in memory could be taken for hits on the disk.
             Figure("% from the disk", "disk_read_percent", at_least(95), summary=min),
-            cpu(),
+            cpu(at_most(0.5)),
             CPU_A_CALL,
         ),
         (FIO, MEMORY, PROXY),
@@ -86,8 +86,8 @@ CASES = (
         | {"rule images": {"path": IMAGES.path, "tier": "disk"}},
         rounds=2,
     ),
-    uncached_case("unshaped", "1 MiB reads, 16 in flight", LARGE_READS, RATE),
-    uncached_case("unshaped-random", "random 4 KiB reads, 64 in flight", SMALL_READS, CALLS),
+    uncached_case("unshaped", "1 MiB reads, 16 in flight", LARGE_READS, 1.1, RATE),
+    uncached_case("unshaped-random", "random 4 KiB reads, 64 in flight", SMALL_READS, 1, CALLS),
     Case(
         "hop",
         "random 4 KiB reads, one at a time",
