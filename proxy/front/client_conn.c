@@ -24,7 +24,7 @@
  * Replies are written at the end of the event loop's pass, or as soon as this much is queued. The
  * data is then still in the CPU's cache, and the client can start on it.
  */
-#define BATCH_BYTES 131072
+#define BATCH_BYTES 524288
 #define BATCH_REPLIES 32
 
 /*
