@@ -134,6 +134,7 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 	else if (pace.window == 0 || now >= stage->nas_traffic->paced_until)
 		return unpaced;
 	pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
+	pace.queued = true;
 	return pace;
 }
 

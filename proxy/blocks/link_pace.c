@@ -5,8 +5,8 @@
 #include "proxy/blocks/block_types.h"
 #include "proxy/lib/clock.h"
 
-/* A fill should take its link no longer than this. From 1 Gbit/s on, a whole block does. */
-#define MAX_FILL_TIME (10 * MILLISECOND)
+/* A fill should take its link no longer than this. From 2 Gbit/s on, a whole block does. */
+#define MAX_FILL_TIME (5 * MILLISECOND)
 
 /* Small calls have queued if they took this much more than twice as long as on an unloaded link. */
 #define MAX_QUEUE_TIME MILLISECOND
