@@ -5,7 +5,10 @@
 #include "proxy/blocks/block_types.h"
 #include "proxy/lib/clock.h"
 
-/* A fill should take its link no longer than this. From 2 Gbit/s on, a whole block does. */
+/*
+ * A fill has what a link has lately carried in this time, which is a whole block from 2 Gbit/s on.
+ * The link's rate would mislead, as a shaped link passes a short burst at any speed.
+ */
 #define MAX_FILL_TIME (5 * MILLISECOND)
 
 /* Small calls have queued if they took this much more than twice as long as on an unloaded link. */
@@ -28,7 +31,7 @@ struct link_pace
 link_pace_of(const struct linkset *links, int64_t now)
 {
 	struct link_pace pace = { 0 };
-	double best_rate = 0, latency = 0, unloaded = 0;
+	double throughput = 0, latency = 0, unloaded = 0;
 	bool reading = false;
 
 	for (unsigned i = 0, count = links->count; i < count; i++) {
@@ -46,11 +49,11 @@ link_pace_of(const struct linkset *links, int64_t now)
 		latency = MAX(latency, small_call_latency(link, now));
 		unloaded = MAX(unloaded, link->unloaded_latency);
 		reading |= gauge->outstanding > 0 || now - gauge->measured_at < RECENT;
-		best_rate = MAX(best_rate, rate);
+		throughput = MAX(throughput, gauge->throughput);
 	}
 	if (!reading)
 		return (struct link_pace){ 0 };
 	pace.queued = latency > 2 * unloaded + clock_seconds(MAX_QUEUE_TIME);
-	pace.fill_size = fill_size_within((uint64_t)(best_rate * clock_seconds(MAX_FILL_TIME)));
+	pace.fill_size = fill_size_within((uint64_t)(throughput * clock_seconds(MAX_FILL_TIME)));
 	return pace;
 }

@@ -38,6 +38,7 @@ publish_gauge(struct link *link, enum io_class io_class)
 
 	atomic_store_explicit(&gauge->outstanding, meter->outstanding, memory_order_relaxed);
 	atomic_store_explicit(&gauge->rate, meter_rate(meter), memory_order_relaxed);
+	atomic_store_explicit(&gauge->throughput, meter_throughput(meter), memory_order_relaxed);
 	atomic_store_explicit(&gauge->idle_latency, meter->idle_latency, memory_order_relaxed);
 	atomic_store_explicit(&gauge->measured_at, meter->measured_at, memory_order_relaxed);
 	atomic_store_explicit(&gauge->steady_since, meter->steady_since, memory_order_relaxed);

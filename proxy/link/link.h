@@ -21,7 +21,7 @@
 /* A copy of one struct meter, which the router reads without the lock. */
 struct link_gauge {
 	_Atomic uint64_t outstanding;
-	_Atomic double rate, idle_latency;
+	_Atomic double rate, throughput, idle_latency;
 	_Atomic int64_t measured_at, steady_since;
 };
 

@@ -83,3 +83,9 @@ meter_rate(const struct meter *meter)
 {
 	return meter->seconds > 0 ? meter->bytes / meter->seconds : 0;
 }
+
+double
+meter_throughput(const struct meter *meter)
+{
+	return meter->bytes / clock_seconds(RATE_WINDOW);
+}

@@ -54,4 +54,7 @@ void meter_cancel(struct meter *meter, struct call_cost cost, int64_t now);
 /* Returns bytes per second, or 0 if nothing has been measured yet. */
 double meter_rate(const struct meter *meter);
 
+/* Does the same for all the time up to the last call, in which the link may have been idle. */
+double meter_throughput(const struct meter *meter);
+
 #endif
