@@ -83,6 +83,8 @@ on_loaded(void *context, const struct load_args *args, struct load_result result
 	    (args->offset >= MAX_LOADS * (uint64_t)BLOCK_SIZE && has_lost_start(fetcher)))
 		fetch->ended = true;
 	start_loads(fetcher);
+	if (fetch->loads == 0)
+		event_active(fetcher->timer, EV_TIMEOUT, 0);
 }
 
 /* Blocks that are cached already complete at once, so each call starts a limited number. */
