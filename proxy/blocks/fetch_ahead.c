@@ -80,6 +80,13 @@ has_tier(const struct blocks_stage *stage)
 	return stage->export->config->cluster_name != NULL;
 }
 
+/* See link_pace.h. */
+static bool
+waits_for_checks(const struct noted_read *read)
+{
+	return read->no_ttl && read->range.size < BLOCK_SIZE;
+}
+
 /* Fetches for a file that may be read in runs, and else as `sequential` says. */
 static bool
 fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
@@ -102,7 +109,9 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 		ahead = read_ahead(stage, read, advice.from, advice.to, advice.fill_size);
 	else if (read->may_fetch)
 		ahead = read_ahead(stage, read, sequential.from, sequential.to,
-				   sequential.from_start ? pace.fill_size : advice.fill_size);
+				   sequential.from_start && !waits_for_checks(read)
+					   ? BLOCK_SIZE
+					   : advice.fill_size);
 	if (read->may_fetch && !pace.queued)
 		rest = prefetch_rest(stage, read, &advice);
 	outcome.fetched += ahead.started + rest.started;
@@ -124,7 +133,7 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 	struct link_pace unpaced = { window, BLOCK_SIZE, false }, pace;
 	int64_t now;
 
-	if (!read->no_ttl || has_tier(stage) || read->range.size >= BLOCK_SIZE ||
+	if (!waits_for_checks(read) || has_tier(stage) ||
 	    !runs_applies(read->range, read->file_size))
 		return unpaced;
 	now = clock_now();
