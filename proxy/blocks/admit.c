@@ -372,14 +372,16 @@ admit_has_free_space(const struct blocks_shared *shared, const struct file_label
 
 /*
  * Reserves block_memory for the data. Returns a hold on the buffer to cache, or NULL if there is no
- * room. Data that fills only part of its buffer is copied, so that the rest is not wasted.
+ * room. Data that fills only part of its buffer is copied, so that the rest is not wasted. So is
+ * data in a buffer from the disks' pool, which must get that back.
  */
 static struct buffer *
 make_resident(struct block_index *index, struct space_request space, struct fill_data *fill_data,
 	      msec32_t now)
 {
-	bool tight_fit = fill_data->buffer->size <=
-			 fill_data->size + fill_data->size / 32 + HEADER_ALLOWANCE;
+	bool tight_fit = !fill_data->buffer->pooled &&
+			 fill_data->buffer->size <=
+				 fill_data->size + fill_data->size / 32 + HEADER_ALLOWANCE;
 
 	if (index->accounts[space.account].tier == TIER_DISK ||
 	    !block_evict_reserve_memory(

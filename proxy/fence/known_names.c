@@ -245,8 +245,9 @@ check_version(const struct known_update *update, struct known_parent *dir, wcc_a
 
 /* `where` must be in `dir`. An object whose handle or attributes are NULL counts as unknown. */
 static void
-store_name(const struct known_update *update, const struct known_parent *dir, const diropargs3 *where,
-	   enum known_state state, const nfs_fh3 *object, const fattr3 *attributes)
+store_name(const struct known_update *update, const struct known_parent *dir,
+	   const diropargs3 *where, enum known_state state, const nfs_fh3 *object,
+	   const fattr3 *attributes)
 {
 	struct known_table *entries = &update->names->entries;
 	bool has_object = state == KNOWN_PRESENT && object != NULL && attributes != NULL;
@@ -544,8 +545,8 @@ has_current_mtime(struct known_names *names, const struct known_entry *entry)
 }
 
 static bool
-is_usable(struct known_names *names, const struct known_parent *dir, const struct known_entry *entry,
-	  const struct call *call, unsigned index, int64_t now)
+is_usable(struct known_names *names, const struct known_parent *dir,
+	  const struct known_entry *entry, const struct call *call, unsigned index, int64_t now)
 {
 	const RENAME3args *rename = &call->args.rename;
 	bool fresh = is_fresh(entry->item.stored_at, now);

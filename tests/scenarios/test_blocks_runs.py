@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness import protocol as p
-from harness.blocks import KIB, MIB, Meter, cache, stats
+from harness.blocks import KIB, MIB, cache, stats
 from harness.client import succeeded
 from harness.conf import export
 from harness.nas_quirks import age_files
