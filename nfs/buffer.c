@@ -126,7 +126,7 @@ buffer_release(struct buffer *buffer)
 void
 buffer_release_pages(struct buffer *buffer)
 {
-	if (buffer != NULL && buffer->refcount == 1 && !buffer->spliced &&
+	if (buffer != NULL && buffer->refcount == 1 && !buffer->spliced && !buffer->pooled &&
 	    buffer->size >= MIN_MADVISE_SIZE)
 		discard_pages(buffer);
 	buffer_release(buffer);

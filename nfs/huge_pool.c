@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-/* Huge pages have this size if small ones have 4 KiB. Larger small pages need the pool less. */
+/* Huge pages have this size if small ones have 4 KiB. Elsewhere the pool uses ordinary pages. */
 #define HUGE_PAGE ((size_t)2 << 20)
 
 #define UNIT ((size_t)32768)

@@ -112,6 +112,12 @@ on_plain_reply(struct request *request, void *context)
 		if (call->proc->id == NFS3_WRITE && request_succeeded(request) &&
 		    stage->owner->shared->keep_written == KEEP_WRITTEN_FETCH)
 			written_fetcher_note_write(stage->owner->written_fetcher, request);
+		/* A fetch could undo the atime that a program has just set, as cp -p does. */
+		if (call->proc->id == NFS3_SETATTR &&
+		    call->args.setattr.new_attributes.atime.set_it == SET_TO_CLIENT_TIME)
+			recent_writes_reset(
+				stage->owner->shared->recent_writes,
+				label_file_key(stage->owner->export, &call->args.handle));
 		if (call->proc->id == NFS3_SETATTR && call->args.setattr.new_attributes.size.set_it)
 			follow_if_empty(stage, request, &call->args.handle, 0, parts.after[0]);
 	} else if (call->proc->id != NFS3_CREATE) {

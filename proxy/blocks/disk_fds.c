@@ -103,6 +103,9 @@ disk_fds_get(struct disk *disk, uint32_t number)
 	unlock_slot(fds, slot);
 	if (fd >= 0 || (fd = disk_files_open_data(disk, number, O_RDONLY)) < 0)
 		return fd;
+	/* Without O_DIRECT, the kernel would read ahead into a cache that each read drops. */
+	if (!disk->direct)
+		posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
 
 	/* The file that was opened may be one that has been removed meanwhile. */
 	slot = lock_slot(fds, number);

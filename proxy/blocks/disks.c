@@ -222,7 +222,8 @@ disks_open(const struct config *config, struct block_index *index, struct label_
 	disks_update(disks, config);
 	disks->count = config->dirs.count;
 	if (disks->count > 0)
-		disks->read_pool = must(huge_pool_new(MIN(config->buffers / 4, MAX_READ_POOL)));
+		disks->read_pool =
+			must(huge_pool_new(MIN(index->budget->limit / 4, MAX_READ_POOL)));
 	for (size_t i = 0; i < disks->count; i++)
 		disks->disk[i] = disk_new(disks, config->dirs.paths[i]);
 	for (size_t i = 0; i < disks->count; i++)

@@ -16,6 +16,13 @@
 /* A reader that has gone through this many runs in sequence counts as sequential. */
 #define MAX_JOINED_RUNS 4
 
+/* These limit what one READ starts. */
+struct ahead_limits {
+	uint64_t window;
+	uint32_t fill_size;
+	bool paced;
+};
+
 /* This is a range of the READ's file that is being worked through. */
 struct fills {
 	enum fill_reason reason;
@@ -90,7 +97,7 @@ waits_for_checks(const struct noted_read *read)
 /* Fetches for a file that may be read in runs, and else as `sequential` says. */
 static bool
 fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
-		    struct readahead_range sequential, struct link_pace pace)
+		    struct readahead_range sequential, struct ahead_limits pace)
 {
 	struct runs_table *runs = stage->shared->runs;
 	struct fetch_limits limits = { pace.window, has_tier(stage) ? BLOCK_SIZE : 0,
@@ -112,7 +119,7 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 				   sequential.from_start && !waits_for_checks(read)
 					   ? BLOCK_SIZE
 					   : advice.fill_size);
-	if (read->may_fetch && !pace.queued)
+	if (read->may_fetch && !pace.paced)
 		rest = prefetch_rest(stage, read, &advice);
 	outcome.fetched += ahead.started + rest.started;
 	outcome.meets_data =
@@ -125,12 +132,13 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 	return ahead.started + rest.started > 0;
 }
 
-static struct link_pace
+static struct ahead_limits
 pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 {
 	/* One reader's window may take an eighth of `buffers`. */
 	uint64_t window = MIN(READAHEAD_MAX_WINDOW, stage->shared->index->budget->limit / 8);
-	struct link_pace unpaced = { window, BLOCK_SIZE, false }, pace;
+	struct ahead_limits unpaced = { window, BLOCK_SIZE, false };
+	struct link_pace pace;
 	int64_t now;
 
 	if (!waits_for_checks(read) || has_tier(stage) ||
@@ -143,14 +151,13 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 	else if (pace.window == 0 || now >= stage->nas_traffic->paced_until)
 		return unpaced;
 	pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
-	pace.queued = true;
-	return pace;
+	return (struct ahead_limits){ pace.window, pace.fill_size, true };
 }
 
 struct fetch_ahead_result
 fetch_ahead(struct blocks_stage *stage, const struct noted_read *read)
 {
-	struct link_pace pace = pace_for(stage, read);
+	struct ahead_limits pace = pace_for(stage, read);
 	struct readahead_range sequential =
 		readahead_note_read(stage->shared->readahead, read->range, read->file_size,
 				    read->missed, pace.window, read->now);

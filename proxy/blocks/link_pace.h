@@ -12,8 +12,7 @@
 
 struct link_pace {
 	uint64_t window; /* bytes of read-ahead that keep the links busy and their queues short */
-	uint32_t fill_size; /* the most that a link carries in a short time; see fill_size_within()
-			     */
+	uint32_t fill_size; /* the most for one call */
 	bool queued;        /* small calls have lately waited behind large READs */
 };
 

@@ -156,8 +156,9 @@ bool
 recent_writes_unwatch(struct recent_writes *table, uint64_t key)
 {
 	struct recent_file *file = must(lock_file(table, key));
-	bool changed = file->watched = file->changed;
+	bool changed = file->changed;
 
+	file->watched = changed;
 	unlock_file(table, key);
 	return !changed;
 }

@@ -30,7 +30,7 @@ void recent_writes_free(struct recent_writes *table);
 bool recent_writes_note(struct recent_writes *table, uint64_t file, uint32_t count, uint64_t size,
 			int64_t now);
 
-/* Starts the file's counts afresh, as it has been emptied. */
+/* Starts the file's counts afresh, so that what has been written so far is not fetched. */
 void recent_writes_reset(struct recent_writes *table, uint64_t file);
 
 /* Returns the state of a watched file, and sets *size. It is WRITES_DUE only if `may_fetch`. */

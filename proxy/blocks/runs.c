@@ -26,7 +26,7 @@
 #define MIN_PART_SIZE 131072
 
 /* After this many expected runs have ended at cached data, the runs seem to cover the file. */
-#define MIN_MEETINGS 2
+#define MIN_ADJACENT_RUNS 2
 
 /* One READ starts no more of the file's rest than this. */
 #define MAX_REST_STEP (8 * (uint64_t)BLOCK_SIZE)
@@ -45,7 +45,7 @@ struct runs_file {
 	uint64_t reads, bytes_read, bytes_fetched;
 	uint64_t usual_length;          /* the `expected_length` of its newest run */
 	uint64_t lowest, highest;       /* all READs have been within these offsets */
-	unsigned meetings;              /* expected runs that have ended at cached data */
+	unsigned adjacent_runs;         /* expected runs that have ended at cached data */
 	uint64_t rest_start, rest_next; /* the bytes between these have been prefetched */
 	struct run runs[RUNS];
 };
@@ -208,7 +208,7 @@ advise_rest(struct runs_file *file, struct runs_advice *advice)
 	uint64_t spent = file->bytes_fetched + MAX(advice->to, advice->from) - advice->from;
 	uint64_t step = MIN(limit - MIN(spent, limit), MAX_REST_STEP);
 
-	if (file->meetings < MIN_MEETINGS || file->usual_length == 0)
+	if (file->adjacent_runs < MIN_ADJACENT_RUNS || file->usual_length == 0)
 		return;
 	if (file->lowest < file->rest_start &&
 	    (file->rest_start == UINT64_MAX || file->rest_next >= file->highest))
@@ -253,7 +253,7 @@ runs_note_outcome(struct runs_table *table, struct cache_range read, struct runs
 	pthread_mutex_lock(&bucket->lock);
 	if ((file = find_file(bucket, read)) != NULL) {
 		file->bytes_fetched += outcome.fetched;
-		file->meetings += outcome.meets_data;
+		file->adjacent_runs += outcome.meets_data;
 		file->rest_next = MAX(file->rest_next, outcome.rest_end);
 	}
 	pthread_mutex_unlock(&bucket->lock);

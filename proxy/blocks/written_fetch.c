@@ -157,6 +157,7 @@ static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
 	struct written_fetcher *fetcher = argument;
+	const struct fetch *fetch = &fetcher->fetch;
 	int64_t now = clock_now();
 
 	(void)fd, (void)what;
@@ -165,7 +166,10 @@ on_timer(evutil_socket_t fd, short what, void *argument)
 		next = TAILQ_NEXT(file, entry);
 		poll_file(fetcher, file, now);
 	}
-	if (!TAILQ_EMPTY(&fetcher->files))
+	/* A fetch that has only met cached blocks goes on once the other events have had a turn. */
+	if (fetch->file != NULL && fetch->loads == 0 && !fetch->ended)
+		evtimer_add(fetcher->timer, &(struct timeval){ 0 });
+	else if (!TAILQ_EMPTY(&fetcher->files))
 		evtimer_add(fetcher->timer, &poll_interval);
 }
 

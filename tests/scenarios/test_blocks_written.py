@@ -39,6 +39,8 @@ def test_only_a_large_file_that_we_wrote_most_of_is_fetched(lab, link, nas, mete
     Written(nfs, nas, "small").append(MIB - 1)
     Written(nfs, nas, directory="off").append(MIB)
     succeeded(Written(nfs, nas, "shared").start_write(3 * MIB, MIB))
+    atime = {"how": p.CLIENT_TIME, "time": {"seconds": 1234567, "nanoseconds": 0}}
+    nfs.ok(p.SETATTR, handle=Written(nfs, nas, "copy").append(MIB).handle, attrs={"atime": atime})
     Written(nfs, nas, "last").append(MIB + 1)
     wait_kept(proxy, MIB + 1)
     sleep_past(0.2)
