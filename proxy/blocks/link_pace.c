@@ -45,7 +45,7 @@ link_pace_of(const struct linkset *links, int64_t now)
 		 * This is twice the bandwidth-delay product. If the NAS and not the link is slow,
 		 * the second half raises the measured rate, and so the window keeps growing.
 		 */
-		pace.window += 2 * (uint64_t)MAX(rate * gauge->idle_latency, MIN_FILL_SIZE);
+		pace.window += 2 * MAX((uint64_t)(rate * gauge->idle_latency), MIN_FILL_SIZE);
 		latency = MAX(latency, small_call_latency(link, now));
 		unloaded = MAX(unloaded, link->unloaded_latency);
 		reading |= gauge->outstanding > 0 || now - gauge->measured_at < RECENT;

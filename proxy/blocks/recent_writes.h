@@ -27,17 +27,17 @@ void recent_writes_free(struct recent_writes *table);
  * Records a WRITE of `count` bytes, after which the file has at least `size`. After a true return,
  * the caller alone watches the file, until it calls recent_writes_unwatch().
  */
-bool recent_writes_note(struct recent_writes *table, uint64_t file, uint32_t count, uint64_t size,
+bool recent_writes_note(struct recent_writes *table, uint64_t key, uint32_t count, uint64_t size,
 			int64_t now);
 
 /* Starts the file's counts afresh, so that what has been written so far is not fetched. */
-void recent_writes_reset(struct recent_writes *table, uint64_t file);
+void recent_writes_reset(struct recent_writes *table, uint64_t key);
 
 /* Returns the state of a watched file, and sets *size. It is WRITES_DUE only if `may_fetch`. */
-enum recent_state recent_writes_poll(struct recent_writes *table, uint64_t file, bool may_fetch,
+enum recent_state recent_writes_poll(struct recent_writes *table, uint64_t key, bool may_fetch,
 				     int64_t now, uint64_t *size);
 
 /* Returns false, and the caller goes on watching, if the file has been written since its poll. */
-bool recent_writes_unwatch(struct recent_writes *table, uint64_t file);
+bool recent_writes_unwatch(struct recent_writes *table, uint64_t key);
 
 #endif

@@ -229,7 +229,8 @@ move_name(struct read_list *list, const char *from, const char *to)
 	detach(node);
 	if (to == NULL || (replaced = add_path(list, to))->parent == NULL)
 		return;
-	/* The daemon may already have used a directory's new path for the calls before the RENAME. */
+	/* The daemon may already have used a directory's new path for the calls before the RENAME.
+	 */
 	if (replaced->children != NULL && node->children == NULL)
 		return;
 	detach(replaced);

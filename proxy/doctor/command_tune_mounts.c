@@ -145,7 +145,7 @@ command_tune_mounts(struct cmdline *cmdline)
 	if (wanted != NULL && is_device_number(wanted))
 		wait_for_mount(wanted);
 	else if (wanted != NULL && wanted[0] == '/')
-		path_normalize(wanted);
+		path_normalize(wanted + 1);
 	if (wanted == NULL || !is_device_number(wanted) || is_nfs_device(wanted)) {
 		cmdline_load_config(cmdline, CONF_ERRORS_IGNORE);
 		ok = tune_mounts(cmdline->config, wanted, report);

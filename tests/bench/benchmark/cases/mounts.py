@@ -139,7 +139,7 @@ _COMPARISONS = (
     ),
     _case(
         "mount-checkpoint",
-        f"write {MEBIBYTES} MiB and fsync; drop the page cache, and read it {READ_BACK_PAUSE} s later",
+        f"write {MEBIBYTES} MiB and fsync; read it {READ_BACK_PAUSE} s later, caches dropped",
         mounts.checkpoint(MEBIBYTES, READ_BACK_PAUSE),
         (
             RATE,
