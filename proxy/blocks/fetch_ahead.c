@@ -87,9 +87,9 @@ has_tier(const struct blocks_stage *stage)
 	return stage->export->config->cluster_name != NULL;
 }
 
-/* See link_pace.h. */
+/* Such a reader would wait too long for a first fill that takes a single link. */
 static bool
-waits_for_checks(const struct noted_read *read)
+needs_small_start(const struct noted_read *read)
 {
 	return read->no_ttl && read->range.size < BLOCK_SIZE;
 }
@@ -116,8 +116,8 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 		ahead = read_ahead(stage, read, advice.from, advice.to, advice.fill_size);
 	else if (read->may_fetch)
 		ahead = read_ahead(stage, read, sequential.from, sequential.to,
-				   sequential.from_start && !waits_for_checks(read)
-					   ? BLOCK_SIZE
+				   sequential.from_start && !needs_small_start(read)
+					   ? pace.fill_size
 					   : advice.fill_size);
 	if (read->may_fetch && !pace.paced)
 		rest = prefetch_rest(stage, read, &advice);
@@ -141,8 +141,7 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 	struct link_pace pace;
 	int64_t now;
 
-	if (!waits_for_checks(read) || has_tier(stage) ||
-	    !runs_applies(read->range, read->file_size))
+	if (!read->no_ttl || has_tier(stage) || !runs_applies(read->range, read->file_size))
 		return unpaced;
 	now = clock_now();
 	pace = link_pace_of(&stage->export->links, now);
@@ -151,7 +150,9 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 	else if (pace.window == 0 || now >= stage->nas_traffic->paced_until)
 		return unpaced;
 	pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
-	return (struct ahead_limits){ pace.window, pace.fill_size, true };
+	return (struct ahead_limits){ pace.window,
+				      MAX(pace.fill_size, fill_size_within(read->range.size / 4)),
+				      true };
 }
 
 struct fetch_ahead_result

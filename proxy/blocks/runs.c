@@ -151,6 +151,14 @@ median_length(const struct runs_file *file, uint32_t read_size)
 	return median >= 2 * (uint64_t)MAX(read_size, MIN_PART_SIZE) ? median : 0;
 }
 
+/* Once a run of the usual length has been left for another, a READ at its end begins a new one. */
+static bool
+is_over(const struct runs_file *file, const struct run *run)
+{
+	return file->usual_length > 0 && run->next - run->start >= file->usual_length / 4 * 3 &&
+	       file->reads - run->last_read > MAX_REORDER;
+}
+
 /* Returns the run that the READ continues, or a new one in place of the oldest. */
 static struct run *
 find_or_add_run(struct runs_file *file, struct cache_range read)
@@ -160,7 +168,7 @@ find_or_add_run(struct runs_file *file, struct cache_range read)
 
 	for (struct run *run = file->runs; run < file->runs + RUNS; run++) {
 		if (run->last_read != 0 && read.offset <= run->next + slack &&
-		    run->next <= read.offset + slack)
+		    run->next <= read.offset + slack && !is_over(file, run))
 			return run;
 		if (run->last_read < oldest->last_read)
 			oldest = run;

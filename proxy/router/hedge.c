@@ -17,8 +17,9 @@
 /* A shorter delay is ordinary jitter. */
 #define MIN_DELAY (50 * MILLISECOND)
 
-/* This delay is for a link whose rate is not known yet. */
+/* A link whose rate is not known yet gets this delay, and again for so many bytes in its queue. */
 #define UNMEASURED_DELAY (250 * MILLISECOND)
+#define UNMEASURED_BYTES (1 << 20)
 
 void
 hedge_add_credit(struct hedge_budget *budget, uint32_t bytes)
@@ -49,7 +50,13 @@ transfer_time(const struct link_candidate *link, uint64_t bytes)
 int64_t
 hedge_delay(const struct link_candidate *link, uint32_t bytes)
 {
-	return transfer_time(link, LATE_FACTOR * (link->outstanding + bytes));
+	int64_t delay = transfer_time(link, LATE_FACTOR * (link->outstanding + bytes));
+	int64_t unmeasured = UNMEASURED_DELAY * (int64_t)(1 + link->outstanding / UNMEASURED_BYTES);
+
+	/* A rate from a single moment may be that of a burst, which a shaped link lets pass. */
+	if (link->rate == 0 || link->measured_at - link->steady_since < MIN_DELAY)
+		return MAX(delay, unmeasured);
+	return delay;
 }
 
 int64_t

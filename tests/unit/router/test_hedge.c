@@ -49,7 +49,9 @@ a_call_is_late_at_four_times_its_expected_time(void **state)
 		int64_t delay;
 	} rows[] = {
 		{ { .rate = 0 }, 250 * MILLISECOND },
-		{ { .rate = 1e9 }, 50 * MILLISECOND },
+		{ { .rate = 0, .outstanding = 3 << 20 }, SECOND },
+		{ { .rate = 1e9 }, 250 * MILLISECOND },
+		{ { .rate = 1e9, .measured_at = SECOND }, 50 * MILLISECOND },
 		{ { .rate = 8e6 }, 500 * MILLISECOND },
 		{ { .rate = 8e6, .outstanding = 3 * MB }, 2 * SECOND },
 		{ { .rate = 1e-9 }, 60 * MINUTE },
