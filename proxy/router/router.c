@@ -524,6 +524,7 @@ is_on_unhealthy_links(const struct route_ctx *route)
 	return true;
 }
 
+/* A busy link pauses in mid-reply too, so that makes only a client's own call late. */
 static bool
 is_late(const struct route_ctx *route, int64_t now)
 {
@@ -532,7 +533,8 @@ is_late(const struct route_ctx *route, int64_t now)
 		idle_time = now - MAX(last_rx_at, attempt->sent_at);
 
 	return now >= route->late_at || idle_time >= route->idle_delay ||
-	       (idle_time >= hedge_mid_reply_delay(route->idle_delay) &&
+	       (route->request->origin.purpose == PURPOSE_CLIENT &&
+		idle_time >= hedge_mid_reply_delay(route->idle_delay) &&
 		nas_conn_has_partial_reply(attempt->conn));
 }
 
