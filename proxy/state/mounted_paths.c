@@ -469,7 +469,7 @@ mounted_paths_format(struct mounted_paths *table)
 
 	pthread_mutex_lock(&table->lock);
 	TAILQ_FOREACH(entry, &table->entries, age)
-		json_array_append(json, entry->json);
+		json_array_append_new(json, must(json_deep_copy(entry->json)));
 	table->changed = false;
 	table->next_save_at = clock_now() + (int64_t)table->count * SAVE_DELAY_PER_ENTRY;
 	pthread_mutex_unlock(&table->lock);

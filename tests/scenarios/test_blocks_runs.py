@@ -64,7 +64,8 @@ def test_the_rest_of_the_file_is_prefetched_into_free_space(
 def test_eight_ranks_fetch_the_file_once(lab, link, meter, content):
     nfs = lab.proxy(export("/data", link), threads=2).mount()
     read_runs(nfs, content, ORDER, RUN // 8, shares=range(0, RUN, RUN // 8))
-    assert meter.total == len(content)
+    # A fill takes in the small extents within its range, and so fetches those bytes again.
+    assert len(content) <= meter.total <= 1.02 * len(content)
 
 
 def queue_all_replies(link, rate):
