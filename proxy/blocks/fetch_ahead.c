@@ -149,6 +149,8 @@ pace_for(const struct blocks_stage *stage, const struct noted_read *read)
 		stage->nas_traffic->paced_until = now + PACE_TIME;
 	else if (pace.window == 0 || now >= stage->nas_traffic->paced_until)
 		return unpaced;
+	/* A later READ that the window covered only in part would be fetched whole. */
+	pace.window = roundup(pace.window, read->range.size);
 	pace.window = MIN(MAX(pace.window, 2 * (uint64_t)read->range.size), window);
 	return (struct ahead_limits){ pace.window,
 				      MAX(pace.fill_size, fill_size_within(read->range.size / 4)),

@@ -64,18 +64,17 @@ def test_the_rest_of_the_file_is_prefetched_into_free_space(
 def test_eight_ranks_fetch_the_file_once(lab, link, meter, content):
     nfs = lab.proxy(export("/data", link), threads=2).mount()
     read_runs(nfs, content, ORDER, RUN // 8, shares=range(0, RUN, RUN // 8))
-    # A fill takes in the small extents within its range, and so fetches those bytes again.
-    assert len(content) <= meter.total <= 1.02 * len(content)
+    assert meter.total == len(content)
 
 
-def queue_all_replies(link, rate):
+def queue_all_replies(link, rate, latency=0):
     """As on a slow wire, a small reply waits for the large ones before it."""
     free_at = 0.0
 
     def queue(message, onward):
         nonlocal free_at
         free_at = max(free_at, time.monotonic()) + len(message.data) / rate
-        threading.Timer(free_at - time.monotonic(), onward).start()
+        threading.Timer(free_at + latency - time.monotonic(), onward).start()
 
     link.replies.add(queue, lambda call: call.procedure in (p.READ, p.ACCESS))
 
@@ -90,6 +89,11 @@ def largest_late_read(lab, link, content):
 def test_with_no_ttl_a_slow_link_gets_small_fills_that_checks_can_pass(lab, link, content):
     queue_all_replies(link, 8 * MIB)
     assert largest_late_read(lab, link, content) <= 2 * STEP
+
+
+def test_eight_ranks_on_a_slow_link_fetch_the_file_once(lab, link, meter, content):
+    queue_all_replies(link, 16 * MIB, latency=0.003)
+    test_eight_ranks_fetch_the_file_once(lab, link, meter, content)
 
 
 def test_a_nas_that_is_slow_at_every_call_gets_whole_blocks(lab, link, content):
