@@ -101,9 +101,9 @@ class Relay:
             sockets.abort(sock)
         return closing
 
-    def reset(self) -> None:
+    def reset(self, chosen: Callable[[Peer], bool] = lambda peer: True) -> None:
         """Like hang_up(), but waits until they are closed."""
-        closing = self.hang_up()
+        closing = self.hang_up(chosen)
         wait_until(lambda: all(sock.fileno() < 0 for sock in closing), "the relay to hang up")
 
     def refuse(self) -> None:

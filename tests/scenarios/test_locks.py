@@ -510,7 +510,7 @@ def test_waiters_do_not_delay_the_audit_of_the_lock_that_they_wait_for(hosts):
 
 def close_lock_connection(link):
     """As a lock manager does that has too many. The connections for NFS stay."""
-    link.hang_up(lambda peer: peer.server_port == p.NLM_PORT)
+    link.reset(lambda peer: peer.server_port == p.NLM_PORT)
 
 
 def test_a_lock_manager_that_closes_idle_connections_causes_no_error(hosts):
