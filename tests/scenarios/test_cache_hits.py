@@ -210,7 +210,7 @@ def test_a_find_does_not_flush_the_dataset(lab, nas, link):
     populate(nas.path("/data/sets/a"), 100)
     for directory in range(10):
         populate(nas.path(f"/data/other/{directory}"), 400, width=250)
-    rules = FOREVER, rule("/data/other", ttl="1d")
+    rules = FOREVER, rule("/data/other", ttl="1d", dir_ttl="1h")
     proxy, nfs = start_proxy(lab, link, *rules, section("cache", metadata_memory="1M"))
     seen = epoch(nfs, nfs.root)
     assert "metadata_memory" not in proxy.run("nfsplus-status").stdout

@@ -267,7 +267,7 @@ def test_an_absent_redis_is_used_once_it_comes_and_again_after_a_restart(lab, st
     assert host.cluster["commands"] == 0
     redis.start()
     host.assert_works()
-    assert host.warnings == ""
+    wait_until(lambda: host.warnings == "", "the next poll for invalidations")
     redis.nodes[0].restart()
     host.assert_works()
 
