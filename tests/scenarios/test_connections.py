@@ -128,7 +128,7 @@ def test_a_reload_separates_and_joins_the_links_of_two_exports(lab, link, conten
     reload(first, second.replace("20s", "30s"))
     assert len(connections_to(link)) == 2 and shared < connections_to(link)
     reload(first.replace("20s", "30s"), second.replace("20s", "30s"))
-    assert connections_to(link) == shared
+    wait_until(lambda: connections_to(link) == shared, "the other connection to close", timeout=5)
     reload(first, second)
     assert connections_to(link) == shared
     for name in "/e0", "/e1":
