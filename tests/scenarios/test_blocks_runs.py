@@ -60,10 +60,14 @@ def test_the_rest_of_the_file_is_prefetched_into_free_space(
     assert not prefetches or meter.total == len(content)
 
 
-@pytest.mark.threaded
-def test_eight_ranks_fetch_the_file_once(lab, link, meter, content):
+def read_as_eight_ranks(lab, link, content):
     nfs = lab.proxy(export("/data", link), threads=2).mount()
     read_runs(nfs, content, ORDER, RUN // 8, shares=range(0, RUN, RUN // 8))
+
+
+@pytest.mark.threaded
+def test_eight_ranks_fetch_the_file_once(lab, link, meter, content):
+    read_as_eight_ranks(lab, link, content)
     assert meter.total == len(content)
 
 
@@ -93,7 +97,8 @@ def test_with_no_ttl_a_slow_link_gets_small_fills_that_checks_can_pass(lab, link
 
 def test_eight_ranks_on_a_slow_link_fetch_the_file_once(lab, link, meter, content):
     queue_all_replies(link, 16 * MIB, latency=0.003)
-    test_eight_ranks_fetch_the_file_once(lab, link, meter, content)
+    read_as_eight_ranks(lab, link, content)
+    assert meter.total == len(content)
 
 
 def test_a_nas_that_is_slow_at_every_call_gets_whole_blocks(lab, link, content):
