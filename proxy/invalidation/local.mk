@@ -12,6 +12,7 @@ libinvalidation_a_SOURCES = \
 if HAVE_HIREDIS
 libinvalidation_a_SOURCES += \
 	proxy/invalidation/cluster_refresh.c \
+	proxy/invalidation/inval_apply.c proxy/invalidation/inval_apply.h \
 	proxy/invalidation/inval_export.h \
 	proxy/invalidation/inval_stream.c proxy/invalidation/inval_stream.h \
 	proxy/invalidation/invalidation.c \

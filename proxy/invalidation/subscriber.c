@@ -1,6 +1,5 @@
 #include "proxy/invalidation/subscriber.h"
 
-#include "proxy/blocks/blocks.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 #include "proxy/meta/meta.h"
@@ -43,38 +42,7 @@ static void
 recheck_all(struct subscriber *subscriber)
 {
 	subscriber->rechecks++;
-	metacache_refresh_all(subscriber->caches.meta_export, meta_now());
-}
-
-static void
-apply_event(const struct inval_caches *caches, const struct inval_event *event)
-{
-	nfs_fh3 object = handle_view(&event->object);
-	int64_t now = meta_now();
-
-	switch (event->kind) {
-	case INVAL_CHECK:
-		metacache_revalidate(caches->meta_export, &object, now);
-		break;
-	case INVAL_CHANGED:
-		metacache_invalidate(caches->meta_export, &object, now);
-		break;
-	case INVAL_DATA:
-		metacache_invalidate(caches->meta_export, &object, now);
-		blocks_drop_file(caches->blocks, caches->export, &object, 0);
-		break;
-	case INVAL_MOVED:
-		metacache_note_rename(caches->meta_export, &object, event->new_dir_hash, now);
-		break;
-	case INVAL_FILES:
-		metacache_refresh_files(caches->meta_export, &object, now);
-		break;
-	case INVAL_TREE:
-		metacache_refresh(caches->meta_export, &object, now);
-		break;
-	case INVAL_ALL: /* on_page() does one full recheck for the whole page */
-		break;
-	}
+	inval_apply(&subscriber->caches, &(struct inval_event){ .kind = INVAL_ALL });
 }
 
 /*
@@ -96,8 +64,8 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 	while (inval_batch_next(&reader, &event)) {
 		all |= event.kind == INVAL_ALL;
 		subscriber->events += from_other_host;
-		if (from_other_host)
-			apply_event(&subscriber->caches, &event);
+		if (from_other_host && event.kind != INVAL_ALL)
+			inval_apply(&subscriber->caches, &event);
 	}
 	if (all)
 		publisher_recheck_published(subscriber->publisher, subscriber->caught_up_at);

@@ -9,18 +9,12 @@
 #ifndef PROXY_INVALIDATION_SUBSCRIBER_H
 #define PROXY_INVALIDATION_SUBSCRIBER_H
 
+#include "proxy/invalidation/inval_apply.h"
 #include "proxy/invalidation/publisher.h"
 
 #define SUBSCRIBER_UNREADABLE_MESSAGE                                                              \
 	"some invalidations cannot be decrypted or parsed, and each causes a full recheck; give "  \
 	"all hosts the same key_file and release"
-
-/* The caches of one export, to which the subscriber applies events. */
-struct inval_caches {
-	const struct export *export;
-	struct meta_export *meta_export;
-	struct blocks *blocks;
-};
 
 struct subscriber {
 	/* Other modules may read the fields in this first group. */
