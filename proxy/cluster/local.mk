@@ -1,7 +1,8 @@
 noinst_LIBRARIES += libcluster.a
 libcluster_a_SOURCES = \
 	proxy/cluster/aead.c proxy/cluster/aead.h \
-	proxy/cluster/cluster.h
+	proxy/cluster/cluster.h \
+	proxy/cluster/store.h
 
 if HAVE_HIREDIS
 libcluster_a_SOURCES += \

@@ -12,6 +12,8 @@
 #define MILLISECOND (1000 * MICROSECOND)
 #define SECOND (1000 * MILLISECOND)
 #define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
 
 /* Returns monotonic time. It is always above 0, so that 0 can mean "never". */
 int64_t clock_now(void);

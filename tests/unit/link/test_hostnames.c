@@ -11,7 +11,6 @@
 #include "proxy/link/hostnames.h"
 
 #define TICK (50 * MILLISECOND)
-#define HOUR (60 * MINUTE)
 
 /* A set of addresses has bit N for 127.0.0.N. */
 #define ADDRESS(number) (UINT64_C(1) << (number))
