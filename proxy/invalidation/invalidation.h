@@ -16,6 +16,7 @@
 #include "proxy/cluster/cluster.h"
 
 struct blocks;
+struct change_history;
 struct meta;
 
 /* Call both before the caches are first used. invalidation_open() blocks on the disk. */
@@ -54,5 +55,12 @@ void invalidation_report(const struct cluster *cluster, json_t *status);
 /* Returns NULL for an export with no `cluster_name`. */
 struct inval_export *invalidation_find_export(const struct cluster *cluster,
 					      const struct export *export);
+
+/*
+ * Returns NULL for an export without invalidation. The history lasts until invalidation_close(),
+ * and may be looked up wherever invalidation_add_stage() is called.
+ */
+struct change_history *invalidation_find_history(const struct cluster *cluster,
+						 const struct export *export);
 
 #endif

@@ -1,6 +1,7 @@
 noinst_LIBRARIES += libinvalidation.a
 libinvalidation_a_SOURCES = \
 	proxy/invalidation/backlog.c proxy/invalidation/backlog.h \
+	proxy/invalidation/change_history.h \
 	proxy/invalidation/cluster_refresh.h \
 	proxy/invalidation/inval_effects.c proxy/invalidation/inval_effects.h \
 	proxy/invalidation/inval_event.c proxy/invalidation/inval_event.h \

@@ -1,0 +1,36 @@
+/*
+ * Tells whether metadata that another host fetched from the NAS may still be cached here. That host
+ * takes a mark before it asks the NAS, and passes the mark on with the reply. The history reaches
+ * back some thousand entries of the stream, also to before this host started. Any thread may call
+ * these functions.
+ */
+#ifndef PROXY_INVALIDATION_CHANGE_HISTORY_H
+#define PROXY_INVALIDATION_CHANGE_HISTORY_H
+
+#include <stdbool.h>
+
+#include "nfs/handle.h"
+
+#define CHANGE_MARK_SIZE 32
+
+struct change_history;
+
+/* Says up to where a host had applied invalidations. The bytes may be stored and sent as they are.
+ */
+struct change_mark {
+	unsigned char bytes[CHANGE_MARK_SIZE];
+};
+
+/* Returns false if no mark can be given now, because this host has not caught up. */
+bool change_history_mark(struct change_history *history, struct change_mark *mark);
+
+/*
+ * Returns true if it is certain that no host has changed `object` since `mark`, as far as this host
+ * can know yet, and that it is not being written. `ctime` is the one that came with the mark. Any
+ * later change is delivered as usual. So that none slips in between, the time that the metadata
+ * cache is given for the race with invalidations must be read before this call.
+ */
+bool change_history_unchanged(struct change_history *history, const struct change_mark *mark,
+			      const nfs_fh3 *object, nfstime3 ctime);
+
+#endif
