@@ -53,13 +53,6 @@ struct redis_monitor {
 	unsigned next_node; /* to ask for the slot map */
 };
 
-static const char *const state_names[] = {
-	[REDIS_NODE_UP] = "up",           [REDIS_NODE_CONNECTING] = "connecting",
-	[REDIS_NODE_DOWN] = "down",       [REDIS_NODE_SLOW] = "slow",
-	[REDIS_NODE_REFUSED] = "refused", [REDIS_NODE_UNTRUSTED] = "untrusted",
-	[REDIS_NODE_UNFIT] = "unfit",
-};
-
 static const char *const mode_names[] = {
 	[REDIS_MODE_UNKNOWN] = NULL,
 	[REDIS_MODE_STANDALONE] = "standalone",
@@ -244,14 +237,14 @@ static void
 log_state_change(const struct redis_monitor *monitor, struct redis_probe *probe,
 		 const struct redis_node_info *info)
 {
-	if (info->state == probe->logged_state || info->state == REDIS_NODE_CONNECTING ||
-	    !shows_node(monitor, probe) || (info->state == REDIS_NODE_UP && probe->slot_count == 0))
+	if (info->health.state == probe->logged_state || info->health.state == KV_CONNECTING ||
+	    !shows_node(monitor, probe) || (info->health.state == KV_UP && probe->slot_count == 0))
 		return;
-	probe->logged_state = info->state;
-	if (info->state == REDIS_NODE_UP)
+	probe->logged_state = info->health.state;
+	if (info->health.state == KV_UP)
 		log_info("Redis at %s is up", probe->name);
 	else
-		log_warning("Redis at %s is out of use: %s", probe->name, info->errmsg.text);
+		log_warning("Redis at %s is out of use: %s", probe->name, info->health.errmsg.text);
 }
 
 /*
@@ -414,16 +407,12 @@ describe_node(struct redis *redis, const struct redis_probe *probe, struct redis
 {
 	struct redis_node_info info = redis_node_info(redis, probe->node);
 	uint64_t used = probe->node->memory_used, limit = probe->node->memory_limit;
-	bool failed = info.state != REDIS_NODE_UP && info.state != REDIS_NODE_CONNECTING;
+	bool failed = kv_health_has_failed(&info.health);
 	bool full = !failed && (is_recent(probe->node->oom_at) || used > limit - limit / 50);
 
 	if (failed && totals->failed++ < MAX_NODE_WARNINGS)
 		json_array_append_new(warnings,
-				      json_sprintf("Redis at %s is %s: %s", probe->name,
-						   info.state == REDIS_NODE_DOWN   ? "down"
-						   : info.state == REDIS_NODE_SLOW ? "slow"
-										   : "out of use",
-						   info.errmsg.text));
+				      kv_health_warning(&info.health, "Redis", probe->name));
 	if (full && totals->full++ == 0)
 		totals->first_full = probe->name;
 	if (probe->slot_count > 0) {
@@ -434,8 +423,8 @@ describe_node(struct redis *redis, const struct redis_probe *probe, struct redis
 	/* clang-format off */
 	return must(json_pack("{s:s, s:s, s:s?, s:i, s:I, s:I, s:b, s:s?, s:b}",
 			      "server", probe->name,
-			      "state", state_names[info.state],
-			      "reason", failed ? info.errmsg.text : NULL,
+			      "state", kv_state_name(info.health.state),
+			      "reason", failed ? info.health.errmsg.text : NULL,
 			      "slots", (int)probe->slot_count,
 			      "memory_bytes", (json_int_t)used,
 			      "memory_limit", (json_int_t)limit,

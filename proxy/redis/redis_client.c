@@ -33,14 +33,14 @@ struct redis_client_conn {
 	struct redis_client *client;
 	struct redis_node *node;
 	unsigned generation;
-	struct redis_conn *transport;
+	struct kv_conn *transport;
 	uint64_t key_hash;
 	bool dedicated, failed;
 };
 
 /* A command from redis_send() until its final reply, across redirects and retries. */
 struct redis_call {
-	struct redis_request request;
+	struct kv_request request;
 	struct redis_client *client;
 	struct redis_client_conn *conn; /* the connection that it was last sent on */
 	unsigned slot, redirects;
@@ -55,7 +55,7 @@ struct redis_client {
 	LIST_HEAD(, redis_client_conn) conns;
 	struct redis_client_conn *shared[REDIS_MAX_NODES]; /* indexed by node */
 	unsigned dedicated_count;
-	TAILQ_HEAD(redis_request_queue, redis_request) retry_queue; /* resent on the next tick */
+	TAILQ_HEAD(redis_request_queue, kv_request) retry_queue; /* resent on the next tick */
 	struct event *retry_timer, *cleanup_timer;
 	size_t queued_bytes;
 	bool stopped;
@@ -99,25 +99,25 @@ close_stale_conns(evutil_socket_t fd, short what, void *argument)
 	for (struct redis_client_conn *conn = LIST_FIRST(&client->conns), *next; conn != NULL;
 	     conn = next) {
 		next = LIST_NEXT(conn, entry);
-		if (!client->stopped && (is_current(conn) || !redis_conn_is_idle(conn->transport)))
+		if (!client->stopped && (is_current(conn) || !kv_conn_is_idle(conn->transport)))
 			continue;
 		LIST_REMOVE(conn, entry);
 		if (client->shared[conn->node->index] == conn)
 			client->shared[conn->node->index] = NULL;
 		client->dedicated_count -= conn->dedicated;
-		redis_conn_free(conn->transport);
+		kv_conn_free(conn->transport);
 		free(conn);
 	}
 }
 
 /* Redis may close an idle connection at any time, which does not count as a failure of the node. */
 static void
-on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, bool busy)
+on_conn_failed(void *context, enum kv_state state, const char *errmsg, bool busy)
 {
 	struct redis_client_conn *conn = context;
 
 	conn->failed = true;
-	if (busy || state != REDIS_NODE_DOWN)
+	if (busy || state != KV_DOWN)
 		redis_node_report_failure(conn->client->redis, conn->node, conn->generation, state,
 					  errmsg);
 	event_active(conn->client->cleanup_timer, EV_TIMEOUT, 0);
@@ -129,7 +129,7 @@ open_conn(struct redis_client *client, struct redis_node *node, bool dedicated)
 	struct redis_node_info info = redis_node_info(client->redis, node);
 	struct redis_client_conn *conn;
 
-	if (info.state != REDIS_NODE_UP)
+	if (info.health.state != KV_UP)
 		return NULL;
 	conn = NEW(struct redis_client_conn);
 	*conn = (struct redis_client_conn){ .client = client,
@@ -157,7 +157,7 @@ pick_dedicated_conn(struct redis_client *client, struct redis_node *node, uint64
 			continue;
 		if (conn->key_hash == key_hash)
 			return conn;
-		if (redis_conn_is_idle(conn->transport))
+		if (kv_conn_is_idle(conn->transport))
 			idle = conn;
 	}
 	if (idle == NULL && client->dedicated_count < MAX_DEDICATED_CONNS)
@@ -180,7 +180,7 @@ pick_conn(struct redis_client *client, struct redis_node *node, uint64_t key_has
 	conn = client->shared[node->index];
 	if (conn == NULL || !is_current(conn))
 		conn = client->shared[node->index] = open_conn(client, node, false);
-	return conn != NULL && !redis_conn_is_behind(conn->transport) ? conn : NULL;
+	return conn != NULL && !kv_conn_is_behind(conn->transport) ? conn : NULL;
 }
 
 static void
@@ -188,7 +188,7 @@ send_call(struct redis_client_conn *conn, struct redis_call *call)
 {
 	call->conn = conn;
 	redis_node_count_sent(conn->client->redis, conn->node, call->request.size);
-	redis_conn_send(conn->transport, &call->request);
+	kv_conn_send(conn->transport, &call->request);
 }
 
 /* Queues `call` to be sent again on the next tick, or fails it once it has used up the timeout. */
@@ -196,10 +196,9 @@ static void
 retry_later(struct redis_call *call)
 {
 	struct redis_client *client = call->client;
-	struct timeval tick =
-		clock_timeval(client->redis->options.timeout / REDIS_TICKS_PER_TIMEOUT);
+	struct timeval tick = clock_timeval(client->redis->options.timeout / KV_TICKS_PER_TIMEOUT);
 
-	if (++call->request.age_ticks > REDIS_TICKS_PER_TIMEOUT) {
+	if (++call->request.age_ticks > KV_TICKS_PER_TIMEOUT) {
 		finish_call(call, NULL);
 		return;
 	}
@@ -221,7 +220,7 @@ reroute(struct redis_call *call, struct redis_node *node)
 	if (conn != NULL)
 		return conn;
 	if (!client->stopped && node != NULL &&
-	    redis_node_info(client->redis, node).state == REDIS_NODE_CONNECTING)
+	    redis_node_info(client->redis, node).health.state == KV_CONNECTING)
 		retry_later(call);
 	else
 		finish_call(call, NULL);
@@ -236,7 +235,7 @@ retry_calls(evutil_socket_t fd, short what, void *argument)
 
 	(void)fd, (void)what;
 	TAILQ_CONCAT(&due, &client->retry_queue, entry);
-	for (struct redis_request *request = TAILQ_FIRST(&due), *next; request != NULL;
+	for (struct kv_request *request = TAILQ_FIRST(&due), *next; request != NULL;
 	     request = next) {
 		struct redis_call *call = CONTAINER_OF(request, struct redis_call, request);
 		struct redis_client_conn *conn;
@@ -270,7 +269,7 @@ follow_redirect(struct redis_call *call, const redisReply *reply, bool moved)
 	if (node != NULL && !node->in_use)
 		redis_node_wake_monitor(redis);
 	if (++call->redirects > MAX_REDIRECTS ||
-	    call->request.age_ticks > 2 * REDIS_TICKS_PER_TIMEOUT) {
+	    call->request.age_ticks > 2 * KV_TICKS_PER_TIMEOUT) {
 		finish_call(call, NULL);
 	} else if ((conn = reroute(call, node)) != NULL) {
 		if (!moved) {
@@ -309,7 +308,7 @@ handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply
 	} else if (is_any_error(reply, unfit)) {
 		redis->map_is_stale = true;
 		redis_node_report_failure(
-			redis, conn->node, conn->generation, REDIS_NODE_UNFIT,
+			redis, conn->node, conn->generation, KV_UNFIT,
 			errmsg_set(&errmsg, "it says \"%s\"", ESCAPED(reply->str)));
 	} else if (is_any_error(reply, forbidden) ||
 		   strstr(reply->str, "unknown command") != NULL) {
@@ -321,9 +320,10 @@ handle_error_reply(const struct redis_client_conn *conn, const redisReply *reply
 }
 
 static void
-on_reply(struct redis_request *request, const redisReply *reply)
+on_reply(struct kv_request *request, const void *argument)
 {
 	struct redis_call *call = CONTAINER_OF(request, struct redis_call, request);
+	const redisReply *reply = argument;
 
 	if (reply == NULL || reply->type != REDIS_REPLY_ERROR) {
 		finish_call(call, reply);
@@ -339,7 +339,7 @@ on_reply(struct redis_request *request, const redisReply *reply)
 
 /* Reports the timeout to the caller. The call stays queued so that later replies still match. */
 static void
-on_overdue(struct redis_request *request)
+on_overdue(struct kv_request *request)
 {
 	run_callback(CONTAINER_OF(request, struct redis_call, request), NULL);
 }

@@ -1,19 +1,10 @@
 #include "proxy/redis/redis_node.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
-
-/*
- * A node may pass every probe and still fail under load, which costs a timeout each time. So a
- * failed node is held down, for twice as long if it fails again within FLAP_WINDOW of coming up.
- */
-#define MIN_HOLD_DOWN (250 * MILLISECOND)
-#define MAX_HOLD_DOWN (16 * SECOND)
-#define FLAP_WINDOW (10 * SECOND)
 
 static void
 on_wakeup(void *argument)
@@ -51,7 +42,7 @@ find_or_add(struct redis *redis, const struct config_endpoint *endpoint)
 		redis->node_count++;
 	}
 	node->info =
-		(struct redis_node_info){ .endpoint = *endpoint, .state = REDIS_NODE_CONNECTING };
+		(struct redis_node_info){ .endpoint = *endpoint, .health.state = KV_CONNECTING };
 	node->memory_used = node->memory_limit = node->bytes_sent = 0;
 	node->oom_at = 0;
 	return node;
@@ -70,35 +61,30 @@ redis_node_get(struct redis *redis, const struct config_endpoint *endpoint, bool
 }
 
 static void
-set_down_locked(struct redis_node *node, enum redis_node_state state, const char *errmsg)
+set_down_locked(struct redis_node *node, enum kv_state state, const char *errmsg)
 {
 	if (atomic_exchange(&node->in_use, false))
 		node->generation++;
-	node->info.state = state;
-	errmsg_set(&node->info.errmsg, "%s", errmsg);
+	kv_health_set(&node->info.health, state, errmsg);
 }
 
 void
 redis_node_report_failure(struct redis *redis, struct redis_node *node, unsigned generation,
-			  enum redis_node_state state, const char *errmsg)
+			  enum kv_state state, const char *errmsg)
 {
 	int64_t now = clock_now();
 
 	pthread_mutex_lock(&redis->lock);
 	if (node->in_use && node->generation == generation) {
 		set_down_locked(node, state, errmsg);
-		if (node->info.hold_down == 0 || now - node->info.up_at > FLAP_WINDOW)
-			node->info.hold_down = MIN_HOLD_DOWN;
-		else
-			node->info.hold_down = MIN(2 * node->info.hold_down, MAX_HOLD_DOWN);
-		node->info.hold_down_until = now + node->info.hold_down;
+		kv_health_hold_down(&node->info.health, now);
 	}
 	pthread_mutex_unlock(&redis->lock);
 	redis_node_wake_monitor(redis);
 }
 
 void
-redis_node_set_down(struct redis *redis, struct redis_node *node, enum redis_node_state state,
+redis_node_set_down(struct redis *redis, struct redis_node *node, enum kv_state state,
 		    const char *errmsg)
 {
 	pthread_mutex_lock(&redis->lock);
@@ -115,12 +101,8 @@ redis_node_set_up(struct redis *redis, struct redis_node *node, const union addr
 	if (node->in_use && !address_equal(&node->info.address, address))
 		node->generation++;
 	node->info.address = *address;
-	if (!node->in_use && now >= node->info.hold_down_until) {
-		node->info.state = REDIS_NODE_UP;
-		node->info.errmsg.text[0] = '\0';
-		node->info.up_at = now;
+	if (!node->in_use && kv_health_recover(&node->info.health, now))
 		node->in_use = true;
-	}
 	pthread_mutex_unlock(&redis->lock);
 }
 
@@ -128,7 +110,7 @@ void
 redis_node_release(struct redis *redis, struct redis_node *node)
 {
 	pthread_mutex_lock(&redis->lock);
-	set_down_locked(node, REDIS_NODE_CONNECTING, "");
+	set_down_locked(node, KV_CONNECTING, "");
 	node->info.unused = true;
 	pthread_mutex_unlock(&redis->lock);
 }

@@ -20,11 +20,9 @@ struct redis_node_info {
 	bool unused;
 	struct config_endpoint endpoint;
 	union address address;
-	enum redis_node_state state;
-	struct errmsg errmsg;
+	struct kv_health health;
 	int64_t redirected_at; /* when a redirect last named the node, or 0 */
-	int64_t up_at, hold_down_until, hold_down;
-	unsigned generation; /* set only in the copy that redis_node_info() returns */
+	unsigned generation;   /* set only in the copy that redis_node_info() returns */
 };
 
 /*
@@ -78,13 +76,13 @@ struct redis_node *redis_node_get(struct redis *redis, const struct config_endpo
  * earlier `generation` is ignored, so one outage counts once however many connections see it.
  */
 void redis_node_report_failure(struct redis *redis, struct redis_node *node, unsigned generation,
-			       enum redis_node_state state, const char *errmsg);
+			       enum kv_state state, const char *errmsg);
 
 /*
  * The monitor and its probes call these three. redis_node_set_up() leaves a node out of use until
  * its hold-down has ended. redis_node_release() marks a node as `unused`.
  */
-void redis_node_set_down(struct redis *redis, struct redis_node *node, enum redis_node_state state,
+void redis_node_set_down(struct redis *redis, struct redis_node *node, enum kv_state state,
 			 const char *errmsg);
 void redis_node_set_up(struct redis *redis, struct redis_node *node, const union address *address);
 void redis_node_release(struct redis *redis, struct redis_node *node);

@@ -33,7 +33,7 @@ wake_monitor(const struct redis_probe *probe)
  * of its name are tried before it is set down.
  */
 static void
-fail_address(struct redis_probe *probe, enum redis_node_state state, const char *errmsg)
+fail_address(struct redis_probe *probe, enum kv_state state, const char *errmsg)
 {
 	probe->must_reconnect = true;
 	probe->responsive = false;
@@ -46,12 +46,12 @@ fail_address(struct redis_probe *probe, enum redis_node_state state, const char 
 }
 
 static void
-on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, bool busy)
+on_conn_failed(void *context, enum kv_state state, const char *errmsg, bool busy)
 {
 	struct redis_probe *probe = context;
 
 	/* Redis may just have closed an idle connection. The next probe will tell. */
-	if (!busy && state == REDIS_NODE_DOWN && probe->responsive) {
+	if (!busy && state == KV_DOWN && probe->responsive) {
 		probe->must_reconnect = true;
 		probe->probed_at = MIN(probe->probed_at, clock_now() - RETRY_INTERVAL);
 	} else if (!probe->must_reconnect) {
@@ -60,19 +60,19 @@ on_conn_failed(void *context, enum redis_node_state state, const char *errmsg, b
 }
 
 static void
-send_command(struct redis_probe *probe, struct redis_request *request, const char *name,
-	     const char *subcommand, void (*on_reply)(struct redis_request *, const redisReply *))
+send_command(struct redis_probe *probe, struct kv_request *request, const char *name,
+	     const char *subcommand, void (*on_reply)(struct kv_request *, const void *))
 {
 	struct redis_command command = REDIS_COMMAND(NULL, name, subcommand);
 
-	*request = (struct redis_request){ .on_reply = on_reply };
+	*request = (struct kv_request){ .on_reply = on_reply };
 	redis_request_format(request, &command);
-	redis_conn_send(probe->conn, request);
+	kv_conn_send(probe->conn, request);
 }
 
 /* Frees the command in `request`, and returns whether `reply` is a result to act on. */
 static bool
-accept_reply(struct redis_probe *probe, struct redis_request *request, const redisReply *reply)
+accept_reply(struct redis_probe *probe, struct kv_request *request, const redisReply *reply)
 {
 	struct errmsg errmsg;
 
@@ -81,8 +81,7 @@ accept_reply(struct redis_probe *probe, struct redis_request *request, const red
 		return false;
 	if (reply->type != REDIS_REPLY_ERROR)
 		return true;
-	fail_address(probe,
-		     redis_reply_is_error(reply, "NOPERM") ? REDIS_NODE_REFUSED : REDIS_NODE_UNFIT,
+	fail_address(probe, redis_reply_is_error(reply, "NOPERM") ? KV_REFUSED : KV_UNFIT,
 		     errmsg_set(&errmsg, "it says \"%s\"", ESCAPED(reply->str)));
 	return false;
 }
@@ -108,25 +107,27 @@ update_memory(struct redis_probe *probe, const redisReply *info)
 }
 
 static void
-on_info_memory(struct redis_request *request, const redisReply *reply)
+on_info_memory(struct kv_request *request, const void *argument)
 {
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
+	const redisReply *reply = argument;
 
 	if (accept_reply(probe, request, reply))
 		update_memory(probe, reply);
 }
 
 static void
-on_cluster_info(struct redis_request *request, const redisReply *reply)
+on_cluster_info(struct kv_request *request, const void *argument)
 {
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
+	const redisReply *reply = argument;
 
 	if (!accept_reply(probe, request, reply))
 		return;
 	if (redis_reply_info_equals(reply, "cluster_state", "ok"))
 		redis_node_set_up(probe->redis, probe->node, &probe->address);
 	else
-		redis_node_set_down(probe->redis, probe->node, REDIS_NODE_UNFIT,
+		redis_node_set_down(probe->redis, probe->node, KV_UNFIT,
 				    "it says that the Cluster is down");
 	wake_monitor(probe);
 }
@@ -148,16 +149,17 @@ unfit_reason(const redisReply *info, bool clustered)
 }
 
 static void
-on_info(struct redis_request *request, const redisReply *reply)
+on_info(struct kv_request *request, const void *argument)
 {
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, info_request);
+	const redisReply *reply = argument;
 	const char *errmsg;
 
 	if (!accept_reply(probe, request, reply))
 		return;
 	probe->clustered = redis_reply_info_equals(reply, "cluster_enabled", "1");
 	if ((errmsg = unfit_reason(reply, probe->clustered)) != NULL) {
-		fail_address(probe, REDIS_NODE_UNFIT, errmsg);
+		fail_address(probe, KV_UNFIT, errmsg);
 		probe->must_reconnect = probe->address_count > 1;
 		return;
 	}
@@ -172,9 +174,10 @@ on_info(struct redis_request *request, const redisReply *reply)
 }
 
 static void
-on_cluster_slots(struct redis_request *request, const redisReply *reply)
+on_cluster_slots(struct kv_request *request, const void *argument)
 {
 	struct redis_probe *probe = CONTAINER_OF(request, struct redis_probe, slots_request);
+	const redisReply *reply = argument;
 
 	if (accept_reply(probe, request, reply))
 		probe->on_slot_map(probe, reply);
@@ -217,7 +220,7 @@ static void
 disconnect(struct redis_probe *probe)
 {
 	if (probe->conn != NULL)
-		redis_conn_free(probe->conn);
+		kv_conn_free(probe->conn);
 	probe->conn = NULL;
 	probe->must_reconnect = false;
 }
@@ -232,7 +235,7 @@ is_due(const struct redis_probe *probe, int64_t now)
 	if (probe->node->in_use)
 		return elapsed >= (redis_node_memory_is_stale(probe->node) ? MIN_PROBE_INTERVAL
 									   : PROBE_INTERVAL);
-	hold_down_until = redis_node_info(probe->redis, probe->node).hold_down_until;
+	hold_down_until = redis_node_info(probe->redis, probe->node).health.hold_down_until;
 	return elapsed >= RETRY_INTERVAL ||
 	       (probe->probed_at < hold_down_until && hold_down_until <= now);
 }
@@ -240,7 +243,7 @@ is_due(const struct redis_probe *probe, int64_t now)
 void
 redis_probe_tick(struct redis_probe *probe, int64_t now)
 {
-	enum redis_node_state state;
+	enum kv_state state;
 
 	if (probe->must_reconnect)
 		disconnect(probe);
@@ -248,7 +251,7 @@ redis_probe_tick(struct redis_probe *probe, int64_t now)
 		resolver_tick(&probe->resolver, now);
 	if (probe->address_count == 0) {
 		if (probe->resolver.errmsg.text[0] != '\0')
-			redis_node_set_down(probe->redis, probe->node, REDIS_NODE_DOWN,
+			redis_node_set_down(probe->redis, probe->node, KV_DOWN,
 					    probe->resolver.errmsg.text);
 		return;
 	}
@@ -258,8 +261,8 @@ redis_probe_tick(struct redis_probe *probe, int64_t now)
 	 * An established connection survives a change of the password or of a certificate. So a
 	 * node that refused a login or a handshake has to be probed over a new connection.
 	 */
-	state = redis_node_info(probe->redis, probe->node).state;
-	if (state == REDIS_NODE_REFUSED || state == REDIS_NODE_UNTRUSTED)
+	state = redis_node_info(probe->redis, probe->node).health.state;
+	if (state == KV_REFUSED || state == KV_UNTRUSTED)
 		disconnect(probe);
 	if (probe->conn == NULL) {
 		probe->address = probe->addresses[probe->attempts % probe->address_count];
@@ -295,7 +298,7 @@ redis_probe_suspend(struct redis_probe *probe)
 	disconnect(probe);
 	probe->responsive = false;
 	probe->probed_at = 0;
-	redis_node_set_down(probe->redis, probe->node, REDIS_NODE_CONNECTING, "");
+	redis_node_set_down(probe->redis, probe->node, KV_CONNECTING, "");
 }
 
 struct redis_probe *
@@ -307,7 +310,7 @@ redis_probe_new(struct redis *redis, struct redis_node *node,
 	probe->redis = redis;
 	probe->node = node;
 	probe->endpoint = *endpoint;
-	probe->logged_state = REDIS_NODE_CONNECTING;
+	probe->logged_state = KV_CONNECTING;
 	endpoint_format(endpoint, probe->name);
 	if (address_parse(&probe->addresses[0], endpoint->host))
 		probe->address_count = 1;

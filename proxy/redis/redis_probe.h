@@ -24,7 +24,7 @@ struct redis_probe {
 	bool is_seed;
 	bool in_slot_map; /* listed in the last reply to CLUSTER SLOTS */
 	unsigned slot_count;
-	enum redis_node_state logged_state;
+	enum kv_state logged_state;
 
 	/* These fields come from the node's replies. */
 	bool responsive, clustered, has_maxmemory;
@@ -34,9 +34,9 @@ struct redis_probe {
 	union address addresses[REDIS_PROBE_MAX_ADDRESSES], address;
 	size_t address_count, attempts;
 
-	struct redis_conn *conn;
+	struct kv_conn *conn;
 	bool must_reconnect; /* `conn` is replaced on the next tick */
-	struct redis_request info_request, slots_request;
+	struct kv_request info_request, slots_request;
 	redis_slot_map_fn *on_slot_map;
 	int64_t probed_at, full_info_at;
 	uint64_t bytes_sent; /* node->bytes_sent when the last INFO was sent */

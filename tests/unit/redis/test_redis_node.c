@@ -12,7 +12,7 @@ static struct redis_node *node;
 static void
 end_hold_down(void)
 {
-	node->info.hold_down_until = 0;
+	node->info.health.hold_down_until = 0;
 	redis_node_set_up(&redis, node, &(union address){ .any.sa_family = AF_INET });
 	assert_true(node->in_use);
 }
@@ -43,16 +43,16 @@ hold_down_doubles_with_each_failure(void **state)
 	(void)state;
 	for (size_t i = 0; i < COUNT(milliseconds); i++) {
 		end_hold_down();
-		redis_node_report_failure(&redis, node, node->generation, REDIS_NODE_SLOW, "late");
-		assert_int_equal(node->info.hold_down, milliseconds[i] * MILLISECOND);
+		redis_node_report_failure(&redis, node, node->generation, KV_SLOW, "late");
+		assert_int_equal(node->info.health.hold_down, milliseconds[i] * MILLISECOND);
 	}
 	redis_node_set_up(&redis, node, &node->info.address);
 	assert_false(node->in_use);
 
 	end_hold_down();
-	node->info.up_at -= MINUTE;
-	redis_node_report_failure(&redis, node, node->generation, REDIS_NODE_SLOW, "late");
-	assert_int_equal(node->info.hold_down, 250 * MILLISECOND);
+	node->info.health.up_at -= MINUTE;
+	redis_node_report_failure(&redis, node, node->generation, KV_SLOW, "late");
+	assert_int_equal(node->info.health.hold_down, 250 * MILLISECOND);
 }
 
 static void
@@ -61,11 +61,11 @@ a_failure_seen_by_many_connections_counts_once(void **state)
 	unsigned generation = node->generation;
 
 	(void)state;
-	redis_node_report_failure(&redis, node, generation, REDIS_NODE_SLOW, "first");
-	redis_node_report_failure(&redis, node, generation, REDIS_NODE_DOWN, "second");
-	assert_string_equal(redis_node_info(&redis, node).errmsg.text, "first");
+	redis_node_report_failure(&redis, node, generation, KV_SLOW, "first");
+	redis_node_report_failure(&redis, node, generation, KV_DOWN, "second");
+	assert_string_equal(redis_node_info(&redis, node).health.errmsg.text, "first");
 	end_hold_down();
-	redis_node_report_failure(&redis, node, generation, REDIS_NODE_DOWN, "third");
+	redis_node_report_failure(&redis, node, generation, KV_DOWN, "third");
 	assert_true(node->in_use);
 }
 
@@ -74,11 +74,11 @@ a_released_node_is_reused_with_fresh_state(void **state)
 {
 	(void)state;
 	assert_ptr_equal(redis_node_get(&redis, &(struct config_endpoint){ "A", 1 }, false), node);
-	redis_node_report_failure(&redis, node, node->generation, REDIS_NODE_SLOW, "late");
+	redis_node_report_failure(&redis, node, node->generation, KV_SLOW, "late");
 	redis_node_release(&redis, node);
 	assert_ptr_equal(redis_node_get(&redis, &(struct config_endpoint){ "b", 1 }, false), node);
-	assert_int_equal(redis_node_info(&redis, node).state, REDIS_NODE_CONNECTING);
-	assert_int_equal(node->info.hold_down_until, 0);
+	assert_int_equal(redis_node_info(&redis, node).health.state, KV_CONNECTING);
+	assert_int_equal(node->info.health.hold_down_until, 0);
 }
 
 static void
