@@ -49,7 +49,7 @@ aead_derive_key(struct aead_key *aead, const struct cluster_secret *secret,
  * context.
  */
 static EVP_CIPHER_CTX *
-run_cipher(const struct aead_key *aead, const char *redis_key, const unsigned char *header,
+run_cipher(const struct aead_key *aead, const char *store_key, const unsigned char *header,
 	   bool encrypt, const void *in, size_t size, void *out)
 {
 	EVP_CIPHER_CTX *cipher = must(EVP_CIPHER_CTX_new());
@@ -59,14 +59,14 @@ run_cipher(const struct aead_key *aead, const char *redis_key, const unsigned ch
 	check_openssl(EVP_CipherInit_ex(cipher, EVP_aes_256_gcm(), NULL, aead->key, header + 1,
 					encrypt) &&
 		      EVP_CipherUpdate(cipher, NULL, &written, header, 1) &&
-		      EVP_CipherUpdate(cipher, NULL, &written, (const unsigned char *)redis_key,
-				       (int)strlen(redis_key)) &&
+		      EVP_CipherUpdate(cipher, NULL, &written, (const unsigned char *)store_key,
+				       (int)strlen(store_key)) &&
 		      (size == 0 || EVP_CipherUpdate(cipher, out, &written, in, (int)size)));
 	return cipher;
 }
 
 void
-aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *plaintext, size_t size,
+aead_encrypt(const struct aead_key *aead, const char *store_key, const void *plaintext, size_t size,
 	     void *ciphertext)
 {
 	unsigned char *header = ciphertext, *tag = header + HEADER_SIZE + size;
@@ -75,14 +75,14 @@ aead_encrypt(const struct aead_key *aead, const char *redis_key, const void *pla
 
 	header[0] = FORMAT;
 	check_openssl(RAND_bytes(header + 1, NONCE_SIZE) == 1);
-	cipher = run_cipher(aead, redis_key, header, true, plaintext, size, header + HEADER_SIZE);
+	cipher = run_cipher(aead, store_key, header, true, plaintext, size, header + HEADER_SIZE);
 	check_openssl(EVP_CipherFinal_ex(cipher, tag, &written) &&
 		      EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_GET_TAG, TAG_SIZE, tag));
 	EVP_CIPHER_CTX_free(cipher);
 }
 
 bool
-aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *ciphertext,
+aead_decrypt(const struct aead_key *aead, const char *store_key, const void *ciphertext,
 	     size_t size, void *plaintext)
 {
 	const unsigned char *header = ciphertext;
@@ -94,7 +94,7 @@ aead_decrypt(const struct aead_key *aead, const char *redis_key, const void *cip
 	if (size < AEAD_OVERHEAD || header[0] != FORMAT)
 		return false;
 	memcpy(tag, header + size - TAG_SIZE, TAG_SIZE);
-	cipher = run_cipher(aead, redis_key, header, false, header + HEADER_SIZE,
+	cipher = run_cipher(aead, store_key, header, false, header + HEADER_SIZE,
 			    size - AEAD_OVERHEAD, plaintext);
 	authentic = EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_AEAD_SET_TAG, TAG_SIZE, tag) &&
 		    EVP_CipherFinal_ex(cipher, tag, &written);

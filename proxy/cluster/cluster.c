@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/cluster/store_redis.h"
 #include "proxy/cluster/tier_stage.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
@@ -23,8 +24,7 @@ cluster_open(struct event_base *base, const struct config_cluster *config,
 	cluster->run_id = random_u64();
 	cluster->secret = keys->secret;
 	cluster->tier = NEW(struct tier);
-	*cluster->tier = (struct tier){ .redis = cluster->redis,
-					.secret = &cluster->secret,
+	*cluster->tier = (struct tier){ .secret = &cluster->secret,
 					.run_id = cluster->run_id,
 					.keep = config->keep,
 					.timeout = config->timeout };
@@ -36,8 +36,13 @@ cluster_close(struct cluster *cluster)
 {
 	if (cluster == NULL)
 		return true;
-	while (cluster->loop_count > 0)
-		redis_client_free(cluster->loops[--cluster->loop_count].client);
+	while (cluster->loop_count > 0) {
+		struct cluster_loop *loop = &cluster->loops[--cluster->loop_count];
+
+		loop->store->ops->destroy(loop->store);
+		if (loop->redis != NULL)
+			redis_client_free(loop->redis);
+	}
 	if (!redis_close(cluster->redis))
 		return false;
 	explicit_bzero(&cluster->secret, sizeof(cluster->secret));
@@ -60,28 +65,46 @@ cluster_update(struct cluster *cluster, const struct config_cluster *config,
 	}
 }
 
+static struct cluster_loop *
+get_loop(struct cluster *cluster, struct event_base *base)
+{
+	struct cluster_loop *loop;
+
+	for (size_t i = 0; i < cluster->loop_count; i++)
+		if (cluster->loops[i].base == base)
+			return &cluster->loops[i];
+	assert(cluster->loop_count <= CONFIG_MAX_THREADS);
+	loop = &cluster->loops[cluster->loop_count++];
+	loop->base = base;
+	loop->redis = redis_client_new(cluster->redis, base);
+	loop->store = store_redis_new(cluster->redis, loop->redis, &cluster->tier->keep);
+	return loop;
+}
+
 struct redis_client *
 cluster_client(struct cluster *cluster, struct event_base *base)
 {
-	size_t i = 0;
+	return get_loop(cluster, base)->redis;
+}
 
-	while (i < cluster->loop_count && cluster->loops[i].base != base)
-		i++;
-	if (i == cluster->loop_count) {
-		assert(i <= CONFIG_MAX_THREADS);
-		cluster->loops[i].base = base;
-		cluster->loops[i].client = redis_client_new(cluster->redis, base);
-		cluster->loop_count++;
-	}
-	return cluster->loops[i].client;
+struct store_client *
+cluster_store_client(struct cluster *cluster, struct event_base *base)
+{
+	return get_loop(cluster, base)->store;
 }
 
 void
 cluster_stop_client(struct cluster *cluster, struct event_base *base)
 {
-	for (size_t i = 0; cluster != NULL && i < cluster->loop_count; i++)
-		if (cluster->loops[i].base == base)
-			redis_client_stop(cluster->loops[i].client);
+	for (size_t i = 0; cluster != NULL && i < cluster->loop_count; i++) {
+		struct cluster_loop *loop = &cluster->loops[i];
+
+		if (loop->base != base)
+			continue;
+		loop->store->ops->stop(loop->store);
+		if (loop->redis != NULL)
+			redis_client_stop(loop->redis);
+	}
 }
 
 uint64_t
@@ -98,8 +121,8 @@ cluster_add_stage(struct cluster *cluster, const struct export *export,
 {
 	if (cluster == NULL || export->config->cluster_name == NULL || meta_export == NULL)
 		return next;
-	return tier_stage_new(cluster->tier, export, meta_export, cluster_client(cluster, base),
-			      base, next);
+	return tier_stage_new(cluster->tier, export, meta_export,
+			      cluster_store_client(cluster, base), base, next);
 }
 
 static void

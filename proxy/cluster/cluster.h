@@ -3,7 +3,7 @@
  * and the shared tier. proxy/invalidation builds on it too.
  *
  * Without a [cluster] section there is no struct cluster, and every function except
- * cluster_client() accepts NULL. Only the main thread may call these functions.
+ * those that return a client accepts NULL. Only the main thread may call these functions.
  */
 #ifndef PROXY_CLUSTER_CLUSTER_H
 #define PROXY_CLUSTER_CLUSTER_H
@@ -25,9 +25,10 @@ struct cluster {
 
 	struct tier *tier;
 	struct invalidation *invalidation;
-	struct {
+	struct cluster_loop {
 		struct event_base *base;
-		struct redis_client *client;
+		struct redis_client *redis; /* NULL without Redis */
+		struct store_client *store;
 	} loops[CONFIG_MAX_THREADS + 1];
 	size_t loop_count;
 };
@@ -47,14 +48,15 @@ void cluster_update(struct cluster *cluster, const struct config_cluster *config
 		    const struct cluster_keys *keys);
 
 /*
- * Returns the Redis client of the loop `base`, creating it on first use. The client is freed by
- * cluster_close().
+ * These return the clients of the loop `base`, creating them on first use. cluster_close() frees
+ * them. cluster_client() returns NULL without Redis.
  */
 struct redis_client *cluster_client(struct cluster *cluster, struct event_base *base);
+struct store_client *cluster_store_client(struct cluster *cluster, struct event_base *base);
 
 /*
- * Stops the client of a loop that has ended. Call this before destroying the loop's stages, because
- * the callbacks of the pending commands still use them.
+ * Stops the clients of a loop that has ended. Call this before destroying the loop's stages,
+ * because the callbacks of the pending commands still use them.
  */
 void cluster_stop_client(struct cluster *cluster, struct event_base *base);
 

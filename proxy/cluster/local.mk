@@ -7,9 +7,9 @@ libcluster_a_SOURCES = \
 if HAVE_HIREDIS
 libcluster_a_SOURCES += \
 	proxy/cluster/cluster.c \
-	proxy/cluster/reader_count.c proxy/cluster/reader_count.h \
+	proxy/cluster/redis_evictor.c proxy/cluster/redis_evictor.h \
+	proxy/cluster/store_redis.c proxy/cluster/store_redis.h \
 	proxy/cluster/tier_chunk.c proxy/cluster/tier_chunk.h \
-	proxy/cluster/tier_evictor.c proxy/cluster/tier_evictor.h \
 	proxy/cluster/tier_read.c proxy/cluster/tier_read.h \
 	proxy/cluster/tier_stage.c proxy/cluster/tier_stage.h \
 	proxy/cluster/tier_window.c proxy/cluster/tier_window.h

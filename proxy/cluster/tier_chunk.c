@@ -20,7 +20,7 @@ derive_key(struct aead_key *aead, const struct tier_file *file, const char *purp
 }
 
 /*
- * The hash tag in braces puts all chunks of a block on one Redis node. A host's claims on them are
+ * The hash tag in braces puts all chunks of a block on one node. A host's claims on them are
  * then pipelined together, and are usually won together.
  */
 unsigned
@@ -42,7 +42,7 @@ tier_chunk_split(const struct tier_file *file, uint64_t offset, uint32_t size,
 			derive_key(&chunk->aead, file, "data", offset / BLOCK_SIZE);
 		else
 			chunk->aead = chunks[count - 1].aead;
-		snprintf(chunk->key, sizeof(chunk->key), CHUNK_KEY_PREFIX "{%s}:%u",
+		snprintf(chunk->key, sizeof(chunk->key), STORE_DATA_PREFIX "{%s}:%u",
 			 chunk->aead.name, number);
 		offset = chunk->offset + chunk->size;
 	}

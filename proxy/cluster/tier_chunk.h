@@ -1,6 +1,6 @@
 /*
  * Splits a version of a file into chunks, which are the values of the shared tier, and derives
- * their Redis keys. A key depends on the file's handle and version, so a changed file gets new
+ * their keys. A key depends on the file's handle and version, so a changed file gets new
  * keys. formats.md gives the layout. Any thread may call these functions.
  */
 #ifndef PROXY_CLUSTER_TIER_CHUNK_H
@@ -9,6 +9,7 @@
 #include "nfs/wire.h"
 #include "proxy/blocks/block_types.h"
 #include "proxy/cluster/aead.h"
+#include "proxy/cluster/store.h"
 
 /*
  * An encrypted chunk of this size just fits a size class of Redis's allocator. A power of two would
@@ -20,7 +21,6 @@
 /* A READ may start in the middle of a chunk, and so touch one chunk more than a block has. */
 #define MAX_CHUNKS_PER_READ (CHUNKS_PER_BLOCK + 1)
 
-#define CHUNK_KEY_PREFIX "nfsplus:data:"
 #define CHUNK_KEY_SIZE 64
 
 /* Everything from which the keys of one version of a file are derived. */
@@ -45,7 +45,7 @@ struct tier_chunk {
 unsigned tier_chunk_split(const struct tier_file *file, uint64_t offset, uint32_t size,
 			  struct tier_chunk chunks[MAX_CHUNKS_PER_READ]);
 
-/* Returns in `key` the Redis key of the set of hosts that read `file`; see reader_count.h. */
+/* Returns in `key` the key of the set of hosts that read `file`. */
 void tier_chunk_readers_key(const struct tier_file *file, char key[CHUNK_KEY_SIZE]);
 
 #endif

@@ -8,15 +8,11 @@
 #include <sys/param.h>
 
 #include "nfs/version.h"
-#include "proxy/cluster/reader_count.h"
 #include "proxy/core/short_read.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
-#include "proxy/redis/redis.h"
-#include "proxy/redis/redis_client.h"
-#include "proxy/redis/redis_reply.h"
 
 /*
  * A claim expires, so that a host that dies does not hold the others up. A live host renews
@@ -25,7 +21,6 @@
 #define CLAIM_VALUE "-"
 #define CLAIM_RENEW_INTERVAL (200 * MILLISECOND)
 #define CLAIM_RENEW_MARGIN (150 * MILLISECOND)
-#define CLAIM_TTL_TEXT_SIZE 24
 
 /* A claim is renewed for at most this long, and a READ waits at most this long for another host. */
 #define WAIT_TIMEOUT (3 * SECOND)
@@ -37,13 +32,25 @@
 /* A warm-up that found the tier full retries this often while the evictor is making room. */
 #define EVICTION_POLL_INTERVAL (200 * MILLISECOND)
 
+/* A warm-up waits for a node whose disks lag behind, but not for one whose disks have stopped. */
+#define BUSY_POLL_INTERVAL (20 * MILLISECOND)
+#define MAX_BUSY_WAIT MINUTE
+
 /*
  * If this many hosts are reading a version that has not settled yet, such as a new checkpoint, they
  * wait for it to settle. Otherwise each of them would fetch it from the NAS.
  */
 #define MIN_HOSTS_TO_WAIT 3
 
-/* Says whether a fetched chunk is stored in Redis, and with which TTL. */
+/* The readers of a smaller file are not worth counting. A count starts anew after READERS_TTL. */
+#define MIN_SIZE_TO_COUNT_READERS (UINT64_C(8) << 20)
+#define READERS_TTL MINUTE
+
+/* Chunks expire. Otherwise a large tier would keep old versions forever. */
+#define LONG_TTL STORE_MAX_TTL
+#define SHORT_TTL (10 * SECOND)
+
+/* Says whether a fetched chunk is stored, and with which TTL. */
 enum tier_retention {
 	RETAIN_NONE,
 	RETAIN_SHORT,
@@ -87,8 +94,9 @@ struct tier_read {
 	struct buffer *buffer; /* holds all chunks; allocated when the first arrives */
 
 	struct tier_window_waiter waiter;
-	struct reader_count readers;
-	bool readers_counted, waited_to_settle, waited_for_claim;
+	uint64_t readers;    /* hosts that have started to read this version; 0 if unknown */
+	int64_t readers_age; /* since the first of them started */
+	bool readers_counted, waited_for_claim;
 	bool fetched; /* some part came from the NAS, so the READ is a miss */
 	unsigned pending_commands, pending_fills; /* in flight */
 	struct event *timer;                      /* runs on_timer() */
@@ -235,7 +243,7 @@ schedule_step(struct tier_read *read)
 
 /* Has `part` fetched from the NAS without being stored. */
 static void
-bypass_redis(struct tier_part *part)
+bypass_store(struct tier_part *part)
 {
 	part->state = PART_TO_FETCH;
 	part->retention = RETAIN_NONE;
@@ -250,27 +258,37 @@ finish_command(struct tier_read *read)
 	schedule_step(read);
 }
 
+/* Sends a command whose callback must call finish_command(). Returns false if it cannot. */
+static bool
+start_command(struct tier_read *read, const struct store_command *command, store_callback *done,
+	      void *context)
+{
+	bool sent = store_send(read->stage->client, command, done, context);
+
+	read->pending_commands += sent;
+	return sent;
+}
+
 /*
- * Returns the state of `part` from the reply to GET, or to STRLEN for a warm-up. Valid data is
- * decrypted into the READ's buffer.
+ * Returns the state of `part` from the reply to STORE_GET, or to STORE_SIZE for a warm-up. Valid
+ * data is decrypted into the READ's buffer.
  */
 static enum tier_part_state
-parse_value(const struct tier_part *part, const redisReply *reply)
+parse_value(const struct tier_part *part, const struct store_reply *reply)
 {
 	const struct tier_chunk *chunk = part->chunk;
-	bool is_length = reply->type == REDIS_REPLY_INTEGER;
-	size_t size = is_length ? (size_t)reply->integer : reply->len;
 
-	if (reply->type == REDIS_REPLY_NIL || (is_length && size == 0))
+	if (reply->status == STORE_MISSING)
 		return PART_MISSING;
-	if (size == strlen(CLAIM_VALUE))
+	if (reply->size == strlen(CLAIM_VALUE))
 		return PART_CLAIMED_ELSEWHERE;
-	if (size == chunk->size + AEAD_OVERHEAD &&
-	    (is_length ||
-	     aead_decrypt(&chunk->aead, chunk->key, reply->str, size, part_data(part))))
+	if (reply->size == chunk->size + AEAD_OVERHEAD &&
+	    (is_warm_up(part->read) ||
+	     aead_decrypt(&chunk->aead, chunk->key, reply->value, reply->size, part_data(part))))
 		return PART_DONE;
 	part->read->stage->tier->rejected++;
-	log_ratelimited("%s: a value in Redis failed authentication, and is replaced from the NAS",
+	log_ratelimited("%s: a value in the shared tier failed authentication, and is replaced "
+			"from the NAS",
 			ESCAPED(part->read->stage->export->config->name));
 	return PART_INVALID;
 }
@@ -283,17 +301,15 @@ window_cost(const struct tier_part *part)
 }
 
 static void
-on_lookup_reply(void *context, const redisReply *reply)
+on_lookup_reply(void *context, const struct store_reply *reply)
 {
 	struct tier_part *part = context;
 
 	tier_window_release(&part->read->stage->window, window_cost(part));
-	if (reply != NULL && (is_warm_up(part->read) ? reply->type == REDIS_REPLY_INTEGER
-						     : reply->type == REDIS_REPLY_STRING ||
-							       reply->type == REDIS_REPLY_NIL))
+	if (reply->status == STORE_OK || reply->status == STORE_MISSING)
 		part->state = parse_value(part, reply);
 	else
-		bypass_redis(part);
+		bypass_store(part);
 	finish_command(part->read);
 }
 
@@ -307,9 +323,19 @@ max_window_wait(const struct tier_read *read)
 							       : MAX(client_wait, WAIT_TIMEOUT);
 }
 
+static bool
+look_up_part(struct tier_part *part)
+{
+	struct tier_read *read = part->read;
+	struct store_command command = { .op = is_warm_up(read) ? STORE_SIZE : STORE_GET,
+					 .key = part->chunk->key };
+
+	return start_command(read, &command, on_lookup_reply, part);
+}
+
 /*
  * Looks up all PART_UNKNOWN parts. Returns false if the READ has to wait for the window. A READ
- * that has waited for too long bypasses Redis.
+ * that has waited for too long bypasses the store.
  */
 static bool
 look_up_parts(struct tier_read *read, int64_t now)
@@ -321,66 +347,56 @@ look_up_parts(struct tier_read *read, int64_t now)
 		return false;
 	tier_window_cancel_wait(window, &read->waiter);
 	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++) {
-		const char *key = part->chunk->key;
-
 		if (part->state != PART_UNKNOWN)
 			continue;
-		if (admitted && REDIS_SEND(read->stage->client, on_lookup_reply, part, key,
-					   is_warm_up(read) ? "STRLEN" : "GET", key)) {
-			read->pending_commands++;
+		if (admitted && look_up_part(part))
 			tier_window_charge(window, window_cost(part));
-		} else {
-			bypass_redis(part);
-		}
+		else
+			bypass_store(part);
 	}
 	return true;
 }
 
 static void
-on_claim_reply(void *context, const redisReply *reply)
+on_claim_reply(void *context, const struct store_reply *reply)
 {
 	struct tier_part *part = context;
 
-	if (reply != NULL && reply->type == REDIS_REPLY_STATUS) {
+	if (reply->status == STORE_OK) {
 		part->state = PART_TO_FETCH;
 		part->claimed = true;
-	} else if (reply != NULL && reply->type == REDIS_REPLY_NIL) {
+	} else if (reply->status == STORE_EXISTS) {
 		part->state = PART_CLAIMED_ELSEWHERE;
 	} else {
-		bypass_redis(part);
+		bypass_store(part);
 	}
 	finish_command(part->read);
 }
 
 /*
- * Returns a claim's TTL in milliseconds. A renewal may take the whole `timeout` to reach Redis, but
- * nobody waits for a claim longer than WAIT_TIMEOUT.
+ * Returns the command that takes or renews the claim on `part`. A renewal may take the whole
+ * `timeout` to reach the store, but nobody waits for a claim longer than WAIT_TIMEOUT.
  */
-static const char *
-format_claim_ttl(const struct tier_read *read, char text[CLAIM_TTL_TEXT_SIZE])
+static struct store_command
+claim_command(const struct tier_part *part, enum store_op op)
 {
-	int64_t ttl = CLAIM_RENEW_INTERVAL + CLAIM_RENEW_MARGIN + read->stage->tier->timeout;
+	int64_t ttl = CLAIM_RENEW_INTERVAL + CLAIM_RENEW_MARGIN + part->read->stage->tier->timeout;
 
-	snprintf(text, CLAIM_TTL_TEXT_SIZE, "%" PRId64, MIN(ttl, WAIT_TIMEOUT) / MILLISECOND);
-	return text;
+	return (struct store_command){ op, part->chunk->key, CLAIM_VALUE, strlen(CLAIM_VALUE),
+				       .ttl = MIN(ttl, WAIT_TIMEOUT) };
 }
 
-/* An invalid value is overwritten without a claim, because SET NX would fail on it. */
+/* An invalid value is overwritten without a claim, because STORE_ADD would fail on it. */
 static void
 claim_part(struct tier_part *part, enum tier_retention retention)
 {
-	struct tier_read *read = part->read;
-	const char *key = part->chunk->key;
-	char ttl[CLAIM_TTL_TEXT_SIZE];
+	struct store_command command = claim_command(part, STORE_ADD);
 
 	part->retention = retention;
 	if (part->state == PART_INVALID || retention == RETAIN_NONE)
 		part->state = PART_TO_FETCH;
-	else if (REDIS_SEND(read->stage->client, on_claim_reply, part, key, "SET", key, CLAIM_VALUE,
-			    "NX", "PX", format_claim_ttl(read, ttl)))
-		read->pending_commands++;
-	else
-		bypass_redis(part);
+	else if (!start_command(part->read, &command, on_claim_reply, part))
+		bypass_store(part);
 }
 
 static bool
@@ -389,7 +405,7 @@ is_absent(const struct tier_part *part)
 	return part->state == PART_MISSING || part->state == PART_INVALID;
 }
 
-/* Has every part that Redis did not have looked up again at `when`. */
+/* Has every part that the store did not have looked up again at `when`. */
 static void
 schedule_lookup(struct tier_read *read, int64_t when)
 {
@@ -404,19 +420,27 @@ schedule_lookup(struct tier_read *read, int64_t when)
  * settling.
  */
 static void
-on_readers_counted(struct reader_count *readers)
+on_readers_counted(void *context, const struct store_reply *reply)
 {
-	struct tier_read *read = CONTAINER_OF(readers, struct tier_read, readers);
+	struct tier_read *read = context;
 
-	read->settled |= readers->age >= read->settle_age;
+	read->readers = reply->count;
+	read->readers_age = reply->age;
+	read->settled |= reply->age >= read->settle_age;
 	finish_command(read);
 }
 
-/* Returns the longest retention for which the Redis node of `part` has room. */
+static struct store_room
+room_for(const struct tier_part *part)
+{
+	return store_room(part->read->stage->client, part->chunk->key);
+}
+
+/* Returns the longest retention for which the node of `part` has room. */
 static enum tier_retention
 available_retention(const struct tier_part *part)
 {
-	double fullness = redis_fullness(part->read->stage->tier->redis, part->chunk->key);
+	double fullness = room_for(part).fullness;
 
 	if (fullness < TIER_FULLNESS_LONG_TTL)
 		return RETAIN_LONG;
@@ -425,27 +449,30 @@ available_retention(const struct tier_part *part)
 
 /*
  * Counts the hosts that read this file, if the count could change what is stored. Returns whether
- * the commands were sent.
+ * the command was sent.
  */
 static bool
 count_readers(struct tier_read *read)
 {
 	struct tier_file file = file_of(read);
+	char key[CHUNK_KEY_SIZE], member[sizeof("ffffffffffffffff")];
+	struct store_command command = { STORE_ADD_MEMBER, key, member, sizeof(member) - 1,
+					 .ttl = READERS_TTL };
 	bool needed = !read->settled;
 
 	for (unsigned i = 0; i < read->part_count; i++)
 		needed |= available_retention(&read->parts[i]) == RETAIN_SHORT;
-	if (read->readers_counted || !needed || read->attributes.size < READER_COUNT_MIN_FILE_SIZE)
+	if (read->readers_counted || !needed || read->attributes.size < MIN_SIZE_TO_COUNT_READERS)
 		return false;
 	read->readers_counted = true;
-	read->pending_commands = reader_count_start(&read->readers, read->stage->client, &file,
-						    read->stage->tier->run_id, on_readers_counted);
-	return read->pending_commands > 0;
+	tier_chunk_readers_key(&file, key);
+	snprintf(member, sizeof(member), "%016" PRIx64, read->stage->tier->run_id);
+	return start_command(read, &command, on_readers_counted, read);
 }
 
-/* Decides for how long a missed part is stored, and starts eviction if its Redis node is full. */
+/* Decides for how long a missed part is stored, and starts eviction if its node is full. */
 static enum tier_retention
-choose_retention(const struct tier_part *part, int64_t now)
+choose_retention(const struct tier_part *part)
 {
 	struct tier_read *read = part->read;
 	struct tier_stage *stage = read->stage;
@@ -453,11 +480,10 @@ choose_retention(const struct tier_part *part, int64_t now)
 
 	if (!read->settled || stage->nas_omits_attributes)
 		return RETAIN_NONE;
-	if (available == RETAIN_LONG)
-		return available;
-	tier_evictor_request(&stage->evictor, part->chunk->key, part->chunk->size,
-			     stage->tier->keep, now);
-	if (read->readers.hosts > 1 && available == RETAIN_SHORT)
+	if (available != RETAIN_LONG)
+		store_make_room(stage->client, part->chunk->key, part->chunk->size);
+	if (available == RETAIN_LONG ? !room_for(part).busy
+				     : available == RETAIN_SHORT && read->readers > 1)
 		return available;
 	stage->tier->not_admitted++;
 	return RETAIN_NONE;
@@ -472,46 +498,46 @@ handle_miss(struct tier_read *read, int64_t now)
 {
 	if (count_readers(read))
 		return;
-	if (!read->settled && read->readers.hosts >= MIN_HOSTS_TO_WAIT && !read->waited_to_settle &&
-	    read->settle_age - read->readers.age <= WAIT_TIMEOUT) {
-		read->waited_to_settle = true;
-		read->readers_counted = false;
+	if (!read->settled && read->readers >= MIN_HOSTS_TO_WAIT &&
+	    read->settle_age - read->readers_age <= WAIT_TIMEOUT) {
+		read->settled = true; /* by the time of the next lookup */
 		schedule_lookup(read,
-				now + read->settle_age - read->readers.age + 10 * MILLISECOND);
+				now + read->settle_age - read->readers_age + 10 * MILLISECOND);
 		read->started_at = read->resume_at;
 		return;
 	}
 	for (struct tier_part *part = read->parts; part < read->parts + read->part_count; part++)
 		if (is_absent(part))
-			claim_part(part, choose_retention(part, now));
+			claim_part(part, choose_retention(part));
 }
 
 /*
- * A warm-up stores only with the long TTL, and waits for eviction if the node is full. All its
- * parts lie in one block, and therefore on one node.
+ * A warm-up stores only with the long TTL, and waits while the node is busy or is making room. All
+ * its parts lie in one block, and therefore on one node.
  */
 static void
 handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
-	struct tier_stage *stage = read->stage;
+	struct store_client *client = read->stage->client;
+	bool has_room = available_retention(read->parts) == RETAIN_LONG;
+	bool cancelled = *read->load->args.cancelled;
 
 	if (read->load->args.share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, LOAD_NOT_CACHED);
 	} else if (!read->settled) {
 		fail_read(read, LOAD_TOO_YOUNG);
-	} else if (available_retention(read->parts) == RETAIN_LONG) {
+	} else if (has_room && !room_for(read->parts).busy) {
 		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
 		     part++)
 			if (is_absent(part))
 				claim_part(part, RETAIN_LONG);
+	} else if (has_room && !cancelled && now - read->started_at < MAX_BUSY_WAIT) {
+		schedule_lookup(read, now + BUSY_POLL_INTERVAL);
+	} else if (!has_room && store_make_room(client, read->chunks[0].key, read->size) &&
+		   !cancelled) {
+		schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
 	} else {
-		tier_evictor_request(&stage->evictor, read->chunks[0].key, read->size,
-				     stage->tier->keep, now);
-		if (tier_evictor_is_making_room(&stage->evictor, now) &&
-		    !*read->load->args.cancelled)
-			schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
-		else
-			fail_read(read, LOAD_NOT_CACHED);
+		fail_read(read, has_room ? LOAD_TIER_UNREACHABLE : LOAD_NOT_CACHED);
 	}
 }
 
@@ -519,28 +545,22 @@ handle_warm_up_miss(struct tier_read *read, int64_t now)
 static void
 release_claim(struct tier_part *part)
 {
+	struct store_command command = { .op = STORE_DELETE, .key = part->chunk->key };
+
 	if (part->claimed)
-		REDIS_SEND(part->read->stage->client, NULL, NULL, part->chunk->key, "DEL",
-			   part->chunk->key);
+		store_send(part->read->stage->client, &command, NULL, NULL);
 	part->claimed = false;
 }
 
 static void
-on_store_reply(void *context, const redisReply *reply)
+on_store_reply(void *context, const struct store_reply *reply)
 {
 	struct tier_read *read = context;
-	bool full = reply != NULL && redis_reply_is_error(reply, "OOM");
 
-	if (reply == NULL || reply->type != REDIS_REPLY_STATUS)
-		fail_read(read, full ? LOAD_NOT_CACHED : LOAD_TIER_UNREACHABLE);
+	if (reply->status != STORE_OK)
+		fail_read(read,
+			  reply->status == STORE_FULL ? LOAD_NOT_CACHED : LOAD_TIER_UNREACHABLE);
 	finish_command(read);
-}
-
-/* Chunks expire after a week at most. Otherwise a large tier would keep old versions forever. */
-static const char *
-retention_ttl_ms(enum tier_retention retention)
-{
-	return retention == RETAIN_LONG ? "604800000" : "10000";
 }
 
 /* Stores a fetched part, which replaces our claim. Only a warm-up waits for the reply. */
@@ -549,15 +569,14 @@ store_part(struct tier_part *part)
 {
 	struct tier_read *read = part->read;
 	const struct tier_chunk *chunk = part->chunk;
-	struct redis_command command = REDIS_COMMAND(chunk->key, "SET", chunk->key, "", "PX",
-						     retention_ttl_ms(part->retention));
-	struct iovec *value = &command.args[2];
+	char *value = must(malloc(chunk->size + AEAD_OVERHEAD));
+	struct store_command command = { STORE_SET, chunk->key, value, chunk->size + AEAD_OVERHEAD,
+					 .ttl = part->retention == RETAIN_LONG ? LONG_TTL
+									       : SHORT_TTL };
 	bool wait_for_reply = is_warm_up(read);
 
-	value->iov_len = chunk->size + AEAD_OVERHEAD;
-	value->iov_base = must(malloc(value->iov_len));
-	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value->iov_base);
-	if (redis_send(read->stage->client, &command, wait_for_reply ? on_store_reply : NULL,
+	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value);
+	if (store_send(read->stage->client, &command, wait_for_reply ? on_store_reply : NULL,
 		       read)) {
 		read->stage->tier->stored_bytes += chunk->size;
 		read->pending_commands += wait_for_reply;
@@ -565,7 +584,7 @@ store_part(struct tier_part *part)
 	} else if (wait_for_reply) {
 		fail_read(read, LOAD_TIER_UNREACHABLE);
 	}
-	free(value->iov_base);
+	free(value);
 }
 
 /* Returns whether a fill's reply belongs to the version from which the keys were derived. */
@@ -723,16 +742,16 @@ run_step(struct tier_read *read, int64_t now)
 static void
 renew_claims(struct tier_read *read, int64_t now)
 {
-	char ttl[CLAIM_TTL_TEXT_SIZE];
-
 	if (now - read->renewed_at < CLAIM_RENEW_INTERVAL || now - read->started_at >= WAIT_TIMEOUT)
 		return;
 	read->renewed_at = now;
 	for (const struct tier_part *part = read->parts; part < read->parts + read->part_count;
-	     part++)
+	     part++) {
+		struct store_command command = claim_command(part, STORE_EXPIRE);
+
 		if (part->claimed)
-			REDIS_SEND(read->stage->client, NULL, NULL, part->chunk->key, "PEXPIRE",
-				   part->chunk->key, format_claim_ttl(read, ttl));
+			store_send(read->stage->client, &command, NULL, NULL);
+	}
 }
 
 static void

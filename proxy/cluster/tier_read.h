@@ -3,8 +3,8 @@
  * worker may call these functions.
  *
  * The READ is split into parts, one for each chunk that it touches, and proceeds in rounds:
- * 1. Look up the parts in Redis.
- * 2. Claim the missing parts. A claim is a short placeholder that is set with NX under the chunk's
+ * 1. Look up the parts in the store.
+ * 2. Claim the missing parts. A claim is a short placeholder that is added under the chunk's
  *    own key, so that only one host fetches the chunk.
  * 3. Fetch the claimed parts from the NAS, and store them.
  * 4. Poll for the parts that other hosts have claimed.

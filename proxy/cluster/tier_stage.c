@@ -8,7 +8,6 @@
 #include "proxy/cluster/tier_read.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
-#include "proxy/redis/redis_client.h"
 
 /*
  * A miss fetches whole chunks, which is too wasteful for a smaller READ in the middle of a large
@@ -26,7 +25,7 @@ struct tier_access_check {
 
 /*
  * On some servers a WRITE can leave a file's size and times unchanged. The file then keeps its
- * Redis keys, so the chunks that the WRITE covers must be deleted, and fills in progress must not
+ * keys, so the chunks that the WRITE covers must be deleted, and fills in progress must not
  * store the old data.
  */
 struct tier_write {
@@ -34,7 +33,7 @@ struct tier_write {
 	struct request *request;
 	fattr3 before; /* from the metadata cache; valid if `known` */
 	bool known, settled;
-	unsigned pending; /* the WRITE itself, and the DELs that it waits for */
+	unsigned pending; /* the WRITE itself, and the deletions that it waits for */
 };
 
 static void handle_read(struct tier_stage *stage, struct request *request, struct cache_load *load,
@@ -124,19 +123,31 @@ put_write(struct tier_write *write)
 }
 
 static void
-on_delete_reply(void *context, const redisReply *reply)
+on_delete_reply(void *context, const struct store_reply *reply)
 {
 	(void)reply;
 	put_write(context);
 }
 
 /*
- * Deletes the chunks that the WRITE covers, and delays its reply until Redis has answered.
+ * Deletes a value, and delays the reply to the WRITE until the store has answered.
  *
- * Rapid writes share one tick of the server's clock on any NAS, and those should not wait for
- * Redis. They need not, because a version that has not settled is not stored, provided that this
+ * Rapid writes share one tick of the server's clock on any NAS, and those should not wait for the
+ * store. They need not, because a version that has not settled is not stored, provided that this
  * host saw the version as early as the other hosts did.
  */
+static void
+delete_key(struct tier_write *write, const char *key)
+{
+	struct store_command command = { .op = STORE_DELETE, .key = key };
+	bool wait_for_reply = write->settled || !write->known;
+
+	if (store_send(write->stage->client, &command, wait_for_reply ? on_delete_reply : NULL,
+		       write))
+		write->pending += wait_for_reply;
+}
+
+/* Deletes the chunks that the WRITE covers. */
 static void
 delete_chunks(struct tier_write *write, const fattr3 *attributes)
 {
@@ -146,13 +157,10 @@ delete_chunks(struct tier_write *write, const fattr3 *attributes)
 	uint32_t size =
 		(uint32_t)MIN(MIN(args->count, BLOCK_SIZE), attributes->size - args->offset);
 	unsigned count = tier_chunk_split(&file, args->offset, size, chunks);
-	bool wait_for_reply = write->settled || !write->known;
 
 	(*tier_write_seq(write->stage->tier, &args->file))++;
 	for (unsigned i = 0; i < count; i++)
-		if (REDIS_SEND(write->stage->client, wait_for_reply ? on_delete_reply : NULL, write,
-			       chunks[i].key, "DEL", chunks[i].key))
-			write->pending += wait_for_reply;
+		delete_key(write, chunks[i].key);
 }
 
 /*
@@ -236,13 +244,12 @@ destroy(struct stage *base)
 	struct tier_stage *stage = CONTAINER_OF(base, struct tier_stage, stage);
 
 	tier_read_stop_all(stage);
-	assert(stage->evictor.samples == 0);
 	free(stage);
 }
 
 struct stage *
 tier_stage_new(struct tier *tier, const struct export *export, struct meta_export *meta_export,
-	       struct redis_client *client, struct event_base *base, struct stage *next)
+	       struct store_client *client, struct event_base *base, struct stage *next)
 {
 	struct tier_stage *stage = NEW(struct tier_stage);
 
@@ -253,7 +260,6 @@ tier_stage_new(struct tier *tier, const struct export *export, struct meta_expor
 		.meta_export = meta_export,
 		.client = client,
 		.base = base,
-		.evictor.client = client,
 	};
 	TAILQ_INIT(&stage->window.waiters);
 	return &stage->stage;

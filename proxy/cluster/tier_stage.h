@@ -1,8 +1,8 @@
 /*
- * The shared tier is a cache of file data in Redis that all hosts of a cluster use. Its stage
- * answers READs from Redis, and stores there what it has to fetch from the NAS. The stage lies
+ * The shared tier is a cache of file data that all hosts of a cluster use. Its stage answers READs
+ * from the store (store.h), and stores there what it has to fetch from the NAS. The stage lies
  * below the block cache and above the metadata cache, which tells it the version of a file and who
- * may read it. Any failure of Redis is a miss. cluster.md describes the behaviour.
+ * may read it. Any failure of the store is a miss. cluster.md describes the behaviour.
  *
  * The stage decides which READs may use the tier, checks the caller's permission, and deletes the
  * chunks that a WRITE makes stale. It also carries out the cache loads that have a `share_mode`,
@@ -13,13 +13,13 @@
 
 #include <stdatomic.h>
 
-#include "proxy/cluster/tier_evictor.h"
+#include "proxy/cluster/tier_chunk.h"
 #include "proxy/cluster/tier_window.h"
 #include "proxy/core/cache_load.h"
 #include "proxy/export/export.h"
 
 /*
- * Below TIER_FULLNESS_LONG_TTL of a node's memory limit, every chunk is stored. From there up to
+ * Below TIER_FULLNESS_LONG_TTL of a node's capacity, every chunk is stored. From there up to
  * TIER_FULLNESS_SHORT_TTL, only files that several hosts are reading at once are stored, briefly.
  */
 #define TIER_FULLNESS_LONG_TTL 0.9
@@ -32,7 +32,6 @@
  * settings while the workers are paused.
  */
 struct tier {
-	struct redis *redis;
 	const struct cluster_secret *secret;
 	uint64_t run_id;
 	int64_t keep, timeout; /* as in [cluster] */
@@ -47,9 +46,8 @@ struct tier_stage {
 	struct tier *tier;
 	const struct export *export;
 	struct meta_export *meta_export;
-	struct redis_client *client;
+	struct store_client *client;
 	struct event_base *base;
-	struct tier_evictor evictor;
 	struct tier_window window;
 	LIST_HEAD(, tier_read) reads;
 
@@ -57,9 +55,9 @@ struct tier_stage {
 	bool nas_omits_attributes;
 };
 
-/* The Redis client must be stopped before the stage is destroyed. */
+/* The store's client must be stopped before the stage is destroyed. */
 struct stage *tier_stage_new(struct tier *tier, const struct export *export,
-			     struct meta_export *meta_export, struct redis_client *client,
+			     struct meta_export *meta_export, struct store_client *client,
 			     struct event_base *base, struct stage *next);
 
 /* The result points to `attributes` and into `handle`. */

@@ -1,7 +1,7 @@
 /*
- * Limits the bytes that one stage has requested from Redis and not yet received. Without this
- * limit, hosts that read ahead together would build a queue in Redis, time out in it, and fall back
- * to the NAS. Waiters are admitted in order of arrival. Only the stage's worker may call these
+ * Limits the bytes that one stage has requested from the store and not yet received. Without this
+ * limit, hosts that read ahead together would build a queue at a node, time out in it, and fall
+ * back to the NAS. Waiters are admitted in order of arrival. Only the stage's worker may call these
  * functions.
  */
 #ifndef PROXY_CLUSTER_TIER_WINDOW_H

@@ -1,5 +1,5 @@
 /*
- * Makes room in a full tier by deleting idle chunks.
+ * Makes room in a full tier on Redis by deleting idle chunks.
  *
  * Redis's own eviction would drop each value of a shuffled training epoch shortly before it is read
  * again. So hosts stop storing before Redis reaches maxmemory. For each byte that a host could not
@@ -8,14 +8,14 @@
  *
  * Call these functions on the thread of the evictor's Redis client.
  */
-#ifndef PROXY_CLUSTER_TIER_EVICTOR_H
-#define PROXY_CLUSTER_TIER_EVICTOR_H
+#ifndef PROXY_CLUSTER_REDIS_EVICTOR_H
+#define PROXY_CLUSTER_REDIS_EVICTOR_H
 
 #include "proxy/cluster/tier_chunk.h"
 
 struct redis_client;
 
-struct tier_evictor {
+struct redis_evictor {
 	struct redis_client *client; /* set by the owner; all else starts as zero */
 
 	uint64_t bytes_to_free; /* bytes that could not be stored */
@@ -29,10 +29,10 @@ struct tier_evictor {
  * Records that `size` bytes at `key` could not be stored, and starts to delete up to as many bytes
  * that have been idle for `keep`.
  */
-void tier_evictor_request(struct tier_evictor *evictor, const char *key, uint32_t size,
-			  int64_t keep, int64_t now);
+void redis_evictor_request(struct redis_evictor *evictor, const char *key, uint32_t size,
+			   int64_t keep, int64_t now);
 
 /* Returns whether samples are in flight or a chunk was just deleted, so that room may appear. */
-bool tier_evictor_is_making_room(const struct tier_evictor *evictor, int64_t now);
+bool redis_evictor_is_making_room(const struct redis_evictor *evictor, int64_t now);
 
 #endif

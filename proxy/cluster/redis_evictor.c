@@ -1,4 +1,4 @@
-#include "proxy/cluster/tier_evictor.h"
+#include "proxy/cluster/redis_evictor.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,16 +21,16 @@
 #define INFO_LAG (3 * SECOND)
 
 struct evictor_sample {
-	struct tier_evictor *evictor;
+	struct redis_evictor *evictor;
 	char key[CHUNK_KEY_SIZE];
 };
 
-static void start_samples(struct tier_evictor *evictor, int64_t now);
+static void start_samples(struct redis_evictor *evictor, int64_t now);
 
 static void
 finish_sample(struct evictor_sample *sample, uint64_t freed)
 {
-	struct tier_evictor *evictor = sample->evictor;
+	struct redis_evictor *evictor = sample->evictor;
 	int64_t now = clock_now();
 
 	free(sample);
@@ -76,7 +76,7 @@ is_data_key(const redisReply *reply)
 {
 	return reply != NULL && reply->type == REDIS_REPLY_STRING && reply->len < CHUNK_KEY_SIZE &&
 	       strlen(reply->str) == reply->len &&
-	       strncmp(reply->str, CHUNK_KEY_PREFIX, strlen(CHUNK_KEY_PREFIX)) == 0;
+	       strncmp(reply->str, STORE_DATA_PREFIX, strlen(STORE_DATA_PREFIX)) == 0;
 }
 
 static void
@@ -94,7 +94,7 @@ on_randomkey_reply(void *context, const redisReply *reply)
 }
 
 static void
-start_samples(struct tier_evictor *evictor, int64_t now)
+start_samples(struct redis_evictor *evictor, int64_t now)
 {
 	while (evictor->samples < MAX_SAMPLES &&
 	       (uint64_t)evictor->samples * CHUNK_SIZE < evictor->bytes_to_free &&
@@ -112,8 +112,8 @@ start_samples(struct tier_evictor *evictor, int64_t now)
 }
 
 void
-tier_evictor_request(struct tier_evictor *evictor, const char *key, uint32_t size, int64_t keep,
-		     int64_t now)
+redis_evictor_request(struct redis_evictor *evictor, const char *key, uint32_t size, int64_t keep,
+		      int64_t now)
 {
 	if (now < evictor->resume_at)
 		return;
@@ -124,7 +124,7 @@ tier_evictor_request(struct tier_evictor *evictor, const char *key, uint32_t siz
 }
 
 bool
-tier_evictor_is_making_room(const struct tier_evictor *evictor, int64_t now)
+redis_evictor_is_making_room(const struct redis_evictor *evictor, int64_t now)
 {
 	return evictor->samples > 0 ||
 	       (evictor->freed_at != 0 && now - evictor->freed_at < INFO_LAG);

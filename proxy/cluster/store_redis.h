@@ -1,0 +1,14 @@
+/* The store of the shared tier on Redis. */
+#ifndef PROXY_CLUSTER_STORE_REDIS_H
+#define PROXY_CLUSTER_STORE_REDIS_H
+
+#include "proxy/cluster/store.h"
+
+struct redis;
+struct redis_client;
+
+/* `client` and `keep`, which is the setting of [cluster], must outlive the result. */
+struct store_client *store_redis_new(struct redis *redis, struct redis_client *client,
+				     const int64_t *keep);
+
+#endif
