@@ -1,4 +1,4 @@
-man_MANS = doc/nfsplus.1 doc/nfsplus-status.1 doc/nfsplus.conf.5 doc/nfsplusd.8
+man_MANS = doc/nfsplus.1 doc/nfsplus-status.1 doc/nfsplus.conf.5 doc/nfsplusd.8 doc/nfsplus-memcached.8
 EXTRA_DIST += doc
 
 # These pages are kept in the repository, so that they can be read there and installed from a cross

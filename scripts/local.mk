@@ -21,14 +21,20 @@ CLEANFILES += $(BASH_COMPLETIONS)
 $(BASH_COMPLETIONS): $(srcdir)/scripts/completion/nfsplus.bash
 	$(AM_V_GEN)$(MKDIR_P) completions && cat $(srcdir)/scripts/completion/nfsplus.bash >$@
 
-# The unit waits for a notice that only a daemon with libsystemd sends.
+dist_sbin_SCRIPTS = scripts/nfsplus-memcached
+
+# The daemon's unit waits for a notice that only a daemon with libsystemd sends.
 if HAVE_SYSTEMD
-systemdsystemunit_DATA = nfsplus.service
-CLEANFILES += nfsplus.service
+systemdsystemunit_DATA = nfsplus.service nfsplus-memcached.service
+CLEANFILES += $(systemdsystemunit_DATA)
 
 nfsplus.service: $(srcdir)/scripts/systemd/nfsplus.service.in Makefile
 	$(AM_V_GEN)$(SED) -e 's|@sbindir[@]|$(sbindir)|' -e 's|@bindir[@]|$(bindir)|' \
 		$(srcdir)/scripts/systemd/nfsplus.service.in >$@.tmp && mv $@.tmp $@
+
+nfsplus-memcached.service: $(srcdir)/scripts/systemd/nfsplus-memcached.service.in Makefile
+	$(AM_V_GEN)$(SED) 's|@sbindir[@]|$(sbindir)|' \
+		$(srcdir)/scripts/systemd/nfsplus-memcached.service.in >$@.tmp && mv $@.tmp $@
 endif
 
 udevrules_DATA = 99-nfsplus.rules
