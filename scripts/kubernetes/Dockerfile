@@ -15,13 +15,13 @@ RUN eval "$(DEB_BUILD_MAINT_OPTIONS=hardening=+all dpkg-buildflags --export=sh)"
     autoreconf --install --force && \
     ./configure --with-hiredis --without-systemd && \
     make -j "$(nproc)" nfsplusd nfsplus nfsplus-status && \
-    install -D -t /out/bin nfsplusd nfsplus nfsplus-status \
+    install -D -t /out/bin nfsplusd nfsplus nfsplus-status scripts/nfsplus-memcached \
         scripts/kubernetes/nfsplus-features scripts/kubernetes/nfsplus-sidecar
 
 FROM $BASE
 RUN apt-get update && apt-get install -y --no-install-recommends \
         libnfs13 libtirpc3 libevent-core-2.1-7 libevent-extra-2.1-7 libjansson4 \
-        libxxhash0 libssl3 libhiredis0.14 ca-certificates netbase jq socat && \
+        libxxhash0 libssl3 libhiredis0.14 ca-certificates netbase jq socat memcached && \
     rm -rf /var/lib/apt/lists/*
 COPY --from=build /out/bin /usr/local/bin
 # A file that is mounted alone is never updated, so the conf file comes in a directory.

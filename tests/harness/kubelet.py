@@ -22,7 +22,8 @@ from .helm import KUBERNETES
 from .service import KILL_ON_PARENT_EXIT
 from .wait import WAIT_TIMEOUT, wait_until
 
-_ETC = "alternatives hosts ld.so.cache netconfig nsswitch.conf protocols resolv.conf services ssl"
+_ETC = """alternatives group hosts ld.so.cache netconfig nsswitch.conf passwd protocols resolv.conf
+    services ssl"""
 
 
 def _image() -> dict[str, Path]:
@@ -32,6 +33,7 @@ def _image() -> dict[str, Path]:
         files[f"/opt/{name}"] = programs.path_of(name)
     for name in "nfsplus-features", "nfsplus-sidecar":
         files[f"/opt/{name}"] = KUBERNETES / name
+    files["/opt/nfsplus-memcached"] = KUBERNETES.parent / "nfsplus-memcached"
     for library in programs.libraries_of("nfsplusd"):
         if not library.resolve().is_relative_to("/usr"):
             files[str(library)] = library
@@ -59,8 +61,9 @@ def _project(directory: Path, files: dict[str, str], mode: int) -> None:
 class Node:
     """A Kubernetes node whose / is `root`. `secrets` holds the files of each Secret."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, address: str = "127.0.0.1") -> None:
         self.root = root
+        self.address = address
         self.secrets: dict[str, dict[str, str]] = {}
         self.pods: list[Pod] = []
 
@@ -141,13 +144,21 @@ class Container:
         self._root = pod.home / f"{spec['name']}.root"
         self._root.mkdir()
         self._log_file = pod.home / f"{spec['name']}.log"
-        words = [word.replace("$$", "$") for word in spec["command"] + spec.get("args", [])]
+        words = [self._expand(word) for word in spec["command"] + spec.get("args", [])]
         script = f"{self._mount_script()}\nexec {shlex.join(self._enter_command() + words)}"
         unshare = ["unshare", "--mount", "--pid", "--kill-child"]
         with self._log_file.open("wb") as log:
             self._process = subprocess.Popen(
                 [*KILL_ON_PARENT_EXIT, *unshare, "sh", "-ec", script], stdout=log, stderr=log
             )
+
+    def _expand(self, word: str) -> str:
+        """Replaces $(NAME) with a variable of the container, and $$ with $."""
+        fields = {"status.podIP": self._pod.node.address}
+        meanings = {"$$": "$"}
+        for each in self.spec.get("env", []):
+            meanings[f"$({each['name']})"] = fields[each["valueFrom"]["fieldRef"]["fieldPath"]]
+        return re.sub(r"\$\$|\$\(\w+\)", lambda found: meanings.get(found[0], found[0]), word)
 
     def _mount_script(self) -> str:
         binds = [(path, at, "ro") for at, path in _image().items()]
@@ -214,7 +225,7 @@ class Container:
         (port,) = (p["containerPort"] for p in self.spec["ports"] if p["name"] == target["port"])
         try:
             if "tcpSocket" in action:
-                socket.create_connection(("127.0.0.1", port), WAIT_TIMEOUT).close()
+                socket.create_connection((self._pod.node.address, port), WAIT_TIMEOUT).close()
                 return True
             with contextlib.closing(http.client.HTTPConnection(target["host"], port)) as web:
                 web.request("GET", target["path"])

@@ -5,6 +5,8 @@ import json
 import os
 import re
 import signal
+import socket
+from pathlib import Path
 
 import pytest
 import yaml
@@ -24,6 +26,8 @@ EXPORTS = {"/data": {"servers": "127.0.0.11"}}
 SHARED = {"/data": {"servers": "127.0.0.11", "cluster_name": "data"}}
 REDIS = {"enabled": True, "maxmemory": "64M", "program": "redis-server"}
 CLUSTER = {"exports": SHARED, "engine": REDIS, "secrets": {"cluster": "fleet"}}
+MEMCACHED = {"enabled": True, "dirs": {"/nvme 0/tier": "64M", "/nvme1": "64M"}, "memory": "16M"}
+TIER = {"exports": SHARED, "memcached": MEMCACHED, "secrets": {"cluster": "fleet"}}
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +47,10 @@ def render(helm):
 def node(lab):
     with contextlib.closing(Node(lab.disk())) as node:
         yield node
+
+
+def tier(**settings):
+    return TIER | {"memcached": MEMCACHED | settings}
 
 
 def start(node, objects):
@@ -186,6 +194,29 @@ def test_redis_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, re
     pod.delete()
 
 
+def test_memcached_runs_on_its_nodes_address_and_disks_again_and_again(lab, node, render):
+    node.address = "127.0.0.21"
+    objects = render(**tier(port=11311))
+    for _ in range(2):
+        pod = node.run(objects, "DaemonSet/nfsplus-memcached")
+        pod["memcached"].wait_for("readiness")
+        assert pod.spec["hostNetwork"]
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", 11311))
+        process = Path(f"/proc/{pod['memcached'].pid}/status").read_text()
+        assert re.search(r"^Uid:\t[1-9].*^CapPrm:\t0+$", process, re.MULTILINE | re.DOTALL)
+        assert all(node.path(f"{each}/nfsplus.extstore").exists() for each in MEMCACHED["dirs"])
+        pod.delete()
+
+
+def test_a_change_of_the_memcached_nodes_takes_no_new_daemon(render):
+    def daemon(**cluster):
+        values = TIER | {"memcached": {}, "update": {"conf": "reload"}}
+        return render(**values, cluster={"servers": "redis", **cluster})[DAEMON]
+
+    assert daemon(memcached="a") == daemon(memcached=["a", "b"]) != daemon()
+
+
 def test_the_check_reads_the_conf_file_and_the_secrets(node, render, tmp_path):
     def check(**settings):
         exports = {"/data": EXPORTS["/data"] | settings}
@@ -266,11 +297,12 @@ def test_a_quota_covers_each_critical_priority_class_in_use(render):
     assert covered() == ["system-node-critical"]
     engine = REDIS | {"priorityClassName": "system-cluster-critical"}
     assert covered(**CLUSTER | {"engine": engine}) == [*covered(), "system-cluster-critical"]
+    assert covered(**tier(priorityClassName="system-node-critical"), priorityClassName="")
     assert not covered(priorityClassName="storage") and not covered(resourceQuota=False)
 
 
 def test_only_pods_with_directories_of_the_node_get_the_selinux_type(render):
-    values = CLUSTER | {"warmups": {"all": {"paths": ["/data"]}}}
+    values = CLUSTER | TIER | {"warmups": {"all": {"paths": ["/data"]}}}
     for each in render(**values).values():
         if pod := each.get("spec", {}).get("template", {}).get("spec"):
             wanted = {"type": "spc_t", "level": "s0"} if "hostPath" in json.dumps(pod) else None
@@ -283,6 +315,11 @@ def test_the_example_renders(helm):
     assert "0 chart(s) failed" in helm.lint(**values)
     objects = helm.render(**values)
     assert {"StatefulSet/nfsplus-engine", "PersistentVolumeClaim/train"} <= objects.keys()
+    assert objects["Service/nfsplus-memcached"]["spec"]["clusterIP"] == "None"
+    memcached = objects["DaemonSet/nfsplus-memcached"]["spec"]
+    assert memcached["updateStrategy"] == {"type": "OnDelete"}
+    limits = memcached["template"]["spec"]["containers"][0]["resources"]["limits"]
+    assert limits == {"memory": f"{21 * 1024}Mi"}
 
 
 def test_the_values_in_the_manual_render(helm):
@@ -312,11 +349,19 @@ def volume(*options):
         ({"volumes": {"train": {"path": "/database"}}}, "lies in none of the exports"),
         (volume("soft"), "would give programs errors"),
         (volume("vers=4.1"), "clashes"),
-        ({"exports": SHARED}, "needs engine.enabled or cluster.servers"),
+        ({"exports": SHARED}, "needs memcached.enabled, engine.enabled"),
         ({"warmups": {"all": {"paths": ["/data"], "cluster": True}}}, "needs a cluster_name"),
         (CLUSTER | {"secrets": {}}, "needs secrets.cluster"),
         (CLUSTER | {"engine": {"enabled": True}}, "engine.maxmemory is required"),
         (CLUSTER | {"cluster": {"servers": "other"}}, "does not go with engine.enabled"),
+        (tier(dirs={}), "memcached.dirs needs an entry"),
+        (tier(dirs={"/a,b": "1T"}), "/a,b"),
+        (tier(dirs={"/nvme": "1M"}), "at least 64M"),
+        (tier(memory=""), "memcached.memory is required"),
+        (tier(port=9294), "must differ"),
+        (TIER | {"cache": {"dirs": ["/nvme1/nfsplus"]}}, "overlaps the daemon's /nvme1/nfsplus"),
+        (TIER | {"cluster": {"memcached": "other"}}, "does not go with memcached.enabled"),
+        (TIER | {"dnsPolicy": "Default"}, "only the cluster's DNS"),
     ],
 )
 def test_bad_values_are_refused(render, values, words):

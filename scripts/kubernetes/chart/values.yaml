@@ -83,7 +83,20 @@ resources:
 sidecarResources:
   requests: {cpu: 10m, memory: 16Mi}
 
-# One Valkey or Redis for [cluster]. For a Cluster of your own, set cluster.servers instead.
+# The shared tier, on the nodes' disks. For nodes of your own, set cluster.memcached instead.
+memcached:
+  enabled: false
+  dirs: {}          # required: on the node, one on each disk, with its size
+  #   /nvme0/tier: 3T
+  memory: ""        # required, such as 4G for each 1T of dirs
+  port: 11211       # on the node's address
+  cpu: "1"
+  nodeSelector: {}  # on top of the daemon's
+  priorityClassName: ""
+  updateStrategy: OnDelete    # or RollingUpdate, under which each new image empties the tier
+
+# One Valkey or Redis, for invalidation and, without memcached, for the shared tier. For a Cluster
+# of your own, set cluster.servers instead.
 engine:
   enabled: false
   maxmemory: ""     # required, such as 64G

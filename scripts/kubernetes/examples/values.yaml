@@ -35,6 +35,10 @@ features:
 
 secrets:
   cluster: nfsplus-cluster
+memcached:
+  enabled: true
+  dirs: {/nvme0/tier: 2T, /nvme1/tier: 2T}
+  memory: 16G
 engine:
   enabled: true
-  maxmemory: 64G
+  maxmemory: 1G

@@ -25,7 +25,7 @@
 {{- end }}
 
 {{- define "nfsplus.hasCluster" -}}
-{{ if or .Values.engine.enabled .Values.cluster }}yes{{ end }}
+{{ if or .Values.memcached.enabled .Values.engine.enabled .Values.cluster }}yes{{ end }}
 {{- end }}
 
 {{- define "nfsplus.hasNasLocks" -}}
@@ -46,6 +46,9 @@
 {{- end }}
 {{- if include "nfsplus.hasCluster" . }}
 {{- $cluster := dict "key_file" "/etc/nfsplus/cluster/key" }}
+{{- if $v.memcached.enabled }}
+{{- $_ := set $cluster "memcached" (printf "%s-memcached.%s.svc:%d" .Release.Name .Release.Namespace (int $v.memcached.port)) }}
+{{- end }}
 {{- if $v.engine.enabled }}
 {{- $_ := set $cluster "servers" (printf "%s-engine.%s.svc:6379" .Release.Name .Release.Namespace) }}
 {{- $_ := set $cluster "password_file" "/etc/nfsplus/cluster/password" }}
@@ -76,6 +79,7 @@
 {{- $fixed = pick $settings "port" "unprivileged_clients" "locks" "lock_port" "threads" }}
 {{- else if eq $title "cluster" }}
 {{- $fixed = pick $settings "servers" "tls" "tls_ca" "tls_name" "tls_cert" }}
+{{- if $settings.memcached }}{{ $_ := set $fixed "memcached" true }}{{ end }}
 {{- end }}
 {{- if $fixed }}{{ $title }}{{ toJson $fixed }}{{ end }}
 {{- end }}

@@ -18,6 +18,11 @@ image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 
+{{/* Takes a size such as 64G. */}}
+{{- define "nfsplus.mebibytes" -}}
+{{ mul (regexFind "[0-9]+" . | atoi) (get (dict "M" 1 "G" 1024 "T" 1048576) (trunc -1 .)) }}
+{{- end }}
+
 {{/* Takes the capabilities to keep. */}}
 {{- define "nfsplus.confined" -}}
 securityContext:

@@ -1,8 +1,7 @@
 {{- $engine := .Values.engine }}
 {{- if and $engine.enabled $engine.maxmemory }}
 {{- $id := list . "engine" }}
-{{- $unit := get (dict "M" 1 "G" 1024 "T" 1048576) (trunc -1 $engine.maxmemory) }}
-{{- $mebibytes := mul (regexFind "[0-9]+" $engine.maxmemory | atoi) $unit }}
+{{- $mebibytes := include "nfsplus.mebibytes" $engine.maxmemory | atoi }}
 {{- /* For fragmentation, which maxmemory does not count. */}}
 {{- $memory := printf "%dMi" (add $mebibytes (div $mebibytes 4) 256) }}
 apiVersion: v1

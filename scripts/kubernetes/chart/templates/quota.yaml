@@ -1,5 +1,6 @@
 {{- $classes := list .Values.priorityClassName }}
 {{- if .Values.engine.enabled }}{{ $classes = append $classes .Values.engine.priorityClassName }}{{ end }}
+{{- if .Values.memcached.enabled }}{{ $classes = append $classes .Values.memcached.priorityClassName }}{{ end }}
 {{- $critical := list }}
 {{- range $classes | uniq }}
 {{- if hasPrefix "system-" . }}{{ $critical = append $critical . }}{{ end }}

@@ -50,12 +50,12 @@
 {{- if $export.cluster_name }}
 {{- $shared = true }}
 {{- if not $hasCluster }}
-{{- $errors = append $errors (printf "the cluster_name of %s needs engine.enabled or cluster.servers" $name) }}
+{{- $errors = append $errors (printf "the cluster_name of %s needs memcached.enabled, engine.enabled, cluster.memcached or cluster.servers" $name) }}
 {{- end }}
 {{- end }}
 {{- end }}
 {{- if and $hasCluster (not $shared) }}
-{{- $errors = append $errors "no export has a cluster_name, so nothing would use Redis" }}
+{{- $errors = append $errors "no export has a cluster_name, so nothing would use memcached or Redis" }}
 {{- end }}
 {{- if $v.engine.enabled }}
 {{- if not $v.engine.maxmemory }}
@@ -66,8 +66,44 @@
 {{- $errors = append $errors (printf "cluster.%s is for a Redis of your own, and does not go with engine.enabled" $key) }}
 {{- end }}
 {{- end }}
-{{- else if and $v.cluster (not $v.cluster.servers) }}
-{{- $errors = append $errors "cluster needs cluster.servers or engine.enabled" }}
+{{- else if and $v.cluster (not (or $v.cluster.servers $v.cluster.memcached $v.memcached.enabled)) }}
+{{- $errors = append $errors "cluster needs memcached.enabled, engine.enabled, cluster.memcached or cluster.servers" }}
+{{- end }}
+
+{{- if $v.memcached.enabled }}
+{{- if not $v.memcached.dirs }}
+{{- $errors = append $errors "memcached.dirs needs an entry, such as /nvme0/tier: 3T" }}
+{{- end }}
+{{- range $dir, $size := $v.memcached.dirs }}
+{{- if lt (include "nfsplus.mebibytes" $size | atoi) 64 }}
+{{- $errors = append $errors (printf "memcached.dirs: %s needs at least 64M" $dir) }}
+{{- end }}
+{{- range concat ($v.cache.dirs | default list) (values $v.hostDirs) }}
+{{- $pair := list (printf "%s/" (clean $dir)) (printf "%s/" (clean .)) | sortAlpha }}
+{{- if hasPrefix (first $pair) (last $pair) }}
+{{- $errors = append $errors (printf "memcached.dirs: %s overlaps the daemon's %s; give memcached a directory of its own" $dir .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- if not $v.memcached.memory }}
+{{- $errors = append $errors "memcached.memory is required, such as 4G for each 1T of memcached.dirs" }}
+{{- else if lt (include "nfsplus.mebibytes" $v.memcached.memory | atoi) 16 }}
+{{- $errors = append $errors "memcached.memory must be at least 16M" }}
+{{- end }}
+{{- if has (int $v.memcached.port) (list (int $v.proxy.port) (int $v.metrics.port)) }}
+{{- $errors = append $errors "memcached.port must differ from proxy.port and metrics.port" }}
+{{- end }}
+{{- if hasKey $v.cluster "memcached" }}
+{{- $errors = append $errors "cluster.memcached is for nodes of your own, and does not go with memcached.enabled" }}
+{{- end }}
+{{- if eq $v.dnsPolicy "Default" }}
+{{- $errors = append $errors "memcached.enabled does not go with dnsPolicy: Default, as only the cluster's DNS knows its nodes" }}
+{{- end }}
+{{- range $label, $value := $v.memcached.nodeSelector }}
+{{- if and (hasKey $v.nodeSelector $label) (ne $value (get $v.nodeSelector $label)) }}
+{{- $errors = append $errors (printf "memcached.nodeSelector: no node with %s=%s runs the daemon" $label $value) }}
+{{- end }}
+{{- end }}
 {{- end }}
 
 {{- $paths := list }}
