@@ -118,8 +118,9 @@ struct config_export {
 	enum config_alpn tls_alpn;
 	char *tls_ca, *tls_name, *tls_cert, *tls_key; /* NULL for the default */
 	char *cluster_name;                           /* or NULL */
-	bool has_owners;                              /* one of its rules has `servers` */
-	bool retired; /* removed from the conf file by a reload; see reload_plan.h */
+	bool cluster_leases;
+	bool has_owners; /* one of its rules has `servers` */
+	bool retired;    /* removed from the conf file by a reload; see reload_plan.h */
 };
 
 /*

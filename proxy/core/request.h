@@ -95,6 +95,9 @@ struct request_mutation {
 
 	struct mutation_copies *copies; /* set from the replay stage down */
 	bool in_doubt;                  /* an attempt that got no reply may have been executed */
+
+	/* So far, an UNCHECKED CREATE has only been sent as GUARDED, and can have found no file. */
+	bool only_guarded;
 };
 
 struct request;

@@ -61,16 +61,18 @@ void
 backlog_add(struct backlog *backlog, const struct inval_event *event)
 {
 	uint64_t hash = inval_event_hash(event);
-	const struct hashtable_item *link;
+	struct hashtable_item *link;
 
 	pthread_mutex_lock(&backlog->lock);
 	link = hashtable_chain(&backlog->table, hash);
 	while (link != NULL &&
 	       !inval_event_equal(&((const struct backlog_item *)link)->event, event))
 		link = link->next;
-	if (link == NULL && backlog->table.count == BACKLOG_MAX) {
+	if (link != NULL) {
+		inval_event_merge(&((struct backlog_item *)link)->event, event);
+	} else if (backlog->table.count == BACKLOG_MAX) {
 		backlog->counts.dropped++;
-	} else if (link == NULL) {
+	} else {
 		struct backlog_item *item = NEW(struct backlog_item);
 
 		item->event = *event;
@@ -81,16 +83,27 @@ backlog_add(struct backlog *backlog, const struct inval_event *event)
 	pthread_mutex_unlock(&backlog->lock);
 }
 
-void
-backlog_take(struct backlog *backlog, struct inval_batch *batch)
+bool
+backlog_has_room(struct backlog *backlog)
 {
-	const struct backlog_item *item;
+	struct backlog_counts counts = backlog_counts(backlog);
+
+	return counts.added - counts.taken < BACKLOG_MAX / 8;
+}
+
+bool
+backlog_take(struct backlog *backlog, struct inval_event *event)
+{
+	bool found;
 
 	pthread_mutex_lock(&backlog->lock);
-	while ((item = STAILQ_FIRST(&backlog->queue)) != NULL &&
-	       inval_batch_add(batch, &item->event))
+	found = !STAILQ_EMPTY(&backlog->queue);
+	if (found) {
+		*event = STAILQ_FIRST(&backlog->queue)->event;
 		remove_first(backlog);
+	}
 	pthread_mutex_unlock(&backlog->lock);
+	return found;
 }
 
 struct backlog_counts

@@ -1,7 +1,7 @@
 /*
  * The queue of invalidation events that wait to be published, oldest first. An event that is
- * already queued is not added again. Any thread may call these functions; the backlog has its own
- * lock.
+ * already queued is merged into that one. Any thread may call these functions; the backlog has its
+ * own lock.
  */
 #ifndef PROXY_INVALIDATION_BACKLOG_H
 #define PROXY_INVALIDATION_BACKLOG_H
@@ -24,8 +24,11 @@ void backlog_free(struct backlog *backlog);
 
 void backlog_add(struct backlog *backlog, const struct inval_event *event);
 
-/* Moves as many of the oldest events into `batch` as fit. */
-void backlog_take(struct backlog *backlog, struct inval_batch *batch);
+/* Returns false once so many events wait that optional ones should not be added. */
+bool backlog_has_room(struct backlog *backlog);
+
+/* Removes the oldest event, or returns false if there is none. */
+bool backlog_take(struct backlog *backlog, struct inval_event *event);
 
 struct backlog_counts backlog_counts(struct backlog *backlog);
 

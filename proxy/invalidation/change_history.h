@@ -15,8 +15,7 @@
 
 struct change_history;
 
-/* Says up to where a host had applied invalidations. The bytes may be stored and sent as they are.
- */
+/* Says up to where a host had applied invalidations. Its bytes may be sent as they are. */
 struct change_mark {
 	unsigned char bytes[CHANGE_MARK_SIZE];
 };

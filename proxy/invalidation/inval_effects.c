@@ -10,6 +10,43 @@ add_event(struct inval_effects *effects, enum inval_kind kind, const nfs_fh3 *ob
 	return &effects->events[effects->count++];
 }
 
+/*
+ * Adds an event that a lease may stand in for. `dated` has the time of the change, and is NULL or
+ * empty if the reply lacks it. Without a reply, the change is happening about now.
+ */
+static struct inval_event *
+add_dated_event(struct inval_effects *effects, const struct inval_mutation_result *result,
+		enum inval_kind kind, const nfs_fh3 *object, post_op_attr *dated)
+{
+	struct inval_event *event = add_event(effects, kind, object);
+	const fattr3 *attributes = reply_optional_attributes(dated);
+
+	event->may_withhold = result->reply == NULL || attributes != NULL;
+	if (attributes != NULL)
+		event->changed = ctime_range_of(nfstime_nanoseconds(attributes->ctime));
+	return event;
+}
+
+/* Adds an event for an object whose own attributes after the change are `after`. */
+static struct inval_event *
+add_change(struct inval_effects *effects, const struct inval_mutation_result *result,
+	   enum inval_kind kind, const nfs_fh3 *object, post_op_attr *after)
+{
+	struct inval_event *event = add_dated_event(effects, result, kind, object, after);
+	const fattr3 *attributes = reply_optional_attributes(after);
+
+	event->ctime = event->changed.first;
+	event->is_file = attributes != NULL && attributes->type != NF3DIR;
+	return event;
+}
+
+static struct reply_parts
+parts_of(const struct inval_mutation_result *result)
+{
+	return result->reply != NULL ? reply_parts(result->reply, result->call->proc)
+				     : (struct reply_parts){ 0 };
+}
+
 /* Returns whether `status` normally means that the NAS changed nothing. */
 static bool
 is_refusal(nfsstat3 status)
@@ -76,14 +113,19 @@ add_create_effects(struct inval_effects *effects, const struct inval_mutation_re
 		   const struct changes *changes)
 {
 	struct call *call = result->call;
-	const nfs_fh3 *child =
-		result->reply != NULL ? reply_parts(result->reply, call->proc).child : NULL;
+	struct reply_parts parts = parts_of(result);
 
-	add_event(effects, INVAL_CHANGED, &call->args.handle);
-	if (!changes->may_find_file)
+	add_change(effects, result, INVAL_CHANGED, &call->args.handle, parts.after[0]);
+	if (!changes->may_find_file || result->only_guarded) {
+		if (parts.child != NULL && !result->in_doubt)
+			add_change(effects, result, INVAL_CHANGED, parts.child,
+				   parts.child_attributes)
+				->created_at = result->sent_at;
 		return;
-	if (child != NULL)
-		add_event(effects, changes->may_truncate ? INVAL_DATA : INVAL_CHANGED, child);
+	}
+	if (parts.child != NULL)
+		add_change(effects, result, changes->may_truncate ? INVAL_DATA : INVAL_CHANGED,
+			   parts.child, parts.child_attributes);
 	else if (changes->may_truncate || result->reply != NULL)
 		add_event(effects, INVAL_FILES, &call->args.handle);
 }
@@ -103,10 +145,11 @@ static void
 add_remove_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
 	nfs_fh3 removed = handle_view(&result->name_handles[0]);
+	post_op_attr *dir = parts_of(result).after[0];
 
-	add_event(effects, INVAL_CHANGED, &result->call->args.handle);
+	add_change(effects, result, INVAL_CHANGED, &result->call->args.handle, dir);
 	if (removed.data.data_len > 0)
-		add_event(effects, INVAL_DATA, &removed);
+		add_dated_event(effects, result, INVAL_DATA, &removed, dir);
 	if (hit_unknown_object(result))
 		add_event(effects, INVAL_TREE, &result->call->args.handle);
 }
@@ -117,13 +160,15 @@ add_rename_effects(struct inval_effects *effects, const struct inval_mutation_re
 	const RENAME3args *args = &result->call->args.rename;
 	nfs_fh3 moved = handle_view(&result->name_handles[0]),
 		replaced = handle_view(&result->name_handles[1]);
+	struct reply_parts parts = parts_of(result);
 
-	add_event(effects, INVAL_CHANGED, &args->from.dir);
-	add_event(effects, INVAL_CHANGED, &args->to.dir);
+	add_change(effects, result, INVAL_CHANGED, &args->from.dir, parts.after[0]);
+	add_change(effects, result, INVAL_CHANGED, &args->to.dir, parts.after[1]);
 	if (moved.data.data_len > 0)
-		add_event(effects, INVAL_MOVED, &moved)->new_dir_hash = handle_hash(&args->to.dir);
+		add_dated_event(effects, result, INVAL_MOVED, &moved, parts.after[1])
+			->new_dir_hash = handle_hash(&args->to.dir);
 	if (replaced.data.data_len > 0)
-		add_event(effects, INVAL_DATA, &replaced);
+		add_dated_event(effects, result, INVAL_DATA, &replaced, parts.after[1]);
 	if (hit_unknown_object(result))
 		add_event(effects, INVAL_TREE, &args->from.dir);
 	/* If an earlier run sent the RENAME, there is no record of the file that it replaced. */
@@ -138,6 +183,7 @@ inval_effects_of(const struct inval_mutation_result *result)
 	struct inval_effects effects = { .count = 0 };
 	struct changes changes = changes_of(result->call);
 	const nfs_fh3 *handle = &result->call->args.handle;
+	struct reply_parts parts = parts_of(result);
 
 	if (was_refused(result)) {
 		add_partial_effects(&effects, result, &changes);
@@ -146,14 +192,17 @@ inval_effects_of(const struct inval_mutation_result *result)
 	switch (changes.kind) {
 	case CHANGE_NONE: /* a COMMIT */
 	case CHANGE_OBJECT:
-		add_event(&effects, INVAL_DATA, handle);
+		/* NFS-Ganesha's reply to SETACL has incomplete attributes. */
+		add_change(&effects, result, INVAL_DATA, handle,
+			   result->call->proc->id != PROC_SETACL ? parts.after[0] : NULL);
 		break;
 	case CHANGE_CREATE:
 		add_create_effects(&effects, result, &changes);
 		break;
 	case CHANGE_LINK:
-		add_event(&effects, INVAL_CHANGED, handle);
-		add_event(&effects, INVAL_CHANGED, &changes.added_name->dir);
+		add_change(&effects, result, INVAL_CHANGED, handle, parts.after[0]);
+		add_change(&effects, result, INVAL_CHANGED, &changes.added_name->dir,
+			   parts.after[1]);
 		break;
 	case CHANGE_REMOVE:
 		add_remove_effects(&effects, result);

@@ -20,7 +20,9 @@ struct inval_mutation_result {
 	struct reply *reply;               /* NULL if there is no reply, or none yet */
 	const struct handle *name_handles; /* as for metacache_end_mutation() */
 	bool in_doubt;                     /* an attempt that got no reply may have been executed */
-	bool name_raced; /* another mutation of the same name overlapped this one */
+	bool name_raced;   /* another mutation of the same name overlapped this one */
+	bool only_guarded; /* as in struct request_mutation */
+	int64_t sent_at;
 };
 
 struct inval_effects inval_effects_of(const struct inval_mutation_result *result);

@@ -9,6 +9,7 @@
 #include <stddef.h>
 
 #include "nfs/handle.h"
+#include "proxy/invalidation/ctime_range.h"
 
 #define INVAL_BATCH_MAX_SIZE 8192
 
@@ -27,6 +28,16 @@ struct inval_event {
 	enum inval_kind kind;
 	struct handle object;  /* the NAS's handle */
 	uint64_t new_dir_hash; /* for INVAL_MOVED, handle_hash() of the new parent; else 0 */
+
+	/* These serve leases (lease.h), and are only in a batch of format 2. */
+	int64_t ctime;  /* the object's, after the change; or 0 if that is unknown */
+	bool is_file;   /* known not to be a directory */
+	bool is_recall; /* nothing has changed, but the object's next change must be published */
+
+	/* These are never published. */
+	bool may_withhold;          /* a lease may stand in for the event */
+	struct ctime_range changed; /* when the NAS made the changes, as far as replies show */
+	int64_t created_at; /* unless 0, the event only says that a call sent then made it */
 };
 
 struct inval_batch {
@@ -36,7 +47,9 @@ struct inval_batch {
 
 struct inval_batch_reader {
 	uint64_t sender;
-	bool failed; /* the batch is malformed, or has a later format */
+	bool failed;              /* the batch is malformed, or has a later format */
+	struct ctime_range lease; /* empty if the batch has none */
+	unsigned char format;
 	const unsigned char *next, *end;
 };
 
@@ -44,8 +57,19 @@ struct inval_event inval_event_make(enum inval_kind kind, const nfs_fh3 *object)
 bool inval_event_equal(const struct inval_event *a, const struct inval_event *b);
 uint64_t inval_event_hash(const struct inval_event *event);
 
+/* Makes `event` also stand for `other`, which is equal to it. */
+void inval_event_merge(struct inval_event *event, const struct inval_event *other);
+
 /* Starts an empty batch. `sender` is the `run_id`, by which a host knows its own entries. */
 void inval_batch_init(struct inval_batch *batch, uint64_t sender);
+
+/* Starts a batch of format 2, which has room for a lease. An empty range removes the lease. */
+void inval_batch_init_leased(struct inval_batch *batch, uint64_t sender);
+bool inval_batch_is_leased(const struct inval_batch *batch);
+void inval_batch_set_lease(struct inval_batch *batch, struct ctime_range lease);
+
+/* Returns true if any one event fits. */
+bool inval_batch_has_room(const struct inval_batch *batch);
 
 /* Returns false if `event` does not fit. */
 bool inval_batch_add(struct inval_batch *batch, const struct inval_event *event);

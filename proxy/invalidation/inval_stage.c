@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proxy/core/footprint.h"
+#include "proxy/invalidation/change_history_feed.h"
 #include "proxy/invalidation/inval_effects.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
@@ -19,12 +20,18 @@ struct inval_mutation {
 	struct request *request;
 
 	TAILQ_ENTRY(inval_mutation) entry;
-	int64_t due;
+	int64_t sent_at, due;
 
 	/* The remaining fields are protected by shared->lock. */
 	LIST_ENTRY(inval_mutation) named_entry;
 	uint64_t added_name, removed_name; /* from footprint_hash_name() */
 	bool name_raced;
+};
+
+/* A call in flight that changes nothing. */
+struct inval_query {
+	struct inval_shared *shared;
+	int64_t sent_at;
 };
 
 struct inval_stage {
@@ -34,9 +41,11 @@ struct inval_stage {
 };
 
 void
-inval_shared_init(struct inval_shared *shared)
+inval_shared_init(struct inval_shared *shared, struct ctime_range unchecked)
 {
-	*shared = (struct inval_shared){ .backlog = backlog_new() };
+	*shared = (struct inval_shared){ .backlog = backlog_new(),
+					 .watch = lease_watch_new(unchecked),
+					 .history = change_history_new() };
 	pthread_mutex_init(&shared->lock, NULL);
 }
 
@@ -45,6 +54,8 @@ inval_shared_clear(struct inval_shared *shared)
 {
 	pthread_mutex_destroy(&shared->lock);
 	backlog_free(shared->backlog);
+	lease_watch_free(shared->watch);
+	change_history_free(shared->history);
 }
 
 static bool
@@ -91,12 +102,28 @@ static void
 queue_events(const struct inval_mutation *mutation, struct reply *reply)
 {
 	struct request *request = mutation->request;
+	struct inval_shared *shared = mutation->stage->shared;
 	struct inval_effects effects = inval_effects_of(&(struct inval_mutation_result){
 		&request->call, reply, request->mutation.name_handles, request->mutation.in_doubt,
-		reply != NULL && mutation->name_raced });
+		reply != NULL && mutation->name_raced, request->mutation.only_guarded,
+		mutation->sent_at });
 
-	for (size_t i = 0; i < effects.count; i++)
-		backlog_add(mutation->stage->shared->backlog, &effects.events[i]);
+	for (size_t i = 0; i < effects.count; i++) {
+		const struct inval_event *event = &effects.events[i];
+
+		if (event->created_at != 0 && !shared->notes_creations)
+			continue;
+		backlog_add(shared->backlog, event);
+		change_history_note_own(shared->history, event, clock_now());
+	}
+}
+
+static void
+watch_reply(struct inval_shared *shared, struct request *request, int64_t sent_at)
+{
+	if (request->outcome == OUTCOME_REPLIED)
+		lease_watch_note_reply(shared->watch, &request->call, &request->reply, sent_at,
+				       clock_now());
 }
 
 static void
@@ -114,6 +141,7 @@ on_mutation_reply(struct request *request, void *context)
 	TAILQ_REMOVE(&mutation->stage->mutations, mutation, entry);
 	unregister_names(mutation->stage->shared, mutation);
 	queue_events(mutation, request->outcome == OUTCOME_REPLIED ? &request->reply : NULL);
+	watch_reply(mutation->stage->shared, request, mutation->sent_at);
 	free(mutation);
 	request_complete(request, request->outcome);
 }
@@ -127,8 +155,28 @@ send_mutation(struct inval_stage *stage, struct request *request)
 	mutation->request = request;
 	request_want_name_handles(request);
 	register_names(stage->shared, mutation);
-	schedule_interim(mutation, clock_now());
+	mutation->sent_at = clock_now();
+	schedule_interim(mutation, mutation->sent_at);
 	request_submit(request, stage->stage.next, on_mutation_reply, mutation);
+}
+
+static void
+on_query_reply(struct request *request, void *context)
+{
+	struct inval_query *query = context;
+
+	watch_reply(query->shared, request, query->sent_at);
+	free(query);
+	request_complete(request, request->outcome);
+}
+
+static void
+send_query(struct inval_stage *stage, struct request *request)
+{
+	struct inval_query *query = NEW(struct inval_query);
+
+	*query = (struct inval_query){ stage->shared, clock_now() };
+	request_submit(request, stage->stage.next, on_query_reply, query);
 }
 
 static void
@@ -151,7 +199,7 @@ submit(struct stage *base, struct request *request)
 
 		backlog_add(stage->shared->backlog, &event);
 	}
-	request_submit(request, base->next, NULL, NULL);
+	send_query(stage, request);
 }
 
 static void

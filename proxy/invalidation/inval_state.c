@@ -27,22 +27,28 @@ print_position(struct stream_pos position)
 	return json_pack("{s:s, s:s}", "id", stream_pos_format_id(position, id), "digest", digest);
 }
 
+static json_t *
+print_stream(const struct inval_saved_stream *saved)
+{
+	json_t *json = must(
+		json_pack("{s:I, s:s, s:o, s:o, s:b}", "export", (json_int_t)saved->export_id,
+			  "cluster_name", saved->cluster_name, "read", print_position(saved->read),
+			  "written", print_position(saved->written), "owed", saved->owes_recheck));
+
+	if (!ctime_range_is_empty(saved->unchecked))
+		json_object_set_new(json, "unchecked",
+				    must(json_pack("[I, I]", (json_int_t)saved->unchecked.first,
+						   (json_int_t)saved->unchecked.end)));
+	return json;
+}
+
 static char *
 print_state(const struct inval_state *state)
 {
 	json_t *streams = must(json_array());
 
-	for (size_t i = 0; i < state->count; i++) {
-		const struct inval_saved_stream *saved = &state->streams[i];
-
-		json_array_append_new(
-			streams,
-			must(json_pack("{s:I, s:s, s:o, s:o, s:b}", "export",
-				       (json_int_t)saved->export_id, "cluster_name",
-				       saved->cluster_name, "read", print_position(saved->read),
-				       "written", print_position(saved->written), "owed",
-				       saved->owes_recheck)));
-	}
+	for (size_t i = 0; i < state->count; i++)
+		json_array_append_new(streams, print_stream(&state->streams[i]));
 	return state_file_encode(
 		FORMAT,
 		must(json_pack("{s:b, s:o}", "unclean", state->unclean, "streams", streams)), 2);
@@ -67,15 +73,17 @@ static bool
 parse_stream(struct inval_saved_stream *saved, json_t *json)
 {
 	json_t *read, *written;
-	json_int_t export_id;
+	json_int_t export_id, first = 0, end = 0;
 	const char *name;
 	int owed;
 
-	if (json_unpack(json, "{s:I, s:s, s:o, s:o, s:b}", "export", &export_id, "cluster_name",
-			&name, "read", &read, "written", &written, "owed", &owed) != 0 ||
+	if (json_unpack(json, "{s:I, s:s, s:o, s:o, s:b, s?[I, I]}", "export", &export_id,
+			"cluster_name", &name, "read", &read, "written", &written, "owed", &owed,
+			"unchecked", &first, &end) != 0 ||
 	    strlen(name) >= sizeof(saved->cluster_name))
 		return false;
 	*saved = (struct inval_saved_stream){ .export_id = (uint32_t)export_id,
+					      .unchecked = { first, end },
 					      .owes_recheck = owed };
 	memcpy(saved->cluster_name, name, strlen(name));
 	return saved->export_id == export_id && parse_position(&saved->read, read) &&

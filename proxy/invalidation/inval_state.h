@@ -7,14 +7,16 @@
 #define PROXY_INVALIDATION_INVAL_STATE_H
 
 #include "proxy/config/config.h"
+#include "proxy/invalidation/ctime_range.h"
 #include "proxy/invalidation/stream_pos.h"
 
 struct inval_saved_stream {
 	uint32_t export_id;
 	char cluster_name[CONFIG_MAX_CLUSTER_NAME + 1];
-	struct stream_pos read;    /* last entry applied to the saved metadata cache */
-	struct stream_pos written; /* an entry of ours that a Redis failover could still lose */
-	bool owes_recheck;         /* some events were not published */
+	struct stream_pos read;       /* last entry applied to the saved metadata cache */
+	struct stream_pos written;    /* an entry of ours that a Redis failover could still lose */
+	struct ctime_range unchecked; /* from lease_watch_unchecked() */
+	bool owes_recheck;            /* some events were not published */
 };
 
 struct inval_state {

@@ -90,6 +90,18 @@ inval_stream_read(struct inval_stream *stream, struct stream_pos from, redis_cal
 }
 
 bool
+inval_stream_read_back(struct inval_stream *stream, struct stream_pos from, redis_callback *done,
+		       void *context)
+{
+	char id[STREAM_ID_SIZE];
+	struct redis_command command =
+		COMMAND("XREVRANGE", stream->key, stream_pos_format_id(from, id), "-", "COUNT",
+			STRINGIFY_VALUE(INVAL_PAGE_ENTRIES));
+
+	return redis_send(stream->client, &command, done, context);
+}
+
+bool
 inval_stream_seek(struct inval_stream *stream, struct stream_pos last, redis_callback *done,
 		  void *context)
 {

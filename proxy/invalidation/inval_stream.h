@@ -52,6 +52,10 @@ bool inval_stream_parse_id(const redisReply *reply, struct stream_pos *position)
 bool inval_stream_read(struct inval_stream *stream, struct stream_pos from, redis_callback *done,
 		       void *context);
 
+/* Works like inval_stream_read(), but towards the older entries. */
+bool inval_stream_read_back(struct inval_stream *stream, struct stream_pos from,
+			    redis_callback *done, void *context);
+
 /*
  * Requests a page with the newest entry at or before `last`, or with the newest entry of all if
  * `last` is unset.

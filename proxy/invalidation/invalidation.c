@@ -12,7 +12,6 @@
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
 
-#define TICK (100 * MILLISECOND)
 #define FLUSH_TIMEOUT SECOND
 
 /* A change should reach the other hosts within this time. The status warns of a longer delay. */
@@ -30,6 +29,12 @@ struct invalidation {
 	int64_t flush_deadline; /* 0 until the flush begins */
 };
 
+static bool
+is_open(const struct cluster *cluster)
+{
+	return cluster != NULL && cluster->invalidation != NULL;
+}
+
 /*
  * While the metadata cache is being loaded or saved, one event invalidates every object that shares
  * a change counter with its target. So the subscribers run only in between.
@@ -40,21 +45,18 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 	struct invalidation *invalidation = argument;
 
 	(void)fd, (void)what;
-	for (size_t i = 0; i < invalidation->export_count; i++) {
-		if (meta_loaded(invalidation->meta))
-			subscriber_tick(&invalidation->exports[i]->subscriber);
-		publisher_tick(&invalidation->exports[i]->publisher, false);
-	}
+	for (size_t i = 0; i < invalidation->export_count; i++)
+		inval_export_tick(invalidation->exports[i], meta_loaded(invalidation->meta));
 }
 
 void
 invalidation_open(struct cluster *cluster, struct event_base *base, const char *state_dir,
 		  struct meta *meta, struct blocks *blocks)
 {
-	struct timeval tick = clock_timeval(TICK);
+	struct timeval tick = clock_timeval(INVAL_TICK);
 	struct invalidation *invalidation;
 
-	if (cluster == NULL)
+	if (cluster == NULL || cluster->redis == NULL)
 		return;
 	invalidation = cluster->invalidation = NEW(struct invalidation);
 	invalidation->base = base;
@@ -75,18 +77,16 @@ invalidation_add_export(struct cluster *cluster, const struct export *export)
 	struct inval_saved_stream saved;
 	struct inval_export *inval;
 
-	if (cluster == NULL || name == NULL)
+	if (!is_open(cluster) || name == NULL)
 		return;
 	invalidation = cluster->invalidation;
 	saved = inval_state_find(&invalidation->saved_state, export->id, name);
-	inval = invalidation->exports[invalidation->export_count++] = NEW(struct inval_export);
-	inval->export = export;
-	inval_stream_init(&inval->stream, cluster, invalidation->base, name);
-	inval_shared_init(&inval->shared);
-	publisher_init(&inval->publisher, &inval->stream, inval->shared.backlog, saved.written);
-	subscriber_init(&inval->subscriber, &inval->stream, &inval->publisher, saved.read,
-			(struct inval_caches){ export, meta_find_export(invalidation->meta, export),
-					       invalidation->blocks });
+	inval = inval_export_new(
+		cluster, invalidation->base,
+		(struct inval_caches){ export, meta_find_export(invalidation->meta, export),
+				       invalidation->blocks },
+		&saved);
+	invalidation->exports[invalidation->export_count++] = inval;
 	if (saved.owes_recheck && !invalidation->saved_state.unclean)
 		publisher_need_recheck(&inval->publisher,
 				       "this host stopped with invalidations unpublished");
@@ -97,10 +97,18 @@ invalidation_add_export(struct cluster *cluster, const struct export *export)
 struct inval_export *
 invalidation_find_export(const struct cluster *cluster, const struct export *export)
 {
-	for (size_t i = 0; cluster != NULL && i < cluster->invalidation->export_count; i++)
+	for (size_t i = 0; is_open(cluster) && i < cluster->invalidation->export_count; i++)
 		if (cluster->invalidation->exports[i]->export == export)
 			return cluster->invalidation->exports[i];
 	return NULL;
+}
+
+struct change_history *
+invalidation_find_history(const struct cluster *cluster, const struct export *export)
+{
+	struct inval_export *inval = invalidation_find_export(cluster, export);
+
+	return inval != NULL ? inval->shared.history : NULL;
 }
 
 struct stage *
@@ -114,7 +122,7 @@ invalidation_add_stage(struct cluster *cluster, const struct export *export, str
 void
 invalidation_stop(struct cluster *cluster)
 {
-	for (size_t i = 0; cluster != NULL && i < cluster->invalidation->export_count; i++)
+	for (size_t i = 0; is_open(cluster) && i < cluster->invalidation->export_count; i++)
 		subscriber_stop(&cluster->invalidation->exports[i]->subscriber);
 }
 
@@ -133,22 +141,15 @@ invalidation_flushed(struct cluster *cluster)
 	return done || clock_now() >= invalidation->flush_deadline;
 }
 
-/* Frees `inval`, and returns the state from which the next run resumes. */
 static struct inval_saved_stream
 free_export(struct inval_export *inval)
 {
-	struct inval_saved_stream saved = { .export_id = inval->export->id,
-					    .read = inval->subscriber.position,
-					    .written = inval->publisher.watched,
-					    .owes_recheck = !publisher_is_done(&inval->publisher) };
+	struct inval_saved_stream saved = inval_export_free(inval);
 
-	memcpy(saved.cluster_name, inval->stream.name, sizeof(saved.cluster_name));
 	if (saved.owes_recheck)
 		log_warning("cluster_name %s: other hosts may miss some changes until this one "
 			    "starts again; or run nfsplus refresh --cluster on one of them",
-			    inval->stream.name);
-	inval_shared_clear(&inval->shared);
-	free(inval);
+			    saved.cluster_name);
 	return saved;
 }
 
@@ -215,7 +216,7 @@ report_export(const struct inval_export *inval, json_t *warnings)
 					       inval->stream.name));
 
 	/* clang-format off */
-	return must(json_pack("{s:s, s:s, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}",
+	return must(json_pack("{s:s, s:s, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I}",
 			      "cluster_name", inval->stream.name,
 			      "state", state,
 			      "out_of_touch_s", (json_int_t)(out_of_touch / SECOND),
@@ -228,7 +229,10 @@ report_export(const struct inval_export *inval, json_t *warnings)
 			      "changes_received", (json_int_t)subscriber->events,
 			      "unreadable", (json_int_t)subscriber->unreadable,
 			      "gaps", (json_int_t)subscriber->gaps,
-			      "rechecks", (json_int_t)subscriber->rechecks));
+			      "rechecks", (json_int_t)subscriber->rechecks,
+			      "leased", lease_in_force(&inval->lease, now),
+			      "withheld", (json_int_t)inval->lease.withheld,
+			      "lease_checks", (json_int_t)inval->lease_checks));
 	/* clang-format on */
 }
 
@@ -236,11 +240,12 @@ void
 invalidation_report(const struct cluster *cluster, json_t *status)
 {
 	json_t *list, *warnings = json_object_get(status, "warnings");
+	size_t count = is_open(cluster) ? cluster->invalidation->export_count : 0;
 
 	if (cluster == NULL)
 		return;
 	list = must(json_array());
-	for (size_t i = 0; i < cluster->invalidation->export_count; i++) {
+	for (size_t i = 0; i < count; i++) {
 		const struct inval_export *inval = cluster->invalidation->exports[i];
 
 		/* A retired export stays subscribed, because a later reload may bring it back. */

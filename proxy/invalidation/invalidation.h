@@ -7,8 +7,11 @@
  * stream and invalidates the caches. Whenever events may have been lost, hosts fall back to a full
  * recheck, which revalidates each cached object at its next use.
  *
- * All functions accept a NULL `cluster`, and ignore an export with no `cluster_name`. Only the main
- * thread may call them.
+ * Every host reads the whole stream. A lease (lease.h) keeps it short: changes to new objects, and
+ * to those that keep changing, are not published, and cost only the hosts that use those objects.
+ *
+ * All functions accept a NULL `cluster` or one without Redis, and ignore an export with no
+ * `cluster_name`. Only the main thread may call them.
  */
 #ifndef PROXY_INVALIDATION_INVALIDATION_H
 #define PROXY_INVALIDATION_INVALIDATION_H

@@ -27,6 +27,13 @@ invalidation_find_export(const struct cluster *cluster, const struct export *exp
 	return NULL;
 }
 
+struct change_history *
+invalidation_find_history(const struct cluster *cluster, const struct export *export)
+{
+	(void)cluster, (void)export;
+	return NULL;
+}
+
 struct stage *
 invalidation_add_stage(struct cluster *cluster, const struct export *export, struct stage *next)
 {

@@ -8,6 +8,14 @@
 #define BATCH_EVENTS 128
 
 /*
+ * Under a lease, an entry is appended straight after a poll, unless polls have stalled for
+ * POLL_WAIT. When many hosts change one directory, or want to renew the lease, most then find that
+ * another has done so.
+ */
+#define POLL_WAIT (400 * MILLISECOND)
+#define FRESH_POLL (20 * MILLISECOND)
+
+/*
  * Every poll of every host reads the stream's last entry again. So an entry that is larger than
  * this is followed by an empty one.
  */
@@ -39,11 +47,13 @@ start_batch(struct publisher *publisher)
 
 void
 publisher_init(struct publisher *publisher, struct inval_stream *stream, struct backlog *backlog,
-	       struct stream_pos written)
+	       struct lease *lease, struct stream_pos written)
 {
-	*publisher = (struct publisher){
-		.stream = stream, .backlog = backlog, .watched = written, .written_at = clock_now()
-	};
+	*publisher = (struct publisher){ .stream = stream,
+					 .backlog = backlog,
+					 .lease = lease,
+					 .watched = written,
+					 .written_at = clock_now() };
 	start_batch(publisher);
 }
 
@@ -141,13 +151,21 @@ record_published(struct publisher *publisher)
 }
 
 static void
+finish_batch(struct publisher *publisher)
+{
+	publisher->events_done = backlog_counts(publisher->backlog).taken;
+	if (publisher->recheck_needed_at == 0)
+		publisher->done_before = publisher->emptied_at;
+	start_batch(publisher);
+}
+
+static void
 on_append_reply(void *context, const redisReply *reply)
 {
 	struct publisher *publisher = context;
 	bool published = inval_stream_parse_id(reply, &publisher->appended);
 
 	publisher->busy = false;
-	publisher->events_done = backlog_counts(publisher->backlog).taken;
 	if (published) {
 		record_published(publisher);
 	} else {
@@ -157,7 +175,7 @@ on_append_reply(void *context, const redisReply *reply)
 			publisher_need_recheck(publisher,
 					       "this host's invalidations could not be published");
 	}
-	start_batch(publisher);
+	finish_batch(publisher);
 	if (published)
 		publisher_tick(publisher, false);
 }
@@ -196,23 +214,63 @@ must_take_lock(const struct publisher *publisher, int64_t now)
 	       !publisher->stopping && now >= publisher->lock_attempt_at;
 }
 
-/* If the command cannot be sent, the batch is kept for the next attempt. */
-static void
-append_batch(struct publisher *publisher, bool immediate, int64_t now)
+static bool
+batch_is_due(const struct publisher *publisher, int64_t now)
+{
+	struct backlog_counts counts = backlog_counts(publisher->backlog);
+	int64_t since_poll = now - publisher->polled_at;
+
+	if (counts.added - counts.taken >= BATCH_EVENTS && publisher->stuck_since == 0)
+		return true;
+	if (lease_in_force(publisher->lease, now) && since_poll >= FRESH_POLL &&
+	    since_poll < POLL_WAIT)
+		return false;
+	return now - publisher->appended_at >= BATCH_INTERVAL;
+}
+
+/* Moves events from the backlog into the batch. Returns the time of their latest change, or 0. */
+static int64_t
+fill_batch(struct publisher *publisher, int64_t now)
 {
 	struct inval_batch *batch = &publisher->batch;
-	bool due = immediate || now - publisher->appended_at >= BATCH_INTERVAL;
-	struct backlog_counts counts = backlog_counts(publisher->backlog);
+	struct inval_event event;
+	int64_t latest = 0;
 
-	if (!due && (counts.added - counts.taken < BATCH_EVENTS || publisher->stuck_since != 0))
-		return;
+	while (inval_batch_has_room(batch)) {
+		if (!backlog_take(publisher->backlog, &event)) {
+			publisher->emptied_at = now;
+			break;
+		}
+		latest = MAX(latest, event.changed.end);
+		if (!lease_withholds(publisher->lease, &event, now))
+			inval_batch_add(batch, &event);
+	}
+	return latest;
+}
+
+/* If the command cannot be sent, the batch's events are kept for the next attempt. */
+static void
+append_batch(struct publisher *publisher, int64_t now)
+{
+	struct inval_batch *batch = &publisher->batch;
+	struct ctime_range lease = { 0 };
+	int64_t latest;
+
+	if (batch->count == 0 && lease_is_wanted(publisher->lease, now))
+		inval_batch_init_leased(batch, publisher->stream->cluster->run_id);
 	if (publisher->recheck_needed_at != 0 &&
 	    (publisher->has_recheck_lock || publisher->stopping) && !publisher->batch_has_recheck)
 		publisher->batch_has_recheck =
 			inval_batch_add(batch, &(struct inval_event){ .kind = INVAL_ALL });
-	backlog_take(publisher->backlog, batch);
-	if (batch->count == 0 && !publisher->wants_empty_entry)
+	latest = fill_batch(publisher, now);
+	if (inval_batch_is_leased(batch)) {
+		lease = lease_propose(publisher->lease, latest, now);
+		inval_batch_set_lease(batch, lease);
+	}
+	if (batch->count == 0 && ctime_range_is_empty(lease) && !publisher->wants_empty_entry) {
+		finish_batch(publisher);
 		return;
+	}
 	publisher->appended_at = now;
 	record_send(publisher, inval_stream_append(publisher->stream, batch, &publisher->appended,
 						   on_append_reply, publisher));
@@ -244,13 +302,19 @@ publisher_tick(struct publisher *publisher, bool immediate)
 		publisher->lock_attempt_at = now + LOCK_RETRY_INTERVAL;
 		record_send(publisher,
 			    inval_stream_lock_recheck(publisher->stream, on_lock_reply, publisher));
-	} else {
-		append_batch(publisher,
-			     immediate || (publisher->stopping && publisher->stuck_since == 0),
-			     now);
+	} else if (immediate || (publisher->stopping && publisher->stuck_since == 0) ||
+		   batch_is_due(publisher, now)) {
+		append_batch(publisher, now);
 	}
 	if (publisher_is_done(publisher))
 		publisher->stuck_since = 0;
+}
+
+void
+publisher_note_poll(struct publisher *publisher)
+{
+	publisher->polled_at = clock_now();
+	publisher_tick(publisher, false);
 }
 
 bool

@@ -1,6 +1,7 @@
 /*
- * Appends the events in the backlog to the Redis stream, with one command in flight at a time. Only
- * the main thread may call these functions.
+ * Appends the events in the backlog to the Redis stream, with one command in flight at a time. It
+ * leaves out those that the lease covers, and takes and renews the lease. Only the main thread may
+ * call these functions.
  *
  * Events can be lost: the backlog overflows, an append fails, or a Redis failover drops entries
  * that were acknowledged. The publisher then needs a recheck, and publishes INVAL_ALL. A lock in
@@ -11,24 +12,29 @@
 
 #include "proxy/invalidation/backlog.h"
 #include "proxy/invalidation/inval_stream.h"
+#include "proxy/invalidation/lease.h"
 
 struct publisher {
 	/* Other modules may read the fields in this first group. */
 	uint64_t entries, failures;
-	uint64_t events_done;      /* events that were published or given up */
+	uint64_t events_done; /* events that were published, withheld or given up */
+	int64_t done_before;  /* all events queued before this time are published or withheld */
 	int64_t recheck_needed_at; /* time of the latest loss that is not covered yet, or 0 */
 	int64_t stuck_since;       /* since when failing commands have delayed events, or 0 */
 	char errmsg[INVAL_ERRMSG_SIZE];
 
 	struct inval_stream *stream;
 	struct backlog *backlog;
-	uint64_t dropped; /* the backlog's `dropped` when last checked */
+	struct lease *lease;
+	int64_t polled_at; /* when the subscriber last caught up */
+	uint64_t dropped;  /* the backlog's `dropped` when last checked */
 	bool busy, stopping;
 	bool wants_empty_entry; /* append an entry even if there are no events */
 
 	struct inval_batch batch;
 	bool batch_has_recheck;
 	int64_t appended_at;
+	int64_t emptied_at; /* `batch` has the last of the events queued before this time */
 	struct stream_pos appended;
 
 	bool has_recheck_lock;
@@ -45,13 +51,16 @@ struct publisher {
 
 /* `written` is the `watched` entry of the previous run. */
 void publisher_init(struct publisher *publisher, struct inval_stream *stream,
-		    struct backlog *backlog, struct stream_pos written);
+		    struct backlog *backlog, struct lease *lease, struct stream_pos written);
 
 /*
  * Sends the next command, if one is due. With `immediate`, the publisher does not wait for more
  * events to fill the batch.
  */
 void publisher_tick(struct publisher *publisher, bool immediate);
+
+/* Reports that the subscriber has just caught up. */
+void publisher_note_poll(struct publisher *publisher);
 
 /*
  * Prepares to stop: from now on events are sent at once, and INVAL_ALL is sent without the lock.

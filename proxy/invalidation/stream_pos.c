@@ -17,6 +17,12 @@ stream_pos_equal(struct stream_pos a, struct stream_pos b)
 	return a.time == b.time && a.sequence == b.sequence && a.digest == b.digest;
 }
 
+bool
+stream_pos_before(struct stream_pos a, struct stream_pos b)
+{
+	return a.time != b.time ? a.time < b.time : a.sequence < b.sequence;
+}
+
 const char *
 stream_pos_format_id(struct stream_pos position, char id[STREAM_ID_SIZE])
 {

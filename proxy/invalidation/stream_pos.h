@@ -16,6 +16,9 @@ struct stream_pos {
 bool stream_pos_is_set(struct stream_pos position);
 bool stream_pos_equal(struct stream_pos a, struct stream_pos b);
 
+/* This compares only the ids. */
+bool stream_pos_before(struct stream_pos a, struct stream_pos b);
+
 /* These convert between a position and the id "TIME-SEQUENCE". They do not touch `digest`. */
 const char *stream_pos_format_id(struct stream_pos position, char id[STREAM_ID_SIZE]);
 bool stream_pos_parse_id(struct stream_pos *position, const char *id);

@@ -1,5 +1,6 @@
 #include "proxy/invalidation/subscriber.h"
 
+#include "proxy/invalidation/change_history_feed.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 #include "proxy/meta/meta.h"
@@ -20,13 +21,24 @@ cap_ttl(struct subscriber *subscriber, bool capped)
 	metacache_set_max_ttl(subscriber->caches.meta_export, capped ? CAPPED_TTL : META_FOREVER);
 }
 
-void
-subscriber_init(struct subscriber *subscriber, struct inval_stream *stream,
-		struct publisher *publisher, struct stream_pos position, struct inval_caches caches)
+static void
+begin_at(struct subscriber *subscriber, struct stream_pos position)
 {
-	*subscriber = (struct subscriber){
-		.position = position, .stream = stream, .publisher = publisher, .caches = caches
-	};
+	subscriber->position = position;
+	subscriber->lookback = lookback_from(position);
+	change_history_restart(subscriber->shared->history, position);
+}
+
+void
+subscriber_init(struct subscriber *subscriber, struct publisher *publisher,
+		struct inval_shared *shared, struct stream_pos position, struct inval_caches caches)
+{
+	*subscriber = (struct subscriber){ .stream = publisher->stream,
+					   .publisher = publisher,
+					   .lease = publisher->lease,
+					   .shared = shared,
+					   .caches = caches };
+	begin_at(subscriber, position);
 	inval_stream_format_error(NULL, subscriber->errmsg);
 	cap_ttl(subscriber, true);
 }
@@ -38,8 +50,8 @@ subscriber_stop(struct subscriber *subscriber)
 	cap_ttl(subscriber, true);
 }
 
-static void
-recheck_all(struct subscriber *subscriber)
+void
+subscriber_recheck(struct subscriber *subscriber)
 {
 	subscriber->rechecks++;
 	inval_apply(&subscriber->caches, &(struct inval_event){ .kind = INVAL_ALL });
@@ -58,20 +70,32 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 	struct inval_event event;
 	bool from_other_host =
 		reader.failed || reader.sender != subscriber->stream->cluster->run_id;
+	int64_t now = clock_now();
+	size_t count = 0;
 	bool all = false;
 
 	subscriber->entries += from_other_host;
+	change_history_append(subscriber->shared->history, entry->position, reader);
+	lease_begin_entry(subscriber->lease, reader.lease, now);
+	if (!ctime_range_is_empty(reader.lease))
+		lease_watch_add_lease(subscriber->shared->watch, reader.lease, now);
 	while (inval_batch_next(&reader, &event)) {
+		lease_note_event(subscriber->lease, &event, !from_other_host, now);
+		if (event.is_recall)
+			continue;
+		count++;
 		all |= event.kind == INVAL_ALL;
 		subscriber->events += from_other_host;
 		if (from_other_host && event.kind != INVAL_ALL)
 			inval_apply(&subscriber->caches, &event);
 	}
+	lease_end_entry(subscriber->lease, entry->position.time, count);
 	if (all)
 		publisher_recheck_published(subscriber->publisher, subscriber->caught_up_at);
 	if (reader.failed) {
+		lease_clear(subscriber->lease);
 		subscriber->unreadable++;
-		subscriber->unreadable_at = clock_now();
+		subscriber->unreadable_at = now;
 		log_ratelimited("cluster_name %s: " SUBSCRIBER_UNREADABLE_MESSAGE,
 				subscriber->stream->name);
 	}
@@ -79,6 +103,7 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 }
 
 static void send_next_command(struct subscriber *subscriber);
+static void send_lookback(struct subscriber *subscriber);
 
 /* Ends the command in flight, and returns whether `reply` is a page to act on. */
 static bool
@@ -94,9 +119,36 @@ finish_command(struct subscriber *subscriber, const redisReply *reply)
 static void
 mark_caught_up(struct subscriber *subscriber)
 {
+	struct inval_shared *shared = subscriber->shared;
+
 	subscriber->caught_up_at = subscriber->requested_at;
 	subscriber->progress_at = clock_now();
 	cap_ttl(subscriber, false);
+	lease_note_caught_up(subscriber->lease, subscriber->caught_up_at);
+	lease_watch_note_caught_up(shared->watch);
+	change_history_note_caught_up(shared->history, subscriber->caught_up_at,
+				      lease_watch_leased(shared->watch, subscriber->caught_up_at),
+				      subscriber->published_before);
+	publisher_note_poll(subscriber->publisher);
+}
+
+/*
+ * If the lease's entry is lost too, a host that starts cannot find it. So events that were withheld
+ * since the last poll count as lost.
+ */
+static void
+note_gap(struct subscriber *subscriber)
+{
+	log_warning("cluster_name %s: invalidations may have been missed, so this host rechecks "
+		    "its caches",
+		    subscriber->stream->name);
+	subscriber->gaps++;
+	subscriber->position_lost = true;
+	change_history_restart(subscriber->shared->history, (struct stream_pos){ 0 });
+	if (subscriber->lease->withheld_at > subscriber->caught_up_at)
+		publisher_need_recheck(subscriber->publisher, "Redis may have lost the lease");
+	lease_clear(subscriber->lease);
+	subscriber_recheck(subscriber);
 }
 
 static void
@@ -108,12 +160,7 @@ on_page(void *context, const redisReply *reply)
 	if (!finish_command(subscriber, reply))
 		return;
 	if (inval_stream_entry_status(reply, subscriber->position) != INVAL_ENTRY_PRESENT) {
-		log_warning("cluster_name %s: invalidations may have been missed, so this host "
-			    "rechecks its caches",
-			    subscriber->stream->name);
-		subscriber->gaps++;
-		subscriber->position_lost = true;
-		recheck_all(subscriber);
+		note_gap(subscriber);
 		send_next_command(subscriber);
 		return;
 	}
@@ -124,9 +171,11 @@ on_page(void *context, const redisReply *reply)
 		subscriber->position = entry.position;
 	}
 	if (all)
-		recheck_all(subscriber);
+		subscriber_recheck(subscriber);
 	if (reply->elements < INVAL_PAGE_ENTRIES) {
 		mark_caught_up(subscriber);
+		if (!subscriber->lookback.done)
+			send_lookback(subscriber);
 	} else {
 		subscriber->progress_at = clock_now();
 		send_next_command(subscriber);
@@ -169,9 +218,34 @@ on_last_entry(void *context, const redisReply *reply)
 		publisher_add_empty_entry(subscriber->publisher);
 		return;
 	}
-	subscriber->position = inval_stream_entry(reply, 0).position;
-	recheck_all(subscriber);
-	mark_caught_up(subscriber);
+	begin_at(subscriber, inval_stream_entry(reply, 0).position);
+	subscriber_recheck(subscriber);
+	send_next_command(subscriber);
+}
+
+/* Polls go first, once the leases are known. */
+static void
+on_lookback_page(void *context, const redisReply *reply)
+{
+	struct subscriber *subscriber = context;
+	struct lookback *lookback = &subscriber->lookback;
+	bool had_leases = lookback->has_leases;
+
+	if (!finish_command(subscriber, reply))
+		return;
+	lookback_add_page(lookback, reply, subscriber->stream, subscriber->shared,
+			  subscriber->lease);
+	if (!had_leases || clock_now() - subscriber->requested_at >= POLL_INTERVAL)
+		send_next_command(subscriber);
+	else if (!lookback->done)
+		send_lookback(subscriber);
+}
+
+static void
+send_lookback(struct subscriber *subscriber)
+{
+	subscriber->busy = inval_stream_read_back(subscriber->stream, subscriber->lookback.position,
+						  on_lookback_page, subscriber);
 }
 
 static void
@@ -180,15 +254,18 @@ send_next_command(struct subscriber *subscriber)
 	struct inval_stream *stream = subscriber->stream;
 
 	subscriber->requested_at = clock_now();
+	subscriber->published_before = subscriber->publisher->done_before;
 	if (subscriber->position_lost)
 		subscriber->busy = inval_stream_seek(stream, subscriber->position,
 						     on_lost_position_reply, subscriber);
-	else if (stream_pos_is_set(subscriber->position))
-		subscriber->busy =
-			inval_stream_read(stream, subscriber->position, on_page, subscriber);
-	else
+	else if (!stream_pos_is_set(subscriber->position))
 		subscriber->busy =
 			inval_stream_seek(stream, subscriber->position, on_last_entry, subscriber);
+	else if (!subscriber->lookback.has_leases)
+		send_lookback(subscriber);
+	else
+		subscriber->busy =
+			inval_stream_read(stream, subscriber->position, on_page, subscriber);
 	if (!subscriber->busy)
 		inval_stream_format_error(NULL, subscriber->errmsg);
 }
@@ -203,7 +280,7 @@ subscriber_tick(struct subscriber *subscriber)
 	if (subscriber->started_at == 0)
 		subscriber->started_at = subscriber->progress_at = now;
 	if (subscriber->ttl_capped && now - subscriber->started_at >= CATCH_UP_TIMEOUT) {
-		recheck_all(subscriber);
+		subscriber_recheck(subscriber);
 		cap_ttl(subscriber, false);
 	}
 	if (!subscriber->busy && now - subscriber->requested_at >= POLL_INTERVAL)

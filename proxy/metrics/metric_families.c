@@ -211,6 +211,12 @@ const struct metric_family metric_families[] = {
 	  "Times that this host has lost its place in the stream.") },
 	{ COUNTER("nfsplus_invalidation_rechecks_total", &streams, "rechecks",
 	  "Times that this host has had everything checked again.") },
+	{ GAUGE("nfsplus_invalidation_leased", &streams, "leased",
+	  "1 while a lease lets this host withhold changes.") },
+	{ COUNTER("nfsplus_invalidation_withheld_total", &streams, "withheld",
+	  "Changes that this host did not publish, because a lease covered them.") },
+	{ COUNTER("nfsplus_invalidation_lease_checks_total", &streams, "lease_checks",
+	  "Times that this host stopped trusting an object, because a lease covered it.") },
 
 	{ GAUGE("nfsplus_locks_held", NULL, "nas_locks.held",
 	  "Ranges that programs of this host have locked on the NAS.") },

@@ -24,6 +24,9 @@ parse_refresh_cluster(struct task_command *cmd, const json_t *request)
 	(void)request;
 	if (cmd->peer_uid != 0)
 		return "only root may refresh the whole cluster";
+	if (task->env->cluster != NULL && task->env->cluster->redis == NULL)
+		return "invalidations need Redis, and [cluster] has no \"servers\" in the conf "
+		       "file";
 	cmd->refresh = cluster_refresh_new();
 	for (size_t i = 0; i < task->target_count; i++) {
 		struct task_target *target = &task->targets[i];

@@ -170,6 +170,7 @@ on_guarded_reply(struct request *step, void *context)
 		complete_with_step_reply(ctx);
 		return;
 	}
+	ctx->request->mutation.only_guarded = false;
 	ctx->may_have_created =
 		step->mutation.in_doubt && reply_status(&step->reply) == NFS3ERR_EXIST;
 	create = &prepare_step(ctx, NFS3_CREATE)->create;
@@ -195,6 +196,7 @@ submit(struct stage *stage, struct request *request)
 	create = &prepare_step(ctx, NFS3_CREATE)->create;
 	*create = request->call.args.create;
 	create->how.mode = GUARDED;
+	request->mutation.only_guarded = true;
 	send_step(ctx, on_guarded_reply);
 }
 

@@ -15,6 +15,10 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	bool fits = true;
 
 	inval_batch_init(&again, reader.sender);
+	if (reader.format == 2) {
+		inval_batch_init_leased(&again, reader.sender);
+		inval_batch_set_lease(&again, reader.lease);
+	}
 	while (inval_batch_next(&reader, &event)) {
 		assert(event.object.size <= NFS3_FHSIZE);
 		fits &= inval_batch_add(&again, &event);

@@ -10,6 +10,7 @@ from .redis import Redis
 from .wait import wait_until
 
 STREAM, RECHECK_KEY = "nfsplus:{data}:news", "nfsplus:{data}:turn"
+BUSY_ENTRIES = 16  # as in lease.c
 
 
 class Peer:
@@ -74,11 +75,36 @@ class Peer:
         wait_until(lambda: self.size(path) == size, f"{self.link} to see {size} bytes in {path}")
 
     def wait_for_changes_from(self, other: "Peer") -> None:
-        """Waits until this host has applied every change that `other` has made so far."""
+        """Waits until this host has applied every change that `other` has made so far.
+
+        Under a lease, that holds only for the changes that were published.
+        """
         marker = f"own/{other._marker.name}"
         self.size(marker)
         other.append(marker)
         self.wait_for_size(marker, other._marker.stat().st_size)
+
+    def take_lease(self) -> None:
+        """Makes the stream look busy with copies of an entry, and writes until a lease is taken."""
+        marker = f"own/{self._marker.name}"
+        published = self.status["published"]
+        self.append(marker)
+        wait_until(lambda: self.status["published"] > published, "an entry to copy")
+        ((_, fields),) = self._redis.run("XREVRANGE", STREAM, "+", "-", "COUNT", 1)
+        for _ in range(2 * BUSY_ENTRIES):
+            self._redis.run("XADD", STREAM, "*", *fields)
+
+        def is_leased() -> bool:
+            self.append(marker)
+            return bool(self.status["leased"])
+
+        wait_until(is_leased, f"{self.link} to take a lease")
+
+    def wait_until_published(self) -> None:
+        wait_until(
+            lambda: not self.status["backlog"] and not self.status["owes_recheck"],
+            "the backlog to go",
+        )
 
     def set_canary(self) -> None:
         self._canary.write_bytes(bytes(self.size(self._canary_path) + 1))

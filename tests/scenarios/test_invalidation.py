@@ -86,6 +86,38 @@ def test_every_kind_of_change_shows(lab, nas, redis, reader, cache):
     assert not reader.has_rechecked()
 
 
+@pytest.mark.threaded
+def test_every_kind_of_change_shows_though_a_lease_withholds_it(lab, nas, writer, reader):
+    populate(nas.path("/data/sets"), 0)
+    writer.take_lease()
+    dirs = [f"sets/{number}" for number in range(len(changes(None)))]
+    for path in dirs:
+        for below in ("", "/a", "/a/tree", "/a/empty", "/b"):
+            parent, name = f"{path}{below}".rsplit("/", 1)
+            writer.nfs.ok(p.MKDIR, dir=writer.nfs.find(parent), name=name, attrs={"mode": 0o777})
+        a = writer.nfs.inside(f"{path}/a")
+        a.write(a.create("file"), 0, b"old", p.FILE_SYNC)
+        a.ok(p.LINK, handle=a.create("old"), dir=writer.nfs.find(f"{path}/b"), name="twin")
+    writer.wait_until_published()
+    received = reader.status["changes_received"]
+
+    def look(nfs):
+        return [describe(nfs.inside(path)) for path in dirs]
+
+    def change(number):
+        old = describe(reader.nfs.inside(dirs[number]))
+        changes(writer.nfs.inside(dirs[number]))[number]()
+        return old
+
+    before = [change(number) for number in range(len(dirs))]
+    after = look(lab.direct())
+    assert all(old != new for old, new in zip(before, after))
+    wait_until(lambda: look(reader.nfs) == after, "all changes to show")
+    assert writer.status["withheld"] > 0 and reader.status["lease_checks"] > 0
+    assert reader.status["changes_received"] > received  # a renamed directory is published
+    assert reader.status["rechecks"] == 1
+
+
 def test_data_and_acls_go_though_the_times_stay(nas, writer, reader):
     """The two hosts see different times, and so different keys. Thus the shared tier is denied."""
     nas.put("/data/file", b"old")

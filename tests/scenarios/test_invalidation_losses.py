@@ -33,12 +33,6 @@ def reader(lab, redis):
     return reader
 
 
-def wait_until_published(node):
-    wait_until(
-        lambda: not node.status["backlog"] and not node.status["owes_recheck"], "the backlog to go"
-    )
-
-
 def test_both_sides_catch_up_after_a_lost_connection(redis, writer, reader):
     writer.disconnect_from_redis()
     reader.disconnect_from_redis()
@@ -47,7 +41,7 @@ def test_both_sides_catch_up_after_a_lost_connection(redis, writer, reader):
     reader.wait_for_warning("this host has not heard")
     assert reader.size("file") == 0 and reader.status["out_of_touch_s"] >= 1
     writer.allow("on")
-    wait_until_published(writer)
+    writer.wait_until_published()
     reader.allow("on")
     reader.wait_for_size("file", 1)
     reader.wait_for("following")
@@ -61,7 +55,7 @@ def test_a_clean_restart_catches_up_and_keeps_the_rest(nas, redis, writer, reade
     assert reader.size("file") == 0
     reader.daemon.stop()
     writer.append("file")
-    wait_until_published(writer)
+    writer.wait_until_published()
     with redis.nodes[0].stopped():
         sleep_past(0.5)
         reader.start()
@@ -88,7 +82,7 @@ def test_a_restart_without_redis_checks_everything(redis, reader):
 def test_a_gap_has_the_host_check_everything(redis, writer, reader, loss):
     reader.allow("-xrange")
     writer.append("file")
-    wait_until_published(writer)
+    writer.wait_until_published()
     redis.run(*loss)
     reader.allow("+xrange")
     reader.wait_for_recheck()
@@ -140,7 +134,7 @@ def test_hosts_that_crash_together_cause_one_full_invalidation(lab, redis, reade
     redis.run("DEL", RECHECK_KEY)
     reader.wait_for_recheck()
     for node in crashed:
-        wait_until_published(node)
+        node.wait_until_published()
     reader.wait_for_changes_from(crashed[0])
     assert reader.status["rechecks"] == rechecks + 1
 
@@ -195,7 +189,7 @@ def test_a_failover_that_loses_entries_has_all_hosts_check_everything(lab, nas, 
     primary.run("CLIENT", "KILL", "TYPE", "replica")
 
     writer.append("file")
-    wait_until_published(writer)
+    writer.wait_until_published()
     if bystander:
         wait_until(lambda: bystander.status["changes_received"], "the bystander to hear")
         writer.daemon.kill()

@@ -98,15 +98,15 @@ the_backlog_drops_duplicates_of_waiting_events(void **state)
 	const struct inval_event written = make_event(INVAL_DATA, "file"),
 				 moved = make_event(INVAL_MOVED, "file");
 	struct backlog *backlog = backlog_new();
-	struct inval_batch batch;
+	struct inval_event event;
 
 	(void)state;
 	for (int round = 0; round < 2; round++) {
 		for (int i = 0; i < 1000; i++)
 			backlog_add(backlog, i % 2 == 0 ? &written : &moved);
-		inval_batch_init(&batch, SENDER);
-		backlog_take(backlog, &batch);
-		assert_int_equal(batch.count, 2);
+		assert_true(backlog_take(backlog, &event) && inval_event_equal(&event, &written));
+		assert_true(backlog_take(backlog, &event) && inval_event_equal(&event, &moved));
+		assert_false(backlog_take(backlog, &event));
 	}
 	backlog_free(backlog);
 }
@@ -115,7 +115,7 @@ static void
 a_full_backlog_counts_what_it_drops_and_keeps_its_order(void **state)
 {
 	struct backlog *backlog = backlog_new();
-	struct inval_batch batch;
+	struct inval_event taken;
 	unsigned seen = 0;
 
 	(void)state;
@@ -125,19 +125,11 @@ a_full_backlog_counts_what_it_drops_and_keeps_its_order(void **state)
 		backlog_add(backlog, &event);
 	}
 	assert_int_equal(backlog_counts(backlog).dropped, 6);
-	do {
-		struct inval_batch_reader reader;
-		struct inval_event event;
+	for (; backlog_take(backlog, &taken); seen++) {
+		struct inval_event expected = numbered_event(seen);
 
-		inval_batch_init(&batch, SENDER);
-		backlog_take(backlog, &batch);
-		for (reader = inval_batch_open(batch.bytes, batch.size);
-		     inval_batch_next(&reader, &event); seen++) {
-			struct inval_event expected = numbered_event(seen);
-
-			assert_true(inval_event_equal(&event, &expected));
-		}
-	} while (batch.count > 0);
+		assert_true(inval_event_equal(&taken, &expected));
+	}
 	assert_int_equal(seen, BACKLOG_MAX);
 	assert_int_equal(backlog_counts(backlog).taken, BACKLOG_MAX);
 	backlog_free(backlog);

@@ -1,0 +1,88 @@
+#include "proxy/invalidation/inval_export.h"
+
+#include <stdlib.h>
+
+#include "proxy/lib/memory.h"
+
+struct inval_export *
+inval_export_new(struct cluster *cluster, struct event_base *base, struct inval_caches caches,
+		 const struct inval_saved_stream *saved)
+{
+	struct inval_export *inval = NEW(struct inval_export);
+
+	inval->export = caches.export;
+	inval_stream_init(&inval->stream, cluster, base, caches.export->config->cluster_name);
+	inval_shared_init(&inval->shared, saved->unchecked);
+	lease_init(&inval->lease);
+	publisher_init(&inval->publisher, &inval->stream, inval->shared.backlog, &inval->lease,
+		       saved->written);
+	subscriber_init(&inval->subscriber, &inval->publisher, &inval->shared, saved->read, caches);
+	return inval;
+}
+
+/* Returns whether the object had to be invalidated. */
+static bool
+expire_sighting(struct inval_export *inval, const struct sighting *sighting)
+{
+	if (sighting->kind == INVAL_ALL) {
+		subscriber_recheck(&inval->subscriber);
+		return false;
+	}
+	if (lease_excludes_others(&inval->lease, &sighting->object, sighting->sent_at))
+		return false;
+	inval_apply(&inval->subscriber.caches,
+		    &(struct inval_event){ .kind = sighting->kind, .object = sighting->object });
+	return true;
+}
+
+/* Invalidates what this host has cached under a lease, and recalls what has stopped changing. */
+static void
+expire_leased(struct inval_export *inval)
+{
+	int64_t now = clock_now();
+	struct sighting due;
+
+	while (lease_watch_take(inval->shared.watch, now, &due)) {
+		struct inval_event recall = { .kind = INVAL_CHECK,
+					      .object = due.object,
+					      .is_recall = true };
+
+		if (!expire_sighting(inval, &due))
+			continue;
+		inval->lease_checks++;
+		if (backlog_has_room(inval->shared.backlog) &&
+		    lease_take_recall(&inval->lease, due.ctimes.end, now))
+			backlog_add(inval->shared.backlog, &recall);
+	}
+}
+
+void
+inval_export_tick(struct inval_export *inval, bool may_apply)
+{
+	inval->lease.enabled = inval->export->config->cluster_leases;
+	if (may_apply) {
+		subscriber_tick(&inval->subscriber);
+		expire_leased(inval);
+	}
+	publisher_tick(&inval->publisher, false);
+	inval->shared.notes_creations = lease_is_wanted(&inval->lease, clock_now());
+}
+
+struct inval_saved_stream
+inval_export_free(struct inval_export *inval)
+{
+	struct inval_saved_stream saved = { .export_id = inval->export->id,
+					    .read = inval->subscriber.position,
+					    .written = inval->publisher.watched,
+					    .unchecked = lease_watch_unchecked(inval->shared.watch),
+					    .owes_recheck = !publisher_is_done(&inval->publisher) };
+	struct sighting due;
+
+	while (lease_watch_take(inval->shared.watch, INT64_MAX, &due))
+		expire_sighting(inval, &due);
+	memcpy(saved.cluster_name, inval->stream.name, sizeof(saved.cluster_name));
+	lease_clear(&inval->lease);
+	inval_shared_clear(&inval->shared);
+	free(inval);
+	return saved;
+}
