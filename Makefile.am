@@ -7,13 +7,13 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototy
 # libnfs comes before libtirpc, as both define _null_auth.
 DAEMON_LIBS = libdaemon.a libadmin.a libmetrics.a libtasks.a libtrace.a liblocks.a \
 	libfront.a libcontrol.a libinvalidation.a libcluster.a libblocks.a libmeta.a liblimits.a \
-	libwrites.a librouter.a libfence.a libexport.a liblink.a libstate.a libredis.a libkv.a libtls.a \
+	libwrites.a librouter.a libfence.a libexport.a liblink.a libstate.a libmemcached_client.a libredis.a libkv.a libtls.a \
 	libcore.a libconfig.a liblib.a libmetacache.a \
 	libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS) $(EVENT_LIBS) \
 	$(JANSSON_LIBS) $(OPENSSL_LIBS) $(HIREDIS_LIBS) $(SYSTEMD_LIBS)
 CLI_LIBS = libcli.a libconfig.a liblib.a libprotocol.a $(XXHASH_LIBS) \
 	$(JANSSON_LIBS)
-DOCTOR_LIBS = libdoctor.a libredis.a libkv.a libtls.a $(CLI_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) \
+DOCTOR_LIBS = libdoctor.a libmemcached_client.a libredis.a libkv.a libtls.a $(CLI_LIBS) $(EVENT_LIBS) $(OPENSSL_LIBS) \
 	$(HIREDIS_LIBS)
 INIT_LIBS = libinit.a liblink.a libcore.a $(DOCTOR_LIBS) $(LIBNFS_LIBS) $(TIRPC_LIBS)
 
@@ -39,6 +39,7 @@ include proxy/core/local.mk
 include proxy/tls/local.mk
 include proxy/kv/local.mk
 include proxy/redis/local.mk
+include proxy/memcached/local.mk
 include proxy/state/local.mk
 include proxy/link/local.mk
 include proxy/export/local.mk

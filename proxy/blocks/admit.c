@@ -232,6 +232,7 @@ reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32
 	reservation->range.version = locked->file->version;
 	reservation->of_written_file = spares_written(locked->file, spec);
 	reservation->is_written &= locked->file->datasets == 0;
+	reservation->wants_disk = spec->is_warm || locked->file->datasets != 0;
 	room = spec->reason != FILL_CLIENT
 		       ? reservation->range.size + INDEX_COPY_COST + BUFFER_SLACK
 		       : 0;
@@ -306,6 +307,7 @@ attach_data(struct block_index *index, struct fill_reservation *reservation, str
 	copy->resident = fill_data->resident;
 	copy->writing = fill_data->writing;
 	copy->unread = fill_data->unread;
+	copy->skips_disk = fill_data->in_tier;
 	copy->from_nas = reservation->location.disk == NULL;
 	return true;
 }
@@ -423,12 +425,14 @@ admit_data(struct blocks_shared *shared, struct fill_reservation *reservation,
 	struct disk *disk = NULL;
 
 	range.size = fill_data.size;
+	fill_data.in_tier &=
+		!reservation->wants_disk && index->accounts[space.account].tier != TIER_DISK;
 	trim_allocator(shared, fill_data.size);
 	if (is_new && !block_evict_reserve_quota(index, space, range.size, now)) {
 		admit_insert(index, reservation, &fill_data, now);
 		return false;
 	}
-	if (is_new && index->accounts[space.account].tier != TIER_MEMORY)
+	if (is_new && !fill_data.in_tier && index->accounts[space.account].tier != TIER_MEMORY)
 		disk = disks_choose(shared->disks, space, range.size);
 	if (disk != NULL && evict == EVICT_UNPROTECTED)
 		for_memory.evict = EVICT_NOTHING;

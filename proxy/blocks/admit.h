@@ -58,6 +58,7 @@ struct fill_reservation {
 	enum fill_reason reason;
 	bool is_written; /* the extent will be `written` */
 	bool of_written_file;
+	bool wants_disk; /* the data belongs on this host's disks even if the shared tier has it */
 	uint64_t fill_id;
 	uint32_t borrowed;
 	/* the record to load; `disk` is NULL for a fill from the NAS */
@@ -72,6 +73,7 @@ struct fill_data {
 	bool resident; /* its cost is already reserved in block_memory */
 	bool writing;  /* it will be queued for a disk */
 	bool unread;   /* it was read ahead */
+	bool in_tier;  /* the shared tier keeps it on the disks of the fleet */
 };
 
 /*

@@ -185,7 +185,8 @@ store_fill(struct block_fill *fill, struct buffer *buffer, char *data)
 				       .data = data,
 				       .size = fill->reservation.range.size,
 				       .unread = purpose == PURPOSE_READ_AHEAD ||
-						 fill->reason == FILL_REST };
+						 fill->reason == FILL_REST,
+				       .in_tier = fill->request.kept_in_tier };
 	bool kept = admit_data(fill->stage->shared, &fill->reservation, fill_data,
 			       evict_mode_for(purpose));
 

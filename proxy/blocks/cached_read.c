@@ -546,7 +546,8 @@ cache_reply(struct cached_read *read)
 		struct fill_reservation *reservation =
 			&fetch->reservations[--fetch->reservation_count];
 		struct cache_range reserved = reservation->range;
-		struct fill_data fill_data = { .buffer = reply->record };
+		struct fill_data fill_data = { .buffer = reply->record,
+					       .in_tier = read->request->kept_in_tier };
 
 		/* A short reply may end before the reserved range begins. */
 		if (reserved.offset >= end) {

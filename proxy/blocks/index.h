@@ -62,6 +62,7 @@ struct mem_copy {
 	bool has_waiters; /* a READ found it while it was loading */
 	bool unread;      /* it was read ahead, and has not been read to its end */
 	bool from_nas;    /* it came from the NAS, so while it is `unread` a use counts as a miss */
+	bool skips_disk;  /* the shared tier keeps it, so a hit does not write it to a disk */
 };
 
 /* An extent is a run of cached bytes. `position` is the offset of its record in the data file. */

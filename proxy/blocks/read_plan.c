@@ -58,7 +58,8 @@ take_piece(struct locked_shard *locked, struct extent_cursor cursor, struct read
 	if (copy->resident && !copy->buffer->immutable)
 		copy->buffer->immutable = true;
 	piece->data = copy->data + (piece->offset - copy->offset);
-	plan->needs_record |= copy->resident && !copy->writing && extent->segment == NULL;
+	plan->needs_record |=
+		copy->resident && !copy->writing && !copy->skips_disk && extent->segment == NULL;
 	if (!copy->unread)
 		return;
 	/* After UNREAD_TTL, a resident copy is ordinary data even if its end was not read. */

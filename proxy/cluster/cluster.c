@@ -4,12 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proxy/cluster/store_memcached.h"
 #include "proxy/cluster/store_redis.h"
 #include "proxy/cluster/tier_stage.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
 #include "proxy/redis/redis.h"
 #include "proxy/redis/redis_client.h"
+
+/* With a node on each of a thousand hosts, listing them all would make a million time series. */
+#define MAX_LISTED_NODES 64
 
 struct cluster *
 cluster_open(struct event_base *base, const struct config_cluster *config,
@@ -20,7 +24,12 @@ cluster_open(struct event_base *base, const struct config_cluster *config,
 	if (config == NULL)
 		return NULL;
 	cluster = NEW(struct cluster);
-	cluster->redis = redis_open(base, config, keys);
+	if (config->servers.count > 0)
+		cluster->redis = redis_open(base, config, keys);
+	if (config->memcached.count > 0) {
+		cluster->memcached = memcached_open(base, config);
+		memcached_set_eviction(cluster->memcached, store_memcached_eviction(config->keep));
+	}
 	cluster->run_id = random_u64();
 	cluster->secret = keys->secret;
 	cluster->tier = NEW(struct tier);
@@ -43,7 +52,10 @@ cluster_close(struct cluster *cluster)
 		if (loop->redis != NULL)
 			redis_client_free(loop->redis);
 	}
-	if (!redis_close(cluster->redis))
+	if (cluster->redis != NULL && !redis_close(cluster->redis))
+		return false;
+	cluster->redis = NULL;
+	if (cluster->memcached != NULL && !memcached_close(cluster->memcached))
 		return false;
 	explicit_bzero(&cluster->secret, sizeof(cluster->secret));
 	free(cluster->tier);
@@ -59,9 +71,13 @@ cluster_update(struct cluster *cluster, const struct config_cluster *config,
 		return;
 	cluster->tier->keep = config->keep;
 	cluster->tier->timeout = config->timeout;
-	if (keys != NULL) {
+	if (keys != NULL)
 		cluster->secret = keys->secret;
+	if (keys != NULL && cluster->redis != NULL)
 		redis_update(cluster->redis, config, keys);
+	if (cluster->memcached != NULL) {
+		memcached_update(cluster->memcached, config);
+		memcached_set_eviction(cluster->memcached, store_memcached_eviction(config->keep));
 	}
 }
 
@@ -76,8 +92,12 @@ get_loop(struct cluster *cluster, struct event_base *base)
 	assert(cluster->loop_count <= CONFIG_MAX_THREADS);
 	loop = &cluster->loops[cluster->loop_count++];
 	loop->base = base;
-	loop->redis = redis_client_new(cluster->redis, base);
-	loop->store = store_redis_new(cluster->redis, loop->redis, &cluster->tier->keep);
+	if (cluster->redis != NULL)
+		loop->redis = redis_client_new(cluster->redis, base);
+	if (cluster->memcached != NULL)
+		loop->store = store_memcached_new(cluster->memcached, base, &cluster->tier->keep);
+	else
+		loop->store = store_redis_new(cluster->redis, loop->redis, &cluster->tier->keep);
 	return loop;
 }
 
@@ -110,9 +130,13 @@ cluster_stop_client(struct cluster *cluster, struct event_base *base)
 uint64_t
 cluster_capacity(const struct cluster *cluster)
 {
+	uint64_t capacity;
+
 	if (cluster == NULL)
 		return 0;
-	return (uint64_t)((double)redis_capacity(cluster->redis) * TIER_FULLNESS_LONG_TTL);
+	capacity = cluster->memcached != NULL ? memcached_capacity(cluster->memcached)
+					      : redis_capacity(cluster->redis);
+	return (uint64_t)((double)capacity * TIER_FULLNESS_LONG_TTL);
 }
 
 struct stage *
@@ -150,7 +174,14 @@ cluster_report(const struct cluster *cluster, json_t *warnings)
 
 	if (cluster == NULL)
 		return NULL;
-	report = redis_report(cluster->redis, warnings);
+	if (cluster->memcached == NULL) {
+		report = redis_report(cluster->redis, warnings);
+	} else {
+		report = memcached_report(cluster->memcached, MAX_LISTED_NODES, warnings);
+		if (cluster->redis != NULL)
+			json_object_set_new(report, "redis",
+					    redis_report(cluster->redis, warnings));
+	}
 	add_tier_stats(report, cluster->tier);
 	return report;
 }

@@ -1,6 +1,6 @@
 /*
- * What a host needs in order to work with the other hosts: the Redis connection, the shared secret
- * and the shared tier. proxy/invalidation builds on it too.
+ * What a host needs in order to work with the other hosts: the connections to Redis and memcached,
+ * the shared secret and the shared tier. proxy/invalidation builds on it too.
  *
  * Without a [cluster] section there is no struct cluster, and every function except
  * those that return a client accepts NULL. Only the main thread may call these functions.
@@ -19,8 +19,9 @@ struct meta_export;
 
 /* Workers read only `secret`, which a reload changes while they are paused. */
 struct cluster {
-	struct redis *redis;
-	uint64_t run_id; /* random; identifies this run of the daemon to other hosts */
+	struct redis *redis; /* or NULL; has the invalidations, and the tier without memcached */
+	struct memcached *memcached; /* or NULL */
+	uint64_t run_id;             /* random; identifies this run of the daemon to other hosts */
 	struct cluster_secret secret;
 
 	struct tier *tier;
@@ -33,11 +34,11 @@ struct cluster {
 	size_t loop_count;
 };
 
-/* Returns NULL if `config` is NULL. The Redis nodes are monitored on `base`. */
+/* Returns NULL if `config` is NULL. The nodes are monitored on `base`. */
 struct cluster *cluster_open(struct event_base *base, const struct config_cluster *config,
 			     const struct cluster_keys *keys);
 
-/* The workers must have ended. Returns false, and frees nothing, if a DNS lookup is stuck. */
+/* The workers must have ended. Returns false if a DNS lookup is stuck. */
 bool cluster_close(struct cluster *cluster);
 
 /*
@@ -60,7 +61,7 @@ struct store_client *cluster_store_client(struct cluster *cluster, struct event_
  */
 void cluster_stop_client(struct cluster *cluster, struct event_base *base);
 
-/* Returns how many bytes the tier may keep on the nodes in use, which is 0 while Redis is down. */
+/* Returns how many bytes the tier may keep on the nodes in use, which is 0 while all are down. */
 uint64_t cluster_capacity(const struct cluster *cluster);
 
 /*

@@ -23,6 +23,9 @@
 
 #define CHUNK_KEY_SIZE 64
 
+/* A host that is about to store a chunk puts this value under its key. */
+#define CLAIM_VALUE "-"
+
 /* Everything from which the keys of one version of a file are derived. */
 struct tier_file {
 	const struct cluster_secret *secret;

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "nfs/version.h"
+#include "proxy/cluster/tier_replica.h"
 #include "proxy/core/short_read.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
@@ -18,7 +19,6 @@
  * A claim expires, so that a host that dies does not hold the others up. A live host renews
  * its claims until the data is stored, and may be CLAIM_RENEW_MARGIN late in doing so.
  */
-#define CLAIM_VALUE "-"
 #define CLAIM_RENEW_INTERVAL (200 * MILLISECOND)
 #define CLAIM_RENEW_MARGIN (150 * MILLISECOND)
 
@@ -96,8 +96,10 @@ struct tier_read {
 	struct tier_window_waiter waiter;
 	uint64_t readers;    /* hosts that have started to read this version; 0 if unknown */
 	int64_t readers_age; /* since the first of them started */
-	bool readers_counted, waited_for_claim;
-	bool fetched; /* some part came from the NAS, so the READ is a miss */
+	struct tier_replica replica; /* to read from */
+	bool demand_counted, readers_counted, waited_for_claim;
+	bool not_kept; /* some part was fetched, and the tier will not keep it for long */
+	bool fetched;  /* some part came from the NAS, so the READ is a miss */
 	unsigned pending_commands, pending_fills; /* in flight */
 	struct event *timer;                      /* runs on_timer() */
 	int64_t started_at, resume_at, poll_interval, renewed_at;
@@ -169,6 +171,7 @@ reply_with_data(struct tier_read *read)
 	reply_set_read(&request->reply, &read->attributes, buffer_hold(read->buffer),
 		       read->buffer->data + (offset - read->chunks[0].offset), read->size,
 		       offset + read->size == read->attributes.size);
+	request->kept_in_tier = read->stage->client->on_disk && !read->not_kept;
 	if (read->fetched) {
 		tier->misses++;
 		request->fetched_indirectly = true;
@@ -327,10 +330,44 @@ static bool
 look_up_part(struct tier_part *part)
 {
 	struct tier_read *read = part->read;
-	struct store_command command = { .op = is_warm_up(read) ? STORE_SIZE : STORE_GET,
-					 .key = part->chunk->key };
+	struct store_command size = { .op = STORE_SIZE, .key = part->chunk->key };
 
-	return start_command(read, &command, on_lookup_reply, part);
+	if (is_warm_up(read))
+		return start_command(read, &size, on_lookup_reply, part);
+	if (!tier_replica_get(read->stage->client, part->chunk, read->replica, on_lookup_reply,
+			      part))
+		return false;
+	read->pending_commands++;
+	return true;
+}
+
+static void
+on_demand_counted(void *context, const struct store_reply *reply)
+{
+	struct tier_read *read = context;
+
+	read->replica = tier_replica_choose(reply, store_max_replicas(read->stage->client));
+	finish_command(read);
+}
+
+/*
+ * Chooses the replica to read from, and returns whether that takes a command. The extra round trip
+ * would not pay for a file of one chunk.
+ */
+static bool
+count_demand(struct tier_read *read)
+{
+	const struct tier_chunk *first = read->chunks, *last = &read->chunks[read->part_count - 1];
+	uint32_t size = (uint32_t)(last->offset + last->size - first->offset);
+
+	if (read->demand_counted || is_warm_up(read) || read->attributes.size <= CHUNK_SIZE ||
+	    first->offset / BLOCK_SIZE != last->offset / BLOCK_SIZE ||
+	    store_max_replicas(read->stage->client) < 2)
+		return false;
+	read->demand_counted = true;
+	read->pending_commands +=
+		tier_replica_add_demand(read->stage->client, first, size, on_demand_counted, read);
+	return read->pending_commands > 0;
 }
 
 /*
@@ -563,8 +600,11 @@ on_store_reply(void *context, const struct store_reply *reply)
 	finish_command(read);
 }
 
-/* Stores a fetched part, which replaces our claim. Only a warm-up waits for the reply. */
-static void
+/*
+ * Stores a fetched part, which replaces our claim. Returns whether it was sent. Only a warm-up
+ * waits for the reply.
+ */
+static bool
 store_part(struct tier_part *part)
 {
 	struct tier_read *read = part->read;
@@ -573,11 +613,12 @@ store_part(struct tier_part *part)
 	struct store_command command = { STORE_SET, chunk->key, value, chunk->size + AEAD_OVERHEAD,
 					 .ttl = part->retention == RETAIN_LONG ? LONG_TTL
 									       : SHORT_TTL };
-	bool wait_for_reply = is_warm_up(read);
+	bool wait_for_reply = is_warm_up(read), sent;
 
 	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value);
-	if (store_send(read->stage->client, &command, wait_for_reply ? on_store_reply : NULL,
-		       read)) {
+	sent = store_send(read->stage->client, &command, wait_for_reply ? on_store_reply : NULL,
+			  read);
+	if (sent) {
 		read->stage->tier->stored_bytes += chunk->size;
 		read->pending_commands += wait_for_reply;
 		part->claimed = false;
@@ -585,6 +626,7 @@ store_part(struct tier_part *part)
 		fail_read(read, LOAD_TIER_UNREACHABLE);
 	}
 	free(value);
+	return sent;
 }
 
 /* Returns whether a fill's reply belongs to the version from which the keys were derived. */
@@ -612,8 +654,9 @@ finish_fill(struct tier_part *first, const struct request *request)
 	trace->link = request->trace.link;
 	for (struct tier_part *part = first; part < first->fill_end; part++) {
 		part->state = PART_DONE;
-		if (part->retention != RETAIN_NONE)
-			store_part(part);
+		if (part->retention == RETAIN_NONE || !store_part(part) ||
+		    part->retention == RETAIN_SHORT)
+			part->read->not_kept = true;
 	}
 }
 
@@ -733,7 +776,7 @@ run_step(struct tier_read *read, int64_t now)
 	else if (count_parts(read, PART_CLAIMED_ELSEWHERE) > 0)
 		wait_for_claims(read, now);
 	else if (count_parts(read, PART_UNKNOWN) > 0 && now >= read->resume_at)
-		return look_up_parts(read, now);
+		return count_demand(read) || look_up_parts(read, now);
 	else
 		return false;
 	return true;

@@ -3,7 +3,7 @@
  * worker may call these functions.
  *
  * The READ is split into parts, one for each chunk that it touches, and proceeds in rounds:
- * 1. Look up the parts in the store.
+ * 1. Look up the parts in the store, or in a replica if the block is in demand (tier_replica.h).
  * 2. Claim the missing parts. A claim is a short placeholder that is added under the chunk's
  *    own key, so that only one host fetches the chunk.
  * 3. Fetch the claimed parts from the NAS, and store them.

@@ -6,6 +6,7 @@
 
 #include "nfs/version.h"
 #include "proxy/cluster/tier_read.h"
+#include "proxy/cluster/tier_replica.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
 
@@ -88,6 +89,7 @@ handle_read(struct tier_stage *stage, struct request *request, struct cache_load
 	int64_t now = meta_now();
 	struct file_view view;
 
+	request->kept_in_tier = false;
 	metacache_view(stage->meta_export, &args->file, &request->call.caller, now, &view);
 	/* A checkpoint that nobody has asked for yet must not take the tier's room. */
 	eligible = request->origin.purpose != PURPOSE_WRITTEN && view.cacheable && !view.mutating &&
@@ -147,7 +149,7 @@ delete_key(struct tier_write *write, const char *key)
 		write->pending += wait_for_reply;
 }
 
-/* Deletes the chunks that the WRITE covers. */
+/* Deletes the chunks that the WRITE covers, and then the way to their replicas. */
 static void
 delete_chunks(struct tier_write *write, const fattr3 *attributes)
 {
@@ -161,6 +163,13 @@ delete_chunks(struct tier_write *write, const fattr3 *attributes)
 	(*tier_write_seq(write->stage->tier, &args->file))++;
 	for (unsigned i = 0; i < count; i++)
 		delete_key(write, chunks[i].key);
+	for (unsigned i = 0; i < count && store_max_replicas(write->stage->client) > 1; i++) {
+		char key[STORE_KEY_SIZE];
+
+		tier_replica_demand_key(&chunks[i], key);
+		if (i == 0 || chunks[i].offset % BLOCK_SIZE == 0)
+			delete_key(write, key);
+	}
 }
 
 /*

@@ -40,6 +40,7 @@
 #define CONFIG_MAX_THREADS 64
 #define CONFIG_MAX_DIRS 32
 #define CONFIG_MAX_ENDPOINTS 32
+#define CONFIG_MAX_MEMCACHED 4096
 #define CONFIG_MAX_CLUSTER_NAME 64
 #define CONFIG_HOST_SIZE 256
 #define CONFIG_MAX_PATH 1024 /* MNTPATHLEN, RFC 1813 section 5.1.3 */
@@ -186,7 +187,7 @@ struct config_endpoints {
 };
 
 struct config_cluster {
-	struct config_endpoints servers;
+	struct config_endpoints servers, memcached; /* one of them may be empty */
 	char *key_file;
 	char *user, *password_file; /* NULL if not set */
 	bool tls;

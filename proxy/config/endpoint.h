@@ -1,6 +1,6 @@
 /*
- * Endpoints, which are a host with a port, and the value type of `servers` in [cluster]. Nothing
- * here calls the resolver. Any thread may call these functions.
+ * Endpoints, which are a host with a port, and the value types of `servers` and `memcached` in
+ * [cluster]. Nothing here calls the resolver. Any thread may call these functions.
  */
 #ifndef PROXY_CONFIG_ENDPOINT_H
 #define PROXY_CONFIG_ENDPOINT_H
@@ -10,8 +10,8 @@
 
 #define ENDPOINT_TEXT_SIZE (CONFIG_HOST_SIZE + sizeof("[]:65535"))
 
-/* The field is a struct config_endpoints. */
-extern const struct value_type endpoint_list_type;
+/* The field is a struct config_endpoints, which is empty for "none". */
+extern const struct value_type endpoint_redis_type, endpoint_memcached_type;
 
 /*
  * Fills in an endpoint. Returns false unless `host` is an address or a valid host name, and `port`

@@ -44,14 +44,27 @@ compare_addresses(union address a, union address b)
 	return memcmp(first, second, size);
 }
 
-static void
-increment_address(union address *address)
+const char *
+host_list_range_error(const struct address_range *range)
+{
+	if (range->first.any.sa_family != range->last.any.sa_family)
+		return "mixes IPv4 and IPv6 in one range";
+	if (compare_addresses(range->first, range->last) > 0)
+		return "runs backwards; put the lower address first";
+	return NULL;
+}
+
+bool
+host_list_advance_range(struct address_range *range)
 {
 	size_t size;
-	uint8_t *bytes = address_bytes(address, &size);
+	uint8_t *bytes = address_bytes(&range->first, &size);
 
+	if (compare_addresses(range->first, range->last) == 0)
+		return false;
 	while (size > 0 && ++bytes[size - 1] == 0)
 		size--;
+	return true;
 }
 
 static const char *
@@ -119,18 +132,18 @@ add_address(struct host_list *list, union address address, unsigned group)
 }
 
 /*
- * Adds each address from first to last. A huge range is harmless, as the loop stops at the first
+ * Adds each address of the range. A huge range is harmless, as the loop stops at the first
  * address beyond CONFIG_MAX_LINKS.
  */
 static bool
-add_range(struct host_list *list, union address first, union address last)
+add_range(struct host_list *list, struct address_range range)
 {
-	if (first.any.sa_family != last.any.sa_family)
-		return value_error(&list->input, "mixes IPv4 and IPv6 in one range");
-	if (compare_addresses(first, last) > 0)
-		return value_error(&list->input, "runs backwards; put the lower address first");
-	for (; add_address(list, first, 0); increment_address(&first))
-		if (compare_addresses(first, last) == 0)
+	const char *errmsg = host_list_range_error(&range);
+
+	if (errmsg != NULL)
+		return value_error(&list->input, "%s", errmsg);
+	while (add_address(list, range.first, 0))
+		if (!host_list_advance_range(&range))
 			return true;
 	return false;
 }
@@ -170,8 +183,8 @@ parse_range_end(union address *last, const union address *first, const char *tex
 	return true;
 }
 
-static bool
-parse_range(const char *text, union address *first, union address *last)
+bool
+host_list_parse_range(const char *text, struct address_range *range)
 {
 	char copy[2 * (ADDRESS_TEXT_SIZE + 2)];
 	char *dash;
@@ -180,8 +193,8 @@ parse_range(const char *text, union address *first, union address *last)
 	    (dash = strrchr(copy, '-')) == NULL)
 		return false;
 	*dash = '\0';
-	return address_parse(first, strip_brackets(copy)) &&
-	       parse_range_end(last, first, strip_brackets(dash + 1));
+	return address_parse(&range->first, strip_brackets(copy)) &&
+	       parse_range_end(&range->last, &range->first, strip_brackets(dash + 1));
 }
 
 /*
@@ -235,16 +248,16 @@ syntax_hint(const char *text)
 static bool
 add_member(struct host_list *list, char *text, unsigned group)
 {
-	union address first, last;
+	struct address_range range;
 
 	list->input.text = text = strip_brackets(text);
-	if (address_parse(&first, text))
-		return add_address(list, first, group);
-	if (parse_range(text, &first, &last)) {
+	if (address_parse(&range.first, text))
+		return add_address(list, range.first, group);
+	if (host_list_parse_range(text, &range)) {
 		if (group != 0)
 			return value_error(&list->input, "is a range, which \"+\" cannot join; "
 							 "name each address of the node");
-		return add_range(list, first, last);
+		return add_range(list, range);
 	}
 	if (list->addresses_only)
 		return value_error(&list->input, "is not an address or a range; %s",
@@ -275,9 +288,8 @@ add_word(struct host_list *list, char *word)
 	return ok;
 }
 
-/* Removes the blanks around "+" and "-", so that "a + b" and "a - b" are one word each. */
-static void
-strip_blanks_around_operators(char *line)
+void
+host_list_join_operators(char *line)
 {
 	char *out = line;
 
@@ -303,7 +315,7 @@ add_line(struct host_list *list, char *line)
 	if (end > line && end[-1] == ';')
 		end--;
 	*end = '\0';
-	strip_blanks_around_operators(line);
+	host_list_join_operators(line);
 	while (line != NULL && !list->full) {
 		char *word = strsep(&line, SEPARATORS);
 

@@ -36,8 +36,8 @@ static const struct restart_setting {
 
 #define RESTART_SETTING_COUNT (sizeof(restart_settings) / sizeof(restart_settings[0]))
 
-_Static_assert(RESTART_SETTING_COUNT + 3 <= RELOAD_PLAN_MAX_NEEDS_RESTART,
-	       "keep_uncached() and keep_cluster() add up to three names of their own");
+_Static_assert(RESTART_SETTING_COUNT + 4 <= RELOAD_PLAN_MAX_NEEDS_RESTART,
+	       "keep_uncached() and keep_cluster() add up to four names of their own");
 
 static bool
 is_same_export(const struct config_export *old, const struct config_export *new)
@@ -185,6 +185,19 @@ is_cluster_name_taken(const struct config_export *exports, size_t index)
 	return false;
 }
 
+/* The list of memcached nodes may change, but the tier cannot move between memcached and Redis. */
+static void
+keep_tier_engine(struct reload_plan *plan, struct config_cluster *old, struct config_cluster *new)
+{
+	struct config_endpoints running = old->memcached;
+
+	if ((running.count == 0) == (new->memcached.count == 0))
+		return;
+	note_needs_restart(plan, "adding or removing memcached in [cluster]");
+	old->memcached = new->memcached;
+	new->memcached = running;
+}
+
 /*
  * Adding or removing [cluster] needs a restart. A new export may use a cluster_name at once only if
  * the daemon has a cluster, and no other export has had that name.
@@ -198,6 +211,7 @@ keep_cluster(struct reload_plan *plan, struct config *old, struct config *new)
 		running == NULL || new->cluster == NULL || running->tls != new->cluster->tls;
 	if (running != NULL && new->cluster != NULL) {
 		keep_restart_settings(plan, "cluster", running, new->cluster);
+		keep_tier_engine(plan, running, new->cluster);
 	} else if (running != NULL || new->cluster != NULL) {
 		note_needs_restart(plan, "[cluster]");
 		old->cluster = new->cluster;

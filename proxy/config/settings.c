@@ -189,12 +189,17 @@ static const struct config_setting limit_settings[] = {
 };
 
 static const struct config_setting cluster_settings[] = {
-	{ "servers", CLUSTER(servers), &endpoint_list_type, SETTING_REQUIRED,
+	{ "memcached", CLUSTER(memcached), &endpoint_memcached_type, VALUE_NONE,
+	  "The memcached nodes that hold the shared tier, as HOST or HOST:PORT, with IPv6 in "
+	  "brackets; the port is 11211 unless given. HOST may be a range of addresses, or a name "
+	  "that stands for all its addresses. List the same nodes on all hosts." },
+	{ "servers", CLUSTER(servers), &endpoint_redis_type, VALUE_NONE,
 	  "Valkey or Redis, as HOST or HOST:PORT, with IPv6 in brackets; the port is 6379 unless "
-	  "given. Of a Cluster, a few nodes will do." },
+	  "given. Of a Cluster, a few nodes will do. It carries the invalidations, and holds the "
+	  "shared tier unless memcached is set." },
 	{ "key_file", CLUSTER(key_file), TYPE(VALUE_PATH(CONFIG_MAX_PATH)), SETTING_REQUIRED,
 	  "A file that only root can read, with the same 64 hex digits on all hosts. This key "
-	  "encrypts and authenticates everything that goes to Redis." },
+	  "encrypts and authenticates everything that goes to memcached or Redis." },
 	{ "user", CLUSTER(user), TYPE(VALUE_LABEL(MAX_USER_NAME), .null_word = "default"),
 	  "default",
 	  "The Redis user to log in as." },

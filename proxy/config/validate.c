@@ -120,8 +120,9 @@ check_cluster_name(const struct parsed_section *section, const struct config_exp
 			  "\"%s\" may have only letters, digits, \".\", \"-\" and \"_\"",
 			  ESCAPED(name));
 	if (config->cluster == NULL)
-		key_error(section, "cluster_name",
-			  "it needs Redis; add [cluster], with \"servers\" and \"key_file\"");
+		key_error(
+			section, "cluster_name",
+			"it needs [cluster], with \"key_file\", and \"memcached\" or \"servers\"");
 	if (!export_has_cache(config, export))
 		key_error(section, "cluster_name",
 			  "it needs a cache; remove it, or \"cache = no\"");
@@ -384,6 +385,29 @@ validate_cache(const struct parsed_section *section)
 			    "[cache], or remove \"disk_size\"");
 }
 
+/* Whoever sets these for memcached would believe in a protection that is not there. */
+static void
+check_no_redis_keys(const struct parsed_section *section)
+{
+	const struct config_cluster *cluster = section->config->cluster;
+	const struct {
+		const char *key;
+		bool is_set;
+	} keys[] = {
+		{ "password_file", cluster->password_file != NULL },
+		{ "tls", cluster->tls },
+		{ "tls_ca", cluster->tls_ca != NULL },
+		{ "tls_name", cluster->tls_name != NULL },
+		{ "tls_cert", cluster->tls_cert != NULL },
+	};
+
+	for (size_t i = 0; i < sizeof(keys) / sizeof(keys[0]); i++)
+		if (keys[i].is_set)
+			key_error(section, keys[i].key,
+				  "it applies only to Redis, not to memcached; remove it, or set "
+				  "\"servers\"");
+}
+
 void
 validate_cluster(const struct parsed_section *section)
 {
@@ -396,6 +420,12 @@ validate_cluster(const struct parsed_section *section)
 			  "[cluster] needs hiredis, and this build has none; install "
 			  "libhiredis-dev, and build again");
 #endif
+	if (cluster->servers.count == 0 && cluster->memcached.count == 0)
+		config_errors_add(
+			section->errors, section->line,
+			"[cluster] needs \"memcached\", or \"servers\" for Redis, or both");
+	else if (cluster->servers.count == 0)
+		check_no_redis_keys(section);
 	if (check_tls(section, cluster->tls_cert, cluster->tls_key) != NULL)
 		cluster->tls = true;
 	if (cluster->user != NULL && cluster->password_file == NULL)

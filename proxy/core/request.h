@@ -133,6 +133,7 @@ struct request {
 	struct reply reply;
 	uint32_t reply_node;     /* the node that replied, or NODE_ANY */
 	bool fetched_indirectly; /* other calls, such as slices or read-ahead, fetched the answer */
+	bool kept_in_tier;       /* the shared tier has the data of this READ on its disks */
 	bool page_cached;        /* the metadata cache has kept the listing in the reply */
 	struct request_trace trace;
 	int64_t jukebox_delay; /* how long the front is to delay a refusal by the limits stage */

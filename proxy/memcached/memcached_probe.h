@@ -1,0 +1,50 @@
+/*
+ * Probes one memcached node with `stats` over a connection of its own. The probe sets the node up
+ * or down, and records how full and how busy it is. Only the monitor's thread may call it.
+ */
+#ifndef PROXY_MEMCACHED_MEMCACHED_PROBE_H
+#define PROXY_MEMCACHED_MEMCACHED_PROBE_H
+
+#include "proxy/kv/kv_conn.h"
+#include "proxy/memcached/memcached_node.h"
+
+/* The numbers of `stats` and of `stats settings` that matter here. One that is absent is 0. */
+struct memcached_stats {
+	uint64_t time, bytes, limit_maxbytes, max_connections, curr_connections, evictions;
+	uint64_t extstore_limit_maxbytes, extstore_bytes_used, extstore_objects_used;
+	uint64_t extstore_objects_evicted, item_size_max, ext_item_age;
+	bool has_meta_commands, dump_enabled;
+};
+
+struct memcached_probe {
+	struct memcached_stats stats; /* the last complete ones; others may read them */
+	int64_t stats_at;             /* when they arrived, or 0 */
+
+	struct memcached *memcached;
+	struct memcached_node *node;
+	struct kv_conn *conn;
+	struct kv_request settings_request, stats_request;
+	bool in_flight;
+	struct memcached_stats arriving;
+	uint64_t bytes_sent; /* node->bytes_sent when `stats` was sent */
+	int64_t probed_at;
+	enum kv_state logged_state;
+};
+
+struct memcached_probe *memcached_probe_new(struct memcached *memcached,
+					    struct memcached_node *node);
+void memcached_probe_free(struct memcached_probe *probe);
+
+/* Sends a probe if one is due. Returns whether the node needs another tick very soon. */
+bool memcached_probe_tick(struct memcached_probe *probe, int64_t now);
+
+/* Returns how often a node in use is probed. All hosts probe all nodes, so that depends on both. */
+int64_t memcached_probe_interval(const struct memcached *memcached);
+
+/* Returns whether the node moves values to its disks at once, and not only when memory is short. */
+bool memcached_stats_flushes_early(const struct memcached_stats *stats);
+
+/* Derives how full and how busy a node is. */
+void memcached_stats_to_usage(const struct memcached_stats *stats, struct memcached_usage *usage);
+
+#endif
