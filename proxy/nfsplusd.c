@@ -3,7 +3,6 @@
 #include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sysexits.h>
 
 #include "proxy/daemon/daemon.h"
@@ -11,6 +10,7 @@
 #include "proxy/daemon/outlast_mounts.h"
 #include "proxy/daemon/own_mounts.h"
 #include "proxy/lib/escape.h"
+#include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/locks/nlm_rpcb.h"
@@ -82,25 +82,13 @@ parse_options(int argc, char **argv)
 	return options;
 }
 
-/* Each worker has a few connections to each link, which can exceed the usual soft limit. */
-static void
-raise_file_limit(void)
-{
-	struct rlimit limit;
-
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
-}
-
 static int
 run_daemon(struct config *config, struct keyring *keyring, bool outlast_mounts)
 {
 	int status;
 
 	signal(SIGPIPE, SIG_IGN);
-	raise_file_limit();
+	fd_shortage_raise_limit();
 	memory_tune();
 	memlimit_protect_process();
 	if (config->rpcbind != RPCBIND_NO)

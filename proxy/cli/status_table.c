@@ -230,17 +230,24 @@ static void
 print_cluster(const json_t *cluster, FILE *out)
 {
 	const json_t *nodes = json_object_get(cluster, "nodes"), *node;
-	size_t i, up = 0;
+	const json_t *redis = json_object_get(cluster, "redis");
+	size_t i, up = 0, count = json_array_size(nodes);
 
 	if (!json_is_object(cluster))
 		return;
 	json_array_foreach(nodes, i, node)
 		up += field_state_is(node, "up");
+	/* Of a large tier, the status lists only the nodes that have failed. */
+	if (json_object_get(cluster, "node_count") != NULL) {
+		count = field_count(cluster, "node_count");
+		up = field_count(cluster, "nodes_up");
+	}
 	print_text(out, "cluster  ", field_text(cluster, "state"), ": ");
-	fprintf(out, "%zu of %zu node%s up   ", up, json_array_size(nodes),
-		plural(json_array_size(nodes)));
+	fprintf(out, "%zu of %zu node%s up   ", up, count, plural(count));
 	print_hits(cluster, out);
 	print_usage_and_limit(cluster, "memory_bytes", "memory_limit", out);
+	if (redis != NULL)
+		print_text(out, "   Redis ", field_text(redis, "state"), "");
 	fputs(field_is_true(cluster, "tls") ? "   TLS\n" : "\n", out);
 }
 

@@ -321,7 +321,7 @@ summary_add_share_result(const json_t *result, const json_t *typed, bool last_pa
 	if (too_large != NULL) {
 		add_message(CLI_EXIT_TOO_LARGE,
 			    "it does not fit: it needs %s, and the shared tier has room "
-			    "for %s; raise Redis's maxmemory, or add nodes to it",
+			    "for %s; give its nodes more room, or add nodes",
 			    SIZE_TEXT(field_count(too_large, "needed_bytes")),
 			    SIZE_TEXT(field_count(too_large, "limit_bytes")));
 		json_object_set(summary.fields, "misfit", too_large);
@@ -391,8 +391,8 @@ report_incomplete(void)
 			    summary.changing);
 	if (summary.blocks_full && summary.cmdline->cluster)
 		add_message(CLI_EXIT_TOO_LARGE,
-			    "the shared tier ran out of room while loading %s; raise "
-			    "Redis's maxmemory, or lower keep in [cluster]",
+			    "the shared tier ran out of room while loading %s; give "
+			    "its nodes more room, or lower keep in [cluster]",
 			    SIZE_TEXT(summary.total_bytes));
 	else if (summary.blocks_full)
 		add_message(CLI_EXIT_TOO_LARGE,

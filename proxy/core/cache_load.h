@@ -34,7 +34,7 @@ enum load_status {
 	LOAD_CACHED,
 	LOAD_NOT_CACHED,       /* there is no room, or SHARE_MODE_CHECK did not find the data */
 	LOAD_TOO_YOUNG,        /* the file is changing, or changed too recently; try again later */
-	LOAD_TIER_UNREACHABLE, /* Redis did not answer, or refused the data */
+	LOAD_TIER_UNREACHABLE, /* the tier did not answer, or refused the data */
 	LOAD_FAILED,           /* the NAS or a cache disk gave an error */
 	LOAD_STOPPED,          /* it was cancelled, or the daemon is exiting */
 };

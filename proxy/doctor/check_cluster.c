@@ -1,4 +1,4 @@
-/* Checks the files that [cluster] names, and the Redis nodes. */
+/* Checks the files that [cluster] names, and the nodes of memcached and Redis. */
 #include "proxy/doctor/checks.h"
 
 #include <signal.h>
@@ -10,8 +10,10 @@
 #include "proxy/cli/units.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
+#include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/memcached/memcached.h"
 #include "proxy/redis/redis.h"
 
 #ifdef HAVE_HIREDIS
@@ -19,7 +21,7 @@
 #define PROBE_TIMEOUT (3 * SECOND)
 #define POLL_INTERVAL (10 * MILLISECOND)
 
-/* A node that is up and has no slots has not sent the slot map yet. */
+/* A Redis node that is up and has no slots has not sent the slot map yet. */
 static bool
 is_probe_done(const json_t *report)
 {
@@ -28,34 +30,52 @@ is_probe_done(const json_t *report)
 
 	json_array_foreach(json_object_get(report, "nodes"), i, node)
 		if (field_state_is(node, "connecting") ||
-		    (field_state_is(node, "up") && field_integer(node, "slots") == 0))
+		    (field_state_is(node, "up") && json_object_get(node, "slots") != NULL && field_integer(node, "slots") == 0))
 			return false;
 	return true;
 }
 
-static json_t *
-probe_redis(const struct config_cluster *config, const struct cluster_keys *keys)
+static void
+update_report(json_t **report, json_t *current)
+{
+	json_decref(*report);
+	*report = current;
+}
+
+static void
+probe_nodes(struct cluster_facts *facts, const struct config_cluster *config,
+	    const struct cluster_keys *keys)
 {
 	struct event_base *base = must(event_base_new());
 	int64_t deadline = clock_now() + PROBE_TIMEOUT + 2 * config->timeout;
 	void (*handler)(int) = signal(SIGPIPE, SIG_IGN);
-	json_t *report = NULL, *warnings = must(json_array());
 	struct timeval step = clock_timeval(POLL_INTERVAL);
-	struct redis *redis;
+	json_t *warnings = must(json_array());
+	struct memcached *memcached = NULL;
+	struct redis *redis = NULL;
 
 	log_set_level(LOG_LEVEL_ERROR);
-	redis = redis_open(base, config, keys);
+	if (config->servers.count > 0)
+		redis = redis_open(base, config, keys);
+	if (config->memcached.count > 0) {
+		fd_shortage_raise_limit();
+		memcached = memcached_open(base, config);
+	}
 	do {
 		event_base_loopexit(base, &step);
 		event_base_dispatch(base);
-		json_decref(report);
-		report = redis_report(redis, warnings);
-	} while (!is_probe_done(report) && clock_now() < deadline);
-	if (redis_close(redis))
+		if (redis != NULL)
+			update_report(&facts->redis, redis_report(redis, warnings));
+		if (memcached != NULL)
+			update_report(&facts->memcached,
+				      memcached_report(memcached, SIZE_MAX, warnings));
+	} while (!(is_probe_done(facts->redis) && is_probe_done(facts->memcached)) &&
+		 clock_now() < deadline);
+	if ((redis == NULL || redis_close(redis)) &&
+	    (memcached == NULL || memcached_close(memcached)))
 		event_base_free(base);
 	json_decref(warnings);
 	signal(SIGPIPE, handler);
-	return report;
 }
 
 #endif
@@ -72,11 +92,15 @@ check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *c
 				    stat(config->password_file, &file) == 0 &&
 				    (file.st_mode & S_IROTH) != 0;
 	if (!cluster_keys_load(&keys, config, &facts->load_error)) {
-		facts->redis = json_incref(json_object_get(status, "cluster"));
+		json_t *cluster = json_object_get(status, "cluster");
+		bool on_memcached = strcmp(field_text(cluster, "mode"), "memcached") == 0;
+
+		facts->memcached = json_incref(on_memcached ? cluster : NULL);
+		facts->redis = json_incref(on_memcached ? json_object_get(cluster, "redis") : cluster);
 		return;
 	}
 #ifdef HAVE_HIREDIS
-	facts->redis = probe_redis(config, &keys);
+	probe_nodes(facts, config, &keys);
 #endif
 	cluster_keys_clear(&keys);
 }
@@ -173,11 +197,13 @@ check_cluster_evaluate(const struct cluster_facts *facts, const struct config_cl
 		all_up = all_up && field_state_is(node, "up");
 	}
 	findings_set_subject(findings, "engine", "[cluster]");
-	if (facts->redis == NULL)
+	if (facts->redis == NULL && facts->memcached == NULL)
 		findings_add(findings, FINDING_SKIPPED,
-			     "Redis was not contacted, as the files of [cluster] cannot be "
+			     "no node was contacted, as the files of [cluster] cannot be "
 			     "read\nsee cluster-keys");
-	else if (all_up && !field_state_is(facts->redis, "up"))
+	else if (facts->redis != NULL && all_up && !field_state_is(facts->redis, "up"))
 		findings_add(findings, FINDING_PROBLEM,
 			     "some of its slots have no node\nrun: valkey-cli --cluster fix");
+	if (facts->memcached != NULL)
+		check_memcached_evaluate(facts->memcached, config, findings);
 }

@@ -150,11 +150,11 @@ struct cluster_facts {
 	bool is_root;
 	struct errmsg load_error; /* why the files cannot be loaded, or empty */
 	bool password_is_public;
-	json_t *redis; /* like "cluster" in the status; NULL if unknown */
+	json_t *redis, *memcached; /* like "cluster" in the status; NULL if unknown or not used */
 };
 
 /*
- * Logs in to Redis as the daemon would. If the key files cannot be loaded, it uses the daemon's
+ * Probes memcached and Redis as the daemon would. If the key files cannot be loaded, it uses the daemon's
  * `status` instead, which may be NULL. The caller releases facts->redis.
  */
 void check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *config,
@@ -162,5 +162,9 @@ void check_cluster_gather(struct cluster_facts *facts, const struct config_clust
 
 void check_cluster_evaluate(const struct cluster_facts *facts, const struct config_cluster *config,
 			    struct findings *findings);
+
+/* `report` is like "cluster" in the status. */
+void check_memcached_evaluate(const json_t *report, const struct config_cluster *config,
+			      struct findings *findings);
 
 #endif

@@ -48,6 +48,7 @@ run_checks(const struct config *config, struct findings *findings)
 		check_cluster_gather(&cluster, config->cluster, host.status);
 		check_cluster_evaluate(&cluster, config->cluster, findings);
 		json_decref(cluster.redis);
+		json_decref(cluster.memcached);
 	}
 
 	json_decref(host.status);

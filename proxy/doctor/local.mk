@@ -3,6 +3,7 @@ libdoctor_a_SOURCES = \
 	proxy/doctor/autofs_maps.c proxy/doctor/autofs_maps.h \
 	proxy/doctor/check_autofs.c \
 	proxy/doctor/check_cluster.c \
+	proxy/doctor/check_memcached.c \
 	proxy/doctor/check_disks.c \
 	proxy/doctor/check_drop_in.c \
 	proxy/doctor/check_host.c \

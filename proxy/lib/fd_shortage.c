@@ -1,6 +1,7 @@
 #include "proxy/lib/fd_shortage.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
@@ -33,4 +34,15 @@ bool
 fd_shortage_is_recent(void)
 {
 	return last_shortage_at != 0 && clock_now() - last_shortage_at < RECENT_WINDOW;
+}
+
+void
+fd_shortage_raise_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
 }

@@ -12,6 +12,9 @@
 #define FD_SHORTAGE_MESSAGE                                                                        \
 	"nfsplusd has run out of file descriptors; raise LimitNOFILE or fs.file-max"
 
+/* Raises the soft limit to the hard one. Connections to all links and nodes can exceed the former. */
+void fd_shortage_raise_limit(void);
+
 /* If `error` is EMFILE or ENFILE, records and logs that and returns true. Preserves errno. */
 bool fd_shortage_check_errno(int error);
 

@@ -395,7 +395,7 @@ retry_load(struct crawl_item *item)
 	if (item->load.retries == MAX_RETRIES &&
 	    item->load.failure.status == LOAD_TIER_UNREACHABLE) {
 		item->crawl->halted = true;
-		item_fail(item, "Redis does not accept its data; see nfsplus-status");
+		item_fail(item, "the shared tier does not accept its data; see nfsplus-status");
 		return;
 	}
 	if (item->load.retries == MAX_RETRIES) {

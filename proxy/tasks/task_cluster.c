@@ -97,7 +97,7 @@ parse_share(struct task_command *cmd, const json_t *request)
 	if (task->share_mode == SHARE_MODE_NONE && (pass == NULL || strcmp(pass, "fit") != 0))
 		return "\"pass\" must be fit, first, last or check";
 	if (cluster_capacity(env->cluster) == 0)
-		return "Redis does not answer; see nfsplus-status";
+		return "the shared tier does not answer; see nfsplus-status";
 	cmd->total_bytes = (uint64_t)json_integer_value(json_object_get(request, "total_bytes"));
 	for (struct task_target *target = task->targets;
 	     target < task->targets + task->target_count; target++) {

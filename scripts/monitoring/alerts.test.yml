@@ -272,15 +272,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: n1, state: up}
             exp_annotations:
-              summary: n1 cannot use every Redis node
+              summary: n1 cannot use every node of the shared tier
               description: More reads go to the NAS, and changes show late. nfsplus-status gives the reason.
       - eval_time: 20m
         alertname: NfsplusEngineFull
         exp_alerts:
           - exp_labels: {severity: warning, server: "v1:6379"}
             exp_annotations:
-              summary: Redis is full at v1:6379
-              description: Raise its maxmemory, or add nodes.
+              summary: The shared tier is full at v1:6379
+              description: Give that node more room, or add nodes.
 
   - interval: 1m
     input_series:

@@ -105,7 +105,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot use every Redis node"
+          summary: "{{ $labels.instance }} cannot use every node of the shared tier"
           description: More reads go to the NAS, and changes show late. nfsplus-status gives the reason.
 
       - alert: NfsplusEngineFull
@@ -113,8 +113,8 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Redis is full at {{ $labels.server }}"
-          description: Raise its maxmemory, or add nodes.
+          summary: "The shared tier is full at {{ $labels.server }}"
+          description: Give that node more room, or add nodes.
 
       - alert: NfsplusChangesShowLate
         expr: >-

@@ -490,4 +490,4 @@ def test_a_warm_up_says_why_it_cannot_use_the_tier(lab, nas, redis, link, pair):
     redis.kill()
     wait_for_redis(pair[0], "down")
     code, report = warm(pair[0])
-    assert code == 1 and "Redis does not answer" in report["messages"][-1]
+    assert code == 1 and "the shared tier does not answer" in report["messages"][-1]

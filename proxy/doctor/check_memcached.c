@@ -1,0 +1,101 @@
+/* Judges the memcached nodes by what their probes have found. */
+#include "proxy/doctor/checks.h"
+
+#include <inttypes.h>
+
+#include "proxy/cli/field.h"
+#include "proxy/cli/units.h"
+#include "proxy/lib/plural.h"
+
+#define START_IT_RIGHT "start it with nfsplus-memcached"
+
+/* A fault of the whole fleet would otherwise be reported a thousand times. */
+#define MAX_REPORTED_NODES 16
+
+/* Reports the worst fault in the setup of a node that is up. Returns whether it has one. */
+static bool
+evaluate_setup(const json_t *node, struct findings *findings)
+{
+	uint64_t max_connections = field_count(node, "max_connections");
+	char limit[UNITS_TEXT_SIZE];
+
+	units_format_scaled(field_number(node, "memory_limit"), 1024, limit);
+	findings_set_subject(findings, "engine-memory", field_text(node, "server"));
+	if (field_is_true(node, "full"))
+		findings_add(findings, FINDING_WARNING,
+			     "its %s are full\nlet no other program store there, or add nodes", limit);
+	else if (field_count(node, "connections") > max_connections - max_connections / 5)
+		findings_add(findings, FINDING_WARNING,
+			     "it is near its limit of %" PRIu64 " connections\n" START_IT_RIGHT
+			     ", under a higher limit on open files",
+			     max_connections);
+	else if (!field_is_true(node, "can_list_keys"))
+		findings_add(findings, FINDING_WARNING,
+			     "it refuses to list its keys, so old data is never replaced\n" START_IT_RIGHT);
+	else if (field_count(node, "disk_limit") == 0)
+		findings_add(findings, FINDING_NOTE,
+			     "it uses no disk, and has room for %s in memory\n" START_IT_RIGHT, limit);
+	else if (!field_is_true(node, "flushes_early"))
+		findings_add(findings, FINDING_WARNING,
+			     "it writes to its disks only when memory is short, and then drops "
+			     "values\n" START_IT_RIGHT);
+	else if (field_count(node, "dropped") > 0)
+		findings_add(findings, FINDING_NOTE,
+			     "it has dropped %" PRIu64 " values since it started\n"
+			     "if that number grows, give it more --memory or faster disks",
+			     field_count(node, "dropped"));
+	else
+		return false;
+	return true;
+}
+
+/* Returns whether there was something to report. */
+static bool
+evaluate_node(const json_t *node, struct findings *findings)
+{
+	const char *reason = field_text(node, "reason");
+
+	if (field_state_is(node, "up"))
+		return evaluate_setup(node, findings);
+	findings_set_subject(findings, "engine", field_text(node, "server"));
+	if (field_state_is(node, "connecting"))
+		findings_add(findings, FINDING_PROBLEM,
+			     "it has not been reached yet\ncheck that its name resolves");
+	else if (field_state_is(node, "slow"))
+		findings_add_message(findings, FINDING_WARNING, reason,
+				     "look at its load, or raise timeout in [cluster]");
+	else
+		findings_add_message(findings, FINDING_PROBLEM, reason,
+				     START_IT_RIGHT ", or check memcached in [cluster], and the "
+						    "firewalls on the way");
+	return true;
+}
+
+void
+check_memcached_evaluate(const json_t *report, const struct config_cluster *config,
+			 struct findings *findings)
+{
+	uint64_t up = field_count(report, "nodes_up"), count = field_count(report, "node_count");
+	char limit[UNITS_TEXT_SIZE];
+	unsigned reported = 0;
+	const json_t *node;
+	size_t i;
+
+	json_array_foreach(json_object_get(report, "nodes"), i, node)
+		if (reported < MAX_REPORTED_NODES)
+			reported += evaluate_node(node, findings);
+	findings_set_subject(findings, "engine", "memcached");
+	units_format_scaled(field_number(report, "memory_limit"), 1024, limit);
+	if (up == count)
+		findings_add(findings, FINDING_OK, "%" PRIu64 " node%s up, with room for %s", up,
+			     plural(up), limit);
+	else if (reported == MAX_REPORTED_NODES)
+		findings_add(findings, FINDING_PROBLEM,
+			     "only %" PRIu64 " of %" PRIu64 " nodes are up\nsee the nodes above", up,
+			     count);
+	findings_set_subject(findings, "engine", "[cluster]");
+	if (config->servers.count == 0)
+		findings_add(findings, FINDING_NOTE,
+			     "without Redis, a change made on another host shows only after the ttl\n"
+			     "set servers in [cluster] if files change while others read them");
+}
