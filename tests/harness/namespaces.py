@@ -76,6 +76,14 @@ def _restoring_network() -> Iterator[None]:
             check_errno(libc.setns(home.fileno(), _CLONE_NEWNET), "setns")
 
 
+@contextlib.contextmanager
+def in_named_network(name: str) -> Iterator[None]:
+    """Moves this thread into a namespace of `ip netns` during the block."""
+    with _restoring_network(), open(Path("/run/netns", name), "rb") as network:
+        check_errno(libc.setns(network.fileno(), _CLONE_NEWNET), "setns")
+        yield
+
+
 class NetworkNamespace:
     """A new network namespace, which has only a loopback interface."""
 

@@ -121,18 +121,18 @@ def _daemons(hosts: Sequence[Run]) -> list[Daemon]:
     return [daemon_of(host) for host in hosts]
 
 
-def _from_nas(hosts: Sequence[Run]) -> int:
+def from_nas(hosts: Sequence[Run]) -> int:
     return sum(daemon.nas_bytes() for daemon in _daemons(hosts))
 
 
-def _list_and_settle(hosts: Sequence[Run], *datasets: Dataset) -> None:
+def list_on_all(hosts: Sequence[Run], *datasets: Dataset) -> None:
     for dataset in datasets:
         hosts[0].lab.provide(dataset)
     with ThreadPoolExecutor(len(hosts)) as pool:
         list(pool.map(lambda host: list_and_settle(host, *datasets), hosts))
 
 
-def _shared_epoch(hosts: Sequence[Run], parts: Sequence[Dataset], number: int) -> float:
+def shared_epoch(hosts: Sequence[Run], parts: Sequence[Dataset], number: int) -> float:
     """Shuffles the parts among the hosts and reads them. Returns the longest read, in ms."""
     order = random.Random(number).sample(list(parts), len(parts))
 
@@ -149,10 +149,10 @@ def _shared_epoch(hosts: Sequence[Run], parts: Sequence[Dataset], number: int) -
 def shared_epochs(count: int, parts: Sequence[Dataset]) -> Driver:
     def drive(run: Run) -> Sample:
         with fleet(run, count) as (_, hosts):
-            _list_and_settle(hosts, *parts)
+            list_on_all(hosts, *parts)
             for number in range(EPOCHS):
-                _shared_epoch(hosts, parts, number)
-            return {"nas_times": _from_nas(hosts) / sum(part.size for part in parts)}
+                shared_epoch(hosts, parts, number)
+            return {"nas_times": from_nas(hosts) / sum(part.size for part in parts)}
 
     return drive
 
@@ -168,7 +168,7 @@ def simultaneous_reads(count: int, checkpoint: Dataset) -> Driver:
         with fleet(run, count) as (_, hosts), ThreadPoolExecutor(count) as pool:
             samples = list(pool.map(lambda host: loadgen_on(host, checkpoint, work), hosts))
             return {
-                "nas_times": _from_nas(hosts) / checkpoint.size,
+                "nas_times": from_nas(hosts) / checkpoint.size,
                 "seconds": max(sample["seconds"] for sample in samples),
             }
 
@@ -185,12 +185,12 @@ def faults(count: int, parts: Sequence[Dataset]) -> Driver:
 
     def drive(run: Run) -> Sample:
         with fleet(run, count, "1M") as (redis, hosts), ThreadPoolExecutor() as pool:
-            _list_and_settle(hosts, *parts)
-            _shared_epoch(hosts, parts, 0)
+            list_on_all(hosts, *parts)
+            shared_epoch(hosts, parts, 0)
             injection = pool.submit(inject_faults, redis)
             longest: list[float] = []
             while not injection.done():
-                longest.append(_shared_epoch(hosts, parts, len(longest) + 1))
+                longest.append(shared_epoch(hosts, parts, len(longest) + 1))
             injection.result()
             return {"max_ms": max(longest)}
 
