@@ -20,6 +20,9 @@ noinst_PROGRAMS += tests/fuzz/fuzz_resp
 tests_fuzz_fuzz_resp_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 endif
 
+noinst_PROGRAMS += tests/fuzz/fuzz_memcached
+tests_fuzz_fuzz_memcached_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+
 noinst_PROGRAMS += tests/fuzz/fuzz_export_record
 tests_fuzz_fuzz_export_record_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 

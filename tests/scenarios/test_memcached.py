@@ -28,6 +28,11 @@ def cluster_of(proxy):
     return proxy.status()["cluster"]
 
 
+def node_status(proxy, node):
+    (found,) = (entry for entry in cluster_of(proxy)["nodes"] if entry["server"] == str(node))
+    return found
+
+
 def read(proxy, name):
     nfs = proxy.mount()
     return nfs.read(nfs.find(name))
@@ -67,7 +72,7 @@ def test_a_second_host_reads_from_the_nodes_disks(lab, nas, tier, link, meter, r
     assert "cluster  up: 3 of 3 nodes up" in second.run("nfsplus-status").stdout
 
 
-def test_a_value_is_sealed_and_a_forged_one_is_replaced(lab, nas, link):
+def test_a_value_is_sealed_and_a_forged_one_is_replaced(lab, nas, link, meter):
     tier = Memcached(lab, 1)
     (node,) = tier.nodes
     content = nas.put("/data/file", b"in plain words" * 100).read_bytes()
@@ -83,7 +88,7 @@ def test_a_value_is_sealed_and_a_forged_one_is_replaced(lab, nas, link):
     wait_until(lambda: node.get(key) != forged, "the value to be replaced")
 
 
-def test_a_dead_hosts_claim_is_not_renewed_by_those_who_wait(lab, nas, link):
+def test_a_dead_hosts_claim_is_not_renewed_by_those_who_wait(lab, nas, link, meter):
     tier = Memcached(lab, 1)
     nas.put("/data/file", b"12345")
     first, second = tier.start_hosts(lab, 2, shared(link), timeout="500ms")
@@ -162,8 +167,7 @@ def test_only_the_share_of_a_killed_or_restarted_node_is_fetched_again(lab, nas,
     assert dataset.hit_rate(nfs, meter) >= 1 - lost / 90 - 0.001
     wait_for_tier(proxy, "degraded")
     assert any(f"memcached at {victim} is down" in text for text in proxy.status()["warnings"])
-    dataset.read(nfs)  # stores what was in flight when the node died
-    wait_on_disk(tier, 90)
+    dataset.read(nfs)  # stores what was in flight when the node was found dead
     assert dataset.hit_rate(nfs, meter) == 1
 
     victim.start()
@@ -177,7 +181,10 @@ def test_reads_go_on_while_a_node_is_silent(lab, nas, tier, link):
     (proxy,) = tier.start_hosts(lab, 1, shared(link), timeout="250ms")
     with tier.nodes[0].stopped():
         dataset.read(proxy.mount())
-        wait_until(lambda: "slow" in str(cluster_of(proxy)["nodes"]), "the node to count as slow")
+        wait_until(
+            lambda: node_status(proxy, tier.nodes[0])["state"] == "slow",
+            "the node to count as slow",
+        )
     wait_for_tier(proxy)
 
 
@@ -225,7 +232,7 @@ def test_a_full_tier_is_not_churned_until_its_data_is_idle(lab, nas, link, meter
     assert node.get("somebody's") == b"else" and node.stats()["evictions"] == 0
 
 
-def test_a_read_renews_a_value(lab, nas, link):
+def test_a_read_renews_a_value(lab, nas, link, meter):
     tier = Memcached(lab, 1)
     (node,) = tier.nodes
     nas.put("/data/file", bytes(1000))
@@ -246,15 +253,16 @@ def test_warming_stores_again_what_a_node_has_lost(lab, nas, tier, link, meter):
     assert command_ok(second, *arguments, "--check")["cached_share"] == 1
 
     tier.nodes[0].restart()
-    wait_until(lambda: 0 < command(second, *arguments, "--check")[1].get("cached_share", 0) < 1, "")
     for proxy in (first, second):
+        wait_until(lambda: node_status(proxy, tier.nodes[0])["memory_bytes"] < CHUNK, "a probe")
         wait_for_tier(proxy)
-    wait_until(lambda: command(first, *arguments)[0] == 0, "the warm-up to reach all nodes")
+    assert 0 < command(second, *arguments, "--check")[1]["cached_share"] < 1
+    command_ok(first, *arguments)
     assert 0 < meter.take() < dataset.bytes
     assert dataset.hit_rate(second.mount(), meter) == 1
 
 
-def test_what_the_tier_keeps_stays_off_the_hosts_disk_unless_it_is_pinned(lab, nas, link):
+def test_what_the_tier_keeps_stays_off_the_hosts_disk_unless_it_is_pinned(lab, nas, link, meter):
     tier = Memcached(lab, 1)
     shared_set, pinned, later = (Dataset(nas, name, 10) for name in ("set", "pinned", "later"))
     for proxy in (tier.start_hosts(lab, 1, shared(link), cache(lab.disk()))[0] for _ in range(2)):
@@ -271,7 +279,7 @@ def test_what_the_tier_keeps_stays_off_the_hosts_disk_unless_it_is_pinned(lab, n
     wait_written(proxy, pinned.bytes + later.bytes)
 
 
-def test_redis_beside_memcached_carries_only_the_invalidations(lab, nas, link):
+def test_redis_beside_memcached_carries_only_the_invalidations(lab, nas, link, meter):
     redis = Redis(lab)
     tier = Memcached(lab, 1, redis)
     nas.put("/data/file", b"old" * 400)

@@ -14,6 +14,7 @@ include tests/unit/lib/local.mk
 include tests/unit/limits/local.mk
 include tests/unit/link/local.mk
 include tests/unit/locks/local.mk
+include tests/unit/memcached/local.mk
 include tests/unit/metacache/local.mk
 include tests/unit/metrics/local.mk
 include tests/unit/nfs/local.mk

@@ -1,0 +1,3 @@
+C_TESTS += \
+	tests/unit/memcached/test_memcached_node \
+	tests/unit/memcached/test_memcached_reply

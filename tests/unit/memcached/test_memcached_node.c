@@ -1,0 +1,171 @@
+/* Tests the placement of keys on memcached nodes, and the estimates of how full a node is. */
+
+#include <arpa/inet.h>
+
+#include "proxy/lib/clock.h"
+#include "proxy/memcached/memcached_probe.h"
+#include "tests/unit/nfs/check.h"
+
+#define KEYS 20000
+#define MIB (UINT64_C(1) << 20)
+
+static struct memcached memcached = { .lock = PTHREAD_MUTEX_INITIALIZER, .wakeup_pending = true };
+
+static struct memcached_node *
+add_node(unsigned number)
+{
+	union address address = { .v4 = { .sin_family = AF_INET,
+					  .sin_port = htons(11211),
+					  .sin_addr.s_addr = htonl(0xc0000200 + number) } };
+
+	return memcached_node_add(&memcached, &address);
+}
+
+static struct memcached_node *
+owner_of(unsigned key)
+{
+	char text[32];
+
+	snprintf(text, sizeof(text), "data:{%u}:0", key);
+	return memcached_node_for_key(&memcached, text, NULL);
+}
+
+static int
+set_up(void **state)
+{
+	(void)state;
+	for (unsigned i = 0; i < 20; i++)
+		add_node(i);
+	return 0;
+}
+
+static int
+tear_down(void **state)
+{
+	(void)state;
+	while (memcached.node_count > 0) {
+		memcached_node_remove(&memcached, memcached.nodes[--memcached.node_count]);
+		free(memcached.nodes[memcached.node_count]);
+	}
+	return 0;
+}
+
+static void
+keys_spread_evenly_and_a_hash_tag_keeps_them_together(void **state)
+{
+	unsigned counts[20] = { 0 };
+
+	(void)state;
+	for (unsigned key = 0; key < KEYS; key++)
+		counts[owner_of(key)->index]++;
+	for (unsigned i = 0; i < 20; i++)
+		assert_in_range(counts[i], 880, 1120);
+	assert_ptr_equal(memcached_node_for_key(&memcached, "other:{7}:6", NULL), owner_of(7));
+	assert_ptr_equal(memcached_node_for_key(&memcached, "7", NULL), owner_of(7));
+}
+
+/* A change here moves the keys of a running fleet. */
+static void
+the_placement_is_that_of_formats_md(void **state)
+{
+	char owners[64] = "";
+
+	(void)state;
+	for (unsigned key = 0; key < 8; key++)
+		snprintf(owners + strlen(owners), 8, "%u ", owner_of(key)->index);
+	assert_string_equal(owners, "11 3 8 12 3 19 1 12 ");
+}
+
+static void
+a_node_that_joins_or_fails_moves_only_its_own_share(void **state)
+{
+	static struct memcached_node *before[KEYS];
+	struct memcached_node *joined;
+	unsigned moved = 0;
+
+	(void)state;
+	for (unsigned key = 0; key < KEYS; key++)
+		before[key] = owner_of(key);
+	joined = add_node(20);
+	for (unsigned key = 0; key < KEYS; key++) {
+		assert_true(owner_of(key) == before[key] || owner_of(key) == joined);
+		moved += owner_of(key) == joined;
+	}
+	assert_in_range(moved, 830, 1070);
+
+	memcached_node_report_failure(&memcached, joined, joined->generation, KV_DOWN, "");
+	for (unsigned key = 0; key < KEYS; key++)
+		assert_ptr_equal(owner_of(key), before[key]);
+	memcached_node_set_state(&memcached, joined, KV_UP, "");
+	assert_int_equal(memcached.nodes_in_use, 20); /* it is held down */
+	joined->info.health.hold_down_until = 0;
+	memcached_node_set_state(&memcached, joined, KV_UP, "");
+	assert_int_equal(memcached.nodes_in_use, 21);
+}
+
+static void
+a_removed_node_is_reused_with_new_connections(void **state)
+{
+	struct memcached_node *node = memcached.nodes[3];
+	unsigned generation = node->generation;
+
+	(void)state;
+	node->usage.used = node->usage.limit = 1;
+	memcached_node_remove(&memcached, node);
+	assert_ptr_equal(add_node(99), node);
+	assert_string_equal(node->info.name, "192.0.2.99:11211");
+	assert_true(memcached_node_fullness(node) == 0);
+	memcached_node_report_failure(&memcached, node, generation, KV_DOWN, "the old server");
+	assert_true(memcached_node_is_in_use(&memcached, node));
+}
+
+static void
+stats_say_how_full_and_how_busy_a_node_is(void **state)
+{
+	static const struct {
+		uint64_t disk, bytes, on_disk, objects, item_age, sent;
+		unsigned percent;
+		bool busy;
+	} cases[] = {
+		{ 1000, 500, 500, 3000, 0, 0, 50, false },
+		{ 1000, 500, 500, 3000, 0, 20, 52, false }, /* sent since the last stats */
+		{ 1000, 500, 440, 3000, 0, 0, 50, true },
+		{ 1000, 500, 470, 3000, 0, 30, 53, true },
+		{ 1000, 500, 410, 3000, UINT32_MAX, 0, 50, false }, /* keeps its memory full */
+		{ 1000, 300, 300, 311000, 0, 0, 90, false },        /* the keys fill its memory */
+		{ 0, 60, 0, 0, 0, 0, 80, false },                   /* has no disk */
+	};
+	struct memcached_node *node = memcached.nodes[0];
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
+		struct memcached_stats stats = { .limit_maxbytes = 100 * MIB,
+						 .bytes = cases[i].bytes * MIB,
+						 .extstore_limit_maxbytes = cases[i].disk * MIB,
+						 .extstore_bytes_used = cases[i].on_disk * MIB,
+						 .extstore_objects_used = cases[i].objects,
+						 .ext_item_age = cases[i].item_age };
+
+		memcached_stats_to_usage(&stats, &node->usage);
+		node->bytes_sent = cases[i].sent * MIB;
+		assert_int_equal((unsigned)(memcached_node_fullness(node) * 100 + 0.4),
+				 cases[i].percent);
+		assert_int_equal(memcached_node_is_busy(node), cases[i].busy);
+	}
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int
+main(void)
+{
+	const struct CMUnitTest tests[] = {
+		TEST(keys_spread_evenly_and_a_hash_tag_keeps_them_together),
+		TEST(the_placement_is_that_of_formats_md),
+		TEST(a_node_that_joins_or_fails_moves_only_its_own_share),
+		TEST(a_removed_node_is_reused_with_new_connections),
+		TEST(stats_say_how_full_and_how_busy_a_node_is),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
