@@ -3,12 +3,14 @@
 #include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sysexits.h>
 
 #include "proxy/daemon/daemon.h"
 #include "proxy/daemon/memlimit.h"
 #include "proxy/daemon/outlast_mounts.h"
 #include "proxy/daemon/own_mounts.h"
+#include "proxy/kernel/kernel_helper.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
@@ -102,8 +104,8 @@ run_daemon(struct config *config, struct keyring *keyring, bool outlast_mounts)
 	return status;
 }
 
-int
-main(int argc, char **argv)
+static int
+daemon_main(int argc, char **argv)
 {
 	struct daemon_options options = parse_options(argc, argv);
 	struct keyring keyring;
@@ -128,4 +130,12 @@ main(int argc, char **argv)
 	keyring_clear(&keyring);
 	config_free(config);
 	return flush_output();
+}
+
+int
+main(int argc, char **argv)
+{
+	if (argc == 2 && strcmp(argv[1], KERNEL_HELPER_ARGUMENT) == 0)
+		kernel_helper_main();
+	return daemon_main(argc, argv);
 }

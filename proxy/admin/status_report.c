@@ -12,6 +12,7 @@
 #include "proxy/cluster/cluster.h"
 #include "proxy/fence/fences.h"
 #include "proxy/invalidation/invalidation.h"
+#include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/memory.h"
@@ -644,6 +645,7 @@ status_report(const struct status_source *source, int64_t now)
 	set_member(json, "cache",
 		   json_pack("{s:o, s:o}", "metadata", describe_metadata(&stats), "blocks",
 			     describe_blocks(source)));
+	set_member(json, "kernel_cache", kernel_caches_report(source->kernel_caches));
 	if (source->cluster != NULL)
 		set_member(json, "cluster", cluster_report(source->cluster, warnings));
 	invalidation_report(source->cluster, json);

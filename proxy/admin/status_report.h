@@ -29,6 +29,7 @@ struct status_source {
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */
+	const struct kernel_caches *kernel_caches;
 	struct limits *limits;
 	const struct locks *locks;
 	const struct tasks *tasks;

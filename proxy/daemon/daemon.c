@@ -11,6 +11,7 @@
 #include "proxy/daemon/reload.h"
 #include "proxy/front/mount_server.h"
 #include "proxy/invalidation/invalidation.h"
+#include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/shm_file.h"
@@ -63,6 +64,7 @@ begin_stopping(struct daemon *daemon)
 	tasks_stop(daemon->tasks);
 	tracer_stop(daemon->tracer);
 	invalidation_stop(daemon->cluster);
+	kernel_caches_stop(daemon->kernel_caches);
 	meta_begin_saving(daemon->meta);
 	schedule_tick(daemon, DRAIN_TICK);
 }
@@ -172,6 +174,7 @@ on_tick(evutil_socket_t fd, short what, void *argument)
 		rpcbind_tick(&daemon->registration, clock_now());
 	reload_tick(daemon->reloader);
 	locks_tick(daemon->locks, clock_now());
+	kernel_caches_tick(daemon->kernel_caches, clock_now());
 	drain_tick(daemon->drains, clock_now());
 	for (size_t i = 0; i < daemon->config->export_count; i++)
 		fence_checker_tick(daemon->pipelines[i].fence_checker, clock_now());
@@ -253,6 +256,7 @@ init_daemon(struct daemon *daemon)
 	daemon->link_monitors = link_monitors_new(daemon->base);
 	daemon->drc = drc_new();
 	daemon->limits = limits_new(config, &daemon->budget);
+	daemon->kernel_caches = kernel_caches_new(daemon->base, config);
 	daemon->mount_server = mount_server_new();
 	daemon->locks =
 		locks_new(daemon->base, &daemon->active, daemon->monitors, daemon->rpcbind_queue);
@@ -357,6 +361,8 @@ daemon_start_export(struct daemon *daemon, size_t index)
 	pipeline_init(&daemon->pipelines[index], daemon->config, &daemon->write_state,
 		      daemon->base);
 	set_mount_points(daemon, export);
+	kernel_caches_add_export(daemon->kernel_caches, export,
+				 meta_find_export(daemon->meta, export));
 	invalidation_add_export(daemon->cluster, export);
 	daemon->monitors[index] =
 		monitor_new(daemon->base, export, daemon->link_monitors, daemon->registry,
@@ -435,7 +441,7 @@ stop_threads(struct daemon *daemon)
 
 	if (workqueue_free(daemon->rpcbind_queue) && locks_free(daemon->locks) &&
 	    workqueue_free(daemon->state_queue) && workqueue_free(daemon->dns_queue) &&
-	    cluster_close(daemon->cluster) &&
+	    kernel_caches_free(daemon->kernel_caches) && cluster_close(daemon->cluster) &&
 	    (daemon->reloader == NULL || reload_free(daemon->reloader)) && disks_stopped)
 		return;
 	/* The stuck thread still uses memory that would be freed, so exit without cleaning up. */

@@ -46,6 +46,7 @@ struct daemon {
 	struct meta *meta;
 	struct blocks *blocks;
 	struct cluster *cluster; /* or NULL */
+	struct kernel_caches *kernel_caches;
 	struct limits *limits;
 	struct tracer *tracer;
 	struct task_env task_env;

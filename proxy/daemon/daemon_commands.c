@@ -29,6 +29,7 @@ report_status(const struct daemon *daemon, bool with_paths)
 					.meta = daemon->meta,
 					.blocks = daemon->blocks,
 					.cluster = daemon->cluster,
+					.kernel_caches = daemon->kernel_caches,
 					.limits = daemon->limits,
 					.locks = daemon->locks,
 					.tasks = daemon->tasks,

@@ -51,6 +51,8 @@ struct export
 	struct nas_clock *clock;
 	struct fences *fences; /* NULL until the export's pipeline is set up */
 	struct blocks *blocks; /* likewise, and NULL if the caches are omitted */
+
+	struct kernel_cache *kernel; /* or NULL; see kernel_caches_add_export() */
 };
 
 /*
@@ -79,6 +81,16 @@ export_root_handle(const struct export *export)
 	if (export_is_prefix(export))
 		root.data.data_len = 0;
 	return root;
+}
+
+/*
+ * All exports come from one address, and Linux takes exports with the same address and fsid for one
+ * file system. Clients keep the result across upgrades, so the formula must never change.
+ */
+static inline uint64_t
+export_client_fsid(const struct export *export, uint64_t nas_fsid)
+{
+	return nas_fsid ^ (export->id + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
 static inline struct handle_tag

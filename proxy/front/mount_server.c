@@ -8,6 +8,8 @@
 #include "nfs/path.h"
 #include "proxy/front/client_conn.h"
 #include "proxy/front/mount_resolve.h"
+#include "proxy/front/nfs_server.h"
+#include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
@@ -187,19 +189,34 @@ handle_mnt(const struct incoming_call *incoming, const char *requested)
 	on_resolved(mnt, &failure);
 }
 
-/* A `path` of NULL stands for all. */
+/*
+ * A `path` of NULL stands for all. umount.nfs unmounts once it has the reply, so that waits until
+ * our own helper no longer keeps the mount busy.
+ */
 static void
-handle_umnt(const struct front_shared *shared, const char *path)
+handle_umnt(const struct incoming_call *incoming, const char *path)
 {
+	const struct front_shared *shared = &incoming->front->shared;
 	const struct config *config = shared->active->config;
+	_Alignas(uint32_t) char head[RPC_REPLY_HEADER_MAX];
+	struct iovec reply = { head, rpc_reply_format(head, incoming->peer->xid,
+						      (struct rpc_status){ 0 }) };
+	int64_t delay = 0;
 
 	update_mounts(shared->mount_server, path, false);
 	for (size_t i = 0; i < config->export_count; i++) {
 		const char *rest = path != NULL ? path_below(path, config->exports[i].name) : NULL;
+		int64_t leave_time;
 
-		if (path == NULL || rest != NULL)
-			mounted_paths_release(shared->active->exports[i].mounts, rest);
+		if (path != NULL && rest == NULL)
+			continue;
+		mounted_paths_release(shared->active->exports[i].mounts, rest);
+		leave_time = kernel_cache_pause(shared->active->exports[i].kernel);
+		if (leave_time > delay)
+			delay = leave_time;
 	}
+	if (delay == 0 || !nfs_server_delay_reply(incoming->front, incoming->peer, &reply, delay))
+		rpc_peer_send_reply(incoming->peer, &(struct encoded_reply){ .head = reply });
 }
 
 static void
@@ -213,9 +230,9 @@ handle_mnt_or_umnt(const struct incoming_call *incoming)
 				     (struct rpc_status){ .result = RPC_RESULT_GARBAGE_ARGS });
 	} else if (incoming->header.procedure == MOUNT3_MNT) {
 		handle_mnt(incoming, call.args.mnt);
+	} else if (normalize_mount_path(path, call.args.mnt) == MNT3_OK) {
+		handle_umnt(incoming, path);
 	} else {
-		if (normalize_mount_path(path, call.args.mnt) == MNT3_OK)
-			handle_umnt(&incoming->front->shared, path);
 		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
 	}
 	call_clear(&call);
@@ -368,8 +385,7 @@ mount_server_dispatch(const struct incoming_call *incoming)
 		handle_mnt_or_umnt(incoming);
 		break;
 	case MOUNT3_UMNTALL:
-		handle_umnt(&incoming->front->shared, NULL);
-		rpc_peer_send_status(incoming->peer, (struct rpc_status){ 0 });
+		handle_umnt(incoming, NULL);
 		break;
 	case MOUNT3_DUMP:
 		send_list(incoming->front, incoming->peer, MOUNT3_DUMP);

@@ -7,6 +7,7 @@
 #include "proxy/front/client_conn.h"
 #include "proxy/front/drc.h"
 #include "proxy/front/translate.h"
+#include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 
@@ -41,8 +42,8 @@ struct client_call {
 };
 
 /*
- * This is a JUKEBOX reply that is held back, so that a throttled user retries no faster than the
- * calls can be served. Its call has been freed.
+ * This is a reply that is held back, such as a JUKEBOX, so that a throttled user retries no faster
+ * than the calls can be served. Its call has been freed.
  */
 struct delayed_reply {
 	TAILQ_ENTRY(delayed_reply) entry;
@@ -72,10 +73,9 @@ on_delay_end(evutil_socket_t fd, short what, void *delayed)
 	send_delayed_reply(delayed);
 }
 
-/* Sends a copy of `reply` after `delay`. Returns false if the caller must send it now. */
-static bool
-delay_reply(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
-	    int64_t delay)
+bool
+nfs_server_delay_reply(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
+		       int64_t delay)
 {
 	struct timeval timeout = clock_timeval(delay);
 	struct delayed_reply *delayed;
@@ -138,7 +138,7 @@ send_reply(struct client_call *call, int64_t now)
 				  call->admitted_at, now);
 	/* A retransmission meanwhile gets the same JUKEBOX from the DRC, and is not executed. */
 	if (request->jukebox_delay > 0 &&
-	    delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
+	    nfs_server_delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
 		mem_budget_cancel(call->charge);
 	else
 		rpc_peer_send_reply(&call->peer, &encoded);
@@ -271,6 +271,8 @@ on_complete(struct request *request, void *context)
 		check_root_after_reply(call);
 		trace_ring_submit(call->front->trace_ring, call->front_export->export, request,
 				  call->admitted_at, now);
+		kernel_cache_record(call->front_export->export->kernel, request, call->admitted_at,
+				    now);
 		translate_reply(call->front_export->export, &request->call, &request->reply,
 				&scratch);
 		send_reply(call, now);

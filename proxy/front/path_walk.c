@@ -343,8 +343,6 @@ handle_getattr(struct path_walk *walk)
 static bool
 handle_lookup(struct path_walk *walk)
 {
-	if (walk->options.visit_dir != NULL)
-		walk->options.visit_dir(walk->context, &walk->current);
 	handle_set(&walk->child, reply_parts(&walk->request.reply, walk->request.call.proc).child);
 	prepare_call(walk, NFS3_GETATTR, &walk->child);
 	return true;
@@ -354,7 +352,11 @@ static bool
 handle_reply(struct path_walk *walk)
 {
 	unsigned proc = walk->request.call.proc->id;
+	nfsstat3 status = reply_status(&walk->request.reply);
 
+	if (proc == NFS3_LOOKUP && (status == NFS3_OK || status == NFS3ERR_NOENT) &&
+	    walk->options.visit_dir != NULL)
+		walk->options.visit_dir(walk->context, &walk->current);
 	if (!check_status(walk))
 		return false;
 	if (proc == NFS3_LOOKUP)

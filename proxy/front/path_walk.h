@@ -37,7 +37,7 @@ struct path_walk_options {
 	 */
 	bool allow_above_exports;
 
-	/* Unless NULL, this is called for each directory in which a name has been found. */
+	/* Unless NULL, this is called for each directory that had or lacked a name. */
 	void (*visit_dir)(void *context, const struct handle *dir);
 };
 

@@ -82,15 +82,11 @@ translate_handle(struct export *export, const nfs_fh3 *nas, struct handle *ours)
 	return NFS3ERR_JUKEBOX;
 }
 
-/*
- * All exports come from one address, and Linux takes exports with the same address and fsid for one
- * file system. Clients keep the result across upgrades, so the formula must never change.
- */
 static void
 translate_fsid(const struct export *export, fattr3 *attributes)
 {
 	if (attributes != NULL)
-		attributes->fsid ^= (export->id + UINT64_C(1)) * UINT64_C(0x9e3779b97f4a7c15);
+		attributes->fsid = export_client_fsid(export, attributes->fsid);
 }
 
 struct translate_context {

@@ -1,10 +1,11 @@
 #include "proxy/invalidation/inval_apply.h"
 
 #include "proxy/blocks/blocks.h"
+#include "proxy/kernel/kernel_cache.h"
 #include "proxy/meta/meta.h"
 
-void
-inval_apply(const struct inval_caches *caches, const struct inval_event *event)
+static void
+apply_to_daemon(const struct inval_caches *caches, const struct inval_event *event)
 {
 	nfs_fh3 object = handle_view(&event->object);
 	int64_t now = meta_now();
@@ -33,4 +34,20 @@ inval_apply(const struct inval_caches *caches, const struct inval_event *event)
 		metacache_refresh_all(caches->meta_export, now);
 		break;
 	}
+}
+
+/* The kernel comes last, so that the calls that it then makes get the new state. */
+void
+inval_apply(const struct inval_caches *caches, const struct inval_event *event)
+{
+	struct kernel_cache *kernel = caches->export->kernel;
+	nfs_fh3 object = handle_view(&event->object);
+
+	apply_to_daemon(caches, event);
+	if (event->kind == INVAL_ALL)
+		kernel_cache_invalidate_tree(kernel, NULL);
+	else if (event->kind == INVAL_FILES || event->kind == INVAL_TREE)
+		kernel_cache_invalidate_tree(kernel, &object);
+	else
+		kernel_cache_invalidate(kernel, &object);
 }

@@ -1,4 +1,7 @@
-/* Applies an invalidation event to the caches of this host. Only the main thread may call this. */
+/*
+ * Applies an invalidation event to the caches of this host, those of its kernel included. Only the
+ * main thread may call this.
+ */
 #ifndef PROXY_INVALIDATION_INVAL_APPLY_H
 #define PROXY_INVALIDATION_INVAL_APPLY_H
 

@@ -225,6 +225,23 @@ const struct metric_family metric_families[] = {
 	{ COUNTER("nfsplus_invalidation_lease_checks_total", &streams, "lease_checks",
 	  "Times that this host stopped trusting an object, because a lease covered it.") },
 
+	{ GAUGE("nfsplus_kernel_cache_state", NULL, "kernel_cache.state",
+	  "1 for whether the daemon can make the kernel revalidate files: active, no_mounts or"
+	  " not_permitted."),
+	  .label = "state", .states = STATES("active", "no_mounts", "not_permitted") },
+	{ GAUGE("nfsplus_kernel_cache_files", NULL, "kernel_cache.files",
+	  "Files and directories whose attributes the kernel may still trust.") },
+	{ GAUGE("nfsplus_kernel_cache_waiting", NULL, "kernel_cache.waiting",
+	  "Those that may have changed, and that the kernel has yet to revalidate.") },
+	{ COUNTER("nfsplus_kernel_cache_revalidated_total", NULL, "kernel_cache.revalidated",
+	  "Files and directories that the kernel was made to revalidate.") },
+	{ COUNTER("nfsplus_kernel_cache_failed_total", NULL, "kernel_cache.failed",
+	  "Those for which that failed, so that the kernel's own timeouts apply.") },
+	{ COUNTER("nfsplus_kernel_cache_timeouts_total", NULL, "kernel_cache.timeouts",
+	  "Times that a revalidation hung or its process died, and it was put off.") },
+	{ COUNTER("nfsplus_kernel_cache_evicted_total", NULL, "kernel_cache.evicted",
+	  "Files that the daemon has lost track of for lack of room, while the kernel trusted them.") },
+
 	{ GAUGE("nfsplus_locks_held", NULL, "nas_locks.held",
 	  "Ranges that programs of this host have locked on the NAS.") },
 	{ GAUGE("nfsplus_locks_waiting", NULL, "nas_locks.waiting",

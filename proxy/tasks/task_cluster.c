@@ -73,7 +73,7 @@ const struct command_ops refresh_cluster_command = {
 	.kind = TASK_REFRESH,
 	.parse = parse_refresh_cluster,
 	.steps = { step_locate, step_add_linked, step_run_task, step_suspect_pinned,
-		   publish_refresh, wait_until_published },
+		   step_tell_kernel, publish_refresh, wait_until_published, step_wait_kernel },
 };
 
 static const char *

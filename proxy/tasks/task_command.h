@@ -11,7 +11,7 @@
 #include "proxy/tasks/refill.h"
 #include "proxy/tasks/tasks.h"
 
-#define COMMAND_MAX_STEPS 12
+#define COMMAND_MAX_STEPS 13
 
 struct task_command;
 
@@ -59,12 +59,13 @@ struct task_command {
 	struct dataset_usage *usage;
 	uint64_t barrier, save_id; /* 0 for none */
 	struct warmup *warmup;
-	uint64_t renewed;                /* the datasets that a warm-up loads again */
-	bool last;                       /* this is a warm-up's last request */
-	bool check_only;                 /* of the request, while step_locate() uses the task's */
-	struct pin_terms terms;          /* of an "enrol"; an "unpin" uses only the tag */
-	uint64_t spared;                 /* the datasets that a "drop" keeps for others' pins */
-	uint64_t total_bytes;            /* what a "share" needs of the shared tier */
+	uint64_t renewed;       /* the datasets that a warm-up loads again */
+	bool last;              /* this is a warm-up's last request */
+	bool check_only;        /* of the request, while step_locate() uses the task's */
+	struct pin_terms terms; /* of an "enrol"; an "unpin" uses only the tag */
+	uint64_t spared;        /* the datasets that a "drop" keeps for others' pins */
+	uint64_t total_bytes;   /* what a "share" needs of the shared tier */
+	int64_t kernel_told_at;
 	struct cluster_refresh *refresh; /* of a "refresh-cluster" */
 };
 
@@ -121,6 +122,8 @@ command_step_fn step_locate;            /* only finds the targets, for step_add_
 command_step_fn step_add_linked;        /* ends if one is bad; adds those of linked_trees.h */
 command_step_fn step_record_links;      /* tells linked_trees.h what a warm-up has followed */
 command_step_fn step_suspect_pinned;    /* has the pinned data at the targets checked */
+command_step_fn step_tell_kernel;       /* has the kernel revalidate the targets */
+command_step_fn step_wait_kernel;       /* waits a few seconds at most for that */
 command_step_fn step_run_task;          /* runs the task on a worker */
 command_step_fn step_wait_disks_loaded; /* waits for the disks' indexes to be read */
 command_step_fn step_collect_usage;     /* fills in `usage` */

@@ -243,5 +243,5 @@ const struct command_ops drop_command = {
 	.kind = TASK_DROP,
 	.steps = { step_locate, step_add_linked, step_wait_disks_loaded, unpin_dropped,
 		   wait_for_refills, step_run_task, free_metadata, forget_dropped, drop_data,
-		   step_wait_barrier, step_wait_saved },
+		   step_tell_kernel, step_wait_barrier, step_wait_saved, step_wait_kernel },
 };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "proxy/front/mount_resolve.h"
+#include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/tasks/crawl.h"
@@ -139,12 +140,18 @@ on_walked(void *context, const struct path_walk_result *result)
 	wake_soon(run);
 }
 
+/* The walk of a refresh or a drop may find a name that the kernel has cached differently. */
 static void
 on_ancestor(void *context, const struct handle *dir)
 {
 	struct task_target *target = context;
+	struct task *task = target->task;
+	nfs_fh3 handle = handle_view(dir);
 
-	crawl_add_ancestor(target->task->run->load, target, dir);
+	if (is_warmup(task))
+		crawl_add_ancestor(task->run->load, target, dir);
+	else if (task->kind == TASK_REFRESH || task->kind == TASK_DROP)
+		kernel_cache_invalidate_later(target_export(target)->kernel, &handle);
 }
 
 static const char *
@@ -195,7 +202,7 @@ walk_to(struct task_target *target)
 	struct front *front = task->run->front;
 	struct path_walk_options options = { .bypass_cache = !is_crawl(task),
 					     .allow_above_exports = !is_crawl(task),
-					     .visit_dir = is_warmup(task) ? on_ancestor : NULL };
+					     .visit_dir = on_ancestor };
 	struct mounted_path mounted;
 
 	if (find_mounted(target, &mounted) && !mounted.by_lookup)

@@ -5,6 +5,7 @@
 
 #include "nfs/path.h"
 #include "proxy/invalidation/cluster_refresh.h"
+#include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/mailbox.h"
@@ -32,13 +33,17 @@
 #define RULE_POLL_INTERVAL (10 * MILLISECOND)
 #define RULE_POLL_TIME (5 * SECOND)
 
+/* After this long a command returns, and the kernel revalidates the rest in the background. */
+#define KERNEL_WAIT (5 * SECOND)
+
 #define STOPPING "nfsplusd is stopping; try again once it is back"
 
 static const struct command_ops refresh_command = {
 	.name = "refresh",
 	.needs_nas = true,
 	.kind = TASK_REFRESH,
-	.steps = { step_locate, step_add_linked, step_run_task, step_suspect_pinned },
+	.steps = { step_locate, step_add_linked, step_run_task, step_suspect_pinned,
+		   step_tell_kernel, step_wait_kernel },
 };
 
 static const struct command_ops warm_command = {
@@ -192,6 +197,34 @@ step_suspect_pinned(struct task_command *cmd)
 {
 	refills_suspect(cmd->tasks->refills, task_find_datasets(cmd, catalog_below, true) |
 						     task_find_datasets(cmd, catalog_above, true));
+	return STEP_DONE;
+}
+
+enum step_result
+step_tell_kernel(struct task_command *cmd)
+{
+	for (size_t i = 0; i < cmd->task.target_count && !cmd->task.refused; i++) {
+		const struct task_target *target = &cmd->task.targets[i];
+		nfs_fh3 handle = handle_view(&target->handle);
+
+		if (target->real_path != NULL && target->type == NF3DIR)
+			kernel_cache_invalidate_tree(target_export(target)->kernel, &handle);
+		else if (target->real_path != NULL)
+			kernel_cache_invalidate(target_export(target)->kernel, &handle);
+	}
+	cmd->kernel_told_at = clock_now();
+	return STEP_DONE;
+}
+
+enum step_result
+step_wait_kernel(struct task_command *cmd)
+{
+	if (clock_now() - cmd->kernel_told_at >= KERNEL_WAIT)
+		return STEP_DONE;
+	for (size_t i = 0; i < cmd->task.target_count; i++)
+		if (kernel_cache_is_behind(target_export(&cmd->task.targets[i])->kernel,
+					   cmd->kernel_told_at))
+			return STEP_AGAIN;
 	return STEP_DONE;
 }
 

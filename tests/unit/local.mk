@@ -10,6 +10,7 @@ include tests/unit/doctor/local.mk
 include tests/unit/fence/local.mk
 include tests/unit/front/local.mk
 include tests/unit/invalidation/local.mk
+include tests/unit/kernel/local.mk
 include tests/unit/lib/local.mk
 include tests/unit/limits/local.mk
 include tests/unit/link/local.mk
