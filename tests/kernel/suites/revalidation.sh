@@ -1,0 +1,231 @@
+# shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $daemon
+# The daemon makes the kernel revalidate what has changed. The mounts trust their caches for an
+# hour, so nothing else could show a change. The NAS is Linux's nfsd, and /mnt/direct changes it.
+# UML
+
+. tests/kernel/lib/hosts.sh
+. tests/kernel/lib/calls.sh
+
+python=(/usr/bin/python3 -IS)
+nas=198.19.21.2
+trusting=nolock,nocto,actimeo=3600
+
+set_up() {
+	start_host 21 <<-NAS
+		touch /var/lib/nfs/{etab,rmtab}
+		mount -t nfsd nfsd /proc/fs/nfsd
+		mkdir -m 777 /data/open /data/squashed
+		mount -t tmpfs -o mode=777 squashed /data/squashed
+		exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.21.0/24:/data
+		exportfs -i -o rw,fsid=8,root_squash,no_subtree_check 198.19.21.0/24:/data/squashed
+		rpc.mountd --no-nfs-version 4
+		rpc.nfsd --no-nfs-version 4 4
+	NAS
+}
+
+# begin NAME [LINE...]: a new directory is $direct on the direct mount and $proxied through the
+# daemon, whose conf file gets these further lines.
+begin() {
+	direct=/mnt/direct/open/$1 proxied=/mnt/train/open/$1
+	printf '%s\n' '[export /data]' "servers = $nas" 'ttl = forever' 'dir_ttl = forever' \
+		"${@:2}" >"$conf"
+	start_daemon
+	mount_direct $nas
+	mkdir "$direct"
+}
+
+mount_proxied() { mount -t nfs -o "$trusting" localhost:/data /mnt/train; }
+
+refresh() { nfsplus -c "$conf" refresh "$@"; }
+
+counter() { { status --json || true; } | jq -r ".kernel_cache.$1"; }
+
+# reads EXPECTED FILE...: starts no process.
+reads() {
+	local file word words=()
+
+	for file in "${@:2}"; do
+		word=absent
+		[[ ! -e $file ]] || read -r word <"$file"
+		words+=("$word")
+	done
+	[[ ${words[*]} == "$1" ]]
+}
+
+# write WORD FILE...
+write() {
+	local file
+
+	for file in "${@:2}"; do echo "$1" >"$file"; done
+}
+
+is_following() { status --json | jq -e '.cluster.invalidation[0].state == "following"' >/dev/null; }
+
+test_another_hosts_changes_reach_programs() {
+	local other there=/mnt/other/open/hosts names=(written removed renamed moved created) before
+
+	redis-server --bind 127.0.0.1 --save '' --dir /run >/run/redis.log &
+	(umask 077 && openssl rand -hex 32 >/run/cluster.key)
+	begin hosts 'cluster_name = data' '[cluster]' 'servers = 127.0.0.1' \
+		'key_file = /run/cluster.key' 'timeout = 5s'
+	rm -rf /run/other
+	printf '%s\n' '[proxy]' 'port = 394' 'rpcbind = no' 'control = /run/other.sock' \
+		'state_dir = /run/other' | cat "$conf" - >/run/other.conf
+	nfsplusd -c /run/other.conf &
+	other=$!
+	eventually is_following
+	conf=/run/other.conf eventually is_following
+	mkdir "$direct/unseen" /mnt/stock
+	write old "$direct"/{written,removed,renamed,held,unseen/file}
+	mount_proxied
+	mount -t nfs -o nolock,port=394,mountport=394 localhost:/data /mnt/other
+	mount -t nfs -o "vers=3,$trusting" $nas:/data /mnt/stock
+
+	reads 'old old old absent absent' "${names[@]/#//mnt/stock/open/hosts/}"
+	reads 'old old old absent absent' "${names[@]/#/$proxied/}"
+	exec {held}<"$proxied/held"
+	reads old "/proc/self/fd/$held"
+	write new "$there"/{written,created}
+	rm "$there/removed"
+	mv "$there/renamed" "$there/moved"
+	mv "$there/held" "$there/unseen/held"
+	write new "$there/unseen/held"
+	eventually reads 'new absent absent old new' "${names[@]/#/$proxied/}"
+	eventually reads new "/proc/self/fd/$held"
+	exec {held}<&-
+	reads 'old old old absent absent' "${names[@]/#//mnt/stock/open/hosts/}"
+
+	# Events come in order, so the last change shows that the others were dealt with.
+	eventually counter_is waiting 0
+	before=$(counter revalidated)
+	write new "$there"/unseen/{file,{1..20}}
+	write last "$there/written"
+	eventually reads last "$proxied/written"
+	(($(counter revalidated) - before < 10))
+	counter_is failed 0
+
+	umount /mnt/other
+	kill -TERM "$other"
+	wait "$other"
+}
+
+counter_is() { [[ $(counter "$1") == "$2" ]]; }
+
+test_a_refresh_returns_when_programs_see_the_change() {
+	begin refresh
+	mkdir -p "$direct"/{tree/deep,sibling,single} /mnt/sub
+	write old "$direct"/{tree/{listed,deep/file},sibling/file,single/{file,removed,mapped}}
+	mount_proxied
+	# Other options give this mount a superblock, and so caches, of its own.
+	mount -t nfs -o "$trusting,rsize=65536" localhost:/data/open/refresh/tree /mnt/sub
+	cd "$proxied" || return
+	same 4 "$(find tree -name listed -printf %s)"
+	reads 'old absent old absent' {tree,/mnt/sub}/deep/{file,new}
+	reads 'old old old absent' sibling/file single/{file,removed,new}
+
+	write newer "$direct"/{tree/{listed,deep/{file,new}},sibling/file,single/{file,new}}
+	rm "$direct/single/removed"
+	reads 'old absent' tree/deep/{file,new}
+	refresh tree
+	reads 'newer newer newer newer' {tree,/mnt/sub}/deep/{file,new}
+	same 6 "$(stat -c %s tree/listed)"
+	reads old sibling/file
+
+	refresh single/removed
+	reads 'absent newer' single/{removed,new}
+	refresh single/file
+	reads newer single/file
+	nfsplus -c "$conf" drop sibling
+	reads newer sibling/file
+
+	"${python[@]}" - "$direct/single/mapped" "$conf" <<-'PYTHON'
+		import mmap, os, subprocess, sys
+
+		held = os.open("single/mapped", os.O_RDONLY)
+		mapped = mmap.mmap(held, 3, prot=mmap.PROT_READ)
+		assert mapped[:] == b"old"
+		with open(sys.argv[1], "r+") as file:
+		    file.write("new")
+		subprocess.run(["nfsplus", "-c", sys.argv[2], "refresh", "single/mapped"], check=True)
+		assert os.pread(held, 3, 0) == b"new" and mapped[:] == b"new"
+	PYTHON
+	counter_is failed 0
+}
+
+as_owner() { setpriv --reuid 1501 --regid 1501 --clear-groups "$@"; }
+
+# The mount is of a second file system, whose root only its owner may search.
+test_files_that_root_may_not_reach() {
+	begin squashed
+	mount_proxied
+	mount.nfs $nas:/data/squashed /mnt/other -o vers=3,nolock
+	as_owner mkdir -m 700 /mnt/other/home{,/private}
+	as_owner sh -c 'echo old >/mnt/other/home/private/file'
+	mkdir /mnt/home
+	mount -t nfs -o "$trusting" localhost:/data/squashed/home /mnt/home
+	exits 2 ls /mnt/home/private
+	same old "$(as_owner cat /mnt/home/private/file)"
+
+	as_owner sh -c 'echo new >/mnt/other/home/private/file'
+	same old "$(as_owner cat /mnt/home/private/file)"
+	as_owner nfsplus -c "$conf" refresh /mnt/home/private
+	same new "$(as_owner cat /mnt/home/private/file)"
+	counter_is failed 0
+}
+
+counter_exceeds() { (($(counter "$1") > $2)); }
+
+find_helper() { helper=$(pgrep -x -P "$daemon" nfsplus-kernel); }
+
+helper_is_on_the_mount() { find_helper && [[ $(readlink "/proc/$helper/cwd") == /mnt/train ]]; }
+
+has_ended() { ! readlink "/proc/$1/cwd" >/dev/null; }
+
+# hang_helper WORD: changes $proxied/file, and cuts the NAS off just before the helper gets to it.
+# The first refresh starts the helper.
+hang_helper() {
+	: <"$proxied/file"
+	refresh "$proxied/file"
+	eventually find_helper
+	kill -STOP "$helper"
+	write "$1" "$direct/file"
+	nfsplus -c "$conf" refresh "$proxied" &
+	eventually counter_exceeds waiting 3 # the file, and the three directories above it
+	filter_input "-s $nas -j DROP"
+	kill -CONT "$helper"
+	eventually helper_is_on_the_mount
+}
+
+# The link must count as up throughout, or the daemon would not let the helper try.
+test_a_helper_that_hangs_holds_nothing_up() {
+	local helper
+
+	begin hang 'link_timeout = 60s'
+	write old "$direct/file"
+	mount_proxied
+
+	hang_helper retried
+	eventually counter_exceeds timeouts 0
+	filter_input
+	eventually reads retried "$proxied/file"
+
+	hang_helper killed
+	kill_daemon
+	launch_daemon
+	eventually has_ended "$helper"
+	filter_input
+	eventually exits 0 status
+	refresh "$proxied/file"
+	reads killed "$proxied/file"
+
+	hang_helper unmounted
+	umount -c /mnt/train
+	filter_input
+	mount_proxied
+
+	hang_helper stopped
+	stop_daemon
+	eventually has_ended "$helper"
+	filter_input
+	start_daemon
+}
