@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from harness.errors import Failure
-from harness.netlab import CLIENT_LOOPBACK
+from harness.netlab import CLIENT_LOOPBACK, server_address
 from harness.process import cpu_seconds, output_of
 from mounted import programs
 
@@ -186,3 +186,28 @@ def unpack_and_remove(run: Run) -> Sample:
         removed = mount.time(programs.remove_tree)
         _check_removed(mount)
     return unpacked | prefixed("remove", removed)
+
+
+def changes_between_hosts(changes: int, options: str) -> Driver:
+    """Runs with the kernel's default timeouts, and then with the mount options `options`."""
+
+    def time_changes(run: Run, mount_options: str) -> Sample:
+        assert run.guest is not None
+        directory = contents.empty("changes").provide(run.lab)
+        try:
+            sample: Sample = run.guest.request(
+                "time_changes",
+                build=str(run.lab.build),
+                nas=server_address(1),
+                directory=directory.name,
+                options=mount_options,
+                changes=changes,
+            )
+        finally:
+            shutil.rmtree(directory)
+        return sample
+
+    def drive(run: Run) -> Sample:
+        return time_changes(run, "hard") | prefixed("trusting", time_changes(run, options))
+
+    return drive

@@ -10,7 +10,7 @@ import tty
 from pathlib import Path
 from typing import Any
 
-from . import programs
+from . import programs, two_hosts
 
 MOUNT = Path("/mnt/nas")
 UNPACKED = Path("/mnt/squashfs")
@@ -79,6 +79,9 @@ class Client:
         before = self._calls()
         outcome: programs.Outcome = getattr(programs, program)(root, **arguments)
         return outcome._asdict() | {"kernel_calls": self._calls() - before}
+
+    def time_changes(self, build: str, **arguments: Any) -> dict[str, float]:
+        return two_hosts.delays(Path(build), **arguments)
 
     def _calls(self) -> int:
         lines = Path("/proc/net/rpc/nfs").read_text().splitlines()

@@ -7,8 +7,8 @@ from mounted import programs
 from .. import contents, mounts
 from ..datasets import Links
 from ..drivers import Driver
-from ..figures import Figure, Target, at_least, at_most
-from ..routes import CACHE_DIR, DIRECT, HAPROXY_16, PROXY, MountStyle, Route, proxy_with
+from ..figures import Figure, Target, at_least, at_most, under
+from ..routes import CACHE_DIR, DIRECT, HAPROXY_16, PROXY, MountStyle, Route, no_server, proxy_with
 from .common import FOUR, RATE, UNSHAPED, Case
 
 # The guest has one CPU and slow system calls, so faster links would not be the limit.
@@ -220,8 +220,26 @@ def _tuning(name: str, title: str, drive: Driver, *steps: str, links: Links = LI
     return replace(_case(name, title, drive, figures, _TUNINGS), links=links, slow=True)
 
 
+_CHANGES = Case(
+    "mount-change",
+    "30 changes on one host show to a program on another, with ttl = forever",
+    UNSHAPED,
+    None,
+    mounts.changes_between_hosts(30, "nocto,actimeo=3600"),
+    (
+        Figure("median delay, ms", "p50_ms"),
+        Figure("longest, ms", "max_ms", under(1000), summary=max),
+        Figure("actimeo=3600: median, ms", "trusting.p50_ms"),
+        Figure("actimeo=3600: longest, ms", "trusting.max_ms", under(1000), summary=max),
+    ),
+    (Route(PROXY.name, no_server),),
+    rounds=1,
+    guest_mb=1024,
+)
+
 CASES = (
     *_COMPARISONS,
+    _CHANGES,
     _tuning("tune-read", "mount-read, twice", mounts.twice(MODEL, programs.read), "again"),
     _tuning("tune-cat", "mount-cat", _CAT),
     replace(
