@@ -5,18 +5,21 @@ daemon=
 
 all_links_up() { nfsplus-status -c nfsplus.conf >/dev/null 2>&1; }
 
-wait_for_links() {
+# wait_for COMPLAINT COMMAND: waits until COMMAND succeeds, while the daemon runs.
+wait_for() {
 	local deadline=$((SECONDS + 30))
 
-	until all_links_up; do
+	until "$2"; do
 		if ((SECONDS > deadline)) || ! kill -0 "$daemon" 2>/dev/null; then
-			echo "The links did not come up. The daemon said:" >&2
+			echo "$1. The daemon said:" >&2
 			tail -n 20 nfsplusd.log >&2
 			return 1
 		fi
 		sleep 0.1
 	done
 }
+
+wait_for_links() { wait_for "The links did not come up" all_links_up; }
 
 # start_daemon WRAPPER...: in a session of its own, so that Ctrl-C does not stop it before umount.
 start_daemon() {
