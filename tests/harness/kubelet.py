@@ -22,8 +22,8 @@ from .helm import KUBERNETES
 from .service import KILL_ON_PARENT_EXIT
 from .wait import WAIT_TIMEOUT, wait_until
 
-_ETC = """alternatives group hosts ld.so.cache netconfig nsswitch.conf passwd protocols resolv.conf
-    services ssl"""
+_ETC = """alternatives group host.conf hosts ld.so.cache netconfig nsswitch.conf passwd protocols
+    resolv.conf services ssl"""
 
 
 def _image() -> dict[str, Path]:

@@ -75,6 +75,15 @@ def datasets(pod):
     return json.loads(pod["nfsplusd"].exec("nfsplus", "--json", "datasets").stdout)["datasets"]
 
 
+def check_that_the_warmup_fills_the_tier(lab, node, objects, meter, content):
+    node.run(objects, "DaemonSet/nfsplus-warm-corpus")["warm"].wait_for("readiness")
+    assert meter.take() == len(content)
+    root = client.mount(connect(lab, objects, "mountport"), "/data")
+    nfs = client.Client(connect(lab, objects, "port"), root)
+    assert nfs.read(nfs.find("corpus/shard")) == content
+    assert meter.take() == 0
+
+
 def test_an_update_keeps_handles_cache_pins_and_labels(lab, nas, link, node, render, rng):
     nas_quirks.age_files(link)
     content = rng.randbytes(300_000)
@@ -179,12 +188,7 @@ def test_redis_serves_the_daemon_and_a_warmup_fills_it(lab, nas, meter, node, re
     assert "NOAUTH" in redis["engine"].exec("redis-cli", "dbsize").stdout
     wait_until(lambda: status(pod)["cluster"]["state"] == "up", "the daemon to log in")
 
-    node.run(objects, "DaemonSet/nfsplus-warm-corpus")["warm"].wait_for("readiness")
-    assert meter.take() == len(content)
-    root = client.mount(connect(lab, objects, "mountport"), "/data")
-    nfs = client.Client(connect(lab, objects, "port"), root)
-    assert nfs.read(nfs.find("corpus/shard")) == content
-    assert meter.take() == 0
+    check_that_the_warmup_fills_the_tier(lab, node, objects, meter, content)
     assert (
         pod["nfsplusd"].exec("nfsplus", "refresh", "--cluster", "localhost:/data").returncode == 0
     )
@@ -207,6 +211,28 @@ def test_memcached_runs_on_its_nodes_address_and_disks_again_and_again(lab, node
         assert re.search(r"^Uid:\t[1-9].*^CapPrm:\t0+$", process, re.MULTILINE | re.DOTALL)
         assert all(node.path(f"{each}/nfsplus.extstore").exists() for each in MEMCACHED["dirs"])
         pod.delete()
+
+
+def test_the_daemon_finds_all_memcached_nodes_and_a_warmup_fills_them(
+    lab, nas, meter, node, render, rng
+):
+    content = nas.put("/data/corpus/shard", rng.randbytes(300_000)).read_bytes()
+    node.secrets["fleet"] = {"key": rng.randbytes(32).hex()}
+    warmups = {"corpus": {"paths": ["/data/corpus"], "cluster": True}}
+    objects = render(**TIER, warmups=warmups, volumes={"train": {"path": "/data"}})
+    # At an install, these two come before the Service has an address.
+    assert node.run(objects, "Job/nfsplus-check")["check"].wait() == 0
+    pod = start(node, objects)
+    pod["nfsplusd"].wait_for("readiness")
+
+    other = lab.enter_context(contextlib.closing(Node(lab.disk(), "127.0.0.21")))
+    for each in node, other:
+        each.run(objects, "DaemonSet/nfsplus-memcached")["memcached"].wait_for("readiness")
+    namespaces.set_hosts({"nfsplus-memcached.storage.svc": [node.address, other.address]})
+    wait_until(lambda: status(pod)["cluster"]["nodes_up"] == 2, "the daemon to find the nodes")
+
+    check_that_the_warmup_fills_the_tier(lab, node, objects, meter, content)
+    pod.delete()
 
 
 def test_a_change_of_the_memcached_nodes_takes_no_new_daemon(render):
