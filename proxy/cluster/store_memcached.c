@@ -242,11 +242,14 @@ node_for_key(struct store_client *base, const char *key)
 static struct store_room
 get_room(struct store_client *base, const char *key)
 {
-	const struct memcached_node *node = node_for_key(base, key);
+	struct memcached_node *node = node_for_key(base, key);
+	bool busy;
 
 	if (node == NULL)
 		return (struct store_room){ .fullness = 1 };
-	return (struct store_room){ memcached_node_fullness(node), memcached_node_is_busy(node) };
+	if ((busy = memcached_node_is_busy(node)))
+		node->stores_held = true;
+	return (struct store_room){ memcached_node_fullness(node), busy };
 }
 
 static bool

@@ -67,7 +67,8 @@ memcached_node_add(struct memcached *memcached, const union address *address)
 
 	if (node == NULL)
 		return NULL;
-	node->usage.used = node->usage.limit = node->usage.backlog = node->usage.max_backlog = 0;
+	node->usage.used = node->usage.limit = 0;
+	node->usage.is_paced = false;
 	node->bytes_sent = node->bytes_to_free = 0;
 	pthread_mutex_lock(&memcached->lock);
 	node->info = (struct memcached_node_info){ *address, .health.state = KV_CONNECTING };
@@ -197,16 +198,15 @@ memcached_node_fullness(const struct memcached_node *node)
 bool
 memcached_node_is_busy(const struct memcached_node *node)
 {
-	uint64_t max_backlog = node->usage.max_backlog;
-
-	return max_backlog > 0 && node->usage.backlog + node->bytes_sent > max_backlog;
+	return node->usage.is_paced &&
+	       node->usage.backlog + node->bytes_sent >= node->usage.max_backlog;
 }
 
 bool
 memcached_node_usage_is_stale(const struct memcached_node *node)
 {
-	uint64_t limit = node->usage.limit, max_backlog = node->usage.max_backlog;
+	uint64_t limit = node->usage.limit;
 
 	return (limit > 0 && node->bytes_sent > limit / 100) ||
-	       (max_backlog > 0 && node->bytes_sent > max_backlog / 8);
+	       (node->usage.is_paced && node->bytes_sent > node->usage.max_backlog / 8);
 }

@@ -34,8 +34,9 @@ struct memcached_node_info {
 struct memcached_usage {
 	_Atomic uint64_t used, limit; /* of its disks, or of its memory if it has none */
 
-	/* `backlog` waits in memory for the disks. Above `max_backlog`, values may be dropped. */
+	/* `backlog` waits in memory for the disks. From `max_backlog`, values may be dropped. */
 	_Atomic uint64_t backlog, max_backlog;
+	atomic_bool is_paced; /* those two apply */
 };
 
 /*
@@ -50,6 +51,7 @@ struct memcached_node {
 
 	struct memcached_usage usage;
 	_Atomic uint64_t bytes_sent;           /* of values, by this host since the last `stats` */
+	atomic_bool stores_held;               /* this host has found it busy since then */
 	_Atomic uint64_t bytes_to_free;        /* that this host has found no room for */
 	_Atomic int64_t eviction_paused_until; /* as nothing was idle */
 

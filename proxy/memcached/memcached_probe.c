@@ -17,12 +17,15 @@
 #define MIN_PROBE_INTERVAL SECOND
 #define PROBE_SPACING (20 * MILLISECOND)
 
-/* A node that is out of use or busy is probed this many times as often. */
+/* A node is probed this many times as often while it is out of use, or holds up stores. */
 #define RETRY_FACTOR 2
 #define BUSY_FACTOR 50
 
-/* A value on a disk keeps a header with its key in memory, which takes about this much. */
-#define HEADER_SIZE 152
+/* Compaction needs free pages to write to. Without any, memcached drops its oldest page. */
+#define RESERVED_PAGES 2
+
+/* The status has signed numbers, and adds those of all nodes. */
+#define MAX_NUMBER (INT64_MAX / MEMCACHED_MAX_NODES / 4)
 
 /* With a longer ext_item_age, memory is full of values by design, and is no backlog. */
 #define MAX_EARLY_FLUSH_AGE 5
@@ -47,10 +50,12 @@ static const struct {
 	STAT(evictions),
 	STAT(extstore_limit_maxbytes),
 	STAT(extstore_bytes_used),
-	STAT(extstore_objects_used),
+	STAT(extstore_pages_free),
+	STAT(extstore_pages_used),
 	STAT(extstore_objects_evicted),
 	STAT(item_size_max),
 	STAT(ext_item_age),
+	STAT(ext_item_size),
 };
 
 bool
@@ -60,25 +65,43 @@ memcached_stats_flushes_early(const struct memcached_stats *stats)
 }
 
 /*
- * `bytes` counts all values, wherever they are. Slab classes waste up to a quarter of the memory.
- * The headers may take half of it, so a node with many small values is full before its disks are.
+ * Returns how much the node can hold. The small items, which are mostly the keys of values on disk,
+ * may take half of the memory. So a node with many small values is full before its disks are.
+ */
+static uint64_t
+disk_capacity(const struct memcached_stats *stats, uint64_t used, uint64_t page_size)
+{
+	uint64_t limit = stats->extstore_limit_maxbytes;
+	double memory_share =
+		2 * (double)stats->small_items / (double)MAX(stats->limit_maxbytes, 1);
+
+	limit -= MIN(limit, RESERVED_PAGES * page_size);
+	if (memory_share > 0.5 && memory_share * (double)limit > (double)used)
+		return (uint64_t)((double)used / memory_share);
+	return limit;
+}
+
+/*
+ * `bytes` is of no use for a node with disks, as it still counts the values of a dropped page.
+ * Without disks, slab classes waste up to a quarter of the memory.
  */
 void
 memcached_stats_to_usage(const struct memcached_stats *stats, struct memcached_usage *usage)
 {
-	uint64_t memory = stats->limit_maxbytes, limit = stats->extstore_limit_maxbytes;
-	uint64_t headers = MIN(stats->extstore_objects_used, memory / HEADER_SIZE) * HEADER_SIZE;
-	double header_share = 2 * (double)headers / (double)MAX(memory, 1);
+	uint64_t memory = stats->limit_maxbytes, free_pages = stats->extstore_pages_free;
+	uint64_t page_size =
+		stats->extstore_limit_maxbytes / MAX(free_pages + stats->extstore_pages_used, 1);
+	uint64_t used = stats->extstore_bytes_used + stats->large_items + stats->small_items;
+	uint64_t memory_room = (memory - MIN(memory, stats->small_items)) / 2;
+	uint64_t disk_room = (free_pages - MIN(free_pages, RESERVED_PAGES)) * page_size;
+	bool has_disks = stats->extstore_limit_maxbytes > 0;
 
-	if (limit == 0)
-		limit = memory - memory / 4;
-	else if (header_share > 0.5 && header_share * (double)limit > (double)stats->bytes)
-		limit = (uint64_t)((double)stats->bytes / header_share);
-	usage->used = stats->bytes;
-	usage->limit = MAX(limit, 1);
-	usage->backlog = stats->bytes - MIN(stats->bytes, stats->extstore_bytes_used);
-	usage->max_backlog =
-		memcached_stats_flushes_early(stats) ? MAX((memory - headers) / 2, 1) : 0;
+	usage->used = has_disks ? used : stats->bytes;
+	usage->limit =
+		MAX(has_disks ? disk_capacity(stats, used, page_size) : memory - memory / 4, 1);
+	usage->backlog = stats->large_items;
+	usage->max_backlog = MIN(memory_room, disk_room);
+	usage->is_paced = memcached_stats_flushes_early(stats);
 }
 
 static void
@@ -92,12 +115,29 @@ parse_stat(struct memcached_stats *stats, const struct memcached_reply *reply)
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++) {
 		uint64_t number;
 
-		/* The status has signed numbers, and adds those of all nodes. */
 		if ((text = memcached_reply_stat(reply, numbers[i].name)) != NULL &&
 		    memcached_parse_number(text, &number))
-			*(uint64_t *)((char *)stats + numbers[i].offset) =
-				MIN(number, INT64_MAX / MEMCACHED_MAX_NODES);
+			*(uint64_t *)((char *)stats + numbers[i].offset) = MIN(number, MAX_NUMBER);
 	}
+}
+
+/* Reads a line such as "STAT 12:used_chunks 3", which follows that class's chunk_size. */
+static void
+parse_slab_stat(struct memcached_probe *probe, const struct memcached_reply *reply)
+{
+	struct memcached_stats *stats = &probe->arriving;
+	const char *name = strchr(reply->line, ':');
+	uint64_t number, *items;
+
+	if (name == NULL || strchr(name, ' ') == NULL ||
+	    !memcached_parse_number(strchr(name, ' ') + 1, &number))
+		return;
+	items = probe->chunk_size < stats->ext_item_size ? &stats->small_items
+							 : &stats->large_items;
+	if (strncmp(name, ":chunk_size ", strlen(":chunk_size ")) == 0)
+		probe->chunk_size = MIN(number, MEMCACHED_MAX_VALUE);
+	else if (strncmp(name, ":used_chunks ", strlen(":used_chunks ")) == 0)
+		*items = MIN(*items + MIN(number, UINT32_MAX) * probe->chunk_size, MAX_NUMBER);
 }
 
 static void
@@ -142,6 +182,18 @@ static void
 on_settings_line(struct kv_request *request, const void *reply)
 {
 	take_line(CONTAINER_OF(request, struct memcached_probe, settings_request), reply);
+}
+
+static void
+on_slabs_line(struct kv_request *request, const void *reply)
+{
+	struct memcached_probe *probe =
+		CONTAINER_OF(request, struct memcached_probe, slabs_request);
+
+	if (reply != NULL && memcached_reply_is(reply, "STAT"))
+		parse_slab_stat(probe, reply);
+	else
+		take_line(probe, reply);
 }
 
 static void
@@ -200,6 +252,9 @@ send_probe(struct memcached_probe *probe, const union address *address, int64_t 
 	probe->in_flight = true;
 	probe->probed_at = now;
 	probe->bytes_sent = probe->node->bytes_sent;
+	probe->node->stores_held = false;
+	probe->arriving.small_items = probe->arriving.large_items = 0;
+	send_line(probe, &probe->slabs_request, "stats slabs\r\n", on_slabs_line);
 	send_line(probe, &probe->stats_request, "stats\r\n", on_stats_line);
 }
 
@@ -219,7 +274,7 @@ is_due(const struct memcached_probe *probe, int64_t now)
 		interval /= RETRY_FACTOR;
 	else if (memcached_node_usage_is_stale(node))
 		interval = 0;
-	else if (memcached_node_is_busy(node))
+	else if (node->stores_held)
 		interval /= BUSY_FACTOR;
 	return probe->probed_at == 0 || now - probe->probed_at >= interval;
 }

@@ -11,9 +11,14 @@
 /* The numbers of `stats` and of `stats settings` that matter here. One that is absent is 0. */
 struct memcached_stats {
 	uint64_t time, bytes, limit_maxbytes, max_connections, curr_connections, evictions;
-	uint64_t extstore_limit_maxbytes, extstore_bytes_used, extstore_objects_used;
-	uint64_t extstore_objects_evicted, item_size_max, ext_item_age;
+	uint64_t extstore_limit_maxbytes, extstore_bytes_used, extstore_objects_evicted;
+	uint64_t extstore_pages_free, extstore_pages_used;
+	uint64_t item_size_max, ext_item_age, ext_item_size;
 	bool has_meta_commands, dump_enabled;
+
+	/* From `stats slabs`: the memory in use by items that stay there, and by those that move
+	 * on. */
+	uint64_t small_items, large_items;
 };
 
 struct memcached_probe {
@@ -23,9 +28,10 @@ struct memcached_probe {
 	struct memcached *memcached;
 	struct memcached_node *node;
 	struct kv_conn *conn;
-	struct kv_request settings_request, stats_request;
+	struct kv_request settings_request, slabs_request, stats_request;
 	bool in_flight;
 	struct memcached_stats arriving;
+	uint64_t chunk_size; /* of the slab class whose lines are arriving */
 	uint64_t bytes_sent; /* node->bytes_sent when `stats` was sent */
 	int64_t probed_at;
 	enum kv_state logged_state;

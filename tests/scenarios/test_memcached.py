@@ -68,7 +68,8 @@ def test_a_second_host_reads_from_the_nodes_disks(lab, nas, tier, link, meter, r
 
     status = cluster_of(second)
     assert (status["mode"], status["nodes_up"], status["node_count"]) == ("memcached", 3, 3)
-    assert status["memory_limit"] == 3 * 64 * MIB and status["errors"] == 0
+    assert sum(node["disk_limit"] for node in status["nodes"]) == 3 * 64 * MIB
+    assert status["memory_limit"] == 3 * 60 * MIB and status["errors"] == 0
     assert "cluster  up: 3 of 3 nodes up" in second.run("nfsplus-status").stdout
 
 

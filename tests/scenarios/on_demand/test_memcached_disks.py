@@ -31,4 +31,4 @@ def test_a_full_disk_keeps_its_data_until_another_dataset_needs_the_room(lab, na
     command_ok(proxy, "reload")
     sleep_past(12)
     wait_until(lambda: new.hit_rate(nfs, meter) > 0.97, "the new dataset", timeout=90)
-    assert tier.stat("evictions") == 0
+    assert tier.stat("evictions") == tier.stat("extstore_page_evictions") == 0

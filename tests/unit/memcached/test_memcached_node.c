@@ -122,29 +122,36 @@ a_removed_node_is_reused_with_new_connections(void **state)
 static void
 stats_say_how_full_and_how_busy_a_node_is(void **state)
 {
+	/* The node has 100 MiB of memory. Sizes are in MiB, as is a page. */
 	static const struct {
-		uint64_t disk, bytes, on_disk, objects, item_age, sent;
+		uint64_t pages, free_pages, on_disk, keys, backlog, item_age, sent;
 		unsigned percent;
 		bool busy;
 	} cases[] = {
-		{ 1000, 500, 500, 3000, 0, 0, 50, false },
-		{ 1000, 500, 500, 3000, 0, 20, 52, false }, /* sent since the last stats */
-		{ 1000, 500, 440, 3000, 0, 0, 50, true },
-		{ 1000, 500, 470, 3000, 0, 30, 53, true },
-		{ 1000, 500, 410, 3000, UINT32_MAX, 0, 50, false }, /* keeps its memory full */
-		{ 1000, 300, 300, 311000, 0, 0, 90, false },        /* the keys fill its memory */
-		{ 0, 60, 0, 0, 0, 0, 80, false },                   /* has no disk */
+		{ 1002, 500, 499, 1, 0, 0, 0, 50, false },
+		{ 1002, 500, 499, 1, 0, 0, 20, 52, false }, /* sent since the last stats */
+		{ 1002, 500, 439, 1, 60, 0, 0, 50, true },
+		{ 1002, 500, 469, 1, 30, 0, 30, 53, true },
+		{ 1002, 2, 499, 1, 0, 0, 0, 50, true },              /* compaction lags */
+		{ 1002, 500, 409, 1, 90, UINT32_MAX, 0, 50, false }, /* keeps its memory full */
+		{ 1002, 700, 300, 45, 0, 0, 0, 90, false },          /* the keys fill its memory */
+		{ 0, 0, 0, 0, 60, 0, 0, 80, false },                 /* has no disk */
 	};
 	struct memcached_node *node = memcached.nodes[0];
 
 	(void)state;
 	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
-		struct memcached_stats stats = { .limit_maxbytes = 100 * MIB,
-						 .bytes = cases[i].bytes * MIB,
-						 .extstore_limit_maxbytes = cases[i].disk * MIB,
-						 .extstore_bytes_used = cases[i].on_disk * MIB,
-						 .extstore_objects_used = cases[i].objects,
-						 .ext_item_age = cases[i].item_age };
+		struct memcached_stats stats = {
+			.limit_maxbytes = 100 * MIB,
+			.bytes = (cases[i].pages + cases[i].backlog) * MIB, /* with dropped pages */
+			.extstore_limit_maxbytes = cases[i].pages * MIB,
+			.extstore_pages_free = cases[i].free_pages,
+			.extstore_pages_used = cases[i].pages - cases[i].free_pages,
+			.extstore_bytes_used = cases[i].on_disk * MIB,
+			.small_items = cases[i].keys * MIB,
+			.large_items = cases[i].backlog * MIB,
+			.ext_item_age = cases[i].item_age,
+		};
 
 		memcached_stats_to_usage(&stats, &node->usage);
 		node->bytes_sent = cases[i].sent * MIB;
