@@ -13,7 +13,7 @@
 #include "nfs/acl.h"
 #include "nfs/rpc.h"
 
-#define ACL_NUMBER_BITS 13
+#define ACL_NUMBER_BITS 12
 #define ACL_NUMBERS (1U << ACL_NUMBER_BITS)
 #define NO_ACL 0
 

@@ -386,6 +386,20 @@ dirtree_parent_key(struct dirtree *tree, const struct meta_dir *dir)
 	return key;
 }
 
+uint64_t
+dirtree_mount_key(struct dirtree *tree, const struct meta_dir *dir)
+{
+	uint64_t key;
+
+	pthread_mutex_lock(&tree->lock);
+	while (dir->mount_count == 0 && dir->parent != NULL)
+		dir = dir->parent;
+	key = dir->key == 0 && !tree->had_inner_mounts && tree->root != NULL ? tree->root->key
+									     : dir->key;
+	pthread_mutex_unlock(&tree->lock);
+	return key;
+}
+
 bool
 dirtree_path(struct dirtree *tree, uint64_t key, char *path, size_t size)
 {
@@ -524,6 +538,7 @@ dirtree_add_mount_point(struct dirtree *tree, uint64_t key, const char *path, in
 	if (dir != NULL)
 		dir->mount_count++;
 	tree->had_mount_points = true;
+	tree->had_inner_mounts |= *path != '\0';
 	pthread_mutex_unlock(&tree->lock);
 	return dir != NULL;
 }

@@ -49,6 +49,7 @@ struct dirtree {
 	struct hashtable dirs;
 	struct meta_dir *root; /* NULL until dirtree_set_root() */
 	bool had_mount_points; /* so one path may have several meta_dirs */
+	bool had_inner_mounts; /* one of them was not the root */
 
 	struct meta_policy policy, strictest;
 	struct subtree_rule *rules;
@@ -114,6 +115,12 @@ struct meta_dir *dirtree_find(struct dirtree *tree, uint64_t key);
  * unknown or disconnected, or if the path does not fit.
  */
 bool dirtree_path(struct dirtree *tree, uint64_t key, char *path, size_t size);
+
+/*
+ * Returns the key of the nearest mount point at or above `dir`, or else that of the root. Returns 0
+ * if `dir` is disconnected and there is more than one answer.
+ */
+uint64_t dirtree_mount_key(struct dirtree *tree, const struct meta_dir *dir);
 
 /* Returns 0 if `dir` is the root or a child of `disconnected`. */
 uint64_t dirtree_parent_key(struct dirtree *tree, const struct meta_dir *dir);

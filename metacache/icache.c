@@ -244,10 +244,11 @@ icache_forget_contents(struct locked_inode *locked, int64_t now)
 	icache_set_acl(locked, NULL);
 }
 
+/* The importer answers for the refreshes that came before an import; see import.h. */
 static bool
 was_refreshed(const struct meta_inode *inode)
 {
-	return inode->checked_at < inode->dir->refreshed_at;
+	return (inode->imported ? inode->seen_at : inode->checked_at) < inode->dir->refreshed_at;
 }
 
 void
@@ -313,6 +314,7 @@ store_attributes(struct locked_inode *locked, const fattr3 *attributes, unsigned
 	set_age(inode, nas_clock_observe(clock, attributes, evidence, inode->checked_at, now), now);
 	inode_set_attributes(inode, attributes);
 	inode->checked_at = sent_at;
+	inode->imported = false;
 }
 
 void
@@ -420,6 +422,80 @@ icache_update(struct locked_inode *locked, const fattr3 *attributes,
 	if (where != NULL)
 		icache_set_location(locked, where, inode->nlink > 1, sent_at);
 	return true;
+}
+
+/* Returns true unless this host knows something that is, or may be, newer than the import. */
+static bool
+may_import(const struct meta_inode *inode, const fattr3 *attributes, bool same_version,
+	   struct import_times times)
+{
+	if (inode->type != attributes->type ||
+	    (was_refreshed(inode) && times.sent_at < inode->dir->refreshed_at) ||
+	    (inode->needs_revalidation && times.sent_at <= MAX(inode->checked_at, inode->seen_at)))
+		return false;
+	return same_version || (nfstime_compare(attributes->ctime, inode->ctime) > 0 &&
+				times.sent_by > inode->checked_at);
+}
+
+/*
+ * A version that had settled for the other host keeps the age that it had then. For any other, the
+ * difference of the clocks must not pass for age.
+ */
+static void
+import_age(const struct locked_inode *locked, struct import_times times, int64_t age, int64_t now)
+{
+	struct meta_inode *inode = locked->inode;
+	bool settled = age >= nas_clock_margin(locked->export->clock, inode->ctime, now);
+
+	set_age(inode, now - (settled ? times.sent_at : times.sent_by) + age, now);
+}
+
+/*
+ * Unlike icache_update(), this does not record a new version in the tracker, which would keep out
+ * the other imports of that very version. `seen_at` keeps out the older replies that are in flight.
+ */
+bool
+icache_import(struct locked_inode *locked, const fattr3 *attributes,
+	      const struct dir_location *where, struct import_times times, int64_t age, int64_t now)
+{
+	struct meta_inode *inode = locked->inode;
+	int64_t dir_changed_at = INT64_MAX;
+	bool is_latest = true;
+
+	if (!icache_unchanged_since(locked, times.sent_at))
+		return false;
+	if (inode == NULL) {
+		if (!add_inode(locked, attributes, where, times.sent_at, now))
+			return false;
+		inode = locked->inode;
+	} else {
+		fattr3 known = inode_attributes(inode);
+		bool same_version = version_equal(&known, attributes);
+
+		if (!may_import(inode, attributes, same_version, times) ||
+		    times.sent_at < inode->dir->dropped_at)
+			return false;
+		if (!same_version || was_refreshed(inode))
+			icache_forget_contents(locked, now);
+		if (same_version)
+			dir_changed_at = inode->dir->changed_at;
+		is_latest = !same_version || times.sent_at > inode->checked_at;
+		if (is_latest)
+			store_attributes(locked, attributes, NAS_CLOCK_SAMPLE, times.sent_at, now);
+	}
+	if (is_latest) {
+		inode->needs_revalidation = false;
+		inode->imported = true;
+		inode->seen_at = MAX(inode->seen_at, now);
+	}
+	import_age(locked, times, age, now);
+	/* The directory may have had this version for longer than this host has known of it. */
+	note_dir_change(locked, times.sent_at);
+	if (inode->type == NF3DIR)
+		inode->dir->changed_at = MIN(inode->dir->changed_at, dir_changed_at);
+	if (where != NULL)
+		icache_set_location(locked, where, inode->nlink > 1, now);
+	return !inode_was_dropped(inode);
 }
 
 void

@@ -14,6 +14,7 @@
 #ifndef METACACHE_ICACHE_H
 #define METACACHE_ICACHE_H
 
+#include "metacache/import.h"
 #include "metacache/inode.h"
 #include "metacache/users.h"
 
@@ -106,6 +107,14 @@ bool icache_create(struct locked_inode *locked, const fattr3 *attributes,
  */
 bool icache_update(struct locked_inode *locked, const fattr3 *attributes,
 		   const struct dir_location *where, int64_t sent_at, int64_t now);
+
+/*
+ * Works like icache_update(), for attributes that another host was given. `age` is as in struct
+ * meta_import.
+ */
+bool icache_import(struct locked_inode *locked, const fattr3 *attributes,
+		   const struct dir_location *where, struct import_times times, int64_t age,
+		   int64_t now);
 
 /*
  * Records that the inode was found at `where`. Unless `keeps_other_names` is set, it no longer has

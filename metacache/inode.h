@@ -66,7 +66,7 @@ struct meta_inode {
 	struct meta_dir *dir; /* a directory's own, or a file's parent's */
 	struct inode_extras *extras;
 	int64_t checked_at;       /* when the call that last returned the attributes was sent */
-	int64_t seen_at;          /* when this version was first seen */
+	int64_t seen_at;          /* when this version was first seen, or last imported */
 	int64_t ctime_reached_at; /* by this time of ours, the NAS's clock had reached `ctime` */
 	struct access_entry access;
 
@@ -81,6 +81,7 @@ struct meta_inode {
 	uint32_t used_at; /* in seconds */
 	unsigned export_index : 6, type : 3, probationary : 1, needs_revalidation : 1;
 	unsigned multi_rule : 1;        /* has names under different rules */
+	unsigned imported : 1;          /* another host's call was the last check; see import.h */
 	unsigned acl : ACL_NUMBER_BITS; /* a reference; see icache_set_acl() */
 	unsigned handle_size : 7;
 	char handle[];

@@ -3,6 +3,8 @@
  * nothing, and metacache_peek(), which precedes such a call. Any thread may call them.
  */
 
+#include "metacache/insert.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -25,16 +27,10 @@ struct meta_insert {
 	const struct call *call;
 	struct reply *reply;
 	uint16_t user;
-	bool has_children;
+	bool has_children, imported;
 	int64_t sent_at, now;
 	enum meta_insert_result result;
 };
-
-static bool
-is_dot(const char *text, size_t size)
-{
-	return size > 0 && size <= 2 && strncmp(text, "..", size) == 0;
-}
 
 static struct access_entry
 caller_access(const struct meta_insert *ctx)
@@ -176,9 +172,11 @@ names_for_insert(struct meta_insert *ctx)
 		if (names != NULL)
 			names->read_at = ctx->sent_at;
 	}
+	if (names != NULL && ctx->imported)
+		names->read_at = MIN(names->read_at, ctx->sent_at);
 	if (names != NULL && names->unverified_since == 0 &&
 	    !icache_is_settled(locked, ctx->sent_at))
-		names->unverified_since = ctx->now;
+		names->unverified_since = ctx->imported ? ctx->sent_at : ctx->now;
 	return names;
 }
 
@@ -237,7 +235,7 @@ insert_lookup(struct meta_insert *ctx)
 				   .size = strlen(text) };
 	struct names *names;
 
-	if (is_dot(name.text, name.size))
+	if (name_is_dot(name.text, name.size))
 		return; /* some servers answer these without a permission check */
 	add_perms(ctx, META_PERM_SEARCH);
 	if ((names = names_for_insert(ctx)) == NULL)
@@ -246,7 +244,7 @@ insert_lookup(struct meta_insert *ctx)
 		name.handle = *child;
 	if (!add_or_verify_name(ctx, names, &name))
 		drop_inconsistent_names(ctx);
-	else if (child != NULL)
+	else if (child != NULL && !ctx->imported)
 		count_lookup_miss(ctx, names);
 }
 
@@ -262,7 +260,7 @@ page_has_handles(const struct listing *listing, bool *has_names)
 
 	listing_open(&cursor, listing, true);
 	while (listing_next(&cursor, &entry)) {
-		if (is_dot(entry.name, entry.name_size))
+		if (name_is_dot(entry.name, entry.name_size))
 			continue;
 		*has_names = true;
 		if (entry.handle.handle_follows)
@@ -391,6 +389,23 @@ insert_results(struct meta_insert *ctx)
 	}
 }
 
+void
+insert_imported_results(struct locked_inode *locked, const struct call *call, struct reply *reply,
+			int64_t sent_at, int64_t now)
+{
+	struct meta_insert ctx = { .locked = *locked,
+				   .call = call,
+				   .reply = reply,
+				   .user = NO_USER,
+				   .imported = true,
+				   .sent_at = sent_at,
+				   .now = now };
+
+	if (proc_is_readdir(call->proc))
+		prepare_new_listing(&ctx);
+	insert_results(&ctx);
+}
+
 static void
 insert_child(const struct meta_insert *ctx, const nfs_fh3 *handle, post_op_attr *optional,
 	     const struct dir_location *where)
@@ -399,7 +414,8 @@ insert_child(const struct meta_insert *ctx, const nfs_fh3 *handle, post_op_attr 
 	const fattr3 *attributes = reply_optional_attributes(optional);
 	struct locked_inode locked;
 
-	if (attributes == NULL || handle->data.data_len == 0 || is_dot(where->name, where->size))
+	if (attributes == NULL || handle->data.data_len == 0 ||
+	    name_is_dot(where->name, where->size))
 		return;
 	icache_evict(export->cache, ctx->now);
 	locked = icache_lock(export, handle);

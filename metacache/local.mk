@@ -5,9 +5,10 @@ libmetacache_a_SOURCES = \
 	metacache/hashtable.c metacache/hashtable.h \
 	metacache/icache.c metacache/icache.h \
 	metacache/icache_evict.c metacache/icache_evict.h \
+	metacache/import.c metacache/import.h \
 	metacache/inode.c metacache/inode.h \
-	metacache/insert.c \
-	metacache/lookup.c \
+	metacache/insert.c metacache/insert.h \
+	metacache/lookup.c metacache/lookup.h \
 	metacache/mem_account.c metacache/mem_account.h \
 	metacache/metacache.c metacache/metacache.h \
 	metacache/miss.h \

@@ -4,6 +4,8 @@
  * errors are never served from the cache.
  */
 
+#include "metacache/lookup.h"
+
 #include <string.h>
 #include <sys/stat.h>
 
@@ -27,6 +29,7 @@ struct meta_lookup {
 	const struct meta_policy *policy;
 	struct access_entry access;
 	int64_t now;
+	bool revalidates; /* the caller acts on hints->revalidate_at */
 
 	/* These are for the work on other inodes, which follows once `locked` is unlocked. */
 	struct handle child;
@@ -41,12 +44,8 @@ post_op_attributes(const struct meta_inode *inode)
 	return (post_op_attr){ TRUE, { inode_attributes(inode) } };
 }
 
-/*
- * Returns the ACCESS bits that the mode denies the caller's uid, whatever its groups. Only a new
- * uid mapping or an ACL could lift such a denial, so it may be served from the cache.
- */
-static uint32_t
-denied_by_mode(const struct meta_inode *inode, const struct credential *caller)
+uint32_t
+lookup_denied_by_mode(const struct meta_inode *inode, const struct credential *caller)
 {
 	bool is_dir = inode->type == NF3DIR;
 	uint32_t mode = caller->uid == 0 || caller->uid == inode->uid ? inode->mode
@@ -69,7 +68,7 @@ answer_access(struct meta_lookup *ctx)
 {
 	uint32_t asked = ctx->call->args.access.access;
 	uint32_t refused = asked & ~(ctx->access.allowed |
-				     denied_by_mode(ctx->locked.inode, &ctx->call->caller));
+				     lookup_denied_by_mode(ctx->locked.inode, &ctx->call->caller));
 	ACCESS3resok *ok = &ctx->reply->results.access.ACCESS3res_u.resok;
 
 	if (asked == 0 || (asked & ~(uint32_t)ctx->access.asked) != 0 ||
@@ -192,8 +191,8 @@ add_child_attributes(struct meta_export *export, struct meta_lookup *ctx)
 
 /*
  * Sets the verifier and entries of a reply that already has the directory's attributes. Returns
- * false for a miss. A thread may lock only one shard at a time, so add_page_attributes() adds the
- * entries' attributes later.
+ * false for a miss. A thread may lock only one shard at a time, so the entries' attributes are
+ * added later.
  */
 static bool
 copy_page(struct names *names, const struct call *call, struct reply *reply, bool with_handles)
@@ -211,7 +210,7 @@ copy_page(struct names *names, const struct call *call, struct reply *reply, boo
 		return false;
 	listing_create(&out, page, plus);
 	while (fits && names_next(names, &cursor, &name)) {
-		/* Blank attributes reserve the space for add_page_attributes(). */
+		/* Blank attributes reserve the space for lookup_add_page_attributes(). */
 		struct listing_entry entry = {
 			.fileid = name.fileid,
 			.name = (char *)name.text,
@@ -254,17 +253,13 @@ add_entry_attributes(void *context, struct listing_entry *entry)
 	icache_unlock(&locked);
 }
 
-/*
- * Adds the entries' attributes to a READDIRPLUS reply. The caller must hold no shard lock. Unless
- * `must_serve` is set, this returns false if so many are missing that asking the NAS is cheaper.
- */
-static bool
-add_page_attributes(struct meta_export *export, const struct call *call, struct reply *reply,
-		    bool must_serve, int64_t now)
+bool
+lookup_add_page_attributes(struct meta_export *export, struct reply *reply, uint32_t size,
+			   bool must_serve, int64_t now)
 {
 	struct readdir_fill fill = { .export = export, .now = now };
-	struct buffer *page = listing_rewrite(&reply->results.listing, true, true,
-					      call_payload_size(call), add_entry_attributes, &fill);
+	struct buffer *page = listing_rewrite(&reply->results.listing, true, true, size,
+					      add_entry_attributes, &fill);
 
 	if (page == NULL)
 		return false;
@@ -381,9 +376,9 @@ dir_attrs_valid(struct meta_export *export, struct meta_lookup *ctx)
 	bool valid = icache_attrs_valid(&locked, ctx->now);
 
 	icache_touch(&locked, ctx->now);
-	if (valid) {
+	if (valid && ctx->revalidates) {
 		suggest_revalidation(&locked, ctx->hints);
-	} else if (locked.inode != NULL) {
+	} else if (!valid && locked.inode != NULL) {
 		nfs_fh3 handle = inode_handle(locked.inode);
 
 		ctx->hints->send_dir_getattr = true;
@@ -440,15 +435,16 @@ explain_miss(const struct meta_lookup *ctx, uint16_t user)
 }
 
 bool
-metacache_lookup(struct meta_export *export, const struct call *call, struct reply *reply,
-		 struct meta_hints *hints, int64_t now)
+lookup_answer(struct meta_export *export, const struct call *call, struct reply *reply,
+	      struct meta_hints *hints, bool revalidates, int64_t now)
 {
 	struct meta_user caller = users_key(&call->caller);
 	struct meta_lookup ctx = { .locked = icache_lock(export, &call->args.handle),
 				   .call = call,
 				   .reply = reply,
 				   .hints = hints,
-				   .now = now };
+				   .now = now,
+				   .revalidates = revalidates };
 	uint16_t user = users_find(&export->users, &caller); /* under the lock; see users.h */
 	const struct meta_inode *inode = ctx.locked.inode;
 	bool hit = false, has_ttl;
@@ -467,9 +463,9 @@ metacache_lookup(struct meta_export *export, const struct call *call, struct rep
 		/* A credential that the NAS has never served gets no hit of any kind. */
 		hit = answer_locked(&ctx) && user != NO_USER;
 	}
-	if (hit)
+	if (hit && revalidates)
 		suggest_revalidation(&ctx.locked, hints);
-	else
+	else if (!hit)
 		hints->miss = explain_miss(&ctx, user);
 	icache_unlock(&ctx.locked);
 
@@ -478,11 +474,19 @@ metacache_lookup(struct meta_export *export, const struct call *call, struct rep
 	else if (hit && ctx.needs_dir_check)
 		hit = dir_attrs_valid(export, &ctx);
 	else if (hit && call->proc->id == NFS3_READDIRPLUS)
-		hit = add_page_attributes(export, call, reply, ctx.must_serve, now);
+		hit = lookup_add_page_attributes(export, reply, call_payload_size(call),
+						 ctx.must_serve, now);
 	if (hit)
 		return true;
 	if (hints->miss == MISS_NONE) /* a child's or the directory's attributes were invalid */
 		hints->miss = MISS_EXPIRED;
 	reply_clear(reply);
 	return false;
+}
+
+bool
+metacache_lookup(struct meta_export *export, const struct call *call, struct reply *reply,
+		 struct meta_hints *hints, int64_t now)
+{
+	return lookup_answer(export, call, reply, hints, true, now);
 }

@@ -111,6 +111,13 @@ names_have_verifier(const struct names *names)
 	return memcmp(names->verifier, (cookieverf3){ 0 }, sizeof(names->verifier)) != 0;
 }
 
+/* Returns true for "." and "..". */
+static inline bool
+name_is_dot(const char *text, size_t size)
+{
+	return size > 0 && size <= 2 && strncmp(text, "..", size) == 0;
+}
+
 static inline bool
 name_entry_in_listing(const struct name_entry *name)
 {

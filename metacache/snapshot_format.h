@@ -13,6 +13,9 @@
 /* Format 2 is still read. It lacks meta_inode.ctime_reached_at and names.read_at. */
 #define SNAPSHOT_OLDEST_FORMAT 2
 
+/* The number of a saved ACL is below this. */
+#define SAVED_ACL_NUMBERS 8192
+
 enum snapshot_record_type {
 	SAVED_EXPORT = 1,
 	SAVED_INODE,

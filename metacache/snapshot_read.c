@@ -36,7 +36,7 @@ struct snapshot_reader {
 	struct saved_export exports[UINT8_MAX + 1];
 	struct held_dir *dirs; /* references that keep the tree until its inodes are loaded */
 	size_t dir_count, dir_capacity;
-	struct cached_acl *acls[ACL_NUMBERS]; /* references, by the saved numbers */
+	struct cached_acl *acls[SAVED_ACL_NUMBERS]; /* references, by the saved numbers */
 
 	/*
 	 * These describe the directory whose names are being read. The names are charged as
@@ -81,7 +81,7 @@ snapshot_reader_free(struct snapshot_reader *reader)
 		dirtree_release(reader->dirs[i].tree, reader->dirs[i].dir);
 	for (size_t i = 0; i <= UINT8_MAX; i++)
 		free(reader->exports[i].user_numbers);
-	for (size_t i = 0; i < ACL_NUMBERS; i++)
+	for (size_t i = 0; i < SAVED_ACL_NUMBERS; i++)
 		acl_cache_release(&reader->cache->acls, reader->acls[i]);
 	free(reader->dirs);
 	free(reader);
@@ -311,7 +311,7 @@ is_unchanged(const struct snapshot_reader *reader, const struct locked_inode *lo
 static struct cached_acl **
 read_acl_ref(struct snapshot_reader *reader)
 {
-	return &reader->acls[read_number(reader, 2) % ACL_NUMBERS];
+	return &reader->acls[read_number(reader, 2) % SAVED_ACL_NUMBERS];
 }
 
 static void

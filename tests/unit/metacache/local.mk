@@ -4,6 +4,7 @@ C_TESTS += \
 	tests/unit/metacache/test_freshness \
 	tests/unit/metacache/test_hashtable \
 	tests/unit/metacache/test_icache_evict \
+	tests/unit/metacache/test_import \
 	tests/unit/metacache/test_names \
 	tests/unit/metacache/test_nas_clock \
 	tests/unit/metacache/test_path_digest \
@@ -26,6 +27,11 @@ tests_unit_metacache_test_freshness_SOURCES = \
 
 tests_unit_metacache_test_icache_evict_SOURCES = \
 	tests/unit/metacache/test_icache_evict.c \
+	tests/unit/metacache/meta_fixture.c \
+	tests/unit/metacache/meta_fixture.h
+
+tests_unit_metacache_test_import_SOURCES = \
+	tests/unit/metacache/test_import.c \
 	tests/unit/metacache/meta_fixture.c \
 	tests/unit/metacache/meta_fixture.h
 

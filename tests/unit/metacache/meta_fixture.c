@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 
+#include "metacache/import.h"
+
 #define EXPORT_ID 7
 #define PAGE_SIZE 32768
 
@@ -22,10 +24,13 @@ fixture_open(uint64_t limit, struct meta_policy policy, const struct subtree_rul
 	nfs_fh3 root = fh("/");
 
 	fixture_close(NULL);
-	fixture = (struct meta_fixture){
-		metacache_new(limit),         .now = now,   .uid = 1,
-		.ctime = START - 7 * DAY + 1, .mode = 0755, .clock = nas_clock_new()
-	};
+	fixture = (struct meta_fixture){ metacache_new(limit),
+					 .now = now,
+					 .uid = 1,
+					 .ctime = START - 7 * DAY + 1,
+					 .mode = 0755,
+					 .clock = nas_clock_new(),
+					 .age = 6 * DAY };
 	nas_clock_observe(fixture.clock,
 			  &(fattr3){ .ctime = { 1, 1 }, .atime = { now / META_SECOND, 1 } },
 			  NAS_CLOCK_ACCESSED, 0, now);
@@ -71,13 +76,43 @@ call_on(unsigned proc, const char *handle, const char *name)
 }
 
 static void
-insert_reply(const struct call *call, struct reply *reply)
+add_attributes(const struct call *call, struct reply *reply)
 {
-	int64_t sent_at = fixture.sent_at != 0 ? fixture.sent_at : ++fixture.now;
 	post_op_attr *after = reply_parts(reply, call->proc).after[0];
 
 	if (after != NULL)
 		*after = attributes_of(call->args.handle.data.data_val);
+}
+
+static bool
+get_age(void *context, size_t index, const nfs_fh3 *object, const fattr3 *attributes, int64_t *age)
+{
+	(void)context, (void)index, (void)object, (void)attributes;
+	*age = fixture.age;
+	return true;
+}
+
+static bool
+import_reply(const struct call *call, struct reply *reply, int64_t ago)
+{
+	int64_t now = ++fixture.now;
+	struct meta_import import = { .times = { now - ago, now - ago + 2 * IMPORT_CLOCK_SKEW },
+				      .access_at = now,
+				      .check = get_age };
+	bool answers;
+
+	add_attributes(call, reply);
+	answers = metacache_import(fixture.export, call, reply, &import, now);
+	reply_clear(reply);
+	return answers;
+}
+
+static void
+insert_reply(const struct call *call, struct reply *reply)
+{
+	int64_t sent_at = fixture.sent_at != 0 ? fixture.sent_at : ++fixture.now;
+
+	add_attributes(call, reply);
 	metacache_insert(fixture.export, call, reply, sent_at, ++fixture.now);
 	reply_clear(reply);
 }
@@ -93,10 +128,9 @@ insert_getattr(const char *handle)
 	insert_reply(&call, &reply);
 }
 
-void
-insert_lookup(const char *dir, const char *name, const char *child)
+static struct reply
+lookup_reply(const char *child)
 {
-	struct call call = call_on(NFS3_LOOKUP, dir, name);
 	struct reply reply = { 0 };
 
 	if (child != NULL)
@@ -105,7 +139,35 @@ insert_lookup(const char *dir, const char *name, const char *child)
 					.obj_attributes = attributes_of(child) };
 	else
 		reply.results.status = NFS3ERR_NOENT;
+	return reply;
+}
+
+void
+insert_lookup(const char *dir, const char *name, const char *child)
+{
+	struct call call = call_on(NFS3_LOOKUP, dir, name);
+	struct reply reply = lookup_reply(child);
+
 	insert_reply(&call, &reply);
+}
+
+bool
+import_lookup(const char *dir, const char *name, const char *child, int64_t ago)
+{
+	struct call call = call_on(NFS3_LOOKUP, dir, name);
+	struct reply reply = lookup_reply(child);
+
+	return import_reply(&call, &reply, ago);
+}
+
+bool
+import_access(const char *handle, uint32_t allowed, int64_t ago)
+{
+	struct call call = call_on(NFS3_ACCESS, handle, NULL);
+	struct reply reply = { .results.access.ACCESS3res_u.resok.access = allowed };
+
+	call.args.access.access = ACCESS3_READ | ACCESS3_LOOKUP;
+	return import_reply(&call, &reply, ago);
 }
 
 void

@@ -27,6 +27,7 @@ struct meta_fixture {
 	/* The next replies use these values. */
 	int64_t sent_at; /* 0 means `now` */
 	int64_t ctime;
+	int64_t age; /* that another host gives the version */
 	uint64_t size;
 	uint32_t owner, mode;
 };
@@ -61,6 +62,13 @@ void insert_listing(const char *dir, const char *const *names, size_t count);
  */
 void insert_acl(const char *handle, uint32_t mask, uint32_t named_uid);
 void insert_acl_error(const char *handle, nfsstat3 status, enum rpc_result result);
+
+/*
+ * These import the reply to a call that another host sent at most `ago` ago, and at least two
+ * seconds less. They return whether it answers the call.
+ */
+bool import_lookup(const char *dir, const char *name, const char *child, int64_t ago);
+bool import_access(const char *handle, uint32_t allowed, int64_t ago);
 
 /* Each of these begins and ends one local mutation. */
 void do_write(const char *handle);
