@@ -6,7 +6,8 @@ AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototy
 
 # libnfs comes before libtirpc, as both define _null_auth.
 DAEMON_LIBS = libdaemon.a libadmin.a libmetrics.a libtasks.a libtrace.a liblocks.a \
-	libfront.a libcontrol.a libinvalidation.a libkernel.a libcluster.a libblocks.a libmeta.a liblimits.a \
+	libfront.a libcontrol.a libshared_meta.a libinvalidation.a libkernel.a libcluster.a libblocks.a \
+	libmeta.a liblimits.a \
 	libwrites.a librouter.a libfence.a libexport.a liblink.a libstate.a libmemcached_client.a libredis.a libkv.a libtls.a \
 	libcore.a libconfig.a liblib.a libmetacache.a \
 	libprotocol.a $(LIBNFS_LIBS) $(TIRPC_LIBS) $(XXHASH_LIBS) $(EVENT_LIBS) \
@@ -52,6 +53,7 @@ include proxy/blocks/local.mk
 include proxy/cluster/local.mk
 include proxy/kernel/local.mk
 include proxy/invalidation/local.mk
+include proxy/shared_meta/local.mk
 include proxy/control/local.mk
 include proxy/front/local.mk
 include proxy/locks/local.mk

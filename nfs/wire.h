@@ -38,6 +38,10 @@
 /* The Linux client asks for all these bits in an ACCESS of a regular file. */
 #define FILE_ACCESS (ACCESS3_READ | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_EXECUTE)
 
+/* It asks for these in an ACCESS of a directory. */
+#define DIR_ACCESS                                                                                 \
+	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
+
 #define WIRE_PADDED(size) (((size) + 3U) & ~3U)
 
 static inline int64_t

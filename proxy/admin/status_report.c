@@ -19,6 +19,7 @@
 #include "proxy/limits/limits.h"
 #include "proxy/meta/meta.h"
 #include "proxy/router/coherence.h"
+#include "proxy/shared_meta/shared_meta.h"
 #include "proxy/state/mounted_paths.h"
 #include "proxy/trace/path_lookup.h"
 #include "proxy/writes/file_names.h"
@@ -649,6 +650,7 @@ status_report(const struct status_source *source, int64_t now)
 	if (source->cluster != NULL)
 		set_member(json, "cluster", cluster_report(source->cluster, warnings));
 	invalidation_report(source->cluster, json);
+	shared_meta_report(source->cluster, json);
 	json_array_extend(warnings, export_warnings);
 	json_decref(export_warnings);
 	set_member(json, "process", describe_process());

@@ -26,6 +26,7 @@ struct cluster {
 
 	struct tier *tier;
 	struct invalidation *invalidation;
+	struct shared_meta *shared_meta;
 	struct cluster_loop {
 		struct event_base *base;
 		struct redis_client *redis; /* NULL without Redis */

@@ -33,6 +33,7 @@ request_reset(struct request *request)
 {
 	request->xid = 0;
 	request->arrived_at = 0;
+	request->imported = false;
 	reply_clear(&request->reply);
 }
 
@@ -101,6 +102,7 @@ request_send_access(const struct request *parent, struct stage *next, request_ca
 
 	child->call.args.access = (ACCESS3args){ parent->call.args.handle, FILE_ACCESS };
 	child->bypass_cache = true;
+	child->import = IMPORT_ALLOWED;
 	request_submit(child, next, done, context);
 }
 

@@ -20,7 +20,7 @@
 #include "proxy/lib/clock.h"
 
 /* At most this many callbacks can be waiting for one request. */
-#define REQUEST_MAX_DEPTH 14
+#define REQUEST_MAX_DEPTH 15
 
 /* Nodes are numbered from 1. */
 #define NODE_ANY 0
@@ -48,6 +48,13 @@ enum reply_source {
 	SOURCE_CLUSTER,
 	SOURCE_READ_AHEAD, /* another call fetched the data for this reader */
 	SOURCE_NAS,
+};
+
+/* This says whether the shared tier may answer a call that has `bypass_cache`. */
+enum request_import {
+	IMPORT_NEVER,
+	IMPORT_ALLOWED, /* the NAS's reply to another host will do, if the `ttl` allows */
+	IMPORT_ONLY,    /* likewise, but OUTCOME_NOT_SENT if no host has made the call */
 };
 
 /* This records where a request was answered, and why the caches above that did not answer it. */
@@ -109,6 +116,7 @@ struct request {
 	struct call call;  /* its handles are the NAS's own */
 	uint32_t xid;      /* toward the NAS; 0 until the first attempt, and the same for all */
 	bool bypass_cache; /* the NAS must answer; the caches only learn from it */
+	enum request_import import;
 
 	/*
 	 * The call repairs or examines an earlier mutation. It is retried for as long as it gets
@@ -135,6 +143,7 @@ struct request {
 	bool fetched_indirectly; /* other calls, such as slices or read-ahead, fetched the answer */
 	bool kept_in_tier;       /* the shared tier has the data of this READ on its disks */
 	bool page_cached;        /* the metadata cache has kept the listing in the reply */
+	bool imported;           /* the reply is another host's, and has been cached */
 	struct request_trace trace;
 	int64_t jukebox_delay; /* how long the front is to delay a refusal by the limits stage */
 

@@ -16,6 +16,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/shm_file.h"
 #include "proxy/metrics/metrics.h"
+#include "proxy/shared_meta/shared_meta.h"
 #include "proxy/state/mounted_paths.h"
 #include "proxy/tasks/tasks.h"
 #include "proxy/trace/tracer.h"
@@ -400,6 +401,7 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	daemon->cluster = cluster_open(daemon->base, config->cluster, &keyring->cluster);
 	invalidation_open(daemon->cluster, daemon->base, config->state_dir, daemon->meta,
 			  daemon->blocks);
+	shared_meta_open(daemon->cluster);
 	daemon->tracer = tracer_new(daemon->base, &daemon->active, daemon->meta);
 	daemon->task_env = (struct task_env){ &daemon->active, daemon->meta,   daemon->blocks,
 					      daemon->cluster, &daemon->stats, daemon->rule_paths };
@@ -430,6 +432,7 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	close_journal(daemon);
 	tasks_free(daemon->tasks);
 	tracer_free(daemon->tracer);
+	shared_meta_close(daemon->cluster);
 	invalidation_close(daemon->cluster, daemon->config->state_dir);
 	meta_close(daemon->meta);
 }

@@ -10,6 +10,7 @@
 #include "proxy/router/read_attrs_stage.h"
 #include "proxy/router/recheck_stage.h"
 #include "proxy/router/router.h"
+#include "proxy/shared_meta/shared_meta.h"
 #include "proxy/writes/atime_stage.h"
 #include "proxy/writes/commit_stage.h"
 #include "proxy/writes/create_stage.h"
@@ -70,7 +71,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 	       struct conn_pool *pool, struct prefetcher prefetcher)
 {
 	struct linkset *links = &pipeline->export->links;
-	struct stage *router, *stage;
+	struct stage *router, *stage, *below;
 
 	/* The chain is built from the NAS upward. */
 	router = router_new(pipeline->export, pipeline->view, pool);
@@ -91,7 +92,11 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 		stage = limits_add_stage(pipeline->limits, links, base, mailbox, stage);
 	if (pipeline->meta == NULL)
 		return stage;
-	stage = meta_add_stage(pipeline->meta, pipeline->export, mailbox, stage);
+	below = stage;
+	stage = shared_meta_add_stage(pipeline->cluster, pipeline->export,
+				      meta_find_export(pipeline->meta, pipeline->export), base,
+				      mailbox, stage);
+	stage = meta_add_stage(pipeline->meta, pipeline->export, stage != below, mailbox, stage);
 	stage = cluster_add_stage(pipeline->cluster, pipeline->export,
 				  meta_find_export(pipeline->meta, pipeline->export), base, stage);
 	stage = blocks_add_stage(pipeline->blocks, pipeline->export, base, mailbox, prefetcher,

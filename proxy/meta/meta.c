@@ -292,8 +292,8 @@ meta_close(struct meta *meta)
 }
 
 struct stage *
-meta_add_stage(struct meta *meta, const struct export *export, struct mailbox *mailbox,
-	       struct stage *next)
+meta_add_stage(struct meta *meta, const struct export *export, bool imports,
+	       struct mailbox *mailbox, struct stage *next)
 {
 	struct meta_export *meta_export = meta_find_export(meta, export);
 	struct meta_counters *counters;
@@ -303,9 +303,9 @@ meta_add_stage(struct meta *meta, const struct export *export, struct mailbox *m
 	counters = must(aligned_alloc(_Alignof(struct meta_counters), sizeof(*counters)));
 	*counters = (struct meta_counters){ .next = meta->counters };
 	meta->counters = counters;
-	return meta_stage_new(
-		(struct meta_stage_params){ export, meta_export, meta->inflight, counters },
-		mailbox, next);
+	return meta_stage_new((struct meta_stage_params){ export, meta_export, meta->inflight,
+							  counters, imports },
+			      mailbox, next);
 }
 
 struct meta_stats

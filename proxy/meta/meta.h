@@ -44,8 +44,11 @@ bool meta_saving(struct meta *meta);
 /* Writes the seal that makes the saved cache valid, and frees `meta`. No stage may be left. */
 void meta_close(struct meta *meta);
 
-/* Returns a new metadata stage in front of `next`, or `next` itself if the export is not cached. */
-struct stage *meta_add_stage(struct meta *meta, const struct export *export,
+/*
+ * Returns a new metadata stage in front of `next`, or `next` itself if the export is not cached.
+ * `imports` says that `next` answers calls from the shared tier.
+ */
+struct stage *meta_add_stage(struct meta *meta, const struct export *export, bool imports,
 			     struct mailbox *mailbox, struct stage *next);
 
 /* Any thread may call the functions below. */

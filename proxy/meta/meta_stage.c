@@ -10,12 +10,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/counter.h"
 #include "proxy/lib/memory.h"
-
-/*
- * A listing that will be cached is fetched in pages of this size, whatever the client asked for.
- * The fsinfo stage lowers it to what the NAS allows.
- */
-#define LISTING_PAGE_SIZE 131072U
+#include "proxy/meta/import_prep.h"
 
 /* Background work beyond these limits is skipped, which only costs misses. */
 #define MAX_LISTINGS 16
@@ -24,10 +19,6 @@
 /* The queue of revalidations is unsorted, so it is scanned less often than the stage ticks. */
 #define SCAN_INTERVAL (50 * MILLISECOND)
 #define FSINFO_INTERVAL SECOND
-
-/* The Linux client asks for all these bits in an ACCESS of a directory. */
-#define DIR_ACCESS                                                                                 \
-	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
 
 struct meta_stage {
 	struct stage stage;
@@ -101,6 +92,7 @@ new_side_call(struct meta_stage *stage, struct request *request, nfs_fh3 handle)
 	handle_set(&side->handle, &handle);
 	request->call.args.handle = handle_view(&side->handle);
 	request->bypass_cache = true;
+	request->import = IMPORT_ALLOWED;
 	return side;
 }
 
@@ -297,7 +289,7 @@ insert_reply(struct meta_call *ctx, struct request *request)
 	struct meta_stage *stage = ctx->stage;
 	enum meta_insert_result result;
 
-	if (request->outcome != OUTCOME_REPLIED)
+	if (request->outcome != OUTCOME_REPLIED || request->imported)
 		return;
 	meta_note_root(stage->params.export, stage->params.meta_export);
 	result = metacache_insert(stage->params.meta_export, &request->call, &request->reply,
@@ -415,6 +407,15 @@ on_woken(struct request *request, void *stage)
 }
 
 static void
+on_prepared(struct request *request, void *stage)
+{
+	if (request->outcome == OUTCOME_STOPPED)
+		request_complete(request, OUTCOME_STOPPED);
+	else
+		serve(stage, request, META_AFTER_DIR_CHECK);
+}
+
+static void
 on_dir_checked(struct request *request, void *context)
 {
 	struct meta_side_call *check = context;
@@ -488,6 +489,7 @@ check_access(struct meta_stage *stage, struct request *parent)
 		new_side_call(stage, request_child(parent, NFS3_ACCESS), parent->call.args.handle);
 
 	check->parent = parent;
+	check->request->import = IMPORT_NEVER;
 	check->request->call.args.access.access = parent->call.args.access.access;
 	LIST_INSERT_HEAD(&stage->access_checks, check, entry);
 	send_side_call(check, on_access_checked);
@@ -518,6 +520,9 @@ serve(struct meta_stage *stage, struct request *request, enum meta_miss_state st
 		return;
 	}
 	request->trace.miss = (uint8_t)hints.miss;
+	if (stage->params.imports && state < META_AFTER_DIR_CHECK &&
+	    import_prep_start(&stage->stage, &stage->params, stage->waitq, request, on_prepared))
+		return;
 	if ((hints.send_access || hints.send_dir_getattr) && state < META_AFTER_DIR_CHECK) {
 		check_dir(stage, request, &hints);
 		return;

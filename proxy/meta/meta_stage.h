@@ -16,6 +16,12 @@
 #include "proxy/export/export.h"
 #include "proxy/lib/mailbox.h"
 
+/*
+ * A listing that will be cached is fetched in pages of this size, whatever the client asked for.
+ * The fsinfo stage lowers it to what the NAS allows.
+ */
+#define LISTING_PAGE_SIZE 131072U
+
 /* One stage writes these counters, and any thread may read them. */
 struct meta_counters {
 	_Alignas(64) _Atomic uint64_t hits, misses;
@@ -27,6 +33,7 @@ struct meta_stage_params {
 	struct meta_export *meta_export;
 	struct inflight_table *inflight;
 	struct meta_counters *counters;
+	bool imports; /* a stage below answers calls from the shared tier */
 };
 
 struct stage *meta_stage_new(struct meta_stage_params params, struct mailbox *mailbox,

@@ -194,6 +194,21 @@ const struct metric_family metric_families[] = {
 	{ GAUGE("nfsplus_cluster_node_full", &nodes, "full",
 	  "1 if the node is full, or has refused a write for lack of memory within a minute.") },
 
+	{ COUNTER("nfsplus_shared_metadata_hits_total", NULL, "cluster.metadata.hits",
+	  "Calls for metadata that the shared tier has answered.") },
+	{ COUNTER("nfsplus_shared_metadata_misses_total", NULL, "cluster.metadata.misses",
+	  "Calls for metadata that could be shared, but went to the NAS.") },
+	{ COUNTER("nfsplus_shared_metadata_outdated_total", NULL, "cluster.metadata.outdated",
+	  "Records that were found, but had expired or may have changed.") },
+	{ COUNTER("nfsplus_shared_metadata_stored_total", NULL, "cluster.metadata.stored",
+	  "Records that this host has stored.") },
+	{ COUNTER("nfsplus_shared_metadata_waits_total", NULL, "cluster.metadata.waits",
+	  "Waits for metadata that another host was fetching.") },
+	{ COUNTER("nfsplus_shared_metadata_rejected_total", NULL, "cluster.metadata.rejected",
+	  "Records that failed authentication or were malformed.") },
+	{ COUNTER("nfsplus_shared_metadata_clock_ahead_total", NULL, "cluster.metadata.clock_ahead",
+	  "Records that were ignored because their host's clock is ahead of this host's.") },
+
 	{ GAUGE("nfsplus_invalidation_state", &streams, "state",
 	  "1 for this host's state in the invalidation stream: following, catching_up or"
 	  " out_of_touch."),

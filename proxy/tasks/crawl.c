@@ -31,10 +31,6 @@
 #define READDIR_SIZE (64 * 1024)
 #define MAX_RELISTS 2 /* of one directory */
 
-/* Linux asks for these bits when it opens a directory. */
-#define DIRECTORY_ACCESS                                                                           \
-	(ACCESS3_READ | ACCESS3_LOOKUP | ACCESS3_MODIFY | ACCESS3_EXTEND | ACCESS3_DELETE)
-
 /*
  * These limit the bytes of a crawl's items. Above the soft limit, only one READDIR is in flight.
  * Above the hard limit, new entries fail as too deep.
@@ -514,7 +510,8 @@ visit_item(struct crawl_item *item)
 	} else if (type == NF3DIR && cached_listing_state(item) == LISTING_UNCACHED) {
 		crawl->task->skipped.uncached += crawl_reports(crawl->pass) && item->in_task;
 		item_free(item);
-	} else if (crawl_loads(crawl->pass) && type != NF3LNK) {
+	} else if (crawl_loads(crawl->pass) && type != NF3LNK &&
+		   crawl->task->share_mode == SHARE_MODE_NONE) {
 		item_push(item, PROC_GETACL); /* for `ls -l`; ACCESS comes next */
 	} else if (crawl_loads(crawl->pass) ||
 		   (measured && !looks_readable(&item->attributes, &crawl->task->caller))) {
@@ -843,8 +840,7 @@ prepare_args(struct crawl_item *item, union proc_args *args)
 			item->walk != NULL ? item->walk->name : strrchr(item->path, '/') + 1;
 		break;
 	case NFS3_ACCESS:
-		args->access.access =
-			item->attributes.type == NF3DIR ? DIRECTORY_ACCESS : FILE_ACCESS;
+		args->access.access = item->attributes.type == NF3DIR ? DIR_ACCESS : FILE_ACCESS;
 		break;
 	case PROC_GETACL:
 		args->getacl.mask =
@@ -951,6 +947,12 @@ send_call(struct crawl_item *item)
 	TAILQ_REMOVE(&crawl->ready, item, entry);
 	prepare_args(item, &request->call.args);
 	request->bypass_cache = crawl->pass == CRAWL_LOCATE;
+	/* The shared tier is to have the metadata too, even if this host has cached it. */
+	if (crawl_loads(crawl->pass) && (crawl->task->share_mode == SHARE_MODE_FIRST_PASS ||
+					 crawl->task->share_mode == SHARE_MODE_LAST_PASS)) {
+		request->bypass_cache = true;
+		request->import = IMPORT_ALLOWED;
+	}
 	request_submit(request, begin_call(item), on_reply, item);
 }
 

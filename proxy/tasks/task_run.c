@@ -7,6 +7,7 @@
 #include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
+#include "proxy/shared_meta/shared_meta.h"
 #include "proxy/tasks/crawl.h"
 
 #define MAX_WALKS 8
@@ -89,6 +90,8 @@ process_target(struct task_run *run, struct task_target *target)
 	case TASK_LOCATE:
 		break;
 	case TASK_REFRESH:
+		shared_meta_refresh(run->front->exports[target->export].stages, &handle,
+				    target->real_path);
 		metacache_refresh(target_cache(target), &handle, meta_now());
 		break;
 	case TASK_DROP:

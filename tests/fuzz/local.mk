@@ -7,6 +7,9 @@ tests_fuzz_fuzz_config_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 noinst_PROGRAMS += tests/fuzz/fuzz_inval_batch
 tests_fuzz_fuzz_inval_batch_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
 
+noinst_PROGRAMS += tests/fuzz/fuzz_meta_record
+tests_fuzz_fuzz_meta_record_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer
+
 noinst_PROGRAMS += tests/fuzz/fuzz_call
 tests_fuzz_fuzz_call_SOURCES = tests/fuzz/fuzz_call.c tests/fuzz/fuzz_message.h
 tests_fuzz_fuzz_call_CFLAGS = $(AM_CFLAGS) -fsanitize=fuzzer

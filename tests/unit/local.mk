@@ -21,6 +21,7 @@ include tests/unit/metrics/local.mk
 include tests/unit/nfs/local.mk
 include tests/unit/redis/local.mk
 include tests/unit/router/local.mk
+include tests/unit/shared_meta/local.mk
 include tests/unit/state/local.mk
 include tests/unit/tasks/local.mk
 include tests/unit/trace/local.mk

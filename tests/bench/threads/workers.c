@@ -196,7 +196,7 @@ new_worker(const struct export *export, struct meta *meta, struct blocks *blocks
 	fake_nas_stage_init(&worker->nas);
 	worker->base = must(event_base_new());
 	worker->mailbox = mailbox_new(worker->base);
-	below = meta_add_stage(meta, export, worker->mailbox, &worker->nas.stage);
+	below = meta_add_stage(meta, export, false, worker->mailbox, &worker->nas.stage);
 	worker->stages = blocks_add_stage(blocks, export, worker->base, worker->mailbox,
 					  (struct prefetcher){ 0 }, NULL, &routing, below);
 	return worker;

@@ -1,0 +1,346 @@
+#include "proxy/shared_meta/generations.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "nfs/byteorder.h"
+#include "proxy/cluster/aead.h"
+#include "proxy/lib/memory.h"
+#include "proxy/lib/random.h"
+
+#define CACHE_SLOTS 1024
+#define CACHE_TIME SECOND
+#define RENEW_INTERVAL HOUR
+
+#define DELETION_SLOTS 256
+
+/* The second interval applies if the generation was missing, as no host is reading there. */
+#define DELETE_INTERVAL (250 * MILLISECOND)
+#define IDLE_DELETE_INTERVAL SECOND
+
+#define SEALED_SIZE (sizeof(uint64_t) + AEAD_OVERHEAD)
+
+struct cached_generation {
+	uint64_t id, number;
+	int64_t asked_at, renewed_at;
+};
+
+struct generation_deletion {
+	uint64_t id;
+	bool wanted;
+	int64_t not_before;
+};
+
+struct generations {
+	const struct export *export;
+	const struct cluster_secret *secret;
+	struct store_client *store;
+	struct event *timer; /* is pending while a deletion is wanted */
+	struct cached_generation cache[CACHE_SLOTS];
+	struct generation_deletion deletions[DELETION_SLOTS];
+};
+
+/* A call of generations_get() that waits for the tier. */
+struct chain_request {
+	generations_callback *done;
+	void *context;
+	uint64_t digest;
+	unsigned pending;
+	bool failed;
+};
+
+/* The commands for one generation. */
+struct generation_call {
+	struct generations *generations;
+	struct chain_request *chain; /* NULL for a deletion */
+	uint64_t id, number;
+	int64_t asked_at;
+	bool has_stored;
+	struct aead_key aead;
+	char key[STORE_KEY_SIZE];
+};
+
+/* Adds the ids of the directories above `path`, from the top. */
+static void
+add_ancestors(struct generation_chain *chain, const char *path)
+{
+	for (const char *slash = strchr(path, '/');
+	     slash != NULL && chain->count <= GENERATION_MAX_DEPTH; slash = strchr(slash + 1, '/'))
+		chain->ids[chain->count++] = XXH3_64bits(path, (size_t)(slash - path));
+}
+
+void
+generation_chain_init(struct generation_chain *chain, const char *path, uint64_t dir_key)
+{
+	*chain = (struct generation_chain){ 0 };
+	if (path != NULL) {
+		chain->path_hash = XXH3_64bits(path, strlen(path));
+		add_ancestors(chain, path);
+	} else {
+		chain->ids[chain->count++] = GENERATION_UNPLACED;
+	}
+	if (dir_key != 0)
+		chain->ids[chain->count++] = dir_key;
+}
+
+uint64_t
+generation_of_tree(const char *path)
+{
+	struct generation_chain chain;
+
+	generation_chain_init(&chain, path, 0);
+	return chain.count > GENERATION_MAX_DEPTH ? chain.ids[GENERATION_MAX_DEPTH]
+						  : chain.path_hash;
+}
+
+static struct generation_call *
+new_call(struct generations *generations, uint64_t id)
+{
+	struct generation_call *call = NEW(struct generation_call);
+	char subject[sizeof(id)];
+
+	call->generations = generations;
+	call->id = id;
+	call->asked_at = clock_now();
+	put_be64(subject, id);
+	aead_derive_key(&call->aead, generations->secret, generations->export->config->cluster_name,
+			"generation", subject, sizeof(subject));
+	snprintf(call->key, sizeof(call->key), "nfsplus:meta:gen:%s", call->aead.name);
+	return call;
+}
+
+/* Sends a command that has no value. If no node can take it, `done` is called at once. */
+static void
+send_command(struct generation_call *call, enum store_op op, store_callback *done)
+{
+	struct store_command command = { .op = op, .key = call->key, .ttl = STORE_MAX_TTL };
+
+	if (!store_send(call->generations->store, &command, done, call))
+		done(call, &(struct store_reply){ .status = STORE_FAILED });
+}
+
+static void
+put_chain_request(struct chain_request *request)
+{
+	struct chain_request ended = *request;
+
+	if (--request->pending > 0)
+		return;
+	free(request);
+	ended.done(ended.context, ended.failed ? 0 : ended.digest | 1);
+}
+
+static struct cached_generation *
+cache_slot(struct generations *generations, uint64_t id)
+{
+	return &generations->cache[id % CACHE_SLOTS];
+}
+
+static void
+finish_call(struct generation_call *call, bool found)
+{
+	struct cached_generation *cached = cache_slot(call->generations, call->id);
+	struct chain_request *request = call->chain;
+
+	if (found) {
+		bool is_same = cached->id == call->id && cached->number == call->number;
+
+		*cached = (struct cached_generation){ call->id, call->number, call->asked_at,
+						      is_same ? cached->renewed_at : 0 };
+		if (call->has_stored)
+			cached->renewed_at = call->asked_at;
+	}
+	request->digest += call->number;
+	request->failed |= !found;
+	free(call);
+	put_chain_request(request);
+}
+
+static void on_value(void *context, const struct store_reply *reply);
+
+static void
+on_stored(void *call, const struct store_reply *reply)
+{
+	if (reply->status == STORE_EXISTS)
+		send_command(call, STORE_GET, on_value);
+	else
+		finish_call(call, reply->status == STORE_OK);
+}
+
+static void
+begin_generation(struct generation_call *call, enum store_op op)
+{
+	char number[sizeof(call->number)], sealed[SEALED_SIZE];
+	struct store_command command = { .op = op,
+					 .key = call->key,
+					 .value = sealed,
+					 .size = SEALED_SIZE,
+					 .ttl = STORE_MAX_TTL };
+
+	call->has_stored = true;
+	call->number = random_u64();
+	put_be64(number, call->number);
+	aead_encrypt(&call->aead, call->key, number, sizeof(number), sealed);
+	if (!store_send(call->generations->store, &command, on_stored, call))
+		finish_call(call, false);
+}
+
+static void
+on_value(void *context, const struct store_reply *reply)
+{
+	struct generation_call *call = context;
+	char number[sizeof(call->number)];
+
+	if (reply->status == STORE_OK && reply->size == SEALED_SIZE &&
+	    aead_decrypt(&call->aead, call->key, reply->value, reply->size, number)) {
+		call->number = get_be64(number);
+		finish_call(call, true);
+	} else if ((reply->status == STORE_OK || reply->status == STORE_MISSING) &&
+		   !call->has_stored) {
+		begin_generation(call, reply->status == STORE_OK ? STORE_SET : STORE_ADD);
+	} else {
+		finish_call(call, false);
+	}
+}
+
+void
+generations_get(struct generations *generations, const struct generation_chain *chain,
+		generations_callback *done, void *context)
+{
+	struct chain_request *request = NEW(struct chain_request);
+	int64_t now = clock_now();
+
+	*request = (struct chain_request){ .done = done, .context = context, .pending = 1 };
+	for (unsigned i = 0; i < chain->count; i++) {
+		const struct cached_generation *cached = cache_slot(generations, chain->ids[i]);
+		struct generation_call *call;
+
+		if (cached->id == chain->ids[i] && cached->asked_at != 0 &&
+		    now - cached->asked_at < CACHE_TIME) {
+			request->digest += cached->number;
+			continue;
+		}
+		call = new_call(generations, chain->ids[i]);
+		call->chain = request;
+		request->pending++;
+		send_command(call, STORE_GET, on_value);
+	}
+	put_chain_request(request);
+}
+
+static void
+on_renewed(void *call, const struct store_reply *reply)
+{
+	(void)reply;
+	free(call);
+}
+
+void
+generations_renew(struct generations *generations, const struct generation_chain *chain)
+{
+	int64_t now = clock_now();
+
+	for (unsigned i = 0; i < chain->count; i++) {
+		struct cached_generation *cached = cache_slot(generations, chain->ids[i]);
+
+		if (cached->id != chain->ids[i] ||
+		    (cached->renewed_at != 0 && now - cached->renewed_at < RENEW_INTERVAL))
+			continue;
+		cached->renewed_at = now;
+		send_command(new_call(generations, cached->id), STORE_EXPIRE, on_renewed);
+	}
+}
+
+static void
+defer_deletion(struct generations *generations, struct generation_deletion *deletion)
+{
+	struct timeval delay = clock_timeval(DELETE_INTERVAL);
+
+	deletion->wanted = true;
+	if (!evtimer_pending(generations->timer, NULL))
+		evtimer_add(generations->timer, &delay);
+}
+
+static void
+on_deleted(void *context, const struct store_reply *reply)
+{
+	struct generation_call *call = context;
+	struct generation_deletion *deletion =
+		&call->generations->deletions[call->id % DELETION_SLOTS];
+
+	if (deletion->id == call->id && reply->status != STORE_OK) {
+		deletion->not_before = call->asked_at + IDLE_DELETE_INTERVAL;
+		if (reply->status != STORE_MISSING)
+			defer_deletion(call->generations, deletion);
+	}
+	free(call);
+}
+
+static void
+send_deletion(struct generations *generations, struct generation_deletion *deletion, int64_t now)
+{
+	struct cached_generation *cached = cache_slot(generations, deletion->id);
+
+	if (cached->id == deletion->id)
+		cached->asked_at = 0;
+	deletion->wanted = false;
+	deletion->not_before = now + DELETE_INTERVAL;
+	send_command(new_call(generations, deletion->id), STORE_DELETE, on_deleted);
+}
+
+static void
+delete_when_due(struct generations *generations, struct generation_deletion *deletion, int64_t now)
+{
+	if (now >= deletion->not_before)
+		send_deletion(generations, deletion, now);
+	else
+		defer_deletion(generations, deletion);
+}
+
+static void
+on_timer(evutil_socket_t fd, short what, void *argument)
+{
+	struct generations *generations = argument;
+	int64_t now = clock_now();
+
+	(void)fd, (void)what;
+	for (size_t i = 0; i < DELETION_SLOTS; i++)
+		if (generations->deletions[i].wanted)
+			delete_when_due(generations, &generations->deletions[i], now);
+}
+
+void
+generations_end(struct generations *generations, uint64_t id)
+{
+	struct generation_deletion *deletion = &generations->deletions[id % DELETION_SLOTS];
+	int64_t now = clock_now();
+
+	if (deletion->id != id) {
+		if (deletion->wanted)
+			send_deletion(generations, deletion, now);
+		*deletion = (struct generation_deletion){ .id = id };
+	}
+	delete_when_due(generations, deletion, now);
+}
+
+struct generations *
+generations_new(const struct export *export, const struct cluster_secret *secret,
+		struct store_client *store, struct event_base *base)
+{
+	struct generations *generations = NEW(struct generations);
+
+	generations->export = export;
+	generations->secret = secret;
+	generations->store = store;
+	generations->timer = must(evtimer_new(base, on_timer, generations));
+	return generations;
+}
+
+void
+generations_free(struct generations *generations)
+{
+	event_free(generations->timer);
+	free(generations);
+}

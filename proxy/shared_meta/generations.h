@@ -1,0 +1,69 @@
+/*
+ * A generation is a random number in the shared tier. A record names the generations that it was
+ * fetched under, and counts only while those last. So one deletion ends any number of records,
+ * whose keys nobody knows, and a generation that the tier loses only causes misses.
+ *
+ * Each directory has a generation for itself and its files, which a change ends. Its id is the
+ * directory's key. Each path on the NAS has one for all that lies below it, which a refresh ends.
+ * Objects whose place is unknown share GENERATION_UNPLACED. Only one worker may use a struct
+ * generations.
+ */
+#ifndef PROXY_SHARED_META_GENERATIONS_H
+#define PROXY_SHARED_META_GENERATIONS_H
+
+#include <event2/event.h>
+
+#include "proxy/cluster/store.h"
+#include "proxy/export/export.h"
+#include "proxy/tls/cluster_keys.h"
+
+#define GENERATION_UNPLACED 0
+
+/* A refresh of a deeper path ends the generation of its ancestor at this depth. */
+#define GENERATION_MAX_DEPTH 16
+
+/* The generations that the records of one directory and its files depend on. */
+struct generation_chain {
+	uint64_t path_hash; /* hosts that differ in it have different chains */
+	unsigned count;
+	uint64_t ids[1 + GENERATION_MAX_DEPTH + 1];
+};
+
+/*
+ * `path` is that of the directory `dir_key` on the NAS, with a slash before each name, or NULL if
+ * it is unknown. `dir_key` may then be 0.
+ */
+void generation_chain_init(struct generation_chain *chain, const char *path, uint64_t dir_key);
+
+/* Returns the id of the generation that covers all below `path`. */
+uint64_t generation_of_tree(const char *path);
+
+struct generations;
+
+struct generations *generations_new(const struct export *export,
+				    const struct cluster_secret *secret, struct store_client *store,
+				    struct event_base *base);
+
+/* The store's client must have been stopped. */
+void generations_free(struct generations *generations);
+
+/* `digest` stands for the generations of a chain. It is 0 if the tier has not answered. */
+typedef void generations_callback(void *context, uint64_t digest);
+
+/*
+ * Gets the generations of `chain`, and begins those that are missing. They may be up to a second
+ * old. `done` may be called before this returns.
+ */
+void generations_get(struct generations *generations, const struct generation_chain *chain,
+		     generations_callback *done, void *context);
+
+/* Keeps the generations of `chain` for as long as a record that is stored now. */
+void generations_renew(struct generations *generations, const struct generation_chain *chain);
+
+/*
+ * Ends a generation. One that keeps being ended is deleted only a few times a second, and a
+ * deletion that fails is repeated.
+ */
+void generations_end(struct generations *generations, uint64_t id);
+
+#endif

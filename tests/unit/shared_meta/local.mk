@@ -1,0 +1,3 @@
+C_TESTS += \
+	tests/unit/shared_meta/test_host_clocks \
+	tests/unit/shared_meta/test_meta_record
