@@ -27,16 +27,24 @@ add_dated_event(struct inval_effects *effects, const struct inval_mutation_resul
 	return event;
 }
 
-/* Adds an event for an object whose own attributes after the change are `after`. */
+/*
+ * Adds an event for an object, given its own attributes. Its ctime before the change counts too, as
+ * another node of the NAS may have set that from a clock that is behind.
+ */
 static struct inval_event *
 add_change(struct inval_effects *effects, const struct inval_mutation_result *result,
-	   enum inval_kind kind, const nfs_fh3 *object, post_op_attr *after)
+	   enum inval_kind kind, const nfs_fh3 *object, const pre_op_attr *before,
+	   post_op_attr *after)
 {
 	struct inval_event *event = add_dated_event(effects, result, kind, object, after);
 	const fattr3 *attributes = reply_optional_attributes(after);
 
 	event->ctime = event->changed.first;
 	event->is_file = attributes != NULL && attributes->type != NF3DIR;
+	if (before != NULL && before->attributes_follow)
+		event->changed = ctime_range_join(event->changed,
+						  ctime_range_of(nfstime_nanoseconds(
+							  before->pre_op_attr_u.attributes.ctime)));
 	return event;
 }
 
@@ -115,17 +123,18 @@ add_create_effects(struct inval_effects *effects, const struct inval_mutation_re
 	struct call *call = result->call;
 	struct reply_parts parts = parts_of(result);
 
-	add_change(effects, result, INVAL_CHANGED, &call->args.handle, parts.after[0]);
+	add_change(effects, result, INVAL_CHANGED, &call->args.handle, parts.before[0],
+		   parts.after[0]);
 	if (!changes->may_find_file || result->only_guarded) {
 		if (parts.child != NULL && !result->in_doubt)
-			add_change(effects, result, INVAL_CHANGED, parts.child,
+			add_change(effects, result, INVAL_CHANGED, parts.child, NULL,
 				   parts.child_attributes)
 				->created_at = result->sent_at;
 		return;
 	}
 	if (parts.child != NULL)
 		add_change(effects, result, changes->may_truncate ? INVAL_DATA : INVAL_CHANGED,
-			   parts.child, parts.child_attributes);
+			   parts.child, NULL, parts.child_attributes);
 	else if (changes->may_truncate || result->reply != NULL)
 		add_event(effects, INVAL_FILES, &call->args.handle);
 }
@@ -145,11 +154,12 @@ static void
 add_remove_effects(struct inval_effects *effects, const struct inval_mutation_result *result)
 {
 	nfs_fh3 removed = handle_view(&result->name_handles[0]);
-	post_op_attr *dir = parts_of(result).after[0];
+	struct reply_parts parts = parts_of(result);
 
-	add_change(effects, result, INVAL_CHANGED, &result->call->args.handle, dir);
+	add_change(effects, result, INVAL_CHANGED, &result->call->args.handle, parts.before[0],
+		   parts.after[0]);
 	if (removed.data.data_len > 0)
-		add_dated_event(effects, result, INVAL_DATA, &removed, dir);
+		add_dated_event(effects, result, INVAL_DATA, &removed, parts.after[0]);
 	if (hit_unknown_object(result))
 		add_event(effects, INVAL_TREE, &result->call->args.handle);
 }
@@ -162,8 +172,9 @@ add_rename_effects(struct inval_effects *effects, const struct inval_mutation_re
 		replaced = handle_view(&result->name_handles[1]);
 	struct reply_parts parts = parts_of(result);
 
-	add_change(effects, result, INVAL_CHANGED, &args->from.dir, parts.after[0]);
-	add_change(effects, result, INVAL_CHANGED, &args->to.dir, parts.after[1]);
+	add_change(effects, result, INVAL_CHANGED, &args->from.dir, parts.before[0],
+		   parts.after[0]);
+	add_change(effects, result, INVAL_CHANGED, &args->to.dir, parts.before[1], parts.after[1]);
 	if (moved.data.data_len > 0)
 		add_dated_event(effects, result, INVAL_MOVED, &moved, parts.after[1])
 			->new_dir_hash = handle_hash(&args->to.dir);
@@ -193,16 +204,17 @@ inval_effects_of(const struct inval_mutation_result *result)
 	case CHANGE_NONE: /* a COMMIT */
 	case CHANGE_OBJECT:
 		/* NFS-Ganesha's reply to SETACL has incomplete attributes. */
-		add_change(&effects, result, INVAL_DATA, handle,
+		add_change(&effects, result, INVAL_DATA, handle, parts.before[0],
 			   result->call->proc->id != PROC_SETACL ? parts.after[0] : NULL);
 		break;
 	case CHANGE_CREATE:
 		add_create_effects(&effects, result, &changes);
 		break;
 	case CHANGE_LINK:
-		add_change(&effects, result, INVAL_CHANGED, handle, parts.after[0]);
+		add_change(&effects, result, INVAL_CHANGED, handle, parts.before[0],
+			   parts.after[0]);
 		add_change(&effects, result, INVAL_CHANGED, &changes.added_name->dir,
-			   parts.after[1]);
+			   parts.before[1], parts.after[1]);
 		break;
 	case CHANGE_REMOVE:
 		add_remove_effects(&effects, result);

@@ -36,7 +36,7 @@ struct inval_event {
 
 	/* These are never published. */
 	bool may_withhold;          /* a lease may stand in for the event */
-	struct ctime_range changed; /* when the NAS made the changes, as far as replies show */
+	struct ctime_range changed; /* the ctimes before and after, as far as replies show them */
 	int64_t created_at; /* unless 0, the event only says that a call sent then made it */
 };
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proxy/lib/memory.h"
+#include "proxy/meta/meta.h"
 
 struct inval_export *
 inval_export_new(struct cluster *cluster, struct event_base *base, struct inval_caches caches,
@@ -13,11 +14,23 @@ inval_export_new(struct cluster *cluster, struct event_base *base, struct inval_
 	inval->export = caches.export;
 	inval_stream_init(&inval->stream, cluster, base, caches.export->config->cluster_name);
 	inval_shared_init(&inval->shared, saved->unchecked);
-	lease_init(&inval->lease);
+	lease_init(&inval->lease, cluster->run_id);
 	publisher_init(&inval->publisher, &inval->stream, inval->shared.backlog, &inval->lease,
 		       saved->written);
 	subscriber_init(&inval->subscriber, &inval->publisher, &inval->shared, saved->read, caches);
 	return inval;
+}
+
+/* What has no ttl here is as fresh as on a direct mount, but for data that this host has written.
+ */
+static bool
+is_trusted(const struct inval_export *inval, const struct sighting *sighting)
+{
+	nfs_fh3 object = handle_view(&sighting->object);
+	struct file_view view;
+
+	metacache_view(inval->subscriber.caches.meta_export, &object, NULL, meta_now(), &view);
+	return sighting->kind == INVAL_DATA || (view.known ? !view.no_ttl : view.cacheable);
 }
 
 /* Returns whether the object had to be invalidated. */
@@ -28,7 +41,8 @@ expire_sighting(struct inval_export *inval, const struct sighting *sighting)
 		subscriber_recheck(&inval->subscriber);
 		return false;
 	}
-	if (lease_excludes_others(&inval->lease, &sighting->object, sighting->sent_at))
+	if (lease_excludes_others(&inval->lease, &sighting->object, sighting->sent_at) ||
+	    !is_trusted(inval, sighting))
 		return false;
 	inval_apply(&inval->subscriber.caches,
 		    &(struct inval_event){ .kind = sighting->kind, .object = sighting->object });
@@ -65,7 +79,6 @@ inval_export_tick(struct inval_export *inval, bool may_apply)
 		expire_leased(inval);
 	}
 	publisher_tick(&inval->publisher, false);
-	inval->shared.notes_creations = lease_is_wanted(&inval->lease, clock_now());
 }
 
 struct inval_saved_stream

@@ -44,7 +44,7 @@ void
 inval_shared_init(struct inval_shared *shared, struct ctime_range unchecked)
 {
 	*shared = (struct inval_shared){ .backlog = backlog_new(),
-					 .watch = lease_watch_new(unchecked),
+					 .watch = lease_watch_new(unchecked, clock_now()),
 					 .history = change_history_new() };
 	pthread_mutex_init(&shared->lock, NULL);
 }
@@ -111,7 +111,7 @@ queue_events(const struct inval_mutation *mutation, struct reply *reply)
 	for (size_t i = 0; i < effects.count; i++) {
 		const struct inval_event *event = &effects.events[i];
 
-		if (event->created_at != 0 && !shared->notes_creations)
+		if (event->created_at != 0 && !backlog_has_room(shared->backlog))
 			continue;
 		backlog_add(shared->backlog, event);
 		change_history_note_own(shared->history, event, clock_now());

@@ -16,7 +16,6 @@ struct inval_shared {
 	struct backlog *backlog;
 	struct lease_watch *watch;
 	struct change_history *history;
-	_Atomic bool notes_creations; /* they matter only under a lease */
 
 	/*
 	 * The number of `refresh --cluster` commands that are running. While it is above 0, each

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-#include "proxy/cluster/aead.h"
 #include "proxy/lib/clock.h"
 
 /*
@@ -35,9 +34,8 @@ inval_stream_init(struct inval_stream *stream, struct cluster *cluster, struct e
 	snprintf(stream->lock_key, sizeof(stream->lock_key), "nfsplus:{%s}:turn", name);
 }
 
-/* The key is derived for each use, because a reload may change the secret. */
-static struct aead_key
-derive_key(const struct inval_stream *stream)
+struct aead_key
+inval_stream_key(const struct inval_stream *stream)
 {
 	struct aead_key aead;
 
@@ -62,7 +60,7 @@ inval_stream_append(struct inval_stream *stream, const struct inval_batch *batch
 		COMMAND("XADD", stream->key, "MAXLEN", "~", MAX_ENTRIES, "*", "n");
 	unsigned char ciphertext[INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD];
 	size_t size = batch->size + AEAD_OVERHEAD;
-	struct aead_key aead = derive_key(stream);
+	struct aead_key aead = inval_stream_key(stream);
 
 	aead_encrypt(&aead, stream->key, batch->bytes, batch->size, ciphertext);
 	*position = (struct stream_pos){ .digest = XXH3_64bits(ciphertext, size) };
@@ -163,13 +161,11 @@ inval_stream_entry_status(const redisReply *reply, struct stream_pos position)
 }
 
 struct inval_batch_reader
-inval_stream_decrypt(const struct inval_stream *stream, const struct inval_entry *entry,
-		     unsigned char plaintext[INVAL_BATCH_MAX_SIZE])
+inval_stream_decrypt(const struct inval_stream *stream, const struct aead_key *key,
+		     const struct inval_entry *entry, unsigned char plaintext[INVAL_BATCH_MAX_SIZE])
 {
-	struct aead_key aead = derive_key(stream);
-
 	if (entry->size > INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD ||
-	    !aead_decrypt(&aead, stream->key, entry->ciphertext, entry->size, plaintext))
+	    !aead_decrypt(key, stream->key, entry->ciphertext, entry->size, plaintext))
 		return (struct inval_batch_reader){ .failed = true };
 	return inval_batch_open(plaintext, entry->size - AEAD_OVERHEAD);
 }

@@ -6,6 +6,7 @@
 #ifndef PROXY_INVALIDATION_INVAL_STREAM_H
 #define PROXY_INVALIDATION_INVAL_STREAM_H
 
+#include "proxy/cluster/aead.h"
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/inval_event.h"
 #include "proxy/invalidation/stream_pos.h"
@@ -71,8 +72,12 @@ struct inval_entry inval_stream_entry(const redisReply *page, size_t index);
 enum inval_entry_status inval_stream_entry_status(const redisReply *reply,
 						  struct stream_pos position);
 
+/* The key must not be kept beyond the current event, because a reload may change the secret. */
+struct aead_key inval_stream_key(const struct inval_stream *stream);
+
 /* Returns a reader that points into `plaintext`. Its `failed` is set if authentication fails. */
 struct inval_batch_reader inval_stream_decrypt(const struct inval_stream *stream,
+					       const struct aead_key *key,
 					       const struct inval_entry *entry,
 					       unsigned char plaintext[INVAL_BATCH_MAX_SIZE]);
 

@@ -43,14 +43,15 @@ struct leased_object {
 
 	bool held; /* by this host */
 	bool is_file;
-	int64_t ctime;          /* if `held`, no host trusts a version with an earlier one */
+	int64_t ctime;          /* after the last change that this host knows of */
 	int64_t others_left_at; /* from then on no other host holds it; or NEVER */
 };
 
 void
-lease_init(struct lease *lease)
+lease_init(struct lease *lease, uint64_t seed)
 {
-	*lease = (struct lease){ 0 };
+	*lease = (struct lease){ .renews_with =
+					 LEASE_TERM / 2 - (int64_t)(seed % (LEASE_TERM / 6)) };
 	TAILQ_INIT(&lease->by_age);
 }
 
@@ -136,30 +137,38 @@ lease_begin_entry(struct lease *lease, struct ctime_range range, int64_t now)
 	if (now < lease->expires_at && ctime_ranges_overlap(lease->range, range)) {
 		range.first = MAX(range.first, lease->range.first);
 	} else {
-		forget_objects(lease, 0, 0);
-		lease->complete_since = now;
+		struct leased_object *object;
+
+		TAILQ_FOREACH(object, &lease->by_age, entry)
+			object->held = false;
+		lease->began_at = now;
 	}
 	lease->range = range;
 	lease->expires_at = lease->caught_up_at != 0 ? lease->caught_up_at + LEASE_TERM : 0;
+	lease->read_at = now;
 	lease->entries_since = 0;
 	lease->renewable_until = now + REACH;
 }
 
-void
+bool
 lease_note_event(struct lease *lease, const struct inval_event *event, bool own, int64_t now)
 {
 	struct leased_object *object;
+	bool was_exclusive;
 
 	if (event->ctime == 0 && !event->is_recall)
-		return;
+		return !own;
 	object = update_object(lease, &event->object, now);
+	was_exclusive = object->others_left_at != NEVER;
 	object->held = !event->is_recall && (own || !event->is_file);
 	object->is_file = event->is_file;
 	object->ctime = event->ctime;
-	if (event->is_recall || (own && event->is_file))
+	if (event->is_recall || (own && event->is_file)) {
 		object->others_left_at = MIN(object->others_left_at, now + LEASE_MAX_LAG);
-	else
-		object->others_left_at = NEVER;
+		return false;
+	}
+	object->others_left_at = NEVER;
+	return !own || was_exclusive;
 }
 
 void
@@ -179,6 +188,8 @@ lease_end_entry(struct lease *lease, uint64_t id_time, size_t event_count)
 void
 lease_note_caught_up(struct lease *lease, int64_t time)
 {
+	if (lease->caught_up_at == 0)
+		lease->complete_since = MAX(lease->complete_since, time);
 	lease->caught_up_at = time;
 	forget_objects(lease, time - MAX_AGE - LEASE_TERM, MAX_OBJECTS);
 }
@@ -217,7 +228,8 @@ note_creation(struct lease *lease, const struct inval_event *event, int64_t now)
 {
 	struct leased_object *object;
 
-	if (!lease_in_force(lease, now) || event->created_at <= lease->complete_since ||
+	if (!lease_in_force(lease, now) ||
+	    event->created_at <= MAX(lease->complete_since, lease->began_at - LEASE_HEAD_START) ||
 	    !ctime_range_has(lease->range, event->ctime) ||
 	    find_object(lease, &event->object) != NULL)
 		return;
@@ -255,7 +267,8 @@ lease_withholds(struct lease *lease, const struct inval_event *event, int64_t no
 	object->held = lease_in_force(lease, now) && is_covered(lease, object, event);
 	if (!object->held)
 		return false;
-	update_object(lease, &event->object, now)->ctime = MAX(object->ctime, event->ctime);
+	if (event->ctime != 0)
+		update_object(lease, &event->object, now)->ctime = event->ctime;
 	lease->withheld++;
 	lease->withheld_at = now;
 	return true;
@@ -264,7 +277,7 @@ lease_withholds(struct lease *lease, const struct inval_event *event, int64_t no
 struct ctime_range
 lease_propose(const struct lease *lease, int64_t ctime, int64_t now)
 {
-	bool due = now >= lease->expires_at - LEASE_TERM / 2 ||
+	bool due = now >= lease->expires_at - lease->renews_with ||
 		   lease->entries_since >= LEASE_MAX_ENTRIES / 2;
 
 	if (!lease_is_wanted(lease, now) || !due || ctime <= MAX_AGE)
@@ -289,7 +302,7 @@ lease_excludes_others(const struct lease *lease, const struct handle *handle, in
 bool
 lease_take_recall(struct lease *lease, int64_t ctime, int64_t now)
 {
-	int64_t nas_now = lease->range.end - REACH + (now - (lease->expires_at - LEASE_TERM));
+	int64_t nas_now = lease->range.end - REACH + (now - lease->read_at);
 
 	if (!lease_in_force(lease, now) || nas_now - ctime < RECALL_AGE)
 		return false;

@@ -9,7 +9,7 @@
  *
  * A host may therefore withhold an event if the object's ctime has been within the lease ever since
  * the other hosts last dropped the object. It knows that, and is then a holder of the object:
- * - if it created the object under the lease;
+ * - if it created the object under the lease, or just before;
  * - for a file, if the latest event with a ctime is its own;
  * - for a directory, after anybody's event with a ctime, as many hosts write to one directory.
  *
@@ -30,6 +30,9 @@
 /* A lease also ends after this many further entries, so that a host that starts can find it. */
 #define LEASE_MAX_ENTRIES 1024
 
+/* A lease also covers the objects that were created up to this long before a host read it. */
+#define LEASE_HEAD_START (1500 * MILLISECOND)
+
 /* A host withholds events only if it has read all entries that are older than this. */
 #define LEASE_MAX_LAG SECOND
 
@@ -40,7 +43,8 @@ struct lease {
 	int64_t withheld_at;
 
 	struct ctime_range range; /* it stays when the lease expires */
-	int64_t expires_at;
+	int64_t began_at, read_at, expires_at;
+	int64_t renews_with; /* this much of the term left; it differs between hosts */
 	unsigned entries_since;
 	int64_t caught_up_at;
 
@@ -56,7 +60,8 @@ struct lease {
 	int64_t recalls_began_at;
 };
 
-void lease_init(struct lease *lease);
+/* `seed` is a random number. */
+void lease_init(struct lease *lease, uint64_t seed);
 
 /* Ends the lease for this host and frees its memory. Call this whenever an entry was missed. */
 void lease_clear(struct lease *lease);
@@ -67,8 +72,13 @@ void lease_clear(struct lease *lease);
  * lease_end_entry(). `id_time` is the first half of its id.
  */
 void lease_begin_entry(struct lease *lease, struct ctime_range range, int64_t now);
-void lease_note_event(struct lease *lease, const struct inval_event *event, bool own, int64_t now);
 void lease_end_entry(struct lease *lease, uint64_t id_time, size_t event_count);
+
+/*
+ * Returns true if this host must apply the event. That includes one of its own that makes the other
+ * hosts holders of a directory which it has had to itself.
+ */
+bool lease_note_event(struct lease *lease, const struct inval_event *event, bool own, int64_t now);
 
 /* Records that all entries appended before `time` have been passed on. */
 void lease_note_caught_up(struct lease *lease, int64_t time);

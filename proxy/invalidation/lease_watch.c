@@ -16,8 +16,8 @@
 
 #define MAX_WATCHED 65536
 
-#define RECENT_BUCKETS 512
-#define BUCKET_SIZE 8
+#define RECENT_BUCKETS 1024
+#define BUCKET_SIZE 16
 
 struct lease_slot {
 	struct ctime_range range;
@@ -33,7 +33,7 @@ struct watched {
 };
 
 /*
- * These are the sightings between two polls that no known lease covers. A full bucket keeps those
+ * These are the sightings of a second or two that no known lease covers. A full bucket keeps those
  * that changed last, as a lease is likeliest to cover them.
  */
 struct recent_sightings {
@@ -54,6 +54,7 @@ struct lease_watch {
 
 	struct recent_sightings recent[2];
 	size_t filling; /* the index in `recent` */
+	int64_t filling_since;
 };
 
 /* A watched_call is the state of one call of lease_watch_note_reply(). */
@@ -64,13 +65,14 @@ struct watched_call {
 };
 
 struct lease_watch *
-lease_watch_new(struct ctime_range unchecked)
+lease_watch_new(struct ctime_range unchecked, int64_t now)
 {
 	struct lease_watch *watch = NEW(struct lease_watch);
 
 	pthread_mutex_init(&watch->lock, NULL);
 	STAILQ_INIT(&watch->queue);
 	watch->recent[watch->filling].dropped = unchecked;
+	watch->filling_since = now;
 	return watch;
 }
 
@@ -251,17 +253,19 @@ lease_watch_add_lease(struct lease_watch *watch, struct ctime_range range, int64
 	pthread_mutex_unlock(&watch->lock);
 }
 
-/* The other set was complete before this poll was sent, so all leases that concern it are known. */
+/* Once all leases that concern the other set are known, that one is emptied and filled. */
 void
-lease_watch_note_caught_up(struct lease_watch *watch)
+lease_watch_note_caught_up(struct lease_watch *watch, int64_t time, int64_t now)
 {
-	struct recent_sightings *recent;
-
 	pthread_mutex_lock(&watch->lock);
-	watch->filling = 1 - watch->filling;
-	recent = &watch->recent[watch->filling];
-	recent->dropped = (struct ctime_range){ 0 };
-	memset(recent->counts, 0, sizeof(recent->counts));
+	if (time > watch->filling_since + LEASE_HEAD_START) {
+		struct recent_sightings *recent = &watch->recent[1 - watch->filling];
+
+		recent->dropped = (struct ctime_range){ 0 };
+		memset(recent->counts, 0, sizeof(recent->counts));
+		watch->filling = 1 - watch->filling;
+		watch->filling_since = now;
+	}
 	pthread_mutex_unlock(&watch->lock);
 }
 

@@ -4,7 +4,7 @@
  * for invalidation shortly after such a reply. An object that this host does not use costs nothing.
  *
  * A reply can also fall under a lease that this host has not read yet. So all other replies are
- * remembered until a poll that was sent after them has caught up.
+ * remembered until a poll that was sent LEASE_HEAD_START after them has caught up.
  *
  * Any thread may call these functions. They do no I/O and read no clock.
  */
@@ -29,7 +29,7 @@ struct sighting {
 };
 
 /* `unchecked` is what lease_watch_unchecked() returned at the end of the previous run. */
-struct lease_watch *lease_watch_new(struct ctime_range unchecked);
+struct lease_watch *lease_watch_new(struct ctime_range unchecked, int64_t now);
 void lease_watch_free(struct lease_watch *watch);
 
 /* Notes each object that has attributes in `reply`. */
@@ -39,8 +39,8 @@ void lease_watch_note_reply(struct lease_watch *watch, struct call *call, struct
 /* Adds a lease that was read at `now`. */
 void lease_watch_add_lease(struct lease_watch *watch, struct ctime_range range, int64_t now);
 
-/* Call this for each poll that catches up, before the next one is sent. */
-void lease_watch_note_caught_up(struct lease_watch *watch);
+/* Records that the leases in all entries appended before `time` have been added. */
+void lease_watch_note_caught_up(struct lease_watch *watch, int64_t time, int64_t now);
 
 /*
  * Takes the next object that is due at `now`, or returns false. If there were too many to remember,

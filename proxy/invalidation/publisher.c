@@ -7,13 +7,8 @@
 #define BATCH_INTERVAL (300 * MILLISECOND)
 #define BATCH_EVENTS 128
 
-/*
- * Under a lease, an entry is appended straight after a poll, unless polls have stalled for
- * POLL_WAIT. When many hosts change one directory, or want to renew the lease, most then find that
- * another has done so.
- */
-#define POLL_WAIT (400 * MILLISECOND)
-#define FRESH_POLL (20 * MILLISECOND)
+/* An entry does not wait for a subscriber that has had no reply for this long. */
+#define READ_TIMEOUT (2 * SECOND)
 
 /*
  * Every poll of every host reads the stream's last entry again. So an entry that is larger than
@@ -214,18 +209,23 @@ must_take_lock(const struct publisher *publisher, int64_t now)
 	       !publisher->stopping && now >= publisher->lock_attempt_at;
 }
 
+static uint64_t
+count_waiting(const struct publisher *publisher)
+{
+	struct backlog_counts counts = backlog_counts(publisher->backlog);
+
+	return counts.added - counts.taken;
+}
+
 static bool
 batch_is_due(const struct publisher *publisher, int64_t now)
 {
-	struct backlog_counts counts = backlog_counts(publisher->backlog);
-	int64_t since_poll = now - publisher->polled_at;
+	bool reading = publisher->read_at != 0 && now - publisher->read_at < READ_TIMEOUT;
 
-	if (counts.added - counts.taken >= BATCH_EVENTS && publisher->stuck_since == 0)
-		return true;
-	if (lease_in_force(publisher->lease, now) && since_poll >= FRESH_POLL &&
-	    since_poll < POLL_WAIT)
-		return false;
-	return now - publisher->appended_at >= BATCH_INTERVAL;
+	if (count_waiting(publisher) >= BATCH_EVENTS && publisher->stuck_since == 0)
+		return !reading || now - publisher->caught_up_at <= LEASE_MAX_LAG;
+	return (!reading || publisher->just_caught_up) &&
+	       now - publisher->appended_at >= BATCH_INTERVAL;
 }
 
 /* Moves events from the backlog into the batch. Returns the time of their latest change, or 0. */
@@ -302,19 +302,39 @@ publisher_tick(struct publisher *publisher, bool immediate)
 		publisher->lock_attempt_at = now + LOCK_RETRY_INTERVAL;
 		record_send(publisher,
 			    inval_stream_lock_recheck(publisher->stream, on_lock_reply, publisher));
-	} else if (immediate || (publisher->stopping && publisher->stuck_since == 0) ||
-		   batch_is_due(publisher, now)) {
-		append_batch(publisher, now);
+	} else {
+		if (immediate || (publisher->stopping && publisher->stuck_since == 0) ||
+		    batch_is_due(publisher, now))
+			append_batch(publisher, now);
+		publisher->just_caught_up = false;
 	}
 	if (publisher_is_done(publisher))
 		publisher->stuck_since = 0;
 }
 
 void
-publisher_note_poll(struct publisher *publisher)
+publisher_note_read(struct publisher *publisher, bool succeeded)
 {
-	publisher->polled_at = clock_now();
+	publisher->read_at = succeeded ? clock_now() : 0;
+}
+
+void
+publisher_note_caught_up(struct publisher *publisher)
+{
+	publisher->caught_up_at = clock_now();
+	publisher->just_caught_up = true;
 	publisher_tick(publisher, false);
+}
+
+/* Under a lease, a writer nearly always has events, and few of them are published. */
+bool
+publisher_wants_poll(const struct publisher *publisher)
+{
+	int64_t now = clock_now();
+
+	return publisher->read_at != 0 && count_waiting(publisher) > 0 &&
+	       now - publisher->appended_at >= BATCH_INTERVAL &&
+	       !lease_in_force(publisher->lease, now);
 }
 
 bool

@@ -3,6 +3,10 @@
  * leaves out those that the lease covers, and takes and renews the lease. Only the main thread may
  * call these functions.
  *
+ * An entry is appended straight after the subscriber has caught up. When many hosts begin to write
+ * at once, most then find that another has taken the lease and published their directory. And hosts
+ * cannot append faster than they read, so a burst does not keep the lease from taking effect.
+ *
  * Events can be lost: the backlog overflows, an append fails, or a Redis failover drops entries
  * that were acknowledged. The publisher then needs a recheck, and publishes INVAL_ALL. A lock in
  * Redis limits how often the hosts do that, and any host's INVAL_ALL covers all earlier losses.
@@ -26,8 +30,13 @@ struct publisher {
 	struct inval_stream *stream;
 	struct backlog *backlog;
 	struct lease *lease;
-	int64_t polled_at; /* when the subscriber last caught up */
-	uint64_t dropped;  /* the backlog's `dropped` when last checked */
+
+	/* The subscriber's progress. */
+	int64_t read_at; /* of its last reply; 0 if that was an error */
+	int64_t caught_up_at;
+	bool just_caught_up;
+
+	uint64_t dropped; /* the backlog's `dropped` when last checked */
 	bool busy, stopping;
 	bool wants_empty_entry; /* append an entry even if there are no events */
 
@@ -59,8 +68,12 @@ void publisher_init(struct publisher *publisher, struct inval_stream *stream,
  */
 void publisher_tick(struct publisher *publisher, bool immediate);
 
-/* Reports that the subscriber has just caught up. */
-void publisher_note_poll(struct publisher *publisher);
+/* The subscriber reports each reply, and each time that it has caught up. */
+void publisher_note_read(struct publisher *publisher, bool succeeded);
+void publisher_note_caught_up(struct publisher *publisher);
+
+/* Returns true if events wait only for a poll, and that should be sent ahead of its time. */
+bool publisher_wants_poll(const struct publisher *publisher);
 
 /*
  * Prepares to stop: from now on events are sent at once, and INVAL_ALL is sent without the lock.

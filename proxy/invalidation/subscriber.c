@@ -47,6 +47,7 @@ void
 subscriber_stop(struct subscriber *subscriber)
 {
 	subscriber->stopped = true;
+	publisher_note_read(subscriber->publisher, false);
 	cap_ttl(subscriber, true);
 }
 
@@ -62,11 +63,12 @@ subscriber_recheck(struct subscriber *subscriber)
  * counts too, because other hosts rely on it to cover events of theirs that we missed.
  */
 static bool
-apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
+apply_entry(struct subscriber *subscriber, const struct aead_key *key,
+	    const struct inval_entry *entry)
 {
 	unsigned char plaintext[INVAL_BATCH_MAX_SIZE];
 	struct inval_batch_reader reader =
-		inval_stream_decrypt(subscriber->stream, entry, plaintext);
+		inval_stream_decrypt(subscriber->stream, key, entry, plaintext);
 	struct inval_event event;
 	bool from_other_host =
 		reader.failed || reader.sender != subscriber->stream->cluster->run_id;
@@ -80,13 +82,14 @@ apply_entry(struct subscriber *subscriber, const struct inval_entry *entry)
 	if (!ctime_range_is_empty(reader.lease))
 		lease_watch_add_lease(subscriber->shared->watch, reader.lease, now);
 	while (inval_batch_next(&reader, &event)) {
-		lease_note_event(subscriber->lease, &event, !from_other_host, now);
+		bool applies = lease_note_event(subscriber->lease, &event, !from_other_host, now);
+
 		if (event.is_recall)
 			continue;
 		count++;
 		all |= event.kind == INVAL_ALL;
 		subscriber->events += from_other_host;
-		if (from_other_host && event.kind != INVAL_ALL)
+		if (applies && event.kind != INVAL_ALL)
 			inval_apply(&subscriber->caches, &event);
 	}
 	lease_end_entry(subscriber->lease, entry->position.time, count);
@@ -110,6 +113,7 @@ static bool
 finish_command(struct subscriber *subscriber, const redisReply *reply)
 {
 	subscriber->busy = false;
+	publisher_note_read(subscriber->publisher, inval_stream_is_page(reply));
 	if (inval_stream_is_page(reply))
 		return !subscriber->stopped;
 	inval_stream_format_error(reply, subscriber->errmsg);
@@ -125,11 +129,12 @@ mark_caught_up(struct subscriber *subscriber)
 	subscriber->progress_at = clock_now();
 	cap_ttl(subscriber, false);
 	lease_note_caught_up(subscriber->lease, subscriber->caught_up_at);
-	lease_watch_note_caught_up(shared->watch);
+	lease_watch_note_caught_up(shared->watch, subscriber->caught_up_at,
+				   subscriber->progress_at);
 	change_history_note_caught_up(shared->history, subscriber->caught_up_at,
 				      lease_watch_leased(shared->watch, subscriber->caught_up_at),
 				      subscriber->published_before);
-	publisher_note_poll(subscriber->publisher);
+	publisher_note_caught_up(subscriber->publisher);
 }
 
 /*
@@ -152,10 +157,25 @@ note_gap(struct subscriber *subscriber)
 }
 
 static void
+apply_page(struct subscriber *subscriber, const redisReply *page)
+{
+	struct aead_key key = inval_stream_key(subscriber->stream);
+	bool all = false;
+
+	for (size_t i = 1; i < page->elements; i++) {
+		struct inval_entry entry = inval_stream_entry(page, i);
+
+		all |= apply_entry(subscriber, &key, &entry);
+		subscriber->position = entry.position;
+	}
+	if (all)
+		subscriber_recheck(subscriber);
+}
+
+static void
 on_page(void *context, const redisReply *reply)
 {
 	struct subscriber *subscriber = context;
-	bool all = false;
 
 	if (!finish_command(subscriber, reply))
 		return;
@@ -164,14 +184,8 @@ on_page(void *context, const redisReply *reply)
 		send_next_command(subscriber);
 		return;
 	}
-	for (size_t i = 1; i < reply->elements; i++) {
-		struct inval_entry entry = inval_stream_entry(reply, i);
-
-		all |= apply_entry(subscriber, &entry);
-		subscriber->position = entry.position;
-	}
-	if (all)
-		subscriber_recheck(subscriber);
+	if (reply->elements > 1)
+		apply_page(subscriber, reply);
 	if (reply->elements < INVAL_PAGE_ENTRIES) {
 		mark_caught_up(subscriber);
 		if (!subscriber->lookback.done)
@@ -215,6 +229,7 @@ on_last_entry(void *context, const redisReply *reply)
 	if (reply->elements == 0) {
 		snprintf(subscriber->errmsg, sizeof(subscriber->errmsg),
 			 "the invalidation stream is empty, and no entry could be appended");
+		publisher_note_read(subscriber->publisher, false);
 		publisher_add_empty_entry(subscriber->publisher);
 		return;
 	}
@@ -283,6 +298,7 @@ subscriber_tick(struct subscriber *subscriber)
 		subscriber_recheck(subscriber);
 		cap_ttl(subscriber, false);
 	}
-	if (!subscriber->busy && now - subscriber->requested_at >= POLL_INTERVAL)
+	if (!subscriber->busy && (now - subscriber->requested_at >= POLL_INTERVAL ||
+				  publisher_wants_poll(subscriber->publisher)))
 		send_next_command(subscriber);
 }

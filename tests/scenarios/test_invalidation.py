@@ -11,6 +11,7 @@ from harness.acls import acl
 from harness.caching import nas_calls, epoch, no_nas_calls, populate, wait_until_cacheable
 from harness.client import NfsError, succeeded
 from harness.conf import export, rule, section
+from harness.memcached import Memcached
 from harness.nas_quirks import age_files, answer_with, stop_clock
 from harness.invalidation import STREAM, Peer
 from harness.redis import Redis
@@ -249,6 +250,16 @@ def test_refresh_says_what_it_cannot_do(lab, nas, redis):
     redis.kill()
     done = node.daemon.run("nfsplus", "refresh", "--cluster", SETS)
     assert done.returncode == 1 and "the others could not be told" in done.stderr
+
+
+def test_without_redis_there_is_no_invalidation(lab, nas):
+    nas.put("/data/sets/file")
+    data = export("/data", lab.link(), ttl="forever", cluster_name="data")
+    (daemon,) = Memcached(lab, 1).start_hosts(lab, 1, data)
+    daemon.mount().inside("sets").create("new")
+    assert daemon.status()["cluster"]["invalidation"] == []
+    done = daemon.run("nfsplus", "refresh", "--cluster", SETS)
+    assert done.returncode == 1 and '"servers"' in done.stderr
 
 
 def test_an_export_that_a_reload_adds_takes_part(lab, nas, redis, writer):

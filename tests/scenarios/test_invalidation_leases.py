@@ -5,6 +5,7 @@ import pytest
 from harness import protocol as p
 from harness.caching import epoch, nas_calls, no_nas_calls, populate
 from harness.client import succeeded
+from harness.conf import rule
 from harness.invalidation import STREAM, Peer
 from harness.redis import Redis
 from harness.wait import sleep_past, wait_until
@@ -79,6 +80,19 @@ def test_a_file_that_is_looked_up_while_it_is_written_keeps_growing(writer, read
         reader.wait_for_size(LOG, size)
         append_unpublished(writer)
     reader.wait_for_size(LOG, 3)
+
+
+def test_a_lease_costs_nothing_where_there_is_no_ttl(lab, redis, writer):
+    reader = Peer(lab, redis, rule("/data/out", ttl=0))
+    start_log(writer)
+    log = reader.nfs.find(LOG)
+    wait_until(lambda: reader.status["leased"], "the reader to know of the lease")
+    sleep_past(1)
+    checks = reader.status["lease_checks"]
+    append_unpublished(writer)
+    assert reader.nfs.attrs(log).size == 1
+    sleep_past(1)
+    assert reader.status["lease_checks"] == checks
 
 
 def test_a_host_that_starts_finds_the_lease(lab, redis, writer):

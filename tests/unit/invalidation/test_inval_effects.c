@@ -12,7 +12,7 @@ struct effects_case {
 	int status;
 	const char *name_handles; /* one letter for each handle */
 	const char *expected;
-	bool in_doubt, name_raced, truncates;
+	bool in_doubt, name_raced, truncates, only_guarded;
 };
 
 static nfs_fh3
@@ -43,9 +43,9 @@ check_case(const struct effects_case *row)
 		name_handles[i] = (struct handle){ 1, { row->name_handles[i] } };
 	if (row->status != NO_REPLY)
 		reply_set_status(&reply, (nfsstat3)row->status);
-	effects = inval_effects_of(
-		&(struct inval_mutation_result){ &call, row->status != NO_REPLY ? &reply : NULL,
-						 name_handles, row->in_doubt, row->name_raced });
+	effects = inval_effects_of(&(struct inval_mutation_result){
+		&call, row->status != NO_REPLY ? &reply : NULL, name_handles, row->in_doubt,
+		row->name_raced, row->only_guarded, 1 });
 	for (size_t i = 0; i < effects.count; i++)
 		snprintf(actual + strlen(actual), sizeof(actual) - strlen(actual), "%s%s %c",
 			 i > 0 ? ", " : "", kinds[effects.events[i].kind],
@@ -100,6 +100,7 @@ an_unknown_object_is_covered_by_its_directory(void **state)
 		{ NFS3_REMOVE, NFS3_OK, "", .expected = "changed a, tree a" },
 		{ NFS3_REMOVE, NFS3_OK, "x", "changed a, data x, tree a", .name_raced = true },
 		{ NFS3_CREATE, NO_REPLY, "", "changed a, files a", .truncates = true },
+		{ NFS3_CREATE, NO_REPLY, "", "changed a", .truncates = true, .only_guarded = true },
 		{ NFS3_RENAME, NFS3_OK, "x", "changed a, changed b, moved x, files b",
 		  .in_doubt = true },
 		{ NFS3_RENAME, NFS3_OK, "xy",

@@ -5,7 +5,7 @@
 #include "proxy/invalidation/backlog.h"
 #include "tests/unit/nfs/check.h"
 
-#define FIXTURES SOURCE_DIR "/tests/unit/invalidation/format-1"
+#define FIXTURES SOURCE_DIR "/tests/unit/invalidation"
 
 #define SENDER UINT64_C(0x0102030405060708)
 #define LONGEST "dddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddddd"
@@ -38,7 +38,7 @@ format_1_is_read_and_written(void **state)
 		make_event(INVAL_FILES, "files"), make_event(INVAL_TREE, "tree"),
 		make_event(INVAL_ALL, "")
 	};
-	FILE *file = fopen(FIXTURES "/bulletin", "r");
+	FILE *file = fopen(FIXTURES "/format-1/bulletin", "r");
 	char fixture[256];
 	size_t size = fread(fixture, 1, sizeof(fixture), file);
 	struct inval_batch_reader reader = inval_batch_open(fixture, size);
@@ -59,6 +59,39 @@ format_1_is_read_and_written(void **state)
 	assert_memory_equal(batch.bytes, fixture, size);
 }
 
+static void
+format_2_is_read_and_written(void **state)
+{
+	const struct ctime_range lease = { 1798200000000000000, 1798200090000000000 };
+	struct inval_event all[] = { make_event(INVAL_DATA, "file"),
+				     make_event(INVAL_MOVED, "moved"),
+				     make_event(INVAL_CHECK, "recall") };
+	FILE *file = fopen(FIXTURES "/format-2/bulletin", "r");
+	char fixture[256];
+	size_t size = fread(fixture, 1, sizeof(fixture), file);
+	struct inval_batch_reader reader = inval_batch_open(fixture, size);
+	struct inval_batch batch;
+	struct inval_event event;
+
+	(void)state;
+	fclose(file);
+	all[0].ctime = 1798200001000000000;
+	all[0].is_file = all[2].is_recall = true;
+	inval_batch_init_leased(&batch, SENDER);
+	inval_batch_set_lease(&batch, lease);
+	for (size_t i = 0; i < COUNT(all); i++) {
+		assert_true(inval_batch_add(&batch, &all[i]));
+		assert_true(inval_batch_next(&reader, &event) &&
+			    inval_event_equal(&event, &all[i]));
+		assert_true(event.ctime == all[i].ctime && event.is_file == all[i].is_file);
+	}
+	assert_false(inval_batch_next(&reader, &event) || reader.failed);
+	assert_memory_equal(&reader.lease, &lease, sizeof(lease));
+	assert_int_equal(batch.size, size);
+	assert_memory_equal(batch.bytes, fixture, size);
+}
+
+#define ZERO "\0\0\0\0\0\0\0\0"
 #define BYTES(text)                                                                                \
 	{                                                                                          \
 		text, sizeof(text) - 1                                                             \
@@ -74,6 +107,10 @@ a_malformed_batch_fails(void **state)
 		BYTES(""),
 		BYTES("\1short"),
 		BYTES("\2--sender"),
+		BYTES("\3--sender" ZERO ZERO),
+		BYTES("\2--sender" ZERO "too-late"),
+		BYTES("\2--sender" ZERO ZERO "\1\1h\4" ZERO),
+		BYTES("\2--sender" ZERO ZERO "\1\1h\1short"),
 		BYTES("\1--sender\0\0"),
 		BYTES("\1--sender\10\0"),
 		BYTES("\1--sender\1"),
@@ -140,6 +177,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(format_1_is_read_and_written),
+		cmocka_unit_test(format_2_is_read_and_written),
 		cmocka_unit_test(a_malformed_batch_fails),
 		cmocka_unit_test(the_backlog_drops_duplicates_of_waiting_events),
 		cmocka_unit_test(a_full_backlog_counts_what_it_drops_and_keeps_its_order),

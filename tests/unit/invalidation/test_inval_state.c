@@ -82,6 +82,17 @@ a_saved_stream_is_keyed_by_export_and_cluster_name(void **state)
 }
 
 static void
+the_unchecked_ctimes_are_kept(void **state)
+{
+	(void)state;
+	assert_true(parse(FILE_WITH("null, \"unchecked\": [5, 1798200000000000001]")));
+	inval_state_save(&saved_state, dir);
+	inval_state_load(&saved_state, dir);
+	assert_int_equal(inval_state_find(&saved_state, 1, "a").unchecked.first, 5);
+	assert_int_equal(inval_state_find(&saved_state, 1, "a").unchecked.end, 1798200000000000001);
+}
+
+static void
 a_damaged_file_counts_as_an_unclean_stop(void **state)
 {
 	const char *const texts[] = {
@@ -129,6 +140,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(format_1_is_read_and_written),
 		cmocka_unit_test(a_saved_stream_is_keyed_by_export_and_cluster_name),
+		cmocka_unit_test(the_unchecked_ctimes_are_kept),
 		cmocka_unit_test(a_damaged_file_counts_as_an_unclean_stop),
 		cmocka_unit_test(a_missing_file_counts_as_a_first_start),
 		cmocka_unit_test(a_failed_save_counts_as_an_unclean_stop),
