@@ -82,3 +82,15 @@ tests_bench_workers_SOURCES = \
 	tests/bench/threads/fake_nas_stage.c \
 	tests/bench/threads/fake_nas_stage.h
 tests_bench_workers_LDADD = $(DAEMON_LIBS)
+
+if HAVE_HIREDIS
+noinst_PROGRAMS += tests/bench/writers/writers
+tests_bench_writers_writers_SOURCES = \
+	tests/bench/load/operand.h \
+	tests/bench/writers/main.c \
+	tests/bench/writers/model_nas.c \
+	tests/bench/writers/model_nas.h \
+	tests/bench/writers/redis_load.c \
+	tests/bench/writers/redis_load.h
+tests_bench_writers_writers_LDADD = $(DAEMON_LIBS)
+endif
