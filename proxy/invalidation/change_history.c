@@ -33,6 +33,7 @@ struct past_lease {
 };
 
 struct change_history {
+	struct lease_watch *watch;
 	pthread_mutex_t lock;
 
 	/* The history knows the entries after `first`, up to and including `last`. */
@@ -57,10 +58,11 @@ struct change_history {
 };
 
 struct change_history *
-change_history_new(void)
+change_history_new(struct lease_watch *watch)
 {
 	struct change_history *history = NEW(struct change_history);
 
+	history->watch = watch;
 	pthread_mutex_init(&history->lock, NULL);
 	TAILQ_INIT(&history->by_position);
 	return history;
@@ -332,5 +334,7 @@ change_history_unchanged(struct change_history *history, const struct change_mar
 		    !stream_pos_before(history->last, since) &&
 		    !has_changed(history, since, key, nfstime_nanoseconds(ctime));
 	pthread_mutex_unlock(&history->lock);
+	if (unchanged)
+		lease_watch_note_import(history->watch, object, ctime, clock_now());
 	return unchanged;
 }

@@ -7,9 +7,11 @@
 
 #include "proxy/invalidation/change_history.h"
 #include "proxy/invalidation/inval_event.h"
+#include "proxy/invalidation/lease_watch.h"
 #include "proxy/invalidation/stream_pos.h"
 
-struct change_history *change_history_new(void);
+/* `watch` is shown each object that the history vouches for, as a lease may yet cover it. */
+struct change_history *change_history_new(struct lease_watch *watch);
 void change_history_free(struct change_history *history);
 
 /* Forgets everything, and begins again after the entry at `position`, which may be unset. */

@@ -24,7 +24,7 @@ inval_export_new(struct cluster *cluster, struct event_base *base, struct inval_
 /* What has no ttl here is as fresh as on a direct mount, but for data that this host has written.
  */
 static bool
-is_trusted(const struct inval_export *inval, const struct sighting *sighting)
+is_trusted(const struct inval_export *inval, const struct lease_sighting *sighting)
 {
 	nfs_fh3 object = handle_view(&sighting->object);
 	struct file_view view;
@@ -35,7 +35,7 @@ is_trusted(const struct inval_export *inval, const struct sighting *sighting)
 
 /* Returns whether the object had to be invalidated. */
 static bool
-expire_sighting(struct inval_export *inval, const struct sighting *sighting)
+expire_sighting(struct inval_export *inval, const struct lease_sighting *sighting)
 {
 	if (sighting->kind == INVAL_ALL) {
 		subscriber_recheck(&inval->subscriber);
@@ -54,7 +54,7 @@ static void
 expire_leased(struct inval_export *inval)
 {
 	int64_t now = clock_now();
-	struct sighting due;
+	struct lease_sighting due;
 
 	while (lease_watch_take(inval->shared.watch, now, &due)) {
 		struct inval_event recall = { .kind = INVAL_CHECK,
@@ -89,7 +89,7 @@ inval_export_free(struct inval_export *inval)
 					    .written = inval->publisher.watched,
 					    .unchecked = lease_watch_unchecked(inval->shared.watch),
 					    .owes_recheck = !publisher_is_done(&inval->publisher) };
-	struct sighting due;
+	struct lease_sighting due;
 
 	while (lease_watch_take(inval->shared.watch, INT64_MAX, &due))
 		expire_sighting(inval, &due);

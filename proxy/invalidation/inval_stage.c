@@ -44,8 +44,8 @@ void
 inval_shared_init(struct inval_shared *shared, struct ctime_range unchecked)
 {
 	*shared = (struct inval_shared){ .backlog = backlog_new(),
-					 .watch = lease_watch_new(unchecked, clock_now()),
-					 .history = change_history_new() };
+					 .watch = lease_watch_new(unchecked, clock_now()) };
+	shared->history = change_history_new(shared->watch);
 	pthread_mutex_init(&shared->lock, NULL);
 }
 

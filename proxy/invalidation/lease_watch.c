@@ -29,7 +29,7 @@ struct watched {
 	STAILQ_ENTRY(watched) entry;
 	uint64_t key;
 	int64_t due_at;
-	struct sighting sighting;
+	struct lease_sighting sighting;
 };
 
 /*
@@ -39,7 +39,7 @@ struct watched {
 struct recent_sightings {
 	struct ctime_range dropped;
 	uint8_t counts[RECENT_BUCKETS];
-	struct sighting buckets[RECENT_BUCKETS][BUCKET_SIZE];
+	struct lease_sighting buckets[RECENT_BUCKETS][BUCKET_SIZE];
 };
 
 struct lease_watch {
@@ -76,11 +76,11 @@ lease_watch_new(struct ctime_range unchecked, int64_t now)
 	return watch;
 }
 
-static struct sighting
+static struct lease_sighting
 remove_first(struct lease_watch *watch)
 {
 	struct watched *first = STAILQ_FIRST(&watch->queue);
-	struct sighting sighting = first->sighting;
+	struct lease_sighting sighting = first->sighting;
 
 	STAILQ_REMOVE_HEAD(&watch->queue, entry);
 	hashtable_remove(&watch->table, &first->link, first->key);
@@ -105,7 +105,7 @@ hash_watched(const struct hashtable_item *link)
 }
 
 static void
-merge_sighting(struct sighting *into, const struct sighting *sighting)
+merge_sighting(struct lease_sighting *into, const struct lease_sighting *sighting)
 {
 	into->kind = MAX(into->kind, sighting->kind);
 	into->ctimes = ctime_range_join(into->ctimes, sighting->ctimes);
@@ -113,7 +113,7 @@ merge_sighting(struct sighting *into, const struct sighting *sighting)
 }
 
 static void
-add_watched(struct lease_watch *watch, const struct sighting *sighting, int64_t due_at)
+add_watched(struct lease_watch *watch, const struct lease_sighting *sighting, int64_t due_at)
 {
 	nfs_fh3 object = handle_view(&sighting->object);
 	uint64_t key = handle_hash(&object);
@@ -134,13 +134,14 @@ add_watched(struct lease_watch *watch, const struct sighting *sighting, int64_t 
 }
 
 static void
-add_recent(struct recent_sightings *recent, const struct sighting *sighting)
+add_recent(struct recent_sightings *recent, const struct lease_sighting *sighting)
 {
 	nfs_fh3 object = handle_view(&sighting->object);
 	size_t index = handle_hash(&object) % RECENT_BUCKETS;
-	struct sighting *bucket = recent->buckets[index], *oldest = bucket;
+	struct lease_sighting *bucket = recent->buckets[index], *oldest = bucket;
 
-	for (struct sighting *known = bucket; known < bucket + recent->counts[index]; known++) {
+	for (struct lease_sighting *known = bucket; known < bucket + recent->counts[index];
+	     known++) {
 		if (handle_matches(&known->object, &object)) {
 			merge_sighting(known, sighting);
 			return;
@@ -184,7 +185,7 @@ static void
 note_object(const struct watched_call *ctx, const nfs_fh3 *object, const fattr3 *attributes)
 {
 	struct lease_watch *watch = ctx->watch;
-	struct sighting sighting = { .sent_at = ctx->sent_at };
+	struct lease_sighting sighting = { .sent_at = ctx->sent_at };
 
 	if (object == NULL || object->data.data_len == 0 || attributes == NULL)
 		return;
@@ -218,6 +219,15 @@ lease_watch_note_reply(struct lease_watch *watch, struct call *call, struct repl
 		if (entry.handle.handle_follows)
 			note_object(&ctx, &entry.handle.post_op_fh3_u.handle,
 				    reply_optional_attributes(&entry.attributes));
+}
+
+/* The type is not known, and what undoes the caching of a directory does so for a file too. */
+void
+lease_watch_note_import(struct lease_watch *watch, const nfs_fh3 *object, nfstime3 ctime,
+			int64_t now)
+{
+	note_object(&(struct watched_call){ watch, false, now, now }, object,
+		    &(fattr3){ .type = NF3DIR, .ctime = ctime });
 }
 
 static void
@@ -270,13 +280,13 @@ lease_watch_note_caught_up(struct lease_watch *watch, int64_t time, int64_t now)
 }
 
 bool
-lease_watch_take(struct lease_watch *watch, int64_t now, struct sighting *due)
+lease_watch_take(struct lease_watch *watch, int64_t now, struct lease_sighting *due)
 {
 	bool found = true;
 
 	pthread_mutex_lock(&watch->lock);
 	if (watch->overflowed)
-		*due = (struct sighting){ .kind = INVAL_ALL };
+		*due = (struct lease_sighting){ .kind = INVAL_ALL };
 	else if (!STAILQ_EMPTY(&watch->queue) && STAILQ_FIRST(&watch->queue)->due_at <= now)
 		*due = remove_first(watch);
 	else

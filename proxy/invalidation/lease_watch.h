@@ -20,8 +20,8 @@
 
 struct lease_watch;
 
-/* A sighting is one or more replies that showed an object. */
-struct sighting {
+/* A lease_sighting is one or more replies that showed an object. */
+struct lease_sighting {
 	struct handle object;
 	enum inval_kind kind; /* what undoes their caching */
 	struct ctime_range ctimes;
@@ -36,6 +36,10 @@ void lease_watch_free(struct lease_watch *watch);
 void lease_watch_note_reply(struct lease_watch *watch, struct call *call, struct reply *reply,
 			    int64_t sent_at, int64_t now);
 
+/* Notes an object that this host takes from another host's reply. */
+void lease_watch_note_import(struct lease_watch *watch, const nfs_fh3 *object, nfstime3 ctime,
+			     int64_t now);
+
 /* Adds a lease that was read at `now`. */
 void lease_watch_add_lease(struct lease_watch *watch, struct ctime_range range, int64_t now);
 
@@ -46,7 +50,7 @@ void lease_watch_note_caught_up(struct lease_watch *watch, int64_t time, int64_t
  * Takes the next object that is due at `now`, or returns false. If there were too many to remember,
  * its kind is INVAL_ALL.
  */
-bool lease_watch_take(struct lease_watch *watch, int64_t now, struct sighting *due);
+bool lease_watch_take(struct lease_watch *watch, int64_t now, struct lease_sighting *due);
 
 /* Returns a range that includes all leases that some host may still be using. */
 struct ctime_range lease_watch_leased(struct lease_watch *watch, int64_t now);

@@ -15,14 +15,14 @@ enum redis_rate {
 	RATE_COUNT,
 };
 
-struct redis_totals {
+struct redis_counters {
 	double seconds, values[RATE_COUNT];
 };
 
 struct redis_load {
 	struct redis_client *client;
 	const char *key;
-	struct redis_totals first, last;
+	struct redis_counters first, last;
 	double peaks[RATE_COUNT];
 };
 
@@ -37,7 +37,7 @@ field(const char *info, const char *name)
 }
 
 static double
-rate(const struct redis_totals *from, const struct redis_totals *to, size_t index)
+rate(const struct redis_counters *from, const struct redis_counters *to, size_t index)
 {
 	return (to->values[index] - from->values[index]) / (to->seconds - from->seconds);
 }
@@ -46,7 +46,7 @@ static void
 on_info(void *context, const redisReply *reply)
 {
 	struct redis_load *load = context;
-	struct redis_totals now;
+	struct redis_counters now;
 	const char *info;
 
 	if (reply == NULL || reply->type != REDIS_REPLY_STRING)

@@ -1,4 +1,4 @@
-/* Tests which objects the change history vouches for. A handle is one letter, or a number. */
+/* Tests which objects the change history vouches for. */
 
 #include "proxy/invalidation/change_history_feed.h"
 #include "proxy/lib/clock.h"
@@ -6,6 +6,7 @@
 
 #define NO_LEASE ((struct ctime_range){ 0 })
 
+static struct lease_watch *watch;
 static struct change_history *history;
 static struct inval_batch batch;
 
@@ -46,7 +47,7 @@ seconds(int64_t first, int64_t end)
 static struct change_mark
 mark_at(uint64_t time, struct ctime_range leased)
 {
-	struct change_history *other = change_history_new();
+	struct change_history *other = change_history_new(watch);
 	struct change_mark mark;
 
 	change_history_restart(other, at(time));
@@ -74,7 +75,8 @@ static int
 set_up(void **state)
 {
 	(void)state;
-	history = change_history_new();
+	watch = lease_watch_new(NO_LEASE, clock_now());
+	history = change_history_new(watch);
 	change_history_restart(history, at(10));
 	change_history_note_caught_up(history, clock_now() + MINUTE, NO_LEASE, 100);
 	return 0;
@@ -85,6 +87,7 @@ tear_down(void **state)
 {
 	(void)state;
 	change_history_free(history);
+	lease_watch_free(watch);
 	return 0;
 }
 
@@ -146,6 +149,19 @@ a_lease_at_or_after_the_mark_concerns_what_it_covers(void **state)
 }
 
 static void
+a_later_lease_reaches_what_was_vouched_for(void **state)
+{
+	struct lease_sighting due;
+
+	(void)state;
+	assert_true(vouches(mark_at(10, NO_LEASE), 'a', 49) &&
+		    vouches(mark_at(10, NO_LEASE), 'b', 50));
+	lease_watch_add_lease(watch, seconds(50, 60), clock_now());
+	assert_true(lease_watch_take(watch, clock_now(), &due) && due.object.data[0] == 'b');
+	assert_false(lease_watch_take(watch, INT64_MAX, &due));
+}
+
+static void
 an_own_change_counts_until_it_has_been_read_back(void **state)
 {
 	struct inval_event event = event_on(INVAL_DATA, 'a');
@@ -195,6 +211,7 @@ main(void)
 		HISTORY_TEST(it_reaches_back_to_a_full_recheck),
 		HISTORY_TEST(a_tree_or_an_unreadable_entry_concerns_every_object),
 		HISTORY_TEST(a_lease_at_or_after_the_mark_concerns_what_it_covers),
+		HISTORY_TEST(a_later_lease_reaches_what_was_vouched_for),
 		HISTORY_TEST(an_own_change_counts_until_it_has_been_read_back),
 		HISTORY_TEST(a_host_that_lags_or_has_lost_its_place_vouches_for_nothing),
 		HISTORY_TEST(a_full_history_forgets_its_beginning),

@@ -20,7 +20,7 @@
 /* The NAS's clock is far from the hosts'. */
 #define NAS_OFFSET (1000 * DAY)
 
-struct model_object {
+struct nas_object {
 	bool is_file;
 	int64_t ctime;
 	int64_t stale_since[HOSTS]; /* when it first changed after that host cached it; or 0 */
@@ -43,7 +43,7 @@ struct model_host {
 };
 
 static struct model_host hosts[HOSTS];
-static struct model_object objects[OBJECTS];
+static struct nas_object objects[OBJECTS];
 static struct model_entry stream[MAX_ENTRIES];
 static struct inval_event events[MAX_EVENTS];
 static size_t object_count, entry_count, event_count;
@@ -71,7 +71,7 @@ drop(size_t host, const struct handle *handle)
 static void
 fetch(size_t host, size_t index)
 {
-	struct model_object *object = &objects[index];
+	struct nas_object *object = &objects[index];
 	struct handle handle = handle_of(index);
 	struct call call = { .proc = &procs[NFS3_GETATTR], .args.handle = handle_view(&handle) };
 	struct reply reply = { 0 };
@@ -89,7 +89,7 @@ fetch(size_t host, size_t index)
 static void
 change(size_t host, size_t index, bool creates)
 {
-	struct model_object *object = &objects[index];
+	struct nas_object *object = &objects[index];
 	struct inval_event event = { .kind = INVAL_CHANGED, .object = handle_of(index) };
 
 	if (!creates)
@@ -165,7 +165,7 @@ static void
 expire(size_t number)
 {
 	struct model_host *host = &hosts[number];
-	struct sighting due;
+	struct lease_sighting due;
 
 	while (lease_watch_take(host->watch, now, &due)) {
 		assert_int_not_equal(due.kind, INVAL_ALL);
@@ -354,7 +354,7 @@ static void
 a_lease_over_replies_that_were_not_remembered_causes_a_full_recheck(void **state)
 {
 	struct lease_watch *watch = lease_watch_new((struct ctime_range){ 100, 200 }, now);
-	struct sighting due;
+	struct lease_sighting due;
 
 	(void)state;
 	lease_watch_add_lease(watch, (struct ctime_range){ 200, 300 }, now);
