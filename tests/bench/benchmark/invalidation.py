@@ -1,5 +1,6 @@
 """Measures how long a change takes to show at another host, and what many writers cost."""
 
+import functools
 import secrets
 import sys
 import tempfile
@@ -38,8 +39,8 @@ def writers(hosts: int, work: str, seconds: int) -> Driver:
                 + section("export /data", servers=server_address(1), cluster_name="bench")
             )
             server = [*f"{PROGRAM} --port {port} --bind {LOOPBACK} --dir {home} --save".split(), ""]
-            redis = RedisCluster(lab, [])
-            with lab.service(server, home / "log", lambda: redis.answers(port, "PONG", "PING")):
+            is_ready = functools.partial(RedisCluster(lab, []).answers, port, "PONG", "PING")
+            with lab.service(server, home / "log", is_ready=is_ready):
                 program = lab.loadgen.parent / "writers/writers"
                 return sample_of(lab.netlab("run", program, conf, hosts, seconds, work))
 
