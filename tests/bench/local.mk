@@ -75,6 +75,22 @@ tests_bench_clusternas_SOURCES = \
 	tests/bench/synth/tree.h
 tests_bench_clusternas_LDADD = $(XXHASH_LIBS)
 
+noinst_PROGRAMS += tests/bench/bareclient
+tests_bench_bareclient_SOURCES = \
+	tests/bench/bare/main.c \
+	tests/bench/load/operand.h
+tests_bench_bareclient_LDADD =
+
+if HAVE_HIREDIS
+noinst_PROGRAMS += tests/bench/tierhosts
+tests_bench_tierhosts_SOURCES = \
+	tests/bench/hosts/main.c \
+	tests/bench/hosts/tier_host.c \
+	tests/bench/hosts/tier_host.h \
+	tests/bench/load/operand.h
+tests_bench_tierhosts_LDADD = $(DAEMON_LIBS)
+endif
+
 noinst_PROGRAMS += tests/bench/workers
 tests_bench_workers_SOURCES = \
 	tests/bench/load/operand.h \

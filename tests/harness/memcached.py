@@ -5,13 +5,14 @@ They are started with the product's own nfsplus-memcached, so they have its tuni
 
 import contextlib
 import itertools
+import os
 import secrets
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 from urllib.parse import unquote
 
 from .conf import section
@@ -26,12 +27,22 @@ DATA_PREFIX = "nfsplus:data:"
 _ports = itertools.cycle(range(11301, 12300))
 
 
+class Owner(Protocol):
+    """What gives the nodes their directories, and ends them. A Lab is one."""
+
+    def disk(self) -> Path:
+        ...
+
+    def callback(self, function: Callable[[], None], /) -> object:
+        ...
+
+
 class MemcachedNode:
     """One memcached. A restart loses its data. `options` replace the launcher and its tuning."""
 
     def __init__(
         self,
-        lab: Lab,
+        lab: Owner,
         memory: str = "16M",
         disk: str = "64M",
         host: str = "127.0.0.1",
@@ -40,6 +51,7 @@ class MemcachedNode:
     ) -> None:
         self.host, self.port = host, port or next(_ports)
         self.home = lab.disk()
+        self.file = self.home / "nfsplus.extstore"
         self._process: subprocess.Popen[bytes] | None = None
         self._command = [str(LAUNCHER), "--user", "root", "--listen", str(self), "--memory", memory]
         self._command.append(f"{self.home}:{disk}")
@@ -129,8 +141,8 @@ class MemcachedNode:
                 lines.append(words)
         return lines
 
-    def stats(self) -> dict[str, int]:
-        lines = self._lines("stats") or []
+    def stats(self, group: str = "") -> dict[str, int]:
+        lines = self._lines(f"stats {group}") or []
         return {name: int(value) for _, name, value in lines if value.isdigit()}
 
     def sizes(self, prefix: str = DATA_PREFIX) -> dict[str, int]:
@@ -147,12 +159,31 @@ class MemcachedNode:
         sizes = {unquote(item["key"]): int(item["size"]) for item in items}
         return {key: size for key, size in sizes.items() if key.startswith(prefix)}
 
+    def values_by_age(self) -> list[tuple[str, int]]:
+        """Returns the key and the size of each chunk, in the order in which they were stored."""
+        keys = list(self.sizes())
+        with self._request("\r\n".join(f"mg {key} c s" for key in keys).encode()) as stream:
+            replies = [(key, stream.readline().split()) for key in keys]
+        values = sorted((int(cas[1:]), key, int(size[1:])) for key, (_, cas, size) in replies)
+        return [(key, size) for _, key, size in values]
+
+    def backlog(self) -> int:
+        """Returns how many values are only in memory. Claims and counters never leave it."""
+        stats = self.stats()
+        return stats["curr_items"] - stats["extstore_objects_used"]
+
+    def drop_page_cache(self) -> None:
+        """Makes the next read of each value go to the disk."""
+        with self.file.open("rb") as file:
+            os.fdatasync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
 
 class Memcached:
     """Nodes that hold one tier. With `redis`, the daemons also exchange invalidations."""
 
     def __init__(
-        self, lab: Lab, count: int = 3, redis: Redis | None = None, **settings: Any
+        self, lab: Owner, count: int = 3, redis: Redis | None = None, **settings: Any
     ) -> None:
         self.redis = redis
         self.key_file = private_file(lab.disk() / "key", secrets.token_hex(32) + "\n")
