@@ -533,6 +533,8 @@ nfs_server_dispatch(const struct incoming_call *incoming)
 	call->front_export = find_export(call->front, decoded, &call->nas_handles[0]);
 	if (call->front_export == NULL)
 		return refuse_call(call, incoming, NFS3ERR_STALE);
+	if (kernel_cache_refuses(call->front_export->export->kernel, decoded))
+		return refuse_call(call, incoming, NFS3ERR_ACCES);
 	status = translate_call(call->front_export->export, decoded, &call->nas_handles[1]);
 	return status == NFS3_OK ? admit_call(call, incoming) : refuse_call(call, incoming, status);
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -69,6 +70,7 @@ struct kernel_cache {
 	bool starting;
 	struct kernel_file batch[KERNEL_BATCH_MAX];
 	size_t batch_count, batch_limit;
+	_Atomic uint64_t batch_keys[KERNEL_BATCH_MAX]; /* for kernel_cache_refuses(); or 0 */
 
 	/* Each side sets its own before it reads the other's, so one of them sees both. */
 	atomic_bool busy;             /* the helper may be using a mount */
@@ -166,8 +168,10 @@ end_batch(struct kernel_cache *cache, bool again)
 {
 	int64_t now = clock_now();
 
-	for (size_t i = 0; i < cache->batch_count; i++)
+	for (size_t i = 0; i < cache->batch_count; i++) {
+		cache->batch_keys[i] = 0;
 		kernel_files_finish(cache->files, &cache->batch[i], again, now);
+	}
 	cache->batch_count = 0;
 	cache->busy = false;
 }
@@ -305,6 +309,7 @@ send_batch(struct kernel_cache *cache)
 		struct kernel_file *file = &batch.files[i];
 		nfs_fh3 nas = handle_view(&cache->batch[i].handle);
 
+		cache->batch_keys[i] = handle_hash(&nas);
 		*file = cache->batch[i];
 		file->fsid = export_client_fsid(cache->export, file->fsid);
 		/* The kernel was not given a handle that has no form, and finds none for this. */
@@ -378,7 +383,7 @@ advance(struct kernel_cache *cache)
 	if (cache->shards_left > 0)
 		scan_shard(cache, now);
 	if (cache->batch_count > 0) {
-		if (paused)
+		if (paused || cache->caches->stopped)
 			kill_helper(&cache->helper);
 		else
 			advance_after(cache, PAUSE_POLL_INTERVAL);
@@ -488,6 +493,21 @@ kernel_cache_is_behind(struct kernel_cache *cache, int64_t at)
 		return false;
 	advance(cache);
 	return cache->done_until < at;
+}
+
+bool
+kernel_cache_refuses(const struct kernel_cache *cache, const struct call *call)
+{
+	uint64_t key;
+
+	if (cache == NULL || call->proc->id != NFS3_LOOKUP ||
+	    strcmp(call->args.name.name, "..") != 0)
+		return false;
+	key = handle_hash(&call->args.handle);
+	for (size_t i = 0; i < KERNEL_BATCH_MAX; i++)
+		if (cache->batch_keys[i] == key)
+			return true;
+	return false;
 }
 
 static void
@@ -607,13 +627,13 @@ kernel_caches_tick(struct kernel_caches *caches, int64_t now)
 	}
 }
 
+/* A batch is left unfinished, so that kernel_cache_refuses() holds while its helper dies. */
 void
 kernel_caches_stop(struct kernel_caches *caches)
 {
 	caches->stopped = true;
 	for (size_t i = 0; i < caches->export_count; i++) {
 		close_helper(&caches->exports[i]->helper);
-		end_batch(caches->exports[i], false);
 		caches->exports[i]->shards_left = 0;
 	}
 }

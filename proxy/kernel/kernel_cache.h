@@ -58,6 +58,15 @@ bool kernel_cache_is_behind(struct kernel_cache *cache, int64_t at);
 /* Like kernel_cache_invalidate(), but the work may begin only at the next tick. */
 void kernel_cache_invalidate_later(struct kernel_cache *cache, const nfs_fh3 *object);
 
+/*
+ * Returns true for a call that must fail: the helper's LOOKUP of "..". Linux sends it to find the
+ * place of a directory that it was asked to open by handle and has no name cached for. Nothing
+ * below such a directory is cached either. If it got an answer, it would list the parent, and cache
+ * names under a directory that may never be connected to a mount. It cannot free those, and the
+ * unmount then crashes the host with "Busy inodes after unmount".
+ */
+bool kernel_cache_refuses(const struct kernel_cache *cache, const struct call *call);
+
 /* Records the reply to a client's call that arrived at `called_at`, before it is translated. */
 void kernel_cache_record(struct kernel_cache *cache, struct request *request, int64_t called_at,
 			 int64_t now);

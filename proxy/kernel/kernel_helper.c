@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -82,6 +83,19 @@ has_known_handles(int fd)
 	return memcmp(ours.bytes, theirs.bytes, sizeof(ours.head) + ours.head.handle_bytes) == 0;
 }
 
+/*
+ * The next run of the daemon would not know which of our calls it must refuse. A change of the
+ * fsuid or fsgid undoes the setting, and the daemon may have died before it was made.
+ */
+static void
+die_with_daemon(void)
+{
+	struct pollfd daemon = { .fd = STDIN_FILENO };
+
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || poll(&daemon, 1, 0) != 0)
+		_exit(EXIT_FAILURE);
+}
+
 /* A NAS that squashes root may let only a directory's owner or group search it. */
 static int
 change_dir(int fd, const struct statx *attributes)
@@ -95,6 +109,7 @@ change_dir(int fd, const struct statx *attributes)
 	error = fchdir(fd) == 0 ? 0 : errno;
 	setfsuid(geteuid());
 	setfsgid(getegid());
+	die_with_daemon();
 	return error;
 }
 
@@ -218,6 +233,7 @@ kernel_helper_main(void)
 
 	prctl(PR_SET_NAME, "nfsplus-kernel");
 	allow_signals();
+	die_with_daemon();
 	if (!close_inherited_fds() || chdir("/") != 0 ||
 	    (table_fd = open(MOUNT_TABLE_PATH, O_RDONLY | O_CLOEXEC)) < 0)
 		_exit(EXIT_FAILURE);

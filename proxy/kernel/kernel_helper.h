@@ -10,6 +10,8 @@
  * daemon's port open, and so wait for ever. The helper has none of the daemon's descriptors but its
  * socket, and the daemon never waits for it. It uses a mount only during a batch, and ends itself
  * if one file takes longer than KERNEL_HELPER_TIMEOUT_S.
+ *
+ * It is safe to open a directory by its handle only because of kernel_cache_refuses().
  */
 #ifndef PROXY_KERNEL_KERNEL_HELPER_H
 #define PROXY_KERNEL_KERNEL_HELPER_H
@@ -39,8 +41,9 @@ struct kernel_batch_result {
 bool kernel_helper_is_permitted(void);
 
 /*
- * Starts a helper, and sets its process id and the non-blocking socket to it. The helper exits when
- * that is closed. Returns 0 or an errno. This may wait for a disk, so keep it off event loops.
+ * Starts a helper, and sets its process id and the non-blocking socket to it. The helper ends when
+ * that is closed, or with the calling thread. Returns 0 or an errno. This may wait for a disk, so
+ * keep it off event loops.
  */
 int kernel_helper_start(pid_t *pid, int *fd);
 

@@ -150,6 +150,10 @@ test_a_refresh_returns_when_programs_see_the_change() {
 		assert os.pread(held, 3, 0) == b"new" and mapped[:] == b"new"
 	PYTHON
 	counter_is failed 0
+
+	# Directories above this mount were revalidated too; see kernel_cache_refuses().
+	umount /mnt/sub
+	same '' "$(dmesg | grep 'Busy inodes' || true)"
 }
 
 as_owner() { setpriv --reuid 1501 --regid 1501 --clear-groups "$@"; }
