@@ -65,7 +65,7 @@ expire_leased(struct inval_export *inval)
 			continue;
 		inval->lease_checks++;
 		if (backlog_has_room(inval->shared.backlog) &&
-		    lease_take_recall(&inval->lease, due.ctimes.end, now))
+		    lease_wants_recall(&inval->lease, due.ctimes.end, now))
 			backlog_add(inval->shared.backlog, &recall);
 	}
 }

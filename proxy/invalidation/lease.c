@@ -25,12 +25,11 @@
 #define MAX_OBJECTS 65536
 
 /*
- * A host recalls objects that have not changed for RECALL_AGE. It does so only for RECALL_TIME in
- * each RECALL_INTERVAL, which bounds the entries that readers add to the stream.
+ * A host recalls objects that have not changed for RECALL_AGE, but not within RECALL_INTERVAL of
+ * any host's recall. That bounds the entries that readers add to the stream, however many they are.
  */
 #define RECALL_AGE (5 * SECOND)
-#define RECALL_TIME (500 * MILLISECOND)
-#define RECALL_INTERVAL (10 * SECOND)
+#define RECALL_INTERVAL SECOND
 
 #define NEVER INT64_MAX
 
@@ -160,6 +159,8 @@ lease_note_event(struct lease *lease, const struct inval_event *event, bool own,
 		return !own;
 	object = update_object(lease, &event->object, now);
 	was_exclusive = object->others_left_at != NEVER;
+	if (event->is_recall)
+		lease->recalled_at = now;
 	object->held = !event->is_recall && (own || !event->is_file);
 	object->is_file = event->is_file;
 	object->ctime = event->ctime;
@@ -250,6 +251,12 @@ is_covered(const struct lease *lease, const struct leased_object *object,
 	       ctime_range_includes(lease->range, event->changed);
 }
 
+static bool
+may_recall(const struct lease *lease, int64_t now)
+{
+	return lease_in_force(lease, now) && now - lease->recalled_at >= RECALL_INTERVAL;
+}
+
 bool
 lease_withholds(struct lease *lease, const struct inval_event *event, int64_t now)
 {
@@ -260,7 +267,7 @@ lease_withholds(struct lease *lease, const struct inval_event *event, int64_t no
 		return true;
 	}
 	if (event->is_recall)
-		return !lease_in_force(lease, now) ||
+		return !may_recall(lease, now) ||
 		       (object != NULL && object->others_left_at != NEVER);
 	if (object == NULL || !object->held)
 		return false;
@@ -300,13 +307,9 @@ lease_excludes_others(const struct lease *lease, const struct handle *handle, in
 
 /* The lease itself tells the NAS's time well enough for this. */
 bool
-lease_take_recall(struct lease *lease, int64_t ctime, int64_t now)
+lease_wants_recall(const struct lease *lease, int64_t ctime, int64_t now)
 {
 	int64_t nas_now = lease->range.end - REACH + (now - lease->read_at);
 
-	if (!lease_in_force(lease, now) || nas_now - ctime < RECALL_AGE)
-		return false;
-	if (now - lease->recalls_began_at >= RECALL_INTERVAL)
-		lease->recalls_began_at = now;
-	return now - lease->recalls_began_at < RECALL_TIME;
+	return may_recall(lease, now) && nas_now - ctime >= RECALL_AGE;
 }

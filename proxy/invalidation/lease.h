@@ -57,7 +57,7 @@ struct lease {
 	struct hashtable objects;
 	TAILQ_HEAD(, leased_object) by_age;
 	int64_t complete_since; /* `objects` reflects all events that were read after this time */
-	int64_t recalls_began_at;
+	int64_t recalled_at;    /* when any host's recall was last read */
 };
 
 /* `seed` is a random number. */
@@ -104,6 +104,6 @@ struct ctime_range lease_propose(const struct lease *lease, int64_t ctime, int64
 bool lease_excludes_others(const struct lease *lease, const struct handle *handle, int64_t since);
 
 /* Returns true if this host should now recall an object that it uses, which has this ctime. */
-bool lease_take_recall(struct lease *lease, int64_t ctime, int64_t now);
+bool lease_wants_recall(const struct lease *lease, int64_t ctime, int64_t now);
 
 #endif

@@ -41,6 +41,12 @@ def append_unpublished(writer):
     wait_until(lambda: writer.status["withheld"] > withheld, "the change to be withheld")
 
 
+def follow(host):
+    """Returns a function that waits for the log's size. It uses no LOOKUP, which might miss."""
+    log = host.nfs.find(LOG)
+    return lambda size: wait_until(lambda: host.nfs.attrs(log).size == size, f"{size} bytes")
+
+
 def test_logs_and_shards_cost_a_host_that_does_not_use_them_nothing(nas, writer, reader):
     populate(nas.path("/data/sets"), 20)
     old_log = nas.put(f"/data/{LOG}")
@@ -135,10 +141,15 @@ def test_two_hosts_take_turns_at_one_file(writer, reader):
     wait_until(lambda: reader.status["leased"], "the reader to know of the lease")
     size = 0
     for one, other in [(writer, reader), (reader, writer), (writer, reader)]:
-        for _ in range(2):
+        wait_for_size = follow(other)
+        withheld = one.status["withheld"]
+        for _ in range(10):
             one.append(LOG)
             size += 1
-            other.wait_for_size(LOG, size)
+            wait_for_size(size)
+            if one.status["withheld"] >= withheld + 2:
+                break
+        assert one.status["withheld"] >= withheld + 2
 
 
 def test_a_file_that_has_stopped_changing_is_recalled_and_then_trusted(writer, reader):
@@ -175,10 +186,11 @@ def test_a_lease_ends_with_the_stream(redis, writer, reader):
 def test_a_host_without_cluster_leases_publishes_all_and_honors_the_others(lab, redis, writer):
     plain = Peer(lab, redis, cluster_leases="no")
     start_log(writer)
-    assert plain.size(LOG) == 0
-    append_unpublished(writer)
-    plain.wait_for_size(LOG, 1)
-    for size in (2, 3, 4):
+    wait_for_size = follow(plain)
+    for size in (1, 2):
+        append_unpublished(writer)
+        wait_for_size(size)
+    for size in (3, 4, 5):
         plain.append(LOG)
         writer.wait_for_size(LOG, size)
     assert not plain.status["leased"] and plain.status["withheld"] == 0

@@ -172,7 +172,7 @@ expire(size_t number)
 		if (lease_excludes_others(&host->lease, &due.object, due.sent_at))
 			continue;
 		drop(number, &due.object);
-		if (lease_take_recall(&host->lease, due.ctimes.end, now))
+		if (lease_wants_recall(&host->lease, due.ctimes.end, now))
 			backlog_add(host->backlog, &(struct inval_event){ .kind = INVAL_CHECK,
 									  .object = due.object,
 									  .is_recall = true });
@@ -288,6 +288,26 @@ one_event_for_a_directory_serves_all_its_writers(void **state)
 }
 
 static void
+the_fleet_recalls_at_most_once_a_second(void **state)
+{
+	size_t entries, shards[HOSTS];
+
+	(void)state;
+	write_for(0, create(0, true), 8 * SECOND, STEP);
+	for (size_t host = 0; host < HOSTS; host++)
+		shards[host] = create((host + 1) % HOSTS, true);
+	pass(6 * SECOND);
+	entries = entry_count;
+	for (size_t round = 1; round <= HOSTS; round++) {
+		for (size_t host = 0; host < HOSTS; host++)
+			if (!objects[shards[host]].cached[host])
+				fetch(host, shards[host]);
+		pass(2 * SECOND);
+		assert_int_equal(entry_count - entries, round);
+	}
+}
+
+static void
 only_a_dated_change_within_the_lease_is_withheld(void **state)
 {
 	size_t dir = create(0, false);
@@ -374,6 +394,7 @@ main(void)
 		FLEET_TEST(a_quiet_fleet_takes_no_lease),
 		FLEET_TEST(a_log_costs_only_renewals_until_the_lease_expires),
 		FLEET_TEST(one_event_for_a_directory_serves_all_its_writers),
+		FLEET_TEST(the_fleet_recalls_at_most_once_a_second),
 		FLEET_TEST(only_a_dated_change_within_the_lease_is_withheld),
 		FLEET_TEST(no_host_stays_stale),
 		FLEET_TEST(a_lease_over_replies_that_were_not_remembered_causes_a_full_recheck),

@@ -24,7 +24,10 @@ def writers_case(name: str, what: str, work: str, seconds: int, slow: bool = Tru
         Figure("full rechecks", "rechecks", at_most(0)),
     )
     if work != "idle":
-        figures += (Figure("mean delay, ms", "mean_ms"), Figure("longest, ms", "max_ms"))
+        figures += (
+            Figure("mean delay, ms", "mean_ms"),
+            Figure("longest, ms", "max_ms", under(1000)),
+        )
     title = f"{HOSTS} simulated hosts on one Redis {what}"
     drive = invalidation.writers(HOSTS, work, seconds)
     return Case(f"news-{name}", title, UNSHAPED, None, drive, figures, (WITH,), rounds=1, slow=slow)
