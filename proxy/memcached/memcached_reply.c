@@ -5,6 +5,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#define NO_VALUE "EN\r\n"
+
 bool
 memcached_parse_number(const char *text, uint64_t *number)
 {
@@ -15,6 +17,19 @@ memcached_parse_number(const char *text, uint64_t *number)
 	errno = 0;
 	*number = strtoull(text, &end, 10);
 	return errno == 0 && (*end == ' ' || *end == '\0');
+}
+
+/*
+ * When memcached 1.6.18 has no memory to read a value from disk into, it sends the line a second
+ * time in place of the value, and then EN. That is taken as a miss, after which a host finds the
+ * key taken and asks again, instead of going to the NAS.
+ */
+static bool
+is_failed_disk_read(const char *bytes, size_t available, size_t line_size)
+{
+	return available >= 2 * line_size + strlen(NO_VALUE) &&
+	       memcmp(bytes, bytes + line_size, line_size) == 0 &&
+	       memcmp(bytes + 2 * line_size, NO_VALUE, strlen(NO_VALUE)) == 0;
 }
 
 /* The lines of a metadump end with a bare newline, and all others with a return before it. */
@@ -38,11 +53,16 @@ memcached_reply_parse(struct memcached_reply *reply, char *bytes, size_t *size)
 	if (bytes[2] != ' ' || !memcached_parse_number(bytes + 3, &value_size) ||
 	    value_size > MEMCACHED_MAX_VALUE)
 		return MEMCACHED_INVALID;
-	*size += value_size + 2;
-	if (available < *size) {
-		*line_end = saved;
-		return MEMCACHED_PARTIAL;
+	*line_end = saved;
+	if (is_failed_disk_read(bytes, available, *size)) {
+		*size = 2 * *size + strlen(NO_VALUE);
+		reply->line = "EN";
+		return MEMCACHED_COMPLETE;
 	}
+	*size += value_size + 2;
+	if (available < *size)
+		return MEMCACHED_PARTIAL;
+	*line_end = '\0';
 	value = newline + 1;
 	if (memcmp(value + value_size, "\r\n", 2) != 0)
 		return MEMCACHED_INVALID;

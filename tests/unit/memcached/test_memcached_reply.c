@@ -30,6 +30,19 @@ a_reply_is_complete_only_with_its_last_byte(void **state)
 }
 
 static void
+a_failed_disk_read_is_one_miss(void **state)
+{
+	char bytes[] = "VA 159744 t-1\r\nVA 159744 t-1\r\nEN\r\nHD\r\n";
+	struct memcached_reply reply;
+	size_t size = strlen(bytes);
+
+	(void)state;
+	assert_int_equal(memcached_reply_parse(&reply, bytes, &size), MEMCACHED_COMPLETE);
+	assert_true(memcached_reply_is(&reply, "EN"));
+	assert_string_equal(bytes + size, "HD\r\n");
+}
+
+static void
 malformed_and_oversized_replies_are_refused(void **state)
 {
 	static const char *const texts[] = {
@@ -89,6 +102,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_reply_is_complete_only_with_its_last_byte),
+		cmocka_unit_test(a_failed_disk_read_is_one_miss),
 		cmocka_unit_test(malformed_and_oversized_replies_are_refused),
 		cmocka_unit_test(only_idle_data_is_deleted),
 	};
