@@ -68,6 +68,7 @@ typedef void store_callback(void *context, const struct store_reply *reply);
 struct store_room {
 	double fullness; /* from 0 to 1 */
 	bool busy;       /* it gets values faster than it writes them, and would drop some */
+	double backlog;  /* the share of its memory for values that is taken, if it has disks */
 };
 
 struct store_client {

@@ -211,10 +211,14 @@ send_command(struct store_client *base, const struct store_command *command, sto
 {
 	struct memcached_store *store = CONTAINER_OF(base, struct memcached_store, base);
 	struct memcached_node *node = memcached_node_for_key(store->memcached, command->key, NULL);
+	struct store_command get = { .op = STORE_GET, .key = command->key };
 	struct memcached_node *standby;
 	struct memcached_store_call *call;
 
 	assert(strlen(command->key) < STORE_KEY_SIZE);
+	/* A key in memory outlives its value on disk, and only a read shows that. */
+	if (command->op == STORE_SIZE && node != NULL && node->usage.has_lost_values)
+		command = &get;
 	/* The next node has a value too if it once stood in for this one, as it may do again. */
 	if (command->op == STORE_DELETE &&
 	    (standby = memcached_node_for_key(store->memcached, command->key, node)) != NULL)
@@ -249,7 +253,8 @@ get_room(struct store_client *base, const char *key)
 		return (struct store_room){ .fullness = 1 };
 	if ((busy = memcached_node_is_busy(node)))
 		node->stores_held = true;
-	return (struct store_room){ memcached_node_fullness(node), busy };
+	return (struct store_room){ memcached_node_fullness(node), busy,
+				    memcached_node_backlog(node) };
 }
 
 static bool

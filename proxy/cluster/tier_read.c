@@ -29,12 +29,10 @@
 #define MIN_POLL_INTERVAL MILLISECOND
 #define MAX_POLL_INTERVAL (32 * MILLISECOND)
 
-/* A warm-up that found the tier full retries this often while the evictor is making room. */
+/* A warm-up retries this often while its node is making room or is busy, but not for ever. */
 #define EVICTION_POLL_INTERVAL (200 * MILLISECOND)
-
-/* A warm-up waits for a node whose disks lag behind, but not for one whose disks have stopped. */
 #define BUSY_POLL_INTERVAL (20 * MILLISECOND)
-#define MAX_BUSY_WAIT MINUTE
+#define MAX_ROOM_WAIT MINUTE
 
 /*
  * If this many hosts are reading a version that has not settled yet, such as a new checkpoint, they
@@ -102,7 +100,8 @@ struct tier_read {
 	bool fetched;  /* some part came from the NAS, so the READ is a miss */
 	unsigned pending_commands, pending_fills; /* in flight */
 	struct event *timer;                      /* runs on_timer() */
-	int64_t started_at, resume_at, poll_interval, renewed_at;
+	int64_t started_at;                       /* WAIT_TIMEOUT counts from here */
+	int64_t created_at, resume_at, poll_interval, renewed_at;
 
 	/*
 	 * fail_read() sets `failed` and `result`. `got_jukebox` means that a fill got JUKEBOX, and
@@ -477,11 +476,13 @@ room_for(const struct tier_part *part)
 static enum tier_retention
 available_retention(const struct tier_part *part)
 {
-	double fullness = room_for(part).fullness;
+	struct store_room room = room_for(part);
 
-	if (fullness < TIER_FULLNESS_LONG_TTL)
+	if (room.fullness < TIER_FULLNESS_LONG_TTL && !room.busy)
 		return RETAIN_LONG;
-	return fullness < TIER_FULLNESS_SHORT_TTL ? RETAIN_SHORT : RETAIN_NONE;
+	if (room.fullness < TIER_FULLNESS_SHORT_TTL && room.backlog < TIER_BACKLOG_SHORT_TTL)
+		return RETAIN_SHORT;
+	return RETAIN_NONE;
 }
 
 /*
@@ -517,10 +518,11 @@ choose_retention(const struct tier_part *part)
 
 	if (!read->settled || stage->nas_omits_attributes)
 		return RETAIN_NONE;
-	if (available != RETAIN_LONG)
+	if (available == RETAIN_LONG)
+		return available;
+	if (room_for(part).fullness >= TIER_FULLNESS_LONG_TTL)
 		store_make_room(stage->client, part->chunk->key, part->chunk->size);
-	if (available == RETAIN_LONG ? !room_for(part).busy
-				     : available == RETAIN_SHORT && read->readers > 1)
+	if (available == RETAIN_SHORT && read->readers > 1)
 		return available;
 	stage->tier->not_admitted++;
 	return RETAIN_NONE;
@@ -556,25 +558,24 @@ static void
 handle_warm_up_miss(struct tier_read *read, int64_t now)
 {
 	struct store_client *client = read->stage->client;
-	bool has_room = available_retention(read->parts) == RETAIN_LONG;
-	bool cancelled = *read->load->args.cancelled;
+	struct store_room room = room_for(read->parts);
+	bool full = room.fullness >= TIER_FULLNESS_LONG_TTL;
 
 	if (read->load->args.share_mode == SHARE_MODE_CHECK) {
 		fail_read(read, LOAD_NOT_CACHED);
 	} else if (!read->settled) {
 		fail_read(read, LOAD_TOO_YOUNG);
-	} else if (has_room && !room_for(read->parts).busy) {
+	} else if (!full && !room.busy) {
 		for (struct tier_part *part = read->parts; part < read->parts + read->part_count;
 		     part++)
 			if (is_absent(part))
 				claim_part(part, RETAIN_LONG);
-	} else if (has_room && !cancelled && now - read->started_at < MAX_BUSY_WAIT) {
-		schedule_lookup(read, now + BUSY_POLL_INTERVAL);
-	} else if (!has_room && store_make_room(client, read->chunks[0].key, read->size) &&
-		   !cancelled) {
-		schedule_lookup(read, now + EVICTION_POLL_INTERVAL);
+	} else if (*read->load->args.cancelled || now - read->created_at >= MAX_ROOM_WAIT ||
+		   (full && !store_make_room(client, read->chunks[0].key, read->size))) {
+		fail_read(read, full ? LOAD_NOT_CACHED : LOAD_TIER_UNREACHABLE);
 	} else {
-		fail_read(read, has_room ? LOAD_TIER_UNREACHABLE : LOAD_NOT_CACHED);
+		schedule_lookup(read, now + (full ? EVICTION_POLL_INTERVAL : BUSY_POLL_INTERVAL));
+		read->started_at = read->resume_at;
 	}
 }
 
@@ -855,7 +856,7 @@ tier_read_start(struct tier_stage *stage, struct request *request, struct cache_
 	for (unsigned i = 0; i < read->part_count; i++)
 		read->parts[i] = (struct tier_part){ .read = read, .chunk = &read->chunks[i] };
 	read->timer = read->waiter.wakeup = must(evtimer_new(stage->base, on_timer, read));
-	read->started_at = read->renewed_at = clock_now();
+	read->created_at = read->started_at = read->renewed_at = clock_now();
 	LIST_INSERT_HEAD(&stage->reads, read, entry);
 	schedule_step(read);
 }

@@ -120,7 +120,7 @@ on_replica_reply(void *context, const struct store_reply *reply)
 		return;
 	}
 	room = store_room(lookup->client, lookup->key);
-	if (reply->status != STORE_MISSING || room.busy ||
+	if (reply->status != STORE_MISSING || room.backlog >= TIER_BACKLOG_REPLICA ||
 	    room.fullness >= TIER_FULLNESS_SHORT_TTL ||
 	    !store_send(lookup->client, &claim, on_claim_reply, lookup))
 		ask_parent(lookup);

@@ -23,7 +23,13 @@ evaluate_setup(const json_t *node, struct findings *findings)
 	findings_set_subject(findings, "engine-memory", field_text(node, "server"));
 	if (field_is_true(node, "full"))
 		findings_add(findings, FINDING_WARNING,
-			     "its %s are full\nlet no other program store there, or add nodes", limit);
+			     "its %s are full\nlet no other program store there, or add nodes",
+			     limit);
+	else if (field_count(node, "read_errors") > 0)
+		findings_add(findings, FINDING_WARNING,
+			     "it has failed to read %" PRIu64 " values back since it started\n"
+			     "check its disks, and their free space",
+			     field_count(node, "read_errors"));
 	else if (field_count(node, "connections") > max_connections - max_connections / 5)
 		findings_add(findings, FINDING_WARNING,
 			     "it is near its limit of %" PRIu64 " connections\n" START_IT_RIGHT
@@ -31,19 +37,22 @@ evaluate_setup(const json_t *node, struct findings *findings)
 			     max_connections);
 	else if (!field_is_true(node, "can_list_keys"))
 		findings_add(findings, FINDING_WARNING,
-			     "it refuses to list its keys, so old data is never replaced\n" START_IT_RIGHT);
+			     "it refuses to list its keys, so old data is never "
+			     "replaced\n" START_IT_RIGHT);
 	else if (field_count(node, "disk_limit") == 0)
 		findings_add(findings, FINDING_NOTE,
-			     "it uses no disk, and has room for %s in memory\n" START_IT_RIGHT, limit);
+			     "it uses no disk, and has room for %s in memory\n" START_IT_RIGHT,
+			     limit);
 	else if (!field_is_true(node, "flushes_early"))
 		findings_add(findings, FINDING_WARNING,
 			     "it writes to its disks only when memory is short, and then drops "
 			     "values\n" START_IT_RIGHT);
-	else if (field_count(node, "dropped") > 0)
+	else if (field_count(node, "dropped") + field_count(node, "refused_reads") > 0)
 		findings_add(findings, FINDING_NOTE,
-			     "it has dropped %" PRIu64 " values since it started\n"
-			     "if that number grows, give it more --memory or faster disks",
-			     field_count(node, "dropped"));
+			     "it has dropped %" PRIu64 " values and refused %" PRIu64
+			     " reads since it started\n"
+			     "if those numbers grow, give it more --memory or faster disks",
+			     field_count(node, "dropped"), field_count(node, "refused_reads"));
 	else
 		return false;
 	return true;
@@ -91,11 +100,12 @@ check_memcached_evaluate(const json_t *report, const struct config_cluster *conf
 			     plural(up), limit);
 	else if (reported == MAX_REPORTED_NODES)
 		findings_add(findings, FINDING_PROBLEM,
-			     "only %" PRIu64 " of %" PRIu64 " nodes are up\nsee the nodes above", up,
-			     count);
+			     "only %" PRIu64 " of %" PRIu64 " nodes are up\nsee the nodes above",
+			     up, count);
 	findings_set_subject(findings, "engine", "[cluster]");
 	if (config->servers.count == 0)
-		findings_add(findings, FINDING_NOTE,
-			     "without Redis, a change made on another host shows only after the ttl\n"
-			     "set servers in [cluster] if files change while others read them");
+		findings_add(
+			findings, FINDING_NOTE,
+			"without Redis, a change made on another host shows only after the ttl\n"
+			"set servers in [cluster] if files change while others read them");
 }

@@ -9,6 +9,11 @@
  * A read renews a value's TTL, so the TTL that is left tells how long the value has been idle.
  * memcached's own time of last access ignores many reads.
  *
+ * memcached runs one crawl at a time, and a request for a metadump blocks one of its workers while
+ * an earlier one waits for its reader. So a host first takes a lock on the node, and checks that no
+ * crawl is running. A host that finds nothing idle says so in the lock's value, which spares the
+ * other hosts the search.
+ *
  * Only the monitor's thread may call these functions.
  */
 #ifndef PROXY_MEMCACHED_MEMCACHED_EVICTOR_H

@@ -68,7 +68,7 @@ memcached_node_add(struct memcached *memcached, const union address *address)
 	if (node == NULL)
 		return NULL;
 	node->usage.used = node->usage.limit = 0;
-	node->usage.is_paced = false;
+	node->usage.is_paced = node->usage.has_lost_values = false;
 	node->bytes_sent = node->bytes_to_free = 0;
 	pthread_mutex_lock(&memcached->lock);
 	node->info = (struct memcached_node_info){ *address, .health.state = KV_CONNECTING };
@@ -77,6 +77,7 @@ memcached_node_add(struct memcached *memcached, const union address *address)
 		 address_format(address, text), address_port(address));
 	set_in_use_locked(memcached, node, true);
 	pthread_mutex_unlock(&memcached->lock);
+	memcached->listed_count++;
 	return node;
 }
 
@@ -87,6 +88,7 @@ memcached_node_remove(struct memcached *memcached, struct memcached_node *node)
 	set_in_use_locked(memcached, node, false);
 	node->info = (struct memcached_node_info){ .health.state = KV_DOWN };
 	pthread_mutex_unlock(&memcached->lock);
+	memcached->listed_count--;
 }
 
 /* Returns the hash of the text between the key's braces, or of the whole key if it has none. */
@@ -200,6 +202,16 @@ memcached_node_is_busy(const struct memcached_node *node)
 {
 	return node->usage.is_paced &&
 	       node->usage.backlog + node->bytes_sent >= node->usage.max_backlog;
+}
+
+double
+memcached_node_backlog(const struct memcached_node *node)
+{
+	uint64_t memory = node->usage.value_memory;
+
+	if (!node->usage.is_paced)
+		return 0;
+	return (double)(node->usage.backlog + node->bytes_sent) / (double)MAX(memory, 1);
 }
 
 bool

@@ -34,9 +34,14 @@ struct memcached_node_info {
 struct memcached_usage {
 	_Atomic uint64_t used, limit; /* of its disks, or of its memory if it has none */
 
-	/* `backlog` waits in memory for the disks. From `max_backlog`, values may be dropped. */
-	_Atomic uint64_t backlog, max_backlog;
-	atomic_bool is_paced; /* those two apply */
+	/*
+	 * `backlog` is the part of `value_memory` that is taken, mostly by values that wait for the
+	 * disks. From `max_backlog`, further such values may be dropped.
+	 */
+	_Atomic uint64_t backlog, max_backlog, value_memory;
+	atomic_bool is_paced; /* those three apply */
+
+	atomic_bool has_lost_values; /* it has keys whose values are gone from its disks */
 };
 
 /*
@@ -74,7 +79,8 @@ struct memcached {
 	pthread_mutex_t lock;
 	struct memcached_node *nodes[MEMCACHED_MAX_NODES];
 	_Atomic uint64_t hashes[MEMCACHED_MAX_NODES]; /* of each node's name; 0 if out of use */
-	_Atomic unsigned node_count, nodes_in_use;
+	_Atomic unsigned node_count;                  /* of `nodes`, some of which may be unused */
+	_Atomic unsigned listed_count, nodes_in_use;
 
 	_Atomic uint64_t commands, unanswered, skipped, errors;
 };
@@ -116,6 +122,9 @@ double memcached_node_fullness(const struct memcached_node *node);
 
 /* Returns whether the node's disks lag so far behind that it might drop further values. */
 bool memcached_node_is_busy(const struct memcached_node *node);
+
+/* Returns the share of its memory for values that the node uses, or 0 if it is not paced. */
+double memcached_node_backlog(const struct memcached_node *node);
 
 /* Returns whether this host has sent so much since the last `stats` that it should ask again. */
 bool memcached_node_usage_is_stale(const struct memcached_node *node);

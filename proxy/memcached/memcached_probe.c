@@ -8,18 +8,27 @@
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/random.h"
 #include "proxy/memcached/memcached_conn.h"
 
 /*
- * A host sends at most one routine probe in PROBE_SPACING. With a node on each host, a node then
- * gets no more than that either. A node that this host is filling quickly is probed more often.
+ * A host sends, and a node gets, about one routine probe in PROBE_SPACING at most. A node's
+ * connections tell how many hosts probe it. A node that this host is filling quickly is probed more
+ * often.
  */
 #define MIN_PROBE_INTERVAL SECOND
+#define MAX_PROBE_INTERVAL (2 * MINUTE)
 #define PROBE_SPACING (20 * MILLISECOND)
+#define CONNECTIONS_PER_HOST 8
+
+#define READ_ERROR_MEMORY (10 * MINUTE)
 
 /* A node is probed this many times as often while it is out of use, or holds up stores. */
 #define RETRY_FACTOR 2
 #define BUSY_FACTOR 50
+
+/* Single nodes are not logged while more than this many are out of use. */
+#define MAX_LOGGED_NODES 16
 
 /* Compaction needs free pages to write to. Without any, memcached drops its oldest page. */
 #define RESERVED_PAGES 2
@@ -50,6 +59,8 @@ static const struct {
 	STAT(evictions),
 	STAT(extstore_limit_maxbytes),
 	STAT(extstore_bytes_used),
+	STAT(badcrc_from_extstore),
+	STAT(get_oom_extstore),
 	STAT(extstore_pages_free),
 	STAT(extstore_pages_used),
 	STAT(extstore_objects_evicted),
@@ -82,7 +93,7 @@ disk_capacity(const struct memcached_stats *stats, uint64_t used, uint64_t page_
 }
 
 /*
- * `bytes` is of no use for a node with disks, as it still counts the values of a dropped page.
+ * `bytes` overstates the use of a node with disks, as it still counts the values of a dropped page.
  * Without disks, slab classes waste up to a quarter of the memory.
  */
 void
@@ -92,7 +103,7 @@ memcached_stats_to_usage(const struct memcached_stats *stats, struct memcached_u
 	uint64_t page_size =
 		stats->extstore_limit_maxbytes / MAX(free_pages + stats->extstore_pages_used, 1);
 	uint64_t used = stats->extstore_bytes_used + stats->large_items + stats->small_items;
-	uint64_t memory_room = (memory - MIN(memory, stats->small_items)) / 2;
+	uint64_t value_memory = memory - MIN(memory, stats->small_items);
 	uint64_t disk_room = (free_pages - MIN(free_pages, RESERVED_PAGES)) * page_size;
 	bool has_disks = stats->extstore_limit_maxbytes > 0;
 
@@ -100,7 +111,9 @@ memcached_stats_to_usage(const struct memcached_stats *stats, struct memcached_u
 	usage->limit =
 		MAX(has_disks ? disk_capacity(stats, used, page_size) : memory - memory / 4, 1);
 	usage->backlog = stats->large_items;
-	usage->max_backlog = MIN(memory_room, disk_room);
+	usage->max_backlog = MIN(value_memory / 2, disk_room);
+	usage->value_memory = value_memory;
+	usage->has_lost_values = has_disks && stats->bytes > used;
 	usage->is_paced = memcached_stats_flushes_early(stats);
 }
 
@@ -140,6 +153,12 @@ parse_slab_stat(struct memcached_probe *probe, const struct memcached_reply *rep
 		*items = MIN(*items + MIN(number, UINT32_MAX) * probe->chunk_size, MAX_NUMBER);
 }
 
+bool
+memcached_probe_has_read_errors(const struct memcached_probe *probe)
+{
+	return probe->read_error_at != 0 && clock_now() - probe->read_error_at < READ_ERROR_MEMORY;
+}
+
 static void
 finish_probe(struct memcached_probe *probe)
 {
@@ -151,9 +170,14 @@ finish_probe(struct memcached_probe *probe)
 	} else if (stats->item_size_max < MIN_ITEM_SIZE_MAX) {
 		kv_conn_fail(probe->conn, KV_UNFIT, "its --max-item-size is too small; give it 1m");
 	} else {
+		if (probe->stats_at != 0 &&
+		    stats->badcrc_from_extstore > probe->stats.badcrc_from_extstore)
+			probe->read_error_at = clock_now();
 		probe->stats = *stats;
 		probe->stats_at = clock_now();
 		memcached_stats_to_usage(stats, &node->usage);
+		if (memcached_probe_has_read_errors(probe))
+			node->usage.has_lost_values = true;
 		node->bytes_sent -= probe->bytes_sent;
 		memcached_node_set_state(probe->memcached, node, KV_UP, "");
 	}
@@ -251,6 +275,7 @@ send_probe(struct memcached_probe *probe, const union address *address, int64_t 
 	}
 	probe->in_flight = true;
 	probe->probed_at = now;
+	probe->jitter = 1 - (double)(random_u64() % 256) / 1024;
 	probe->bytes_sent = probe->node->bytes_sent;
 	probe->node->stores_held = false;
 	probe->arriving.small_items = probe->arriving.large_items = 0;
@@ -259,15 +284,18 @@ send_probe(struct memcached_probe *probe, const union address *address, int64_t 
 }
 
 int64_t
-memcached_probe_interval(const struct memcached *memcached)
+memcached_probe_interval(const struct memcached_probe *probe)
 {
-	return MAX(MIN_PROBE_INTERVAL, memcached->node_count * PROBE_SPACING);
+	uint64_t hosts = MIN(probe->stats.curr_connections, UINT32_MAX) / CONNECTIONS_PER_HOST;
+	int64_t interval = (int64_t)MAX(probe->memcached->listed_count, hosts) * PROBE_SPACING;
+
+	return MIN(MAX(interval, MIN_PROBE_INTERVAL), MAX_PROBE_INTERVAL);
 }
 
 static bool
 is_due(const struct memcached_probe *probe, int64_t now)
 {
-	int64_t interval = memcached_probe_interval(probe->memcached);
+	int64_t interval = (int64_t)((double)memcached_probe_interval(probe) * probe->jitter);
 	const struct memcached_node *node = probe->node;
 
 	if (!memcached_node_is_in_use(probe->memcached, node))
@@ -283,12 +311,17 @@ is_due(const struct memcached_probe *probe, int64_t now)
 static void
 log_state_change(struct memcached_probe *probe, const struct memcached_node_info *info)
 {
+	const struct memcached *memcached = probe->memcached;
+	bool is_one_of_few = memcached->listed_count - memcached->nodes_in_use <= MAX_LOGGED_NODES;
 	enum kv_state state = info->health.state;
 
-	if (state != probe->logged_state && state != KV_UP)
+	if (state != probe->logged_state && state != KV_UP && is_one_of_few)
 		log_warning("memcached at %s is out of use: %s", info->name,
 			    info->health.errmsg.text);
-	else if (state != probe->logged_state && probe->logged_state != KV_CONNECTING)
+	else if (state != probe->logged_state && state != KV_UP)
+		log_ratelimited("many memcached nodes are out of use; see nfsplus-status");
+	else if (state != probe->logged_state && probe->logged_state != KV_CONNECTING &&
+		 is_one_of_few)
 		log_info("memcached at %s is up", info->name);
 	probe->logged_state = state;
 }

@@ -12,6 +12,7 @@
 struct memcached_stats {
 	uint64_t time, bytes, limit_maxbytes, max_connections, curr_connections, evictions;
 	uint64_t extstore_limit_maxbytes, extstore_bytes_used, extstore_objects_evicted;
+	uint64_t badcrc_from_extstore, get_oom_extstore;
 	uint64_t extstore_pages_free, extstore_pages_used;
 	uint64_t item_size_max, ext_item_age, ext_item_size;
 	bool has_meta_commands, dump_enabled;
@@ -23,7 +24,8 @@ struct memcached_stats {
 
 struct memcached_probe {
 	struct memcached_stats stats; /* the last complete ones; others may read them */
-	int64_t stats_at;             /* when they arrived, or 0 */
+	int64_t read_error_at; /* when the node was last seen to fail to read its disks, or 0 */
+	int64_t stats_at;      /* when they arrived, or 0 */
 
 	struct memcached *memcached;
 	struct memcached_node *node;
@@ -34,6 +36,7 @@ struct memcached_probe {
 	uint64_t chunk_size; /* of the slab class whose lines are arriving */
 	uint64_t bytes_sent; /* node->bytes_sent when `stats` was sent */
 	int64_t probed_at;
+	double jitter; /* shortens the next interval, so that hosts and nodes get out of step */
 	enum kv_state logged_state;
 };
 
@@ -44,8 +47,11 @@ void memcached_probe_free(struct memcached_probe *probe);
 /* Sends a probe if one is due. Returns whether the node needs another tick very soon. */
 bool memcached_probe_tick(struct memcached_probe *probe, int64_t now);
 
-/* Returns how often a node in use is probed. All hosts probe all nodes, so that depends on both. */
-int64_t memcached_probe_interval(const struct memcached *memcached);
+/* Returns how often the node is probed while it is in use. */
+int64_t memcached_probe_interval(const struct memcached_probe *probe);
+
+/* Returns whether the node has lately failed to read values from its disks. */
+bool memcached_probe_has_read_errors(const struct memcached_probe *probe);
 
 /* Returns whether the node moves values to its disks at once, and not only when memory is short. */
 bool memcached_stats_flushes_early(const struct memcached_stats *stats);

@@ -11,7 +11,7 @@
 
 struct memcached_totals {
 	uint64_t used, limit;
-	unsigned nodes, up, failed, full;
+	unsigned nodes, up, failed, full, unreadable, on_loopback;
 };
 
 uint64_t
@@ -38,7 +38,7 @@ describe_node(const struct memcached_node *node, const struct memcached_node_inf
 	bool failed = kv_health_has_failed(&info->health);
 
 	/* clang-format off */
-	return must(json_pack("{s:s, s:s, s:s?, s:I, s:I, s:b, s:I, s:b, s:b, s:I, s:I, s:I}",
+	return must(json_pack("{s:s, s:s, s:s?, s:I, s:I, s:b, s:I, s:b, s:b, s:I, s:I, s:I, s:I, s:I}",
 			      "server", info->name,
 			      "state", kv_state_name(info->health.state),
 			      "reason", failed ? info->health.errmsg.text : NULL,
@@ -50,6 +50,8 @@ describe_node(const struct memcached_node *node, const struct memcached_node_inf
 			      "can_list_keys", stats->dump_enabled,
 			      "connections", (json_int_t)stats->curr_connections,
 			      "max_connections", (json_int_t)stats->max_connections,
+			      "read_errors", (json_int_t)stats->badcrc_from_extstore,
+			      "refused_reads", (json_int_t)stats->get_oom_extstore,
 			      "dropped", (json_int_t)stats->evictions +
 					 (json_int_t)stats->extstore_objects_evicted));
 	/* clang-format on */
@@ -68,6 +70,13 @@ count_node(struct memcached_totals *totals, const struct memcached_node *node,
 	if (kv_health_has_failed(&info->health) && totals->failed++ < MAX_NODE_WARNINGS)
 		json_array_append_new(warnings,
 				      kv_health_warning(&info->health, "memcached", info->name));
+	totals->on_loopback += address_is_loopback(&info->address);
+	if (memcached_probe_has_read_errors(node->probe) &&
+	    totals->unreadable++ < MAX_NODE_WARNINGS)
+		json_array_append_new(
+			warnings, json_sprintf("memcached at %s cannot read some of its data back; "
+					       "check its disks, and their free space",
+					       info->name));
 	if (is_full(node, info) && totals->full++ < MAX_NODE_WARNINGS)
 		json_array_append_new(
 			warnings, json_sprintf("memcached at %s is full, and may drop data that "
@@ -80,15 +89,13 @@ memcached_report(struct memcached *memcached, size_t max_listed, json_t *warning
 {
 	json_t *nodes = memcached_unresolved_names(memcached);
 	struct memcached_totals totals = { .nodes = (unsigned)json_array_size(nodes) };
-	size_t count = totals.nodes, index;
+	size_t count = totals.nodes + memcached->listed_count, index;
 	const json_t *name;
 
 	json_array_foreach(nodes, index, name)
 		if (json_is_string(json_object_get(name, "reason")) &&
 		    totals.failed++ < MAX_NODE_WARNINGS)
 			json_array_append(warnings, json_object_get(name, "reason"));
-	for (unsigned i = 0; i < memcached->node_count; i++)
-		count += memcached->nodes[i]->probe != NULL;
 	for (unsigned i = 0; i < memcached->node_count; i++) {
 		const struct memcached_node *node = memcached->nodes[i];
 		struct memcached_node_info info = memcached_node_info(memcached, node);
@@ -100,6 +107,12 @@ memcached_report(struct memcached *memcached, size_t max_listed, json_t *warning
 		    (kv_health_has_failed(&info.health) && json_array_size(nodes) < max_listed))
 			json_array_append_new(nodes, describe_node(node, &info));
 	}
+	if (totals.on_loopback > 0 && totals.on_loopback < memcached->listed_count)
+		json_array_append_new(
+			warnings,
+			json_string("a memcached node has a loopback address, so this host "
+				    "places keys unlike the others; list the address that "
+				    "they use, and check /etc/hosts"));
 	if (totals.failed > MAX_NODE_WARNINGS)
 		json_array_append_new(
 			warnings,
