@@ -28,16 +28,16 @@ CLOCK_SKEW = 1.0  # every record counts as this much older than it is
 class Host:
     """A daemon with a link of its own, so that the NAS can tell it from the others."""
 
-    def __init__(self, lab, tier, *sections, node=None, path="/data", prepare=None, **settings):
+    def __init__(self, lab, tier, *sections, node=None, name="/data", prepare=None, **settings):
         self.link = lab.link(node)
         age_files(self.link)
         if prepare:
             prepare(self.link)
         settings = {"cluster_name": "fleet", "link_timeout": "20s"} | TTLS_FOREVER | settings
-        conf = export(path, self.link, **settings)
+        conf = export(name, self.link, **settings)
         self.proxy = lab.proxy(tier.conf(timeout="10s"), conf, *sections, threads=2)
         wait_for_tier(self.proxy)
-        self.nfs = self.proxy.mount()
+        self.nfs = self.proxy.mount(name)
 
     def stat(self, name):
         return self.proxy.status()["cluster"]["metadata"][name]
@@ -220,9 +220,11 @@ def test_a_long_listing_is_shared_page_by_page(lab, nas, memcached, names):
     first.wait_stored()
     assert first.link.count(p.READDIRPLUS) > 3
     host = Host(lab, memcached, prepare=check_cookie_verifiers)
+    for name in names[::200]:
+        assert host.nfs.find(f"set/{name}") == first.nfs.find(f"set/{name}")
     with nas_calls(host.link) as calls:
         assert host.list() == sorted(names)
-    assert set(calls) == {"ACCESS"}
+    assert set(calls) <= {"ACCESS"} and host.link.count(p.LOOKUP) < 4
 
     # The tier loses some pages, and the listing goes on at the NAS.
     node = memcached.nodes[0]
@@ -270,6 +272,18 @@ def test_a_record_keeps_its_age_under_each_hosts_own_ttl(lab, nas, memcached, na
     sleep_past(stored_by + 5 - time.monotonic())
     assert lasting.size("set/001") == 0
     assert late.size("set/001") == brief.size("set/001") == 3
+
+
+def test_only_directories_are_asked_about_after_dir_ttl(lab, memcached, names):
+    """The new host has another name for the export, and a rule."""
+    warmed(lab, memcached, names, ttl="1d", dir_ttl="3s")
+    sleep_past(3 - CLOCK_SKEW)
+    datasets = rule("/train/set", ttl="2d", dir_ttl="3s")
+    host = Host(lab, memcached, datasets, name="/train", path="/data", ttl="1m")
+    with nas_calls(host.link) as calls:
+        host.open_all(names)
+        assert host.list() == names
+    assert 2 <= len(calls) < FILES / 4 and "READDIRPLUS" not in calls, calls
 
 
 def test_a_change_through_a_daemon_ends_the_records(lab, tier, names):
