@@ -167,10 +167,15 @@ class MemcachedNode:
         values = sorted((int(cas[1:]), key, int(size[1:])) for key, (_, cas, size) in replies)
         return [(key, size) for _, key, size in values]
 
+    def slab_chunks(self) -> dict[int, int]:
+        """Returns how many chunks of its memory are in use, by their size."""
+        slabs = self.stats("slabs")
+        classes = [name.split(":")[0] for name in slabs if name.endswith(":chunk_size")]
+        return {slabs[f"{n}:chunk_size"]: slabs[f"{n}:used_chunks"] for n in classes}
+
     def backlog(self) -> int:
-        """Returns how many values are only in memory. Claims and counters never leave it."""
-        stats = self.stats()
-        return stats["curr_items"] - stats["extstore_objects_used"]
+        """Returns how many values wait in memory for the disk. Small ones never go there."""
+        return sum(count for size, count in self.slab_chunks().items() if size > 2048)
 
     def drop_page_cache(self) -> None:
         """Makes the next read of each value go to the disk."""

@@ -4,7 +4,7 @@
  *
  * Usage: bareclient BYTES-IN-FLIGHT < VALUES
  *
- * Each line of the input has the port of a node on 127.0.0.1, a key, and the size of its value. The
+ * Each line of the input has the address and port of a node, a key, and the size of its value. The
  * values are asked for in that order, over one connection to each node. A miss is an error.
  */
 #include <arpa/inet.h>
@@ -30,7 +30,7 @@ struct bare_value {
 };
 
 struct bare_node {
-	uint16_t port;
+	struct sockaddr_in address;
 	FILE *requests;
 	struct bare_value *arriving, *last;
 	size_t received; /* of the reply for `arriving` */
@@ -41,14 +41,15 @@ static struct pollfd sockets[MAX_NODES];
 static size_t node_count;
 
 static struct bare_node *
-get_node(uint16_t port)
+get_node(const char *host, uint16_t port)
 {
-	struct sockaddr_in address = { AF_INET, htons(port),
-				       .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(port) };
 	int fd;
 
+	if (inet_pton(AF_INET, host, &address.sin_addr) != 1)
+		errx(EXIT_USAGE, "\"%s\" is not an IPv4 address", host);
 	for (size_t i = 0; i < node_count; i++)
-		if (nodes[i].port == port)
+		if (memcmp(&nodes[i].address, &address, sizeof(address)) == 0)
 			return &nodes[i];
 	if (node_count == MAX_NODES)
 		errx(EXIT_USAGE, "there are more than %d nodes", MAX_NODES);
@@ -56,9 +57,9 @@ get_node(uint16_t port)
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
 	    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) < 0 ||
 	    (nodes[node_count].requests = fdopen(fd, "w")) == NULL)
-		err(EXIT_FAILURE, "port %u", port);
+		err(EXIT_FAILURE, "%s:%u", host, port);
 	sockets[node_count] = (struct pollfd){ .fd = fd, .events = POLLIN };
-	nodes[node_count].port = port;
+	nodes[node_count].address = address;
 	return &nodes[node_count++];
 }
 
@@ -66,14 +67,14 @@ static size_t
 read_values(struct bare_value **values)
 {
 	struct bare_value value = { 0 };
-	char port[32], size[32];
+	char host[32], port[32], size[32];
 	size_t count = 0;
 
-	while (scanf("%31s %255s %31s", port, value.key, size) == 3) {
+	while (scanf("%31s %31s %255s %31s", host, port, value.key, size) == 4) {
 		if (powerof2(count) &&
 		    (*values = reallocarray(*values, 2 * count + 1, sizeof(value))) == NULL)
 			err(EXIT_FAILURE, "the list of values");
-		value.node = get_node((uint16_t)operand_number(port, UINT16_MAX));
+		value.node = get_node(host, (uint16_t)operand_number(port, UINT16_MAX));
 		value.size = operand_number(size, UINT32_MAX);
 		(*values)[count++] = value;
 	}
@@ -99,14 +100,14 @@ receive(struct bare_node *node)
 	size_t complete = 0;
 
 	if (size <= 0)
-		errx(EXIT_FAILURE, "port %u: the connection is lost", node->port);
+		errx(EXIT_FAILURE, "a connection is lost");
 	for (size_t at = 0; at < (size_t)size;) {
 		const struct bare_value *value = node->arriving;
 		char header[32];
 		size_t header_size, reply_size, step;
 
 		if (value == NULL)
-			errx(EXIT_FAILURE, "port %u: a reply is too long", node->port);
+			errx(EXIT_FAILURE, "a reply is too long");
 		header_size = (size_t)snprintf(header, sizeof(header), "VA %zu\r\n", value->size);
 		reply_size = header_size + value->size + 2;
 		step = MIN(reply_size - node->received, (size_t)size - at);
@@ -137,7 +138,7 @@ get_values(struct bare_value *values, size_t count, uint64_t max_in_flight)
 		}
 		for (size_t i = 0; i < node_count; i++)
 			if (fflush(nodes[i].requests) != 0)
-				err(EXIT_FAILURE, "port %u", nodes[i].port);
+				err(EXIT_FAILURE, "cannot send");
 		if (poll(sockets, node_count, TIMEOUT_MS) <= 0)
 			errx(EXIT_FAILURE, "the nodes do not answer");
 		for (size_t i = 0; i < node_count; i++)

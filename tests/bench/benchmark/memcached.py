@@ -11,13 +11,14 @@ from harness.daemon import DEFAULT_PORT
 from harness.errors import Failure
 from harness.memcached import Memcached, MemcachedNode, wait_for_tier
 from harness.namespaces import in_named_network
+from harness.netlab import server_address
 from harness.wait import wait_until
 
 from .datasets import BenchLab, Dataset
 from .drivers import Driver, Run, Sample
 from .epochs import daemon_of
 from .fleet import EPOCHS, LINKS, from_nas, list_on_all, shared_epoch
-from .routes import PROXY, RouteSetup
+from .routes import LOOPBACK, PROXY, RouteSetup
 
 NODES = 4
 MIB = 2**20
@@ -39,33 +40,48 @@ class _Stack(contextlib.ExitStack):
         return Path(self.enter_context(tempfile.TemporaryDirectory(dir=self._home)))
 
 
+def _network_of(lab: BenchLab, side: str) -> contextlib.AbstractContextManager[None]:
+    return in_named_network(lab.netlab(side, "ip", "netns", "identify").strip())
+
+
 @contextlib.contextmanager
 def memcached_nodes(
-    lab: BenchLab, count: int, disk: int, memory: int = NODE_MEMORY
+    lab: BenchLab, count: int, disk: int, memory: int = NODE_MEMORY, remote: bool = False
 ) -> Iterator[Memcached]:
-    """The sizes are those of one node. The block runs in the network of the client host."""
-    network = lab.netlab("run", "ip", "netns", "identify").strip()
-    with in_named_network(network), _Stack(lab) as stack:
-        yield Memcached(stack, count, memory=f"{memory // MIB}M", disk=f"{disk // MIB}M")
+    """The sizes are those of one node. The block runs in the network of the client host.
+
+    The nodes are on its loopback. If they are `remote`, each is at the far end of one link.
+    """
+    sizes = f"{memory // MIB}M", f"{disk // MIB}M"
+    with _network_of(lab, "run"), _Stack(lab) as stack:
+        tier = Memcached(stack, 0)
+        with _network_of(lab, "nas" if remote else "run"):
+            for link in range(1, count + 1):
+                host = server_address(link) if remote else LOOPBACK
+                tier.nodes.append(MemcachedNode(stack, *sizes, host))
+                tier.nodes[-1].launch()
+        for node in tier.nodes:
+            node.start()
+        yield tier
 
 
 def nodes_for(
-    lab: BenchLab, size: int, count: int = NODES, room: float = 2
+    lab: BenchLab, size: int, count: int = NODES, room: float = 2, remote: bool = False
 ) -> contextlib.AbstractContextManager[Memcached]:
     """Starts nodes for a dataset of `size` bytes, with disks for `room` times as much."""
     assert 10 * count * NODE_MEMORY <= size
-    return memcached_nodes(lab, count, int(room * size / count))
+    return memcached_nodes(lab, count, int(room * size / count), remote=remote)
 
 
 @contextlib.contextmanager
-def daemons(run: Run, tier: Memcached, count: int, block_memory: str = "1M") -> Iterator[list[Run]]:
-    """Yields a Run for each daemon. By default they have next to no cache of their own."""
+def daemons(run: Run, tier: Memcached, count: int) -> Iterator[list[Run]]:
+    """Yields a Run for each daemon. They have next to no cache of their own."""
     export = {"cache": "yes", "ttl": "forever", "dir_ttl": "forever", "read_only": "yes"}
     nodes = ", ".join(map(str, tier.nodes))
     conf = {
         "proxy": {"threads": str(WORKERS)},
         "export /data": export | {"cluster_name": "bench"},
-        "cache": {"block_memory": block_memory},
+        "cache": {"block_memory": "1M"},
         "cluster": {"memcached": nodes, "key_file": str(tier.key_file)},
     }
     with _Stack(run.lab) as stack:

@@ -98,9 +98,7 @@ def _load(tier: Memcached, hosts: _Hosts, work: Callable[[], Sample]) -> Sample:
 
 def _memory_per_value(node: MemcachedNode) -> float:
     """Returns the bytes of the slab chunks in use, for each value."""
-    slabs = node.stats("slabs")
-    classes = [name.split(":")[0] for name in slabs if name.endswith(":chunk_size")]
-    used = sum(slabs[f"{n}:chunk_size"] * slabs[f"{n}:used_chunks"] for n in classes)
+    used = sum(size * count for size, count in node.slab_chunks().items())
     return used / node.stats()["curr_items"]
 
 

@@ -11,14 +11,11 @@ from harness.process import cpu_seconds, disk_bytes, output_of
 
 from .datasets import Dataset
 from .drivers import Driver, Run, Sample, sample_of
-from .epochs import daemon_of, loadgen_on, prefixed, warm
-from .fleet import list_on_all
+from .epochs import daemon_of, list_and_settle, loadgen_on, prefixed, warm
 from .memcached import MIB, WORKERS, daemons, nodes_for, wait_on_disk
 
 # A worker has at most the window of tier_window.c in flight, and one block more.
 _IN_FLIGHT = WORKERS * 4 * MIB
-
-_BLOCK_MEMORY = "64M"  # has room for the whole read-ahead
 
 
 def _node_totals(tier: Memcached) -> tuple[float, int]:
@@ -54,10 +51,10 @@ def _daemon_read(host: Run, dataset: Dataset) -> Sample:
     work = f"--work read --size 1M --depth {_IN_FLIGHT // MIB} --count {dataset.size // MIB}"
     if dataset.files:
         work = f"--work train --depth {_IN_FLIGHT * dataset.files // dataset.size}"
-    cpu = cpu_seconds(daemon.pid)
+    cpu, hits = cpu_seconds(daemon.pid), daemon.status()["cluster"]["hit_bytes"]
     sample = loadgen_on(host, dataset, f"{work} --connections {WORKERS} --warm-up 0")
     sample["cpu_s"] = cpu_seconds(daemon.pid) - cpu
-    if daemon.status()["cluster"]["hit_bytes"] < 0.99 * dataset.size:
+    if daemon.status()["cluster"]["hit_bytes"] - hits < 0.99 * dataset.size:
         raise Failure(f"the tier has not served the reads: {daemon.status()['cluster']}")
     return sample
 
@@ -70,7 +67,7 @@ def _in_reading_order(tier: Memcached, dataset: Dataset) -> str:
         by_block = itertools.groupby(enumerate(values), lambda item: item[1][0].split("}")[0])
         for _, group in by_block:
             chunks = list(group)
-            lines = "".join(f"{node.port} {key} {size}\n" for _, (key, size) in chunks)
+            lines = "".join(f"{node.host} {node.port} {key} {size}\n" for _, (key, size) in chunks)
             blocks.append((chunks[0][0] / len(values), lines))
     blocks.sort()
     if dataset.files:
@@ -96,16 +93,18 @@ def _compare(tier: Memcached, host: Run, dataset: Dataset, from_disk: bool) -> S
     return sample | prefixed("bare", bare)
 
 
-def against_bare_client(dataset: Dataset) -> Driver:
-    """Each pass has a daemon of its own, which has listed the dataset and read none of it."""
+def against_bare_client(dataset: Dataset, remote: bool = False) -> Driver:
+    """The daemon reads as in a later epoch, when it knows the files and who may read them."""
 
     def drive(run: Run) -> Sample:
-        with nodes_for(run.lab, dataset.size) as tier:
-            with daemons(run, tier, 3, _BLOCK_MEMORY) as (writer, first, second):
-                list_on_all([writer, first, second], dataset)
-                sample = prefixed("fill", _measured(tier, lambda: _fill(tier, writer, dataset)))
-                sample |= prefixed("disk", _compare(tier, first, dataset, from_disk=True))
-                sample |= prefixed("cached", _compare(tier, second, dataset, from_disk=False))
+        with nodes_for(run.lab, dataset.size, remote=remote) as tier:
+            with daemons(run, tier, 1) as (host,):
+                list_and_settle(host, dataset)
+                sample = prefixed("fill", _measured(tier, lambda: _fill(tier, host, dataset)))
+                _daemon_read(host, dataset)
+                sample |= prefixed("disk", _compare(tier, host, dataset, from_disk=True))
+                if not remote:
+                    sample |= prefixed("cached", _compare(tier, host, dataset, from_disk=False))
             on_disk = sum(node.file.stat().st_size for node in tier.nodes)
             return sample | {"disk_times": on_disk / dataset.size}
 

@@ -45,18 +45,28 @@ def fault_case(name: str, what: str, fault: memcached.Fault, longest: Target | N
     )
 
 
-def speed_case(name: str, what: str, dataset: Dataset) -> Case:
-    def reads(source: str, key: str, target: Target | None) -> tuple[Figure, ...]:
-        return (
-            Figure(f"from {source}, MB/s", f"{key}.mb_per_s"),
-            Figure("  the bare client's", f"{key}.bare.mb_per_s"),
-            Figure("  % of that", f"{key}.percent_of_bare", target),
-            Figure("  read from disk, %", f"{key}.disk_percent"),
-            Figure("  daemon's CPU-s per GB", f"{key}.cpu_s_per_gb"),
-            Figure("  the bare client's", f"{key}.bare.cpu_s_per_gb"),
-            Figure("  the nodes'", f"{key}.nodes_s_per_gb"),
-        )
+def reads(source: str, key: str, target: Target | None) -> tuple[Figure, ...]:
+    return (
+        Figure(f"from {source}, MB/s", f"{key}.mb_per_s"),
+        Figure("  the bare client's", f"{key}.bare.mb_per_s"),
+        Figure("  % of that", f"{key}.percent_of_bare", target),
+        Figure("  read from disk, %", f"{key}.disk_percent"),
+        Figure("  daemon's CPU-s per GB", f"{key}.cpu_s_per_gb"),
+        Figure("  the bare client's", f"{key}.bare.cpu_s_per_gb"),
+        Figure("  the nodes'", f"{key}.nodes_s_per_gb"),
+    )
 
+
+def links_case(name: str, what: str, dataset: Dataset) -> Case:
+    return tier_case(
+        f"links-{name}",
+        f"one daemon and a bare client read {what} from 4 memcached nodes, one on each link",
+        tier_speed.against_bare_client(dataset, remote=True),
+        *reads("disk", "disk", at_least(70)),
+    )
+
+
+def speed_case(name: str, what: str, dataset: Dataset) -> Case:
     return tier_case(
         name,
         f"one daemon and a bare client read {what} from 4 memcached nodes",
@@ -108,6 +118,8 @@ CASES = (
     fault_case("stall", "stopped", MemcachedNode.stopped, None),
     speed_case("files", "shuffled files of 110 KB", FILES),
     speed_case("shard", "a file of 640 MiB", SHARD),
+    links_case("files", "shuffled files of 110 KB", FILES),
+    links_case("shard", "a file of 640 MiB", SHARD),
     tier_case(
         "hosts-epoch",
         f"{HOSTS} simulated hosts on {FLEET_NODES} memcached nodes, a second epoch of 110 KB files",
