@@ -162,9 +162,9 @@ command_warm(struct cmdline *cmdline)
 	size_t count;
 
 	if (cmdline->cluster && (cmdline->metadata_only || cmdline->pin))
-		cmdline_usage_error(cmdline,
-				    "the shared tier has no metadata and no pins, so "
-				    "--cluster takes no --metadata-only, --pin or --pin-for");
+		cmdline_usage_error(
+			cmdline, "the shared tier gets data and metadata together, and has no "
+				 "pins, so --cluster takes no --metadata-only, --pin or --pin-for");
 	if (cmdline->metadata_only && (cmdline->check || cmdline->background || cmdline->pin ||
 				       (cmdline->given & OPTION_MIN) != 0))
 		cmdline_usage_error(cmdline, "--metadata-only takes no --check, --min, "

@@ -14,8 +14,9 @@ from conftest import cannot_run
 from harness import protocol as p
 from harness.blocks import cache
 from harness.conf import export, section
+from harness.memcached import Memcached, wait_for_tier
 from harness.prometheus import ADDRESS, Scrape, get
-from harness.redis import Redis, wait_for_redis
+from harness.redis import Redis
 from harness.service import Service
 from harness.wait import WAIT_TIMEOUT, wait_until
 
@@ -40,9 +41,9 @@ def promtool(*arguments, text=None):
 def proxy(lab, link):
     """A daemon with every feature that has metrics turned on."""
     limit = section("limit host", rate="1G", iops=100000)
-    shared = export("/data", link, cluster_name="fleet"), Redis(lab).conf()
+    shared = export("/data", link, cluster_name="fleet"), Memcached(lab, 1, Redis(lab)).conf()
     proxy = lab.proxy(*shared, cache(lab.disk()), limit, metrics=ADDRESS)
-    wait_for_redis(proxy)
+    wait_for_tier(proxy)
     wait_until(lambda: "\nnfsplus_link_round_trip" in Scrape().text, "a round trip")
     return proxy
 
