@@ -97,6 +97,15 @@ def wait_on_disk(tier: Memcached) -> None:
     wait_until(lambda: not any(node.backlog() for node in tier.nodes), "the nodes' disks")
 
 
+def _not_kept(hosts: Sequence[Run], nodes: Sequence[MemcachedNode]) -> Sample:
+    """Returns how many chunks the daemons did not store, and how many values `nodes` dropped."""
+    stats = [node.stats() for node in nodes]
+    return {
+        "not_admitted": sum(daemon_of(host).status()["cluster"]["not_admitted"] for host in hosts),
+        "dropped": sum(each["evictions"] + each["extstore_objects_evicted"] for each in stats),
+    }
+
+
 def _epochs(hosts: Sequence[Run], parts: Sequence[Dataset]) -> Sample:
     size = sum(part.size for part in parts)
     sample = {"nas_times": 0.0}
@@ -113,9 +122,7 @@ def shared_epochs(count: int, parts: Sequence[Dataset], room: float) -> Driver:
     def drive(run: Run) -> Sample:
         size = sum(part.size for part in parts)
         with nodes_for(run.lab, size, room=room) as tier, daemons(run, tier, count) as hosts:
-            sample = _epochs(hosts, parts)
-            sample["dropped"] = tier.stat("evictions") + tier.stat("extstore_objects_evicted")
-            return sample
+            return _epochs(hosts, parts) | _not_kept(hosts, tier.nodes)
 
     return drive
 
@@ -136,6 +143,10 @@ def _fill(tier: Memcached, hosts: Sequence[Run], parts: Sequence[Dataset]) -> No
     raise Failure("the tier does not come to hold the whole dataset")
 
 
+def _placement(nodes: Sequence[MemcachedNode]) -> set[tuple[int, str]]:
+    return {(node.port, key) for node in nodes for key in node.sizes()}
+
+
 def node_fault(count: int, parts: Sequence[Dataset], fault: Fault) -> Driver:
     """The fault lasts for two more epochs. loadgen fails on an error or a wrong byte."""
 
@@ -144,8 +155,9 @@ def node_fault(count: int, parts: Sequence[Dataset], fault: Fault) -> Driver:
         with nodes_for(run.lab, size) as tier, daemons(run, tier, count) as hosts:
             list_on_all(hosts, *parts)
             _fill(tier, hosts, parts)
-            victim = tier.nodes[0]
-            values = victim.values_by_age()
+            victim, *others = tier.nodes
+            not_kept = _not_kept(hosts, others)
+            values, placed = dict(victim.values_by_age()), _placement(others)
             calm, before = shared_epoch(hosts, parts, 10), from_nas(hosts)
             middle = victim.stats()["get_hits"] + len(values) // 3
             with ThreadPoolExecutor() as pool:
@@ -156,10 +168,11 @@ def node_fault(count: int, parts: Sequence[Dataset], fault: Fault) -> Driver:
                     if from_nas(hosts) == before:
                         raise Failure("the epoch was over before the fault")
                     longest = max(longest, *(shared_epoch(hosts, parts, n) for n in (12, 13)))
-            lost = sum(size for _, size in values)
-            return {
+            lost = sum(values.values())
+            return {key: n - not_kept[key] for key, n in _not_kept(hosts, others).items()} | {
                 "calm_max_ms": calm,
                 "max_ms": longest,
+                "moved": sum(key not in values for _, key in placed ^ _placement(others)),
                 "lost_percent": 100 * lost / size,
                 "refetched_times": (from_nas(hosts) - before) / lost,
             }

@@ -28,6 +28,7 @@ _HOSTS_EACH = HOSTS // _PROCESSES
 # A node holds a value in memory for each read in flight, and all hosts may read from one node.
 _CHECKPOINT_MEMORY = 2 * HOSTS * MIB
 
+_PROBE = "stats slabs\r\nstats\r\n"  # as memcached_probe.c sends it
 _COMMANDS = "cmd_get cmd_set incr_hits incr_misses delete_hits delete_misses".split()
 
 
@@ -157,7 +158,7 @@ def probes(nodes: int, seconds: float) -> Driver:
                 time.sleep(1)  # by then each monitor is past its first probe, which asks for more
                 before = node.stats()["bytes_read"]
                 sample = _load(tier, hosts, wait)
-                count = (node.stats()["bytes_read"] - before) / len("stats\r\n")
+                count = (node.stats()["bytes_read"] - before) / len(_PROBE)
                 grown = memory_mb(node.pid, "VmRSS") - empty
         return sample | {
             "probes_per_s": count / sample["seconds"],

@@ -76,7 +76,7 @@ def _in_reading_order(tier: Memcached, dataset: Dataset) -> str:
 
 
 def _compare(tier: Memcached, host: Run, dataset: Dataset, from_disk: bool) -> Sample:
-    command = [host.lab.build / "tests/bench/bareclient", str(_IN_FLIGHT)]
+    command = [str(host.lab.build / "tests/bench/bareclient"), str(_IN_FLIGHT)]
     values = _in_reading_order(tier, dataset)
 
     def measured(read: Callable[[], Sample]) -> Sample:

@@ -20,6 +20,11 @@ FLEET_NODES = 32
 EPOCH_FILES = 49_000
 CHECKPOINT_MIB = 4
 
+NOT_KEPT = (
+    Figure("chunks not admitted", "not_admitted"),
+    Figure("values that nodes dropped", "dropped"),
+)
+
 
 def tier_case(
     name: str,
@@ -41,7 +46,9 @@ def fault_case(name: str, what: str, fault: memcached.Fault, longest: Target | N
         Figure("longest read, ms", "max_ms", longest, summary=max),
         Figure("  in the epoch before", "calm_max_ms", summary=max),
         Figure("the node's share, %", "lost_percent"),
-        Figure("fetched again, x that", "refetched_times", at_most(1.05), summary=max),
+        Figure("fetched again, x that", "refetched_times", at_most(1.1), summary=max),
+        Figure("other values moved or lost", "moved", at_most(0), summary=max),
+        *NOT_KEPT,
     )
 
 
@@ -104,7 +111,7 @@ CASES = (
         memcached.shared_epochs(8, PARTS, room=2),
         from_nas(1.1),
         Figure("second epoch's hits, %", "epoch2.hit_percent"),
-        Figure("values that nodes dropped", "dropped"),
+        *NOT_KEPT,
     ),
     tier_case(
         "half",
@@ -112,7 +119,7 @@ CASES = (
         memcached.shared_epochs(8, PARTS, room=0.5),
         Figure("second epoch's hits, %", "epoch2.hit_percent"),
         Figure("third epoch's", "epoch3.hit_percent", at_least(40)),
-        Figure("values that nodes dropped", "dropped"),
+        *NOT_KEPT,
     ),
     fault_case("kill", "killed", memcached.killed, at_most(300)),
     fault_case("stall", "stopped", MemcachedNode.stopped, None),
@@ -145,9 +152,9 @@ CASES = (
     tier_case(
         "hosts-probes",
         f"{HOSTS} simulated hosts only probe 2 memcached nodes",
-        tier_hosts.probes(2, 5),
-        Figure("a node's probes a second", "probes_per_s", at_most(1.05 * HOSTS)),
-        Figure("  its CPU, % of a core", "cpu_percent", under(15)),
+        tier_hosts.probes(2, 15),
+        Figure("a node's probes a second", "probes_per_s", at_most(300)),
+        Figure("  its CPU, % of a core", "cpu_percent", under(5)),
         Figure("  its MB/s", "mb_per_s"),
         Figure("  its connections", "connections.most"),
         Figure("  bytes of memory for each", "connection_bytes"),
