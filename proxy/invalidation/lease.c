@@ -43,6 +43,7 @@ struct leased_object {
 	bool held; /* by this host */
 	bool is_file;
 	int64_t ctime;          /* after the last change that this host knows of */
+	int64_t lease_end;      /* the lowest end that the lease has had since that change */
 	int64_t others_left_at; /* from then on no other host holds it; or NEVER */
 };
 
@@ -113,6 +114,13 @@ update_object(struct lease *lease, const struct handle *handle, int64_t now)
 	return object;
 }
 
+static void
+note_change(const struct lease *lease, struct leased_object *object, int64_t ctime)
+{
+	object->ctime = ctime;
+	object->lease_end = lease->range.end;
+}
+
 void
 lease_clear(struct lease *lease)
 {
@@ -128,6 +136,8 @@ lease_clear(struct lease *lease)
 void
 lease_begin_entry(struct lease *lease, struct ctime_range range, int64_t now)
 {
+	struct leased_object *object;
+
 	if (ctime_range_is_empty(range)) {
 		if (++lease->entries_since >= LEASE_MAX_ENTRIES)
 			lease->expires_at = 0;
@@ -135,9 +145,10 @@ lease_begin_entry(struct lease *lease, struct ctime_range range, int64_t now)
 	}
 	if (now < lease->expires_at && ctime_ranges_overlap(lease->range, range)) {
 		range.first = MAX(range.first, lease->range.first);
+		if (range.end < lease->range.end)
+			TAILQ_FOREACH(object, &lease->by_age, entry)
+				object->lease_end = MIN(object->lease_end, range.end);
 	} else {
-		struct leased_object *object;
-
 		TAILQ_FOREACH(object, &lease->by_age, entry)
 			object->held = false;
 		lease->began_at = now;
@@ -163,7 +174,7 @@ lease_note_event(struct lease *lease, const struct inval_event *event, bool own,
 		lease->recalled_at = now;
 	object->held = !event->is_recall && (own || !event->is_file);
 	object->is_file = event->is_file;
-	object->ctime = event->ctime;
+	note_change(lease, object, event->ctime);
 	if (event->is_recall || (own && event->is_file)) {
 		object->others_left_at = MIN(object->others_left_at, now + LEASE_MAX_LAG);
 		return false;
@@ -237,18 +248,22 @@ note_creation(struct lease *lease, const struct inval_event *event, int64_t now)
 	object = update_object(lease, &event->object, now);
 	object->held = true;
 	object->is_file = event->is_file;
-	object->ctime = event->ctime;
+	note_change(lease, object, event->ctime);
 	object->others_left_at = 0;
 }
 
-/* The renaming of a directory also concerns what lies below it, which may be of any age. */
+/*
+ * Other hosts may trust a version that was beyond the lease's end, even if a renewal has reached it
+ * since. The renaming of a directory also concerns what lies below it, which may be of any age.
+ */
 static bool
 is_covered(const struct lease *lease, const struct leased_object *object,
 	   const struct inval_event *event)
 {
+	struct ctime_range range = { lease->range.first, object->lease_end };
+
 	return event->may_withhold && (event->kind != INVAL_MOVED || object->is_file) &&
-	       ctime_range_has(lease->range, object->ctime) &&
-	       ctime_range_includes(lease->range, event->changed);
+	       ctime_range_has(range, object->ctime) && ctime_range_includes(range, event->changed);
 }
 
 static bool
@@ -275,7 +290,7 @@ lease_withholds(struct lease *lease, const struct inval_event *event, int64_t no
 	if (!object->held)
 		return false;
 	if (event->ctime != 0)
-		update_object(lease, &event->object, now)->ctime = event->ctime;
+		note_change(lease, update_object(lease, &event->object, now), event->ctime);
 	lease->withheld++;
 	lease->withheld_at = now;
 	return true;

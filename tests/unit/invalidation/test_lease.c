@@ -40,6 +40,7 @@ struct model_host {
 	struct backlog *backlog;
 	size_t position;
 	int64_t deaf_until; /* it appends, but does not read */
+	int64_t nas_ahead;  /* the clock of the NAS node that it writes to */
 };
 
 static struct model_host hosts[HOSTS];
@@ -94,7 +95,7 @@ change(size_t host, size_t index, bool creates)
 
 	if (!creates)
 		event.changed = ctime_range_of(object->ctime);
-	object->ctime = now + NAS_OFFSET - (pick(2) == 0 ? node_skew : 0);
+	object->ctime = now + NAS_OFFSET + hosts[host].nas_ahead - (pick(2) == 0 ? node_skew : 0);
 	for (size_t other = 0; other < HOSTS; other++)
 		if (object->stale_since[other] == 0)
 			object->stale_since[other] = now;
@@ -330,6 +331,69 @@ only_a_dated_change_within_the_lease_is_withheld(void **state)
 	}
 }
 
+/* Has host 0 write to `log` until the lease has just been taken or renewed. */
+static void
+write_until_lease(size_t log)
+{
+	for (int64_t read_at = hosts[0].lease.read_at; hosts[0].lease.read_at == read_at;)
+		write_for(0, log, STEP, STEP);
+}
+
+static void
+a_change_beyond_the_lease_is_published_again_once_the_lease_reaches_it(void **state)
+{
+	size_t log = create(0, true), file = create(1, true);
+
+	(void)state;
+	write_until_lease(log);
+	hosts[1].nas_ahead = 95 * SECOND;
+	write_for(1, file, SECOND, SECOND);
+	fetch(2, file);
+	write_until_lease(log);
+	assert_true(objects[file].cached[2]);
+	hosts[1].nas_ahead = 85 * SECOND;
+	write_for(1, file, 2 * SECOND, 2 * SECOND);
+	assert_false(objects[file].cached[2]);
+}
+
+/* The two changes become one event, which has the earlier ctime. */
+static void
+a_change_beyond_the_lease_counts_though_it_is_merged_with_one_within(void **state)
+{
+	size_t log = create(0, true), file = create(1, true);
+
+	(void)state;
+	write_until_lease(log);
+	change(1, file, false);
+	hosts[1].nas_ahead = 95 * SECOND;
+	write_for(1, file, SECOND, SECOND);
+	fetch(2, file);
+	write_until_lease(log);
+	hosts[1].nas_ahead = 0;
+	write_for(1, file, 2 * SECOND, 2 * SECOND);
+	assert_false(objects[file].cached[2]);
+}
+
+static void
+a_renewal_that_ends_earlier_releases_what_it_leaves_out(void **state)
+{
+	struct lease *lease = &hosts[0].lease;
+	struct inval_event event = { .kind = INVAL_DATA,
+				     .object = handle_of(0),
+				     .ctime = 250,
+				     .is_file = true,
+				     .may_withhold = true };
+
+	(void)state;
+	lease_begin_entry(lease, (struct ctime_range){ 100, 300 }, now);
+	lease_note_event(lease, &event, true, now);
+	lease_begin_entry(lease, (struct ctime_range){ 100, 280 }, now);
+	assert_true(lease_withholds(lease, &event, now));
+	lease_begin_entry(lease, (struct ctime_range){ 100, 200 }, now);
+	lease_begin_entry(lease, (struct ctime_range){ 100, 300 }, now);
+	assert_false(lease_withholds(lease, &event, now));
+}
+
 /* Most changes go to one of the newest objects, from a host that goes with it. */
 static void
 act_at_random(void)
@@ -396,6 +460,9 @@ main(void)
 		FLEET_TEST(one_event_for_a_directory_serves_all_its_writers),
 		FLEET_TEST(the_fleet_recalls_at_most_once_a_second),
 		FLEET_TEST(only_a_dated_change_within_the_lease_is_withheld),
+		FLEET_TEST(a_change_beyond_the_lease_is_published_again_once_the_lease_reaches_it),
+		FLEET_TEST(a_change_beyond_the_lease_counts_though_it_is_merged_with_one_within),
+		FLEET_TEST(a_renewal_that_ends_earlier_releases_what_it_leaves_out),
 		FLEET_TEST(no_host_stays_stale),
 		FLEET_TEST(a_lease_over_replies_that_were_not_remembered_causes_a_full_recheck),
 	};
