@@ -164,12 +164,10 @@ bool
 lease_note_event(struct lease *lease, const struct inval_event *event, bool own, int64_t now)
 {
 	struct leased_object *object;
-	bool was_exclusive;
 
 	if (event->ctime == 0 && !event->is_recall)
 		return !own;
 	object = update_object(lease, &event->object, now);
-	was_exclusive = object->others_left_at != NEVER;
 	if (event->is_recall)
 		lease->recalled_at = now;
 	object->held = !event->is_recall && (own || !event->is_file);
@@ -180,7 +178,7 @@ lease_note_event(struct lease *lease, const struct inval_event *event, bool own,
 		return false;
 	}
 	object->others_left_at = NEVER;
-	return !own || was_exclusive;
+	return true;
 }
 
 void

@@ -76,7 +76,7 @@ void lease_end_entry(struct lease *lease, uint64_t id_time, size_t event_count);
 
 /*
  * Returns true if this host must apply the event. That includes one of its own that makes the other
- * hosts holders of a directory which it has had to itself.
+ * hosts holders of a directory, as it may have come to trust the directory since its change.
  */
 bool lease_note_event(struct lease *lease, const struct inval_event *event, bool own, int64_t now);
 

@@ -40,6 +40,7 @@ struct model_host {
 	struct backlog *backlog;
 	size_t position;
 	int64_t deaf_until; /* it appends, but does not read */
+	int64_t mute_until; /* it reads, but does not append */
 	int64_t nas_ahead;  /* the clock of the NAS node that it writes to */
 };
 
@@ -190,7 +191,8 @@ step(void)
 			continue;
 		if (now >= hosts[host].deaf_until)
 			read_stream(host);
-		publish(host);
+		if (now >= hosts[host].mute_until)
+			publish(host);
 	}
 	for (size_t host = 0; host < HOSTS; host++)
 		for (size_t i = 0; now - hosts[host].deaf_until > SECOND && i < object_count; i++)
@@ -394,6 +396,24 @@ a_renewal_that_ends_earlier_releases_what_it_leaves_out(void **state)
 	assert_false(lease_withholds(lease, &event, now));
 }
 
+/* The lease comes too late to cover the reply to the change, but covers its ctime. */
+static void
+a_host_drops_a_directory_whose_change_it_publishes_late(void **state)
+{
+	size_t log = create(0, true), dir = create(1, false);
+
+	(void)state;
+	write_until_lease(log);
+	pass(LEASE_TERM + 5 * SECOND);
+	hosts[1].mute_until = now + 6 * SECOND;
+	write_for(1, dir, 4 * SECOND, 4 * SECOND);
+	write_until_lease(log);
+	pass(3 * SECOND);
+	write_for(2, dir, 2 * SECOND, 2 * SECOND);
+	assert_int_equal(hosts[2].lease.withheld, 1);
+	assert_false(objects[dir].cached[1]);
+}
+
 /* Most changes go to one of the newest objects, from a host that goes with it. */
 static void
 act_at_random(void)
@@ -463,6 +483,7 @@ main(void)
 		FLEET_TEST(a_change_beyond_the_lease_is_published_again_once_the_lease_reaches_it),
 		FLEET_TEST(a_change_beyond_the_lease_counts_though_it_is_merged_with_one_within),
 		FLEET_TEST(a_renewal_that_ends_earlier_releases_what_it_leaves_out),
+		FLEET_TEST(a_host_drops_a_directory_whose_change_it_publishes_late),
 		FLEET_TEST(no_host_stays_stale),
 		FLEET_TEST(a_lease_over_replies_that_were_not_remembered_causes_a_full_recheck),
 	};
