@@ -42,6 +42,7 @@ struct leased_object {
 
 	bool held; /* by this host */
 	bool is_file;
+	bool was_recalled;
 	int64_t ctime;          /* after the last change that this host knows of */
 	int64_t lease_end;      /* the lowest end that the lease has had since that change */
 	int64_t others_left_at; /* from then on no other host holds it; or NEVER */
@@ -168,8 +169,10 @@ lease_note_event(struct lease *lease, const struct inval_event *event, bool own,
 	if (event->ctime == 0 && !event->is_recall)
 		return !own;
 	object = update_object(lease, &event->object, now);
-	if (event->is_recall)
+	if (event->is_recall) {
 		lease->recalled_at = now;
+		object->was_recalled = true;
+	}
 	object->held = !event->is_recall && (own || !event->is_file);
 	object->is_file = event->is_file;
 	note_change(lease, object, event->ctime);
@@ -270,6 +273,17 @@ may_recall(const struct lease *lease, int64_t now)
 	return lease_in_force(lease, now) && now - lease->recalled_at >= RECALL_INTERVAL;
 }
 
+/*
+ * A file that has changed since its recall is probably a log. If a host that reads a thousand logs
+ * recalled them after each line, every line would be published.
+ */
+static bool
+is_worth_recalling(const struct leased_object *object)
+{
+	return object == NULL ||
+	       (object->others_left_at == NEVER && !(object->is_file && object->was_recalled));
+}
+
 bool
 lease_withholds(struct lease *lease, const struct inval_event *event, int64_t now)
 {
@@ -280,8 +294,7 @@ lease_withholds(struct lease *lease, const struct inval_event *event, int64_t no
 		return true;
 	}
 	if (event->is_recall)
-		return !may_recall(lease, now) ||
-		       (object != NULL && object->others_left_at != NEVER);
+		return !may_recall(lease, now) || !is_worth_recalling(object);
 	if (object == NULL || !object->held)
 		return false;
 	object->held = lease_in_force(lease, now) && is_covered(lease, object, event);

@@ -414,6 +414,26 @@ a_host_drops_a_directory_whose_change_it_publishes_late(void **state)
 	assert_false(objects[dir].cached[1]);
 }
 
+static void
+a_reader_of_a_slow_log_does_not_have_each_line_published(void **state)
+{
+	size_t log = create(0, true), slow_log, published = 0, first;
+
+	(void)state;
+	write_until_lease(log);
+	slow_log = create(0, true);
+	first = event_count;
+	for (int second = 0; second < 80; second++) {
+		if (second % 10 == 0)
+			change(0, slow_log, false);
+		fetch(1, slow_log);
+		pass(SECOND);
+	}
+	for (size_t i = first; i < event_count; i++)
+		published += !events[i].is_recall;
+	assert_int_equal(published, 1);
+}
+
 /* Most changes go to one of the newest objects, from a host that goes with it. */
 static void
 act_at_random(void)
@@ -484,6 +504,7 @@ main(void)
 		FLEET_TEST(a_change_beyond_the_lease_counts_though_it_is_merged_with_one_within),
 		FLEET_TEST(a_renewal_that_ends_earlier_releases_what_it_leaves_out),
 		FLEET_TEST(a_host_drops_a_directory_whose_change_it_publishes_late),
+		FLEET_TEST(a_reader_of_a_slow_log_does_not_have_each_line_published),
 		FLEET_TEST(no_host_stays_stale),
 		FLEET_TEST(a_lease_over_replies_that_were_not_remembered_causes_a_full_recheck),
 	};
