@@ -114,9 +114,9 @@ static const struct config_setting export_settings[] = {
 	  TYPE(VALUE_LABEL(CONFIG_MAX_CLUSTER_NAME), .null_word = VALUE_NONE), VALUE_NONE,
 	  "Shares cached data and invalidations with the hosts that give this export the same "
 	  "name: up to 64 letters, digits, dots, dashes and underscores." },
-	{ "cluster_leases", EXPORT(cluster_leases), TYPE(VALUE_BOOLEAN), "yes",
-	  "Lets this host leave out invalidations for what keeps changing, when many are "
-	  "published. Set it to no while any host runs a release that lacks this key." },
+	{ "cluster_leases", EXPORT(cluster_leases), TYPE(VALUE_BOOLEAN), "no",
+	  "Lets this host leave out invalidations for what keeps changing, which a fleet with many "
+	  "writers needs. A host whose release lacks this key may then serve stale data." },
 	{ 0 },
 };
 

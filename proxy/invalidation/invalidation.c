@@ -214,6 +214,13 @@ report_export(const struct inval_export *inval, json_t *warnings)
 		json_array_append_new(
 			warnings, json_sprintf("cluster_name %s: " SUBSCRIBER_UNREADABLE_MESSAGE,
 					       inval->stream.name));
+	if (lease_should_be_enabled(&inval->lease, now))
+		json_array_append_new(
+			warnings,
+			json_sprintf("cluster_name %s: many hosts write, and every host reads all "
+				     "their invalidations; set cluster_leases = yes once all hosts "
+				     "run a release that has this key",
+				     inval->stream.name));
 
 	/* clang-format off */
 	return must(json_pack("{s:s, s:s, s:I, s:I, s:b, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:b, s:I, s:I}",

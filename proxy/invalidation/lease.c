@@ -12,6 +12,10 @@
 #define BUSY_EVENTS 512
 #define LOAD_PERIOD (10 * SECOND)
 
+/* About ten hosts that write all the time add this many entries within LOAD_PERIOD. */
+#define HEAVY_ENTRIES 300
+#define HEAVY_FOR (10 * MINUTE)
+
 /*
  * A lease reaches back by up to MAX_AGE, so an object that changes at least that often costs no
  * events. The first reaches back only to the changes that are still being published.
@@ -193,9 +197,12 @@ lease_end_entry(struct lease *lease, uint64_t id_time, size_t event_count)
 	}
 	lease->period_entries += event_count > 0;
 	lease->period_events += event_count;
-	if (lease->caught_up_at != 0 &&
-	    (lease->period_entries >= BUSY_ENTRIES || lease->period_events >= BUSY_EVENTS))
+	if (lease->caught_up_at == 0)
+		return;
+	if (lease->period_entries >= BUSY_ENTRIES || lease->period_events >= BUSY_EVENTS)
 		lease->busy_until = lease->caught_up_at + LOAD_PERIOD;
+	if (lease->period_entries >= HEAVY_ENTRIES)
+		lease->heavy_until = lease->caught_up_at + HEAVY_FOR;
 }
 
 void
@@ -233,6 +240,12 @@ bool
 lease_is_wanted(const struct lease *lease, int64_t now)
 {
 	return may_act(lease, now) && now < MAX(lease->busy_until, lease->renewable_until);
+}
+
+bool
+lease_should_be_enabled(const struct lease *lease, int64_t now)
+{
+	return !lease->enabled && now < lease->heavy_until;
 }
 
 /* Another host may have changed the new object already, and its event then counts. */

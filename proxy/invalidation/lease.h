@@ -51,7 +51,7 @@ struct lease {
 	/* The load on the stream, in the period that began at the id `period_start`. */
 	uint64_t period_start;
 	size_t period_entries, period_events;
-	int64_t busy_until;
+	int64_t busy_until, heavy_until;
 	int64_t renewable_until;
 
 	struct hashtable objects;
@@ -90,6 +90,9 @@ bool lease_in_force(const struct lease *lease, int64_t now);
 
 /* Returns true if a lease is in force or may be proposed, so that entries need format 2. */
 bool lease_is_wanted(const struct lease *lease, int64_t now);
+
+/* Returns true if leases are off for this host, though many hosts have been writing. */
+bool lease_should_be_enabled(const struct lease *lease, int64_t now);
 
 /* Returns true if `event`, of this host, need not be published. Pass each event once, in order. */
 bool lease_withholds(struct lease *lease, const struct inval_event *event, int64_t now);

@@ -10,7 +10,7 @@ from .redis import Redis
 from .wait import wait_until
 
 STREAM, RECHECK_KEY = "nfsplus:{data}:news", "nfsplus:{data}:turn"
-BUSY_ENTRIES = 16  # as in lease.c
+BUSY_ENTRIES, HEAVY_ENTRIES = 16, 300  # as in lease.c
 
 
 class Peer:
@@ -84,18 +84,26 @@ class Peer:
         other.append(marker)
         self.wait_for_size(marker, other._marker.stat().st_size)
 
-    def take_lease(self) -> None:
-        """Makes the stream look busy with copies of an entry, and writes until a lease is taken."""
-        marker = f"own/{self._marker.name}"
+    def enable_leases(self) -> None:
+        conf, line = self.daemon.conf_file, "cluster_name = data\n"
+        conf.write_text(conf.read_text().replace(line, line + "cluster_leases = yes\n"))
+        assert self.daemon.run("nfsplus", "reload").returncode == 0
+
+    def fill_stream(self, entries: int) -> None:
+        """Makes the stream look busy with copies of an entry."""
         published = self.status["published"]
-        self.append(marker)
+        self.append(f"own/{self._marker.name}")
         wait_until(lambda: self.status["published"] > published, "an entry to copy")
         ((_, fields),) = self._redis.run("XREVRANGE", STREAM, "+", "-", "COUNT", 1)
-        for _ in range(2 * BUSY_ENTRIES):
+        for _ in range(entries):
             self._redis.run("XADD", STREAM, "*", *fields)
 
+    def take_lease(self) -> None:
+        """Writes until a lease is taken, for which the host needs `cluster_leases`."""
+        self.fill_stream(2 * BUSY_ENTRIES)
+
         def is_leased() -> bool:
-            self.append(marker)
+            self.append(f"own/{self._marker.name}")
             return bool(self.status["leased"])
 
         wait_until(is_leased, f"{self.link} to take a lease")

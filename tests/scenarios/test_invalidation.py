@@ -27,12 +27,12 @@ def redis(lab):
 
 @pytest.fixture
 def writer(lab, redis):
-    return Peer(lab, redis)
+    return Peer(lab, redis, cluster_leases="yes")
 
 
 @pytest.fixture
 def reader(lab, redis):
-    return Peer(lab, redis)
+    return Peer(lab, redis, cluster_leases="yes")
 
 
 def changes(nfs):

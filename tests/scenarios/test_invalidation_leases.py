@@ -6,7 +6,7 @@ from harness import protocol as p
 from harness.caching import epoch, nas_calls, no_nas_calls, populate
 from harness.client import succeeded
 from harness.conf import rule
-from harness.invalidation import STREAM, Peer
+from harness.invalidation import HEAVY_ENTRIES, STREAM, Peer
 from harness.redis import Redis
 from harness.wait import sleep_past, wait_until
 
@@ -21,12 +21,12 @@ def redis(lab, nas):
 
 @pytest.fixture
 def writer(lab, redis):
-    return Peer(lab, redis)
+    return Peer(lab, redis, cluster_leases="yes")
 
 
 @pytest.fixture
 def reader(lab, redis):
-    return Peer(lab, redis)
+    return Peer(lab, redis, cluster_leases="yes")
 
 
 def start_log(writer):
@@ -89,7 +89,7 @@ def test_a_file_that_is_looked_up_while_it_is_written_keeps_growing(writer, read
 
 
 def test_a_lease_costs_nothing_where_there_is_no_ttl(lab, redis, writer):
-    reader = Peer(lab, redis, rule("/data/out", ttl=0))
+    reader = Peer(lab, redis, rule("/data/out", ttl=0), cluster_leases="yes")
     start_log(writer)
     log = reader.nfs.find(LOG)
     wait_until(lambda: reader.status["leased"], "the reader to know of the lease")
@@ -184,7 +184,7 @@ def test_a_lease_ends_with_the_stream(redis, writer, reader):
 
 
 def test_a_host_without_cluster_leases_publishes_all_and_honors_the_others(lab, redis, writer):
-    plain = Peer(lab, redis, cluster_leases="no")
+    plain = Peer(lab, redis)
     start_log(writer)
     wait_for_size = follow(plain)
     for size in (1, 2):
@@ -194,3 +194,13 @@ def test_a_host_without_cluster_leases_publishes_all_and_honors_the_others(lab, 
         plain.append(LOG)
         writer.wait_for_size(LOG, size)
     assert not plain.status["leased"] and plain.status["withheld"] == 0
+
+
+def test_a_busy_fleet_is_told_to_turn_leases_on(lab, redis):
+    host = Peer(lab, redis)
+    assert "cluster_leases" not in str(host.daemon.status()["warnings"])
+    host.fill_stream(2 * HEAVY_ENTRIES)
+    host.wait_for_warning("set cluster_leases = yes")
+    host.enable_leases()
+    host.take_lease()
+    assert "cluster_leases" not in str(host.daemon.status()["warnings"])

@@ -14,6 +14,8 @@ from .drivers import Driver, Run, Sample, sample_of
 from .fleet import REDIS_PORTS, RedisCluster, fleet
 from .routes import LOOPBACK
 
+EXPORT_SETTINGS = {"cluster_name": "bench", "cluster_leases": "yes"}
+
 
 def delays(changes: int) -> Driver:
     def drive(run: Run) -> Sample:
@@ -36,7 +38,7 @@ def writers(hosts: int, work: str, seconds: int) -> Driver:
             conf = home / "conf"
             conf.write_text(
                 section("cluster", servers=f"{LOOPBACK}:{port}", key_file=key)
-                + section("export /data", servers=server_address(1), cluster_name="bench")
+                + section("export /data", servers=server_address(1), **EXPORT_SETTINGS)
             )
             server = [*f"{PROGRAM} --port {port} --bind {LOOPBACK} --dir {home} --save".split(), ""]
             is_ready = functools.partial(RedisCluster(lab, []).answers, port, "PONG", "PING")

@@ -22,7 +22,7 @@ test_a_program_follows_a_log_and_a_directory() {
 
 	redis-server --bind 127.0.0.1 --save '' --dir /run >/run/redis.log &
 	(umask 077 && openssl rand -hex 32 >/run/cluster.key)
-	configure 'ttl = forever' 'dir_ttl = forever' 'cluster_name = data' \
+	configure 'ttl = forever' 'dir_ttl = forever' 'cluster_name = data' 'cluster_leases = yes' \
 		'[cluster]' 'servers = 127.0.0.1' 'key_file = /run/cluster.key' 'timeout = 5s'
 	printf '%s\n' '[proxy]' 'port = 394' 'rpcbind = no' 'control = /run/writer.sock' \
 		'state_dir = /run/writer' | cat "$conf" - >"$writer_conf"

@@ -15,7 +15,7 @@ OLD_BUILD = os.environ.get("NFSPLUS_OLD_BUILD", "")
 def test_hosts_of_two_releases_see_each_others_changes(lab, nas, monkeypatch):
     nas.put("/data/log")
     redis = Redis(lab, password="secret")
-    new = Peer(lab, redis, cluster_leases="no")
+    new = Peer(lab, redis)
     with monkeypatch.context() as patch:
         patch.setenv("NFSPLUS_BUILD", OLD_BUILD)
         old = Peer(lab, redis)
@@ -34,9 +34,7 @@ def test_hosts_of_two_releases_see_each_others_changes(lab, nas, monkeypatch):
     old.start()
     old.wait_for("following")
     assert old.status["rechecks"] == 0 and "leased" in old.status
-    conf = new.daemon.conf_file
-    conf.write_text(conf.read_text().replace("cluster_leases = no", ""))
-    assert new.daemon.run("nfsplus", "reload").returncode == 0
+    new.enable_leases()
     new.take_lease()
     for _ in range(3):
         new.append("log")
