@@ -23,8 +23,7 @@ from .routes import LOOPBACK, PROXY, RouteSetup
 NODES = 4
 MIB = 2**20
 
-# The least that nfsplus-memcached takes. A dataset is at least ten times that of all nodes.
-NODE_MEMORY = 16 * MIB
+_MIN_MEMORY = 16 * MIB  # that nfsplus-memcached takes
 
 WORKERS = 2
 
@@ -46,7 +45,7 @@ def _network_of(lab: BenchLab, side: str) -> contextlib.AbstractContextManager[N
 
 @contextlib.contextmanager
 def memcached_nodes(
-    lab: BenchLab, count: int, disk: int, memory: int = NODE_MEMORY, remote: bool = False
+    lab: BenchLab, count: int, disk: int, memory: int = _MIN_MEMORY, remote: bool = False
 ) -> Iterator[Memcached]:
     """The sizes are those of one node. The block runs in the network of the client host.
 
@@ -68,9 +67,8 @@ def memcached_nodes(
 def nodes_for(
     lab: BenchLab, size: int, count: int = NODES, room: float = 2, remote: bool = False
 ) -> contextlib.AbstractContextManager[Memcached]:
-    """Starts nodes for a dataset of `size` bytes, with disks for `room` times as much."""
-    assert 10 * count * NODE_MEMORY <= size
-    return memcached_nodes(lab, count, int(room * size / count), remote=remote)
+    """Starts nodes with memory for a tenth of `size` bytes, and disks for `room` times `size`."""
+    return memcached_nodes(lab, count, int(room * size / count), size // 10 // count, remote)
 
 
 @contextlib.contextmanager

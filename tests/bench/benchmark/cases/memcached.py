@@ -1,5 +1,7 @@
 """The cases of the shared tier on memcached."""
 
+from dataclasses import replace
+
 from harness.memcached import MemcachedNode
 
 from .. import memcached, tier_hosts, tier_speed
@@ -11,8 +13,9 @@ from ..tier_hosts import HOSTS, NO_REPLICAS
 from .common import FOUR, UNSHAPED, Case
 from .fleet import WITH, from_nas
 
-# Each of these is just over ten times the memory of the nodes.
-PARTS = [Dataset(f"part{n}", "110000", files=382, parent="tiered", digits=n + 3) for n in range(16)]
+# The nodes get a tenth of these as memory: 32 MiB each for PARTS, and 16 MiB for the others.
+PARTS = [Dataset(f"part{n}", "110000", files=764, parent="tiered", digits=n + 3) for n in range(16)]
+FAULT_PARTS = [replace(part, files=382, parent="faults") for part in PARTS]
 FILES = Dataset("files", "110000", files=6112, parent="tiered", digits=19)
 SHARD = Dataset("shard", "640M", parent="tiered")
 
@@ -42,7 +45,7 @@ def fault_case(name: str, what: str, fault: memcached.Fault, longest: Target | N
     return tier_case(
         name,
         f"4 daemons in mid-epoch, while one of 4 memcached nodes is {what}",
-        memcached.node_fault(4, PARTS, fault),
+        memcached.node_fault(4, FAULT_PARTS, fault),
         Figure("longest read, ms", "max_ms", longest, summary=max),
         Figure("  in the epoch before", "calm_max_ms", summary=max),
         Figure("the node's share, %", "lost_percent"),
