@@ -83,6 +83,7 @@ struct store_ops {
 	struct store_room (*room)(struct store_client *client, const char *key);
 	bool (*make_room)(struct store_client *client, const char *key, uint32_t size);
 	unsigned (*max_replicas)(struct store_client *client);
+	bool (*has_stand_in)(struct store_client *client, const char *key); /* may be NULL */
 
 	/* Fails all commands in flight and all later ones. The event loop may then be freed. */
 	void (*stop)(struct store_client *client);
@@ -122,6 +123,16 @@ static inline unsigned
 store_max_replicas(struct store_client *client)
 {
 	return client->ops->max_replicas(client);
+}
+
+/*
+ * Returns whether commands for `key` go to another node because its own is out of use. That node
+ * may return with the value that it had.
+ */
+static inline bool
+store_has_stand_in(struct store_client *client, const char *key)
+{
+	return client->ops->has_stand_in != NULL && client->ops->has_stand_in(client, key);
 }
 
 #endif

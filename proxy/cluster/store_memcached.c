@@ -274,6 +274,13 @@ count_nodes(struct store_client *base)
 	return CONTAINER_OF(base, struct memcached_store, base)->memcached->nodes_in_use;
 }
 
+static bool
+has_stand_in(struct store_client *base, const char *key)
+{
+	return memcached_key_has_stand_in(
+		CONTAINER_OF(base, struct memcached_store, base)->memcached, key);
+}
+
 static void
 stop(struct store_client *base)
 {
@@ -296,6 +303,7 @@ store_memcached_new(struct memcached *memcached, struct event_base *base, const 
 					      .room = get_room,
 					      .make_room = make_room,
 					      .max_replicas = count_nodes,
+					      .has_stand_in = has_stand_in,
 					      .stop = stop,
 					      .destroy = destroy };
 	struct memcached_store *store = NEW(struct memcached_store);

@@ -28,12 +28,10 @@ memcached_node_wake_monitor(struct memcached *memcached)
 static void
 set_in_use_locked(struct memcached *memcached, struct memcached_node *node, bool in_use)
 {
-	const char *name = node->info.name;
-
 	if (in_use == memcached_node_is_in_use(memcached, node))
 		return;
 	if (in_use) {
-		memcached->hashes[node->index] = XXH3_64bits(name, strlen(name)) | 1;
+		memcached->hashes[node->index] = node->hash;
 		memcached->nodes_in_use++;
 	} else {
 		memcached->hashes[node->index] = 0;
@@ -75,6 +73,7 @@ memcached_node_add(struct memcached *memcached, const union address *address)
 	snprintf(node->info.name, sizeof(node->info.name),
 		 address->any.sa_family == AF_INET6 ? "[%s]:%u" : "%s:%u",
 		 address_format(address, text), address_port(address));
+	node->hash = XXH3_64bits(node->info.name, strlen(node->info.name)) | 1;
 	set_in_use_locked(memcached, node, true);
 	pthread_mutex_unlock(&memcached->lock);
 	memcached->listed_count++;
@@ -86,6 +85,7 @@ memcached_node_remove(struct memcached *memcached, struct memcached_node *node)
 {
 	pthread_mutex_lock(&memcached->lock);
 	set_in_use_locked(memcached, node, false);
+	node->hash = 0;
 	node->info = (struct memcached_node_info){ .health.state = KV_DOWN };
 	pthread_mutex_unlock(&memcached->lock);
 	memcached->listed_count--;
@@ -129,6 +129,26 @@ memcached_node_for_key(const struct memcached *memcached, const char *key,
 		}
 	}
 	return best;
+}
+
+bool
+memcached_key_has_stand_in(const struct memcached *memcached, const char *key)
+{
+	uint64_t key_hash = hash_key(key), best_score = 0;
+	unsigned count = memcached->node_count;
+	const struct memcached_node *best = NULL;
+
+	if (memcached->nodes_in_use == memcached->listed_count)
+		return false;
+	for (unsigned i = 0; i < count; i++) {
+		uint64_t hash = memcached->nodes[i]->hash, score = mix(hash ^ key_hash);
+
+		if (score >= best_score && hash != 0) {
+			best = memcached->nodes[i];
+			best_score = score;
+		}
+	}
+	return best != NULL && !memcached_node_is_in_use(memcached, best);
 }
 
 static void

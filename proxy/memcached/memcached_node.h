@@ -50,6 +50,7 @@ struct memcached_usage {
  */
 struct memcached_node {
 	unsigned index;
+	_Atomic uint64_t hash; /* of its name, even while it is out of use; 0 once it is removed */
 
 	/* Incremented when the node goes out of use. Clients then replace their connections. */
 	_Atomic unsigned generation;
@@ -93,6 +94,9 @@ void memcached_node_remove(struct memcached *memcached, struct memcached_node *n
 /* Returns the node in use that has the highest score for `key`, apart from `except`; or NULL. */
 struct memcached_node *memcached_node_for_key(const struct memcached *memcached, const char *key,
 					      const struct memcached_node *except);
+
+/* Returns whether the node that has the highest score for `key` is listed but out of use. */
+bool memcached_key_has_stand_in(const struct memcached *memcached, const char *key);
 
 static inline bool
 memcached_node_is_in_use(const struct memcached *memcached, const struct memcached_node *node)
