@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <xxhash.h>
 
+#include "metacache/hashtable.h"
 #include "nfs/byteorder.h"
 #include "proxy/cluster/aead.h"
 #include "proxy/lib/memory.h"
@@ -14,7 +16,8 @@
 #define CACHE_TIME SECOND
 #define RENEW_INTERVAL HOUR
 
-#define DELETION_SLOTS 256
+/* If more deletions than this cannot be completed, all records of the export are ended. */
+#define MAX_FAILED_DELETIONS 1024
 
 /* The second interval applies if the generation was missing, as no host is reading there. */
 #define DELETE_INTERVAL (250 * MILLISECOND)
@@ -27,19 +30,24 @@ struct cached_generation {
 	int64_t asked_at, renewed_at;
 };
 
+/* A generation that has been ended lately, or that the tier may still have. */
 struct generation_deletion {
+	struct hashtable_item link;
+	LIST_ENTRY(generation_deletion) entry;
 	uint64_t id;
-	bool wanted;
 	int64_t not_before;
+	bool wanted, in_flight, failed;
+	bool missed_owner; /* only a stand-in was told, so it is repeated when the node returns */
 };
 
 struct generations {
 	const struct export *export;
 	const struct cluster_secret *secret;
 	struct store_client *store;
-	struct event *timer; /* is pending while a deletion is wanted */
+	struct event *timer; /* is pending while there are deletions */
 	struct cached_generation cache[CACHE_SLOTS];
-	struct generation_deletion deletions[DELETION_SLOTS];
+	struct hashtable deletions_by_id;
+	LIST_HEAD(, generation_deletion) deletions;
 };
 
 /* A call of generations_get() that waits for the tier. */
@@ -54,7 +62,7 @@ struct chain_request {
 /* The commands for one generation. */
 struct generation_call {
 	struct generations *generations;
-	struct chain_request *chain; /* NULL for a deletion */
+	struct chain_request *chain; /* NULL for a renewal */
 	uint64_t id, number;
 	int64_t asked_at;
 	bool has_stored;
@@ -95,19 +103,27 @@ generation_of_tree(const char *path)
 						  : chain.path_hash;
 }
 
+static void
+derive_key(const struct generations *generations, uint64_t id, struct aead_key *aead,
+	   char key[STORE_KEY_SIZE])
+{
+	char subject[sizeof(id)];
+
+	put_be64(subject, id);
+	aead_derive_key(aead, generations->secret, generations->export->config->cluster_name,
+			"generation", subject, sizeof(subject));
+	snprintf(key, STORE_KEY_SIZE, "nfsplus:meta:gen:%s", aead->name);
+}
+
 static struct generation_call *
 new_call(struct generations *generations, uint64_t id)
 {
 	struct generation_call *call = NEW(struct generation_call);
-	char subject[sizeof(id)];
 
 	call->generations = generations;
 	call->id = id;
 	call->asked_at = clock_now();
-	put_be64(subject, id);
-	aead_derive_key(&call->aead, generations->secret, generations->export->config->cluster_name,
-			"generation", subject, sizeof(subject));
-	snprintf(call->key, sizeof(call->key), "nfsplus:meta:gen:%s", call->aead.name);
+	derive_key(generations, id, &call->aead, call->key);
 	return call;
 }
 
@@ -253,76 +269,139 @@ generations_renew(struct generations *generations, const struct generation_chain
 	}
 }
 
-static void
-defer_deletion(struct generations *generations, struct generation_deletion *deletion)
+static uint64_t
+hash_deletion(const struct hashtable_item *link)
 {
-	struct timeval delay = clock_timeval(DELETE_INTERVAL);
+	return ((const struct generation_deletion *)link)->id;
+}
 
-	deletion->wanted = true;
-	if (!evtimer_pending(generations->timer, NULL))
-		evtimer_add(generations->timer, &delay);
+static void
+free_deletion(struct generations *generations, struct generation_deletion *deletion)
+{
+	hashtable_remove(&generations->deletions_by_id, &deletion->link, deletion->id);
+	LIST_REMOVE(deletion, entry);
+	free(deletion);
 }
 
 static void
 on_deleted(void *context, const struct store_reply *reply)
 {
-	struct generation_call *call = context;
-	struct generation_deletion *deletion =
-		&call->generations->deletions[call->id % DELETION_SLOTS];
+	struct generation_deletion *deletion = context;
 
-	if (deletion->id == call->id && reply->status != STORE_OK) {
-		deletion->not_before = call->asked_at + IDLE_DELETE_INTERVAL;
-		if (reply->status != STORE_MISSING)
-			defer_deletion(call->generations, deletion);
-	}
-	free(call);
+	deletion->in_flight = false;
+	deletion->failed = reply->status != STORE_OK && reply->status != STORE_MISSING;
+	deletion->wanted |= deletion->failed;
+	if (reply->status != STORE_OK)
+		deletion->not_before += IDLE_DELETE_INTERVAL - DELETE_INTERVAL;
 }
 
 static void
-send_deletion(struct generations *generations, struct generation_deletion *deletion, int64_t now)
+delete_if_due(struct generations *generations, struct generation_deletion *deletion, int64_t now)
 {
+	struct store_client *store = generations->store;
 	struct cached_generation *cached = cache_slot(generations, deletion->id);
+	char key[STORE_KEY_SIZE];
+	struct store_command command = { .op = STORE_DELETE, .key = key };
+	struct aead_key aead;
 
+	if (deletion->in_flight || now < deletion->not_before)
+		return;
+	derive_key(generations, deletion->id, &aead, key);
+	if (!deletion->wanted && store_has_stand_in(store, key)) {
+		deletion->not_before = now + IDLE_DELETE_INTERVAL;
+		return;
+	}
 	if (cached->id == deletion->id)
 		cached->asked_at = 0;
 	deletion->wanted = false;
+	deletion->in_flight = true;
 	deletion->not_before = now + DELETE_INTERVAL;
-	send_command(new_call(generations, deletion->id), STORE_DELETE, on_deleted);
+	/* The node may go out of use, or return, just as the command is sent. */
+	deletion->missed_owner = store_has_stand_in(store, key);
+	if (!store_send(store, &command, on_deleted, deletion))
+		on_deleted(deletion, &(struct store_reply){ .status = STORE_FAILED });
+	deletion->missed_owner |= store_has_stand_in(store, key);
+}
+
+static bool
+is_incomplete(const struct generation_deletion *deletion)
+{
+	return !deletion->in_flight && (deletion->failed || deletion->missed_owner);
+}
+
+/* Replaces the incomplete deletions with the few that cover the whole export. */
+static void
+end_export(struct generations *generations)
+{
+	const struct export *export = generations->export;
+	nfs_fh3 root = export_root_handle(export);
+	struct generation_deletion *deletion, *next;
+
+	for (deletion = LIST_FIRST(&generations->deletions); deletion != NULL; deletion = next) {
+		next = LIST_NEXT(deletion, entry);
+		if (is_incomplete(deletion))
+			free_deletion(generations, deletion);
+	}
+	generations_end(generations, generation_of_tree(""));
+	generations_end(generations, handle_hash(&root));
+	generations_end(generations, GENERATION_UNPLACED);
 }
 
 static void
-delete_when_due(struct generations *generations, struct generation_deletion *deletion, int64_t now)
+start_timer(struct generations *generations)
 {
-	if (now >= deletion->not_before)
-		send_deletion(generations, deletion, now);
-	else
-		defer_deletion(generations, deletion);
+	struct timeval delay = clock_timeval(DELETE_INTERVAL);
+
+	if (!LIST_EMPTY(&generations->deletions) && !evtimer_pending(generations->timer, NULL))
+		evtimer_add(generations->timer, &delay);
 }
 
 static void
 on_timer(evutil_socket_t fd, short what, void *argument)
 {
 	struct generations *generations = argument;
+	struct generation_deletion *deletion, *next;
 	int64_t now = clock_now();
+	size_t incomplete = 0;
 
 	(void)fd, (void)what;
-	for (size_t i = 0; i < DELETION_SLOTS; i++)
-		if (generations->deletions[i].wanted)
-			delete_when_due(generations, &generations->deletions[i], now);
+	for (deletion = LIST_FIRST(&generations->deletions); deletion != NULL; deletion = next) {
+		next = LIST_NEXT(deletion, entry);
+		incomplete += is_incomplete(deletion);
+		if (deletion->wanted || deletion->missed_owner)
+			delete_if_due(generations, deletion, now);
+		else if (!deletion->in_flight && now >= deletion->not_before)
+			free_deletion(generations, deletion);
+	}
+	if (incomplete > MAX_FAILED_DELETIONS)
+		end_export(generations);
+	start_timer(generations);
+}
+
+static struct generation_deletion *
+find_or_add_deletion(struct generations *generations, uint64_t id)
+{
+	struct hashtable *table = &generations->deletions_by_id;
+	struct generation_deletion *deletion =
+		(struct generation_deletion *)hashtable_find(table, id, hash_deletion);
+
+	if (deletion != NULL)
+		return deletion;
+	deletion = NEW(struct generation_deletion);
+	deletion->id = id;
+	must(hashtable_insert(table, &deletion->link, id, hash_deletion) ? deletion : NULL);
+	LIST_INSERT_HEAD(&generations->deletions, deletion, entry);
+	start_timer(generations);
+	return deletion;
 }
 
 void
 generations_end(struct generations *generations, uint64_t id)
 {
-	struct generation_deletion *deletion = &generations->deletions[id % DELETION_SLOTS];
-	int64_t now = clock_now();
+	struct generation_deletion *deletion = find_or_add_deletion(generations, id);
 
-	if (deletion->id != id) {
-		if (deletion->wanted)
-			send_deletion(generations, deletion, now);
-		*deletion = (struct generation_deletion){ .id = id };
-	}
-	delete_when_due(generations, deletion, now);
+	deletion->wanted = true;
+	delete_if_due(generations, deletion, clock_now());
 }
 
 struct generations *
@@ -341,6 +420,13 @@ generations_new(const struct export *export, const struct cluster_secret *secret
 void
 generations_free(struct generations *generations)
 {
+	struct generation_deletion *deletion, *next;
+
+	for (deletion = LIST_FIRST(&generations->deletions); deletion != NULL; deletion = next) {
+		next = LIST_NEXT(deletion, entry);
+		free(deletion);
+	}
+	hashtable_clear(&generations->deletions_by_id);
 	event_free(generations->timer);
 	free(generations);
 }

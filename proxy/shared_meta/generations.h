@@ -61,8 +61,8 @@ void generations_get(struct generations *generations, const struct generation_ch
 void generations_renew(struct generations *generations, const struct generation_chain *chain);
 
 /*
- * Ends a generation. One that keeps being ended is deleted only a few times a second, and a
- * deletion that fails is repeated.
+ * Ends a generation. One that keeps being ended is deleted only a few times a second. A
+ * deletion is repeated until the generation's own node has got it.
  */
 void generations_end(struct generations *generations, uint64_t id);
 

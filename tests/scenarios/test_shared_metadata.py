@@ -28,14 +28,16 @@ CLOCK_SKEW = 1.0  # every record counts as this much older than it is
 class Host:
     """A daemon with a link of its own, so that the NAS can tell it from the others."""
 
-    def __init__(self, lab, tier, *sections, node=None, name="/data", prepare=None, **settings):
+    def __init__(
+        self, lab, tier, *sections, node=None, name="/data", prepare=None, timeout="10s", **settings
+    ):
         self.link = lab.link(node)
         age_files(self.link)
         if prepare:
             prepare(self.link)
         settings = {"cluster_name": "fleet", "link_timeout": "20s"} | TTLS_FOREVER | settings
         conf = export(name, self.link, **settings)
-        self.proxy = lab.proxy(tier.conf(timeout="10s"), conf, *sections, threads=2)
+        self.proxy = lab.proxy(tier.conf(timeout=timeout), conf, *sections, threads=2)
         wait_for_tier(self.proxy)
         self.nfs = self.proxy.mount(name)
 
@@ -320,6 +322,32 @@ def test_a_host_sees_its_own_change_and_refresh_if_the_records_stay(lab, nas, me
     assert other.size("set/000") == 0
     assert refresher.size("set/000") == 3
     assert writer.size("set/000") == 3
+
+
+def test_a_node_that_was_away_learns_of_the_changes_that_it_missed(lab, nas, names):
+    tier = Memcached(lab, count=2)
+    paths = [f"dir{number}/file" for number in range(16)]
+    for path in paths:
+        nas.put(f"/data/{path}")
+    first = Host(lab, tier)
+    assert {first.size(path) for path in paths} == {0}
+    first.wait_stored()
+    writer = Host(lab, tier, timeout="500ms")
+    handles = [writer.nfs.find(path) for path in paths]
+    away = max(tier.nodes, key=lambda node: len(node.sizes(GENERATIONS)))
+    before = {key: away.get(key) for key in away.sizes(GENERATIONS)}
+    with away.stopped():
+        writer.nfs.lookup(writer.nfs.root, "absent")
+        wait_for_tier(writer.proxy, "degraded")
+        for handle in handles:
+            writer.nfs.write(handle, 0, b"new", p.FILE_SYNC)
+
+    # The generations of "", "/data" and the root directory may stay.
+    def is_told():
+        return sum(away.get(key) == value for key, value in before.items()) <= 3
+
+    wait_until(is_told, "the node to be told")
+    wait_until(lambda: set(map(Host(lab, tier).size, paths)) == {3}, "a new host to see all")
 
 
 def test_a_record_does_not_undo_an_invalidation(lab, redis, names):
