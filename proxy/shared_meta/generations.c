@@ -188,6 +188,7 @@ on_stored(void *call, const struct store_reply *reply)
 static void
 begin_generation(struct generation_call *call, enum store_op op)
 {
+	struct store_client *store = call->generations->store;
 	char number[sizeof(call->number)], sealed[SEALED_SIZE];
 	struct store_command command = { .op = op,
 					 .key = call->key,
@@ -199,7 +200,8 @@ begin_generation(struct generation_call *call, enum store_op op)
 	call->number = random_u64();
 	put_be64(number, call->number);
 	aead_encrypt(&call->aead, call->key, number, sizeof(number), sealed);
-	if (!store_send(call->generations->store, &command, on_stored, call))
+	if (store_room(store, call->key).fullness >= METADATA_FULLNESS_MAX ||
+	    !store_send(store, &command, on_stored, call))
 		finish_call(call, false);
 }
 

@@ -22,6 +22,14 @@
 /* A refresh of a deeper path ends the generation of its ancestor at this depth. */
 #define GENERATION_MAX_DEPTH 16
 
+/*
+ * File data stops at TIER_FULLNESS_LONG_TTL of a node, and only that is deleted to make room. So
+ * records get a little more. From METADATA_FULLNESS_BRIEF they are kept only briefly, and from
+ * METADATA_FULLNESS_MAX neither records nor generations are stored.
+ */
+#define METADATA_FULLNESS_BRIEF 0.93
+#define METADATA_FULLNESS_MAX 0.97
+
 /* The generations that the records of one directory and its files depend on. */
 struct generation_chain {
 	uint64_t path_hash; /* hosts that differ in it have different chains */

@@ -22,8 +22,7 @@
 #define FIRST_POLL_DELAY MILLISECOND
 #define MAX_POLL_DELAY (64 * MILLISECOND)
 
-/* A record outlives its `ttl`, as it still shows the ages of files, and that a listing is in use.
- */
+/* An expired record still shows the ages of files, and that a listing is in use. */
 #define RECORD_LIFE_FACTOR 2
 #define MIN_RECORD_LIFE MINUTE
 
@@ -228,10 +227,19 @@ on_stored(void *context, const struct store_reply *reply)
 	free(storing);
 }
 
-static int64_t
-record_life(const struct meta_policy *policy)
+static double
+node_fullness(const struct shared_call *call)
 {
-	return MAX(MIN(policy->ttl, STORE_MAX_TTL / RECORD_LIFE_FACTOR) * RECORD_LIFE_FACTOR,
+	return store_room(call->stage->params.store, call->key).fullness;
+}
+
+static int64_t
+record_life(const struct shared_call *call)
+{
+	if (node_fullness(call) >= METADATA_FULLNESS_BRIEF)
+		return MIN_RECORD_LIFE;
+	return MAX(MIN(call->target.policy.ttl, STORE_MAX_TTL / RECORD_LIFE_FACTOR) *
+			   RECORD_LIFE_FACTOR,
 		   MIN_RECORD_LIFE);
 }
 
@@ -245,7 +253,7 @@ send_record(struct shared_call *call, struct record_store *storing)
 					 .key = call->key,
 					 .value = sealed,
 					 .size = record->size + AEAD_OVERHEAD,
-					 .ttl = record_life(&call->target.policy) };
+					 .ttl = record_life(call) };
 	bool sent;
 
 	aead_encrypt(&call->aead, call->key, record->data, record->size, sealed);
@@ -269,7 +277,8 @@ store_or_release(struct shared_call *call)
 	if (call->claimed)
 		memcpy(storing->claim_key, call->claim_key, sizeof(call->claim_key));
 	if (request->outcome == OUTCOME_REPLIED && call->may_store && is_worth_storing(call) &&
-	    derive_key(call, allowed) && send_record(call, storing))
+	    derive_key(call, allowed) && node_fullness(call) < METADATA_FULLNESS_MAX &&
+	    send_record(call, storing))
 		generations_renew(call->stage->generations, &call->chain);
 	else
 		on_stored(storing, &(struct store_reply){ .status = STORE_FAILED });
@@ -478,7 +487,8 @@ claim(struct shared_call *call)
 
 	snprintf(call->claim_key, sizeof(call->claim_key), "nfsplus:meta:{%s}:%016" PRIx64,
 		 call->aead.name, call->found);
-	if (!store_send(call->stage->params.store, &command, on_claim_reply, call))
+	if (node_fullness(call) >= METADATA_FULLNESS_MAX ||
+	    !store_send(call->stage->params.store, &command, on_claim_reply, call))
 		ask_nas(call);
 }
 

@@ -298,6 +298,17 @@ def test_a_change_through_a_daemon_ends_the_records(lab, tier, names):
     assert "001" not in Host(lab, tier).list()
 
 
+@pytest.mark.parametrize("fullness, longest_life", [(0.95, 60), (0.99, 0)])
+def test_records_do_not_fill_the_tier(lab, redis, names, fullness, longest_life):
+    node = redis.nodes[0]
+    node.run("SETRANGE", "filler", 32 << 20, "-")
+    node.run("CONFIG", "SET", "maxmemory", int(int(node.info()["used_memory"]) / fullness))
+    assert len(warmed(lab, redis, names).list()) == FILES
+    lives = [redis.run("TTL", key) for key in redis.keys("nfsplus:meta:{*}")]
+    assert len(lives) >= FILES if longest_life else not redis.keys("nfsplus:meta:*")
+    assert max(lives, default=0) <= longest_life
+
+
 def keep_generations(node):
     """Returns a function that puts the generations back, as if the tier had missed a deletion."""
     saved = {key: node.get(key) for key in node.sizes(GENERATIONS)}
