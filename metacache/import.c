@@ -96,7 +96,7 @@ metacache_describe(struct meta_export *export, const struct call *call, int64_t 
 		target->being_written = target->changing && !icache_is_settled(&locked, now);
 		target->refused = !target->permitted && (access.asked & ~access.allowed &
 							 (ACCESS3_READ | ACCESS3_LOOKUP));
-		if (call->proc->id == NFS3_ACCESS)
+		if (target->shareable)
 			target->mount_key = dirtree_mount_key(&export->tree, inode->dir);
 		if (call->proc->id == NFS3_LOOKUP &&
 		    access_entry_allows(access, META_PERM_LIST_PLUS))

@@ -33,6 +33,12 @@ access_class_of(uint32_t export_id, uint64_t mount_key, const fattr3 *attributes
 				      .user = users_key(caller) };
 }
 
+struct access_class
+access_class_of_caller(uint32_t export_id, uint64_t mount_key, const struct credential *caller)
+{
+	return access_class_of(export_id, mount_key, &(fattr3){ 0 }, caller, 0);
+}
+
 uint64_t
 access_class_hash(const struct access_class *class)
 {

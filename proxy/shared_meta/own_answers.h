@@ -45,6 +45,12 @@ void own_answers_clear(struct own_answers *answers);
 struct access_class access_class_of(uint32_t export_id, uint64_t mount_key,
 				    const fattr3 *attributes, const struct credential *caller,
 				    uint32_t asked);
+
+/* Returns the class for any call of `caller`. Its answer is 1 if the NAS served the call, else 0.
+ */
+struct access_class access_class_of_caller(uint32_t export_id, uint64_t mount_key,
+					   const struct credential *caller);
+
 uint64_t access_class_hash(const struct access_class *class);
 
 struct own_answer own_answers_find(struct own_answers *answers, const struct access_class *class);

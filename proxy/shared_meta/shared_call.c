@@ -14,7 +14,7 @@
 #include "proxy/meta/meta_stage.h"
 #include "proxy/shared_meta/meta_record.h"
 
-/* A host that the NAS begins to refuse can use other hosts' permissions for at most this long. */
+/* A host that the NAS begins to refuse can use other hosts' replies for at most this long. */
 #define OWN_ANSWER_MAX_AGE (10 * MINUTE)
 
 /* A wait for another host's record lasts as long as a claim. The delay doubles with each poll. */
@@ -171,6 +171,42 @@ note_own_answer(const struct shared_call *call)
 				 (struct own_answer){ allowed_by(call, reply), call->sent_at });
 }
 
+static struct access_class
+caller_class(const struct shared_call *call)
+{
+	return access_class_of_caller(call->stage->params.export->id, call->target.mount_key,
+				      &call->request->call.caller);
+}
+
+static bool
+was_served(const struct shared_call *call)
+{
+	nfsstat3 status = reply_status(&call->request->reply);
+
+	return status == NFS3_OK || (status == NFS3ERR_NOENT && is_proc(call, NFS3_LOOKUP));
+}
+
+static void
+note_whether_served(const struct shared_call *call)
+{
+	struct access_class class = caller_class(call);
+
+	if (reply_status(&call->request->reply) != NFS3ERR_JUKEBOX)
+		own_answers_note(&call->stage->params.shared->own_answers, &class,
+				 (struct own_answer){ was_served(call), call->sent_at });
+}
+
+/* Without this, the tier would keep the cache of a host that the NAS now refuses up to date. */
+static bool
+nas_serves_caller(const struct shared_call *call)
+{
+	struct access_class class = caller_class(call);
+	struct own_answer last = own_answers_find(&call->stage->params.shared->own_answers, &class);
+
+	return last.allowed != 0 && last.at > call->target.refreshed_at &&
+	       meta_now() - last.at < OWN_ANSWER_MAX_AGE;
+}
+
 static int64_t
 age_of(void *context, const nfs_fh3 *object, const fattr3 *attributes)
 {
@@ -186,11 +222,9 @@ is_worth_storing(struct shared_call *call)
 {
 	struct request *request = call->request;
 	const fattr3 *attributes = reply_attributes(&request->reply, request->call.proc);
-	nfsstat3 status = reply_status(&request->reply);
 	struct import_target now;
 
-	if (attributes == NULL ||
-	    (status != NFS3_OK && (status != NFS3ERR_NOENT || !is_proc(call, NFS3_LOOKUP))))
+	if (attributes == NULL || !was_served(call))
 		return false;
 	/* One of this host's own changes may have overtaken the call. */
 	metacache_describe(call->stage->params.meta_export, &request->call, call->sent_at, &now);
@@ -291,6 +325,8 @@ on_nas_reply(struct request *request, void *context)
 
 	if (request->outcome == OUTCOME_REPLIED && is_proc(call, NFS3_ACCESS))
 		note_own_answer(call);
+	if (request->outcome == OUTCOME_REPLIED)
+		note_whether_served(call);
 	if (call->may_store || call->claimed)
 		store_or_release(call);
 	complete(call, request->outcome);
@@ -535,7 +571,7 @@ on_generations(void *context, uint64_t digest)
 	const struct import_target *target = &call->target;
 
 	call->head.generation = digest;
-	if (digest != 0 && target->permitted && !target->changing &&
+	if (digest != 0 && target->permitted && !target->changing && nas_serves_caller(call) &&
 	    (!is_proc(call, NFS3_ACCESS) || own_answer_is_yes(call)) &&
 	    derive_key(call, call->own.allowed))
 		send_command(call, STORE_GET, call->key, on_record);

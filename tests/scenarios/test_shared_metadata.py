@@ -179,6 +179,18 @@ def test_a_host_that_the_nas_refuses_gains_nothing(lab, memcached, names):
     assert first.open(f"set/{names[0]}", USER)[3] == p.MAY_READ
 
 
+def test_a_host_that_the_nas_begins_to_refuse_gets_no_more_replies(lab, memcached, names):
+    first = warmed(lab, memcached, names[:1])
+    assert first.nfs.lookup(first.nfs.find("set"), "absent").status == p.Status.NOENT
+    first.wait_stored()
+    host = Host(lab, memcached)
+    assert host.list() == names
+    directory = host.nfs.find("set")
+    fail(host.link, lambda call: call.procedure in (p.LOOKUP, p.ACCESS), p.Status.ACCES)
+    assert host.nfs.lookup(host.nfs.root, "unknown").status == p.Status.ACCES
+    assert host.nfs.lookup(directory, "absent").status == p.Status.ACCES
+
+
 def test_a_yes_is_for_one_file_and_one_credential(lab, nas, memcached, names):
     """The relays stand for an ACL that the mode does not show."""
     denied = nas.path(f"/data/set/{names[-1]}").stat().st_ino
