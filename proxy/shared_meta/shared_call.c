@@ -230,6 +230,9 @@ is_worth_storing(struct shared_call *call)
 	metacache_describe(call->stage->params.meta_export, &request->call, call->sent_at, &now);
 	if (now.changed_at >= call->sent_at)
 		return false;
+	/* Linux's nfsd leaves out the handles for a caller who may not search the directory. */
+	if (is_proc(call, NFS3_READDIRPLUS) && !now.permitted)
+		return false;
 	if (is_proc(call, NFS3_ACCESS))
 		return (allowed_by(call, &request->reply) & YES_BITS) != 0;
 	if (attributes->type != NF3DIR || is_proc(call, NFS3_GETATTR) ||

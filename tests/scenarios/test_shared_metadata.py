@@ -191,6 +191,25 @@ def test_a_host_that_the_nas_begins_to_refuse_gets_no_more_replies(lab, memcache
     assert host.nfs.lookup(directory, "absent").status == p.Status.ACCES
 
 
+def test_a_listing_without_handles_does_not_replace_a_whole_one(lab, nas, memcached, names):
+    """Linux's nfsd gives such a listing to a user who may read a directory but not search it."""
+
+    def strip(page):
+        for entry in page.entries:
+            entry.handle = entry.attrs = None
+
+    nas.path("/data/set").chmod(0o744)
+    warmed(lab, memcached, names[:1])
+    reader = Host(lab, memcached)
+    reader.link.replies.alter(strip, p.READDIRPLUS)
+    assert reader.list(who=USER) == names
+    reader.wait_stored()
+    host = Host(lab, memcached)
+    entries = host.nfs.entries(host.nfs.find("set"))
+    assert all(entries[name].handle for name in names)
+    assert host.link.count(p.READDIRPLUS) == 0
+
+
 def test_a_yes_is_for_one_file_and_one_credential(lab, nas, memcached, names):
     """The relays stand for an ACL that the mode does not show."""
     denied = nas.path(f"/data/set/{names[-1]}").stat().st_ino
