@@ -52,12 +52,12 @@ shared_meta_add_stage(struct cluster *cluster, const struct export *export,
 }
 
 void
-shared_meta_refresh(struct stage *stages, const nfs_fh3 *top, const char *path)
+shared_meta_refresh(struct stage *stages, const nfs_fh3 *top, uint64_t parent_key, const char *path)
 {
 	struct shared_stage *stage = shared_stage_find(stages);
 
 	if (stage != NULL)
-		shared_stage_refresh(stage, top, path);
+		shared_stage_refresh(stage, top, parent_key, path);
 }
 
 void

@@ -27,10 +27,12 @@ struct stage *shared_meta_add_stage(struct cluster *cluster, const struct export
 
 /*
  * Ends the use of all records of `top` and what lies below it: at once on this host, and on the
- * others when the tier has been told. `path` leads from the export's root to `top`. The worker that
- * owns the chain `stages` calls this, before metacache_refresh().
+ * others when the tier has been told. `path` leads from the export's root to `top`, and
+ * `parent_key` is that of the directory in which it was looked up, or 0. The worker that owns the
+ * chain `stages` calls this, before metacache_refresh().
  */
-void shared_meta_refresh(struct stage *stages, const nfs_fh3 *top, const char *path);
+void shared_meta_refresh(struct stage *stages, const nfs_fh3 *top, uint64_t parent_key,
+			 const char *path);
 
 /* Adds to the `cluster` and `warnings` members of `status`. */
 void shared_meta_report(const struct cluster *cluster, json_t *status);

@@ -24,9 +24,9 @@ shared_meta_add_stage(struct cluster *cluster, const struct export *export,
 }
 
 void
-shared_meta_refresh(struct stage *stages, const nfs_fh3 *top, const char *path)
+shared_meta_refresh(struct stage *stages, const nfs_fh3 *top, uint64_t parent_key, const char *path)
 {
-	(void)stages, (void)top, (void)path;
+	(void)stages, (void)top, (void)parent_key, (void)path;
 }
 
 void

@@ -84,7 +84,8 @@ end_for_refresh(struct shared_stage *stage, uint64_t id)
 
 /* The directories above `top` are included, as their records may say that it does not exist. */
 void
-shared_stage_refresh(struct shared_stage *stage, const nfs_fh3 *top, const char *path)
+shared_stage_refresh(struct shared_stage *stage, const nfs_fh3 *top, uint64_t parent_key,
+		     const char *path)
 {
 	struct meta_export *cache = stage->params.meta_export;
 	char full[CONFIG_MAX_PATH + 1 + PATH_MAX];
@@ -92,6 +93,9 @@ shared_stage_refresh(struct shared_stage *stage, const nfs_fh3 *top, const char 
 	bool is_dir = true;
 
 	metacache_parent_of(cache, top, &key, &is_dir);
+	/* A file has no parent in the cache if it is not cached, or is in several directories. */
+	if (key == 0)
+		key = parent_key;
 	if (is_dir) {
 		snprintf(full, sizeof(full), "%s%s%s", shared_stage_root(stage),
 			 *path != '\0' ? "/" : "", path);

@@ -55,7 +55,8 @@ struct stage *shared_stage_new(struct shared_stage_params params, struct mailbox
 struct shared_stage *shared_stage_find(struct stage *stages);
 
 /* See shared_meta_refresh(). */
-void shared_stage_refresh(struct shared_stage *stage, const nfs_fh3 *top, const char *path);
+void shared_stage_refresh(struct shared_stage *stage, const nfs_fh3 *top, uint64_t parent_key,
+			  const char *path);
 
 /* Returns the export's path on the NAS, with a slash before each name. */
 static inline const char *

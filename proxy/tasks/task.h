@@ -76,6 +76,7 @@ struct task_target {
 	/* These are set once it has been found. */
 	char *real_path;      /* `path` with its symbolic links followed */
 	struct handle handle; /* the NAS's */
+	uint64_t parent_key;  /* of the directory that it was looked up in, or 0 */
 	ftype3 type;
 	bool has_foreign_link; /* see link_walk_has_foreign_link() */
 

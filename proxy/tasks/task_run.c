@@ -91,7 +91,7 @@ process_target(struct task_run *run, struct task_target *target)
 		break;
 	case TASK_REFRESH:
 		shared_meta_refresh(run->front->exports[target->export].stages, &handle,
-				    target->real_path);
+				    target->parent_key, target->real_path);
 		metacache_refresh(target_cache(target), &handle, meta_now());
 		break;
 	case TASK_DROP:
@@ -151,6 +151,7 @@ on_ancestor(void *context, const struct handle *dir)
 	struct task *task = target->task;
 	nfs_fh3 handle = handle_view(dir);
 
+	target->parent_key = handle_hash(&handle);
 	if (is_warmup(task))
 		crawl_add_ancestor(task->run->load, target, dir);
 	else if (task->kind == TASK_REFRESH || task->kind == TASK_DROP)

@@ -329,6 +329,16 @@ def test_a_change_through_a_daemon_ends_the_records(lab, tier, names):
     assert "001" not in Host(lab, tier).list()
 
 
+def test_a_refresh_of_a_file_that_the_host_has_not_cached_ends_its_records(
+    lab, nas, memcached, names
+):
+    warmed(lab, memcached, names[:1])
+    nas.put("/data/set/000", b"new")
+    refresher = Host(lab, memcached, rule("/data/set", cache="no"))
+    command_ok(refresher.proxy, "refresh", "localhost:/data/set/000")
+    assert Host(lab, memcached).size("set/000") == 3
+
+
 @pytest.mark.parametrize("fullness, longest_life", [(0.95, 60), (0.99, 0)])
 def test_records_do_not_fill_the_tier(lab, redis, names, fullness, longest_life):
     node = redis.nodes[0]
