@@ -70,13 +70,20 @@ struct generation_call {
 	char key[STORE_KEY_SIZE];
 };
 
+/* Without the seed, "" would have the id of a prefix's root, whose handle is empty. */
+static uint64_t
+tree_id(const char *path, size_t size)
+{
+	return XXH3_64bits_withSeed(path, size, 1);
+}
+
 /* Adds the ids of the directories above `path`, from the top. */
 static void
 add_ancestors(struct generation_chain *chain, const char *path)
 {
 	for (const char *slash = strchr(path, '/');
 	     slash != NULL && chain->count <= GENERATION_MAX_DEPTH; slash = strchr(slash + 1, '/'))
-		chain->ids[chain->count++] = XXH3_64bits(path, (size_t)(slash - path));
+		chain->ids[chain->count++] = tree_id(path, (size_t)(slash - path));
 }
 
 void
@@ -100,7 +107,7 @@ generation_of_tree(const char *path)
 
 	generation_chain_init(&chain, path, 0);
 	return chain.count > GENERATION_MAX_DEPTH ? chain.ids[GENERATION_MAX_DEPTH]
-						  : chain.path_hash;
+						  : tree_id(path, strlen(path));
 }
 
 static void

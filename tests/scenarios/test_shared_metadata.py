@@ -31,12 +31,13 @@ class Host:
     def __init__(
         self, lab, tier, *sections, node=None, name="/data", prepare=None, timeout="10s", **settings
     ):
+        """`name` is the path to mount, and its first part names the export."""
         self.link = lab.link(node)
         age_files(self.link)
         if prepare:
             prepare(self.link)
         settings = {"cluster_name": "fleet", "link_timeout": "20s"} | TTLS_FOREVER | settings
-        conf = export(name, self.link, **settings)
+        conf = export("/" + name.split("/")[1], self.link, **settings)
         self.proxy = lab.proxy(tier.conf(timeout=timeout), conf, *sections, threads=2)
         wait_for_tier(self.proxy)
         self.nfs = self.proxy.mount(name)
@@ -415,15 +416,16 @@ def test_a_record_does_not_undo_an_invalidation(lab, redis, names):
     assert len(calls) < 8
 
 
-def test_a_refresh_ends_the_records_below_it_and_no_others(lab, nas, memcached, names):
+@pytest.mark.parametrize("where", [{"name": "/data"}, {"name": "/nas/data", "path": "/"}], ids=str)
+def test_a_refresh_ends_the_records_below_it_and_no_others(lab, nas, memcached, names, where):
     nas.put("/data/other/deep/file", b"old")
-    first = warmed(lab, memcached, names)
+    first = warmed(lab, memcached, names, **where)
     assert first.list("other/deep") == ["file"]
     first.wait_stored()
     nas.put("/data/other/deep/file", b"longer")
     nas.put("/data/other/deep/added")
-    command_ok(Host(lab, memcached).proxy, "refresh", "localhost:/data/other")
-    host = Host(lab, memcached)
+    command_ok(Host(lab, memcached, **where).proxy, "refresh", f"localhost:{where['name']}/other")
+    host = Host(lab, memcached, **where)
     assert host.list("other/deep") == ["added", "file"]
     assert host.size("other/deep/file") == 6
     with nas_calls(host.link) as calls:
