@@ -193,6 +193,9 @@ needs_retry(struct client_call *call, int64_t now)
 
 	if (status == NFS3ERR_JUKEBOX)
 		return !proc_retried_after_jukebox(request->call.proc);
+	if (kernel_cache_delays(call->front_export->export->kernel, request, call->admitted_at,
+				now))
+		return true;
 	return status == NFS3_OK && request->call.proc->id == NFS3_LOOKUP &&
 	       found->data.data_len >= HANDLE_LONG_MIN &&
 	       now - call->admitted_at < HANDLE_FORM_WAIT &&

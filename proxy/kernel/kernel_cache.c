@@ -33,6 +33,10 @@
 /* After its FSINFO call, a new mount has this long to show in the mount table. */
 #define MOUNT_TIME (3 * SECOND)
 
+/* A mount has this long to act on a reply about its root. Roots may share a slot of the table. */
+#define NEW_ROOT_TIME SECOND
+#define NEW_ROOT_SLOTS 1024
+
 /* No batch is sent for this long after a UMNT call, or after a helper has failed. */
 #define PAUSE_TIME SECOND
 
@@ -51,6 +55,12 @@ struct helper_process {
 	int start_error;
 };
 
+/* This is about the directories that are being mounted; see kernel_cache_delays(). */
+struct new_root {
+	_Atomic int64_t getattr_until; /* a GETATTR that arrives before then may be the mount's */
+	_Atomic int64_t avoided_until;
+};
+
 struct kernel_cache {
 	struct kernel_caches *caches;
 	struct export *export;
@@ -63,14 +73,18 @@ struct kernel_cache {
 	size_t tree_count;
 	unsigned next_shard, shards_left;
 
-	int64_t round_at;   /* when the current round began */
-	int64_t done_until; /* all changes that were reported by then have been dealt with */
+	int64_t round_at;    /* when the current round began */
+	int64_t done_until;  /* all changes that were reported by then have been dealt with */
+	int64_t put_back_at; /* when a file last went back into its queue */
 
 	struct helper_process helper;
 	bool starting;
 	struct kernel_file batch[KERNEL_BATCH_MAX];
 	size_t batch_count, batch_limit;
-	_Atomic uint64_t batch_keys[KERNEL_BATCH_MAX]; /* for kernel_cache_refuses(); or 0 */
+	_Atomic uint64_t batch_keys[KERNEL_BATCH_MAX]; /* handle_hash() of each file; or 0 */
+
+	/* As below, we set a key before we read these, and a worker does the reverse. */
+	struct new_root new_roots[NEW_ROOT_SLOTS];
 
 	/* Each side sets its own before it reads the other's, so one of them sees both. */
 	atomic_bool busy;             /* the helper may be using a mount */
@@ -164,14 +178,21 @@ may_be_mounted(const struct kernel_caches *caches, int64_t now)
 }
 
 static void
+finish_file(struct kernel_cache *cache, size_t index, bool again, int64_t now)
+{
+	cache->batch_keys[index] = 0;
+	kernel_files_finish(cache->files, &cache->batch[index], again, now);
+	if (again)
+		cache->put_back_at = now;
+}
+
+static void
 end_batch(struct kernel_cache *cache, bool again)
 {
 	int64_t now = clock_now();
 
-	for (size_t i = 0; i < cache->batch_count; i++) {
-		cache->batch_keys[i] = 0;
-		kernel_files_finish(cache->files, &cache->batch[i], again, now);
-	}
+	for (size_t i = 0; i < cache->batch_count; i++)
+		finish_file(cache, i, again, now);
 	cache->batch_count = 0;
 	cache->busy = false;
 }
@@ -309,7 +330,6 @@ send_batch(struct kernel_cache *cache)
 		struct kernel_file *file = &batch.files[i];
 		nfs_fh3 nas = handle_view(&cache->batch[i].handle);
 
-		cache->batch_keys[i] = handle_hash(&nas);
 		*file = cache->batch[i];
 		file->fsid = export_client_fsid(cache->export, file->fsid);
 		/* The kernel was not given a handle that has no form, and finds none for this. */
@@ -325,6 +345,27 @@ send_batch(struct kernel_cache *cache)
 		advance_after(cache, PAUSE_POLL_INTERVAL);
 }
 
+/* Shows the batch's keys to the workers, and puts back any directory that is being mounted. */
+static void
+publish_batch(struct kernel_cache *cache, size_t count, int64_t now)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		nfs_fh3 handle = handle_view(&cache->batch[i].handle);
+		uint64_t key = handle_hash(&handle);
+
+		cache->batch[kept] = cache->batch[i];
+		cache->batch_keys[kept] = key;
+		if (cache->batch[kept].type == NF3DIR &&
+		    now < cache->new_roots[key % NEW_ROOT_SLOTS].avoided_until)
+			finish_file(cache, kept, true, now);
+		else
+			kept++;
+	}
+	cache->batch_count = kept;
+}
+
 /* Files that are named as changed go before those of trees, which may be many. */
 static void
 take_batch(struct kernel_cache *cache, int64_t now)
@@ -337,9 +378,9 @@ take_batch(struct kernel_cache *cache, int64_t now)
 		count = kernel_files_take(cache->files, KERNEL_QUEUE_CHANGED, now, cache->batch,
 					  cache->batch_limit);
 	}
-	cache->batch_count =
-		count + kernel_files_take(cache->files, KERNEL_QUEUE_TREES, INT64_MAX,
-					  cache->batch + count, cache->batch_limit - count);
+	count += kernel_files_take(cache->files, KERNEL_QUEUE_TREES, INT64_MAX,
+				   cache->batch + count, cache->batch_limit - count);
+	publish_batch(cache, count, now);
 }
 
 /* A file whose place the metadata cache does not know may be in any tree. */
@@ -396,9 +437,9 @@ advance(struct kernel_cache *cache)
 		if (cache->batch_count > 0) {
 			send_batch(cache);
 		} else {
-			if (cache->shards_left == 0)
+			if (cache->shards_left == 0 && cache->put_back_at < cache->round_at)
 				cache->done_until = MAX(cache->done_until, cache->round_at);
-			advance_after(cache, cache->round_at + ROUND_INTERVAL - now);
+			advance_after(cache, MAX(cache->round_at + ROUND_INTERVAL - now, 0));
 		}
 	}
 	if (cache->shards_left > 0)
@@ -495,19 +536,50 @@ kernel_cache_is_behind(struct kernel_cache *cache, int64_t at)
 	return cache->done_until < at;
 }
 
-bool
-kernel_cache_refuses(const struct kernel_cache *cache, const struct call *call)
+static bool
+is_in_batch(const struct kernel_cache *cache, const nfs_fh3 *handle)
 {
-	uint64_t key;
+	uint64_t key = handle_hash(handle);
 
-	if (cache == NULL || call->proc->id != NFS3_LOOKUP ||
-	    strcmp(call->args.name.name, "..") != 0)
-		return false;
-	key = handle_hash(&call->args.handle);
 	for (size_t i = 0; i < KERNEL_BATCH_MAX; i++)
 		if (cache->batch_keys[i] == key)
 			return true;
 	return false;
+}
+
+bool
+kernel_cache_refuses(const struct kernel_cache *cache, const struct call *call)
+{
+	return cache != NULL && call->proc->id == NFS3_LOOKUP &&
+	       strcmp(call->args.name.name, "..") == 0 && is_in_batch(cache, &call->args.handle);
+}
+
+/* A mount's last call is FSINFO, or a GETATTR if the reply to that had no attributes. */
+bool
+kernel_cache_delays(struct kernel_cache *cache, struct request *request, int64_t called_at,
+		    int64_t now)
+{
+	const struct call *call = &request->call;
+	const fattr3 *attributes;
+	struct new_root *root;
+
+	if (cache == NULL || (call->proc->id != NFS3_FSINFO && call->proc->id != NFS3_GETATTR) ||
+	    !request_succeeded(request))
+		return false;
+	attributes = reply_attributes(&request->reply, call->proc);
+	if (attributes != NULL && attributes->type != NF3DIR)
+		return false;
+	root = &cache->new_roots[handle_hash(&call->args.handle) % NEW_ROOT_SLOTS];
+	if (call->proc->id == NFS3_GETATTR && called_at >= root->getattr_until)
+		return false;
+	if (attributes == NULL)
+		root->getattr_until = now + NEW_ROOT_TIME;
+	root->avoided_until = now + NEW_ROOT_TIME;
+	if (!is_in_batch(cache, &call->args.handle))
+		return false;
+	/* The helper must be killed, as this could be a GETATTR of its own. */
+	kernel_cache_pause(cache);
+	return true;
 }
 
 static void

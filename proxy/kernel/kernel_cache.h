@@ -67,6 +67,15 @@ void kernel_cache_invalidate_later(struct kernel_cache *cache, const nfs_fh3 *ob
  */
 bool kernel_cache_refuses(const struct kernel_cache *cache, const struct call *call);
 
+/*
+ * Returns true if the reply to a call that arrived at `called_at` must wait, because it would let a
+ * directory be mounted while the helper opens it. Until its LOOKUP is refused, the helper holds a
+ * disconnected dentry of the directory. The mount would take that as its root, with the same crash
+ * at the unmount. The helper is kept off such a directory, so ask again soon.
+ */
+bool kernel_cache_delays(struct kernel_cache *cache, struct request *request, int64_t called_at,
+			 int64_t now);
+
 /* Records the reply to a client's call that arrived at `called_at`, before it is translated. */
 void kernel_cache_record(struct kernel_cache *cache, struct request *request, int64_t called_at,
 			 int64_t now);

@@ -11,7 +11,8 @@
  * socket, and the daemon never waits for it. It uses a mount only during a batch, and ends itself
  * if one file takes longer than KERNEL_HELPER_TIMEOUT_S.
  *
- * It is safe to open a directory by its handle only because of kernel_cache_refuses().
+ * It is safe to open a directory by its handle only because of kernel_cache_refuses() and
+ * kernel_cache_delays().
  */
 #ifndef PROXY_KERNEL_KERNEL_HELPER_H
 #define PROXY_KERNEL_KERNEL_HELPER_H

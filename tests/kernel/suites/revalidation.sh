@@ -233,3 +233,23 @@ test_a_helper_that_hangs_holds_nothing_up() {
 	filter_input
 	start_daemon
 }
+
+# The mount could otherwise get the helper's dentry as its root; see kernel_cache_delays().
+test_a_directory_is_not_mounted_while_the_helper_opens_it() {
+	local helper
+
+	begin mounting
+	write old "$direct/file"
+	mkdir /mnt/sub
+	mount_proxied
+	reads old "$proxied/file"
+	refresh "$proxied/file"
+	eventually find_helper
+	kill -STOP "$helper"
+	write new "$direct/file"
+	refresh "$proxied/file" # gives up waiting, and leaves the helper a batch with the directory
+
+	mount -t nfs -o "$trusting" localhost:/data/open/mounting /mnt/sub
+	has_ended "$helper"
+	eventually reads new /mnt/sub/file
+}
