@@ -265,6 +265,10 @@ on_complete(struct request *request, void *context)
 		assert(request->outcome == OUTCOME_STOPPED);
 		complete_drc_entry(call, NULL, now);
 		mem_budget_uncharge(call->charge, now);
+	} else if (kernel_cache_change_caller(call->front_export->export->kernel, request)) {
+		request_reset(request);
+		request_submit(request, call->front_export->stages, on_complete, call);
+		return;
 	} else if (needs_retry(call, now)) {
 		retry_later(call, now);
 		return;

@@ -18,7 +18,7 @@
 #include "proxy/lib/mount_table.h"
 #include "proxy/lib/workqueue.h"
 
-/* For all exports together. An entry takes about 150 bytes. */
+/* For all exports together. An entry takes about 220 bytes. */
 #define MAX_FILES 131072
 
 /* With more changed trees waiting, the whole export counts as changed. */
@@ -476,7 +476,7 @@ queue_object(struct kernel_cache *cache, const nfs_fh3 *object)
 	    !metacache_peek(cache->meta_export, &getattr, &attributes, &cacheable, meta_now()))
 		return false;
 	/* The change is as recent as this supposed call, so the new entry is queued. */
-	kernel_files_add(cache->files, object, &attributes, now, now);
+	kernel_files_add(cache->files, object, &attributes, NULL, now, now);
 	return true;
 }
 
@@ -582,20 +582,30 @@ kernel_cache_delays(struct kernel_cache *cache, struct request *request, int64_t
 	return true;
 }
 
+bool
+kernel_cache_change_caller(struct kernel_cache *cache, struct request *request)
+{
+	struct call *call = &request->call;
+
+	return cache != NULL && call->proc->id == NFS3_GETATTR &&
+	       reply_status(&request->reply) == NFS3ERR_STALE && !call->caller.anonymous &&
+	       call->caller.uid == 0 && is_in_batch(cache, &call->args.handle) &&
+	       kernel_files_find_user(cache->files, &call->args.handle, &call->caller);
+}
+
 static void
-record_listing(struct kernel_cache *cache, const struct listing *listing, int64_t called_at,
-	       int64_t now)
+record_listing(struct kernel_cache *cache, struct request *request, int64_t called_at, int64_t now)
 {
 	struct listing_cursor cursor;
 	struct listing_entry entry;
 
-	listing_open(&cursor, listing, true);
+	listing_open(&cursor, &request->reply.results.listing, true);
 	while (listing_next(&cursor, &entry))
 		if (entry.handle.handle_follows && entry.attributes.attributes_follow &&
 		    !listing_entry_is(&entry, ".."))
 			kernel_files_add(cache->files, &entry.handle.post_op_fh3_u.handle,
-					 reply_optional_attributes(&entry.attributes), called_at,
-					 now);
+					 reply_optional_attributes(&entry.attributes),
+					 &request->call.caller, called_at, now);
 }
 
 static void
@@ -615,7 +625,7 @@ record_objects(struct kernel_cache *cache, struct request *request, int64_t call
 	for (size_t i = 0; i < sizeof(objects) / sizeof(objects[0]); i++)
 		if (objects[i].handle != NULL && objects[i].attributes != NULL)
 			kernel_files_add(cache->files, objects[i].handle, objects[i].attributes,
-					 called_at, now);
+					 &call->caller, called_at, now);
 }
 
 void
@@ -632,7 +642,7 @@ kernel_cache_record(struct kernel_cache *cache, struct request *request, int64_t
 		return;
 	record_objects(cache, request, called_at, now);
 	if (proc == NFS3_READDIRPLUS && request_succeeded(request))
-		record_listing(cache, &request->reply.results.listing, called_at, now);
+		record_listing(cache, request, called_at, now);
 }
 
 int64_t

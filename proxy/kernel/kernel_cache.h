@@ -76,6 +76,14 @@ bool kernel_cache_refuses(const struct kernel_cache *cache, const struct call *c
 bool kernel_cache_delays(struct kernel_cache *cache, struct request *request, int64_t called_at,
 			 int64_t now);
 
+/*
+ * Returns true if the request must be sent again, with the caller that this has given it. With
+ * subtree_check, nfsd calls a handle stale if the caller may not search the directories above it,
+ * as a squashed root often may not. On that reply to the helper's GETATTR, the kernel would fail
+ * every program that has the file open. So the NAS is asked again for the file's last user.
+ */
+bool kernel_cache_change_caller(struct kernel_cache *cache, struct request *request);
+
 /* Records the reply to a client's call that arrived at `called_at`, before it is translated. */
 void kernel_cache_record(struct kernel_cache *cache, struct request *request, int64_t called_at,
 			 int64_t now);

@@ -13,6 +13,11 @@
 
 #define MAX_EXPIRED_PER_SHARD 256
 
+struct file_user {
+	uint32_t uid; /* 0 if there is none */
+	uint32_t gid, group_count, groups[CREDENTIAL_MAX_GROUPS];
+};
+
 struct trusted_file {
 	struct hashtable_item hash_item;
 	TAILQ_ENTRY(trusted_file) age_entry, queue_entry;
@@ -21,7 +26,8 @@ struct trusted_file {
 	int64_t replied_at; /* when the kernel last got the attributes */
 	int64_t used_at;    /* the same, without the replies to our revalidations */
 	int64_t queued_at;  /* 0 if it is in no queue */
-	uint8_t queue;      /* the enum kernel_queue that it is in, or was taken from */
+	struct file_user user;
+	uint8_t queue; /* the enum kernel_queue that it is in, or was taken from */
 	uint8_t type;
 	uint8_t unused_count; /* revalidations since `used_at`, up to KERNEL_FILES_MAX_UNUSED */
 	bool taken;
@@ -188,9 +194,22 @@ kernel_files_free(struct kernel_files *files)
 	free(files);
 }
 
+static void
+set_user(struct file_user *user, const struct credential *caller, const fattr3 *attributes)
+{
+	if (caller == NULL && user->uid == 0) {
+		*user = (struct file_user){ .uid = attributes->uid, .gid = attributes->gid };
+	} else if (caller != NULL && caller->uid != 0) {
+		user->uid = caller->uid;
+		user->gid = caller->gid;
+		user->group_count = caller->group_count;
+		memcpy(user->groups, caller->groups, caller->group_count * sizeof(*user->groups));
+	}
+}
+
 void
 kernel_files_add(struct kernel_files *files, const nfs_fh3 *handle, const fattr3 *attributes,
-		 int64_t called_at, int64_t now)
+		 const struct credential *caller, int64_t called_at, int64_t now)
 {
 	uint64_t key = handle_hash(handle);
 	struct kernel_files_shard *shard = lock_shard_of(files, key);
@@ -208,6 +227,7 @@ kernel_files_add(struct kernel_files *files, const nfs_fh3 *handle, const fattr3
 	file->fileid = attributes->fileid;
 	file->type = (uint8_t)attributes->type;
 	file->replied_at = now;
+	set_user(&file->user, caller, attributes);
 	if (!file->taken) {
 		file->used_at = now;
 		file->unused_count = 0;
@@ -217,6 +237,24 @@ kernel_files_add(struct kernel_files *files, const nfs_fh3 *handle, const fattr3
 	else if (files->tree_changed_at >= called_at)
 		enqueue(files, shard, file, KERNEL_QUEUE_TREES, now);
 	pthread_mutex_unlock(&shard->lock);
+}
+
+bool
+kernel_files_find_user(struct kernel_files *files, const nfs_fh3 *handle, struct credential *user)
+{
+	uint64_t key = handle_hash(handle);
+	struct kernel_files_shard *shard = lock_shard_of(files, key);
+	const struct trusted_file *file = find_file(shard, key);
+	bool found = file != NULL && file->user.uid != 0;
+
+	if (found) {
+		user->uid = file->user.uid;
+		user->gid = file->user.gid;
+		user->group_count = file->user.group_count;
+		memcpy(user->groups, file->user.groups, sizeof(user->groups));
+	}
+	pthread_mutex_unlock(&shard->lock);
+	return found;
 }
 
 bool

@@ -15,6 +15,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
+#include "nfs/credential.h"
 #include "nfs/handle.h"
 
 #define KERNEL_FILES_SHARDS 64
@@ -54,9 +55,17 @@ void kernel_files_free(struct kernel_files *files);
 /*
  * Records that the kernel gets `attributes` in the reply to a call that arrived at `called_at`. If
  * the file was reported as changed since then, they may be stale already, and it is queued.
+ * `caller` is NULL if it is not known.
  */
 void kernel_files_add(struct kernel_files *files, const nfs_fh3 *handle, const fattr3 *attributes,
-		      int64_t called_at, int64_t now);
+		      const struct credential *caller, int64_t called_at, int64_t now);
+
+/*
+ * Sets the ids in `user` to those of the last caller other than root that got the file's
+ * attributes, or to its owner's if the callers are not known. Returns false if there is none.
+ */
+bool kernel_files_find_user(struct kernel_files *files, const nfs_fh3 *handle,
+			    struct credential *user);
 
 /* Queues a file that has changed. Returns false if it has no entry. */
 bool kernel_files_queue(struct kernel_files *files, const nfs_fh3 *handle, int64_t now);

@@ -14,8 +14,10 @@ set_up() {
 	start_host 21 <<-NAS
 		touch /var/lib/nfs/{etab,rmtab}
 		mount -t nfsd nfsd /proc/fs/nfsd
-		mkdir -m 777 /data/open /data/squashed
+		mkdir -m 777 /data/open /data/squashed /data/checked
 		mount -t tmpfs -o mode=777 squashed /data/squashed
+		mount -t tmpfs -o mode=777 checked /data/checked
+		exportfs -i -o rw,fsid=9,root_squash,subtree_check 198.19.21.0/24:/data/checked
 		exportfs -i -o rw,fsid=7,no_root_squash,no_subtree_check 198.19.21.0/24:/data
 		exportfs -i -o rw,fsid=8,root_squash,no_subtree_check 198.19.21.0/24:/data/squashed
 		rpc.mountd --no-nfs-version 4
@@ -174,6 +176,33 @@ test_files_that_root_may_not_reach() {
 	same old "$(as_owner cat /mnt/home/private/file)"
 	as_owner nfsplus -c "$conf" refresh /mnt/home/private
 	same new "$(as_owner cat /mnt/home/private/file)"
+	counter_is failed 0
+}
+
+# With subtree_check, a handle is stale for a caller that may not search the directories above it.
+test_a_file_that_is_stale_only_for_root_stays_usable() {
+	printf '%s\n' '[export /data/checked]' "servers = $nas" 'ttl = forever' >"$conf"
+	start_daemon
+	mount -t nfs -o "$trusting" localhost:/data/checked /mnt/train
+	mount.nfs $nas:/data/checked /mnt/other -o vers=3,nolock
+	as_owner mkdir -m 700 /mnt/other/private
+	as_owner sh -c 'echo old | tee /mnt/other/private/read >/mnt/other/private/appended'
+
+	as_owner "${python[@]}" - "$conf" <<-'PYTHON'
+		import os, subprocess, sys
+
+		read = os.open("/mnt/train/private/read", os.O_RDONLY)
+		appended = os.open("/mnt/train/private/appended", os.O_WRONLY | os.O_APPEND)
+		assert os.pread(read, 3, 0) == b"old"
+		os.write(appended, b"one\n")
+		with open("/mnt/other/private/read", "r+") as file:
+		    file.write("new")
+		subprocess.run(["nfsplus", "-c", sys.argv[1], "refresh", "/mnt/train"], check=True)
+		assert os.pread(read, 3, 0) == b"new"
+		os.write(appended, b"two\n")
+		os.close(appended)
+	PYTHON
+	same 'old one two' "$(as_owner xargs -a /mnt/other/private/appended)"
 	counter_is failed 0
 }
 

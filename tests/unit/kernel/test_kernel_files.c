@@ -32,7 +32,8 @@ static void
 add(uint32_t number, int64_t called_at, int64_t now)
 {
 	kernel_files_add(files, &(nfs_fh3){ { sizeof(number), (char *)&number } },
-			 &(fattr3){ .type = NF3REG, .fsid = 7, .fileid = number }, called_at, now);
+			 &(fattr3){ .type = NF3REG, .fsid = 7, .fileid = number }, NULL, called_at,
+			 now);
 }
 
 static bool
@@ -175,6 +176,29 @@ a_full_table_makes_room_and_says_so(void **state)
 	assert_false(kernel_files_incomplete(files, 11 + TIMEOUT));
 }
 
+static void
+the_last_user_but_root_is_kept(void **state)
+{
+	const struct credential root = { 0 },
+				reader = { .uid = 5, .group_count = 1, .groups = { 8 } };
+	const fattr3 attributes = { .type = NF3REG, .uid = 3 };
+	char data[] = "handle";
+	const nfs_fh3 handle = { { sizeof(data), data } };
+	struct credential user = { 0 };
+
+	(void)state;
+	kernel_files_add(files, &handle, &attributes, &root, 10, 10);
+	assert_false(kernel_files_find_user(files, &handle, &user));
+	kernel_files_add(files, &handle, &attributes, NULL, 20, 20);
+	assert_true(kernel_files_find_user(files, &handle, &user));
+	assert_int_equal(user.uid, attributes.uid);
+	kernel_files_add(files, &handle, &attributes, &reader, 30, 30);
+	kernel_files_add(files, &handle, &attributes, &root, 40, 40);
+	kernel_files_add(files, &handle, &attributes, NULL, 50, 50);
+	assert_true(kernel_files_find_user(files, &handle, &user));
+	assert_true(credential_equal(&user, &reader));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int
@@ -187,6 +211,7 @@ main(void)
 		TEST(a_file_is_queued_again_if_it_changes_or_fails_meanwhile),
 		TEST(a_file_that_keeps_changing_is_followed_only_while_it_is_used),
 		TEST(a_full_table_makes_room_and_says_so),
+		TEST(the_last_user_but_root_is_kept),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
