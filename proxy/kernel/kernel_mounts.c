@@ -101,18 +101,22 @@ set_fsid(struct kernel_mounts *list, dev_t device, uint64_t fsid)
 		mount->fsid = fsid;
 }
 
-/* The columns are NV, SERVER, PORT, DEV, FSID and FSC. An fsid of NFSv3 is HEX:0. */
+/*
+ * The columns are NV, SERVER, PORT, DEV, FSID and FSC. An fsid of NFSv3 is HEX:0. Only PORT shows
+ * whether a mount without a port option is of another daemon, whose fsids may be the same as ours.
+ */
 static bool
-read_fsids(struct kernel_mounts *list, const char *path)
+read_fsids(struct kernel_mounts *list, unsigned our_port, const char *path)
 {
 	FILE *file = fopen(path, "re");
-	char line[256], device[32], fsid[64];
+	char line[256], port[8], device[32], fsid[64];
 
 	if (file == NULL)
 		return false;
 	qsort(list->mounts, list->count, sizeof(*list->mounts), compare_devices);
 	while (fgets(line, sizeof(line), file) != NULL)
-		if (sscanf(line, "v3 %*s %*s %31s %63s", device, fsid) == 2)
+		if (sscanf(line, "v3 %*s %7s %31s %63s", port, device, fsid) == 3 &&
+		    strtoul(port, NULL, 16) == our_port)
 			set_fsid(list, parse_device(device), strtoull(fsid, NULL, 16));
 	fclose(file);
 	return true;
@@ -126,7 +130,7 @@ kernel_mounts_read(struct kernel_mounts *list, struct kernel_listener listener,
 
 	/* The second file exists only once the kernel has loaded its NFS client. */
 	if (!read_table(&fresh, listener, table_path) ||
-	    (fresh.count > 0 && !read_fsids(&fresh, volumes_path))) {
+	    (fresh.count > 0 && !read_fsids(&fresh, listener.port, volumes_path))) {
 		kernel_mounts_clear(&fresh);
 		return false;
 	}

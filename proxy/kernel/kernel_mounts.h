@@ -21,7 +21,7 @@ struct kernel_listener {
 struct kernel_mount {
 	char *point;
 	dev_t device;  /* mounts with the same device share a superblock, and so their caches */
-	uint64_t fsid; /* as the client sees it */
+	uint64_t fsid; /* as the client sees it; 0 if the mount is not connected to our port */
 };
 
 struct kernel_mounts {

@@ -282,3 +282,32 @@ test_a_directory_is_not_mounted_while_the_helper_opens_it() {
 	has_ended "$helper"
 	eventually reads new /mnt/sub/file
 }
+
+# Only the daemon that serves a mount can keep its helper from harming it.
+test_a_mount_without_a_port_is_left_to_its_own_daemon() {
+	local other
+
+	printf '%s\n' '[export /data]' "servers = $nas" >"$conf"
+	start_daemon
+	rm -rf /run/other
+	printf '%s\n' '[proxy]' 'port = 394' 'control = /run/other.sock' 'state_dir = /run/other' |
+		cat "$conf" - >/run/other.conf
+	nfsplusd -c /run/other.conf &
+	other=$!
+	conf=/run/other.conf eventually exits 0 status
+	mount_direct $nas
+	write old /mnt/direct/open/portless
+	mount -i -t nfs -o "vers=3,addr=127.0.0.1,$trusting" localhost:/data /mnt/train
+	mount -t nfs -o "$trusting,port=394,mountport=394" localhost:/data /mnt/other
+	reads 'old old' /mnt/{train,other}/open/portless
+
+	write newer /mnt/direct/open/portless
+	conf=/run/other.conf refresh /mnt/other/open/portless
+	reads 'old newer' /mnt/{train,other}/open/portless
+	refresh /mnt/train/open/portless
+	reads newer /mnt/train/open/portless
+
+	umount /mnt/other
+	kill -TERM "$other"
+	wait "$other"
+}
