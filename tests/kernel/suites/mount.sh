@@ -150,7 +150,8 @@ test_fcntl_lock_excludes_only_its_range() {
 }
 
 test_every_link_carries_traffic_and_status_shows_it() {
-	configure
+	# On a slow machine, the file would be read back into the cache before the count begins.
+	configure '[cache]' 'keep_written = no'
 	mount_both
 	random_file /run/random_data 32
 	dd if=/run/random_data of=/mnt/train/spread bs=4M conv=fsync status=none
