@@ -239,7 +239,7 @@ lease_in_force(const struct lease *lease, int64_t now)
 bool
 lease_is_wanted(const struct lease *lease, int64_t now)
 {
-	return may_act(lease, now) && now < MAX(lease->busy_until, lease->renewable_until);
+	return lease->enabled && now < MAX(lease->busy_until, lease->renewable_until);
 }
 
 bool
@@ -326,7 +326,7 @@ lease_propose(const struct lease *lease, int64_t ctime, int64_t now)
 	bool due = now >= lease->expires_at - lease->renews_with ||
 		   lease->entries_since >= LEASE_MAX_ENTRIES / 2;
 
-	if (!lease_is_wanted(lease, now) || !due || ctime <= MAX_AGE)
+	if (!may_act(lease, now) || !lease_is_wanted(lease, now) || !due || ctime <= MAX_AGE)
 		return (struct ctime_range){ 0 };
 	if (ctime_range_has(lease->range, ctime))
 		return (struct ctime_range){ MAX(lease->range.first, ctime - MAX_AGE),

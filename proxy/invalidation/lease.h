@@ -88,7 +88,10 @@ void lease_note_earlier(struct lease *lease, struct ctime_range range, int64_t n
 
 bool lease_in_force(const struct lease *lease, int64_t now);
 
-/* Returns true if a lease is in force or may be proposed, so that entries need format 2. */
+/*
+ * Returns true if a lease is in force or may be proposed, so that entries need format 2. That holds
+ * for a host that lags too, so that it is a holder once it has caught up.
+ */
 bool lease_is_wanted(const struct lease *lease, int64_t now);
 
 /* Returns true if leases are off for this host, though many hosts have been writing. */

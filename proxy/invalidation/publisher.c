@@ -78,6 +78,7 @@ void
 publisher_add_empty_entry(struct publisher *publisher)
 {
 	publisher->wants_empty_entry = true;
+	publisher_tick(publisher, false);
 }
 
 static void

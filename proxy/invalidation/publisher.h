@@ -87,7 +87,10 @@ void publisher_need_recheck(struct publisher *publisher, const char *cause);
 /* Reports that some host appended INVAL_ALL after `since`, which covers the losses before then. */
 void publisher_recheck_published(struct publisher *publisher, int64_t since);
 
-/* Has an entry appended even if there are no events, so that the stream is not empty. */
+/*
+ * Appends an entry even if there are no events, so that the stream is not empty. It does not wait
+ * for the next tick, as each host that polls meanwhile would append one too.
+ */
 void publisher_add_empty_entry(struct publisher *publisher);
 
 /* Returns whether all events have been published and checked, and no recheck is needed. */

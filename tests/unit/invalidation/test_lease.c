@@ -415,6 +415,21 @@ a_host_drops_a_directory_whose_change_it_publishes_late(void **state)
 }
 
 static void
+a_host_that_lagged_need_not_publish_again_once_it_has_caught_up(void **state)
+{
+	size_t log = create(0, true), entries;
+
+	(void)state;
+	write_until_lease(log);
+	hosts[0].deaf_until = now + 3 * SECOND;
+	write_for(0, log, 2 * SECOND, STEP);
+	pass(2 * SECOND);
+	entries = entry_count;
+	write_for(0, log, SECOND, STEP);
+	assert_int_equal(entry_count, entries);
+}
+
+static void
 a_reader_of_a_slow_log_does_not_have_each_line_published(void **state)
 {
 	size_t log = create(0, true), slow_log, published = 0, first;
@@ -448,6 +463,8 @@ act_at_random(void)
 		change(pick(8) == 0 ? host : index % HOSTS, index, false);
 	else if (!objects[index].cached[host])
 		fetch(host, index);
+	if (pick(900) == 0)
+		hosts[host].nas_ahead = pick(2) == 0 ? 0 : ((int64_t)pick(200) - 100) * SECOND;
 	if (pick(600) == 0)
 		hosts[host].deaf_until = now + (int64_t)pick(45) * SECOND;
 }
@@ -504,6 +521,7 @@ main(void)
 		FLEET_TEST(a_change_beyond_the_lease_counts_though_it_is_merged_with_one_within),
 		FLEET_TEST(a_renewal_that_ends_earlier_releases_what_it_leaves_out),
 		FLEET_TEST(a_host_drops_a_directory_whose_change_it_publishes_late),
+		FLEET_TEST(a_host_that_lagged_need_not_publish_again_once_it_has_caught_up),
 		FLEET_TEST(a_reader_of_a_slow_log_does_not_have_each_line_published),
 		FLEET_TEST(no_host_stays_stale),
 		FLEET_TEST(a_lease_over_replies_that_were_not_remembered_causes_a_full_recheck),
