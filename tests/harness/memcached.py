@@ -7,18 +7,16 @@ import contextlib
 import itertools
 import os
 import secrets
-import signal
 import socket
-import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 from urllib.parse import unquote
 
 from .conf import section
+from .engine import EngineNode
 from .lab import Lab
 from .redis import Redis, private_file
-from .service import KILL_ON_PARENT_EXIT
 from .wait import WAIT_TIMEOUT, wait_until
 
 LAUNCHER = Path(__file__).resolve().parents[2] / "scripts" / "nfsplus-memcached"
@@ -37,7 +35,7 @@ class Owner(Protocol):
         ...
 
 
-class MemcachedNode:
+class MemcachedNode(EngineNode):
     """One memcached. A restart loses its data. `options` replace the launcher and its tuning."""
 
     def __init__(
@@ -49,66 +47,19 @@ class MemcachedNode:
         port: int = 0,
         options: Sequence[str] | None = None,
     ) -> None:
-        self.host, self.port = host, port or next(_ports)
-        self.home = lab.disk()
-        self.file = self.home / "nfsplus.extstore"
-        self._process: subprocess.Popen[bytes] | None = None
-        self._command = [str(LAUNCHER), "--user", "root", "--listen", str(self), "--memory", memory]
-        self._command.append(f"{self.home}:{disk}")
+        port, home = port or next(_ports), lab.disk()
+        command = [str(LAUNCHER), "--user", "root", "--listen", f"{host}:{port}"]
+        command += ["--memory", memory, f"{home}:{disk}"]
         if options is not None:
-            self._command = ["memcached", "-u", "root", "-l", str(self), *options]
+            command = ["memcached", "-u", "root", "-l", f"{host}:{port}", *options]
+        super().__init__(host, port, home, command)
+        self.file = home / "nfsplus.extstore"
         lab.callback(self.kill)
 
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
-
-    @property
-    def pid(self) -> int:
-        assert self._process
-        return self._process.pid
-
-    @property
-    def running(self) -> bool:
-        return self._process is not None
-
-    def launch(self) -> None:
-        assert not self._process, f"{self} is running"
-        with (self.home / "log").open("ab") as log:
-            command = [*KILL_ON_PARENT_EXIT, *self._command]
-            self._process = subprocess.Popen(command, cwd=self.home, stdout=log, stderr=log)
-
-    def start(self) -> None:
-        """Starts the server if needed, and waits until it answers."""
-        if not self._process:
-            self.launch()
-        wait_until(self._answers, f"memcached at {self} to answer")
-
-    def _answers(self) -> bool:
-        assert self._process and self._process.poll() is None, (self.home / "log").read_text()
+    def answers(self) -> bool:
         with contextlib.suppress(ConnectionError):
             return bool(self.run("version"))
         return False
-
-    def kill(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
-
-    def restart(self) -> None:
-        self.kill()
-        self.start()
-
-    @contextlib.contextmanager
-    def stopped(self) -> Iterator[None]:
-        """Stops the server with SIGSTOP during the block, so its connections stay open."""
-        assert self._process
-        self._process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            if self._process:
-                self._process.send_signal(signal.SIGCONT)
 
     @contextlib.contextmanager
     def _request(self, request: bytes) -> Iterator[BinaryIO]:

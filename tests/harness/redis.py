@@ -7,18 +7,16 @@ import contextlib
 import itertools
 import os
 import secrets
-import signal
 import socket
 import ssl
-import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from .authority import Authority
 from .conf import section
+from .engine import EngineNode
 from .lab import Lab
-from .service import KILL_ON_PARENT_EXIT
 from .wait import WAIT_TIMEOUT, wait_until
 
 PROGRAM = os.environ.get("NFSPLUS_ENGINE", "redis-server")
@@ -61,66 +59,24 @@ def private_file(path: Path, text: str) -> Path:
     return path
 
 
-class Node:
+class Node(EngineNode):
     """One Redis server. A restart loses its data, but keeps its Redis Cluster configuration."""
 
     def __init__(self, redis: "Redis", settings: dict[str, object]) -> None:
-        self.host, self.port = "127.0.0.1", next(_ports)
+        port = next(_ports)
+        super().__init__("127.0.0.1", port, redis.home / str(port), [PROGRAM, "./conf"])
         self._redis = redis
-        self._home = redis.home / str(self.port)
-        self._home.mkdir()
-        self._process: subprocess.Popen[bytes] | None = None
+        self.home.mkdir()
         own: dict[str, object] = {"port": self.port}
         if redis.authority:
             own = {"port": 0, "tls-port": self.port}
         lines = [f"{key} {value}\n" for key, value in [*own.items(), *settings.items()]]
-        (self._home / "conf").write_text("".join(lines))
+        (self.home / "conf").write_text("".join(lines))
 
-    def __str__(self) -> str:
-        return f"{self.host}:{self.port}"
-
-    @property
-    def running(self) -> bool:
-        return self._process is not None
-
-    def launch(self) -> None:
-        assert not self._process, f"{self} is running"
-        with (self._home / "log").open("ab") as log:
-            command = [*KILL_ON_PARENT_EXIT, PROGRAM, "./conf"]
-            self._process = subprocess.Popen(command, cwd=self._home, stdout=log, stderr=log)
-
-    def start(self) -> None:
-        """Starts the server if needed, and waits until it answers PING."""
-        if not self._process:
-            self.launch()
-        wait_until(self._answers, f"{self} to answer")
-
-    def _answers(self) -> bool:
-        assert self._process and self._process.poll() is None, (self._home / "log").read_text()
+    def answers(self) -> bool:
         with contextlib.suppress(ConnectionError, RedisError):
             return bool(self.run("PING"))
         return False
-
-    def kill(self) -> None:
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
-
-    def restart(self) -> None:
-        self.kill()
-        self.start()
-
-    @contextlib.contextmanager
-    def stopped(self) -> Iterator[None]:
-        """Stops the server with SIGSTOP during the block, so its connections stay open."""
-        assert self._process
-        self._process.send_signal(signal.SIGSTOP)
-        try:
-            yield
-        finally:
-            if self._process:
-                self._process.send_signal(signal.SIGCONT)
 
     def run(self, *words: object) -> Any:
         """Runs one command. Strings are returned as bytes, and an error raises RedisError."""
