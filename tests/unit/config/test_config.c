@@ -139,7 +139,7 @@ every_form_loads_and_prints_back(void **state)
 		{ MINIMAL "link_timeout = 0.5h", "link_timeout = 30m\n" },
 		{ MINIMAL, "ttl = 0s\ndir_ttl = 5s\nprefetch = no\ntls = no\ntls_ca = system\n" },
 		{ MINIMAL, "tls_cert = none\ntls_key = auto\ntls_alpn = strict\n" },
-		{ MINIMAL, "cluster_name = none\n\n[cache]\nmetadata_memory = 5%\n" },
+		{ MINIMAL, "cluster_name = none\ncluster_leases = no\n\n[cache]\nmetadata_memory = 5%\n" },
 		{ MINIMAL "TLS = on\ntls-ca = 'System'\ntls_name = \"NAS.example.\" # x",
 		  "tls = yes\ntls_ca = system\ntls_name = NAS.example.\n" },
 		{ MINIMAL "tls = yes\ntls_name = [2001:db8::1]\ntls_cert = /a b\ntls_key = /c//d",
