@@ -32,4 +32,6 @@ def test_a_node_without_memory_for_a_read_stays_in_use(lab, nas, link, rng):
         store.close()
     assert read.result().data == content
     status = second.status()["cluster"]
-    assert (status["unanswered"], status["waits"]) == (0, 1) and "out of use" not in second.log
+    assert status["unanswered"] == 0 and "out of use" not in second.log
+    # The host asks again, unless a probe has shown meanwhile that the node is busy.
+    assert status["waits"] or status["not_admitted"]

@@ -37,22 +37,22 @@ test_a_new_host_reads_a_warmed_dataset_with_few_calls() {
 	local calls='[.exports[0].links[].calls] | add'
 
 	start_first_host
-	mkdir /mnt/direct/warmed
-	cd /mnt/direct/warmed || return
+	mkdir /mnt/direct/fleet-set
+	cd /mnt/direct/fleet-set || return
 	for ((name = 0; name < shared_files; name++)); do echo "file $name" >"$name"; done
-	(umask 077 && echo 'for root' >../warmed-secret)
+	(umask 077 && echo 'for root' >../fleet-set-secret)
 	mapfile -t shuffled < <(shuf -i 0-$((shared_files - 1)))
 	expected=$(printf 'file %s\n' "${shuffled[@]}")
 
 	# New files are cached only once the daemon has known them unchanged for two seconds.
-	cd /mnt/train/warmed || return
-	stat ./* ../warmed-secret >/dev/null
+	cd /mnt/train/fleet-set || return
+	stat ./* ../fleet-set-secret >/dev/null
 	sleep 2.1
-	nfsplus -c "$conf" warm --cluster . ../warmed-secret >/dev/null
+	nfsplus -c "$conf" warm --cluster . ../fleet-set-secret >/dev/null
 	as_user cat ./* >/dev/null
 
 	start_new_host
-	cd /mnt/other/warmed || return
+	cd /mnt/other/fleet-set || return
 	before=$(new_status "$calls")
 	same "$expected" "$(as_user cat "${shuffled[@]}")"
 	same "$expected" "$(cat "${shuffled[@]}")"
@@ -60,8 +60,8 @@ test_a_new_host_reads_a_warmed_dataset_with_few_calls() {
 	note "calls to the NAS: $(($(new_status "$calls") - before))"
 	(($(new_status "$calls") - before <= shared_files / 20))
 	same 0 "$(new_status '[.exports[0].links[].bytes_read] | add')"
-	same 'for root' "$(cat ../warmed-secret)"
-	exits 1 as_user cat ../warmed-secret 2>/dev/null
+	same 'for root' "$(cat ../fleet-set-secret)"
+	exits 1 as_user cat ../fleet-set-secret 2>/dev/null
 
 	cd /
 	umount /mnt/other
