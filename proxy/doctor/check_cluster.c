@@ -30,7 +30,8 @@ is_probe_done(const json_t *report)
 
 	json_array_foreach(json_object_get(report, "nodes"), i, node)
 		if (field_state_is(node, "connecting") ||
-		    (field_state_is(node, "up") && json_object_get(node, "slots") != NULL && field_integer(node, "slots") == 0))
+		    (field_state_is(node, "up") && json_object_get(node, "slots") != NULL &&
+		     field_integer(node, "slots") == 0))
 			return false;
 	return true;
 }
@@ -96,7 +97,8 @@ check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *c
 		bool on_memcached = strcmp(field_text(cluster, "mode"), "memcached") == 0;
 
 		facts->memcached = json_incref(on_memcached ? cluster : NULL);
-		facts->redis = json_incref(on_memcached ? json_object_get(cluster, "redis") : cluster);
+		facts->redis =
+			json_incref(on_memcached ? json_object_get(cluster, "redis") : cluster);
 		return;
 	}
 #ifdef HAVE_HIREDIS

@@ -154,8 +154,8 @@ struct cluster_facts {
 };
 
 /*
- * Probes memcached and Redis as the daemon would. If the key files cannot be loaded, it uses the daemon's
- * `status` instead, which may be NULL. The caller releases facts->redis.
+ * Probes memcached and Redis as the daemon would. If the key files cannot be loaded, it uses the
+ * daemon's `status` instead, which may be NULL. The caller releases facts->redis.
  */
 void check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *config,
 			  const json_t *status);

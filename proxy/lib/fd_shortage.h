@@ -12,7 +12,7 @@
 #define FD_SHORTAGE_MESSAGE                                                                        \
 	"nfsplusd has run out of file descriptors; raise LimitNOFILE or fs.file-max"
 
-/* Raises the soft limit to the hard one. Connections to all links and nodes can exceed the former. */
+/* Raises the soft limit, which connections to all links and nodes can exceed, to the hard one. */
 void fd_shortage_raise_limit(void);
 
 /* If `error` is EMFILE or ENFILE, records and logs that and returns true. Preserves errno. */

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf and $log
 # The connections that Linux's nfsd sees from the daemon, and its limit on them.
 # UML
+# ON_DEMAND=fifty_exports_leave_the_kernel_its_ports
 
 . tests/kernel/lib/hosts.sh
 

@@ -2,6 +2,7 @@
 # What paths mount, and exports that change, on Linux's nfsd beside a direct mount.
 # UML
 # ON_DEMAND=changes_under_open_files
+# ON_DEMAND=one_section_for_a_whole_nas
 
 . tests/kernel/lib/hosts.sh
 

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # case.sh sets $conf
 # [limit] and full buffers under a kernel, whose users all share one connection.
 # UML
+# ON_DEMAND=a_throttled_writer_finishes_and_blocks_no_reader
 
 . tests/kernel/lib/hosts.sh
 

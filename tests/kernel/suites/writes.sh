@@ -3,6 +3,7 @@
 # The suite long_faults has the stalls of minutes and the large files.
 # TWO_NODES
 # UML
+# ON_DEMAND=a_cut_link_has_little_sent_again
 
 . tests/kernel/lib/calls.sh
 . tests/kernel/lib/faults.sh

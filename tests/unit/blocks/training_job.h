@@ -7,7 +7,6 @@
 
 #include "proxy/blocks/index.h"
 
-
 /* This is the size of each file, or the mean size if a job's sizes are mixed. */
 #define JOB_FILE_SIZE (UINT64_C(128) << 10)
 
