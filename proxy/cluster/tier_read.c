@@ -133,16 +133,24 @@ count_parts(const struct tier_read *read, enum tier_part_state state)
 	return count;
 }
 
+/* Returns the size of all chunks that the READ touches. */
+static uint32_t
+chunks_size(const struct tier_read *read)
+{
+	const struct tier_chunk *last = &read->chunks[read->part_count - 1];
+
+	return (uint32_t)(last->offset + last->size - read->chunks[0].offset);
+}
+
 /* Returns where the bytes of `part` belong in the READ's buffer. */
 static char *
 part_data(const struct tier_part *part)
 {
 	struct tier_read *read = part->read;
-	const struct tier_chunk *first = read->chunks, *last = &read->chunks[read->part_count - 1];
 
 	if (read->buffer == NULL)
-		read->buffer = must(buffer_new(last->offset + last->size - first->offset));
-	return read->buffer->data + (part->chunk->offset - first->offset);
+		read->buffer = must(buffer_new(chunks_size(read)));
+	return read->buffer->data + (part->chunk->offset - read->chunks[0].offset);
 }
 
 /* Frees `read` and returns its request, which the caller must complete or submit. */
@@ -357,15 +365,14 @@ static bool
 count_demand(struct tier_read *read)
 {
 	const struct tier_chunk *first = read->chunks, *last = &read->chunks[read->part_count - 1];
-	uint32_t size = (uint32_t)(last->offset + last->size - first->offset);
 
 	if (read->demand_counted || is_warm_up(read) || read->attributes.size <= CHUNK_SIZE ||
 	    first->offset / BLOCK_SIZE != last->offset / BLOCK_SIZE ||
 	    store_max_replicas(read->stage->client) < 2)
 		return false;
 	read->demand_counted = true;
-	read->pending_commands +=
-		tier_replica_add_demand(read->stage->client, first, size, on_demand_counted, read);
+	read->pending_commands += tier_replica_add_demand(
+		read->stage->client, first, chunks_size(read), on_demand_counted, read);
 	return read->pending_commands > 0;
 }
 
@@ -472,12 +479,10 @@ room_for(const struct tier_part *part)
 	return store_room(part->read->stage->client, part->chunk->key);
 }
 
-/* Returns the longest retention for which the node of `part` has room. */
+/* Returns the longest retention for which a node has room. */
 static enum tier_retention
-available_retention(const struct tier_part *part)
+available_retention(struct store_room room)
 {
-	struct store_room room = room_for(part);
-
 	if (room.fullness < TIER_FULLNESS_LONG_TTL && !room.busy)
 		return RETAIN_LONG;
 	if (room.fullness < TIER_FULLNESS_SHORT_TTL && room.backlog < TIER_BACKLOG_SHORT_TTL)
@@ -498,9 +503,11 @@ count_readers(struct tier_read *read)
 					 .ttl = READERS_TTL };
 	bool needed = !read->settled;
 
-	for (unsigned i = 0; i < read->part_count; i++)
-		needed |= available_retention(&read->parts[i]) == RETAIN_SHORT;
-	if (read->readers_counted || !needed || read->attributes.size < MIN_SIZE_TO_COUNT_READERS)
+	if (read->readers_counted || read->attributes.size < MIN_SIZE_TO_COUNT_READERS)
+		return false;
+	for (unsigned i = 0; i < read->part_count && !needed; i++)
+		needed = available_retention(room_for(&read->parts[i])) == RETAIN_SHORT;
+	if (!needed)
 		return false;
 	read->readers_counted = true;
 	tier_chunk_readers_key(&file, key);
@@ -514,13 +521,14 @@ choose_retention(const struct tier_part *part)
 {
 	struct tier_read *read = part->read;
 	struct tier_stage *stage = read->stage;
-	enum tier_retention available = available_retention(part);
+	struct store_room room = room_for(part);
+	enum tier_retention available = available_retention(room);
 
 	if (!read->settled || stage->nas_omits_attributes)
 		return RETAIN_NONE;
 	if (available == RETAIN_LONG)
 		return available;
-	if (room_for(part).fullness >= TIER_FULLNESS_LONG_TTL)
+	if (room.fullness >= TIER_FULLNESS_LONG_TTL)
 		store_make_room(stage->client, part->chunk->key, part->chunk->size);
 	if (available == RETAIN_SHORT && read->readers > 1)
 		return available;

@@ -75,28 +75,29 @@ inval_stream_parse_id(const redisReply *reply, struct stream_pos *position)
 	       stream_pos_parse_id(position, reply->str);
 }
 
+static bool
+read_page(struct inval_stream *stream, const char *name, struct stream_pos from, const char *to,
+	  redis_callback *done, void *context)
+{
+	char id[STREAM_ID_SIZE];
+	struct redis_command command = COMMAND(name, stream->key, stream_pos_format_id(from, id),
+					       to, "COUNT", STRINGIFY_VALUE(INVAL_PAGE_ENTRIES));
+
+	return redis_send(stream->client, &command, done, context);
+}
+
 bool
 inval_stream_read(struct inval_stream *stream, struct stream_pos from, redis_callback *done,
 		  void *context)
 {
-	char id[STREAM_ID_SIZE];
-	struct redis_command command =
-		COMMAND("XRANGE", stream->key, stream_pos_format_id(from, id), "+", "COUNT",
-			STRINGIFY_VALUE(INVAL_PAGE_ENTRIES));
-
-	return redis_send(stream->client, &command, done, context);
+	return read_page(stream, "XRANGE", from, "+", done, context);
 }
 
 bool
 inval_stream_read_back(struct inval_stream *stream, struct stream_pos from, redis_callback *done,
 		       void *context)
 {
-	char id[STREAM_ID_SIZE];
-	struct redis_command command =
-		COMMAND("XREVRANGE", stream->key, stream_pos_format_id(from, id), "-", "COUNT",
-			STRINGIFY_VALUE(INVAL_PAGE_ENTRIES));
-
-	return redis_send(stream->client, &command, done, context);
+	return read_page(stream, "XREVRANGE", from, "-", done, context);
 }
 
 bool

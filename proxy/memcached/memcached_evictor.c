@@ -97,7 +97,11 @@ memcached_evictor_check_line(const struct memcached_reply *line,
 {
 	uint64_t ttl = (uint64_t)(policy->ttl / SECOND), expires, size;
 
-	if (!is_data_line(line, policy, key) || !memcached_reply_number(line, "exp=", &expires) ||
+	if (!is_data_line(line, policy, key)) {
+		key[0] = '\0';
+		return 0;
+	}
+	if (!memcached_reply_number(line, "exp=", &expires) ||
 	    !memcached_reply_number(line, "size=", &size) || expires < now + MIN_TTL_LEFT ||
 	    expires - now > ttl ||
 	    ttl - (expires - now) <= (uint64_t)(policy->min_age / SECOND) + 1)
@@ -162,14 +166,12 @@ on_dump_line(struct kv_request *request, const void *argument)
 		advance(evictor, EVICTOR_LISTED);
 		return;
 	}
-	if (is_data_line(line, evictor->policy, key)) {
-		size = memcached_evictor_check_line(line, evictor->policy, round->node_time, key);
-		if (size > 0)
-			fprintf(round->commands, "delete %s noreply\r\n", key);
-		round->found += size;
-		round->deletions += size > 0;
-		round->data_lines++;
-	}
+	size = memcached_evictor_check_line(line, evictor->policy, round->node_time, key);
+	if (size > 0)
+		fprintf(round->commands, "delete %s noreply\r\n", key);
+	round->found += size;
+	round->deletions += size > 0;
+	round->data_lines += key[0] != '\0';
 	if (++round->lines == MAX_LINES || round->data_lines == MAX_DATA_LINES ||
 	    round->deletions == MAX_DELETIONS || round->found >= round->wanted)
 		advance(evictor, EVICTOR_LISTED);

@@ -27,7 +27,8 @@
 
 /*
  * Returns the size of the value that a line of a metadump describes, and its key, if `policy`
- * allows deleting it at the node's time `now`. Otherwise it returns 0.
+ * allows deleting it at the node's time `now`. Otherwise it returns 0, and `key` is empty unless it
+ * has the policy's prefix.
  */
 uint64_t memcached_evictor_check_line(const struct memcached_reply *line,
 				      const struct memcached_eviction *policy, uint64_t now,

@@ -51,7 +51,6 @@ static const struct {
 	const char *name;
 	size_t offset;
 } numbers[] = {
-	STAT(time),
 	STAT(bytes),
 	STAT(limit_maxbytes),
 	STAT(max_connections),
@@ -315,13 +314,14 @@ log_state_change(struct memcached_probe *probe, const struct memcached_node_info
 	bool is_one_of_few = memcached->listed_count - memcached->nodes_in_use <= MAX_LOGGED_NODES;
 	enum kv_state state = info->health.state;
 
-	if (state != probe->logged_state && state != KV_UP && is_one_of_few)
+	if (state == probe->logged_state)
+		return;
+	if (state != KV_UP && is_one_of_few)
 		log_warning("memcached at %s is out of use: %s", info->name,
 			    info->health.errmsg.text);
-	else if (state != probe->logged_state && state != KV_UP)
+	else if (state != KV_UP)
 		log_ratelimited("many memcached nodes are out of use; see nfsplus-status");
-	else if (state != probe->logged_state && probe->logged_state != KV_CONNECTING &&
-		 is_one_of_few)
+	else if (probe->logged_state != KV_CONNECTING && is_one_of_few)
 		log_info("memcached at %s is up", info->name);
 	probe->logged_state = state;
 }

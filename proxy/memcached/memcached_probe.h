@@ -10,7 +10,7 @@
 
 /* The numbers of `stats` and of `stats settings` that matter here. One that is absent is 0. */
 struct memcached_stats {
-	uint64_t time, bytes, limit_maxbytes, max_connections, curr_connections, evictions;
+	uint64_t bytes, limit_maxbytes, max_connections, curr_connections, evictions;
 	uint64_t extstore_limit_maxbytes, extstore_bytes_used, extstore_objects_evicted;
 	uint64_t badcrc_from_extstore, get_oom_extstore;
 	uint64_t extstore_pages_free, extstore_pages_used;
