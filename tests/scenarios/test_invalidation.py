@@ -105,6 +105,14 @@ def test_every_kind_of_change_shows_though_a_lease_withholds_it(lab, nas, writer
     def look(nfs):
         return [describe(nfs.inside(path)) for path in dirs]
 
+    def shows(state):
+        try:
+            return look(reader.nfs) == state
+        except NfsError as error:
+            # A removal can show between the listing of a name and the calls on it.
+            assert error.status in (p.Status.NOENT, p.Status.STALE)
+            return False
+
     def change(number):
         old = describe(reader.nfs.inside(dirs[number]))
         changes(writer.nfs.inside(dirs[number]))[number]()
@@ -113,7 +121,7 @@ def test_every_kind_of_change_shows_though_a_lease_withholds_it(lab, nas, writer
     before = [change(number) for number in range(len(dirs))]
     after = look(lab.direct())
     assert all(old != new for old, new in zip(before, after))
-    wait_until(lambda: look(reader.nfs) == after, "all changes to show")
+    wait_until(lambda: shows(after), "all changes to show")
     assert writer.status["withheld"] > 0 and reader.status["lease_checks"] > 0
     assert reader.status["changes_received"] > received  # a renamed directory is published
     assert reader.status["rechecks"] == 1
