@@ -1,4 +1,4 @@
-AC_INIT([NFS+], [0.1.0], [], [nfsplus])
+AC_INIT([NFS+], [0.2.0], [], [nfsplus])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_SRCDIR([proxy/config/config.h])
 AC_CONFIG_HEADERS([config.h])

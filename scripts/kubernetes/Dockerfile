@@ -1,6 +1,6 @@
 # From the top of the sources:
 #
-#   docker build -f scripts/kubernetes/Dockerfile -t nfsplus:0.1.0 .
+#   docker build -f scripts/kubernetes/Dockerfile -t nfsplus:0.2.0 .
 #
 # The libraries below have Debian 12's names.
 ARG BASE=debian:12-slim
