@@ -219,7 +219,7 @@ test_beside_a_direct_mount() {
 	flock 4
 	flock --timeout 20 /mnt/direct/beside true 4>&- &
 	waiter=$!
-	eventually grep -q nlmclnt_block "/proc/$waiter/stack"
+	eventually grep -qE 'nlmclnt_(block|wait)' "/proc/$waiter/stack" # its name in 6.1 and 6.12
 	exec 4>&-
 	wait "$waiter"
 
