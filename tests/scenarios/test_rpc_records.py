@@ -122,6 +122,26 @@ def test_an_unknown_program_version_or_procedure(nfs, program, version, number, 
     assert nfs.attrs(nfs.root)
 
 
+def test_a_probe_for_localio_is_refused_quietly(proxy, link, nfs, rng):
+    """A Linux client that got a yes from this host's nfsd would read and write past the daemon.
+
+    It sends these calls on a mount's connection: NULL with no credential, and UUID_IS_LOCAL if
+    that succeeds.
+    """
+    null = Procedure("LOCALIO NULL", 400122, 1, 0)
+    uuid_is_local = Procedure("UUID_IS_LOCAL", 400122, 1, 1)
+    proxy.wait_for_log("is up")
+    log, warnings = proxy.log, proxy.status()["warnings"]
+    for _ in range(3):
+        assert nfs.connection.start(null, who=rpc.ANONYMOUS).outcome() == "PROG_UNAVAIL"
+        assert nfs.start(uuid_is_local, body=rng.randbytes(16)).outcome() == "PROG_UNAVAIL"
+        assert nfs.attrs(nfs.root)
+    assert link.count(null) == link.count(uuid_is_local) == 0
+    assert proxy.status()["warnings"] == warnings
+    proxy.stop()
+    assert proxy.log == log + "nfsplusd: stopping\n"
+
+
 def test_an_unknown_rpc_version(proxy, nfs):
     pending = proxy.connect().start(p.GETATTR, handle=nfs.root, rpc_version=3)
     assert pending.outcome() in ("RPC_MISMATCH", "closed")
