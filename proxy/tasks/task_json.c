@@ -82,6 +82,22 @@ parse_mounts(struct task *task, const json_t *mounts, const struct config *confi
 	}
 }
 
+json_t *
+task_json_copy_mounts(const json_t *request)
+{
+	json_t *copy = must(json_array()), *json;
+	const char *point, *mount, *below;
+	size_t i;
+
+	json_array_foreach(json_object_get(request, "mounts"), i, json)
+		if (json_unpack(json, "{s:s, s:s, s:s}", "point", &point, "mount", &mount, "below",
+				&below) == 0)
+			json_array_append_new(copy,
+					      must(json_pack("{s:s, s:s, s:s}", "point", point,
+							     "mount", mount, "below", below)));
+	return copy;
+}
+
 /* Returns the length of the nearest mounted path at or above `path`. */
 static size_t
 mounted_size(const struct export *export, const char *path)

@@ -31,6 +31,12 @@ const char *task_json_parse(struct task *task, const json_t *request, const stru
 void task_json_clear(struct task *task);
 
 /*
+ * Returns the well-formed elements of the request's "mounts", without any other members. They are
+ * saved with a pin, and arbitrary JSON from a user could make that file too deep to be read again.
+ */
+json_t *task_json_copy_mounts(const json_t *request);
+
+/*
  * Returns an optional element of "paths" for a path that is relative to the export's root. Only
  * with `ask_mountd` is it found in a nested export that has never been mounted.
  */

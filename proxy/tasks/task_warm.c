@@ -22,6 +22,7 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/plural.h"
 #include "proxy/lib/random.h"
+#include "proxy/tasks/task_json.h"
 
 #define MAX_WARMUPS 32
 #define RESERVED_FOR_ROOT 16
@@ -174,7 +175,7 @@ begin_warmup(struct task_command *cmd, const json_t *request)
 	cmd->warmup = warmup = new_warmup(cmd->tasks, cmd->peer_uid, cmd->task.caller.uid);
 	warmup->busy = true;
 	warmup->keeps_paths = json_is_true(json_object_get(request, "to_pin"));
-	warmup->mounts = json_incref(json_object_get(request, "mounts"));
+	warmup->mounts = task_json_copy_mounts(request);
 	warmup->selective = json_is_true(json_object_get(request, "selective"));
 	warmup->measures_only = json_is_true(json_object_get(request, "only"));
 	return NULL;

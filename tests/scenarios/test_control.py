@@ -150,6 +150,22 @@ def test_a_flood_of_connections_evicts_only_those_of_the_same_user(
     assert outcome(running)["result"]["notes"] == []
 
 
+def test_a_users_request_cannot_spoil_the_saved_pins(proxy, connect, nas):
+    def pin(uid, name, mounts):
+        nas.put(f"/data/{name}/file", b"data")
+        request = line_of(command="measure", paths=below(name), warmup=0, mounts="MOUNTS")
+        warmup = outcome(connect(uid), request.replace(b'"MOUNTS"', mounts))["result"]["warmup"]
+        request = line_of(command="enrol", warmup=warmup, pin={})
+        assert outcome(connect(uid), request)["result"]["enrolled"]
+
+    pin(ROOT, "ours", b"[]")
+    # Jansson reads 2,048 levels, and "mounts" lies deeper in datasets.json than in a request.
+    pin(EVE, "theirs", b"[" * 2047 + b"]" * 2047)
+    proxy.restart()
+    datasets = outcome(connect(), line_of(command="datasets"))["result"]["datasets"]
+    assert [each["path"] for each in datasets if each["pinned"]] == ["/data/ours", "/data/theirs"]
+
+
 def test_no_reply_names_what_its_user_may_not_list(proxy, connect, nas):
     for directory, mode in ("closed", 0o700), ("blind", 0o711):
         nas.put(f"/data/sets/{directory}/secret-directory/secret-file", b"data")
