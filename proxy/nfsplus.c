@@ -7,11 +7,11 @@
 #include "proxy/lib/spelling.h"
 
 #define TASK_OPTIONS (OPTION_USER | OPTION_TIMEOUT)
-#define PATH_OPTIONS (TASK_OPTIONS | OPTION_LIST | OPTION_METADATA_ONLY)
+#define PATH_OPTIONS (TASK_OPTIONS | OPTION_LIST)
 #define TRACE_OPTIONS (OPTION_USER | OPTION_TIMEOUT | OPTION_PATH | OPTION_SAVE_LIST)
 #define WARM_OPTIONS                                                                               \
 	(PATH_OPTIONS | OPTION_CLUSTER | OPTION_CHECK | OPTION_MIN | OPTION_BACKGROUND |           \
-	 OPTION_PIN | OPTION_PIN_FOR)
+	 OPTION_PIN | OPTION_PIN_FOR | OPTION_METADATA_ONLY)
 
 static const struct cli_command {
 	const char *name;

@@ -48,6 +48,8 @@ expect 64 ./nfsplus status -c "$conf" --user root
 expect 64 ./nfsplus-status -c "$conf" --user root
 expect 64 ./nfsplus resume -c "$conf" --path /a 192.0.2.11
 said "--path is for trace, profile; resume does not take it"
+expect 64 ./nfsplus drop -c "$conf" --metadata-only /data
+said "--metadata-only is for warm; drop does not take it"
 expect 78 ./nfsplus mount-config -c "$conf"
 expect 78 ./nfsplus-status -c "$scratch/absent"
 expect 64 ./nfsplus-status --jsno
