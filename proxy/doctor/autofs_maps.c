@@ -124,7 +124,7 @@ is_open(const struct autofs_reader *reader, const char *path)
 
 /*
  * Returns false, with errno set, if `path` is no plain file that can be read. A file that includes
- * its own name, as Debian's master map does, means the map of that name in NIS or LDAP.
+ * its own name, as the distributions' master maps do, means the map of that name in NIS or LDAP.
  */
 static bool
 read_file(struct autofs_reader *reader, const char *path, line_handler *handle,
@@ -381,7 +381,10 @@ handle_master_line(struct autofs_reader *reader, const struct autofs_line *line,
 	}
 }
 
-/* Takes a line of autofs.conf or of the older file in /etc/default, which is "KEY = VALUE". */
+/*
+ * Takes a line "KEY = VALUE" of autofs.conf, or of the older file that overrides it. Debian and
+ * Ubuntu have that in /etc/default, and Enterprise Linux in /etc/sysconfig.
+ */
 static void
 handle_setting(struct autofs_reader *reader, const struct autofs_line *line,
 	       const struct autofs_mount *unused)
@@ -406,7 +409,8 @@ handle_setting(struct autofs_reader *reader, const struct autofs_line *line,
 void
 autofs_maps_read(struct autofs_maps *maps, const char *dir)
 {
-	static const char *const settings[] = { "autofs.conf", "default/autofs" };
+	static const char *const settings[] = { "autofs.conf", "default/autofs",
+						"sysconfig/autofs" };
 	struct autofs_reader reader = {
 		.maps = maps, .dir = dir, .master = "auto.master", .append_options = true
 	};

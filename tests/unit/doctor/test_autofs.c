@@ -143,6 +143,25 @@ a_program_is_not_read_as_a_map(void **state)
 	check_example(&example, RPCBIND_AUTO);
 }
 
+static void
+each_distributions_file_of_settings_is_read(void **state)
+{
+	static const char *const dirs[] = { "default", "sysconfig" };
+	struct example example = { "", "ck " LOCAL, BINDS, .other_map = "/n auto.a" };
+	char path[PATH_MAX];
+
+	(void)state;
+	put_example(&example);
+	for (size_t i = 0; i < sizeof(dirs) / sizeof(dirs[0]); i++) {
+		snprintf(path, sizeof(path), "%s/autofs", dirs[i]);
+		assert_int_equal(mkdir(dirs[i], 0700), 0);
+		put_file(path, "MASTER_MAP_NAME=\"auto.b\"\n");
+		check_example(&example, RPCBIND_AUTO);
+		put_file(path, NULL);
+		assert_int_equal(rmdir(dirs[i]), 0);
+	}
+}
+
 static char temporary_dir[] = "/tmp/test_autofs.XXXXXX";
 
 static int
@@ -167,6 +186,7 @@ main(void)
 		cmocka_unit_test(entries_are_judged_as_autofs_reads_them),
 		cmocka_unit_test(without_rpcbind_an_entry_needs_the_port),
 		cmocka_unit_test(a_program_is_not_read_as_a_map),
+		cmocka_unit_test(each_distributions_file_of_settings_is_read),
 	};
 
 	return cmocka_run_group_tests(tests, enter_dir, remove_dir);
