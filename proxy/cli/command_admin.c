@@ -2,7 +2,6 @@
  * The commands that change a running daemon: reload, drain, resume, declare-dead and recheck-nodes.
  * They run on the main thread.
  */
-
 #include "proxy/cli/commands.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"

@@ -30,8 +30,8 @@ struct warm_command {
 };
 
 /*
- * The daemon's warm-up remembers what has been counted, so --check needs one too for a long list.
- * Returns false if the batch has a bad path.
+ * Returns false if the batch has a bad path. With several batches even --check begins a warm-up in
+ * the daemon, because that remembers which files have been counted.
  */
 static bool
 measure_batch(struct warm_command *warm, size_t index)

@@ -7,10 +7,14 @@
 
 #include <jansson.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "proxy/lib/escape.h"
 
-/* These two may return any characters, so escape them to print them. The first can return NULL. */
+/*
+ * field_string() and field_text() may return any characters, so escape their results to print them.
+ * Only field_string() returns NULL for an absent member.
+ */
 static inline const char *
 field_string(const json_t *object, const char *key)
 {
@@ -38,6 +42,13 @@ static inline const char *
 field_printable(const json_t *object, const char *key)
 {
 	return field_printable_or(object, key, "");
+}
+
+/* Prints text in which the daemon has escaped the names, without doubling their backslashes. */
+static inline void
+field_print_escaped(const char *text, FILE *out)
+{
+	fputs(escape_is_printable(text) ? text : ESCAPED(text), out);
 }
 
 static inline double

@@ -2,7 +2,8 @@ noinst_LIBRARIES += libcli.a
 libcli_a_SOURCES = \
 	proxy/cli/cmdline.c proxy/cli/cmdline.h \
 	proxy/cli/command_admin.c \
-	proxy/cli/command_cache.c \
+	proxy/cli/command_datasets.c \
+	proxy/cli/command_paths.c \
 	proxy/cli/command_status.c \
 	proxy/cli/command_trace.c \
 	proxy/cli/command_warm.c \
@@ -21,7 +22,9 @@ libcli_a_SOURCES = \
 	proxy/cli/status_table.c proxy/cli/status_table.h \
 	proxy/cli/summary.c proxy/cli/summary.h \
 	proxy/cli/task_client.c proxy/cli/task_client.h \
-	proxy/cli/units.c proxy/cli/units.h
+	proxy/cli/trace_table.c proxy/cli/trace_table.h \
+	proxy/cli/units.c proxy/cli/units.h \
+	proxy/cli/view_table.c proxy/cli/view_table.h
 
 # The installed drop-in is what "nfsplus mount-config" prints for the default settings, which
 # tests/unit/cli/test_programs.sh checks. The build cannot run that command itself: it would read

@@ -10,7 +10,7 @@
 
 #include "proxy/config/config.h"
 
-/* After this comes an export's name and the rest, wherever the export is mounted. */
+/* A path with this prefix begins with an export's name, and not with a mount point. */
 #define PATH_MAPPER_LOCALHOST "localhost:"
 
 /* A path as the daemon takes it: what was mounted, and the rest below the mount point. */
@@ -30,8 +30,7 @@ struct path_mapper {
 
 	/* The caller may change these. */
 	ssize_t (*read_link)(const char *path, char *target, size_t size); /* readlink() at first */
-	bool skip_own_mounts; /* follow no link on the daemon's mounts, so as not to wait for the
-				 NAS */
+	bool skip_own_mounts; /* follow no link on them, which could wait for the NAS */
 };
 
 /* `file` is MOUNT_TABLE_PATH, except in tests. An unreadable file counts as empty. */

@@ -22,7 +22,7 @@ static void
 format_with_total(const struct progress_bar *bar, double rate, unsigned columns,
 		  char line[PROGRESS_BAR_SIZE])
 {
-	/* the tree may have grown since it was counted */
+	/* The tree may have grown since it was counted. */
 	uint64_t total = MAX(bar->total, bar->done);
 	double share = (double)bar->done / (double)total;
 	unsigned seconds_left = (unsigned)MIN((double)(total - bar->done) / rate + 0.5, 359999);

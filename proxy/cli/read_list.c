@@ -60,7 +60,7 @@ read_list_new(void)
 }
 
 static void
-keep(void *node)
+free_nothing(void *node)
 {
 	(void)node;
 }
@@ -70,11 +70,11 @@ read_list_free(struct read_list *list)
 {
 	for (struct list_node *node = SLIST_FIRST(&list->nodes), *next; node != NULL; node = next) {
 		next = SLIST_NEXT(node, entry);
-		tdestroy(node->children, keep);
+		tdestroy(node->children, free_nothing);
 		free((char *)node->name);
 		free(node);
 	}
-	tdestroy(list->root.children, keep);
+	tdestroy(list->root.children, free_nothing);
 	tdestroy(list->files, free);
 	free(list->unnamed);
 	free(list);
@@ -229,8 +229,7 @@ move_name(struct read_list *list, const char *from, const char *to)
 	detach(node);
 	if (to == NULL || (replaced = add_path(list, to))->parent == NULL)
 		return;
-	/* The daemon may already have used a directory's new path for the calls before the RENAME.
-	 */
+	/* The daemon may have reported calls before the RENAME by the directory's new path. */
 	if (replaced->children != NULL && node->children == NULL)
 		return;
 	detach(replaced);

@@ -314,9 +314,9 @@ print_fences(const json_t *export, FILE *out)
 			plural((uint64_t)fences));
 	json_array_foreach(held_calls, i, held) {
 		print_text(out, "held  ", field_text(held, "call"), " of ");
-		print_text(out, "",
-			   *field_text(held, "path") != '\0' ? field_text(held, "path") : "a file",
-			   "");
+		field_print_escaped(*field_text(held, "path") != '\0' ? field_text(held, "path")
+								      : "a file",
+				    out);
 		fprintf(out, " for %.0f s", field_number(held, "held_s"));
 		print_text(out, ": ", field_text(held, "reason"), "\n");
 	}
@@ -344,9 +344,11 @@ status_table_print(const json_t *status, FILE *out)
 	}
 	print_cache(json_object_get(status, "cache"), out);
 	print_cluster(json_object_get(status, "cluster"), out);
-	json_array_foreach(json_object_get(status, "warnings"), i, warning)
-		if (json_is_string(warning))
-			print_text(out,
-				   i == 0 ? "\nwarning: " : "warning: ", json_string_value(warning),
-				   "\n");
+	json_array_foreach(json_object_get(status, "warnings"), i, warning) {
+		if (!json_is_string(warning))
+			continue;
+		fputs(i == 0 ? "\nwarning: " : "warning: ", out);
+		field_print_escaped(json_string_value(warning), out);
+		fputc('\n', out);
+	}
 }

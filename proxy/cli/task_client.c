@@ -9,6 +9,7 @@
 #include <sys/fsuid.h>
 #include <unistd.h>
 
+#include "nfs/credential.h"
 #include "nfs/path.h"
 #include "proxy/cli/control_client.h"
 #include "proxy/cli/field.h"
@@ -18,8 +19,6 @@
 #include "proxy/lib/mount_table.h"
 #include "proxy/lib/pin_tag.h"
 #include "proxy/lib/quantity.h"
-
-#define AUTH_SYS_MAX_GROUPS 16
 
 /* These keep a request within the daemon's limits. */
 #define MAX_BATCH_PATHS 1024
@@ -95,7 +94,7 @@ lookup_user(const char *name)
 	/* The kernel sorts a process's groups and sends the first ones, so do the same. */
 	qsort(groups, (size_t)count, sizeof(gid_t), compare_groups);
 	list = json_array();
-	for (int i = 0; i < count && i < AUTH_SYS_MAX_GROUPS; i++)
+	for (int i = 0; i < count && i < CREDENTIAL_MAX_GROUPS; i++)
 		json_array_append_new(list, json_integer(groups[i]));
 	return json_pack("{s:I, s:I, s:o}", "uid", (json_int_t)user->pw_uid, "gid",
 			 (json_int_t)user->pw_gid, "groups", list);
@@ -106,10 +105,10 @@ static bool
 adopt_user(const json_t *user)
 {
 	const json_t *list = json_object_get(user, "groups");
-	gid_t groups[AUTH_SYS_MAX_GROUPS];
+	gid_t groups[CREDENTIAL_MAX_GROUPS];
 	size_t count;
 
-	for (count = 0; count < json_array_size(list) && count < AUTH_SYS_MAX_GROUPS; count++)
+	for (count = 0; count < json_array_size(list) && count < CREDENTIAL_MAX_GROUPS; count++)
 		groups[count] = (gid_t)json_integer_value(json_array_get(list, count));
 	adopted_user.uid = (uid_t)field_integer(user, "uid");
 	adopted_user.gid = (gid_t)field_integer(user, "gid");
@@ -303,9 +302,9 @@ task_client_read_paths(struct task_client *client)
 	return json_array_size(client->batches);
 }
 
-/* Adds the mounts that show `path`, or else those that do not, as far as they fit. */
+/* Adds the mounts that contain `path`, or without `containing` the others, while they fit. */
 static void
-add_mounts(json_t *mounts, const struct path_mapper *mapper, const char *path, bool showing)
+add_mounts(json_t *mounts, const struct path_mapper *mapper, const char *path, bool containing)
 {
 	size_t bytes = json_dumpb(mounts, NULL, 0, JSON_COMPACT);
 
@@ -318,7 +317,7 @@ add_mounts(json_t *mounts, const struct path_mapper *mapper, const char *path, b
 			continue;
 		escape_string(point, sizeof(point), mount->point);
 		escape_string(source, sizeof(source), mount->source);
-		if ((path_below(path, source) != NULL) != showing)
+		if ((path_below(path, source) != NULL) != containing)
 			continue;
 		json = must(
 			json_pack("{s:s, s:s, s:s}", "point", point, "mount", source, "below", ""));
@@ -339,6 +338,7 @@ task_client_batch(const struct task_client *client, size_t index)
 				    index + 1 == json_array_size(client->batches) };
 	const char *first = field_text(json_array_get(batch.paths, 0), "mount");
 
+	/* If not all mounts fit into the request, those of the first path matter most. */
 	add_mounts(batch.mounts, client->mapper, first, true);
 	add_mounts(batch.mounts, client->mapper, first, false);
 	json_decref(pair);

@@ -94,14 +94,15 @@ columns_fit_ipv6_and_text_is_escaped(void **state)
 {
 	(void)state;
 	expect_table(
-		"{'warnings':['a\\nb'],'exports':[{'name':'/é%s\\u001b','read_only':true,'links':["
+		"{'warnings':['a\\nb','/c\\\\xff'],"
+		"'exports':[{'name':'/é%s\\u001b','read_only':true,'links':["
 		"{'server':'2001:db8:1:2::11','host':'nas','local':'','state':'up','rtt_ms':null,"
 		"'read_bytes_per_s':999600,'reason':'\\r','since_s':60}]}]}",
 		"/é%s\\x1b  ok: 1 of 1 link up   read-only\n"
 		"SERVER            LOCAL  STATE     RTT      READ     WRITE  CALLS/S  QUEUE  SINCE\n"
 		"2001:db8:1:2::11  -      up          -  1.0 MB/s         -        -      -  1m "
 		"  (nas)  \\x0d\n"
-		"\nwarning: a\\x0ab\n");
+		"\nwarning: a\\x0ab\nwarning: /c\\xff\n");
 }
 
 static void
