@@ -4,19 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
+#include "proxy/tasks/task_json.h"
 
 /* Only this many subtrees are reported, the busiest first. */
 #define MAX_REPORTED_SUBTREES 256
-
-static json_t *
-escaped_json_string(const char *string)
-{
-	char escaped[ESCAPE_SIZE(PATH_MAX)];
-
-	return must(json_string(escape_string(escaped, sizeof(escaped), string)));
-}
 
 static bool
 contains_string(const json_t *list, const char *wanted)
@@ -80,7 +72,7 @@ describe_rule(const struct link_table *table, const struct config_rule *rule, co
 		if (named && is_first_of_node(table, first))
 			json_array_append_new(owners, json_integer(node));
 	}
-	return must(json_pack("{s:o, s:o}", "path", escaped_json_string(path), "owners", owners));
+	return must(json_pack("{s:o, s:o}", "path", task_json_escape(path), "owners", owners));
 }
 
 static json_t *
@@ -105,11 +97,11 @@ describe_subtree(struct routing_view *view, const char *export, const struct lat
 	with_paths =
 		with_paths && subtree_map_path(view->subtree_map, report->subtree,
 					       path + prefix_length, sizeof(path) - prefix_length);
-	return must(json_pack("{s:o, s:I, s:b, s:o, s:o}", "path",
-			      with_paths ? escaped_json_string(path[0] != '\0' ? path : "/")
-					 : json_null(),
-			      "calls", (json_int_t)report->calls, "complete", report->complete,
-			      "owners", owners, "times", times));
+	return must(
+		json_pack("{s:o, s:I, s:b, s:o, s:o}", "path",
+			  with_paths ? task_json_escape(path[0] != '\0' ? path : "/") : json_null(),
+			  "calls", (json_int_t)report->calls, "complete", report->complete,
+			  "owners", owners, "times", times));
 }
 
 static int
@@ -164,8 +156,8 @@ view_report(struct routing_view *view, const struct monitor *monitor, const stru
 				describe_rule(&monitor->table, rule,
 					      rule_paths->rules[rule - config->rules].written));
 	}
-	return must(json_pack(
-		"{s:o, s:s, s:o, s:o, s:o}", "name", escaped_json_string(export->name), "routing",
-		config_routing_name(routing_view_policy(view, export)), "nodes", nodes, "rules",
-		rules, "learned", list_subtrees(view, export->name, &usable, with_paths, now)));
+	return must(json_pack("{s:o, s:s, s:o, s:o, s:o}", "name", task_json_escape(export->name),
+			      "routing", config_routing_name(routing_view_policy(view, export)),
+			      "nodes", nodes, "rules", rules, "learned",
+			      list_subtrees(view, export->name, &usable, with_paths, now)));
 }

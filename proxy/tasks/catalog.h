@@ -98,11 +98,11 @@ uint64_t catalog_visible_to(const struct catalog *catalog, uint32_t uid);
 const char *catalog_register(struct catalog *catalog, struct dataset_spec *specs, size_t count,
 			     const struct pin_terms *terms, uint64_t busy, int64_t now);
 
-/* Returns one of the pins of a pinned dataset: the newest for turn 0, and so on round. */
+/* Returns a pin of a pinned dataset. Turn 0 gives the newest, and later turns cycle through all. */
 const struct dataset_pin *catalog_pin_in_turn(const struct catalog *catalog, unsigned slot,
 					      unsigned turn);
 
-/* If the pin's groups are not known, the credential has none, so it can read no more than they. */
+/* If the pin's groups are not known, the credential has none, and so grants no extra access. */
 void catalog_pin_credential(const struct dataset_pin *pin, struct credential *credential);
 
 struct pin_filter {

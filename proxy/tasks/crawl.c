@@ -12,7 +12,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/meta/meta.h"
-#include "proxy/tasks/link_walk.h"
+#include "proxy/tasks/symlink_walk.h"
 
 #define MAX_CALLS 64
 #define MAX_READDIRS 8 /* out of MAX_CALLS */
@@ -68,10 +68,10 @@ struct crawl_item {
 
 	/* Where datasets overlap, a file counts for each, but only once for the task. */
 	bool in_scope, in_task;
-	bool claimed; /* its other hard links will be skipped */
-	bool linked;  /* a symbolic link has led to it */
+	bool in_visited; /* its handle is in `visited`, so its other hard links are skipped */
+	bool linked;     /* a symbolic link has led to it */
 
-	struct link_walk *walk; /* while a link is followed; the calls are then the walk's */
+	struct symlink_walk *walk; /* while a link is followed; the calls are then the walk's */
 
 	uint64_t cookie;
 	cookieverf3 verifier;
@@ -99,7 +99,7 @@ struct crawl {
 	bool halted;                /* no more calls are sent */
 
 	struct visited *visited, own_visited;
-	struct link_walk_dirs *known_dirs; /* NULL until a link is followed */
+	struct symlink_walk_dirs *known_dirs; /* NULL until a link is followed */
 };
 
 /* Returns true for the passes that a warm-up reports as its progress. */
@@ -162,18 +162,21 @@ visited_key(const struct crawl_item *item, unsigned scope, const void *bytes, si
 	return XXH3_64bits_withSeed(bytes, size, (uint64_t)item->target->export << 32 | scope);
 }
 
-/* Each of these three returns false if the crawl reaches the item by another way in this scope. */
-typedef bool claim_fn(const struct crawl_item *item, unsigned scope);
+/*
+ * Each of these three returns false if the crawl reaches the item by another way in this scope. The
+ * last two also record the item in `visited`.
+ */
+typedef bool first_visit_fn(const struct crawl_item *item, unsigned scope);
 
 static bool
-claim_child(const struct crawl_item *item, unsigned scope)
+first_visit_of_child(const struct crawl_item *item, unsigned scope)
 {
 	return !visited_has(item->crawl->visited,
 			    visited_key(item, scope, item->real_path, strlen(item->real_path)));
 }
 
 static bool
-claim_root(const struct crawl_item *item, unsigned scope)
+first_visit_of_root(const struct crawl_item *item, unsigned scope)
 {
 	struct visited *visited = item->crawl->visited;
 	const char *path = item->real_path;
@@ -185,7 +188,7 @@ claim_root(const struct crawl_item *item, unsigned scope)
 }
 
 static bool
-claim_hard_link(const struct crawl_item *item, unsigned scope)
+first_visit_of_hard_link(const struct crawl_item *item, unsigned scope)
 {
 	nfs_fh3 file = handle_view(&item->handle);
 
@@ -195,14 +198,14 @@ claim_hard_link(const struct crawl_item *item, unsigned scope)
 
 /* Returns false, and frees the item, if it counts neither for its scope nor for the task. */
 static bool
-item_claim(struct crawl_item *item, claim_fn *claim)
+item_keep_if_new(struct crawl_item *item, first_visit_fn *first_visit)
 {
 	unsigned scope = item->target->scope;
 
 	if (item->crawl->pass == CRAWL_PREFETCH)
 		return true;
-	item->in_scope = item->in_scope && claim(item, scope);
-	item->in_task = scope == 0 ? item->in_scope : item->in_task && claim(item, 0);
+	item->in_scope = item->in_scope && first_visit(item, scope);
+	item->in_task = scope == 0 ? item->in_scope : item->in_task && first_visit(item, 0);
 	if (item->in_scope || item->in_task)
 		return true;
 	item_free(item);
@@ -216,8 +219,8 @@ is_listed_file(const struct crawl_item *item)
 }
 
 /*
- * Makes `proc` the next call of the item, and the item the next to be sent. Targets that are files
- * keep their order, so that a list is loaded from its start. Only those that have begun are passed.
+ * Makes `proc` the next call of the item, and the item the next to be sent. But a target that is a
+ * file goes behind the earlier such targets at the front, so that a list is loaded from its start.
  */
 static void
 item_push(struct crawl_item *item, unsigned proc)
@@ -290,27 +293,27 @@ item_fail(struct crawl_item *item, const char *error)
 
 /* Ends the walk of a link that cannot be followed. The link itself is done. */
 static void
-skip_link(struct crawl_item *item, enum link_walk_step cause)
+skip_link(struct crawl_item *item, enum symlink_walk_step cause)
 {
 	struct task_skipped *skipped = &item->crawl->task->skipped;
 	const char *error = "the symbolic link leads to nothing";
 
-	if (cause == LINK_WALK_OUTSIDE)
+	if (cause == SYMLINK_WALK_OUTSIDE)
 		error = "a symbolic link leads out of the export";
-	else if (cause == LINK_WALK_LOOP)
+	else if (cause == SYMLINK_WALK_LOOP)
 		error = "too many symbolic links";
 	if (item->crawl->pass != CRAWL_LOCATE) {
 		count_skipped(item,
-			      cause == LINK_WALK_OUTSIDE ? &skipped->outside_links
-							 : &skipped->broken_links,
+			      cause == SYMLINK_WALK_OUTSIDE ? &skipped->outside_links
+							    : &skipped->broken_links,
 			      error);
 		item_finish(item);
-	} else if (cause == LINK_WALK_NOT_DIR) {
+	} else if (cause == SYMLINK_WALK_NOT_DIR) {
 		item->target->state = TARGET_GONE;
 		item_free(item);
 	} else {
-		item->target->bad_link =
-			cause == LINK_WALK_OUTSIDE ? LINK_LEAVES_EXPORT : LINK_LOOPS;
+		item->target->symlink_error =
+			cause == SYMLINK_WALK_OUTSIDE ? SYMLINK_LEAVES_EXPORT : SYMLINK_LOOPS;
 		item_fail(item, error);
 	}
 }
@@ -324,7 +327,7 @@ handle_failure(struct crawl_item *item, nfsstat3 status)
 		item_push(item, NFS3_READDIR);
 	else if (item->walk != NULL && (status == NFS3ERR_NOENT || status == NFS3ERR_STALE ||
 					status == NFS3ERR_NAMETOOLONG))
-		skip_link(item, LINK_WALK_NOT_DIR);
+		skip_link(item, SYMLINK_WALK_NOT_DIR);
 	else if (status == NFS3ERR_NOENT || status == NFS3ERR_STALE)
 		item_free(item); /* it has been removed meanwhile */
 	else if (item->proc == PROC_GETACL)
@@ -498,9 +501,9 @@ visit_item(struct crawl_item *item)
 	ftype3 type = item->attributes.type;
 	bool measured = crawl->pass == CRAWL_MEASURE && type == NF3REG;
 
-	if (type == NF3REG && item->attributes.nlink > 1 && !item->claimed) {
-		item->claimed = true;
-		if (!item_claim(item, claim_hard_link))
+	if (type == NF3REG && item->attributes.nlink > 1 && !item->in_visited) {
+		item->in_visited = true;
+		if (!item_keep_if_new(item, first_visit_of_hard_link))
 			return;
 	}
 	if (type == TYPE_UNKNOWN) {
@@ -553,7 +556,7 @@ static void
 visit_linked(struct crawl_item *link)
 {
 	struct crawl *crawl = link->crawl;
-	const struct link_walk *walk = link->walk;
+	const struct symlink_walk *walk = link->walk;
 	struct crawl_item *item = item_new_root(crawl, link->target, link->path, walk->path);
 	bool cached = is_cached_at(link->target, walk->path);
 
@@ -566,7 +569,7 @@ visit_linked(struct crawl_item *link)
 	item->linked = true;
 	extend_reach(link->target, walk->path);
 	item_finish(link);
-	if (!item_claim(item, claim_root))
+	if (!item_keep_if_new(item, first_visit_of_root))
 		return;
 	if (!cached) {
 		crawl->task->skipped.uncached += crawl_reports(crawl->pass) && item->in_task;
@@ -588,31 +591,31 @@ set_located(struct crawl_item *item)
 	target->real_path = must(strdup(item->walk->path));
 	target->handle = item->walk->handle;
 	target->type = item->walk->type;
-	target->has_foreign_link = link_walk_has_foreign_link(item->walk);
+	target->has_foreign_link = symlink_walk_has_foreign_link(item->walk);
 	item_free(item);
 }
 
 static void
-continue_walk(struct crawl_item *item, enum link_walk_step step)
+continue_walk(struct crawl_item *item, enum symlink_walk_step step)
 {
 	switch (step) {
-	case LINK_WALK_LOOKUP:
+	case SYMLINK_WALK_LOOKUP:
 		item->handle = item->walk->handle;
 		item_push(item, NFS3_LOOKUP);
 		break;
-	case LINK_WALK_READLINK:
+	case SYMLINK_WALK_READLINK:
 		item_push(item, NFS3_READLINK);
 		break;
-	case LINK_WALK_UNMOUNTED:
+	case SYMLINK_WALK_UNMOUNTED:
 		item_push(item, ASK_MOUNTD);
 		break;
-	case LINK_WALK_DONE:
+	case SYMLINK_WALK_DONE:
 		if (item->crawl->pass == CRAWL_LOCATE)
 			set_located(item);
 		else
 			visit_linked(item);
 		break;
-	case LINK_WALK_TOO_LONG:
+	case SYMLINK_WALK_TOO_LONG:
 		item_fail(item, TOO_DEEP);
 		break;
 	default:
@@ -626,8 +629,8 @@ begin_walk(struct crawl_item *item, const char *path)
 	struct crawl *crawl = item->crawl;
 
 	if (crawl->known_dirs == NULL)
-		crawl->known_dirs = NEW(struct link_walk_dirs);
-	item->walk = link_walk_new(item->target, crawl->known_dirs, path);
+		crawl->known_dirs = NEW(struct symlink_walk_dirs);
+	item->walk = symlink_walk_new(item->target, crawl->known_dirs, path);
 }
 
 static void
@@ -635,7 +638,7 @@ handle_readlink_reply(struct crawl_item *item, const char *link_text)
 {
 	if (item->walk == NULL)
 		begin_walk(item, item->real_path + 1);
-	continue_walk(item, link_walk_follow(item->walk, link_text));
+	continue_walk(item, symlink_walk_follow(item->walk, link_text));
 }
 
 /* Goes on with an item that has just got its attributes. */
@@ -645,7 +648,8 @@ handle_attributes(struct crawl_item *item)
 	if (item->attributes.type == TYPE_UNKNOWN)
 		item_fail(item, "the NAS gives it no type");
 	else if (item->walk != NULL)
-		continue_walk(item, link_walk_found(item->walk, &item->handle, &item->attributes));
+		continue_walk(item,
+			      symlink_walk_found(item->walk, &item->handle, &item->attributes));
 	else
 		visit_item(item);
 }
@@ -703,7 +707,7 @@ add_child(const struct crawl_item *dir, struct listing_entry *entry)
 	item->in_scope = dir->in_scope;
 	item->in_task = dir->in_task;
 	item->linked = dir->linked;
-	if (!item_claim(item, claim_child))
+	if (!item_keep_if_new(item, first_visit_of_child))
 		return;
 	if (MAX(size, real_size) >= PATH_MAX || item->crawl->bytes > CRAWL_HARD_LIMIT) {
 		item_fail(item, TOO_DEEP);
@@ -965,7 +969,7 @@ on_export_mounted(void *context, const struct path_walk_result *result)
 	if (result == NULL)
 		item_fail(item, "its export has no link up; see nfsplus-status");
 	else if (result->status == MNT3_OK || result->status == MNT3ERR_NOENT)
-		continue_walk(item, link_walk_start(item->walk));
+		continue_walk(item, symlink_walk_start(item->walk));
 	else
 		item_fail(item, result->errmsg);
 }
@@ -1076,7 +1080,7 @@ crawl_add_tree(struct crawl *crawl, struct task_target *target)
 		crawl, target, "", crawl->pass != CRAWL_PREFETCH ? target->real_path : "");
 	struct crawl_queue earlier = TAILQ_HEAD_INITIALIZER(earlier);
 
-	if (!item_claim(item, claim_root))
+	if (!item_keep_if_new(item, first_visit_of_root))
 		return;
 	item->handle = target->handle;
 	/* Leaving the type unknown causes a GETATTR, for the passes that need a file's size. */
@@ -1095,7 +1099,7 @@ crawl_locate(struct crawl *crawl, struct task_target *target)
 	struct crawl_item *item = item_new(crawl, target, "", "");
 
 	begin_walk(item, target->path);
-	continue_walk(item, link_walk_start(item->walk));
+	continue_walk(item, symlink_walk_start(item->walk));
 }
 
 void

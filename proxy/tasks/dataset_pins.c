@@ -2,9 +2,8 @@
 
 #include <time.h>
 
-#include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
-#include "proxy/lib/memory.h"
+#include "proxy/tasks/task_json.h"
 
 const struct export *
 dataset_pins_export(const struct dataset_pins *pins, const struct dataset_name *name)
@@ -21,11 +20,11 @@ json_t *
 dataset_pins_path(const struct dataset_pins *pins, const struct dataset_name *name)
 {
 	const char *export_name = dataset_pins_export(pins, name)->config->name;
-	char path[CONFIG_MAX_PATH + 1 + PATH_MAX], escaped[ESCAPE_SIZE(sizeof(path))];
+	char path[CONFIG_MAX_PATH + 1 + PATH_MAX];
 
 	snprintf(path, sizeof(path), "%s%s%s", export_name,
 		 name->path[0] != '\0' && strcmp(export_name, "/") != 0 ? "/" : "", name->path);
-	return must(json_string(escape_string(escaped, sizeof(escaped), path)));
+	return task_json_escape(path);
 }
 
 uint64_t

@@ -23,7 +23,7 @@ remove_tree(struct linked_trees *table, struct linked_tree *tree)
 	memmove(tree, tree + 1, (size_t)(table->trees + --table->count - tree) * sizeof(*tree));
 }
 
-/* Makes this the newest tree. An earlier reach is kept, as a warm-up may have been cut short. */
+/* Makes this the newest tree. Its `reach` only grows, as a warm-up may have been cut short. */
 static void
 add_tree(struct linked_trees *table, uint32_t export_id, const char *path, const char *reach)
 {

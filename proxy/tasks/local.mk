@@ -3,7 +3,6 @@ libtasks_a_SOURCES = \
 	proxy/tasks/catalog.c proxy/tasks/catalog.h \
 	proxy/tasks/crawl.c proxy/tasks/crawl.h \
 	proxy/tasks/dataset_pins.c proxy/tasks/dataset_pins.h \
-	proxy/tasks/link_walk.c proxy/tasks/link_walk.h \
 	proxy/tasks/linked_trees.c proxy/tasks/linked_trees.h \
 	proxy/tasks/prefetch.c proxy/tasks/prefetch.h \
 	proxy/tasks/refill.c proxy/tasks/refill.h \
@@ -11,6 +10,7 @@ libtasks_a_SOURCES = \
 	proxy/tasks/rule_check.c proxy/tasks/rule_check.h \
 	proxy/tasks/rule_paths.c proxy/tasks/rule_paths.h \
 	proxy/tasks/selection_file.c proxy/tasks/selection_file.h \
+	proxy/tasks/symlink_walk.c proxy/tasks/symlink_walk.h \
 	proxy/tasks/task.h \
 	proxy/tasks/task_cluster.c \
 	proxy/tasks/task_command.h \

@@ -25,7 +25,7 @@ struct refill {
 	struct refill_schedule schedule;
 	uint64_t cached;       /* bytes, as last counted */
 	bool incomplete;       /* some of its data is missing */
-	bool suspect;          /* see refills_suspect() */
+	bool needs_check;      /* see refills_request_check() */
 	struct errmsg problem; /* why the last attempt failed; or empty */
 
 	/* These describe the attempt that is running. */
@@ -288,8 +288,8 @@ start_due(struct refills *refills, int64_t now)
 		if (refill->running)
 			continue;
 		if (!refill->incomplete)
-			refill_schedule_whole(&refill->schedule, now);
-		if ((refill->incomplete || refill->suspect) &&
+			refill_schedule_complete(&refill->schedule, now);
+		if ((refill->incomplete || refill->needs_check) &&
 		    export_of(refill)->links.up_since != 0 &&
 		    refill_schedule_is_due(&refill->schedule, client_calls(refill), now)) {
 			begin_attempt(refill);
@@ -364,13 +364,13 @@ refills_tick(struct refills *refills, int64_t now)
 }
 
 void
-refills_suspect(struct refills *refills, uint64_t datasets)
+refills_request_check(struct refills *refills, uint64_t datasets)
 {
 	for (datasets &= catalog_pinned(&refills->tasks->pins.catalog); datasets != 0;
 	     datasets &= datasets - 1) {
 		struct refill *refill = &refills->slots[__builtin_ctzll(datasets)];
 
-		refill->suspect = true;
+		refill->needs_check = true;
 		refill->schedule.idle_attempts = 0;
 	}
 }

@@ -22,7 +22,7 @@ void refills_free(struct refills *refills);
 void refills_tick(struct refills *refills, int64_t now);
 
 /* Has these datasets compared with the NAS, because their files may have changed unseen. */
-void refills_suspect(struct refills *refills, uint64_t datasets);
+void refills_request_check(struct refills *refills, uint64_t datasets);
 
 /* Lets all datasets be tried again at once, as the settings have changed. */
 void refills_retry(struct refills *refills);

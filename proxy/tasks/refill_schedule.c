@@ -35,7 +35,7 @@ refill_schedule_attempted(struct refill_schedule *schedule, uint64_t client_call
 
 /* Success alone does not reset the schedule, as a full disk may evict the data again at once. */
 void
-refill_schedule_whole(struct refill_schedule *schedule, int64_t now)
+refill_schedule_complete(struct refill_schedule *schedule, int64_t now)
 {
 	if (now - schedule->ended_at >= MAX_DELAY)
 		*schedule = (struct refill_schedule){ 0 };

@@ -11,7 +11,7 @@
 
 /* A zeroed struct allows an attempt. */
 struct refill_schedule {
-	unsigned attempts;      /* since the dataset was last whole for long */
+	unsigned attempts;      /* since the dataset was last complete for an hour */
 	unsigned idle_attempts; /* since a client's last call */
 	uint64_t client_calls;  /* the export's count at the last attempt */
 	int64_t ended_at;       /* of the last attempt */
@@ -25,6 +25,6 @@ void refill_schedule_attempted(struct refill_schedule *schedule, uint64_t client
 			       int64_t now);
 
 /* Call this periodically while all of the dataset is cached. */
-void refill_schedule_whole(struct refill_schedule *schedule, int64_t now);
+void refill_schedule_complete(struct refill_schedule *schedule, int64_t now);
 
 #endif

@@ -11,7 +11,10 @@
 #include "proxy/tasks/task_command.h"
 #include "proxy/tasks/task_json.h"
 
-/* A link is often moved, and a missing directory made. A directory seldom becomes either. */
+/*
+ * A symbolic link may soon be changed, and a missing directory made. A rule that names an existing
+ * directory without a link seldom changes, and is checked less often.
+ */
 #define RECHECK_INTERVAL MINUTE
 #define RECHECK_INTERVAL_PLAIN (10 * MINUTE)
 
@@ -64,7 +67,11 @@ is_mounted_here(const struct task_target *target)
 	return false;
 }
 
-/* Whoever may write beside a rule's directory must not be able to make others' files stale. */
+/*
+ * Returns whether the rule would allow more staleness than its export through a user's symbolic
+ * link to someone else's directory. Anyone who may write beside the rule's path could make such a
+ * link.
+ */
 static bool
 is_misdirected(const struct config_rule *rule, const struct task_target *target)
 {
@@ -75,8 +82,9 @@ is_misdirected(const struct config_rule *rule, const struct task_target *target)
 }
 
 /*
- * A rule keeps its real path unless the NAS has shown that to be wrong. An absolute link leads out
- * of the export for as long as that is not mounted, as it is not just after a boot.
+ * A rule keeps its real path unless the NAS has shown that to be wrong. An absolute link seems to
+ * lead out of the export while that is not mounted, such as just after a boot, which proves
+ * nothing.
  */
 static void
 record_target(struct rule_paths *paths, size_t index, const struct config_rule *config,
@@ -102,8 +110,8 @@ record_target(struct rule_paths *paths, size_t index, const struct config_rule *
 		rule->reason = "there is no such directory";
 	} else {
 		rule->reason = target->error;
-		if (target->bad_link == LINK_NOT_BAD ||
-		    (target->bad_link == LINK_LEAVES_EXPORT && rule->real != NULL &&
+		if (target->symlink_error == SYMLINK_OK ||
+		    (target->symlink_error == SYMLINK_LEAVES_EXPORT && rule->real != NULL &&
 		     !is_mounted_here(target))) {
 			rule->state = RULE_UNKNOWN;
 			return;

@@ -48,10 +48,10 @@ enum task_target_state {
 	TARGET_FAILED,
 };
 
-enum bad_link {
-	LINK_NOT_BAD,
-	LINK_LOOPS,
-	LINK_LEAVES_EXPORT,
+enum symlink_error {
+	SYMLINK_OK,
+	SYMLINK_LOOPS,
+	SYMLINK_LEAVES_EXPORT,
 };
 
 /* One PATH argument of a command. */
@@ -70,15 +70,15 @@ struct task_target {
 	unsigned scope;
 
 	enum task_target_state state;
-	const char *error;      /* for TARGET_FAILED */
-	enum bad_link bad_link; /* also for TARGET_FAILED */
+	const char *error;                /* for TARGET_FAILED */
+	enum symlink_error symlink_error; /* also for TARGET_FAILED */
 
 	/* These are set once it has been found. */
 	char *real_path;      /* `path` with its symbolic links followed */
 	struct handle handle; /* the NAS's */
 	uint64_t parent_key;  /* of the directory that it was looked up in, or 0 */
 	ftype3 type;
-	bool has_foreign_link; /* see link_walk_has_foreign_link() */
+	bool has_foreign_link; /* see symlink_walk_has_foreign_link() */
 
 	struct cache_usage size; /* of its regular files, as measured */
 	uint64_t cached;         /* the bytes of `size` that are cached */

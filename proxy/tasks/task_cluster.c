@@ -66,14 +66,13 @@ wait_until_published(struct task_command *cmd)
 	return cluster_refresh_poll(cmd->refresh, &cmd->error) ? STEP_DONE : STEP_AGAIN;
 }
 
-/* This is not a flag of "refresh", so that a daemon without the feature refuses it. */
 const struct command_ops refresh_cluster_command = {
 	.name = "refresh-cluster",
 	.needs_nas = true,
 	.kind = TASK_REFRESH,
 	.parse = parse_refresh_cluster,
-	.steps = { step_locate, step_add_linked, step_run_task, step_suspect_pinned,
-		   step_tell_kernel, publish_refresh, wait_until_published, step_wait_kernel },
+	.steps = { step_locate, step_add_linked, step_run_task, step_check_pinned, step_tell_kernel,
+		   publish_refresh, wait_until_published, step_wait_kernel },
 };
 
 static const char *

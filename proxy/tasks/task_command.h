@@ -100,12 +100,18 @@ struct task_command *task_command_submit(struct tasks *tasks, const struct comma
 					 json_t *request, const struct credential *caller,
 					 uint32_t peer_uid, command_done_fn *done, void *context);
 
-/* The first returns the id of a warm-up whose paths all count for the dataset `name`. */
+/*
+ * These begin and end the warm-up of a refill. All its paths count for the dataset `name`.
+ * task_warm_begin_refill() returns its id.
+ */
 uint32_t task_warm_begin_refill(struct tasks *tasks, const struct dataset_name *name,
 				uint32_t peer_uid, uint32_t user);
 void task_warm_end_refill(struct tasks *tasks, uint32_t id);
 
-/* Returns the datasets that `find` gives for the targets, by their paths and their real paths. */
+/*
+ * Returns the datasets that `find` gives for the targets, by their paths and their real paths.
+ * Without `of_trees`, it skips the targets that are or may have been directories.
+ */
 uint64_t task_find_datasets(const struct task_command *cmd, catalog_find_fn *find, bool of_trees);
 
 /* Ends the warm-ups whose clients have long been silent, or all idle ones if `now` is INT64_MAX. */
@@ -121,7 +127,7 @@ void task_command_set_result(struct task_command *cmd, const char *key, json_t *
 command_step_fn step_locate;            /* only finds the targets, for step_add_linked */
 command_step_fn step_add_linked;        /* ends if one is bad; adds those of linked_trees.h */
 command_step_fn step_record_links;      /* tells linked_trees.h what a warm-up has followed */
-command_step_fn step_suspect_pinned;    /* has the pinned data at the targets checked */
+command_step_fn step_check_pinned;      /* has the pinned data at the targets checked */
 command_step_fn step_tell_kernel;       /* has the kernel revalidate the targets */
 command_step_fn step_wait_kernel;       /* waits a few seconds at most for that */
 command_step_fn step_run_task;          /* runs the task on a worker */

@@ -132,7 +132,8 @@ on_walked(void *context, const struct path_walk_result *result)
 	} else if (result->status != MNT3_OK) {
 		target->state = TARGET_FAILED;
 		target->error = result->errmsg;
-		target->bad_link = result->status == MNT3ERR_INVAL ? LINK_LOOPS : LINK_NOT_BAD;
+		target->symlink_error =
+			result->status == MNT3ERR_INVAL ? SYMLINK_LOOPS : SYMLINK_OK;
 	} else {
 		target->state = TARGET_FOUND;
 		target->real_path = must(strndup(result->path, PATH_MAX - 1));

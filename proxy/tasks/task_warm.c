@@ -8,7 +8,7 @@
  *
  * The result of the first "measure" has the "warmup" id for all later requests. "enrol" checks that
  * the data fits, and registers it in the catalog. A "measure" without "warmup" only measures.
- * So do those with "only", of which the "last" ends the warm-up.
+ * So does a warm-up whose first "measure" has "only". It ends with the one that has "last".
  */
 #include "proxy/tasks/task_command.h"
 
@@ -41,7 +41,7 @@ log_outcome(const struct tasks *tasks, const struct warmup *warmup, const char *
 
 	log_info("%s of %.200s%s for uid %" PRIu32 " %s: %" PRIu64 " of %" PRIu64
 		 " byte%s in %.1f s; %" PRIu64 " file%s unreadable, %" PRIu64 " changing",
-		 warmup->is_refill ? "reload" : "warm-up", json_string_value(path),
+		 warmup->is_refill ? "refill" : "warm-up", json_string_value(path),
 		 warmup->dataset_count > 1 ? " and more" : "", warmup->user, outcome,
 		 warmup->loaded_bytes, size.bytes, plural(size.bytes),
 		 clock_seconds(clock_now() - warmup->started_at), warmup->unreadable,
@@ -227,14 +227,15 @@ record_target(struct task_command *cmd, const struct task_target *target)
 
 /* A check may be the first to see that another host has changed the files of a pinned dataset. */
 static void
-suspect_incomplete(const struct task_command *cmd)
+check_pinned_if_incomplete(const struct task_command *cmd)
 {
 	for (const struct task_target *target = cmd->task.targets;
 	     target < cmd->task.targets + cmd->task.target_count; target++)
 		if (target->cached < target->size.bytes)
-			refills_suspect(cmd->tasks->refills,
-					catalog_above(&cmd->tasks->pins.catalog,
-						      target_export(target)->id, target->path));
+			refills_request_check(cmd->tasks->refills,
+					      catalog_above(&cmd->tasks->pins.catalog,
+							    target_export(target)->id,
+							    target->path));
 }
 
 static enum step_result
@@ -250,7 +251,7 @@ record_sizes(struct task_command *cmd)
 	task_command_set_result(cmd, "cached_bytes",
 				json_integer((json_int_t)MIN(task->cached, task->size.bytes)));
 	if (warmup == NULL || warmup->measures_only)
-		suspect_incomplete(cmd);
+		check_pinned_if_incomplete(cmd);
 	if (warmup == NULL)
 		return STEP_DONE;
 	for (size_t i = 0; i < task->target_count && !warmup->measures_only; i++)

@@ -42,8 +42,8 @@ static const struct command_ops refresh_command = {
 	.name = "refresh",
 	.needs_nas = true,
 	.kind = TASK_REFRESH,
-	.steps = { step_locate, step_add_linked, step_run_task, step_suspect_pinned,
-		   step_tell_kernel, step_wait_kernel },
+	.steps = { step_locate, step_add_linked, step_run_task, step_check_pinned, step_tell_kernel,
+		   step_wait_kernel },
 };
 
 static const struct command_ops warm_command = {
@@ -193,10 +193,11 @@ step_record_links(struct task_command *cmd)
 }
 
 enum step_result
-step_suspect_pinned(struct task_command *cmd)
+step_check_pinned(struct task_command *cmd)
 {
-	refills_suspect(cmd->tasks->refills, task_find_datasets(cmd, catalog_below, true) |
-						     task_find_datasets(cmd, catalog_above, true));
+	refills_request_check(cmd->tasks->refills,
+			      task_find_datasets(cmd, catalog_below, true) |
+				      task_find_datasets(cmd, catalog_above, true));
 	return STEP_DONE;
 }
 

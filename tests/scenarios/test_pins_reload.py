@@ -41,7 +41,7 @@ def wait_for_warning(proxy, words):
 
 
 def wait_until_loaded(proxy, size):
-    done = f"reload of {SET} for uid .* is done: {size} of {size} bytes"
+    done = f"refill of {SET} for uid .* is done: {size} of {size} bytes"
     proxy.wait_for_log(done)
     wait_until(lambda: "pinned" not in warnings(proxy), "the warning to end")
     assert (dataset(proxy)["bytes"], dataset(proxy)["cached_bytes"]) == (size, size)

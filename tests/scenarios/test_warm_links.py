@@ -145,4 +145,4 @@ def test_links_and_rules_below_a_prefix(lab, nas, link):
     summary = command_ok(proxy, "warm", "--pin", "/nas/data/set")
     assert (summary["loaded_bytes"], summary["outside_links"]) == (4, 1)
     proxy.restart()
-    proxy.wait_for_log("reload of /nas/data/set for uid 0 is done: 4 of 4 bytes")
+    proxy.wait_for_log("refill of /nas/data/set for uid 0 is done: 4 of 4 bytes")

@@ -12,7 +12,7 @@ from harness.conf import export, rule
 from harness.wait import wait_until
 
 SET = "/data/set"
-LOADED = f"reload of {SET} for uid 0 is done: 4 of 4 bytes"
+LOADED = f"refill of {SET} for uid 0 is done: 4 of 4 bytes"
 
 
 @pytest.mark.parametrize("noticed_by", ["own chmod", "read", "refresh"])

@@ -29,7 +29,7 @@ run_for_a_day(struct simulated_host *host, unsigned calls_per_second)
 			continue;
 		attempts++;
 		refill_schedule_attempted(&host->schedule, host->client_calls, host->now);
-		refill_schedule_whole(&host->schedule, host->now + SECOND);
+		refill_schedule_complete(&host->schedule, host->now + SECOND);
 	}
 	return attempts;
 }
@@ -63,7 +63,7 @@ a_dataset_that_was_whole_for_an_hour_starts_afresh(void **state)
 
 	(void)state;
 	run_for_a_day(&host, 0);
-	refill_schedule_whole(&host.schedule, host.now);
+	refill_schedule_complete(&host.schedule, host.now);
 	assert_int_equal(run_for_a_day(&host, 0), 3);
 }
 

@@ -1,4 +1,4 @@
-#include "proxy/tasks/link_walk.h"
+#include "proxy/tasks/symlink_walk.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,10 +8,11 @@
 #include "proxy/lib/memory.h"
 #include "proxy/state/mounted_paths.h"
 
-struct link_walk *
-link_walk_new(const struct task_target *target, struct link_walk_dirs *known, const char *path)
+struct symlink_walk *
+symlink_walk_new(const struct task_target *target, struct symlink_walk_dirs *known,
+		 const char *path)
 {
-	struct link_walk *walk = NEW(struct link_walk);
+	struct symlink_walk *walk = NEW(struct symlink_walk);
 	const char *slash = strrchr(path, '/');
 
 	walk->target = target;
@@ -24,19 +25,19 @@ link_walk_new(const struct task_target *target, struct link_walk_dirs *known, co
 
 /* Returns the length of the path up to the end of `name`. */
 static size_t
-name_end(const struct link_walk *walk)
+name_end(const struct symlink_walk *walk)
 {
 	return walk->walked + strlen(walk->name);
 }
 
 static uint64_t
-name_key(const struct link_walk *walk)
+name_key(const struct symlink_walk *walk)
 {
 	return XXH3_64bits_withSeed(walk->path, name_end(walk), walk->target->export);
 }
 
 static void
-enter(struct link_walk *walk, const struct handle *handle, ftype3 type, uint32_t owner)
+enter(struct symlink_walk *walk, const struct handle *handle, ftype3 type, uint32_t owner)
 {
 	walk->owner = owner;
 	walk->handle = *handle;
@@ -46,19 +47,20 @@ enter(struct link_walk *walk, const struct handle *handle, ftype3 type, uint32_t
 }
 
 static void
-remember_dir(struct link_walk *walk, const struct handle *handle, uint32_t owner)
+remember_dir(struct symlink_walk *walk, const struct handle *handle, uint32_t owner)
 {
 	uint64_t key = name_key(walk);
 
-	walk->known->dirs[key % LINK_WALK_KNOWN_DIRS] = (struct known_dir){ key, *handle, owner };
+	walk->known->dirs[key % SYMLINK_WALK_KNOWN_DIRS] =
+		(struct known_dir){ key, *handle, owner };
 }
 
 /* Enters `name` if its handle is known. A LOOKUP may not lead into a nested export of the NAS. */
 static bool
-enter_known_dir(struct link_walk *walk)
+enter_known_dir(struct symlink_walk *walk)
 {
 	uint64_t key = name_key(walk);
-	const struct known_dir *dir = &walk->known->dirs[key % LINK_WALK_KNOWN_DIRS];
+	const struct known_dir *dir = &walk->known->dirs[key % SYMLINK_WALK_KNOWN_DIRS];
 	struct mounted_path mounted;
 	char path[PATH_MAX];
 
@@ -74,7 +76,7 @@ enter_known_dir(struct link_walk *walk)
 }
 
 static void
-go_to_root(struct link_walk *walk)
+go_to_root(struct symlink_walk *walk)
 {
 	nfs_fh3 root = export_root_handle(target_export(walk->target));
 
@@ -84,41 +86,41 @@ go_to_root(struct link_walk *walk)
 	walk->owner = 0;
 }
 
-static enum link_walk_step
-advance(struct link_walk *walk)
+static enum symlink_walk_step
+advance(struct symlink_walk *walk)
 {
 	for (const char *rest; *(rest = walk->path + walk->walked) != '\0';) {
 		if (walk->type != NF3DIR)
-			return LINK_WALK_NOT_DIR;
+			return SYMLINK_WALK_NOT_DIR;
 		snprintf(walk->name, sizeof(walk->name), "%.*s", (int)strcspn(rest, "/"), rest);
 		if (strcmp(walk->name, "..") == 0) {
 			if (!path_normalize_partial(walk->path, walk->walked))
-				return LINK_WALK_OUTSIDE;
+				return SYMLINK_WALK_OUTSIDE;
 			go_to_root(walk);
 		} else if (!enter_known_dir(walk)) {
 			if (walk->handle.size > 0)
-				return LINK_WALK_LOOKUP;
+				return SYMLINK_WALK_LOOKUP;
 			/* Above the exports of a prefix, no directory has a handle. */
 			enter(walk, &(struct handle){ 0 }, NF3DIR, 0);
 		}
 	}
 	if (walk->handle.size > 0)
-		return LINK_WALK_DONE;
+		return SYMLINK_WALK_DONE;
 	if (walk->asked_mountd)
-		return LINK_WALK_OUTSIDE;
+		return SYMLINK_WALK_OUTSIDE;
 	walk->asked_mountd = true;
-	return LINK_WALK_UNMOUNTED;
+	return SYMLINK_WALK_UNMOUNTED;
 }
 
-enum link_walk_step
-link_walk_start(struct link_walk *walk)
+enum symlink_walk_step
+symlink_walk_start(struct symlink_walk *walk)
 {
 	go_to_root(walk);
 	return advance(walk);
 }
 
-enum link_walk_step
-link_walk_found(struct link_walk *walk, const struct handle *handle, const fattr3 *attributes)
+enum symlink_walk_step
+symlink_walk_found(struct symlink_walk *walk, const struct handle *handle, const fattr3 *attributes)
 {
 	if (attributes->type == NF3LNK && attributes->uid != 0) {
 		walk->several_owners |=
@@ -126,7 +128,7 @@ link_walk_found(struct link_walk *walk, const struct handle *handle, const fattr
 		walk->link_owner = attributes->uid;
 	}
 	if (attributes->type == NF3LNK)
-		return LINK_WALK_READLINK;
+		return SYMLINK_WALK_READLINK;
 	if (attributes->type == NF3DIR)
 		remember_dir(walk, handle, attributes->uid);
 	enter(walk, handle, attributes->type, attributes->uid);
@@ -156,35 +158,35 @@ find_in_export(const struct task_target *target, const char *path, const char **
 	return strcmp(nas_path, "/") != 0 ? path_below(path, nas_path) : NULL;
 }
 
-enum link_walk_step
-link_walk_follow(struct link_walk *walk, const char *link_text)
+enum symlink_walk_step
+symlink_walk_follow(struct symlink_walk *walk, const char *link_text)
 {
 	const char *base = walk->path, *inside = link_text;
 	size_t base_size = walk->walked, known_size = walk->walked;
 	char text[PATH_MAX], path[PATH_MAX];
 
 	if (++walk->links_followed > PATH_MAX_LINKS)
-		return LINK_WALK_LOOP;
+		return SYMLINK_WALK_LOOP;
 	if (link_text[0] == '/') {
 		snprintf(text, sizeof(text), "%s", link_text);
 		if (!path_normalize_partial(text, 0) ||
 		    (inside = find_in_export(walk->target, text, &base)) == NULL)
-			return LINK_WALK_OUTSIDE;
+			return SYMLINK_WALK_OUTSIDE;
 		base_size = strlen(base);
 		known_size = 0;
 	}
 	if (snprintf(path, sizeof(path), "%.*s/%s%s", (int)base_size, base, inside,
 		     walk->path + name_end(walk)) >= (int)sizeof(path))
-		return LINK_WALK_TOO_LONG;
+		return SYMLINK_WALK_TOO_LONG;
 	if (!path_normalize_partial(path, known_size))
-		return LINK_WALK_OUTSIDE;
+		return SYMLINK_WALK_OUTSIDE;
 	memcpy(walk->path, path, strlen(path) + 1);
 	walk->asked_mountd = false;
-	return link_walk_start(walk);
+	return symlink_walk_start(walk);
 }
 
 bool
-link_walk_has_foreign_link(const struct link_walk *walk)
+symlink_walk_has_foreign_link(const struct symlink_walk *walk)
 {
 	return walk->several_owners || (walk->link_owner != 0 && walk->link_owner != walk->owner);
 }

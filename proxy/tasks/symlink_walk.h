@@ -5,37 +5,36 @@
  * it has passed, so that a million links into one tree cost one LOOKUP each. Only the thread of the
  * worker that runs the task may call this.
  */
-#ifndef PROXY_TASKS_LINK_WALK_H
-#define PROXY_TASKS_LINK_WALK_H
+#ifndef PROXY_TASKS_SYMLINK_WALK_H
+#define PROXY_TASKS_SYMLINK_WALK_H
 
 #include "proxy/tasks/task.h"
 
-#define LINK_WALK_KNOWN_DIRS 1024
+#define SYMLINK_WALK_KNOWN_DIRS 1024
 
-enum link_walk_step {
-	LINK_WALK_LOOKUP,    /* look up `name` in `handle`, and call link_walk_found() */
-	LINK_WALK_READLINK,  /* read the link that was just found, and call link_walk_follow() */
-	LINK_WALK_DONE,      /* `path`, `handle` and `type` are the result */
-	LINK_WALK_UNMOUNTED, /* have mountd mount the export of `path`, and call link_walk_start()
-			      */
-	LINK_WALK_NOT_DIR,   /* the path goes on below a file */
-	LINK_WALK_LOOP,
-	LINK_WALK_OUTSIDE, /* it leads out of the export */
-	LINK_WALK_TOO_LONG,
+enum symlink_walk_step {
+	SYMLINK_WALK_LOOKUP,    /* look up `name` in `handle`; then symlink_walk_found() */
+	SYMLINK_WALK_READLINK,  /* read that link; then symlink_walk_follow() */
+	SYMLINK_WALK_DONE,      /* `path`, `handle` and `type` are the result */
+	SYMLINK_WALK_UNMOUNTED, /* ask mountd for `path`, and start again */
+	SYMLINK_WALK_NOT_DIR,   /* the path goes on below a file */
+	SYMLINK_WALK_LOOP,
+	SYMLINK_WALK_OUTSIDE, /* it leads out of the export */
+	SYMLINK_WALK_TOO_LONG,
 };
 
 /* The directories that walks have passed, by a hash of their path. A zeroed struct has none. */
-struct link_walk_dirs {
+struct symlink_walk_dirs {
 	struct known_dir {
 		uint64_t key;
 		struct handle handle;
 		uint32_t owner;
-	} dirs[LINK_WALK_KNOWN_DIRS];
+	} dirs[SYMLINK_WALK_KNOWN_DIRS];
 };
 
-struct link_walk {
+struct symlink_walk {
 	const struct task_target *target; /* gives the export, and the task's mounts */
-	struct link_walk_dirs *known;
+	struct symlink_walk_dirs *known;
 	unsigned links_followed;
 	uint32_t link_owner; /* of a link that was found and is not root's; else 0 */
 	bool several_owners; /* of such links */
@@ -51,17 +50,17 @@ struct link_walk {
 
 /*
  * Returns a walk of `path`, which the caller frees. If `path` is known to be a symbolic link with
- * none above it, go on with link_walk_follow(). Otherwise go on with link_walk_start().
+ * none above it, go on with symlink_walk_follow(). Otherwise go on with symlink_walk_start().
  */
-struct link_walk *link_walk_new(const struct task_target *target, struct link_walk_dirs *known,
-				const char *path);
+struct symlink_walk *symlink_walk_new(const struct task_target *target,
+				      struct symlink_walk_dirs *known, const char *path);
 
-enum link_walk_step link_walk_start(struct link_walk *walk);
-enum link_walk_step link_walk_found(struct link_walk *walk, const struct handle *handle,
-				    const fattr3 *attributes);
-enum link_walk_step link_walk_follow(struct link_walk *walk, const char *link_text);
+enum symlink_walk_step symlink_walk_start(struct symlink_walk *walk);
+enum symlink_walk_step symlink_walk_found(struct symlink_walk *walk, const struct handle *handle,
+					  const fattr3 *attributes);
+enum symlink_walk_step symlink_walk_follow(struct symlink_walk *walk, const char *link_text);
 
 /* Returns whether a finished walk has found a link of a user who does not own what it leads to. */
-bool link_walk_has_foreign_link(const struct link_walk *walk);
+bool symlink_walk_has_foreign_link(const struct symlink_walk *walk);
 
 #endif
