@@ -97,7 +97,7 @@ skip_file_name(const char *warning)
 	return colon != NULL ? colon + strlen(": ") : warning;
 }
 
-/* An older daemon does not report "conf_digest". */
+/* Without a status there is no digest, and nothing to compare. */
 static bool
 needs_reload(const struct host_facts *host, const struct config *config)
 {
@@ -150,7 +150,7 @@ check_of_warning(const char *warning, const struct host_facts *host)
 	return is_lock_error(warning, host) ? "locks" : "daemon";
 }
 
-/* A rule that matches nothing is among the warnings. This adds those of which that is not known. */
+/* Reports rules that the daemon could not check. Its warnings name those that match nothing. */
 static void
 evaluate_rules(const json_t *export, struct findings *findings)
 {

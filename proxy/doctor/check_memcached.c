@@ -1,4 +1,4 @@
-/* Judges the memcached nodes by what their probes have found. */
+/* Checks the memcached nodes, from the report that check_cluster_gather() has made. */
 #include "proxy/doctor/checks.h"
 
 #include <inttypes.h>
@@ -7,9 +7,9 @@
 #include "proxy/cli/units.h"
 #include "proxy/lib/plural.h"
 
-#define START_IT_RIGHT "start it with nfsplus-memcached"
+#define USE_SCRIPT_FIX "start it with nfsplus-memcached"
 
-/* A fault of the whole fleet would otherwise be reported a thousand times. */
+/* A fault that all nodes have would otherwise be reported a thousand times. */
 #define MAX_REPORTED_NODES 16
 
 /* Reports the worst fault in the setup of a node that is up. Returns whether it has one. */
@@ -32,21 +32,21 @@ evaluate_setup(const json_t *node, struct findings *findings)
 			     field_count(node, "read_errors"));
 	else if (field_count(node, "connections") > max_connections - max_connections / 5)
 		findings_add(findings, FINDING_WARNING,
-			     "it is near its limit of %" PRIu64 " connections\n" START_IT_RIGHT
+			     "it is near its limit of %" PRIu64 " connections\n" USE_SCRIPT_FIX
 			     ", under a higher limit on open files",
 			     max_connections);
 	else if (!field_is_true(node, "can_list_keys"))
 		findings_add(findings, FINDING_WARNING,
 			     "it refuses to list its keys, so old data is never "
-			     "replaced\n" START_IT_RIGHT);
+			     "replaced\n" USE_SCRIPT_FIX);
 	else if (field_count(node, "disk_limit") == 0)
 		findings_add(findings, FINDING_NOTE,
-			     "it uses no disk, and has room for %s in memory\n" START_IT_RIGHT,
+			     "it uses no disk, and has room for %s in memory\n" USE_SCRIPT_FIX,
 			     limit);
 	else if (!field_is_true(node, "flushes_early"))
 		findings_add(findings, FINDING_WARNING,
 			     "it writes to its disks only when memory is short, and then drops "
-			     "values\n" START_IT_RIGHT);
+			     "values\n" USE_SCRIPT_FIX);
 	else if (field_count(node, "dropped") + field_count(node, "refused_reads") > 0)
 		findings_add(findings, FINDING_NOTE,
 			     "it has dropped %" PRIu64 " values and refused %" PRIu64
@@ -75,7 +75,7 @@ evaluate_node(const json_t *node, struct findings *findings)
 				     "look at its load, or raise timeout in [cluster]");
 	else
 		findings_add_message(findings, FINDING_PROBLEM, reason,
-				     START_IT_RIGHT ", or check memcached in [cluster], and the "
+				     USE_SCRIPT_FIX ", or check memcached in [cluster], and the "
 						    "firewalls on the way");
 	return true;
 }

@@ -55,7 +55,10 @@ add_mount(struct mount_facts_list *mounts, const struct mntent *mount, const cha
 	};
 }
 
-/* Mounts of one device share its read-ahead, and the small size harms none of them much. */
+/*
+ * Mounts of one device share its read-ahead. So a mount counts as uncached, which gives it the
+ * large size, only if all mounts of its device are.
+ */
 static void
 share_read_ahead(struct mount_facts_list *mounts)
 {

@@ -67,7 +67,7 @@ struct mount_facts {
 	int read_ahead_kb; /* or SYSCTL_UNKNOWN */
 };
 
-/* This is a format, with the mount's device. */
+/* This is a format for printf(), whose argument is the mount's device. */
 #define MOUNT_READ_AHEAD_PATH "/sys/class/bdi/%s/read_ahead_kb"
 
 /* Returns the read-ahead that suits the mount, in KiB. */
@@ -155,7 +155,8 @@ struct cluster_facts {
 
 /*
  * Probes memcached and Redis as the daemon would. If the key files cannot be loaded, it uses the
- * daemon's `status` instead, which may be NULL. The caller releases facts->redis.
+ * daemon's `status` instead, which may be NULL. The caller releases facts->redis and
+ * facts->memcached.
  */
 void check_cluster_gather(struct cluster_facts *facts, const struct config_cluster *config,
 			  const json_t *status);

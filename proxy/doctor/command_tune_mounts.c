@@ -1,6 +1,6 @@
 /*
  * Sets the kernel's read-ahead on this daemon's mounts, for which there is no mount option. udev
- * runs it for each new mount. Like doctor, it never accesses a mount.
+ * runs it for each new mount. Like doctor, it never accesses a mount. It runs on the main thread.
  */
 #include <errno.h>
 #include <limits.h>

@@ -14,6 +14,7 @@
 #define MAX_OPEN_PROBES 512 /* within the usual limit of 1024 open files */
 #define POLL_INTERVAL_MS 5
 
+#define LAST_FRAGMENT 0x80000000 /* the flag in a record mark */
 #define CALL_WORDS 11
 #define CALL_SIZE (CALL_WORDS * sizeof(uint32_t))
 #define MAX_CALLS 210 /* enough to fill a jumbo frame */
@@ -73,16 +74,16 @@ send_packet(const struct probe_socket *sock)
 
 	/* A TLS server must get no plain calls, so send a record that is never completed. */
 	if (sock->probe->tls && !rpcbind) {
-		calls[0][0] = htonl(0x80000000 | sizeof(calls));
+		calls[0][0] = htonl(LAST_FRAGMENT | sizeof(calls));
 		send(sock->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
 		return;
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		calls[i][0] = htonl(0x80000000 | (CALL_SIZE - sizeof(uint32_t)));
-		calls[i][1] = htonl(i + 1);
-		calls[i][3] = htonl(2);
-		calls[i][4] = htonl(rpcbind ? 100000 : 100003);
-		calls[i][5] = htonl(rpcbind ? 2 : 3);
+		calls[i][0] = htonl(LAST_FRAGMENT | (CALL_SIZE - sizeof(uint32_t)));
+		calls[i][1] = htonl(i + 1);                     /* xid */
+		calls[i][3] = htonl(2);                         /* RPC version */
+		calls[i][4] = htonl(rpcbind ? 100000 : 100003); /* program */
+		calls[i][5] = htonl(rpcbind ? 2 : 3);           /* its version */
 	}
 	send(sock->fd, calls, count * CALL_SIZE, MSG_NOSIGNAL);
 }

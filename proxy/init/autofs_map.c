@@ -261,7 +261,10 @@ list_wildcards(const struct tree_entry *entries, size_t count,
 	return found;
 }
 
-/* The file's name has the mount point `dir` and `below`, with a dash for each slash. */
+/*
+ * Opens the file that is named by `prefix`, `dir`, `below` and `suffix`. In `dir` and `below`, each
+ * slash becomes a dash, and each dash is doubled.
+ */
 static bool
 open_new_file(struct file_change *file, const char *prefix, const char *dir, const char *below,
 	      const char *suffix, struct errmsg *errmsg)

@@ -1,6 +1,8 @@
 /*
  * Reads and rewrites autofs maps, and makes the entries for the exports of a whole NAS. autofs(5)
- * and auto.master(5) have the formats. Only the main thread calls these functions.
+ * and auto.master(5) have the formats. The master map is read by doctor/autofs_maps.h. Entries are
+ * read here, as a rewrite needs their exact bytes and must leave alone any that it does not fully
+ * understand. Only the main thread calls these functions.
  */
 #ifndef PROXY_INIT_AUTOFS_MAP_H
 #define PROXY_INIT_AUTOFS_MAP_H

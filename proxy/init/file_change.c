@@ -134,7 +134,7 @@ keep_copy(struct file_change *change)
 	return true;
 }
 
-/* Those are the file's ACL and its SELinux label, among others. */
+/* Extended attributes hold the file's ACL and its SELinux label, among other things. */
 static bool
 copy_extended_attributes(const char *path, int fd)
 {
@@ -142,7 +142,7 @@ copy_extended_attributes(const char *path, int fd)
 	ssize_t total = listxattr(path, names, sizeof(names)), size;
 
 	for (const char *name = names; name < names + MAX(total, 0); name += strlen(name) + 1) {
-		/* These two vouch for the old contents. */
+		/* These two are checksums of the old file, and would be wrong for the new one. */
 		if (strcmp(name, "security.ima") == 0 || strcmp(name, "security.evm") == 0)
 			continue;
 		if ((size = getxattr(path, name, value, sizeof(value))) < 0 ||

@@ -19,8 +19,8 @@ struct file_change {
 	bool existed;
 
 	/*
-	 * The caller writes the file's whole new text to one, and the lines that it adds to the
-	 * other.
+	 * The caller writes the file's whole new text to `text_stream`, and the lines that it adds
+	 * to `added_stream` too.
 	 */
 	FILE *text_stream, *added_stream;
 	char *text, *added; /* valid after file_change_finish() */

@@ -75,9 +75,9 @@ add_port(const struct init_plan *plan, char **settings, const char *key, long po
 }
 
 /*
- * Returns the conf file's lines for the way that `mount`, which may be NULL, takes to the NAS. The
- * mount table shows a mountport even if rpcbind gave it, and that may change at the NAS's next
- * boot.
+ * Returns the section's further lines: the ports and TLS of `mount`, which may be NULL, and the
+ * settings of --set. A mountport in the mount table is not taken, as it may have come from rpcbind
+ * and change at the NAS's next boot.
  */
 static char *
 make_settings(const struct init_plan *plan, const struct direct_mount *mount)
@@ -120,8 +120,9 @@ uses_kerberos(const struct direct_mount *mount)
 }
 
 /*
- * Returns the direct mount whose way to the NAS is taken, or NULL. A map may have entries that can
- * never move, and those of other NASes. `host` is NULL for any.
+ * Returns the direct mount whose ports and TLS the section gets, or NULL. That is the first one of
+ * `host`, or of any host if that is NULL, which does not use Kerberos. Failing that, it is the
+ * first of all, unless a map has several hosts and so might give the settings of another NAS.
  */
 static const struct direct_mount *
 find_model_mount(const struct mount_target *target, const char *host)
@@ -288,8 +289,8 @@ choose_section(struct init_plan *plan)
 	if ((clash = conf_section_find_clash(plan->config, wanted)) != NULL)
 		FAIL(plan->config->file,
 		     "[export %s] is in the way of %s, as it has other servers or settings; add "
-		     "the "
-		     "addresses to it by hand, or give the new section another name with --export",
+		     "the addresses to it by hand, or give the new section another name with "
+		     "--export",
 		     ESCAPED(clash->name), ESCAPED(wanted->name));
 	plan->serving = NULL;
 	free(plan->mount_path);
@@ -372,7 +373,7 @@ find_obstacle(const struct init_plan *plan, const struct direct_mount *mount, bo
 {
 	const char *rest = path_below(mount->path, plan->path);
 	char *settings = make_settings(plan, mount);
-	bool same_way = strcmp(settings, plan->settings) == 0;
+	bool same_settings = strcmp(settings, plan->settings) == 0;
 
 	free(settings);
 	if (uses_kerberos(mount))
@@ -383,7 +384,7 @@ find_obstacle(const struct init_plan *plan, const struct direct_mount *mount, bo
 		return "it mounts another path";
 	if (plan->uses_autofs && !may_be_exported(&plan->survey, mount->path))
 		return "its path is in none of the NAS's NFSv3 exports";
-	return same_way || !plan->uses_autofs ? NULL : "it has other ports or TLS settings";
+	return same_settings || !plan->uses_autofs ? NULL : "it has other ports or TLS settings";
 }
 
 static bool
@@ -505,7 +506,7 @@ edit_mounts(struct init_plan *plan)
 	}
 }
 
-/* The whole file must load, which it does not if it has its last allowed export, for example. */
+/* The whole file is parsed again, as the new section may exceed the limit on exports. */
 static void
 edit_conf_file(struct init_plan *plan)
 {

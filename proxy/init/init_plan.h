@@ -25,7 +25,7 @@ struct init_plan {
 
 	struct config *config;               /* of the conf file as it is, or the defaults */
 	struct config *draft;                /* has the new section alone */
-	const struct config_export *serving; /* a section of `config` that makes it needless */
+	const struct config_export *serving; /* a section of `config` that serves `path` already */
 	char *mount_path;                    /* `path`, as the daemon serves it */
 
 	struct survey survey;

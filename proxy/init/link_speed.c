@@ -25,7 +25,7 @@
 
 struct sample_file {
 	struct handle handle;
-	uint64_t span; /* how much of its start is read */
+	uint64_t span; /* the number of bytes at its start that are read */
 };
 
 struct read_stream {
@@ -144,7 +144,10 @@ send_read(struct read_stream *stream, struct read_slot *slot)
 	nas_conn_send(stream->link->client.conn, &slot->task);
 }
 
-/* Each reply adds a READ to those in flight, so that a slow link is left with few at the end. */
+/*
+ * The number of READs in flight starts at one and grows with each reply, so that a slow link has
+ * few to finish after the deadline.
+ */
 static void
 on_read_done(struct rpc_task *task, enum request_outcome outcome, struct reply *reply)
 {

@@ -8,9 +8,7 @@
 
 /* nfs(5) describes these. */
 static const char *const dropped_patterns[] = {
-	/*
-	 * The way to the NAS is now the conf file's business, and that to the daemon the drop-in's.
-	 */
+	/* The conf file now says how to reach the NAS, and the drop-in how to reach the daemon. */
 	"vers=*",
 	"nfsvers=*",
 	"v[234]*",
@@ -50,7 +48,7 @@ static const char *const dropped_patterns[] = {
 	"wsize=*",
 	"namlen=*",
 
-	/* A restart of the daemon must be a wait, and the daemon has its own timeouts. */
+	/* Calls must wait while the daemon restarts, and the daemon has its own timeouts. */
 	"soft",
 	"softerr",
 	"softreval",
@@ -130,7 +128,8 @@ mount_options_get(const char *options, const char *name)
 	char *value = NULL;
 
 	for (char *option; (option = next_option(&options)) != NULL; free(option)) {
-		if (strncmp(option, name, length) != 0 || strchr("=", option[length]) == NULL)
+		if (strncmp(option, name, length) != 0 ||
+		    (option[length] != '=' && option[length] != '\0'))
 			continue;
 		free(value);
 		value = must(strdup(option + length + (option[length] == '=')));

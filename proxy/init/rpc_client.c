@@ -2,6 +2,7 @@
 
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
+#include "proxy/link/probe_conn.h"
 
 /* A mountd may take seconds to look this host's name up, so it gets longer than TCP does. */
 #define CONNECT_TIMEOUT (3 * SECOND)
@@ -99,8 +100,7 @@ rpc_client_wait(struct rpc_client *client)
 	event_free(timer);
 
 	if (client->reply.rpc.result != RPC_RESULT_SUCCESS) {
-		errmsg_set(&client->errmsg, "the NAS rejects %s with an RPC error: %s",
-			   client->call.proc->name, rpc_result_text(client->reply.rpc.result));
+		probe_conn_describe_error(client->call.proc, &client->reply, &client->errmsg);
 		return false;
 	}
 	/* A server may close the connection once it has replied. */

@@ -1,7 +1,8 @@
 /*
  * Blocking RPC calls on one link, for a program that has nothing else to do. Clients may share an
- * event loop: start a call on each and then wait for each, and the calls run at the same time. Only
- * the main thread calls these functions.
+ * event loop: start a call on each and then wait for each, and the calls run at the same time.
+ * Unlike probe_conn.h, this keeps the reply for the caller, and lets the owner send further calls
+ * on the connection. Only the main thread calls these functions.
  */
 #ifndef PROXY_INIT_RPC_CLIENT_H
 #define PROXY_INIT_RPC_CLIENT_H

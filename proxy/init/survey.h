@@ -39,7 +39,7 @@ struct survey {
 
 	/*
 	 * If the path is not exported itself, these are the exports below it, in sorted order. The
-	 * links are then checked on the first of them that this host may mount.
+	 * links are then checked on `checked_path`, which is one that this host may mount.
 	 */
 	char **exports;
 	size_t export_count;
