@@ -27,6 +27,7 @@ struct preload {
 	struct cache_load *load;
 	uint64_t version, next_offset; /* the range is cached at `version` up to `next_offset` */
 	bool revalidated;
+	struct fill_reservation reservation; /* from the latest admit_reserve() */
 };
 
 bool
@@ -78,10 +79,12 @@ on_filled(void *context, struct load_result result)
 	struct preload *preload = context;
 	struct blocks_stage *stage = preload->stage;
 
-	if (result.status == LOAD_CACHED)
+	if (result.status == LOAD_CACHED) {
+		preload->next_offset = range_end(preload->reservation.range);
 		run_or_queue(preload);
-	else
+	} else {
 		finish_preload(preload, result);
+	}
 	if (result.status != LOAD_STOPPED)
 		preload_advance(stage);
 }
@@ -116,21 +119,21 @@ may_fetch(const struct blocks_stage *stage, enum request_purpose purpose)
 					      CLIENT_ACTIVE_WINDOW));
 }
 
-/* Starts a fill, and sets *status. Returns false if the preload must wait for bandwidth or room. */
+/*
+ * Starts a fill, and sets *status. Returns false if the preload must wait for bandwidth or room.
+ * After RESERVE_OK, the fill may already have ended and freed `preload`.
+ */
 static bool
-start_fetch(struct preload *preload, struct fill_spec spec, struct fill_reservation *reservation,
-	    enum reserve_status *status)
+start_fetch(struct preload *preload, struct fill_spec spec, enum reserve_status *status)
 {
 	struct blocks_stage *stage = preload->stage;
 
 	if (!may_fetch(stage, preload->load->args.purpose))
 		return false;
-	*status = block_fill_start(stage, &preload->load->parent, spec, reservation, on_filled,
-				   preload);
-	if (*status == RESERVE_OK) {
+	*status = block_fill_start(stage, &preload->load->parent, spec, &preload->reservation,
+				   on_filled, preload);
+	if (*status == RESERVE_OK)
 		stage->preloaded_at = clock_now();
-		preload->next_offset = range_end(reservation->range);
-	}
 	return *status != RESERVE_NO_ROOM;
 }
 
@@ -144,6 +147,7 @@ load_range(struct preload *preload, struct cache_range range, const struct file_
 {
 	struct blocks_stage *stage = preload->stage;
 	struct request *request = &preload->load->parent;
+	struct fill_reservation *reservation = &preload->reservation;
 	bool warm = request->origin.purpose == PURPOSE_WARM;
 
 	while (preload->next_offset < range_end(range)) {
@@ -156,27 +160,26 @@ load_range(struct preload *preload, struct cache_range range, const struct file_
 			.is_written = request->origin.purpose == PURPOSE_WRITTEN,
 			.needs_disk = warm && admit_uses_disk(stage->shared, label)
 		};
-		struct fill_reservation reservation;
 		enum reserve_status status =
-			admit_reserve(stage->shared->index, &spec, msec32_now(), &reservation);
+			admit_reserve(stage->shared->index, &spec, msec32_now(), reservation);
 
 		if (status == RESERVE_NO_ROOM && !warm &&
-		    !admit_has_free_space(stage->shared, label, reservation.range.size)) {
+		    !admit_has_free_space(stage->shared, label, reservation->range.size)) {
 			finish_with_status(preload, LOAD_NOT_CACHED);
 			return true;
 		}
 		if (status == RESERVE_NO_ROOM &&
-		    !(first_in_queue && start_fetch(preload, spec, &reservation, &status)))
+		    !(first_in_queue && start_fetch(preload, spec, &status)))
 			return false;
 		if (status == RESERVE_OK ||
 		    (status == RESERVE_LOADING &&
-		     block_fill_wait(stage, reservation.fill_id, request, on_woken, preload)))
+		     block_fill_wait(stage, reservation->fill_id, request, on_woken, preload)))
 			return true;
 		if (status == RESERVE_NOT_ON_DISK)
-			admit_to_disk(stage->shared, reservation.range, label, EVICT_UNPROTECTED);
+			admit_to_disk(stage->shared, reservation->range, label, EVICT_UNPROTECTED);
 		if (status != RESERVE_LOADING)
 			preload->next_offset = range_end(
-				status == RESERVE_NOT_ON_DISK ? reservation.range : spec.range);
+				status == RESERVE_NOT_ON_DISK ? reservation->range : spec.range);
 	}
 	finish_with_status(preload, LOAD_CACHED);
 	return true;
