@@ -2,6 +2,7 @@ noinst_LIBRARIES += liblib.a
 liblib_a_SOURCES = \
 	proxy/lib/acceptor.c proxy/lib/acceptor.h \
 	proxy/lib/address.c proxy/lib/address.h \
+	proxy/lib/address_pool.c proxy/lib/address_pool.h \
 	proxy/lib/clock.c proxy/lib/clock.h \
 	proxy/lib/counter.h \
 	proxy/lib/errmsg.c proxy/lib/errmsg.h \

@@ -51,7 +51,7 @@ struct candidate {
 };
 
 struct candidate_list {
-	struct candidate items[RESOLVER_MAX_ADDRESSES + CONFIG_MAX_LINKS];
+	struct candidate items[POOL_MAX_ADDRESSES + CONFIG_MAX_LINKS];
 	size_t count;
 };
 

@@ -42,8 +42,7 @@ static void
 schedule_retry(struct lock_request *waiter, int64_t now)
 {
 	waiter->backoff = MIN(MAX(2 * waiter->backoff, MIN_BACKOFF), MAX_BACKOFF);
-	waiter->retry_at =
-		now + waiter->backoff - (int64_t)(random_u64() % (uint64_t)(waiter->backoff / 2));
+	waiter->retry_at = now + random_jitter(waiter->backoff);
 }
 
 static bool

@@ -106,8 +106,8 @@ static void
 a_pool_that_is_too_large_fills_the_set(void **state)
 {
 	(void)state;
-	search_until_complete((struct fake_dns){ .size = RESOLVER_MAX_ADDRESSES + 44 });
-	assert_int_equal(search.count, RESOLVER_MAX_ADDRESSES);
+	search_until_complete((struct fake_dns){ .size = POOL_MAX_ADDRESSES + 44 });
+	assert_int_equal(search.count, POOL_MAX_ADDRESSES);
 }
 
 static void
