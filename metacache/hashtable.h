@@ -1,8 +1,6 @@
 /*
  * The project's general hash table. It is intrusive and chained. It has no lock, so the caller must
  * serialize all access. It is in this directory only because the metadata cache is its lowest user.
- * The block index, the table of calls in flight, the duplicate request cache and the table of
- * locked files use it too.
  *
  * Embed a struct hashtable_item in each object. The table stores neither keys nor hashes: the
  * caller hashes its own keys, and compares them as it walks a chain.

@@ -244,7 +244,7 @@ icache_forget_contents(struct locked_inode *locked, int64_t now)
 	icache_set_acl(locked, NULL);
 }
 
-/* The importer answers for the refreshes that came before an import; see import.h. */
+/* For an import, only later refreshes count. The importer checks earlier ones; see import.h. */
 static bool
 was_refreshed(const struct meta_inode *inode)
 {
@@ -438,8 +438,8 @@ may_import(const struct meta_inode *inode, const fattr3 *attributes, bool same_v
 }
 
 /*
- * A version that had settled for the other host keeps the age that it had then. For any other, the
- * difference of the clocks must not pass for age.
+ * A version that had settled for the other host is aged from the earliest time at which its call
+ * may have been sent. Any other is aged from the latest, so that clock skew cannot make it settle.
  */
 static void
 import_age(const struct locked_inode *locked, struct import_times times, int64_t age, int64_t now)

@@ -149,7 +149,7 @@ metacache_age_at(struct meta_export *export, const nfs_fh3 *object, const fattr3
 	return sent_at - reached_at;
 }
 
-/* What the NAS has refused this host stands, whatever it has allowed another. */
+/* Refuses an ACCESS reply that contradicts what the NAS has told this host. */
 static bool
 import_access(struct locked_inode *locked, const struct call *call, const struct reply *reply,
 	      int64_t given_at, int64_t now)
@@ -189,7 +189,7 @@ import_results(struct locked_inode *locked, const struct call *call, struct repl
 		return import_access(locked, call, reply, MIN(sent_at, import->access_at), now);
 	if (call->proc->id == NFS3_GETATTR)
 		return true;
-	/* The other host's own evidence decides, as a comparison of two hosts' times is inexact. */
+	/* Use the other host's `age` for whether the names had settled, as our clocks differ. */
 	if (inode->type == NF3DIR && policy_dir_timeout(policy) != META_FOREVER &&
 	    age < nas_clock_margin(locked->export->clock, inode->ctime, now))
 		return false;
@@ -240,7 +240,9 @@ import_children(struct meta_export *export, const struct call *call, struct repl
 	}
 }
 
-/* A page keeps its entries, so that its last cookie leads to the page that the other host got next.
+/*
+ * A READDIRPLUS is answered with the imported page itself, and not from the cached listing. Its
+ * last cookie then leads to the page that the other host got next, which can be imported too.
  */
 static bool
 answer_from_cache(struct meta_export *export, const struct call *call, struct reply *reply,

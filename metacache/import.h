@@ -7,9 +7,10 @@
  * invalidated the object since. Only an ACCESS grants a permission, and none makes a credential
  * count as served.
  *
- * A refresh keeps out older imports of the objects that were cached then, but not of others. A host
- * starts with a refresh of everything, and could otherwise import nothing that is older than it is.
- * So the importer must itself withhold what a refresh or an invalidation of a subtree has outdated.
+ * After a refresh, the cache refuses older imports only of the objects that it had then. It cannot
+ * refuse them all, because the daemon starts with a refresh of everything, and could then import no
+ * reply from before its start. So the caller must itself withhold the replies that a refresh or an
+ * invalidation of a subtree has outdated.
  */
 #ifndef METACACHE_IMPORT_H
 #define METACACHE_IMPORT_H
@@ -31,15 +32,15 @@ struct import_target {
 	bool shareable; /* its rule keeps the reply for long enough to be of use to another host */
 
 	int64_t changed_at; /* when it may last have changed; INT64_MAX during a mutation */
-	bool changing;      /* that is so recent that no import can be shown to be later */
-	bool being_written; /* it is also too young to have settled */
+	bool changing;      /* `changed_at` is within IMPORT_CLOCK_SKEW of now */
+	bool being_written; /* it is `changing`, and its version has not settled */
 
 	bool permitted; /* the NAS has served the caller, who has the permission that the call needs
 			 */
 	bool refused;   /* an ACCESS has denied that permission */
 	uint32_t denied_by_mode; /* ACCESS3_ bits whose denial may be served from the cache */
 
-	/* For a LOOKUP, more of the listing could have the name. It continues at `cookie`. */
+	/* A LOOKUP's name may be in the next page of the listing, which starts at `cookie`. */
 	bool wants_page;
 	uint64_t cookie;
 	cookieverf3 verifier;
@@ -88,9 +89,9 @@ struct meta_import {
 };
 
 /*
- * Caches what it can of `reply`. Returns true if the cache may now answer `call` on the strength of
- * it, and `reply` is then that answer. `now` must have been read before the importer's own checks.
- * An answer to ACCESS may deny anything but reading and searching; see `denied_by_mode`.
+ * Caches what it can of `reply`. Returns true if the cache can now answer `call`, and `reply` is
+ * then that answer. `now` must have been read before the importer's own checks. An answer to ACCESS
+ * may deny anything but reading and searching; see `denied_by_mode`.
  */
 bool metacache_import(struct meta_export *export, const struct call *call, struct reply *reply,
 		      const struct meta_import *import, int64_t now);

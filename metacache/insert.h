@@ -1,4 +1,4 @@
-/* The part of insert.c that import.c uses. This header is private to metacache/. */
+/* The part of insert.c that import.c uses. It is private to metacache/, and for any thread. */
 #ifndef METACACHE_INSERT_H
 #define METACACHE_INSERT_H
 

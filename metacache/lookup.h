@@ -1,10 +1,13 @@
-/* The parts of lookup.c that import.c uses. This header is private to metacache/. */
+/* The parts of lookup.c that import.c uses. They are private to metacache/, and for any thread. */
 #ifndef METACACHE_LOOKUP_H
 #define METACACHE_LOOKUP_H
 
 #include "metacache/icache.h"
 
-/* Works like metacache_lookup(). Without `revalidates`, a later hit gets the `revalidate_at`. */
+/*
+ * Works like metacache_lookup(). Pass false for `revalidates` if hints->revalidate_at will be
+ * ignored, so that the cache gives that hint with a later hit instead.
+ */
 bool lookup_answer(struct meta_export *export, const struct call *call, struct reply *reply,
 		   struct meta_hints *hints, bool revalidates, int64_t now);
 

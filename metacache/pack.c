@@ -8,7 +8,7 @@
 #include "nfs/byteorder.h"
 
 /* A block is written once it holds this many bytes. */
-#define BLOCK_SIZE 65536
+#define FLUSH_SIZE 65536
 
 /*
  * A block's header is its size and its checksum, in 8 bytes each. The checksum is seeded with the
@@ -28,7 +28,7 @@ static void
 append(struct packer *packer, const void *data, size_t size)
 {
 	if (packer->size + size > packer->capacity && !packer->failed) {
-		size_t capacity = 2 * (packer->size + size) + BLOCK_SIZE;
+		size_t capacity = 2 * (packer->size + size) + FLUSH_SIZE;
 		unsigned char *grown = realloc(packer->data, capacity);
 
 		if (grown != NULL) {
@@ -79,7 +79,7 @@ write_block(struct packer *packer)
 void
 pack_flush_if_full(struct packer *packer)
 {
-	if (packer->size >= BLOCK_SIZE)
+	if (packer->size >= FLUSH_SIZE)
 		write_block(packer);
 }
 

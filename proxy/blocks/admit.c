@@ -177,7 +177,7 @@ reserve_record(struct locked_shard *locked, const struct fill_spec *spec, msec32
 		return RESERVE_CACHED;
 	reservation->range = spec->range;
 	reservation->location = *spec->record;
-	reservation->of_written_file = spares_written(locked->file, spec);
+	reservation->spares_written = spares_written(locked->file, spec);
 	return add_placeholder(locked, reservation, now) ? RESERVE_OK : RESERVE_NO_ROOM;
 }
 
@@ -230,7 +230,7 @@ reserve_locked(struct locked_shard *locked, const struct fill_spec *spec, msec32
 	if ((status = find_hole(locked, spec, now, reservation)) != RESERVE_OK)
 		return status;
 	reservation->range.version = locked->file->version;
-	reservation->of_written_file = spares_written(locked->file, spec);
+	reservation->spares_written = spares_written(locked->file, spec);
 	reservation->is_written &= locked->file->datasets == 0;
 	reservation->wants_disk = spec->is_warm || locked->file->datasets != 0;
 	room = spec->reason != FILL_CLIENT
@@ -415,7 +415,7 @@ admit_data(struct blocks_shared *shared, struct fill_reservation *reservation,
 {
 	struct block_index *index = shared->index;
 	struct space_request space = { evict, reservation->label.account, reservation->label.group,
-				       reservation->of_written_file },
+				       reservation->spares_written },
 			     for_memory = space;
 	struct cache_range range = reservation->range;
 	bool is_new = reservation->location.disk == NULL, filled;
@@ -437,7 +437,7 @@ admit_data(struct blocks_shared *shared, struct fill_reservation *reservation,
 	if (disk != NULL && evict == EVICT_UNPROTECTED)
 		for_memory.evict = EVICT_NOTHING;
 	resident_buffer = make_resident(index, for_memory, &fill_data, now);
-	/* Only data that a reader is about to ask for may wait for it in `buffers`. */
+	/* Read-ahead may wait in `buffers` for its reader, but a prefetch may not. */
 	fill_data.unread &= fill_data.resident || evict != EVICT_NOTHING;
 	fill_data.writing = disk != NULL &&
 			    (fill_data.resident || is_preload || !disks_congested(shared->disks));

@@ -56,8 +56,8 @@ struct fill_reservation {
 	uint64_t nas_version;     /* the version that was asked for */
 	struct file_label label;
 	enum fill_reason reason;
-	bool is_written; /* the extent will be `written` */
-	bool of_written_file;
+	bool is_written;     /* the extent will be `written` */
+	bool spares_written; /* see struct space_request */
 	bool wants_disk; /* the data belongs on this host's disks even if the shared tier has it */
 	uint64_t fill_id;
 	uint32_t borrowed;
@@ -73,7 +73,7 @@ struct fill_data {
 	bool resident; /* its cost is already reserved in block_memory */
 	bool writing;  /* it will be queued for a disk */
 	bool unread;   /* it was read ahead */
-	bool in_tier;  /* the shared tier keeps it on the disks of the fleet */
+	bool in_tier;  /* the shared tier keeps it on its own disks */
 };
 
 /*

@@ -54,8 +54,8 @@ struct space_request {
 	uint16_t account, group;
 
 	/*
-	 * The data is a missing part of a written file. If it could evict written data, reading a
-	 * file that was kept in part would push that part out just before its turn.
+	 * The new data may not evict written data. This is set for the missing parts of a written
+	 * file. Otherwise, reading those would evict the cached part just before it is read.
 	 */
 	bool spares_written;
 };
@@ -111,7 +111,7 @@ range_in_block(struct cache_range file, uint64_t from, uint64_t to)
 /* Read-ahead is not cut into smaller calls than this. */
 #define MIN_FILL_SIZE (BLOCK_SIZE / 16)
 
-/* Returns the largest size for fills that is at most `bytes`, if any is, and divides a block. */
+/* Rounds `bytes` down to a power of two between MIN_FILL_SIZE and BLOCK_SIZE. */
 static inline uint32_t
 fill_size_within(uint64_t bytes)
 {

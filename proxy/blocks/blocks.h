@@ -4,16 +4,18 @@
  * blocks.md describes the behaviour.
  *
  * The rest of this directory is private, except for block_types.h and prefetch_detect.h:
- * - blocks_stage is the pipeline stage. It gives a READ to cached_read, and the cache load of a
- *   warm-up or prefetch to preload. A mutation goes to cached_write, which keeps the data of a
- *   WRITE for as long as written_files finds no sign of another writer.
+ * - blocks_stage is the pipeline stage. It gives a READ to cached_read, a mutation to
+ *   cached_write, and the cache load of a warm-up or prefetch to preload.
+ * - fetch_ahead starts the read-ahead for a READ, as readahead, runs and link_pace advise.
+ * - written_fetch and recent_writes implement `keep_written = fetch`, and written_files implements
+ *   `keep_written = trust`.
  * - index says what is cached and where, and read_plan looks a range up in it.
  * - block_fill fetches data, admit inserts it, and block_evict makes room by the policy in reuse.
  * - disks is the disk tier. Its parts are the files whose names begin with disk.
  *
  * Locks are taken in this order: a disk's lock or that of written_files, then one shard of the
- * index, and then either the index's lists_lock or the label table's lock. No other lock is taken
- * while the lock of a read-ahead bucket or of the prefetch detector is held.
+ * index, and then either the index's lists_lock or the label table's lock. All other locks in this
+ * directory are leaves.
  */
 #ifndef PROXY_BLOCKS_BLOCKS_H
 #define PROXY_BLOCKS_BLOCKS_H
@@ -172,7 +174,7 @@ bool blocks_loaded(struct blocks *blocks);
 uint64_t blocks_barrier(struct blocks *blocks);
 bool blocks_barrier_passed(struct blocks *blocks, uint64_t barrier);
 
-/* Counts the writes that failed after a warm-up had been told that their data is cached. */
+/* Counts the disk writes that failed after a warm-up had been told that their data is cached. */
 uint64_t blocks_spill_count(struct blocks *blocks);
 
 /*

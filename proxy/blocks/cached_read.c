@@ -101,8 +101,7 @@ note_source(struct cached_read *read, enum reply_source source)
 		read->source = source;
 }
 
-/* MISS_DISK_FAULT is never replaced: the next lookup would only report its result,
- * MISS_NOT_IN_CACHE. */
+/* MISS_DISK_FAULT is never replaced, as it is the cause of the MISS_NOT_IN_CACHE that follows. */
 static void
 note_miss(struct cached_read *read, enum miss_reason reason)
 {

@@ -3,9 +3,9 @@
  * stage's worker thread only.
  *
  * A hit needs two things. The metadata cache must have attributes of the file that are valid for
- * this READ, and an earlier yes from the NAS for this caller. The index must have all the bytes, of
- * the version that those attributes describe. look_up() checks both and chooses one of the states
- * below, and enter_state() carries it out.
+ * this READ, and the NAS's earlier permission for this caller. The index must have all the bytes,
+ * of the version that those attributes describe. look_up() checks both and chooses one of the
+ * states below, and enter_state() carries it out.
  *
  * These states end with a reply:
  * - READ_HIT: One extent in memory has all the bytes, or the READ begins at or past the end of the

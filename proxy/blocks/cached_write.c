@@ -155,7 +155,10 @@ complete_and_free(struct cached_write *write, int64_t waited)
 	request_complete(request, request->outcome);
 }
 
-/* Sends the replies whose delay is over. One that was overtaken has not kept the writer waiting. */
+/*
+ * Sends the replies whose delay is over. A later mutation of the file ends a delay early, and shows
+ * that the writer was not waiting for that reply.
+ */
 static void
 send_delayed(evutil_socket_t fd, short what, void *argument)
 {
@@ -264,7 +267,7 @@ times_are_evidence(const struct blocks_stage *owner)
 	return !owner->routing->incoherent && (time_delta <= WRITTEN_TICK || time_delta == SECOND);
 }
 
-/* Returns what the reply says about the file. NFS-Ganesha's to SETACL has incomplete attributes. */
+/* Extracts the file's attributes, except from a SETACL, where NFS-Ganesha's are incomplete. */
 static struct written_reply
 parse_reply(struct request *request)
 {
@@ -402,7 +405,7 @@ submit(struct stage *base, struct request *request)
 		request_submit(request, base->next, on_plain_reply, stage);
 }
 
-/* A delay that is cut short proves nothing, so its file is given up. */
+/* After a shortened delay, another host's write could get the same ctime, so drop the data. */
 static void
 destroy(struct stage *base)
 {

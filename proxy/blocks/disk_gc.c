@@ -41,7 +41,7 @@ struct disk_gc_score {
 };
 
 static uint64_t
-capacity_of(const struct segment *segment)
+total_bytes(const struct segment *segment)
 {
 	return segment->size + (uint64_t)segment->entries * SEGMENT_ENTRY_SIZE;
 }
@@ -49,27 +49,27 @@ capacity_of(const struct segment *segment)
 static uint64_t
 dead_bytes(const struct segment *segment)
 {
-	uint64_t capacity = capacity_of(segment), live = segment->live;
+	uint64_t total = total_bytes(segment), live = segment->live;
 
-	return capacity - MIN(capacity, live);
+	return total - MIN(total, live);
 }
 
 static bool
 is_worth_collecting(const struct segment *segment, uint64_t freed, struct space_request space)
 {
 	/* An earlier run's padding counts as dead, but one page is not worth a move. */
-	return freed >= capacity_of(segment) ||
+	return freed >= total_bytes(segment) ||
 	       (freed > SEGMENT_PAGE &&
 		freed * (space.evict == EVICT_UNPROTECTED ? FORCED_MIN_FREED_DIVISOR
 							  : MIN_FREED_DIVISOR) >=
-			capacity_of(segment));
+			total_bytes(segment));
 }
 
 static struct disk_gc_score
 score_segment(struct disk *disk, const struct segment *segment, struct space_request space)
 {
 	ssize_t count = disk_files_read_index(disk, segment->number, false);
-	struct disk_gc_score score = { capacity_of(segment), 0 };
+	struct disk_gc_score score = { total_bytes(segment), 0 };
 	double idle_sum = (double)dead_bytes(segment) * UINT32_MAX;
 	msec32_t now = msec32_now();
 
@@ -288,7 +288,7 @@ find_unprotected(struct disk *disk)
 	for (size_t examined = 0; examined < disk->segment_count; examined++) {
 		struct segment *segment = rotate_segments(disk);
 
-		if (score_segment(disk, segment, FORCED).freed == capacity_of(segment))
+		if (score_segment(disk, segment, FORCED).freed == total_bytes(segment))
 			return segment;
 	}
 	return NULL;

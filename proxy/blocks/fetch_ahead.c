@@ -10,7 +10,7 @@
 #include "proxy/blocks/runs.h"
 #include "proxy/lib/clock.h"
 
-/* Pacing shortens the queues that called for it, so it goes on for this long after them. */
+/* Pacing empties the queues that triggered it, so it lasts this long after the last was seen. */
 #define PACE_TIME (10 * SECOND)
 
 /* A reader that has gone through this many runs in sequence counts as sequential. */
@@ -23,7 +23,7 @@ struct ahead_limits {
 	bool paced;
 };
 
-/* This is a range of the READ's file that is being worked through. */
+/* This is a range of the READ's file for which fills are being started, one after another. */
 struct fills {
 	enum fill_reason reason;
 	uint64_t next, end;
@@ -87,14 +87,20 @@ has_tier(const struct blocks_stage *stage)
 	return stage->export->config->cluster_name != NULL;
 }
 
-/* Such a reader would wait too long for a first fill that takes a single link. */
+/*
+ * Returns whether a sequential reader should get small fills, which spread over all links. With no
+ * `ttl` and small READs, it would wait too long for a whole block to arrive over one link.
+ */
 static bool
 needs_small_start(const struct noted_read *read)
 {
 	return read->no_ttl && read->range.size < BLOCK_SIZE;
 }
 
-/* Fetches for a file that may be read in runs, and else as `sequential` says. */
+/*
+ * Fetches the expected run if the READ is in one, and otherwise the range in `sequential`. Returns
+ * whether it has started a fill.
+ */
 static bool
 fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 		    struct readahead_range sequential, struct ahead_limits pace)
@@ -109,7 +115,7 @@ fetch_in_large_file(struct blocks_stage *stage, const struct noted_read *read,
 
 	/* A sequential reader looks like several runs if its READs arrive far out of order. */
 	advice.in_run &= sequential.length <= MAX_JOINED_RUNS * advice.length;
-	/* What was advised before may have found no room, or have been dropped since. */
+	/* After a miss, start at the READ: an earlier fill found no room, or was dropped. */
 	if (read->missed)
 		advice.from = MIN(advice.from, read->range.offset);
 	if (read->may_fetch && advice.in_run)

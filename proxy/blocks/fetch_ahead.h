@@ -8,6 +8,7 @@
 
 #include "proxy/blocks/blocks_stage.h"
 
+/* A noted_read describes a client's READ, and what the cache has of it. */
 struct noted_read {
 	const struct request *request;
 	struct cache_range range;

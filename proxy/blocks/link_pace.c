@@ -6,8 +6,9 @@
 #include "proxy/lib/clock.h"
 
 /*
- * A fill has what a link has lately carried in this time, which is a whole block from 2 Gbit/s on.
- * The link's rate would mislead, as a shaped link passes a short burst at any speed.
+ * A fill is sized to take this long at a link's recent `throughput`, which gives a whole block from
+ * 2 Gbit/s on. The gauge's `rate` would mislead, as a shaped link passes a short burst at any
+ * speed.
  */
 #define MAX_FILL_TIME (5 * MILLISECOND)
 

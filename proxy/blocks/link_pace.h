@@ -1,7 +1,7 @@
 /*
- * Sizes read-ahead for a reader that queues on the links would slow down. With no `ttl`, each READ
- * waits for a check of its file, even if its bytes are there. A reader has few READs in
- * flight, so it goes no faster than those checks, which share the links with the read-ahead.
+ * Limits read-ahead so that the queues on the links stay short. With no `ttl`, each READ waits for
+ * an ACCESS of its file, even if its bytes are cached. A reader has few READs in flight, so it goes
+ * no faster than those ACCESS calls, which queue behind the read-ahead.
  *
  * These functions only read the links' gauges, and any thread may call them.
  */

@@ -14,7 +14,7 @@
 
 /*
  * A file must be quiet for this long before each fetch. The first time lets its version settle. The
- * last outlasts the 30 s for which Linux holds back the pages of a slow writer.
+ * last is longer than the 30 s for which Linux holds back the pages of a slow writer.
  */
 static const int64_t quiet_times[] = { 1100 * MILLISECOND, 5 * SECOND, 40 * SECOND };
 #define MAX_FETCHES (sizeof(quiet_times) / sizeof(*quiet_times))

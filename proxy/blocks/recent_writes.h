@@ -14,9 +14,9 @@
 struct recent_writes;
 
 enum recent_state {
-	WRITES_GOING_ON,
-	WRITES_DUE,     /* fetch the file now */
-	WRITES_FETCHED, /* nothing has been written since it was due */
+	WRITES_GOING_ON, /* the file is not due yet */
+	WRITES_DUE,      /* fetch the file now */
+	WRITES_FETCHED,  /* nothing has been written since it was due */
 	WRITES_NOT_WORTH_FETCHING,
 };
 

@@ -151,7 +151,7 @@ median_length(const struct runs_file *file, uint32_t read_size)
 	return median >= 2 * (uint64_t)MAX(read_size, MIN_PART_SIZE) ? median : 0;
 }
 
-/* Once a run of the usual length has been left for another, a READ at its end begins a new one. */
+/* A run is over once it has about the usual length, and the reader has moved on to another. */
 static bool
 is_over(const struct runs_file *file, const struct run *run)
 {
@@ -208,7 +208,7 @@ advise_run(struct run *run, uint32_t read_size, uint64_t file_size, uint64_t max
 	run->ahead = MAX(run->ahead, advice->to);
 }
 
-/* A host that loads one part of a file reads in no other, so only that part is prefetched. */
+/* A host may load only one part of a file, so the prefetch stays within `lowest` and `highest`. */
 static void
 advise_rest(struct runs_file *file, struct runs_advice *advice)
 {

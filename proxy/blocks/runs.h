@@ -4,9 +4,9 @@
  * in each run and then overshoots the run's end. Any thread may call these functions.
  *
  * A new run is expected to be as long as the median of the last ones, and is fetched at its first
- * READ. Once such runs are to end where data is cached already, they are taken to cover the file,
- * and the rest of it may be prefetched. That stops whenever the bytes fetched of the file, for any
- * reason, reach twice those that have been read.
+ * READ. Once a few new runs are expected to end at data that is already cached, the runs seem to
+ * cover the whole file, so the rest of it may be prefetched. That stops whenever the bytes fetched
+ * of the file, for any reason, reach twice those that have been read.
  */
 #ifndef PROXY_BLOCKS_RUNS_H
 #define PROXY_BLOCKS_RUNS_H
@@ -22,7 +22,7 @@ struct fetch_limits {
 
 struct runs_advice {
 	bool in_run;       /* the READ is in an expected run, and needs no sequential read-ahead */
-	uint64_t length;   /* that this run is expected to have */
+	uint64_t length;   /* the expected length of that run */
 	uint64_t from, to; /* the part of that run to fetch now; none if from >= to */
 	uint64_t run_end;  /* if not 0, a new run should end here; see `meets_data` */
 	uint64_t rest_from, rest_to; /* the part of the file's rest that may be prefetched now */
@@ -39,7 +39,7 @@ struct runs_outcome {
 struct runs_table *runs_new(void);
 void runs_free(struct runs_table *table);
 
-/* Returns whether the table takes an interest in the READ. Only then may the others be called. */
+/* Returns whether the READ and its file are large enough. The next two functions require that. */
 bool runs_applies(struct cache_range read, uint64_t file_size);
 
 /* Records a READ, and returns what to fetch now. */

@@ -1,7 +1,7 @@
 /*
- * Reads a file that this host has written back from the NAS into the cache, for
- * `keep_written = fetch`. The WRITEs' own data would not do: no reply proves that another host has
- * not overwritten it while our later WRITEs were in flight.
+ * For `keep_written = fetch`, this fetches from the NAS the files that this host has written. The
+ * WRITEs' own data would not do: no reply proves that another host has not overwritten it while our
+ * later WRITEs were in flight.
  *
  * recent_writes.h says when a file is due. The fetch is a series of preloads with the writer's
  * credential. Each stage runs one at a time, and only its worker's thread may call these functions.

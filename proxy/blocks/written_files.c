@@ -122,8 +122,8 @@ find_by_name(struct written_files *files, uint64_t name)
 }
 
 /*
- * Returns the entry to use for a new file, or NULL. Small files replace each other, and so leave a
- * large one alone whose data is still in the kernel.
+ * Returns the entry to use for a new file, or NULL. A file whose last burst was not kept is
+ * replaced first. So many small files do not push out a large one whose WRITEs are still to come.
  */
 static struct written_file *
 find_free_entry(struct written_files *files)
@@ -323,7 +323,7 @@ written_files_check(struct written_files *files, const struct written_call *call
 	if (attributes == NULL || !version_same_data(attributes, &file->newest))
 		give_up(files, file);
 	file->needs_check = false;
-	/* The wait for an outage is not our doing, and must not leave the allowance in debt. */
+	/* The charge is capped, or one outage of the NAS would use up the allowance for long. */
 	charge(files, file, MIN(MAX(now - file->active_at, 0), MAX_ALLOWANCE));
 	pthread_mutex_unlock(&files->lock);
 }

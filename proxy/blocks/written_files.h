@@ -7,9 +7,9 @@
  * reply to ours hides any earlier change. The mutations of a file come in *bursts*, in which one is
  * always in flight. Another host's change between two bursts is always found:
  * - The reply that ends a burst is delayed by WRITTEN_TICK. A change that begins after the client
- * has that reply therefore gets a later ctime. A mutation during the delay continues the burst.
+ *   has that reply therefore gets a later ctime. A mutation during the delay continues the burst.
  * - The next burst waits for a GETATTR, which must show the version that the last one left. If
- * there is no next burst, a READ's own check of the version does the same.
+ *   there is no next burst, a READ's own check of the version does the same.
  *
  * Within a burst, the replies must show no size that our calls do not explain, and pre-operation
  * attributes must lead from one of our calls to the next. On any doubt the file is *given up*: its

@@ -175,7 +175,7 @@ struct config_paths {
 	size_t count;
 };
 
-/* The host and port of a Redis node. */
+/* The host and port of a Redis or memcached node. */
 struct config_endpoint {
 	char host[CONFIG_HOST_SIZE]; /* a name or an address */
 	uint16_t port;

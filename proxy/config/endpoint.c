@@ -9,7 +9,7 @@
 
 #define SEPARATORS ",;\"'\n" SYNTAX_BLANKS
 
-/* How one of the two lists differs from the other. */
+/* This holds what differs between the lists of Redis nodes and of memcached nodes. */
 struct endpoint_list_kind {
 	uint16_t default_port;
 	size_t max_count;

@@ -306,8 +306,7 @@ warn_ttl_on_whole_export(struct config *config, size_t index, struct config_erro
 		add_warning(config, errors,
 			    "all of the writable export %s has a ttl, so code and checkpoints that "
 			    "other hosts overwrite will look old here; set ttl in a [rule] for the "
-			    "datasets "
-			    "alone",
+			    "datasets alone",
 			    ESCAPED(export->name));
 }
 
@@ -340,9 +339,9 @@ validate_config(struct config *config, struct config_errors *errors)
 		if (strchr(config->rules[i].path, '*') != NULL)
 			add_warning(
 				config, errors,
-				"[rule %s] matches nothing, unless %s is a directory's very name, "
-				"as \"*\" is no wildcard; name the directory above, or give each "
-				"its own rule",
+				"[rule %s] matches nothing, unless a directory is literally named "
+				"%s, as \"*\" is no wildcard; name the directory above, or give "
+				"each its own rule",
 				ESCAPED(config->rules[i].name), ESCAPED(config->rules[i].path));
 	for (size_t i = 0; i < config->export_count; i++) {
 		warn_ttl_on_whole_export(config, i, errors);
@@ -385,7 +384,7 @@ validate_cache(const struct parsed_section *section)
 			    "[cache], or remove \"disk_size\"");
 }
 
-/* Whoever sets these for memcached would believe in a protection that is not there. */
+/* These keys are refused and not ignored, or a user would think that they protect memcached. */
 static void
 check_no_redis_keys(const struct parsed_section *section)
 {

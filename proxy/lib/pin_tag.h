@@ -1,6 +1,6 @@
 /*
  * The syntax of a pin's tag, which the daemon and the command line both check. No valid tag can be
- * mistaken for a path or an option. Any thread.
+ * mistaken for a path or an option. Any thread may check one.
  */
 #ifndef PROXY_LIB_PIN_TAG_H
 #define PROXY_LIB_PIN_TAG_H

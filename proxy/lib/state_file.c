@@ -70,8 +70,8 @@ set_aside(const char *path, const char *problem, const char *consequence)
 		log_warning("cannot use %s: %s; it is now %s, and %s", ESCAPED(path), problem,
 			    ESCAPED(new_path), consequence);
 	else
-		log_warning("cannot use %s: %s, nor set it aside: %s; %s", ESCAPED(path), problem,
-			    ERROR_TEXT(errno), consequence);
+		log_warning("cannot use %s: %s; cannot rename it either: %s; %s", ESCAPED(path),
+			    problem, ERROR_TEXT(errno), consequence);
 	free(new_path);
 }
 
