@@ -131,7 +131,8 @@ find_node(const struct memcached *memcached, const union address *address)
 	return NULL;
 }
 
-static void
+/* Marks the node at `address` as listed, and adds it if it is new. Returns false if it cannot. */
+static bool
 list_node(struct memcached *memcached, const union address *address)
 {
 	struct memcached_node *node = find_node(memcached, address);
@@ -140,10 +141,20 @@ list_node(struct memcached *memcached, const union address *address)
 		node->probe = memcached_probe_new(memcached, node);
 	if (node != NULL)
 		node->listed = true;
-	else
-		log_ratelimited("memcached in [cluster] stands for more than %d nodes; the rest "
-				"are not used",
-				MEMCACHED_MAX_NODES);
+	return node != NULL;
+}
+
+/* Returns false if the table had no room for some of the nodes. */
+static bool
+list_all_nodes(struct memcached *memcached)
+{
+	const struct memcached_source *source;
+	bool all_fit = true;
+
+	LIST_FOREACH(source, &memcached->monitor->sources, entry)
+		for (size_t i = 0; source->listed && i < source->address_count; i++)
+			all_fit &= list_node(memcached, &source->addresses[i]);
+	return all_fit;
 }
 
 static void
@@ -159,17 +170,20 @@ remove_node(struct memcached *memcached, struct memcached_node *node)
 static void
 update_nodes(struct memcached *memcached)
 {
-	const struct memcached_source *source;
+	bool all_fit;
 
 	memcached->monitor->sources_changed = false;
 	for (unsigned i = 0; i < memcached->node_count; i++)
 		memcached->nodes[i]->listed = false;
-	LIST_FOREACH(source, &memcached->monitor->sources, entry)
-		for (size_t i = 0; source->listed && i < source->address_count; i++)
-			list_node(memcached, &source->addresses[i]);
+	all_fit = list_all_nodes(memcached);
 	for (unsigned i = 0; i < memcached->node_count; i++)
 		if (memcached->nodes[i]->probe != NULL && !memcached->nodes[i]->listed)
 			remove_node(memcached, memcached->nodes[i]);
+	/* The nodes that were just removed may have taken the room of the new ones. */
+	if (!all_fit && !list_all_nodes(memcached))
+		log_ratelimited("memcached in [cluster] stands for more than %d nodes; the rest "
+				"are not used",
+				MEMCACHED_MAX_NODES);
 }
 
 static void

@@ -132,7 +132,7 @@ on_reply(struct kv_request *request, const void *argument)
 	}
 	if (reply != NULL && memcached_reply_is_error(reply)) {
 		client->memcached->errors++;
-		log_ratelimited("memcached has refused a command: %.100s", ESCAPED(reply->line));
+		log_ratelimited("memcached has refused a command: %s", ESCAPED(reply->line));
 	}
 	client->queued_bytes -= sizeof(*call) + request->size;
 	run_callback(call, reply);

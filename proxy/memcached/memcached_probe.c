@@ -196,7 +196,7 @@ take_line(struct memcached_probe *probe, const struct memcached_reply *reply)
 		kv_conn_fail(probe->conn, KV_REFUSED, "it wants a password; start it without one");
 	else
 		kv_conn_fail(probe->conn, KV_DOWN,
-			     errmsg_set(&errmsg, "it is not memcached, as it says \"%.80s\"",
+			     errmsg_set(&errmsg, "it is not memcached, as it says \"%s\"",
 					ESCAPED(reply->line)));
 	return false;
 }
