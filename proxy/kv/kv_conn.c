@@ -21,6 +21,11 @@
 #define MAX_SPARE_INPUT ((size_t)16 << 20)    /* the input buffer doubles up to this size */
 #define MAX_IOV 64
 
+/* Requests above SMALL_REQUEST bytes get the lower bound, so that small ones still find room. */
+#define MAX_QUEUED_BYTES ((size_t)32 << 20)
+#define MAX_QUEUED_BYTES_LARGE ((size_t)28 << 20)
+#define SMALL_REQUEST 4096
+
 struct kv_conn {
 	const int64_t *timeout;
 	const struct kv_protocol *protocol;
@@ -494,4 +499,10 @@ kv_conn_is_behind(const struct kv_conn *conn)
 {
 	return !kv_conn_is_idle(conn) &&
 	       TAILQ_FIRST(&conn->requests)->age_ticks > KV_TICKS_PER_TIMEOUT;
+}
+
+bool
+kv_queue_has_room(size_t queued, size_t size)
+{
+	return queued + size <= (size > SMALL_REQUEST ? MAX_QUEUED_BYTES_LARGE : MAX_QUEUED_BYTES);
 }

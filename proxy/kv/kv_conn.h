@@ -82,4 +82,10 @@ bool kv_conn_is_idle(const struct kv_conn *conn);
 /* Returns whether the oldest request has waited a whole timeout, as a new one probably would. */
 bool kv_conn_is_behind(const struct kv_conn *conn);
 
+/*
+ * A request stays in memory until its reply. This returns whether a client that has `queued` bytes
+ * of requests on all its connections may add one of `size` bytes.
+ */
+bool kv_queue_has_room(size_t queued, size_t size);
+
 #endif

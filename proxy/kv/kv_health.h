@@ -11,6 +11,9 @@
 
 #include "proxy/lib/errmsg.h"
 
+/* The status warns of at most this many nodes by name. */
+#define KV_MAX_NODE_WARNINGS 3
+
 /* The `state` of a node in the status. */
 enum kv_state {
 	KV_UP,

@@ -9,14 +9,6 @@
 #include "proxy/lib/memory.h"
 #include "proxy/memcached/memcached_conn.h"
 
-/*
- * These bound the memory of a client's unanswered commands. Commands above SMALL_COMMAND bytes get
- * the lower bound, so that large values cannot crowd out small commands.
- */
-#define MAX_QUEUED_BYTES ((size_t)32 << 20)
-#define MAX_QUEUED_BYTES_LARGE ((size_t)28 << 20)
-#define SMALL_COMMAND 4096
-
 #define CLEANUP_INTERVAL (5 * SECOND)
 
 struct memcached_client_conn {
@@ -152,12 +144,11 @@ memcached_send(struct memcached_client *client, struct memcached_node *node,
 {
 	size_t length = strlen(command->line);
 	size_t size = length + 2 + (command->value != NULL ? command->size + 2 : 0);
-	size_t max_queued = size > SMALL_COMMAND ? MAX_QUEUED_BYTES_LARGE : MAX_QUEUED_BYTES;
 	struct memcached_call *call;
 	struct kv_conn *transport;
 	char *end;
 
-	if (client->stopped || node == NULL || client->queued_bytes + size > max_queued ||
+	if (client->stopped || node == NULL || !kv_queue_has_room(client->queued_bytes, size) ||
 	    (transport = pick_conn(client, node)) == NULL) {
 		client->memcached->skipped++;
 		return false;

@@ -4,8 +4,6 @@
 #include "proxy/lib/memory.h"
 #include "proxy/memcached/memcached_probe.h"
 
-#define MAX_NODE_WARNINGS 3
-
 /* Hosts stop storing well before this, so such a node is being filled by something else. */
 #define FULL_SHARE 0.98
 
@@ -67,17 +65,17 @@ count_node(struct memcached_totals *totals, const struct memcached_node *node,
 		totals->used += node->usage.used;
 		totals->limit += node->usage.limit;
 	}
-	if (kv_health_has_failed(&info->health) && totals->failed++ < MAX_NODE_WARNINGS)
+	if (kv_health_has_failed(&info->health) && totals->failed++ < KV_MAX_NODE_WARNINGS)
 		json_array_append_new(warnings,
 				      kv_health_warning(&info->health, "memcached", info->name));
 	totals->on_loopback += address_is_loopback(&info->address);
 	if (memcached_probe_has_read_errors(node->probe) &&
-	    totals->unreadable++ < MAX_NODE_WARNINGS)
+	    totals->unreadable++ < KV_MAX_NODE_WARNINGS)
 		json_array_append_new(
 			warnings, json_sprintf("memcached at %s cannot read some of its data back; "
 					       "check its disks, and their free space",
 					       info->name));
-	if (is_full(node, info) && totals->full++ < MAX_NODE_WARNINGS)
+	if (is_full(node, info) && totals->full++ < KV_MAX_NODE_WARNINGS)
 		json_array_append_new(
 			warnings, json_sprintf("memcached at %s is full, and may drop data that "
 					       "is in use; let no other program store there",
@@ -94,7 +92,7 @@ memcached_report(struct memcached *memcached, size_t max_listed, json_t *warning
 
 	json_array_foreach(nodes, index, name)
 		if (json_is_string(json_object_get(name, "reason")) &&
-		    totals.failed++ < MAX_NODE_WARNINGS)
+		    totals.failed++ < KV_MAX_NODE_WARNINGS)
 			json_array_append(warnings, json_object_get(name, "reason"));
 	for (unsigned i = 0; i < memcached->node_count; i++) {
 		const struct memcached_node *node = memcached->nodes[i];
@@ -113,7 +111,7 @@ memcached_report(struct memcached *memcached, size_t max_listed, json_t *warning
 			json_string("a memcached node has a loopback address, so this host "
 				    "places keys unlike the others; list the address that "
 				    "they use, and check /etc/hosts"));
-	if (totals.failed > MAX_NODE_WARNINGS)
+	if (totals.failed > KV_MAX_NODE_WARNINGS)
 		json_array_append_new(
 			warnings,
 			json_sprintf("%u memcached nodes are out of use in all", totals.failed));

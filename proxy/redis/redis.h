@@ -1,7 +1,6 @@
 /*
  * A client for Redis or Valkey, standalone or Cluster. This directory knows nothing of NFS or of
- * what is stored. Code outside it needs only this header, redis_client.h and redis_command.h, so a
- * library could take its place.
+ * what is stored. Commands are sent through redis_client.h.
  *
  * A struct redis holds what all threads share: the nodes, their states and the slot map. A monitor
  * on the loop given to redis_open() keeps those up to date. Call these functions on that loop's

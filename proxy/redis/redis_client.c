@@ -9,15 +9,6 @@
 #include "proxy/lib/memory.h"
 #include "proxy/redis/redis_node.h"
 
-/*
- * A command is kept until its reply arrives, because a redirect may require sending it again. These
- * constants bound that memory for each client. Commands above SMALL_COMMAND bytes get the lower
- * bound, so that large values cannot crowd out small commands.
- */
-#define MAX_QUEUED_BYTES ((size_t)32 << 20)
-#define MAX_QUEUED_BYTES_LARGE ((size_t)28 << 20)
-#define SMALL_COMMAND 4096
-
 /* This allows a few keys with an `extra_timeout` to be busy at once for each export. */
 #define MAX_DEDICATED_CONNS (4 * CONFIG_MAX_EXPORTS)
 
@@ -364,8 +355,7 @@ has_room(const struct redis_client *client, const struct redis_command *command)
 
 	for (size_t i = 0; i < command->arg_count; i++)
 		size += command->args[i].iov_len;
-	return client->queued_bytes + size <=
-	       (size > SMALL_COMMAND ? MAX_QUEUED_BYTES_LARGE : MAX_QUEUED_BYTES);
+	return kv_queue_has_room(client->queued_bytes, size);
 }
 
 bool
