@@ -6,6 +6,7 @@
 
 #include "proxy/cluster/store_memcached.h"
 #include "proxy/cluster/store_redis.h"
+#include "proxy/cluster/tier_retention.h"
 #include "proxy/cluster/tier_stage.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"

@@ -13,6 +13,7 @@ libcluster_a_SOURCES += \
 	proxy/cluster/tier_chunk.c proxy/cluster/tier_chunk.h \
 	proxy/cluster/tier_read.c proxy/cluster/tier_read.h \
 	proxy/cluster/tier_replica.c proxy/cluster/tier_replica.h \
+	proxy/cluster/tier_retention.c proxy/cluster/tier_retention.h \
 	proxy/cluster/tier_stage.c proxy/cluster/tier_stage.h \
 	proxy/cluster/tier_window.c proxy/cluster/tier_window.h
 else

@@ -9,6 +9,7 @@
 
 #include "nfs/version.h"
 #include "proxy/cluster/tier_replica.h"
+#include "proxy/cluster/tier_retention.h"
 #include "proxy/core/short_read.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
@@ -43,17 +44,6 @@
 /* The readers of a smaller file are not worth counting. A count starts anew after READERS_TTL. */
 #define MIN_SIZE_TO_COUNT_READERS (UINT64_C(8) << 20)
 #define READERS_TTL MINUTE
-
-/* Chunks expire. Otherwise a large tier would keep old versions forever. */
-#define LONG_TTL STORE_MAX_TTL
-#define SHORT_TTL (10 * SECOND)
-
-/* Says whether a fetched chunk is stored, and with which TTL. */
-enum tier_retention {
-	RETAIN_NONE,
-	RETAIN_SHORT,
-	RETAIN_LONG,
-};
 
 enum tier_part_state {
 	PART_UNKNOWN, /* has to be looked up */
@@ -479,17 +469,6 @@ room_for(const struct tier_part *part)
 	return store_room(part->read->stage->client, part->chunk->key);
 }
 
-/* Returns the longest retention for which a node has room. */
-static enum tier_retention
-available_retention(struct store_room room)
-{
-	if (room.fullness < TIER_FULLNESS_LONG_TTL && !room.busy)
-		return RETAIN_LONG;
-	if (room.fullness < TIER_FULLNESS_SHORT_TTL && room.backlog < TIER_BACKLOG_SHORT_TTL)
-		return RETAIN_SHORT;
-	return RETAIN_NONE;
-}
-
 /*
  * Counts the hosts that read this file, if the count could change what is stored. Returns whether
  * the command was sent.
@@ -506,7 +485,7 @@ count_readers(struct tier_read *read)
 	if (read->readers_counted || read->attributes.size < MIN_SIZE_TO_COUNT_READERS)
 		return false;
 	for (unsigned i = 0; i < read->part_count && !needed; i++)
-		needed = available_retention(room_for(&read->parts[i])) == RETAIN_SHORT;
+		needed = tier_retention_available(room_for(&read->parts[i])) == RETAIN_SHORT;
 	if (!needed)
 		return false;
 	read->readers_counted = true;
@@ -522,7 +501,7 @@ choose_retention(const struct tier_part *part)
 	struct tier_read *read = part->read;
 	struct tier_stage *stage = read->stage;
 	struct store_room room = room_for(part);
-	enum tier_retention available = available_retention(room);
+	enum tier_retention available = tier_retention_available(room);
 
 	if (!read->settled || stage->nas_omits_attributes)
 		return RETAIN_NONE;
@@ -620,8 +599,7 @@ store_part(struct tier_part *part)
 	const struct tier_chunk *chunk = part->chunk;
 	char *value = must(malloc(chunk->size + AEAD_OVERHEAD));
 	struct store_command command = { STORE_SET, chunk->key, value, chunk->size + AEAD_OVERHEAD,
-					 .ttl = part->retention == RETAIN_LONG ? LONG_TTL
-									       : SHORT_TTL };
+					 .ttl = tier_retention_ttl(part->retention) };
 	bool wait_for_reply = is_warm_up(read), sent;
 
 	aead_encrypt(&chunk->aead, chunk->key, part_data(part), chunk->size, value);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "proxy/cluster/tier_stage.h"
+#include "proxy/cluster/tier_retention.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
 
@@ -113,15 +113,13 @@ on_replica_reply(void *context, const struct store_reply *reply)
 	struct replica_lookup *lookup = context;
 	struct store_command claim = { STORE_ADD, lookup->key, CLAIM_VALUE, strlen(CLAIM_VALUE),
 				       .ttl = REPLICA_CLAIM_TTL };
-	struct store_room room;
 
 	if (reply->status == STORE_OK) {
 		finish_lookup(lookup, reply);
 		return;
 	}
-	room = store_room(lookup->client, lookup->key);
-	if (reply->status != STORE_MISSING || room.backlog >= TIER_BACKLOG_REPLICA ||
-	    room.fullness >= TIER_FULLNESS_SHORT_TTL ||
+	if (reply->status != STORE_MISSING ||
+	    !tier_retention_allows_replica(store_room(lookup->client, lookup->key)) ||
 	    !store_send(lookup->client, &claim, on_claim_reply, lookup))
 		ask_parent(lookup);
 }

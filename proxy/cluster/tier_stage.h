@@ -18,20 +18,6 @@
 #include "proxy/core/cache_load.h"
 #include "proxy/export/export.h"
 
-/*
- * Below TIER_FULLNESS_LONG_TTL of a node's capacity, every chunk is stored. From there up to
- * TIER_FULLNESS_SHORT_TTL, only files that several hosts are reading at once are stored, briefly.
- */
-#define TIER_FULLNESS_LONG_TTL 0.9
-#define TIER_FULLNESS_SHORT_TTL 0.97
-
-/*
- * On a node with disks, brief values stay in memory. They may take more of it than the values that
- * wait for the disks, and replicas less, as hosts can do without those.
- */
-#define TIER_BACKLOG_SHORT_TTL 0.75
-#define TIER_BACKLOG_REPLICA 0.3
-
 #define TIER_WRITE_SEQ_COUNT 1024
 
 /*
