@@ -20,7 +20,7 @@ struct cluster_refresh {
 	struct refresh_export exports[CONFIG_MAX_EXPORTS];
 	size_t count;
 	int64_t deadline; /* 0 until the first poll */
-	char *errmsg;
+	struct errmsg errmsg;
 };
 
 struct cluster_refresh *
@@ -34,7 +34,6 @@ cluster_refresh_free(struct cluster_refresh *refresh)
 {
 	for (size_t i = 0; i < refresh->count; i++)
 		refresh->exports[i].inval->shared.refreshes--;
-	free(refresh->errmsg);
 	free(refresh);
 }
 
@@ -67,11 +66,9 @@ cluster_refresh_add_object(struct inval_export *inval, const struct handle *obje
 static bool
 set_error(struct cluster_refresh *refresh, const char *cause, const char **errmsg)
 {
-	if (asprintf(&refresh->errmsg,
-		     "this host is refreshed, but the others could not be told: %s",
-		     ESCAPED(cause)) < 0)
-		must(NULL);
-	*errmsg = refresh->errmsg;
+	*errmsg = errmsg_set(&refresh->errmsg,
+			     "this host is refreshed, but the others could not be told: %s",
+			     ESCAPED(cause));
 	return true;
 }
 
@@ -91,14 +88,14 @@ cluster_refresh_poll(struct cluster_refresh *refresh, const char **errmsg)
 		struct publisher *publisher = &entry->inval->publisher;
 
 		if (publisher->failures != entry->failures)
-			return set_error(refresh, publisher->errmsg, errmsg);
+			return set_error(refresh, publisher->errmsg.text, errmsg);
 		if (backlog_counts(publisher->backlog).dropped != entry->dropped)
 			return set_error(refresh, "the invalidation queue overflowed", errmsg);
 		if (publisher->events_done >= entry->added)
 			continue;
 		if (now >= refresh->deadline)
 			return set_error(refresh,
-					 publisher->stuck_since != 0 ? publisher->errmsg
+					 publisher->stuck_since != 0 ? publisher->errmsg.text
 								     : "Redis is slow",
 					 errmsg);
 		publisher_tick(publisher, true);

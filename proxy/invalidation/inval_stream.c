@@ -181,12 +181,12 @@ inval_stream_lock_recheck(struct inval_stream *stream, redis_callback *done, voi
 }
 
 void
-inval_stream_format_error(const redisReply *reply, char errmsg[INVAL_ERRMSG_SIZE])
+inval_stream_format_error(const redisReply *reply, struct errmsg *errmsg)
 {
 	if (reply == NULL)
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis does not answer");
+		errmsg_set(errmsg, "Redis does not answer");
 	else if (reply->type != REDIS_REPLY_ERROR)
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis sent an unexpected reply");
+		errmsg_set(errmsg, "Redis sent an unexpected reply");
 	else
-		snprintf(errmsg, INVAL_ERRMSG_SIZE, "Redis says: %s", reply->str);
+		errmsg_set(errmsg, "Redis says: %s", reply->str);
 }

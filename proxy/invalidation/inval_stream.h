@@ -10,11 +10,11 @@
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/inval_event.h"
 #include "proxy/invalidation/stream_pos.h"
+#include "proxy/lib/errmsg.h"
 #include "proxy/redis/redis_client.h"
 
 #define INVAL_PAGE_ENTRIES 128
 #define INVAL_KEY_SIZE (CONFIG_MAX_CLUSTER_NAME + 32)
-#define INVAL_ERRMSG_SIZE 160
 
 struct inval_stream {
 	const struct cluster *cluster;
@@ -88,6 +88,6 @@ struct inval_batch_reader inval_stream_decrypt(const struct inval_stream *stream
 bool inval_stream_lock_recheck(struct inval_stream *stream, redis_callback *done, void *context);
 
 /* Describes an unusable reply, or a NULL one, in `errmsg`. */
-void inval_stream_format_error(const redisReply *reply, char errmsg[INVAL_ERRMSG_SIZE]);
+void inval_stream_format_error(const redisReply *reply, struct errmsg *errmsg);
 
 #endif

@@ -205,10 +205,10 @@ report_export(const struct inval_export *inval, json_t *warnings)
 
 	if (out_of_touch > 0)
 		warn_of_delay(warnings, inval, "this host has not heard of other hosts' changes",
-			      out_of_touch, subscriber->errmsg);
+			      out_of_touch, subscriber->errmsg.text);
 	if (publisher->stuck_since != 0 && now - publisher->stuck_since > MAX_LAG)
 		warn_of_delay(warnings, inval, "other hosts have not heard of this host's changes",
-			      now - publisher->stuck_since, publisher->errmsg);
+			      now - publisher->stuck_since, publisher->errmsg.text);
 	if (subscriber->unreadable_at != 0 &&
 	    now - subscriber->unreadable_at < UNREADABLE_WARNING_TTL)
 		json_array_append_new(

@@ -86,7 +86,7 @@ record_error(struct publisher *publisher, const redisReply *reply)
 {
 	if (publisher->stuck_since == 0)
 		publisher->stuck_since = clock_now();
-	inval_stream_format_error(reply, publisher->errmsg);
+	inval_stream_format_error(reply, &publisher->errmsg);
 }
 
 static void

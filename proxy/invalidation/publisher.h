@@ -25,7 +25,7 @@ struct publisher {
 	int64_t done_before;  /* all events queued before this time are published or withheld */
 	int64_t recheck_needed_at; /* time of the latest loss that is not covered yet, or 0 */
 	int64_t stuck_since;       /* since when failing commands have delayed events, or 0 */
-	char errmsg[INVAL_ERRMSG_SIZE];
+	struct errmsg errmsg;
 
 	struct inval_stream *stream;
 	struct backlog *backlog;

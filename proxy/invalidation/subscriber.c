@@ -39,7 +39,7 @@ subscriber_init(struct subscriber *subscriber, struct publisher *publisher,
 					   .shared = shared,
 					   .caches = caches };
 	begin_at(subscriber, position);
-	inval_stream_format_error(NULL, subscriber->errmsg);
+	inval_stream_format_error(NULL, &subscriber->errmsg);
 	cap_ttl(subscriber, true);
 }
 
@@ -116,7 +116,7 @@ finish_command(struct subscriber *subscriber, const redisReply *reply)
 	publisher_note_read(subscriber->publisher, inval_stream_is_page(reply));
 	if (inval_stream_is_page(reply))
 		return !subscriber->stopped;
-	inval_stream_format_error(reply, subscriber->errmsg);
+	inval_stream_format_error(reply, &subscriber->errmsg);
 	return false;
 }
 
@@ -227,8 +227,8 @@ on_last_entry(void *context, const redisReply *reply)
 	if (!finish_command(subscriber, reply))
 		return;
 	if (reply->elements == 0) {
-		snprintf(subscriber->errmsg, sizeof(subscriber->errmsg),
-			 "the invalidation stream is empty, and no entry could be appended");
+		errmsg_set(&subscriber->errmsg,
+			   "the invalidation stream is empty, and no entry could be appended");
 		publisher_note_read(subscriber->publisher, false);
 		publisher_add_empty_entry(subscriber->publisher);
 		return;
@@ -282,7 +282,7 @@ send_next_command(struct subscriber *subscriber)
 		subscriber->busy =
 			inval_stream_read(stream, subscriber->position, on_page, subscriber);
 	if (!subscriber->busy)
-		inval_stream_format_error(NULL, subscriber->errmsg);
+		inval_stream_format_error(NULL, &subscriber->errmsg);
 }
 
 void

@@ -25,7 +25,7 @@ struct subscriber {
 	int64_t progress_at;   /* time of the last successful poll, or of the start; or 0 */
 	bool ttl_capped;       /* the metadata cache's TTL is capped */
 	int64_t unreadable_at; /* time of the last unreadable entry, or 0 */
-	char errmsg[INVAL_ERRMSG_SIZE];
+	struct errmsg errmsg;
 
 	struct inval_stream *stream;
 	struct publisher *publisher;
