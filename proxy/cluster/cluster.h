@@ -2,8 +2,8 @@
  * What a host needs in order to work with the other hosts: the connections to Redis and memcached,
  * the shared secret and the shared tier. proxy/invalidation builds on it too.
  *
- * Without a [cluster] section there is no struct cluster, and every function except
- * those that return a client accepts NULL. Only the main thread may call these functions.
+ * Without a [cluster] section there is no struct cluster, and every function except those that
+ * return a client accepts NULL. Only the main thread may call these functions.
  */
 #ifndef PROXY_CLUSTER_CLUSTER_H
 #define PROXY_CLUSTER_CLUSTER_H

@@ -76,14 +76,16 @@ struct store_client {
 	bool on_disk; /* the values lie on the nodes' disks */
 };
 
-/* What a back end provides. The functions below describe these. */
+/*
+ * What a back end provides. The functions below that have the same names describe the first five.
+ */
 struct store_ops {
 	bool (*send)(struct store_client *client, const struct store_command *command,
 		     store_callback *done, void *context);
 	struct store_room (*room)(struct store_client *client, const char *key);
 	bool (*make_room)(struct store_client *client, const char *key, uint32_t size);
 	unsigned (*max_replicas)(struct store_client *client);
-	bool (*has_stand_in)(struct store_client *client, const char *key); /* may be NULL */
+	bool (*uses_fallback)(struct store_client *client, const char *key); /* may be NULL */
 
 	/* Fails all commands in flight and all later ones. The event loop may then be freed. */
 	void (*stop)(struct store_client *client);
@@ -126,13 +128,13 @@ store_max_replicas(struct store_client *client)
 }
 
 /*
- * Returns whether commands for `key` go to another node because its own is out of use. That node
- * may return with the value that it had.
+ * Returns whether commands for `key` go to a fallback node, because the key's own node is out of
+ * use. The own node may come back with the value that it had.
  */
 static inline bool
-store_has_stand_in(struct store_client *client, const char *key)
+store_uses_fallback(struct store_client *client, const char *key)
 {
-	return client->ops->has_stand_in != NULL && client->ops->has_stand_in(client, key);
+	return client->ops->uses_fallback != NULL && client->ops->uses_fallback(client, key);
 }
 
 #endif

@@ -12,7 +12,7 @@
 
 #define LINE_SIZE (2 * STORE_KEY_SIZE + 96)
 
-/* A value with less time left than this was stored for a moment only, and is not renewed. */
+/* A value with less time left is a claim or has the short TTL, and is not renewed. */
 #define MIN_TTL_TO_RENEW MINUTE
 
 struct memcached_store {
@@ -212,17 +212,20 @@ send_command(struct store_client *base, const struct store_command *command, sto
 	struct memcached_store *store = CONTAINER_OF(base, struct memcached_store, base);
 	struct memcached_node *node = memcached_node_for_key(store->memcached, command->key, NULL);
 	struct store_command get = { .op = STORE_GET, .key = command->key };
-	struct memcached_node *standby;
+	struct memcached_node *fallback;
 	struct memcached_store_call *call;
 
 	assert(strlen(command->key) < STORE_KEY_SIZE);
 	/* A key in memory outlives its value on disk, and only a read shows that. */
 	if (command->op == STORE_SIZE && node != NULL && node->usage.has_lost_values)
 		command = &get;
-	/* The next node has a value too if it once stood in for this one, as it may do again. */
+	/*
+	 * The fallback node may have a value from an earlier outage of `node`, and would serve it
+	 * in the next one.
+	 */
 	if (command->op == STORE_DELETE &&
-	    (standby = memcached_node_for_key(store->memcached, command->key, node)) != NULL)
-		send_to_node(store, standby, command, NULL, NULL);
+	    (fallback = memcached_node_for_key(store->memcached, command->key, node)) != NULL)
+		send_to_node(store, fallback, command, NULL, NULL);
 	if (done == NULL)
 		return send_to_node(store, node, command, NULL, NULL);
 	call = NEW(struct memcached_store_call);
@@ -252,7 +255,7 @@ get_room(struct store_client *base, const char *key)
 	if (node == NULL)
 		return (struct store_room){ .fullness = 1 };
 	if ((busy = memcached_node_is_busy(node)))
-		node->stores_held = true;
+		node->found_busy = true;
 	return (struct store_room){ memcached_node_fullness(node), busy,
 				    memcached_node_backlog(node) };
 }
@@ -275,9 +278,9 @@ count_nodes(struct store_client *base)
 }
 
 static bool
-has_stand_in(struct store_client *base, const char *key)
+uses_fallback(struct store_client *base, const char *key)
 {
-	return memcached_key_has_stand_in(
+	return memcached_key_uses_fallback(
 		CONTAINER_OF(base, struct memcached_store, base)->memcached, key);
 }
 
@@ -303,7 +306,7 @@ store_memcached_new(struct memcached *memcached, struct event_base *base, const 
 					      .room = get_room,
 					      .make_room = make_room,
 					      .max_replicas = count_nodes,
-					      .has_stand_in = has_stand_in,
+					      .uses_fallback = uses_fallback,
 					      .stop = stop,
 					      .destroy = destroy };
 	struct memcached_store *store = NEW(struct memcached_store);

@@ -1,4 +1,4 @@
-/* The store of the shared tier on memcached. */
+/* Implements store.h on memcached. Call these functions on the main thread. */
 #ifndef PROXY_CLUSTER_STORE_MEMCACHED_H
 #define PROXY_CLUSTER_STORE_MEMCACHED_H
 

@@ -1,4 +1,4 @@
-/* The store of the shared tier on Redis. */
+/* Implements store.h on Redis. Call this function on the main thread. */
 #ifndef PROXY_CLUSTER_STORE_REDIS_H
 #define PROXY_CLUSTER_STORE_REDIS_H
 

@@ -91,7 +91,10 @@ struct tier_read {
 	unsigned pending_commands, pending_fills; /* in flight */
 	struct event *timer;                      /* runs on_timer() */
 	int64_t started_at;                       /* WAIT_TIMEOUT counts from here */
-	int64_t created_at, resume_at, poll_interval, renewed_at;
+	int64_t created_at;                       /* MAX_ROOM_WAIT counts from here */
+	int64_t resume_at;                        /* the time of the next lookup */
+	int64_t renewed_at;                       /* when the claims were last renewed */
+	int64_t poll_interval;
 
 	/*
 	 * fail_read() sets `failed` and `result`. `got_jukebox` means that a fill got JUKEBOX, and
@@ -241,7 +244,7 @@ schedule_step(struct tier_read *read)
 		event_active(read->timer, EV_TIMEOUT, 0);
 }
 
-/* Has `part` fetched from the NAS without being stored. */
+/* Marks `part` to be fetched from the NAS and not stored. */
 static void
 bypass_store(struct tier_part *part)
 {
@@ -438,7 +441,7 @@ is_absent(const struct tier_part *part)
 	return part->state == PART_MISSING || part->state == PART_INVALID;
 }
 
-/* Has every part that the store did not have looked up again at `when`. */
+/* Schedules another lookup, at `when`, of each part for which the store had no data. */
 static void
 schedule_lookup(struct tier_read *read, int64_t when)
 {

@@ -8,11 +8,14 @@
 #include "proxy/lib/memory.h"
 #include "proxy/lib/random.h"
 
-/* The counter has the generation above these bits, and the bytes below. */
+/* The low DEMAND_BITS of the counter are the bytes, and the higher ones the generation. */
 #define DEMAND_BITS 40
 #define GENERATION_MASK 0x7fffffU
 
-/* Replicas outlast their counter, and a claim lasts for the lookups up to the owner. */
+/*
+ * A replica lasts longer than the counter that leads hosts to it. A claim must last while its host
+ * asks each parent in turn, up to the owner.
+ */
 #define DEMAND_TTL SECOND
 #define REPLICA_TTL (2 * SECOND)
 #define REPLICA_CLAIM_TTL SECOND
@@ -68,7 +71,7 @@ finish_lookup(struct replica_lookup *lookup, const struct store_reply *reply)
 	free(lookup);
 }
 
-/* The value is copied as it is. It is sealed for the owner's key, under which it is opened. */
+/* The value is copied as it is, because readers decrypt it with the chunk's own key. */
 static void
 on_parent_reply(void *context, const struct store_reply *reply)
 {

@@ -91,7 +91,10 @@ handle_read(struct tier_stage *stage, struct request *request, struct cache_load
 
 	request->kept_in_tier = false;
 	metacache_view(stage->meta_export, &args->file, &request->call.caller, now, &view);
-	/* A checkpoint that nobody has asked for yet must not take the tier's room. */
+	/*
+	 * PURPOSE_WRITTEN reads back what this host wrote. No program has asked for that data yet,
+	 * so it must not take room in the tier.
+	 */
 	eligible = request->origin.purpose != PURPOSE_WRITTEN && view.cacheable && !view.mutating &&
 		   (load != NULL || is_worth_lookup(args, &view));
 	/*
@@ -149,7 +152,10 @@ delete_key(struct tier_write *write, const char *key)
 		write->pending += wait_for_reply;
 }
 
-/* Deletes the chunks that the WRITE covers, and then the way to their replicas. */
+/*
+ * Deletes the chunks that the WRITE covers, and then the demand counters of their blocks, which
+ * makes their replicas unreachable.
+ */
 static void
 delete_chunks(struct tier_write *write, const fattr3 *attributes)
 {

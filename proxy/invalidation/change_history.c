@@ -48,7 +48,10 @@ struct change_history {
 	struct hashtable objects;
 	TAILQ_HEAD(, changed_object) by_position;
 
-	/* Both fields ascend. A lease that reaches back no further than a later one is left out. */
+	/*
+	 * These are in ascending order of both `position` and `first_ctime`. A lease is left out if
+	 * a later one covers the same or earlier ctimes.
+	 */
 	struct past_lease leases[MAX_LEASES];
 	size_t lease_count;
 

@@ -1,8 +1,8 @@
 /*
  * Tells whether metadata that another host fetched from the NAS may still be cached here. That host
- * takes a mark before it asks the NAS, and passes the mark on with the reply. The history reaches
- * back some thousand entries of the stream, also to before this host started. Any thread may call
- * these functions.
+ * takes a mark before it asks the NAS, and passes the mark on with the reply. The history covers
+ * the last few thousand entries of the stream, including those from before this host started. Any
+ * thread may call these functions.
  */
 #ifndef PROXY_INVALIDATION_CHANGE_HISTORY_H
 #define PROXY_INVALIDATION_CHANGE_HISTORY_H
@@ -26,8 +26,8 @@ bool change_history_mark(struct change_history *history, struct change_mark *mar
 /*
  * Returns true if it is certain that no host has changed `object` since `mark`, as far as this host
  * can know yet, and that it is not being written. `ctime` is the one that came with the mark. Any
- * later change is delivered as usual. So that none slips in between, the time that the metadata
- * cache is given for the race with invalidations must be read before this call.
+ * later change is delivered as usual. Read the time that is passed to the metadata cache before
+ * this call, so that an invalidation that arrives in between counts as later.
  */
 bool change_history_unchanged(struct change_history *history, const struct change_mark *mark,
 			      const nfs_fh3 *object, nfstime3 ctime);

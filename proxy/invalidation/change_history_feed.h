@@ -10,7 +10,8 @@
 #include "proxy/invalidation/lease_watch.h"
 #include "proxy/invalidation/stream_pos.h"
 
-/* `watch` is shown each object that the history vouches for, as a lease may yet cover it. */
+/* `watch` is shown each object that the history reports as unchanged, as a lease may yet cover it.
+ */
 struct change_history *change_history_new(struct lease_watch *watch);
 void change_history_free(struct change_history *history);
 

@@ -11,8 +11,8 @@ add_event(struct inval_effects *effects, enum inval_kind kind, const nfs_fh3 *ob
 }
 
 /*
- * Adds an event that a lease may stand in for. `dated` has the time of the change, and is NULL or
- * empty if the reply lacks it. Without a reply, the change is happening about now.
+ * Adds an event that may be withheld under a lease. `dated` has the time of the change, and is NULL
+ * or empty if the reply lacks it. Without a reply, the change is happening about now.
  */
 static struct inval_event *
 add_dated_event(struct inval_effects *effects, const struct inval_mutation_result *result,

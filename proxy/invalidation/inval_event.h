@@ -34,10 +34,13 @@ struct inval_event {
 	bool is_file;   /* known not to be a directory */
 	bool is_recall; /* nothing has changed, but the object's next change must be published */
 
-	/* These are never published. */
-	bool may_withhold;          /* a lease may stand in for the event */
+	/*
+	 * These fields are never published. Nor is an event with a `created_at`, which only tells
+	 * the lease that this host has created the object.
+	 */
+	bool may_withhold;          /* it need not be published if a lease covers it */
 	struct ctime_range changed; /* the ctimes before and after, as far as replies show them */
-	int64_t created_at; /* unless 0, the event only says that a call sent then made it */
+	int64_t created_at;         /* for a new object, when the creating call was sent; else 0 */
 };
 
 struct inval_batch {

@@ -21,31 +21,34 @@ inval_export_new(struct cluster *cluster, struct event_base *base, struct inval_
 	return inval;
 }
 
-/* What has no ttl here is as fresh as on a direct mount, but for data that this host has written.
+/*
+ * Returns whether this host would use what it has cached of the object without asking the NAS. With
+ * no ttl, that is true only of data that this host has written.
  */
 static bool
-is_trusted(const struct inval_export *inval, const struct lease_sighting *sighting)
+is_trusted(const struct inval_export *inval, const struct lease_observation *observation)
 {
-	nfs_fh3 object = handle_view(&sighting->object);
+	nfs_fh3 object = handle_view(&observation->object);
 	struct file_view view;
 
 	metacache_view(inval->subscriber.caches.meta_export, &object, NULL, meta_now(), &view);
-	return sighting->kind == INVAL_DATA || (view.known ? !view.no_ttl : view.cacheable);
+	return observation->kind == INVAL_DATA || (view.known ? !view.no_ttl : view.cacheable);
 }
 
 /* Returns whether the object had to be invalidated. */
 static bool
-expire_sighting(struct inval_export *inval, const struct lease_sighting *sighting)
+expire_observation(struct inval_export *inval, const struct lease_observation *observation)
 {
-	if (sighting->kind == INVAL_ALL) {
+	if (observation->kind == INVAL_ALL) {
 		subscriber_recheck(&inval->subscriber);
 		return false;
 	}
-	if (lease_excludes_others(&inval->lease, &sighting->object, sighting->sent_at) ||
-	    !is_trusted(inval, sighting))
+	if (lease_excludes_others(&inval->lease, &observation->object, observation->sent_at) ||
+	    !is_trusted(inval, observation))
 		return false;
-	inval_apply(&inval->subscriber.caches,
-		    &(struct inval_event){ .kind = sighting->kind, .object = sighting->object });
+	inval_apply(
+		&inval->subscriber.caches,
+		&(struct inval_event){ .kind = observation->kind, .object = observation->object });
 	return true;
 }
 
@@ -54,14 +57,14 @@ static void
 expire_leased(struct inval_export *inval)
 {
 	int64_t now = clock_now();
-	struct lease_sighting due;
+	struct lease_observation due;
 
 	while (lease_watch_take(inval->shared.watch, now, &due)) {
 		struct inval_event recall = { .kind = INVAL_CHECK,
 					      .object = due.object,
 					      .is_recall = true };
 
-		if (!expire_sighting(inval, &due))
+		if (!expire_observation(inval, &due))
 			continue;
 		inval->lease_checks++;
 		if (backlog_has_room(inval->shared.backlog) &&
@@ -89,10 +92,10 @@ inval_export_free(struct inval_export *inval)
 					    .written = inval->publisher.watched,
 					    .unchecked = lease_watch_unchecked(inval->shared.watch),
 					    .owes_recheck = !publisher_is_done(&inval->publisher) };
-	struct lease_sighting due;
+	struct lease_observation due;
 
 	while (lease_watch_take(inval->shared.watch, INT64_MAX, &due))
-		expire_sighting(inval, &due);
+		expire_observation(inval, &due);
 	memcpy(saved.cluster_name, inval->stream.name, sizeof(saved.cluster_name));
 	lease_clear(&inval->lease);
 	inval_shared_clear(&inval->shared);

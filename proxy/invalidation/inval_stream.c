@@ -28,7 +28,9 @@ inval_stream_init(struct inval_stream *stream, struct cluster *cluster, struct e
 	stream->client = cluster_client(cluster, base);
 	snprintf(stream->name, sizeof(stream->name), "%s", name);
 
-	/* The keys do not depend on the secret, so hosts with different secrets notice each other.
+	/*
+	 * These keys are not derived from the secret, so that hosts with different secrets read the
+	 * same stream and can warn of the mismatch.
 	 */
 	snprintf(stream->key, sizeof(stream->key), "nfsplus:{%s}:news", name);
 	snprintf(stream->lock_key, sizeof(stream->lock_key), "nfsplus:{%s}:turn", name);

@@ -55,7 +55,7 @@ struct leased_object {
 void
 lease_init(struct lease *lease, uint64_t seed)
 {
-	*lease = (struct lease){ .renews_with =
+	*lease = (struct lease){ .renew_margin =
 					 LEASE_TERM / 2 - (int64_t)(seed % (LEASE_TERM / 6)) };
 	TAILQ_INIT(&lease->by_age);
 }
@@ -255,7 +255,7 @@ note_creation(struct lease *lease, const struct inval_event *event, int64_t now)
 	struct leased_object *object;
 
 	if (!lease_in_force(lease, now) ||
-	    event->created_at <= MAX(lease->complete_since, lease->began_at - LEASE_HEAD_START) ||
+	    event->created_at <= MAX(lease->complete_since, lease->began_at - LEASE_BACKDATE) ||
 	    !ctime_range_has(lease->range, event->ctime) ||
 	    find_object(lease, &event->object) != NULL)
 		return;
@@ -323,7 +323,7 @@ lease_withholds(struct lease *lease, const struct inval_event *event, int64_t no
 struct ctime_range
 lease_propose(const struct lease *lease, int64_t ctime, int64_t now)
 {
-	bool due = now >= lease->expires_at - lease->renews_with ||
+	bool due = now >= lease->expires_at - lease->renew_margin ||
 		   lease->entries_since >= LEASE_MAX_ENTRIES / 2;
 
 	if (!may_act(lease, now) || !lease_is_wanted(lease, now) || !due || ctime <= MAX_AGE)
@@ -344,7 +344,7 @@ lease_excludes_others(const struct lease *lease, const struct handle *handle, in
 	return object != NULL && object->others_left_at <= since;
 }
 
-/* The lease itself tells the NAS's time well enough for this. */
+/* The NAS's time is estimated from the lease, which was made to end REACH after a recent ctime. */
 bool
 lease_wants_recall(const struct lease *lease, int64_t ctime, int64_t now)
 {

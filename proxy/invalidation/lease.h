@@ -2,10 +2,10 @@
  * Lets a host leave out the events for objects that keep changing. Only the main thread may call
  * these functions. They do no I/O and read no clock.
  *
- * A lease is a range of ctimes, which any host may put in an entry of the stream. It is one for all
- * hosts, and lasts LEASE_TERM unless some host renews it. Meanwhile no host trusts a version with
- * such a ctime for more than a moment (lease_watch.h). All hosts compare the same numbers from the
- * NAS, so their own clocks need not agree with it or with each other.
+ * A lease is a range of ctimes, which any host may put in an entry of the stream. All hosts share
+ * that one lease, which lasts LEASE_TERM unless some host renews it. Meanwhile no host trusts a
+ * version with such a ctime for more than a moment (lease_watch.h). All hosts compare the same
+ * numbers from the NAS, so their own clocks need not agree with it or with each other.
  *
  * A host may therefore withhold an event if the object's ctime has been within the lease ever since
  * the other hosts last dropped the object. It knows that, and is then a holder of the object:
@@ -31,7 +31,7 @@
 #define LEASE_MAX_ENTRIES 1024
 
 /* A lease also covers the objects that were created up to this long before a host read it. */
-#define LEASE_HEAD_START (1500 * MILLISECOND)
+#define LEASE_BACKDATE (1500 * MILLISECOND)
 
 /* A host withholds events only if it has read all entries that are older than this. */
 #define LEASE_MAX_LAG SECOND
@@ -44,7 +44,7 @@ struct lease {
 
 	struct ctime_range range; /* it stays when the lease expires */
 	int64_t began_at, read_at, expires_at;
-	int64_t renews_with; /* this much of the term left; it differs between hosts */
+	int64_t renew_margin; /* how long before `expires_at` this host renews; random */
 	unsigned entries_since;
 	int64_t caught_up_at;
 

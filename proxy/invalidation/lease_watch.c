@@ -29,17 +29,17 @@ struct watched {
 	STAILQ_ENTRY(watched) entry;
 	uint64_t key;
 	int64_t due_at;
-	struct lease_sighting sighting;
+	struct lease_observation observation;
 };
 
 /*
- * These are the sightings of a second or two that no known lease covers. A full bucket keeps those
- * that changed last, as a lease is likeliest to cover them.
+ * These are the observations that no known lease covers, collected for a second or two. A full
+ * bucket keeps those that changed last, as a lease is likeliest to cover them.
  */
-struct recent_sightings {
+struct recent_observations {
 	struct ctime_range dropped;
 	uint8_t counts[RECENT_BUCKETS];
-	struct lease_sighting buckets[RECENT_BUCKETS][BUCKET_SIZE];
+	struct lease_observation buckets[RECENT_BUCKETS][BUCKET_SIZE];
 };
 
 struct lease_watch {
@@ -52,7 +52,7 @@ struct lease_watch {
 	STAILQ_HEAD(, watched) queue;
 	bool overflowed;
 
-	struct recent_sightings recent[2];
+	struct recent_observations recent[2];
 	size_t filling; /* the index in `recent` */
 	int64_t filling_since;
 };
@@ -76,16 +76,16 @@ lease_watch_new(struct ctime_range unchecked, int64_t now)
 	return watch;
 }
 
-static struct lease_sighting
+static struct lease_observation
 remove_first(struct lease_watch *watch)
 {
 	struct watched *first = STAILQ_FIRST(&watch->queue);
-	struct lease_sighting sighting = first->sighting;
+	struct lease_observation observation = first->observation;
 
 	STAILQ_REMOVE_HEAD(&watch->queue, entry);
 	hashtable_remove(&watch->table, &first->link, first->key);
 	free(first);
-	return sighting;
+	return observation;
 }
 
 void
@@ -105,28 +105,30 @@ hash_watched(const struct hashtable_item *link)
 }
 
 static void
-merge_sighting(struct lease_sighting *into, const struct lease_sighting *sighting)
+merge_observation(struct lease_observation *into, const struct lease_observation *observation)
 {
-	into->kind = MAX(into->kind, sighting->kind);
-	into->ctimes = ctime_range_join(into->ctimes, sighting->ctimes);
-	into->sent_at = MIN(into->sent_at, sighting->sent_at);
+	into->kind = MAX(into->kind, observation->kind);
+	into->ctimes = ctime_range_join(into->ctimes, observation->ctimes);
+	into->sent_at = MIN(into->sent_at, observation->sent_at);
 }
 
 static void
-add_watched(struct lease_watch *watch, const struct lease_sighting *sighting, int64_t due_at)
+add_watched(struct lease_watch *watch, const struct lease_observation *observation, int64_t due_at)
 {
-	nfs_fh3 object = handle_view(&sighting->object);
+	nfs_fh3 object = handle_view(&observation->object);
 	uint64_t key = handle_hash(&object);
 	struct watched *watched =
 		(struct watched *)hashtable_find(&watch->table, key, hash_watched);
 
 	if (watched != NULL) {
-		merge_sighting(&watched->sighting, sighting);
+		merge_observation(&watched->observation, observation);
 	} else if (watch->table.count == MAX_WATCHED) {
 		watch->overflowed = true;
 	} else {
 		watched = NEW(struct watched);
-		*watched = (struct watched){ .key = key, .due_at = due_at, .sighting = *sighting };
+		*watched = (struct watched){ .key = key,
+					     .due_at = due_at,
+					     .observation = *observation };
 		must(hashtable_insert(&watch->table, &watched->link, key, hash_watched) ? watched
 											: NULL);
 		STAILQ_INSERT_TAIL(&watch->queue, watched, entry);
@@ -134,28 +136,28 @@ add_watched(struct lease_watch *watch, const struct lease_sighting *sighting, in
 }
 
 static void
-add_recent(struct recent_sightings *recent, const struct lease_sighting *sighting)
+add_recent(struct recent_observations *recent, const struct lease_observation *observation)
 {
-	nfs_fh3 object = handle_view(&sighting->object);
+	nfs_fh3 object = handle_view(&observation->object);
 	size_t index = handle_hash(&object) % RECENT_BUCKETS;
-	struct lease_sighting *bucket = recent->buckets[index], *oldest = bucket;
+	struct lease_observation *bucket = recent->buckets[index], *oldest = bucket;
 
-	for (struct lease_sighting *known = bucket; known < bucket + recent->counts[index];
+	for (struct lease_observation *known = bucket; known < bucket + recent->counts[index];
 	     known++) {
 		if (handle_matches(&known->object, &object)) {
-			merge_sighting(known, sighting);
+			merge_observation(known, observation);
 			return;
 		}
 		if (known->ctimes.end < oldest->ctimes.end)
 			oldest = known;
 	}
 	if (recent->counts[index] < BUCKET_SIZE) {
-		bucket[recent->counts[index]++] = *sighting;
-	} else if (oldest->ctimes.end < sighting->ctimes.end) {
+		bucket[recent->counts[index]++] = *observation;
+	} else if (oldest->ctimes.end < observation->ctimes.end) {
 		recent->dropped = ctime_range_join(recent->dropped, oldest->ctimes);
-		*oldest = *sighting;
+		*oldest = *observation;
 	} else {
-		recent->dropped = ctime_range_join(recent->dropped, sighting->ctimes);
+		recent->dropped = ctime_range_join(recent->dropped, observation->ctimes);
 	}
 }
 
@@ -174,7 +176,7 @@ is_leased(const struct lease_watch *watch, int64_t ctime, int64_t sent_at)
  * what is cached before the version has settled: names, and data that this host has written.
  */
 static enum inval_kind
-kind_to_undo(const struct watched_call *ctx, ftype3 type)
+invalidation_kind(const struct watched_call *ctx, ftype3 type)
 {
 	if (type == NF3DIR)
 		return INVAL_CHANGED;
@@ -185,18 +187,18 @@ static void
 note_object(const struct watched_call *ctx, const nfs_fh3 *object, const fattr3 *attributes)
 {
 	struct lease_watch *watch = ctx->watch;
-	struct lease_sighting sighting = { .sent_at = ctx->sent_at };
+	struct lease_observation observation = { .sent_at = ctx->sent_at };
 
 	if (object == NULL || object->data.data_len == 0 || attributes == NULL)
 		return;
-	handle_set(&sighting.object, object);
-	sighting.kind = kind_to_undo(ctx, attributes->type);
-	sighting.ctimes = ctime_range_of(nfstime_nanoseconds(attributes->ctime));
+	handle_set(&observation.object, object);
+	observation.kind = invalidation_kind(ctx, attributes->type);
+	observation.ctimes = ctime_range_of(nfstime_nanoseconds(attributes->ctime));
 	pthread_mutex_lock(&watch->lock);
-	if (is_leased(watch, sighting.ctimes.first, ctx->sent_at))
-		add_watched(watch, &sighting, ctx->now + LEASE_WATCH_DELAY);
+	if (is_leased(watch, observation.ctimes.first, ctx->sent_at))
+		add_watched(watch, &observation, ctx->now + LEASE_WATCH_DELAY);
 	else
-		add_recent(&watch->recent[watch->filling], &sighting);
+		add_recent(&watch->recent[watch->filling], &observation);
 	pthread_mutex_unlock(&watch->lock);
 }
 
@@ -221,7 +223,7 @@ lease_watch_note_reply(struct lease_watch *watch, struct call *call, struct repl
 				    reply_optional_attributes(&entry.attributes));
 }
 
-/* The type is not known, and what undoes the caching of a directory does so for a file too. */
+/* The type is not known, so this assumes a directory, whose event also invalidates a file. */
 void
 lease_watch_note_import(struct lease_watch *watch, const nfs_fh3 *object, nfstime3 ctime,
 			int64_t now)
@@ -231,7 +233,7 @@ lease_watch_note_import(struct lease_watch *watch, const nfs_fh3 *object, nfstim
 }
 
 static void
-watch_recent(struct lease_watch *watch, const struct recent_sightings *recent,
+watch_recent(struct lease_watch *watch, const struct recent_observations *recent,
 	     struct ctime_range range, int64_t now)
 {
 	watch->overflowed |= ctime_ranges_overlap(recent->dropped, range);
@@ -263,13 +265,16 @@ lease_watch_add_lease(struct lease_watch *watch, struct ctime_range range, int64
 	pthread_mutex_unlock(&watch->lock);
 }
 
-/* Once all leases that concern the other set are known, that one is emptied and filled. */
+/*
+ * The two sets in `recent` take turns. Once all leases that could cover the older set have been
+ * read, that set is emptied and takes the new observations.
+ */
 void
 lease_watch_note_caught_up(struct lease_watch *watch, int64_t time, int64_t now)
 {
 	pthread_mutex_lock(&watch->lock);
-	if (time > watch->filling_since + LEASE_HEAD_START) {
-		struct recent_sightings *recent = &watch->recent[1 - watch->filling];
+	if (time > watch->filling_since + LEASE_BACKDATE) {
+		struct recent_observations *recent = &watch->recent[1 - watch->filling];
 
 		recent->dropped = (struct ctime_range){ 0 };
 		memset(recent->counts, 0, sizeof(recent->counts));
@@ -280,13 +285,13 @@ lease_watch_note_caught_up(struct lease_watch *watch, int64_t time, int64_t now)
 }
 
 bool
-lease_watch_take(struct lease_watch *watch, int64_t now, struct lease_sighting *due)
+lease_watch_take(struct lease_watch *watch, int64_t now, struct lease_observation *due)
 {
 	bool found = true;
 
 	pthread_mutex_lock(&watch->lock);
 	if (watch->overflowed)
-		*due = (struct lease_sighting){ .kind = INVAL_ALL };
+		*due = (struct lease_observation){ .kind = INVAL_ALL };
 	else if (!STAILQ_EMPTY(&watch->queue) && STAILQ_FIRST(&watch->queue)->due_at <= now)
 		*due = remove_first(watch);
 	else
@@ -310,7 +315,7 @@ lease_watch_leased(struct lease_watch *watch, int64_t now)
 }
 
 static struct ctime_range
-join_recent(struct ctime_range range, const struct recent_sightings *recent)
+join_recent(struct ctime_range range, const struct recent_observations *recent)
 {
 	for (size_t index = 0; index < RECENT_BUCKETS; index++)
 		for (size_t i = 0; i < recent->counts[index]; i++)

@@ -4,7 +4,7 @@
  * for invalidation shortly after such a reply. An object that this host does not use costs nothing.
  *
  * A reply can also fall under a lease that this host has not read yet. So all other replies are
- * remembered until a poll that was sent LEASE_HEAD_START after them has caught up.
+ * remembered until a poll that was sent LEASE_BACKDATE after them has caught up.
  *
  * Any thread may call these functions. They do no I/O and read no clock.
  */
@@ -20,10 +20,10 @@
 
 struct lease_watch;
 
-/* A lease_sighting is one or more replies that showed an object. */
-struct lease_sighting {
+/* A lease_observation sums up one or more replies that had the attributes of an object. */
+struct lease_observation {
 	struct handle object;
-	enum inval_kind kind; /* what undoes their caching */
+	enum inval_kind kind; /* the event that invalidates what was cached from them */
 	struct ctime_range ctimes;
 	int64_t sent_at; /* of the first call */
 };
@@ -50,7 +50,7 @@ void lease_watch_note_caught_up(struct lease_watch *watch, int64_t time, int64_t
  * Takes the next object that is due at `now`, or returns false. If there were too many to remember,
  * its kind is INVAL_ALL.
  */
-bool lease_watch_take(struct lease_watch *watch, int64_t now, struct lease_sighting *due);
+bool lease_watch_take(struct lease_watch *watch, int64_t now, struct lease_observation *due);
 
 /* Returns a range that includes all leases that some host may still be using. */
 struct ctime_range lease_watch_leased(struct lease_watch *watch, int64_t now);

@@ -238,7 +238,7 @@ on_last_entry(void *context, const redisReply *reply)
 	send_next_command(subscriber);
 }
 
-/* Polls go first, once the leases are known. */
+/* Once the leases are known, a poll that is due goes before the next page of the lookback. */
 static void
 on_lookback_page(void *context, const redisReply *reply)
 {

@@ -195,8 +195,7 @@ open_socket(struct kv_conn *conn, const struct kv_conn_params *params)
 	if (SSL_set_fd(conn->ssl, conn->fd) != 1 ||
 	    SSL_set_min_proto_version(conn->ssl, TLS1_2_VERSION) != 1)
 		must(NULL);
-	/* The protocol's framing detects a truncated reply, so a missing close_notify is harmless.
-	 */
+	/* The framing detects a truncated reply, so a missing close_notify is harmless. */
 	SSL_set_options(conn->ssl, SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_NO_RENEGOTIATION);
 	SSL_set_mode(conn->ssl, SSL_MODE_ENABLE_PARTIAL_WRITE);
 	SSL_set_read_ahead(conn->ssl, 1);

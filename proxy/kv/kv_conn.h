@@ -49,7 +49,10 @@ struct kv_protocol {
 	const char *advice;              /* for a server that hangs up before its first reply */
 };
 
-/* Called once, before the pending requests get NULL replies. `busy` says if there are any. */
+/*
+ * This is called once when the connection fails, before the pending requests get NULL replies.
+ * `busy` says whether there are any.
+ */
 typedef void kv_conn_failed_fn(void *context, enum kv_state state, const char *errmsg, bool busy);
 
 struct kv_conn_params {

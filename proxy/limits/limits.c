@@ -8,7 +8,10 @@
 #include "proxy/lib/memory.h"
 #include "proxy/limits/scheduler.h"
 
-/* Rate limiters open as time passes, so a stage with waiting calls polls the scheduler. */
+/*
+ * No event says when a rate limiter allows the next call, so a stage with waiting calls polls the
+ * scheduler.
+ */
 #define POLL_INTERVAL MILLISECOND
 
 /* The windows are computed again from the links' measurements this often. */

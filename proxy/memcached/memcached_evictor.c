@@ -11,7 +11,10 @@
 #include "proxy/memcached/memcached_conn.h"
 #include "proxy/memcached/memcached_probe.h"
 
-/* These bound one round. It reads past other keys, but soon gives up among data that is in use. */
+/*
+ * These bound one round. It may read MAX_LINES of the metadump to get past other keys, but stops
+ * after MAX_DATA_LINES keys with the policy's prefix.
+ */
 #define MAX_BYTES_TO_FREE (UINT64_C(256) << 20)
 #define MAX_DELETIONS 4096
 #define MAX_DATA_LINES 16384
@@ -21,19 +24,22 @@
 #define LOCK_SECONDS "10"
 #define MAX_PAUSE_SECONDS 30
 
-/* A round is costly, so it deletes at least this share of the node, which lasts for a while. */
-#define MIN_SHARE_TO_FREE 200
+/* A round is costly, so it tries to free at least the node's capacity divided by this. */
+#define MIN_FREE_DIVISOR 200
 
 /* After a round that frees nothing, the pause doubles, up to this many probe intervals. */
 #define MAX_BACKOFF_INTERVALS 30
 
-/* While another crawl is running, a round is tried again after this share of a probe interval. */
+/* While another crawl is running, a round is retried after the probe interval divided by this. */
 #define BUSY_RETRY_DIVISOR 5
 
-/* A value with less time left is no file data that lasts, and soon goes by itself. */
+/* A value with fewer seconds left soon expires by itself, so it is not worth deleting. */
 #define MIN_TTL_LEFT 60
 
-/* The states that end in a past participle wait for the monitor's next tick. */
+/*
+ * LOCKING, LISTING and DELETING wait for the node. The other states wait for the monitor's next
+ * tick.
+ */
 enum evictor_state {
 	EVICTOR_IDLE,
 	EVICTOR_LOCKING,
@@ -54,7 +60,8 @@ struct memcached_evictor {
 	struct evictor_round {
 		struct kv_conn *conn;
 		struct kv_request lock_request, request;
-		bool has_lock, refused; /* `refused` says nothing about what is idle */
+		bool has_lock;
+		bool refused; /* the search could not run, so it is retried soon */
 		uint64_t node_time, wanted, found;
 		unsigned lines, data_lines, deletions;
 		FILE *commands; /* writes to `text` */
@@ -116,7 +123,10 @@ advance(struct memcached_evictor *evictor, enum evictor_state state)
 	event_active(evictor->memcached->monitor_timer, EV_TIMEOUT, 0);
 }
 
-/* The reply has the flag W for the host that has created the lock, and else the lock's value. */
+/*
+ * The host that has created the lock gets the flag W. Any other gets the lock's value, which is
+ * empty during a round, and "-" if the last round found nothing idle.
+ */
 static void
 on_lock_reply(struct kv_request *request, const void *argument)
 {
@@ -227,7 +237,7 @@ start_round(struct memcached_evictor *evictor)
 	struct memcached_node *node = evictor->node;
 	uint64_t wanted = atomic_exchange(&node->bytes_to_free, 0);
 
-	wanted = MAX(wanted, node->usage.limit / MIN_SHARE_TO_FREE);
+	wanted = MAX(wanted, node->usage.limit / MIN_FREE_DIVISOR);
 	*round = (struct evictor_round){ .wanted = MIN(wanted, MAX_BYTES_TO_FREE) };
 	round->commands = must(open_memstream(&round->text, &round->text_size));
 	begin_step(evictor, EVICTOR_LOCKING);

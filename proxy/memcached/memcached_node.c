@@ -132,7 +132,7 @@ memcached_node_for_key(const struct memcached *memcached, const char *key,
 }
 
 bool
-memcached_key_has_stand_in(const struct memcached *memcached, const char *key)
+memcached_key_uses_fallback(const struct memcached *memcached, const char *key)
 {
 	uint64_t key_hash = hash_key(key), best_score = 0;
 	unsigned count = memcached->node_count;

@@ -39,7 +39,7 @@ struct memcached_usage {
 	 * disks. From `max_backlog`, further such values may be dropped.
 	 */
 	_Atomic uint64_t backlog, max_backlog, value_memory;
-	atomic_bool is_paced; /* those three apply */
+	atomic_bool is_paced; /* the three fields above apply */
 
 	atomic_bool has_lost_values; /* it has keys whose values are gone from its disks */
 };
@@ -57,9 +57,9 @@ struct memcached_node {
 
 	struct memcached_usage usage;
 	_Atomic uint64_t bytes_sent;           /* of values, by this host since the last `stats` */
-	atomic_bool stores_held;               /* this host has found it busy since then */
+	atomic_bool found_busy;                /* this host has found it busy since then */
 	_Atomic uint64_t bytes_to_free;        /* that this host has found no room for */
-	_Atomic int64_t eviction_paused_until; /* as nothing was idle */
+	_Atomic int64_t eviction_paused_until; /* set when a round has found nothing idle */
 
 	struct memcached_node_info info; /* protected by memcached->lock */
 
@@ -95,8 +95,11 @@ void memcached_node_remove(struct memcached *memcached, struct memcached_node *n
 struct memcached_node *memcached_node_for_key(const struct memcached *memcached, const char *key,
 					      const struct memcached_node *except);
 
-/* Returns whether the node that has the highest score for `key` is listed but out of use. */
-bool memcached_key_has_stand_in(const struct memcached *memcached, const char *key);
+/*
+ * Returns whether the node with the highest score for `key` is out of use, so that the next one
+ * serves as its fallback.
+ */
+bool memcached_key_uses_fallback(const struct memcached *memcached, const char *key);
 
 static inline bool
 memcached_node_is_in_use(const struct memcached *memcached, const struct memcached_node *node)

@@ -12,18 +12,21 @@
 #include "proxy/memcached/memcached_conn.h"
 
 /*
- * A host sends, and a node gets, about one routine probe in PROBE_SPACING at most. A node's
- * connections tell how many hosts probe it. A node that this host is filling quickly is probed more
- * often.
+ * The interval grows with the fleet, so that no host sends, and no node gets, routine probes more
+ * often than about every PROBE_SPACING. The number of hosts is estimated from the node's
+ * connections. A node that this host is filling quickly is probed more often.
  */
 #define MIN_PROBE_INTERVAL SECOND
 #define MAX_PROBE_INTERVAL (2 * MINUTE)
 #define PROBE_SPACING (20 * MILLISECOND)
 #define CONNECTIONS_PER_HOST 8
 
-#define READ_ERROR_MEMORY (10 * MINUTE)
+#define READ_ERROR_WINDOW (10 * MINUTE)
 
-/* A node is probed this many times as often while it is out of use, or holds up stores. */
+/*
+ * A node is probed this many times as often while it is out of use, and while this host finds it
+ * too busy to store on.
+ */
 #define RETRY_FACTOR 2
 #define BUSY_FACTOR 50
 
@@ -33,7 +36,7 @@
 /* Compaction needs free pages to write to. Without any, memcached drops its oldest page. */
 #define RESERVED_PAGES 2
 
-/* The status has signed numbers, and adds those of all nodes. */
+/* A node's numbers are capped, so that their sum over all nodes fits in a JSON integer. */
 #define MAX_NUMBER (INT64_MAX / MEMCACHED_MAX_NODES / 4)
 
 /* With a longer ext_item_age, memory is full of values by design, and is no backlog. */
@@ -155,7 +158,7 @@ parse_slab_stat(struct memcached_probe *probe, const struct memcached_reply *rep
 bool
 memcached_probe_has_read_errors(const struct memcached_probe *probe)
 {
-	return probe->read_error_at != 0 && clock_now() - probe->read_error_at < READ_ERROR_MEMORY;
+	return probe->read_error_at != 0 && clock_now() - probe->read_error_at < READ_ERROR_WINDOW;
 }
 
 static void
@@ -276,7 +279,7 @@ send_probe(struct memcached_probe *probe, const union address *address, int64_t 
 	probe->probed_at = now;
 	probe->jitter = 1 - (double)(random_u64() % 256) / 1024;
 	probe->bytes_sent = probe->node->bytes_sent;
-	probe->node->stores_held = false;
+	probe->node->found_busy = false;
 	probe->arriving.small_items = probe->arriving.large_items = 0;
 	send_line(probe, &probe->slabs_request, "stats slabs\r\n", on_slabs_line);
 	send_line(probe, &probe->stats_request, "stats\r\n", on_stats_line);
@@ -301,12 +304,12 @@ is_due(const struct memcached_probe *probe, int64_t now)
 		interval /= RETRY_FACTOR;
 	else if (memcached_node_usage_is_stale(node))
 		interval = 0;
-	else if (node->stores_held)
+	else if (node->found_busy)
 		interval /= BUSY_FACTOR;
 	return probe->probed_at == 0 || now - probe->probed_at >= interval;
 }
 
-/* The log would drown in the start of a large fleet, so a node that just works is not mentioned. */
+/* A node that is up from the start is not logged, because a fleet may have thousands. */
 static void
 log_state_change(struct memcached_probe *probe, const struct memcached_node_info *info)
 {

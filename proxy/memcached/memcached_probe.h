@@ -17,15 +17,17 @@ struct memcached_stats {
 	uint64_t item_size_max, ext_item_age, ext_item_size;
 	bool has_meta_commands, dump_enabled;
 
-	/* From `stats slabs`: the memory in use by items that stay there, and by those that move
-	 * on. */
+	/*
+	 * These are bytes of memory, from `stats slabs`. Items below ext_item_size stay in memory,
+	 * and larger ones move to the disks.
+	 */
 	uint64_t small_items, large_items;
 };
 
 struct memcached_probe {
 	struct memcached_stats stats; /* the last complete ones; others may read them */
+	int64_t stats_at;             /* when `stats` arrived, or 0 */
 	int64_t read_error_at; /* when the node was last seen to fail to read its disks, or 0 */
-	int64_t stats_at;      /* when they arrived, or 0 */
 
 	struct memcached *memcached;
 	struct memcached_node *node;

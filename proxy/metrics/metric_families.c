@@ -8,8 +8,8 @@
 #define STATES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 /*
- * The conf file or Redis bounds the size of each scope. Users have no scope, because their number
- * grows without bound.
+ * The size of each scope is bounded, by the conf file or by the number of nodes that the status
+ * lists. Users have no scope, because their number grows without bound.
  */
 static const struct metric_scope exports = { NULL, "exports", { { "export", "name" } } };
 static const struct metric_scope links = { &exports,

@@ -1,6 +1,6 @@
 /*
  * The table of all Prometheus metrics. A metric has no storage of its own: its row gives the path
- * of its value in the JSON status report. Any thread.
+ * of its value in the JSON status report. Any thread may read the table.
  *
  * To add a counter:
  * 1. Add a field where the event happens, and count it there. Workers use counter_add() on a field

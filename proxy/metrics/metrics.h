@@ -1,6 +1,6 @@
 /*
  * The HTTP listener that `metrics` in [proxy] turns on. It serves /metrics, /livez and /readyz.
- * Main thread only.
+ * Only the main thread may call these functions.
  */
 #ifndef PROXY_METRICS_METRICS_H
 #define PROXY_METRICS_METRICS_H

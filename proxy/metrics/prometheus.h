@@ -1,4 +1,7 @@
-/* Writes a status report in Prometheus's text format, by metric_families. Any thread. */
+/*
+ * Writes the metrics of metric_families in Prometheus's text format, with their values from a
+ * status report. Any thread may call this.
+ */
 #ifndef PROXY_METRICS_PROMETHEUS_H
 #define PROXY_METRICS_PROMETHEUS_H
 

@@ -19,11 +19,14 @@
 /* If more deletions than this cannot be completed, all records of the export are ended. */
 #define MAX_FAILED_DELETIONS 1024
 
-/* The second interval applies if the generation was missing, as no host is reading there. */
+/*
+ * A generation is deleted at most every DELETE_INTERVAL. If the last deletion found none, no host
+ * is reading that directory, and IDLE_DELETE_INTERVAL applies.
+ */
 #define DELETE_INTERVAL (250 * MILLISECOND)
 #define IDLE_DELETE_INTERVAL SECOND
 
-#define SEALED_SIZE (sizeof(uint64_t) + AEAD_OVERHEAD)
+#define ENCRYPTED_SIZE (sizeof(uint64_t) + AEAD_OVERHEAD)
 
 struct cached_generation {
 	uint64_t id, number;
@@ -37,7 +40,7 @@ struct generation_deletion {
 	uint64_t id;
 	int64_t not_before;
 	bool wanted, in_flight, failed;
-	bool missed_owner; /* only a stand-in was told, so it is repeated when the node returns */
+	bool missed_owner; /* it went to a fallback node, and is repeated when its own returns */
 };
 
 struct generations {
@@ -70,7 +73,10 @@ struct generation_call {
 	char key[STORE_KEY_SIZE];
 };
 
-/* Without the seed, "" would have the id of a prefix's root, whose handle is empty. */
+/*
+ * The seed keeps these ids apart from the keys of directories. Without it, the path "" would
+ * collide with the root of a whole NAS, whose handle is empty.
+ */
 static uint64_t
 tree_id(const char *path, size_t size)
 {
@@ -94,7 +100,7 @@ generation_chain_init(struct generation_chain *chain, const char *path, uint64_t
 		chain->path_hash = XXH3_64bits(path, strlen(path));
 		add_ancestors(chain, path);
 	} else {
-		chain->ids[chain->count++] = GENERATION_UNPLACED;
+		chain->ids[chain->count++] = GENERATION_NO_PATH;
 	}
 	if (dir_key != 0)
 		chain->ids[chain->count++] = dir_key;
@@ -196,17 +202,17 @@ static void
 begin_generation(struct generation_call *call, enum store_op op)
 {
 	struct store_client *store = call->generations->store;
-	char number[sizeof(call->number)], sealed[SEALED_SIZE];
+	char number[sizeof(call->number)], encrypted[ENCRYPTED_SIZE];
 	struct store_command command = { .op = op,
 					 .key = call->key,
-					 .value = sealed,
-					 .size = SEALED_SIZE,
+					 .value = encrypted,
+					 .size = ENCRYPTED_SIZE,
 					 .ttl = STORE_MAX_TTL };
 
 	call->has_stored = true;
 	call->number = random_u64();
 	put_be64(number, call->number);
-	aead_encrypt(&call->aead, call->key, number, sizeof(number), sealed);
+	aead_encrypt(&call->aead, call->key, number, sizeof(number), encrypted);
 	if (store_room(store, call->key).fullness >= METADATA_FULLNESS_MAX ||
 	    !store_send(store, &command, on_stored, call))
 		finish_call(call, false);
@@ -218,7 +224,7 @@ on_value(void *context, const struct store_reply *reply)
 	struct generation_call *call = context;
 	char number[sizeof(call->number)];
 
-	if (reply->status == STORE_OK && reply->size == SEALED_SIZE &&
+	if (reply->status == STORE_OK && reply->size == ENCRYPTED_SIZE &&
 	    aead_decrypt(&call->aead, call->key, reply->value, reply->size, number)) {
 		call->number = get_be64(number);
 		finish_call(call, true);
@@ -316,7 +322,7 @@ delete_if_due(struct generations *generations, struct generation_deletion *delet
 	if (deletion->in_flight || now < deletion->not_before)
 		return;
 	derive_key(generations, deletion->id, &aead, key);
-	if (!deletion->wanted && store_has_stand_in(store, key)) {
+	if (!deletion->wanted && store_uses_fallback(store, key)) {
 		deletion->not_before = now + IDLE_DELETE_INTERVAL;
 		return;
 	}
@@ -326,10 +332,10 @@ delete_if_due(struct generations *generations, struct generation_deletion *delet
 	deletion->in_flight = true;
 	deletion->not_before = now + DELETE_INTERVAL;
 	/* The node may go out of use, or return, just as the command is sent. */
-	deletion->missed_owner = store_has_stand_in(store, key);
+	deletion->missed_owner = store_uses_fallback(store, key);
 	if (!store_send(store, &command, on_deleted, deletion))
 		on_deleted(deletion, &(struct store_reply){ .status = STORE_FAILED });
-	deletion->missed_owner |= store_has_stand_in(store, key);
+	deletion->missed_owner |= store_uses_fallback(store, key);
 }
 
 static bool
@@ -353,7 +359,7 @@ end_export(struct generations *generations)
 	}
 	generations_end(generations, generation_of_tree(""));
 	generations_end(generations, handle_hash(&root));
-	generations_end(generations, GENERATION_UNPLACED);
+	generations_end(generations, GENERATION_NO_PATH);
 }
 
 static void

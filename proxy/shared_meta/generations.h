@@ -1,11 +1,12 @@
 /*
- * A generation is a random number in the shared tier. A record names the generations that it was
- * fetched under, and counts only while those last. So one deletion ends any number of records,
- * whose keys nobody knows, and a generation that the tier loses only causes misses.
+ * A generation is a random number in the shared tier. A record holds a digest of the generations
+ * that were current when it was fetched, and is valid only while they are. So deleting one
+ * generation, which is called ending it, invalidates any number of records without knowing their
+ * keys. A generation that the tier loses only causes misses.
  *
  * Each directory has a generation for itself and its files, which a change ends. Its id is the
  * directory's key. Each path on the NAS has one for all that lies below it, which a refresh ends.
- * Objects whose place is unknown share GENERATION_UNPLACED. Only one worker may use a struct
+ * Objects whose path is unknown share GENERATION_NO_PATH. Only one worker may use a struct
  * generations.
  */
 #ifndef PROXY_SHARED_META_GENERATIONS_H
@@ -17,17 +18,17 @@
 #include "proxy/export/export.h"
 #include "proxy/tls/cluster_keys.h"
 
-#define GENERATION_UNPLACED 0
+#define GENERATION_NO_PATH 0
 
 /* A refresh of a deeper path ends the generation of its ancestor at this depth. */
 #define GENERATION_MAX_DEPTH 16
 
 /*
- * File data stops at TIER_FULLNESS_LONG_TTL of a node, and only that is deleted to make room. So
- * records get a little more. From METADATA_FULLNESS_BRIEF they are kept only briefly, and from
- * METADATA_FULLNESS_MAX neither records nor generations are stored.
+ * File data fills a node up to TIER_FULLNESS_LONG_TTL, and is not deleted to make room for records.
+ * So records have higher thresholds. From METADATA_FULLNESS_LONG_TTL they are kept only briefly,
+ * and from METADATA_FULLNESS_MAX neither records nor generations are stored.
  */
-#define METADATA_FULLNESS_BRIEF 0.93
+#define METADATA_FULLNESS_LONG_TTL 0.93
 #define METADATA_FULLNESS_MAX 0.97
 
 /* The generations that the records of one directory and its files depend on. */
@@ -55,7 +56,7 @@ struct generations *generations_new(const struct export *export,
 /* The store's client must have been stopped. */
 void generations_free(struct generations *generations);
 
-/* `digest` stands for the generations of a chain. It is 0 if the tier has not answered. */
+/* `digest` combines the generations of a chain. It is 0 if the tier has not answered. */
 typedef void generations_callback(void *context, uint64_t digest);
 
 /*

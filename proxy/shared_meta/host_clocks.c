@@ -24,7 +24,10 @@ host_clocks_convert(struct host_clocks *clocks, uint64_t run_id, bool is_own, in
 	int64_t skew = is_own ? 0 : IMPORT_CLOCK_SKEW, elapsed = now.wall - wall;
 	size_t slot = run_id % HOST_CLOCKS_SLOTS;
 
-	/* Its records would look right a little later, and then younger than they are. */
+	/*
+	 * The host is remembered, because a little later its records would pass this test, and
+	 * would seem younger than they are.
+	 */
 	if (elapsed < -skew) {
 		clocks->ahead[slot].until = now.meta + IGNORE_TIME;
 		clocks->ahead[slot].run_id = run_id;

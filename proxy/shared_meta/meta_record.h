@@ -51,7 +51,9 @@ struct buffer *meta_record_encode(const struct meta_record_head *head, const str
 bool meta_record_decode(struct meta_record *record, const struct call *call, const char *bytes,
 			size_t size);
 
-/* Gets the age of the object that struct meta_import numbers `index`. Returns false if it has none.
+/*
+ * Gets the age of the reply's object number `index`, as struct meta_import counts them. Returns
+ * false if the record has none.
  */
 bool meta_record_age(const struct meta_record *record, size_t index, int64_t *age);
 

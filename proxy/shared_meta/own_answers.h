@@ -1,7 +1,7 @@
 /*
  * Remembers what the NAS has last answered this host's ACCESS calls, for each credential and each
- * class of objects. The NAS may squash or refuse one host and not another, so another host's yes
- * counts only if it is the same as this host's own. Any thread may call these functions.
+ * class of objects. The NAS may squash or refuse one host and not another, so a permission that
+ * another host got counts only if this host got the same one. Any thread may call these functions.
  */
 #ifndef PROXY_SHARED_META_OWN_ANSWERS_H
 #define PROXY_SHARED_META_OWN_ANSWERS_H
@@ -46,7 +46,9 @@ struct access_class access_class_of(uint32_t export_id, uint64_t mount_key,
 				    const fattr3 *attributes, const struct credential *caller,
 				    uint32_t asked);
 
-/* Returns the class for any call of `caller`. Its answer is 1 if the NAS served the call, else 0.
+/*
+ * Returns the class that stands for all calls of `caller`. Its `allowed` is 1 if the NAS served the
+ * latest one, and else 0.
  */
 struct access_class access_class_of_caller(uint32_t export_id, uint64_t mount_key,
 					   const struct credential *caller);

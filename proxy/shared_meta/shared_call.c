@@ -23,10 +23,10 @@
 #define MAX_POLL_DELAY (64 * MILLISECOND)
 
 /* An expired record still shows the ages of files, and that a listing is in use. */
-#define RECORD_LIFE_FACTOR 2
-#define MIN_RECORD_LIFE MINUTE
+#define RECORD_TTL_FACTOR 2
+#define MIN_RECORD_TTL MINUTE
 
-#define YES_BITS (ACCESS3_READ | ACCESS3_LOOKUP)
+#define READ_ACCESS_BITS (ACCESS3_READ | ACCESS3_LOOKUP)
 
 struct shared_call {
 	struct shared_stage *stage;
@@ -196,7 +196,10 @@ note_whether_served(const struct shared_call *call)
 				 (struct own_answer){ was_served(call), call->sent_at });
 }
 
-/* Without this, the tier would keep the cache of a host that the NAS now refuses up to date. */
+/*
+ * Returns whether the NAS has lately served this caller on this host. A host that the NAS now
+ * refuses must not go on filling its cache from the tier.
+ */
 static bool
 nas_serves_caller(const struct shared_call *call)
 {
@@ -234,7 +237,7 @@ is_worth_storing(struct shared_call *call)
 	if (is_proc(call, NFS3_READDIRPLUS) && !now.permitted)
 		return false;
 	if (is_proc(call, NFS3_ACCESS))
-		return (allowed_by(call, &request->reply) & YES_BITS) != 0;
+		return (allowed_by(call, &request->reply) & READ_ACCESS_BITS) != 0;
 	if (attributes->type != NF3DIR || is_proc(call, NFS3_GETATTR) ||
 	    policy_dir_timeout(&call->target.policy) == META_FOREVER)
 		return true;
@@ -271,13 +274,13 @@ node_fullness(const struct shared_call *call)
 }
 
 static int64_t
-record_life(const struct shared_call *call)
+record_ttl(const struct shared_call *call)
 {
-	if (node_fullness(call) >= METADATA_FULLNESS_BRIEF)
-		return MIN_RECORD_LIFE;
-	return MAX(MIN(call->target.policy.ttl, STORE_MAX_TTL / RECORD_LIFE_FACTOR) *
-			   RECORD_LIFE_FACTOR,
-		   MIN_RECORD_LIFE);
+	if (node_fullness(call) >= METADATA_FULLNESS_LONG_TTL)
+		return MIN_RECORD_TTL;
+	return MAX(MIN(call->target.policy.ttl, STORE_MAX_TTL / RECORD_TTL_FACTOR) *
+			   RECORD_TTL_FACTOR,
+		   MIN_RECORD_TTL);
 }
 
 static bool
@@ -285,23 +288,26 @@ send_record(struct shared_call *call, struct record_store *storing)
 {
 	struct buffer *record = meta_record_encode(&call->head, &call->request->call,
 						   &call->request->reply, age_of, call);
-	char *sealed = must(malloc(record->size + AEAD_OVERHEAD));
+	char *encrypted = must(malloc(record->size + AEAD_OVERHEAD));
 	struct store_command command = { .op = STORE_SET,
 					 .key = call->key,
-					 .value = sealed,
+					 .value = encrypted,
 					 .size = record->size + AEAD_OVERHEAD,
-					 .ttl = record_life(call) };
+					 .ttl = record_ttl(call) };
 	bool sent;
 
-	aead_encrypt(&call->aead, call->key, record->data, record->size, sealed);
+	aead_encrypt(&call->aead, call->key, record->data, record->size, encrypted);
 	sent = command.size <= STORE_MAX_VALUE_SIZE &&
 	       store_send(storing->store, &command, on_stored, storing);
-	free(sealed);
+	free(encrypted);
 	buffer_release(record);
 	return sent;
 }
 
-/* A claim is left to expire once its record is stored, as hosts then claim that one's successor. */
+/*
+ * Stores the NAS's reply, or else deletes the claim. After a store the claim may stay, because its
+ * key names the record that was replaced, and so no later miss uses it.
+ */
 static void
 store_or_release(struct shared_call *call)
 {
@@ -403,7 +409,10 @@ matches_own_answer(const struct shared_call *call, struct reply *reply)
 	       allowed_by(call, reply) == call->own.allowed;
 }
 
-/* The metadata stage revalidates a directory before it expires, which the last record cannot do. */
+/*
+ * The metadata stage revalidates a directory shortly before it expires. This returns false if the
+ * record is too old for that, as it would expire just as soon.
+ */
 static bool
 renews_directory(const struct shared_call *call, int64_t sent_at, int64_t now)
 {
@@ -485,7 +494,7 @@ poll_later(struct shared_call *call)
 	struct timeval delay = clock_timeval(call->poll_delay);
 
 	call->poll_delay = MIN(2 * call->poll_delay, MAX_POLL_DELAY);
-	LIST_INSERT_HEAD(&call->stage->sleeping, call, entry);
+	LIST_INSERT_HEAD(&call->stage->waiting, call, entry);
 	evtimer_add(call->timer, &delay);
 }
 
@@ -555,15 +564,18 @@ on_record(void *context, const struct store_reply *reply)
 	}
 }
 
-/* A refusal that the mode does not explain is not served from any cache. */
+/*
+ * Returns whether this host's own answer grants the access, so that a record may be used. A refusal
+ * that the mode does not explain is not served from any cache.
+ */
 static bool
-own_answer_is_yes(const struct shared_call *call)
+own_answer_grants(const struct shared_call *call)
 {
 	uint32_t refused = call->request->call.args.access.access &
 			   ~(call->own.allowed | call->target.denied_by_mode);
 
-	return call->own.at != 0 && (refused & YES_BITS) == 0 &&
-	       (call->own.allowed & YES_BITS) != 0 &&
+	return call->own.at != 0 && (refused & READ_ACCESS_BITS) == 0 &&
+	       (call->own.allowed & READ_ACCESS_BITS) != 0 &&
 	       (call->request->bypass_cache || (refused & call->asked) == 0);
 }
 
@@ -575,7 +587,7 @@ on_generations(void *context, uint64_t digest)
 
 	call->head.generation = digest;
 	if (digest != 0 && target->permitted && !target->changing && nas_serves_caller(call) &&
-	    (!is_proc(call, NFS3_ACCESS) || own_answer_is_yes(call)) &&
+	    (!is_proc(call, NFS3_ACCESS) || own_answer_grants(call)) &&
 	    derive_key(call, call->own.allowed))
 		send_command(call, STORE_GET, call->key, on_record);
 	else
@@ -588,10 +600,10 @@ get_generations(struct shared_call *call)
 	struct shared_stage *stage = call->stage;
 	char path[CONFIG_MAX_PATH + PATH_MAX];
 	char *below = stpcpy(path, shared_stage_root(stage));
-	bool is_placed = metacache_dir_path(stage->params.meta_export, call->target.dir_key, below,
-					    PATH_MAX);
+	bool has_path = metacache_dir_path(stage->params.meta_export, call->target.dir_key, below,
+					   PATH_MAX);
 
-	generation_chain_init(&call->chain, is_placed ? path : NULL, call->target.dir_key);
+	generation_chain_init(&call->chain, has_path ? path : NULL, call->target.dir_key);
 	generations_get(stage->generations, &call->chain, on_generations, call);
 }
 
@@ -672,7 +684,7 @@ shared_call_stop_all(struct shared_stage *stage)
 {
 	struct shared_call *call, *next;
 
-	for (call = LIST_FIRST(&stage->sleeping); call != NULL; call = next) {
+	for (call = LIST_FIRST(&stage->waiting); call != NULL; call = next) {
 		next = LIST_NEXT(call, entry);
 		complete(call, OUTCOME_STOPPED);
 	}

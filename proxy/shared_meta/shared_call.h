@@ -1,10 +1,10 @@
 /*
  * Answers one call from the shared tier, or else sends it to the NAS and stores the reply.
  *
- * A host that finds no usable record claims its successor. If another host has that claim, it waits
- * for that host's record. So hosts that start together, or whose `ttl` runs out together, cost the
- * NAS one call. Any failure of the tier sends the call to the NAS at once. Only the stage's worker
- * may call these functions.
+ * A host that finds no usable record takes a claim, which says that it is fetching a new one. If
+ * another host has the claim, it waits for that host's record. So hosts that start together, or
+ * whose `ttl` runs out together, cost the NAS one call. Any failure of the tier sends the call to
+ * the NAS at once. Only the stage's worker may call these functions.
  */
 #ifndef PROXY_SHARED_META_SHARED_CALL_H
 #define PROXY_SHARED_META_SHARED_CALL_H

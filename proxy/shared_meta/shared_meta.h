@@ -5,7 +5,8 @@
  * The stage lies below the metadata cache, and so sees its misses. For each it looks for a record
  * (meta_record.h) and imports it (metacache/import.h), or else asks the NAS and stores one
  * (shared_call.h). A record counts only while the generations of its directory last
- * (generations.h), and a yes only beside this host's own (own_answers.h).
+ * (generations.h), and a permission only if the NAS has given this host the same one
+ * (own_answers.h).
  *
  * All functions accept a NULL `cluster`. Only the main thread may call them, except where noted.
  */

@@ -25,15 +25,16 @@ changed_nothing(const struct request *request, const struct changes *changes)
 }
 
 /*
- * The listing of a directory's parent has its attributes too. It is ended only for a change of
- * those, or a busy subdirectory would keep all files beside it from being shared.
+ * Ends the generations for a change of the object itself. The listing of its parent has its
+ * attributes, so the parent's generation ends too. That is not done when a directory's names
+ * change, because a busy subdirectory would then keep all files beside it from being shared.
  */
 static void
 end_object(struct shared_stage *stage, const struct call *call)
 {
 	bool sets_attributes = call->proc->id == NFS3_SETATTR || call->proc->id == PROC_SETACL;
 	bool is_dir = sets_attributes;
-	uint64_t parent_key = GENERATION_UNPLACED;
+	uint64_t parent_key = GENERATION_NO_PATH;
 
 	metacache_parent_of(stage->params.meta_export, &call->args.handle, &parent_key, &is_dir);
 	generations_end(stage->generations, parent_key);
@@ -104,7 +105,7 @@ shared_stage_refresh(struct shared_stage *stage, const nfs_fh3 *top, uint64_t pa
 	}
 	for (; key != 0; key = metacache_parent_key(cache, key))
 		end_for_refresh(stage, key);
-	end_for_refresh(stage, GENERATION_UNPLACED);
+	end_for_refresh(stage, GENERATION_NO_PATH);
 }
 
 struct shared_stage *

@@ -44,7 +44,7 @@ struct shared_stage {
 	struct shared_stage_params params;
 	struct generations *generations;
 	struct waitq *waitq;
-	LIST_HEAD(, shared_call) sleeping; /* the calls that wait for another host */
+	LIST_HEAD(, shared_call) waiting; /* the calls that wait for another host */
 };
 
 /* The store's client must be stopped before the stage is destroyed. */

@@ -1,4 +1,7 @@
-/* The words that traces, profiles and the log use for an event; see tracing.md. Any thread. */
+/*
+ * The words that traces, profiles and the log use for an event; see tracing.md. Any thread may call
+ * these functions.
+ */
 #ifndef PROXY_TRACE_TRACE_DESCRIBE_H
 #define PROXY_TRACE_TRACE_DESCRIBE_H
 

@@ -1,4 +1,7 @@
-/* Adds up the calls of a profile by procedure, user and directory. One thread at a time. */
+/*
+ * Adds up the calls of a profile by procedure, user and directory. One thread at a time may use a
+ * profile.
+ */
 #ifndef PROXY_TRACE_TRACE_PROFILE_H
 #define PROXY_TRACE_TRACE_PROFILE_H
 

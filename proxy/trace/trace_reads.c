@@ -53,7 +53,7 @@ add_record(struct trace_reads *reads, json_t *record)
 		trace_reads_flush(reads);
 }
 
-/* Two NASes may have equal handles. */
+/* The export is part of the key, because two NASes may have equal handles. */
 static json_int_t
 file_key(const struct trace_event *event)
 {

@@ -7,7 +7,7 @@
  *   ["read", key, dir, name, fileid, uid]   it was read; `dir` and `name` are null if unknown
  *   ["move", from, to]                      a name was renamed, or removed if `to` is null
  *
- * Main thread only.
+ * Only the main thread may call these functions.
  */
 #ifndef PROXY_TRACE_TRACE_READS_H
 #define PROXY_TRACE_TRACE_READS_H

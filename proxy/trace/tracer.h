@@ -1,6 +1,7 @@
 /*
  * The "trace", "profile" and "trace-end" commands. While any trace or profile runs, the tracer
- * drains the workers' rings and delivers their events in order of time. Main thread only.
+ * drains the workers' rings and delivers their events in order of time to each of them
+ * (trace_consumer.h). Only the main thread may call these functions.
  */
 #ifndef PROXY_TRACE_TRACER_H
 #define PROXY_TRACE_TRACER_H

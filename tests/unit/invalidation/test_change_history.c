@@ -1,4 +1,4 @@
-/* Tests which objects the change history vouches for. */
+/* Tests which objects the change history reports as unchanged. */
 
 #include "proxy/invalidation/change_history_feed.h"
 #include "proxy/lib/clock.h"
@@ -59,7 +59,7 @@ mark_at(uint64_t time, struct ctime_range leased)
 }
 
 static bool
-vouches(struct change_mark mark, char object, uint32_t ctime)
+unchanged_since(struct change_mark mark, char object, uint32_t ctime)
 {
 	return change_history_unchanged(history, &mark, &(nfs_fh3){ { 1, &object } },
 					(nfstime3){ ctime, 0 });
@@ -68,7 +68,7 @@ vouches(struct change_mark mark, char object, uint32_t ctime)
 static bool
 unchanged(uint64_t since, char object)
 {
-	return vouches(mark_at(since, NO_LEASE), object, 1);
+	return unchanged_since(mark_at(since, NO_LEASE), object, 1);
 }
 
 static int
@@ -135,27 +135,27 @@ a_lease_at_or_after_the_mark_concerns_what_it_covers(void **state)
 	struct inval_event other = event_on(INVAL_DATA, 'z');
 
 	(void)state;
-	assert_false(vouches(mark_at(10, seconds(50, 60)), 'a', 50));
-	assert_true(vouches(mark_at(10, seconds(50, 60)), 'a', 49));
+	assert_false(unchanged_since(mark_at(10, seconds(50, 60)), 'a', 50));
+	assert_true(unchanged_since(mark_at(10, seconds(50, 60)), 'a', 49));
 	change_history_append(history, at(11), entry(other, seconds(70, 170)));
 	change_history_append(history, at(12), entry(other, seconds(80, 180)));
 	change_history_prepend(history, at(10), entry(other, seconds(60, 160)));
 	change_history_prepend(history, at(9), change_of('z'));
 	for (uint32_t time = 9; time <= 11; time++) {
-		assert_true(vouches(mark_at(time, NO_LEASE), 'a', 10 * time - 31));
-		assert_false(vouches(mark_at(time, NO_LEASE), 'a', 10 * time - 30));
+		assert_true(unchanged_since(mark_at(time, NO_LEASE), 'a', 10 * time - 31));
+		assert_false(unchanged_since(mark_at(time, NO_LEASE), 'a', 10 * time - 30));
 	}
-	assert_true(vouches(mark_at(12, NO_LEASE), 'a', 80));
+	assert_true(unchanged_since(mark_at(12, NO_LEASE), 'a', 80));
 }
 
 static void
 a_later_lease_reaches_what_was_vouched_for(void **state)
 {
-	struct lease_sighting due;
+	struct lease_observation due;
 
 	(void)state;
-	assert_true(vouches(mark_at(10, NO_LEASE), 'a', 49) &&
-		    vouches(mark_at(10, NO_LEASE), 'b', 50));
+	assert_true(unchanged_since(mark_at(10, NO_LEASE), 'a', 49) &&
+		    unchanged_since(mark_at(10, NO_LEASE), 'b', 50));
 	lease_watch_add_lease(watch, seconds(50, 60), clock_now());
 	assert_true(lease_watch_take(watch, clock_now(), &due) && due.object.data[0] == 'b');
 	assert_false(lease_watch_take(watch, INT64_MAX, &due));
@@ -174,7 +174,7 @@ an_own_change_counts_until_it_has_been_read_back(void **state)
 }
 
 static void
-a_host_that_lags_or_has_lost_its_place_vouches_for_nothing(void **state)
+a_host_that_lags_or_has_lost_its_place_reports_nothing_as_unchanged(void **state)
 {
 	struct change_mark mark;
 
@@ -213,7 +213,7 @@ main(void)
 		HISTORY_TEST(a_lease_at_or_after_the_mark_concerns_what_it_covers),
 		HISTORY_TEST(a_later_lease_reaches_what_was_vouched_for),
 		HISTORY_TEST(an_own_change_counts_until_it_has_been_read_back),
-		HISTORY_TEST(a_host_that_lags_or_has_lost_its_place_vouches_for_nothing),
+		HISTORY_TEST(a_host_that_lags_or_has_lost_its_place_reports_nothing_as_unchanged),
 		HISTORY_TEST(a_full_history_forgets_its_beginning),
 	};
 

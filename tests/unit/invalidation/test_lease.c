@@ -167,7 +167,7 @@ static void
 expire(size_t number)
 {
 	struct model_host *host = &hosts[number];
-	struct lease_sighting due;
+	struct lease_observation due;
 
 	while (lease_watch_take(host->watch, now, &due)) {
 		assert_int_not_equal(due.kind, INVAL_ALL);
@@ -495,7 +495,7 @@ static void
 a_lease_over_replies_that_were_not_remembered_causes_a_full_recheck(void **state)
 {
 	struct lease_watch *watch = lease_watch_new((struct ctime_range){ 100, 200 }, now);
-	struct lease_sighting due;
+	struct lease_observation due;
 
 	(void)state;
 	lease_watch_add_lease(watch, (struct ctime_range){ 200, 300 }, now);
