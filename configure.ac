@@ -17,7 +17,7 @@ AC_PROG_SED
 PKG_CHECK_MODULES([LIBNFS], [libnfs >= 4.0.0])
 PKG_CHECK_MODULES([TIRPC], [libtirpc])
 PKG_CHECK_MODULES([EVENT], [libevent_core >= 2.1 libevent_extra])
-PKG_CHECK_MODULES([JANSSON], [jansson >= 2.11])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 PKG_CHECK_MODULES([OPENSSL], [libssl >= 3.0 libcrypto])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
