@@ -24,7 +24,7 @@ EXPORTS = {"data": "No_Root_Squash", "more": "No_Root_Squash", "squashed": "Root
 _CONF = """
 NFS_CORE_PARAM {{ Protocols = 3; NFS_Port = {nfs_port}; MNT_Port = {mount_port};
     Enable_NLM = true; NLM_Port = {nlm_port}; Enable_RQUOTA = false; NFSACL_Program = {acl_program};
-    mount_path_pseudo = true; }}
+    mount_path_pseudo = true; Allow_Set_Io_Flusher_Fail = true; }}
 """
 _GRACE = """
 NFSv4 {{ Graceless = {graceless}; Grace_Period = 4; Lease_Lifetime = 2;
@@ -142,8 +142,9 @@ class Ganesha:
     def start(self, grace: bool = False) -> None:
         """Starts it unless it is running. With `grace`, it begins in NLM's grace period."""
         with self._lock:
-            if self._service:
+            if self._service and self._service.is_running():
                 return
+            self._stop()  # If it has crashed, only the test that was running then should fail.
             recovery = _GRACE.format(graceless=not grace)
             self._conf.write_text(self._settings + self._exports + recovery)
             self._log.write_text("")
@@ -163,12 +164,15 @@ class Ganesha:
             )
         return "SERVER INITIALIZED" in log
 
+    def _stop(self) -> None:
+        if self._service:
+            self._service.kill()
+            self._service = None
+            self._network.close()
+
     def kill(self) -> None:
         with self._lock:
-            if self._service:
-                self._service.kill()
-                self._service = None
-                self._network.close()
+            self._stop()
 
     def restart(self) -> None:
         """Kills and starts the server, which changes its write verifier."""

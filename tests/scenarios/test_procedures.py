@@ -158,7 +158,8 @@ def test_every_reply_gives_a_file_the_same_handle_and_fsid(nfs):
     listed = nfs.entries(nfs.root)["file"]
     assert made.handle == found.handle == listed.handle
     results = [made, found, listed, nfs.write(made.handle, 0, b"x")]
-    results += [nfs.ok(query, handle=made.handle) for query in (p.ACCESS, p.READ, p.COMMIT)]
+    results += [nfs.ok(query, handle=made.handle) for query in (p.ACCESS, p.COMMIT)]
+    results.append(nfs.ok(p.READ, handle=made.handle, count=1))  # 0 would crash Ganesha 6
     results += [nfs.ok(query, handle=nfs.root) for query in (p.FSSTAT, p.FSINFO, p.PATHCONF)]
     results.append(nfs.ok(p.LINK, handle=made.handle, dir=nfs.root, name="link"))
     results.append(nfs.ok(p.RENAME, dir=nfs.root, name="link", to_dir=nfs.root, to_name="moved"))
