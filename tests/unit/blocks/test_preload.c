@@ -96,12 +96,13 @@ a_fill_may_end_before_its_start_returns(void **state)
 	static struct config_export export_config = { .name = "/data", .cache = true };
 	static const struct config config = { .exports = &export_config, .export_count = 1 };
 	static const struct export export = { .config = &export_config };
+	static atomic_bool cancelled;
 	const struct meta_policy forever = { true, META_FOREVER, META_FOREVER };
 	const struct load_args args = { .caller = &(struct credential){ 0 },
 					.file = { { 1, "f" } },
 					.count = 100,
 					.purpose = PURPOSE_WARM,
-					.cancelled = &(atomic_bool){ false } };
+					.cancelled = &cancelled };
 	struct metacache *cache = metacache_new(BLOCK_SIZE);
 	struct nas_clock *clock = nas_clock_new();
 	struct blocks_shared shared = { .inflight = inflight_new() };
