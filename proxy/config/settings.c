@@ -107,9 +107,9 @@ static const struct config_setting export_settings[] = {
 	  "tls_cert." },
 	{ "tls_alpn", EXPORT(tls_alpn),
 	  TYPE(VALUE_CHOICE(WORDS([ALPN_STRICT] = "strict", [ALPN_OPTIONAL] = "optional"))),
-	  "strict",
-	  "With strict, the NAS must confirm the ALPN name sunrpc, as RFC 9289 has it; optional "
-	  "also takes one that confirms none, such as Linux's nfsd." },
+	  "optional",
+	  "With optional, a NAS that selects no ALPN name, such as Linux's nfsd, must answer a "
+	  "NULL call instead; with strict, it must select sunrpc." },
 	{ "cluster_name", EXPORT(cluster_name),
 	  TYPE(VALUE_LABEL(CONFIG_MAX_CLUSTER_NAME), .null_word = VALUE_NONE), VALUE_NONE,
 	  "Shares cached data and invalidations with the hosts that give this export the same "

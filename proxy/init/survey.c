@@ -259,8 +259,11 @@ find_identities(struct survey *survey)
 			continue;
 		if ((root = reply_attributes(reply, &procs[NFS3_GETATTR])) == NULL) {
 			fail_link(link,
-				  errmsg_set(&errmsg, "the NAS answers %s for the export's root",
-					     nfsstat3_to_str(reply_status(reply))));
+				  errmsg_set(&errmsg, "the NAS answers %s for the export's root%s",
+					     nfsstat3_to_str(reply_status(reply)),
+					     reply_status(reply) == NFS3ERR_ACCES
+						     ? tls_peer_access_advice(&link->tls)
+						     : ""));
 			continue;
 		}
 		link->identity.fsid = root->fsid;

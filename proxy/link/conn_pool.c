@@ -20,6 +20,9 @@
 #define MIN_BACKOFF (20 * MILLISECOND)
 #define MAX_BACKOFF (2 * SECOND)
 
+/* After the NAS has dropped a TLS handshake, a worker adds no connection for this long. */
+#define HANDSHAKE_PAUSE (2 * SECOND)
+
 /* A connection is closed after this long without a call, and sooner if the NAS has too many. */
 #define IDLE_TIMEOUT (10 * SECOND)
 #define LIMITED_IDLE_TIMEOUT (500 * MILLISECOND)
@@ -53,6 +56,7 @@ struct pool_link {
 	struct shared_link *link;
 	unsigned reset_generation;
 	int64_t ready_at, backoff;
+	int64_t grow_at;   /* see HANDSHAKE_PAUSE */
 	int64_t silent_at; /* when it last held calls while the link was silent */
 	struct retrans_timeout retrans_timeout;
 	unsigned open_count, trial_count;
@@ -182,6 +186,34 @@ conn_pool_has_room(const struct conn_pool *pool, const struct shared_link *link)
 	return (plink != NULL && plink->open_count > 0) || link->conns < link->max_conns;
 }
 
+static bool
+keeps_failing(const struct pool_link *plink)
+{
+	return plink->backoff >= MAX_BACKOFF / 4 && has_failed_recently(plink, clock_now());
+}
+
+static bool
+has_working_conn(const struct pool_link *plink)
+{
+	for (unsigned i = 0; i < plink->conn_count; i++)
+		if (plink->conns[i].conn != NULL && nas_conn_has_worked(plink->conns[i].conn))
+			return true;
+	return false;
+}
+
+/*
+ * Linux drops some TLS handshakes when it is busy, and all while its tlshd is stopped. The worker
+ * makes do with the connections that it has. If it has none and that goes on, the link is at fault,
+ * which the probes on their old connection would never show.
+ */
+static void
+handle_dropped_handshake(struct pool_link *plink, const char *reason)
+{
+	plink->grow_at = clock_now() + HANDSHAKE_PAUSE;
+	if (!has_working_conn(plink))
+		back_off(plink, keeps_failing(plink) ? LINK_ERROR_LOST : LINK_ERROR_NONE, reason);
+}
+
 /*
  * A link is at fault if it goes on breaking connections that have worked, although it has as few as
  * can be. A TLS refusal is reported as a lost connection, and the prober then confirms it.
@@ -192,12 +224,15 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 	struct pool_conn *pconn = context;
 	struct pool_link *plink = pconn->plink;
 	bool has_calls = nas_conn_task_count(conn) > 0;
-	bool keeps_breaking = plink->link->max_conns == 1 && nas_conn_has_worked(conn) &&
-			      plink->backoff >= MAX_BACKOFF / 4 &&
-			      has_failed_recently(plink, clock_now());
+	bool keeps_breaking =
+		plink->link->max_conns == 1 && nas_conn_has_worked(conn) && keeps_failing(plink);
 	bool is_lost = nas_conn_failure(conn) != NAS_CONN_CLOSED || keeps_breaking;
 
 	remove_conn(pconn);
+	if (nas_conn_failure(conn) == NAS_CONN_TLS_DROPPED) {
+		handle_dropped_handshake(plink, reason);
+		return;
+	}
 	if (!is_lost)
 		shared_link_report_closed(plink->link, pconn->opened_at, reason);
 	if (has_calls)
@@ -307,7 +342,8 @@ choose_conn(struct pool_link *plink, enum io_class io_class)
 	best = least_loaded(plink, first, end);
 	if (best != NULL && nas_conn_task_count(best) < grow_threshold)
 		return best;
-	if (plink->open_count == 0 || (plink->trial_count == 0 && link->conns < link->max_conns)) {
+	if (plink->open_count == 0 || (plink->trial_count == 0 && link->conns < link->max_conns &&
+				       clock_now() >= plink->grow_at)) {
 		while (first < end && plink->conns[first].conn != NULL)
 			first++;
 		if (first < end)

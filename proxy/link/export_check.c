@@ -262,8 +262,11 @@ on_query_done(struct root_query *query, struct reply *reply, enum probe_result r
 		if (reply->rpc.result != RPC_RESULT_SUCCESS)
 			probe_conn_describe_error(getattr, reply, &errmsg);
 		else
-			errmsg_set(&errmsg, "the NAS answers %s for the export's root",
-				   nfsstat3_to_str(reply_status(reply)));
+			errmsg_set(&errmsg, "the NAS answers %s for the export's root%s",
+				   nfsstat3_to_str(reply_status(reply)),
+				   reply_status(reply) == NFS3ERR_ACCES
+					   ? tls_peer_access_advice(&prober_of(check)->tls)
+					   : "");
 		if (reply->rpc.result == RPC_RESULT_AUTH_ERROR ||
 		    (reply->rpc.result == RPC_RESULT_SUCCESS && !query->unanswered))
 			handle_missing_root(check, errmsg.text);

@@ -240,14 +240,19 @@ nas_conn_retired(const struct nas_conn *conn)
 static bool
 is_tls_failure(enum tls_result result)
 {
-	return result == TLS_CLOSED || result == TLS_LOST || result == TLS_REFUSED;
+	return result == TLS_CLOSED || result == TLS_DROPPED || result == TLS_LOST ||
+	       result == TLS_REFUSED;
 }
 
 static void
 fail_tls(struct nas_conn *conn, enum tls_result result)
 {
-	if (result != TLS_LOST)
-		conn->failure = result == TLS_CLOSED ? NAS_CONN_CLOSED : NAS_CONN_TLS_REFUSED;
+	static const enum nas_conn_failure failures[] = { [TLS_CLOSED] = NAS_CONN_CLOSED,
+							  [TLS_DROPPED] = NAS_CONN_TLS_DROPPED,
+							  [TLS_LOST] = NAS_CONN_BROKEN,
+							  [TLS_REFUSED] = NAS_CONN_TLS_REFUSED };
+
+	conn->failure = failures[result];
 	fail_conn(conn, tls_session_errmsg(conn->tls));
 }
 

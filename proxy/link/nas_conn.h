@@ -84,8 +84,9 @@ bool nas_conn_connected(const struct nas_conn *conn);
 bool nas_conn_in_handshake(const struct nas_conn *conn);
 
 enum nas_conn_failure {
-	NAS_CONN_BROKEN,      /* any cause but the two below */
+	NAS_CONN_BROKEN,      /* any cause but those below */
 	NAS_CONN_CLOSED,      /* the NAS closed, reset or refused the connection */
+	NAS_CONN_TLS_DROPPED, /* the NAS agreed to TLS, and closed it in the handshake */
 	NAS_CONN_TLS_REFUSED, /* by either side */
 };
 

@@ -35,6 +35,7 @@ on_conn_error(void *context, struct nas_conn *conn, const char *reason)
 {
 	static const enum probe_result results[] = { [NAS_CONN_BROKEN] = PROBE_LOST,
 						     [NAS_CONN_CLOSED] = PROBE_CLOSED,
+						     [NAS_CONN_TLS_DROPPED] = PROBE_CLOSED,
 						     [NAS_CONN_TLS_REFUSED] = PROBE_REFUSED };
 	struct probe_conn *pconn = context;
 

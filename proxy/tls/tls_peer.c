@@ -46,17 +46,30 @@ format_name(const GENERAL_NAME *name, char text[ESCAPED_SIZE])
 			 ASN1_STRING_get0_data(value), text, ESCAPED_SIZE);
 }
 
+static bool
+format_common_name(const X509 *certificate, char text[ESCAPED_SIZE])
+{
+	char name[TLS_NAME_SIZE];
+	int size = X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName,
+					     name, sizeof(name));
+
+	return size > 0 && escape_bytes(text, ESCAPED_SIZE, name, (size_t)size);
+}
+
 static void
 describe_name_mismatch(X509 *certificate, const char *expected, struct errmsg *refusal)
 {
 	GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
 	char first[ESCAPED_SIZE];
+	union address address;
 	int count = sk_GENERAL_NAME_num(names), at = 0;
 
 	while (at < count && !format_name(sk_GENERAL_NAME_value(names, at), first))
 		at++;
 	GENERAL_NAMES_free(names);
-	if (at >= count)
+	/* The common name never stands for an address. */
+	if (at >= count &&
+	    (!format_common_name(certificate, first) || address_parse(&address, first)))
 		errmsg_set(refusal,
 			   "TLS: the NAS's certificate is not for %s, and has no subjectAltName",
 			   expected);
@@ -149,4 +162,15 @@ tls_peer_set_verify(SSL *ssl, const char *name, struct errmsg *refusal)
 	must(SSL_set_app_data(ssl, refusal) == 1 ? ssl : NULL);
 	SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_WILDCARDS);
 	SSL_set_verify(ssl, SSL_VERIFY_PEER, verify_callback);
+}
+
+const char *
+tls_peer_access_advice(const struct tls_peer *peer)
+{
+	if (peer->context == NULL)
+		return "; if the export needs TLS, set tls = yes";
+	if (SSL_CTX_get0_certificate(peer->context) == NULL)
+		return "; if the export needs a client certificate, set tls_cert";
+	return "; if a Linux server exports it with xprtsec=tls, make that tls:mtls, or remove "
+	       "tls_cert";
 }

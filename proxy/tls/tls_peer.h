@@ -28,4 +28,10 @@ void tls_peer_set_name(SSL *ssl, const char *name);
  */
 void tls_peer_set_verify(SSL *ssl, const char *name, struct errmsg *refusal);
 
+/*
+ * Returns what to append to the message that the NAS has answered NFS3ERR_ACCES for an export's
+ * root, which is all that Linux's nfsd says to a connection that the export's xprtsec rules out.
+ */
+const char *tls_peer_access_advice(const struct tls_peer *peer);
+
 #endif

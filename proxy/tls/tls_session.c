@@ -9,8 +9,10 @@
 #include <sys/socket.h>
 
 #include "nfs/record.h"
+#include "nfs/rpc.h"
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
+#include "proxy/lib/random.h"
 #include "proxy/tls/starttls.h"
 #include "proxy/tls/tls_context.h"
 
@@ -43,9 +45,10 @@ struct tls_session {
 	int fd;
 	enum tls_phase phase;
 	bool alpn_optional;
-	uint32_t xid;
-	size_t starttls_sent; /* how many bytes of the STARTTLS call are written */
-	struct record_reader starttls_reader;
+	bool awaits_null;            /* see check_alpn() */
+	uint32_t xid;                /* of the STARTTLS call, and then of the NULL call */
+	size_t starttls_sent;        /* how many bytes of the STARTTLS call are written */
+	struct record_reader reader; /* for the replies to those two calls */
 	struct errmsg errmsg;
 
 	/* These fields hold the plaintext of the calls that are queued for tls_session_flush(). */
@@ -116,7 +119,7 @@ tls_session_free(struct tls_session *session)
 	SSL_free(session->ssl);
 	BIO_free(session->send_buffer);
 	buffer_release(session->encoded);
-	record_reader_clear(&session->starttls_reader);
+	record_reader_clear(&session->reader);
 	free(session);
 }
 
@@ -132,7 +135,7 @@ fail_session(struct tls_session *session, enum tls_result result, const char *fo
 	return result;
 }
 
-/* Fails the session with TLS_CLOSED. `error` is an errno, or 0 if the NAS closed the connection. */
+/* `error` is an errno, or 0 if the NAS closed the connection. */
 static enum tls_result
 fail_closed(struct tls_session *session, int error)
 {
@@ -143,12 +146,21 @@ fail_closed(struct tls_session *session, int error)
 		[PHASE_UNCONFIRMED] = " right after the TLS handshake",
 		[PHASE_ESTABLISHED] = "",
 	};
+	/*
+	 * Linux's nfsd accepts STARTTLS even if no tlshd is there to do the handshake. It gives a
+	 * slow one up after 5 s, when our side may be done already.
+	 */
+	enum tls_result result = session->phase == PHASE_HANDSHAKE || session->awaits_null
+					 ? TLS_DROPPED
+					 : TLS_CLOSED;
+	const char *advice =
+		result == TLS_DROPPED ? "; if the NAS runs Linux, check its tlshd" : "";
 
 	if (error == 0)
-		return fail_session(session, TLS_CLOSED, "connection closed by the NAS%s",
-				    when[session->phase]);
-	return fail_session(session, TLS_CLOSED, "connection lost%s: %s", when[session->phase],
-			    ERROR_TEXT(error));
+		return fail_session(session, result, "connection closed by the NAS%s%s",
+				    when[session->phase], advice);
+	return fail_session(session, result, "connection lost%s: %s%s", when[session->phase],
+			    ERROR_TEXT(error), advice);
 }
 
 /* Fails the session with the cause in OpenSSL's error queue. */
@@ -227,11 +239,11 @@ recv_starttls_reply(struct tls_session *session)
 		return TLS_WANTS_READ;
 	if (size <= 0)
 		return fail_closed(session, size < 0 ? errno : 0);
-	status = record_feed(&session->starttls_reader, &input, STARTTLS_MAX_REPLY);
+	status = record_feed(&session->reader, &input, STARTTLS_MAX_REPLY);
 	if (status == RECORD_PARTIAL)
 		return TLS_WANTS_READ;
 	if (status == RECORD_COMPLETE && input.iov_len == 0) {
-		struct buffer *record = record_take(&session->starttls_reader);
+		struct buffer *record = record_take(&session->reader);
 
 		result = starttls_parse_reply(record, session->xid);
 		buffer_release(record);
@@ -247,10 +259,16 @@ recv_starttls_reply(struct tls_session *session)
 	return TLS_DONE;
 }
 
-/* A server that does not select "sunrpc" could be any other service (RFC 9289 section 5). */
+/*
+ * RFC 9289 section 5 has the server select "sunrpc", but Linux's tlshd selects nothing. Such a
+ * server could be any other service with the NAS's certificate, to which someone has diverted the
+ * connection. So it must answer a NULL call before it is sent anything else. That call's XID is
+ * random, so that the service cannot be made to play a prepared reply.
+ */
 static enum tls_result
 check_alpn(struct tls_session *session)
 {
+	struct call null = { .proc = &procs[NFS3_NULL] };
 	const unsigned char *selected;
 	unsigned size;
 
@@ -259,10 +277,16 @@ check_alpn(struct tls_session *session)
 		return fail_session(
 			session, TLS_REFUSED,
 			"TLS: the NAS does not agree to ALPN \"sunrpc\"; if it has no ALPN, as "
-			"Linux's nfsd, set tls_alpn = optional");
+			"Linux's nfsd, remove tls_alpn = strict");
 	if (size != 0 && (size != alpn[0] || memcmp(selected, alpn + 1, size) != 0))
 		return fail_session(session, TLS_REFUSED,
 				    "TLS: the NAS names another protocol by ALPN");
+	if (size == 0) {
+		credential_init_root(&null.caller);
+		session->xid = (uint32_t)random_u64();
+		session->awaits_null = true;
+		must(tls_session_queue_call(session, &null, session->xid) ? session : NULL);
+	}
 	return TLS_DONE;
 }
 
@@ -280,6 +304,44 @@ do_handshake(struct tls_session *session)
 	return result == TLS_DONE ? check_alpn(session) : result;
 }
 
+/* Any RPC reply will do, even one that denies the call. */
+static bool
+is_null_reply(struct tls_session *session)
+{
+	struct buffer *record = record_take(&session->reader);
+	struct rpc_status status;
+	uint32_t xid;
+	bool valid = rpc_peek_xid(record, &xid) && xid == session->xid &&
+		     rpc_reply_parse(record, &status) != 0;
+
+	buffer_release(record);
+	return valid;
+}
+
+static enum tls_result
+exchange_null(struct tls_session *session)
+{
+	char bytes[STARTTLS_MAX_REPLY];
+	enum record_status status = RECORD_PARTIAL;
+	enum tls_result result;
+	struct iovec input;
+
+	if (session->encoded_size > 0 && (result = tls_session_flush(session)) != TLS_DONE)
+		return result;
+	while (status == RECORD_PARTIAL) {
+		input = (struct iovec){ bytes, sizeof(bytes) };
+		if ((result = tls_session_read(session, input, &input.iov_len)) != TLS_DONE)
+			return result;
+		status = record_feed(&session->reader, &input, STARTTLS_MAX_REPLY);
+	}
+	if (status != RECORD_COMPLETE || input.iov_len != 0 || !is_null_reply(session))
+		return fail_session(
+			session, TLS_REFUSED,
+			"TLS: a service other than NFS answers with the NAS's certificate");
+	session->awaits_null = false;
+	return TLS_DONE;
+}
+
 enum tls_result
 tls_session_handshake(struct tls_session *session)
 {
@@ -289,14 +351,14 @@ tls_session_handshake(struct tls_session *session)
 		[PHASE_HANDSHAKE] = do_handshake,
 	};
 
-	assert(session->phase < PHASE_UNCONFIRMED);
+	assert(session->phase < PHASE_UNCONFIRMED || session->awaits_null);
 	for (; session->phase < PHASE_UNCONFIRMED; session->phase++) {
 		enum tls_result result = steps[session->phase](session);
 
 		if (result != TLS_DONE)
 			return result;
 	}
-	return TLS_DONE;
+	return session->awaits_null ? exchange_null(session) : TLS_DONE;
 }
 
 enum tls_result

@@ -17,13 +17,14 @@ struct tls_session;
 
 /*
  * After TLS_WANTS_READ or TLS_WANTS_WRITE, repeat the call with the same arguments once the socket
- * is ready. After any of the last three, read tls_session_errmsg() and free the session.
+ * is ready. After any of the last four, read tls_session_errmsg() and free the session.
  */
 enum tls_result {
 	TLS_DONE,
 	TLS_WANTS_READ,
 	TLS_WANTS_WRITE,
 	TLS_CLOSED,  /* the TCP connection or the session ended */
+	TLS_DROPPED, /* the same, but between the NAS's consent and the end of the handshake */
 	TLS_LOST,    /* TLS broke for another reason */
 	TLS_REFUSED, /* one side rejects the other, so a retry would fail too */
 };
@@ -34,12 +35,15 @@ struct tls_session *tls_session_new(const struct tls_peer *peer, int fd, uint32_
 /* Sends close_notify first, unless the session has failed or a flush is unfinished. */
 void tls_session_free(struct tls_session *session);
 
-/* Continues STARTTLS and the handshake. Nothing may be read or flushed until this is TLS_DONE. */
+/*
+ * Continues STARTTLS, the handshake and, for a server without ALPN, the NULL call that shows it to
+ * speak RPC. Nothing may be queued, read or flushed until this is TLS_DONE.
+ */
 enum tls_result tls_session_handshake(struct tls_session *session);
 
 /*
- * Reads plaintext into `space`. A rejection of our client certificate shows here and not in the
- * handshake, because a TLS 1.3 client does not wait for the server to accept it.
+ * Reads plaintext into `space`. A rejection of our client certificate may show only here,
+ * because a TLS 1.3 client does not wait for the server to accept it.
  */
 enum tls_result tls_session_read(struct tls_session *session, struct iovec space, size_t *size);
 

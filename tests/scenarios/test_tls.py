@@ -10,13 +10,13 @@ import threading
 
 import pytest
 
-from harness import namespaces, rpc
+from harness import namespaces, nas_quirks, rpc
 from harness import protocol as p
 from harness.authority import Authority, openssl
 from harness.blocks import MIB
 from harness.client import NfsError, succeeded
 from harness.conf import export
-from harness.tls_terminator import server_context
+from harness.tls_terminator import handshake, server_context
 from harness.wait import WAIT_TIMEOUT, wait_until
 
 RPC_TLS_SERVER = "1.3.6.1.5.5.7.3.34"
@@ -136,7 +136,6 @@ REFUSALS = {
     "expired": (context_with(days=0), "certificate has expired"),
     "unknown CA": (lambda ca: context_with()(Authority(ca.cert.parent, "other")), "not in tls_ca"),
     "wrong purpose": (context_with(purposes="clientAuth," + RPC_TLS_SERVER + "1"), "purpose"),
-    "no ALPN": (context_with(alpn="h2"), 'does not agree to ALPN "sunrpc"'),
     "TLS 1.2": (old_tls, "does not speak TLS 1.3"),
     "wants a certificate": (lambda ca: context_with(clients=ca)(ca), "wants a client certificate"),
 }
@@ -153,16 +152,59 @@ def test_a_failed_handshake_rejects_the_link_until_it_is_fixed(lab, ca, link, ca
     proxy.wait_for(link, "up")
 
 
-def test_a_nas_without_alpn_is_taken_once_that_is_optional(lab, ca, other_ca, link):
-    enable_tls(ca, link, alpn=None)
-    proxy = started(lab, conf(ca, link))
-    proxy.wait_for(link, "rejected", "ALPN .* set tls_alpn = optional$")
+def test_a_nas_without_alpn_is_taken_unless_that_is_strict(lab, ca, other_ca, link):
+    proxy = lab.proxy(conf(ca, *enable_tls(ca, link, alpn=None)))
+    nfs = proxy.mount()
+    nfs.write(nfs.create("file"), 0, bytes(20000))
+    first_calls = {seen.peer.port: seen.call.procedure for seen in reversed(link.log)}
+    writer = next(seen.peer for seen in link.log if seen.call.procedure == p.WRITE)
+    assert first_calls[writer.port] == p.NULL
+    assert reload(proxy, conf(ca, link, tls_alpn="strict")).returncode == 0
+    proxy.wait_for(link, "rejected", "ALPN .* remove tls_alpn = strict$")
     assert reload(proxy, conf(other_ca, link, tls_alpn="optional")).returncode == 0
     proxy.wait_for(link, "rejected", "not in tls_ca")
-    assert not nfs_calls(link)
-    assert reload(proxy, conf(ca, link, tls_alpn="optional")).returncode == 0
-    proxy.wait_for(link, "up")
-    assert proxy.mount().create("file")
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda probe, call: b"220 FTP server ready\r\n",
+        lambda probe, call: rpc.record(call),
+        lambda probe, call: rpc.record(rpc.pack_reply(rpc.xid_of(probe[4:]), b"")),
+    ],
+    ids=["greeting", "echo", "prepared"],
+)
+def test_another_service_with_the_certificate_gets_only_a_null_call(lab, ca, link, answer):
+    def serve(sock, reply):
+        sock.sendall(reply)
+        with handshake(sock, link.tls) as secure, secure.makefile("rb") as stream:
+            call = rpc.read_record(stream)
+            secure.sendall(answer(reply, call))
+            more = b""
+            with contextlib.suppress(OSError):  # the daemon hangs up with no closure alert
+                more = stream.read(1)
+        received.append((rpc.Call.unpack(call).procedure, more))
+        raise EOFError
+
+    received = []
+    link.edit_starttls_reply = serve
+    proxy = started(lab, conf(ca, *enable_tls(ca, link, alpn=None)))
+    proxy.wait_for(link, "rejected", "a service other than NFS")
+    wait_until(lambda: received, "the end of a connection")
+    assert set(received) == {(p.NULL, b"")}
+
+
+def test_a_root_that_the_nas_denies_names_the_setting_to_change(lab, ca, link):
+    own = ca.issue("DNS:host.test")
+    nas_quirks.fail(link, p.GETATTR, p.Status.ACCES)
+    proxy = started(lab, conf(ca, link, tls="no"))
+    proxy.wait_for(link, "rejected", "ACCES .* set tls = yes$")
+    for settings, advice in [
+        ({}, "set tls_cert$"),
+        ({"tls_cert": own.cert, "tls_key": own.key}, "or remove tls_cert$"),
+    ]:
+        assert reload(proxy, conf(ca, *enable_tls(ca, link), **settings)).returncode == 0
+        proxy.wait_for(link, "rejected", advice)
 
 
 def test_a_nas_without_tls_gets_nothing_but_starttls(lab, ca, link):
@@ -217,6 +259,22 @@ def test_a_handshake_that_the_network_ends_is_no_refusal(lab, ca, link, fault):
     link.edit_starttls_reply = original
     proxy.wait_for(link, "up")
     assert "rejected" not in proxy.log
+
+
+def test_a_nas_that_drops_new_handshakes_is_down_once_calls_cannot_pass(lab, ca, link):
+    proxy = lab.proxy(conf(ca, *enable_tls(ca, link)))
+    nfs = proxy.mount()
+    file = nfs.create("file")
+    worker = next(seen.peer for seen in link.log if seen.call.procedure == p.CREATE)
+    original, link.edit_starttls_reply = link.edit_starttls_reply, break_off
+    nfs.write(file, 0, bytes(20000))
+    assert [seen.peer for seen in link.log if seen.call.procedure == p.WRITE] == [worker]
+    link.reset(lambda peer: peer == worker)
+    call = nfs.start(p.GETATTR, handle=file)
+    proxy.wait_for(link, "down", "check its tlshd")
+    link.edit_starttls_reply = original
+    succeeded(call)
+    assert "too many" not in proxy.log
 
 
 def test_a_call_behind_a_stalled_handshake_was_never_sent(lab, ca):

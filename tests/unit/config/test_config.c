@@ -138,7 +138,7 @@ every_form_loads_and_prints_back(void **state)
 		{ MINIMAL "link_timeout = 10.25 ms", "link_timeout = 10.250000ms\n" },
 		{ MINIMAL "link_timeout = 0.5h", "link_timeout = 30m\n" },
 		{ MINIMAL, "ttl = 0s\ndir_ttl = 5s\nprefetch = no\ntls = no\ntls_ca = system\n" },
-		{ MINIMAL, "tls_cert = none\ntls_key = auto\ntls_alpn = strict\n" },
+		{ MINIMAL, "tls_cert = none\ntls_key = auto\ntls_alpn = optional\n" },
 		{ MINIMAL,
 		  "cluster_name = none\ncluster_leases = no\n\n[cache]\nmetadata_memory = 5%\n" },
 		{ MINIMAL "TLS = on\ntls-ca = 'System'\ntls_name = \"NAS.example.\" # x",
