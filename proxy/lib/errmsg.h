@@ -9,7 +9,7 @@ struct errmsg {
 	char text[512];
 };
 
-/* Formats the message, truncating it if necessary, and returns errmsg->text. */
+/* Formats the message and returns errmsg->text. A long one is cut between UTF-8 characters. */
 const char *errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 

@@ -1,5 +1,6 @@
 C_TESTS += \
 	tests/unit/lib/test_address \
+	tests/unit/lib/test_errmsg \
 	tests/unit/lib/test_escape \
 	tests/unit/lib/test_mailbox \
 	tests/unit/lib/test_mount_table \
