@@ -46,7 +46,7 @@ struct rpc_header {
 	struct rpc_status status;
 };
 
-/* Returns false if `record` is no RPC call. If it must be rejected, header->status says why. */
+/* Returns false if `record` is not an RPC call. header->status says whether to reject it. */
 bool rpc_call_parse(struct buffer *record, struct rpc_header *header, struct credential *caller);
 
 /*
@@ -72,5 +72,8 @@ size_t rpc_reply_parse(struct buffer *record, struct rpc_status *status);
 size_t rpc_reply_format(char out[RPC_REPLY_HEADER_MAX], uint32_t xid, struct rpc_status status);
 
 const char *rpc_result_text(enum rpc_result result);
+
+/* A NAS serves NFS on this port, unless its rpcbind or the conf file names another. */
+#define DEFAULT_NFS_PORT 2049
 
 #endif

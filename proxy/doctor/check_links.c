@@ -5,14 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "nfs/rpc.h"
 #include "proxy/cli/field.h"
 #include "proxy/doctor/subprocess.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/resolver.h"
-
-#define DEFAULT_NFS_PORT 2049
 
 struct host_lookup {
 	const char *host;

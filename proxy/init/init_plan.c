@@ -5,6 +5,7 @@
 #include <sysexits.h>
 
 #include "nfs/path.h"
+#include "nfs/rpc.h"
 #include "proxy/cli/summary.h"
 #include "proxy/init/link_speed.h"
 #include "proxy/init/mount_options.h"
@@ -15,7 +16,6 @@
 /* This names the section of a NAS's root. "/" would take every path from the other sections. */
 #define ROOT_NAME "/nas"
 #define DEFAULT_PARENT "/mnt"
-#define DEFAULT_NFS_PORT 2049
 
 #define NOTE(subject, ...) summary_add_message_about(CLI_EXIT_OK, (subject), __VA_ARGS__)
 #define FAIL(subject, ...)                                                                         \

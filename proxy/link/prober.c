@@ -2,14 +2,9 @@
 
 #include <sys/param.h>
 
+#include "nfs/rpc.h"
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
-
-/*
- * This port is tried if rpcbind hangs before it has ever named the NFS port. Guessing is safe,
- * because each export's identity is still checked.
- */
-#define DEFAULT_NFS_PORT 2049
 
 /* A NAS that closes our connections gets a new one at once, but no more often than this. */
 #define MIN_RECONNECT_INTERVAL (250 * MILLISECOND)
@@ -56,7 +51,11 @@ on_failure(struct probe_conn *pconn, enum probe_result result, const char *reaso
 	union address *server = &prober->endpoints.server;
 	int64_t now = clock_now();
 
-	/* Existing mounts need only NFS, so go on without rpcbind if the port can be known. */
+	/*
+	 * Existing mounts need only NFS, so go on without rpcbind if it has named the port before.
+	 * If it hangs and never has, guess. That is safe, because each export's identity is still
+	 * checked.
+	 */
 	if (prober->step == PROBER_GETPORT &&
 	    (address_port(server) != 0 || result == PROBE_UNANSWERED)) {
 		if (address_port(server) == 0)
