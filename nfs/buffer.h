@@ -17,7 +17,7 @@ struct buffer {
 	atomic_uint refcount;
 	uint32_t size;
 	atomic_bool immutable; /* set by an owner that will keep the data and never change it */
-	atomic_bool spliced;
+	atomic_bool spliced;   /* set by buffer_pages_for_splice() */
 	bool pooled; /* it is from a huge_pool, so whoever would keep it for long should copy it */
 	_Alignas(uint64_t) char data[];
 };

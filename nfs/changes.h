@@ -27,8 +27,8 @@ struct changes {
 
 	/*
 	 * Each mutation changes the object of its first handle. `other_dir` is the directory that a
-	 * LINK or a RENAME puts the new name in. It is NULL if the two are the same, so that none
-	 * counts twice.
+	 * LINK or a RENAME puts the new name in. It is NULL if the two are the same, so that no
+	 * directory counts twice.
 	 */
 	const nfs_fh3 *other_dir;
 	const diropargs3 *added_name, *removed_name;

@@ -29,7 +29,7 @@ struct handle {
 	char data[NFS3_FHSIZE];
 };
 
-/* A handle of the NAS, relative to which others of its size are given out. */
+/* A NAS handle. Others of its size are shortened to the bytes in which they differ from it. */
 struct handle_template {
 	uint16_t key; /* names the template in our handles; unique within an export */
 	struct handle handle;
@@ -44,7 +44,7 @@ struct handle_tag {
 
 	/*
 	 * The first template that fits is used. Templates may only be appended, and only for a
-	 * handle that has no form yet, so that a file never gets a second handle.
+	 * handle that cannot be wrapped yet, so that no file ever gets a second handle.
 	 */
 	uint16_t template_count;
 	const struct handle_template *templates;

@@ -7,7 +7,7 @@
  *	4  a 32-bit word        h  nfs_fh3          S  sattr3          e  dirlist3
  *	8  a 64-bit word        H  post_op_fh3      g  sattrguard3     E  dirlistplus3
  *	s  a string, no NULs    F  fattr3           c  createhow3      v  an array of words
- *	d  file data            a  post_op_attr     m  mknoddata3      L  a list of acl.h
+ *	d  file data            a  post_op_attr     m  mknoddata3      L  an ACL (acl.h)
  *	t  stable_how           w  wcc_data         A  post_op_attr, or the end of the message
  *	n  netobj               T  nlm4_testrply    x  exports
  */

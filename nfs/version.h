@@ -28,7 +28,7 @@ bool version_matches_pre_op(const fattr3 *attributes, const pre_op_attr *before)
 
 /*
  * Writes VERSION_PACKED_SIZE bytes, and returns the address after them. The hashes on the cache
- * disks and the keys in Redis are made from these bytes, so their layout must never change.
+ * disks and the shared tier's keys are made from these bytes, so the layout must never change.
  */
 void *version_pack(void *to, const fattr3 *attributes);
 

@@ -265,7 +265,6 @@ set_count(json_t *object, const char *key, uint64_t count)
 	json_object_set_new(object, key, must(json_integer((json_int_t)count)));
 }
 
-/* Zeros are listed too, or Prometheus would not see the first error of a kind as an increase. */
 uint64_t
 call_stats_count(const struct call_stats *stats, size_t export)
 {
@@ -277,6 +276,7 @@ call_stats_count(const struct call_stats *stats, size_t export)
 	return count;
 }
 
+/* Zeros are listed too, or Prometheus would not see the first error of a kind as an increase. */
 void
 call_stats_report_export(const struct call_stats *stats, size_t export, json_t *json)
 {

@@ -52,7 +52,7 @@ lock_shard(struct inflight_table *table, uint64_t key)
 	return shard;
 }
 
-/* The remainder of the division has chosen the shard. */
+/* All keys in a shard have the same remainder, so only the quotient is of use as a hash. */
 static uint64_t
 hash_call(const struct hashtable_item *item)
 {

@@ -91,7 +91,7 @@ struct request_object {
 /* This is the part of a request that only a mutation uses. */
 struct request_mutation {
 	uint64_t fingerprint; /* drc_fingerprint() of a client's mutation; otherwise 0 */
-	uint64_t id;          /* or 0; for a slice, the fingerprint of its WRITE */
+	uint64_t id;          /* for a slice, the fingerprint of its WRITE; otherwise 0 */
 
 	/*
 	 * After request_want_name_handles(), the replay stage stores here what the two names of a
@@ -192,8 +192,8 @@ struct stage {
 struct request *request_child(const struct request *parent, unsigned proc);
 
 /*
- * Allocates a request that no other waits for, or that may outlast its cause. No limit may refuse
- * it, as that would release no client's memory.
+ * Allocates a request that no other waits for, or that may outlast its cause. The limits stage
+ * never refuses it, as that would release no client's memory.
  */
 struct request *request_new(unsigned proc, const struct credential *caller);
 void request_free(struct request *request);

@@ -1,6 +1,6 @@
 /*
  * The record of an answered call, for traces, profiles and the log of slow calls. It holds no
- * pointer into the request. Any thread.
+ * pointer into the request. Any thread may call these functions.
  */
 #ifndef PROXY_CORE_TRACE_EVENT_H
 #define PROXY_CORE_TRACE_EVENT_H

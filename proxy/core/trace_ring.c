@@ -60,8 +60,8 @@ void
 trace_ring_record(struct trace_ring *ring, const struct export *export, struct request *request,
 		  int64_t began_at, int64_t now)
 {
-	struct trace_event spare, *next = next_free_event(ring, TRACE_RING_SIZE);
-	struct trace_event *event = next != NULL ? next : &spare;
+	struct trace_event scratch, *next = next_free_event(ring, TRACE_RING_SIZE);
+	struct trace_event *event = next != NULL ? next : &scratch;
 	bool has_entries;
 
 	trace_event_init(event, export, request, began_at, now);

@@ -6,10 +6,10 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 
-/* The link monitors drive all that is urgent. */
+/* Nothing urgent waits for this tick, as a link monitor calls monitor_link_update() at once. */
 #define TICK (50 * MILLISECOND)
 
-/* A check that gets no reply while another link is steady is not the whole NAS being slow. */
+/* An unanswered check is blamed on a slow NAS only if no other link is steady. */
 static void
 on_check_result(struct export_check *check, enum probe_result result, const char *reason)
 {

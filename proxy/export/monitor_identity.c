@@ -104,7 +104,7 @@ shows_identity(const struct monitored_link *mlink)
 
 /*
  * Fills `votes` and returns their number. Servers that have no link, such as a name that does not
- * resolve, get one silent vote between them, because one of them may still have the export.
+ * resolve, share one vote of ROOT_UNKNOWN, because one of them may still have the export.
  */
 static size_t
 collect_votes(const struct monitor *monitor, struct identity_vote *votes)
@@ -251,8 +251,7 @@ monitor_change_identity(struct monitor *monitor)
 			 ESCAPED(export->config->path));
 	else
 		log_warning("%s: the export's %s has changed on the NAS; mount it again if its "
-			    "handles are "
-			    "stale",
+			    "handles are stale",
 			    ESCAPED(export->config->name),
 			    identity_difference(&export->root, &monitor->new_identity));
 	registry_change_identity(monitor->registry, export, &monitor->new_identity);

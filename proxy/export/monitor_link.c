@@ -16,10 +16,11 @@
 /* A link shows as suspect if the check of a new connection takes this long, or half its timeout. */
 #define MAX_UNCONFIRMED SECOND
 
-/*
- * This is the time between export checks on a link that is refused, and between probes of the root.
- */
+/* The export check of a refused link, and a probe of the root, are repeated at this interval. */
 #define CHECK_INTERVAL (2 * SECOND)
+
+/* A link that is this many times as fast as all others together gets no loss test. */
+#define MAX_RATE_FACTOR 3
 
 enum link_state
 monitor_link_state(const struct monitored_link *mlink)
@@ -166,7 +167,10 @@ monitor_link_admit(struct monitored_link *mlink, int64_t now)
 	mlink->link->checked_at = mlink->checked_at;
 }
 
-/* A link that is not admitted shows why it cannot be reached, but never gains any use from that. */
+/*
+ * A link that is not admitted still copies the link monitor's failures, so that status shows their
+ * reason. Its `use` can only fall, because only an export check may raise it.
+ */
 static void
 follow_shared_health(struct monitored_link *mlink, int64_t now)
 {
@@ -288,11 +292,14 @@ monitor_link_get_peers(struct link_user *user, int64_t now)
 			peer_rate += bulk_rate(peer->link) > 0 ? bulk_rate(peer->link) : own_rate;
 		}
 	}
-	peers.too_slow = own_rate > 3 * peer_rate;
+	peers.too_slow = own_rate > MAX_RATE_FACTOR * peer_rate;
 	return peers;
 }
 
-/* A reload does not renew the context of a removed export, so that must not be shared. */
+/*
+ * A reload does not renew the TLS context of a removed export, so the hash includes `retired`. That
+ * keeps the other exports from sharing its link.
+ */
 static uint64_t
 hash_tls_files(const struct config_export *config)
 {

@@ -21,7 +21,7 @@
 #define RETRY_DELAY (5 * SECOND) /* after a failed save */
 #define FILE_NAME_SIZE sizeof("12345678.json")
 
-#define NO_HANDLE_FORM                                                                             \
+#define HANDLES_DO_NOT_FIT                                                                         \
 	"the NAS's file handles are too long to carry an export id, and too unlike each other to " \
 	"be shortened; only one export of a host can have such handles"
 
@@ -311,7 +311,7 @@ static void
 refuse_handles(const struct registry_slot *slot)
 {
 	if (!atomic_exchange(&slot->export->bare_refused, true))
-		log_error("%s: some files cannot be served: " NO_HANDLE_FORM,
+		log_error("%s: some files cannot be served: " HANDLES_DO_NOT_FIT,
 			  ESCAPED(slot->export->config->name));
 }
 
@@ -490,11 +490,12 @@ registry_close(struct registry *registry)
 }
 
 /*
- * Changes the record, if necessary, so that `nas` can be wrapped. The first export that needs it
- * goes untagged, which suits any handle. Returns false if nothing helps.
+ * Changes the record, if necessary, so that `nas` can be wrapped. The first export whose handles
+ * have no room for a tag goes untagged, and the others get templates. Returns false if the export
+ * has no room for another template.
  */
 static bool
-add_handle_form(struct registry_slot *slot, const struct handle *nas)
+extend_tag(struct registry_slot *slot, const struct handle *nas)
 {
 	struct export_record *record = &slot->record;
 	struct handle_tag tag = record->tag;
@@ -522,8 +523,8 @@ registry_identify(struct registry *registry, struct export *export, const struct
 
 	if (!can_save(slot))
 		return true;
-	if (!add_handle_form(slot, &root->handle)) {
-		errmsg_set(refusal, NO_HANDLE_FORM);
+	if (!extend_tag(slot, &root->handle)) {
+		errmsg_set(refusal, HANDLES_DO_NOT_FIT);
 		return false;
 	}
 	slot->record.root = *root;
@@ -616,7 +617,7 @@ serve_wanted_handle(struct registry_slot *slot)
 	if (slot->export == NULL || !can_save(slot))
 		return;
 	wanted = atomic_exchange(&slot->export->handle_wanted, NULL);
-	if (wanted != NULL && !add_handle_form(slot, wanted))
+	if (wanted != NULL && !extend_tag(slot, wanted))
 		refuse_handles(slot);
 	free(wanted);
 	save_if_needed(slot);

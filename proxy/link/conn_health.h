@@ -41,7 +41,7 @@ bool conn_health_shows_congestion(const struct tcp_stats *before, const struct t
 /* What the pool knows about a connection that holds calls. Durations are in nanoseconds. */
 struct conn_health_inputs {
 	bool link_is_healthy;
-	bool link_is_congested; /* one of its connections has recently shown that */
+	bool link_is_congested; /* see conn_health_shows_congestion() */
 	bool connected;
 	int64_t rx_idle;             /* time since any bytes arrived */
 	unsigned retransmits;        /* consecutive TCP retransmission timeouts */

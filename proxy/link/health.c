@@ -297,7 +297,10 @@ suspect_reason(const struct health *health, const struct health_inputs *inputs, 
 	return NULL;
 }
 
-/* Acknowledgements excuse only a probe that is on its way, as a frozen NAS still sends them. */
+/*
+ * ACKs on the link's other connections shorten the silence only while TCP has not delivered the
+ * probe. After that they prove nothing, as a frozen NAS still sends them.
+ */
 static void
 check_silence(struct health *health, const struct health_inputs *inputs, int64_t now)
 {
@@ -324,7 +327,7 @@ check_silence(struct health *health, const struct health_inputs *inputs, int64_t
 		set_state(health, LINK_SUSPECT, LINK_USE_LAST_RESORT, cause, now);
 	} else if (health->state == LINK_SUSPECT && cause == NULL &&
 		   silence < now - health->since) {
-		/* Time in a queue has raised `tcp_rtt` by now, and an outage has not. */
+		/* A delay in a queue is no flap. It has raised `tcp_rtt`, unlike an outage. */
 		health->has_failed |= now - health->since >= MIN_FLAP_DURATION + inputs->tcp_rtt;
 		recover(health, now);
 	}

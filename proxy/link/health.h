@@ -1,5 +1,5 @@
 /*
- * The state machine of one link. The monitor feeds it probe results, TCP statistics and the
+ * The state machine of one link. The link monitor feeds it probe results, TCP statistics and the
  * workers' errors, and publishes `state` and `use`. It does no I/O and reads no clock. The daemon
  * calls it only on the main thread. failover.md describes the states as users see them.
  *
@@ -53,7 +53,7 @@ enum link_use {
 
 #define IN_FLIGHT_UNLIMITED UINT32_MAX
 
-/* What the monitor has observed at one tick. Times are in nanoseconds. */
+/* What the link monitor has observed at one tick. Times are in nanoseconds. */
 struct health_inputs {
 	int64_t silence;     /* how long a probe has been in flight with nothing received, or 0 */
 	bool unacknowledged; /* TCP has not acknowledged that probe */
@@ -94,7 +94,7 @@ struct health {
 	int64_t no_steady_peer_at; /* the last tick at which no other link was steady */
 	int64_t conns_kept_since;  /* when it went down but kept its connections, or 0 */
 	int64_t conn_check_deadline;
-	int64_t probe_queued_at; /* when an undelivered probe was last explained by other traffic */
+	int64_t probe_queued_at; /* when other traffic last showed that a probe is only queued */
 	struct loss_test loss_test;
 
 	bool has_failed; /* it has failed since it was last up */

@@ -20,13 +20,14 @@
 #define CHOICE_INTERVAL (500 * MILLISECOND)
 
 /*
- * To learn whether DNS still gives a failed address, its name is looked up at CHECK_INTERVAL until
- * the address comes or is forgotten. If it comes, that is believed for RECHECK_INTERVAL.
+ * To learn whether DNS still gives a failed address, its name is looked up every CHECK_INTERVAL,
+ * until an answer has the address or the pool forgets it. Such an answer counts for
+ * RECHECK_INTERVAL.
  */
 #define CHECK_INTERVAL (2 * SECOND)
 #define RECHECK_INTERVAL MINUTE
 
-/* A failed lookup is repeated after a quarter of the time that they have failed, within these. */
+/* The delay after a failed lookup is a quarter of the time since lookups began to fail. */
 #define MIN_RETRY_DELAY (2 * SECOND)
 #define MAX_RETRY_DELAY (15 * SECOND)
 
@@ -190,9 +191,9 @@ use_address(struct hostname *name, const union address *address, int64_t now)
 }
 
 /*
- * A spare gets links when too few addresses before it are alive, and loses them only when enough of
- * those are up. While the pool is growing its ranking is not final, so no address displaces
- * another.
+ * A spare gets links when too many of the addresses that rank above it have failed, and loses them
+ * only when enough of those are up. While the pool is growing its ranking is not final, so no
+ * address displaces another.
  */
 static void
 choose_addresses(struct hostname *name, int64_t now)
@@ -312,7 +313,7 @@ get_shared_name(const char *host, struct workqueue *dns)
 	return shared;
 }
 
-/* A reload looks the names that were already listed up again at once. */
+/* A name that is already listed is kept, and looked up again at once. */
 static void
 add_hostname(struct hostnames *hostnames, const struct config_server *server)
 {

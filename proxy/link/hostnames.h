@@ -6,7 +6,7 @@
  * host ranks them by a hash of the address and of its own name and machine ID (rendezvous hashing),
  * and uses the first `max_addresses` that have not failed. So hosts spread evenly over a large
  * pool, and all exports and all runs of one host choose alike. A failed address keeps its links
- * while DNS gives it, and takes its place back from the spare when it recovers.
+ * while DNS gives it, and replaces the spare again when it recovers.
  */
 #ifndef PROXY_LINK_HOSTNAMES_H
 #define PROXY_LINK_HOSTNAMES_H

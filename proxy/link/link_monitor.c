@@ -49,7 +49,7 @@ publish(struct link_monitor *monitor, int64_t now)
 	shared->unresponsive = health_is_unresponsive(health);
 	shared->checking_conns = health_is_checking_conns(health);
 	shared->max_conns = conn_limit_get(&monitor->limit, now);
-	/* The users go first, so that the calls of a reset connection avoid this link. */
+	/* The users are updated first, so that the calls of a reset connection avoid this link. */
 	LIST_FOREACH(user, &monitor->users, entry)
 		user->update(user, now);
 	shared->reset_generation = health->reset_generation;
@@ -86,7 +86,10 @@ disconnect(struct link_monitor *monitor, int64_t now)
 	mark_reconnected(monitor);
 }
 
-/* A link whose connections get closed is no evidence that the NAS as a whole is well. */
+/*
+ * This resets `steady_since`, so that the link does not count as evidence that the NAS as a whole
+ * is healthy.
+ */
 static void
 pause_after_closing(struct link_monitor *monitor, int64_t opened_at, const char *reason,
 		    int64_t now)
@@ -196,7 +199,8 @@ check_packet_loss(struct link_monitor *monitor, const struct link_peers *peers, 
 }
 
 /*
- * Combines the users' views. An export that has only this link left needs it treated as its last.
+ * Combines the users' link_peers. If this is the last working link of any export, the result shows
+ * no other link as up, so that it is not held down.
  */
 static struct link_peers
 get_peers(struct link_monitor *monitor, int64_t now)

@@ -1,8 +1,8 @@
 /*
  * Watches the links of all exports. Exports that reach a server address with equal link_settings
  * are the users of one link_monitor. They share its prober, its health and, through its
- * shared_link, the workers' connections. Whether the link leads to the right export is each user's
- * own question.
+ * shared_link, the workers' connections. Each user checks for itself that the link leads to the
+ * right export.
  *
  * The NAS may close a connection because the address has moved to another server, or because it
  * has too many. The link's health then does not change, but it is paused until a probe is answered
@@ -29,7 +29,7 @@ struct link_settings {
 struct link_peers {
 	bool up;                 /* one of them could take over */
 	bool steady;             /* one of them passes health_is_steady() */
-	bool too_slow;           /* together they are far slower than this one, whatever it loses */
+	bool too_slow;           /* together they are too slow to replace this one in a loss test */
 	double lowest_loss;      /* the lowest loss ratio of those that are up, or 1 */
 	int64_t unresponsive_at; /* when any link last became unresponsive */
 };
@@ -66,7 +66,7 @@ struct link_monitor {
 	int64_t sampled_at;
 	int64_t idle_at;         /* when it was last seen with no call in flight */
 	int64_t prompt_probe_at; /* when the last promptly answered probe was sent */
-	unsigned checks;         /* the export checks that may open connections; they count this */
+	unsigned checks; /* export checks that may open connections; set by export_check.c */
 
 	struct conn_limit limit;
 	struct link_report closed; /* the connections that were closed since `paused_since` */

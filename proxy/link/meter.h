@@ -33,9 +33,9 @@ struct meter {
 	int64_t busy_since; /* the start of the busy time not yet in `seconds` */
 	int64_t measured_at;
 	double bytes, seconds; /* sums that decay with age */
-	int64_t steady_since;  /* when the rate last moved far from `steady_rate`, and so set it */
+	int64_t steady_since;  /* when `steady_rate` was set, as the rate had moved far from it */
 	double steady_rate;
-	double idle_latency; /* the average seconds of the calls that found no other before them */
+	double idle_latency; /* the average seconds of the calls that began on an idle link */
 };
 
 struct call_cost meter_call_cost(const struct call *call);
@@ -54,7 +54,7 @@ void meter_cancel(struct meter *meter, struct call_cost cost, int64_t now);
 /* Returns bytes per second, or 0 if nothing has been measured yet. */
 double meter_rate(const struct meter *meter);
 
-/* Does the same for all the time up to the last call, in which the link may have been idle. */
+/* Returns the recent bytes per second, but unlike meter_rate() it counts idle time too. */
 double meter_throughput(const struct meter *meter);
 
 #endif

@@ -18,9 +18,9 @@ struct root_query {
 	void (*done)(struct root_query *query, struct reply *reply, enum probe_result result,
 		     const char *reason);
 
-	bool unanswered; /* the latest query has had no reply but JUKEBOX; the owner may read this
-			  */
-	bool unsent;     /* it waits for the prober's connection */
+	/* The latest query has had no reply, or only JUKEBOX. The owner may read this. */
+	bool unanswered;
+	bool unsent; /* it waits for the prober's connection */
 	struct handle handle;
 	struct probe_conn own;
 	struct shared_query *shared; /* the call on the prober's connection, or NULL */

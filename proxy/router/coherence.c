@@ -129,7 +129,7 @@ coherence_format_warning(const struct coherence *coherence, const struct incoher
 
 /* Returns false if a comparison is running or not due yet, or the nodes are known to disagree. */
 static bool
-claim_comparison(struct coherence *coherence, int64_t now)
+try_begin_comparison(struct coherence *coherence, int64_t now)
 {
 	bool may_begin;
 
@@ -141,7 +141,7 @@ claim_comparison(struct coherence *coherence, int64_t now)
 	return may_begin;
 }
 
-/* Ends the claim. Any `kind` but DISAGREEMENT_NONE switches the export to affinity routing. */
+/* Ends the comparison. Any `kind` but DISAGREEMENT_NONE switches the export to affinity routing. */
 static void
 record_comparison_result(struct coherence *coherence, enum disagreement kind,
 			 const uint32_t nodes[2], int64_t now)
@@ -332,7 +332,7 @@ coherence_checker_start(struct coherence_checker *checker, const struct coherenc
 	struct node_comparison *comparison;
 	int64_t now = clock_now();
 
-	if (!claim_comparison(checker->coherence, now)) {
+	if (!try_begin_comparison(checker->coherence, now)) {
 		request_complete(request, OUTCOME_REPLIED);
 		return;
 	}

@@ -79,7 +79,8 @@ on_reply(struct request *request, void *stage)
 }
 
 /*
- * The front fits its longer handles into the size that the client asked for, so that is restored.
+ * Restores the client's counts, which the front needs when it fits our longer handles into the
+ * reply.
  */
 static void
 on_listing_reply(struct request *request, void *original)

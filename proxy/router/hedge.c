@@ -17,7 +17,7 @@
 /* A shorter delay is ordinary jitter. */
 #define MIN_DELAY (50 * MILLISECOND)
 
-/* A link whose rate is not known yet gets this delay, and again for so many bytes in its queue. */
+/* A link of unknown rate gets this delay, plus the same for each UNMEASURED_BYTES in its queue. */
 #define UNMEASURED_DELAY (250 * MILLISECOND)
 #define UNMEASURED_BYTES (1 << 20)
 

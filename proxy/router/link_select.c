@@ -119,11 +119,11 @@ bulk_backlog(const struct link *link)
 {
 	double seconds = 0;
 
-	for (enum io_class class = IO_CLASS_READ; class <= IO_CLASS_WRITE; class ++) {
-		double rate = link->gauges[class].rate;
+	for (enum io_class io_class = IO_CLASS_READ; io_class <= IO_CLASS_WRITE; io_class++) {
+		double rate = link->gauges[io_class].rate;
 
 		if (rate > 0)
-			seconds += (double)link->gauges[class].outstanding / rate;
+			seconds += (double)link->gauges[io_class].outstanding / rate;
 	}
 	return (float)seconds;
 }
@@ -138,8 +138,7 @@ link_select(struct link_selector *selector, const struct link_filter *filter,
 	unsigned *rotation = filter->node != NODE_ANY ? &selector->node_rotation
 						      : &selector->rotation[filter->cost.io_class];
 
-	/* A small call has a connection of its own, but shares the link's queues with large ones.
-	 */
+	/* Small calls have their own connection, but share the link's queues with large ones. */
 	for (unsigned i = 0; filter->cost.io_class == IO_CLASS_SMALL && i < count; i++)
 		delays[i] += bulk_backlog(selector->links->links[candidates[i].link]);
 	if (count > 0)

@@ -30,7 +30,7 @@
  * node with enough samples gets no trial within TRIAL_INTERVAL_MS of its last sample.
  */
 #define INITIAL_TRIAL_PERIOD 4
-#define STEADY_TRIAL_PERIOD 32
+#define LATER_TRIAL_PERIOD 32
 #define TRIAL_INTERVAL_MS 250
 
 /*
@@ -290,7 +290,7 @@ node_latency_estimate(struct node_latency *table, struct subtree_id subtree,
 	if (timed && deepest < count)
 		estimate->trial_node = pick_trial_node(
 			table, levels[deepest], nodes,
-			complete || !path_digest_is_known(subtree.digest) ? STEADY_TRIAL_PERIOD
+			complete || !path_digest_is_known(subtree.digest) ? LATER_TRIAL_PERIOD
 									  : INITIAL_TRIAL_PERIOD,
 			now);
 }

@@ -8,10 +8,10 @@
 #include "proxy/lib/memory.h"
 #include "proxy/router/history.h"
 
-#define SIGHTING_COUNT 1024
+#define SEEN_VERSIONS 1024
 
 /* A node has shown a version of an object since `at`. `key` is a hash of those three. */
-struct sighting {
+struct seen_version {
 	uint64_t key;
 	int64_t at;
 };
@@ -19,7 +19,7 @@ struct sighting {
 struct post_op_stage {
 	struct stage stage;
 	struct link_selector *selector;
-	struct sighting *sightings; /* SIGHTING_COUNT of them, once a reply has lacked attributes */
+	struct seen_version *seen_versions; /* allocated once a reply has lacked attributes */
 };
 
 struct post_op_ctx {
@@ -90,25 +90,25 @@ add_child_attributes(struct post_op_ctx *ctx)
 
 /* Records that the request's node shows `version`, and returns when it first did. */
 static int64_t
-first_sighting(const struct post_op_ctx *ctx, uint64_t version, int64_t now)
+first_seen_at(const struct post_op_ctx *ctx, uint64_t version, int64_t now)
 {
 	struct post_op_stage *stage = ctx->stage;
 	uint64_t words[] = { handle_hash(&ctx->request->call.args.handle), version,
 			     ctx->request->reply_node };
 	uint64_t key = XXH3_64bits(words, sizeof(words));
-	struct sighting *sighting;
+	struct seen_version *seen;
 
-	if (stage->sightings == NULL)
-		stage->sightings = must(calloc(SIGHTING_COUNT, sizeof(*stage->sightings)));
-	sighting = &stage->sightings[key % SIGHTING_COUNT];
-	if (sighting->key != key)
-		*sighting = (struct sighting){ key, now };
-	return sighting->at;
+	if (stage->seen_versions == NULL)
+		stage->seen_versions = must(calloc(SEEN_VERSIONS, sizeof(*stage->seen_versions)));
+	seen = &stage->seen_versions[key % SEEN_VERSIONS];
+	if (seen->key != key)
+		*seen = (struct seen_version){ key, now };
+	return seen->at;
 }
 
 /*
- * The metadata cache may have had its version from another node. That counts for this one once no
- * node can still have an older version in its cache.
+ * The metadata cache may have had its version from another node. That version counts for this node
+ * too, once no node can still have an older version in its cache.
  */
 static bool
 node_had_version(const struct post_op_ctx *ctx, const fattr3 *attributes)
@@ -118,7 +118,7 @@ node_had_version(const struct post_op_ctx *ctx, const fattr3 *attributes)
 	uint64_t version = version_hash(attributes);
 	int64_t now = meta_now();
 
-	if (first_sighting(ctx, version, now) <= ctx->sent_at)
+	if (first_seen_at(ctx, version, now) <= ctx->sent_at)
 		return true;
 	if (!object->known || object->version != version)
 		return false;
@@ -153,7 +153,7 @@ on_attributes(struct request *getattr, void *context)
 	}
 }
 
-/* That a name is absent is a result too. */
+/* The caches also keep a LOOKUP's NFS3ERR_NOENT. */
 static bool
 has_result(const struct request *request)
 {
@@ -204,7 +204,7 @@ destroy(struct stage *base)
 {
 	struct post_op_stage *stage = CONTAINER_OF(base, struct post_op_stage, stage);
 
-	free(stage->sightings);
+	free(stage->seen_versions);
 	free(stage);
 }
 

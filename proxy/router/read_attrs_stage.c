@@ -63,7 +63,7 @@ on_read_reply(struct request *read, void *next)
 		request_complete(read, read->outcome);
 		return;
 	}
-	/* This is no child of the READ, as a limit that refused it would waste the data. */
+	/* The limits stage could refuse a request_child(), which would waste the data. */
 	getattr = request_new(NFS3_GETATTR, &read->call.caller);
 	getattr->call.args.handle = read->call.args.handle;
 	getattr->bypass_cache = true;

@@ -279,14 +279,10 @@ detach_all_attempts(struct route_ctx *route)
 static void
 count_link_bytes(struct link *link, const struct request *request)
 {
-	const union proc_results *results = &request->reply.results;
-
-	if (reply_status(&request->reply) != NFS3_OK)
-		return;
 	if (request->call.proc->id == NFS3_READ)
-		link->bytes_read += results->read.READ3res_u.resok.count;
+		link->bytes_read += request_bytes_moved(request);
 	else if (request->call.proc->id == NFS3_WRITE)
-		link->bytes_written += results->write.WRITE3res_u.resok.count;
+		link->bytes_written += request_bytes_moved(request);
 }
 
 /* A NAS gives these replies while it is starting or stopping. */
@@ -524,7 +520,10 @@ is_on_unhealthy_links(const struct route_ctx *route)
 	return true;
 }
 
-/* A busy link pauses in mid-reply too, so that makes only a client's own call late. */
+/*
+ * A link that is only busy can also pause in the middle of a reply. So such a pause makes a call
+ * late only if a client is waiting for it.
+ */
 static bool
 is_late(const struct route_ctx *route, int64_t now)
 {

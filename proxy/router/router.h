@@ -18,7 +18,7 @@
 #include "proxy/core/request.h"
 #include "proxy/router/link_select.h"
 
-/* The router takes over `pool`, and frees it. */
+/* The routers of one worker share `pool`. Destroying any of them stops it, but does not free it. */
 struct stage *router_new(struct export *export, struct routing_view *view, struct conn_pool *pool);
 
 /* Returns the router's selector, which the slice and recheck stages of the same worker consult. */

@@ -299,7 +299,7 @@ send_slice(struct slice *slice)
 	send_rest(slice);
 }
 
-/* Returns the distance between the cuts of `span` bytes, with which `links` links get a slice. */
+/* Returns the slice size that spreads `span` bytes over `links` links, within the NAS's limit. */
 static uint32_t
 slice_step(const struct request *request, uint32_t span, unsigned links)
 {
@@ -440,7 +440,7 @@ count_call(struct slice_concurrency *concurrency, int64_t now)
 
 /* Counts the call as in flight, and returns over how many links it should be spread. */
 static unsigned
-count_links(struct slice_stage *stage, struct request *request)
+choose_link_count(struct slice_stage *stage, struct request *request)
 {
 	const struct call *call = &request->call;
 	int64_t now = clock_now();
@@ -477,7 +477,7 @@ submit(struct stage *base, struct request *request)
 		request_submit(request, base->next, NULL, NULL);
 		return;
 	}
-	links = count_links(stage, request);
+	links = choose_link_count(stage, request);
 	if (exceeds_limit(request) || (links > 1 && request->call.proc->id == NFS3_READ))
 		send_slices(stage, request, links);
 	else if (links > 1)

@@ -1,5 +1,5 @@
 /*
- * Maps a handle to its subtree, which is the directory that it is or that holds it.
+ * Maps a handle to its subtree: a directory to itself, and any other object to its directory.
  *
  * The map asks the metadata cache first. Handles that the cache does not keep go into a
  * set-associative table of fixed size. The result is only a hint for routing, and may be missing or

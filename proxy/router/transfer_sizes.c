@@ -10,8 +10,11 @@
 
 #define TABLE_SIZE 8192
 
-/* This was the largest transfer of NFSv2 (RFC 1094 section 3.5). */
-#define CAUTIOUS_SIZE 8192U
+/*
+ * This applies until a node has stated its limits. It was the largest transfer of NFSv2 (RFC 1094
+ * section 3.5).
+ */
+#define FALLBACK_SIZE 8192U
 
 /* A limit is stored in this many bits, in units of MIN_TRANSFER_SIZE. */
 #define LIMIT_BITS 10
@@ -138,11 +141,11 @@ transfer_sizes_find(const struct transfer_sizes *sizes, fs_key fs, struct transf
 
 	if (has_key(nodes, fs) && read_limits(sizes->limits_by_fs[fs % TABLE_SIZE], fs, limits))
 		return (uint32_t)nodes;
-	*limits = (struct transfer_limits){ CAUTIOUS_SIZE, CAUTIOUS_SIZE, CAUTIOUS_SIZE };
+	*limits = (struct transfer_limits){ FALLBACK_SIZE, FALLBACK_SIZE, FALLBACK_SIZE };
 	return 0;
 }
 
-/* A node that is lost in a race between two workers is only asked again. */
+/* If two workers race, one's node may be missing from the set. It is then just asked again. */
 void
 transfer_sizes_add(struct transfer_sizes *sizes, fs_key fs, uint32_t node,
 		   struct transfer_limits limits)

@@ -49,7 +49,7 @@ node_set_of(uint32_t node)
 }
 
 /*
- * Returns the set of nodes that have stated limits for `fs`. If it is empty, `limits` are cautious.
+ * Returns the set of nodes that have stated limits for `fs`. If it is empty, `limits` are 8 KiB.
  */
 uint32_t transfer_sizes_find(const struct transfer_sizes *sizes, fs_key fs,
 			     struct transfer_limits *limits);

@@ -199,7 +199,10 @@ choose_victim(const struct mounted_paths *table)
 	return victim;
 }
 
-/* A directory lies in one place, and the NAS may have moved it since the others were mounted. */
+/*
+ * Gives the other entries with the handle of `newest` its real path. A directory has only one, and
+ * the NAS may have moved it since those were mounted.
+ */
 static void
 share_real_path(struct mounted_paths *table, const struct path_entry *newest)
 {
@@ -241,7 +244,7 @@ insert_entry(struct mounted_paths *table, struct path_entry *entry)
 {
 	struct path_entry *old = find_exact(table, entry->path, strlen(entry->path));
 
-	/* This comes before the old entry goes, so that a directory that both have stays. */
+	/* This comes first, so that the cache keeps a mount point that `old` has too. */
 	add_mount_point(table, entry, meta_now());
 	if (old == NULL || !json_equal(old->json, entry->json))
 		table->changed = true;

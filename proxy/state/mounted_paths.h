@@ -74,9 +74,7 @@ struct mounted_paths_expiry {
 	size_t mount_count;
 	int64_t touched_before; /* entries that were put or released since then stay in use */
 
-	/*
-	 * An unused entry stays for good if the first returns true, and for now if the second does.
-	 */
+	/* An unused entry stays if either returns true. A true from the first is remembered. */
 	bool (*is_worth_keeping)(void *context, const char *real_path);
 	bool (*is_needed)(void *context, const char *real_path);
 	void *context;
@@ -93,14 +91,14 @@ size_t mounted_paths_exports_in_use(const struct mounted_paths *table);
 
 /*
  * Returns whether the table has changed since it was last formatted or parsed. A save takes time
- * for each entry, so after one, a large table hides its changes for a few seconds.
+ * for each entry, so this stays false for a millisecond per entry after the last one.
  */
 bool mounted_paths_changed(const struct mounted_paths *table);
 
 /* Ends that delay, because the daemon is about to stop. */
 void mounted_paths_flush(struct mounted_paths *table);
 
-/* The array shares its items with the table, so they must not be changed. */
+/* Returns the stored form of the table as a new array, and resets mounted_paths_changed(). */
 json_t *mounted_paths_format(struct mounted_paths *table);
 
 /* Adds the entries of an array from mounted_paths_format(). Returns false if it is damaged. */

@@ -13,7 +13,7 @@
 #define CLUSTER_SECRET_SIZE 32
 #define CLUSTER_PASSWORD_SIZE 513
 
-/* The secret in key_file, from which all hosts derive the keys of their data in Redis. */
+/* The secret in key_file, from which all hosts derive the keys of their data in the shared tier. */
 struct cluster_secret {
 	unsigned char bytes[CLUSTER_SECRET_SIZE];
 };
