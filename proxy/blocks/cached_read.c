@@ -195,6 +195,9 @@ look_up_empty_range(struct cached_read *read)
 	/* WRITEs that overlapped in time have left the metadata cache with an earlier size. */
 	if (read->view.checked_at == 0 && has_cached_data(read))
 		return revalidate_or_forward(read);
+	/* If it were forwarded, a READ of no bytes would have the NAS read one. */
+	if (read->request->call.args.read.count == 0 && has_cached_data(read))
+		return revalidate_or_forward(read);
 	note_miss(read, metadata_miss_reason(read));
 	return READ_FORWARD;
 }

@@ -5,6 +5,7 @@
 #include "proxy/cluster/cluster.h"
 #include "proxy/invalidation/invalidation.h"
 #include "proxy/lib/clock.h"
+#include "proxy/router/empty_read_stage.h"
 #include "proxy/router/fsinfo_stage.h"
 #include "proxy/router/post_op_stage.h"
 #include "proxy/router/read_attrs_stage.h"
@@ -83,6 +84,7 @@ pipeline_build(struct pipeline *pipeline, struct event_base *base, struct mailbo
 	stage = commit_stage_new(pipeline->unstable, stage);
 	stage = slice_stage_new(pipeline->export, router_link_selector(router),
 				pipeline->concurrency, stage);
+	stage = empty_read_stage_new(stage);
 	stage = fsinfo_stage_new(pipeline->transfer_sizes, links, stage);
 	stage = create_stage_new(stage);
 	stage = atime_stage_new(pipeline->export->clock, stage);

@@ -1,6 +1,7 @@
 noinst_LIBRARIES += librouter.a
 librouter_a_SOURCES = \
 	proxy/router/coherence.c proxy/router/coherence.h \
+	proxy/router/empty_read_stage.c proxy/router/empty_read_stage.h \
 	proxy/router/fsinfo_stage.c proxy/router/fsinfo_stage.h \
 	proxy/router/hedge.c proxy/router/hedge.h \
 	proxy/router/history.c proxy/router/history.h \

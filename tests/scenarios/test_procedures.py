@@ -158,8 +158,7 @@ def test_every_reply_gives_a_file_the_same_handle_and_fsid(nfs):
     listed = nfs.entries(nfs.root)["file"]
     assert made.handle == found.handle == listed.handle
     results = [made, found, listed, nfs.write(made.handle, 0, b"x")]
-    results += [nfs.ok(query, handle=made.handle) for query in (p.ACCESS, p.COMMIT)]
-    results.append(nfs.ok(p.READ, handle=made.handle, count=1))  # 0 would crash Ganesha 6
+    results += [nfs.ok(query, handle=made.handle) for query in (p.ACCESS, p.READ, p.COMMIT)]
     results += [nfs.ok(query, handle=nfs.root) for query in (p.FSSTAT, p.FSINFO, p.PATHCONF)]
     results.append(nfs.ok(p.LINK, handle=made.handle, dir=nfs.root, name="link"))
     results.append(nfs.ok(p.RENAME, dir=nfs.root, name="link", to_dir=nfs.root, to_name="moved"))
@@ -184,6 +183,18 @@ def test_reads_at_the_end_of_a_file(lab, nas, link, cache):
     for offset, count, data in reads * 2:
         result = nfs.ok(p.READ, handle=file, offset=offset, count=count)
         assert (result.data, result.count, result.eof) == (data, len(data), True), (offset, count)
+
+
+@pytest.mark.parametrize("cache", ["yes", "no"])
+def test_a_read_of_no_bytes_never_reaches_the_nas(lab, nas, link, cache):
+    nas.put("/data/file", b"hello")
+    nfs = lab.proxy(export("/data", link, cache=cache)).mount()
+    file = nfs.find("file")
+    for offset in 0, 4, 5, 9:
+        result = nfs.ok(p.READ, handle=file, offset=offset, count=0)
+        assert (result.data, result.count, result.eof) == (b"", 0, offset >= 5), offset
+    assert nfs.call(p.READ, handle=nfs.root, count=0).status == p.Status.ISDIR
+    assert {call.args.count for call in link.seen(p.READ)} == {1}
 
 
 @pytest.mark.parametrize("size", [1, 3, 4096, 16384, 16385, MIB - 1, MIB])
