@@ -176,16 +176,19 @@ check_format(struct disk *disk, int dir)
 
 /*
  * This tests with open(), because overlayfs accepts O_DIRECT from fcntl() even if the layer below
- * it does not.
+ * it does not. It also reads, because a disk with large sectors, or a file system that aligns to
+ * the pages of a kernel with large ones, refuses transfers of SEGMENT_PAGE.
  */
 static bool
 supports_direct_io(int dir)
 {
+	_Alignas(SEGMENT_PAGE) char page[SEGMENT_PAGE];
 	int fd = openat(dir, FORMAT_FILE, O_RDONLY | O_DIRECT | OPEN_FLAGS);
+	bool supported = fd >= 0 && (read(fd, page, sizeof(page)) >= 0 || errno != EINVAL);
 
 	if (fd >= 0)
 		close(fd);
-	return fd >= 0;
+	return supported;
 }
 
 bool

@@ -136,13 +136,17 @@ class _Passthrough:
 
 
 class FaultyDisk:
-    """stall() and fail() affect reads, writes and syncs. `faulted_requests` counts those."""
+    """stall() and fail() affect reads, writes and syncs. `faulted_requests` counts those.
+
+    With O_DIRECT, an offset or size that is not a multiple of `direct_alignment` is refused.
+    """
 
     def __init__(self, home: Path) -> None:
         self.path, backing = home / "mount", home / "backing"
         self.path.mkdir()
         backing.mkdir()
         self.faulted_requests = 0
+        self.direct_alignment = 1
         self._files = _Passthrough(backing)
         self._lock = threading.Lock()
         self._held: dict[int, tuple[int, int, bytes]] = {}
@@ -195,6 +199,8 @@ class FaultyDisk:
             (victim,) = struct.unpack_from("<Q", body)
             if self._held.pop(victim, None):
                 self._reply(victim, errno.EINTR)
+        elif opcode in (_READ, _WRITE) and self._is_misaligned(body):
+            self._reply(unique, errno.EINVAL)
         elif opcode in opcodes and os.readlink(self._files.path(node)).endswith(suffix):
             self.faulted_requests += 1
             if error:
@@ -203,6 +209,10 @@ class FaultyDisk:
                 self._held[unique] = opcode, node, body
         elif opcode not in (_FORGET, _BATCH_FORGET):
             self._answer(unique, opcode, node, body)
+
+    def _is_misaligned(self, body: bytes) -> bool:
+        offset, size, flags = struct.unpack_from("<8xQI12xI", body)
+        return bool(flags & os.O_DIRECT and (offset | size) % self.direct_alignment)
 
     def _answer(self, unique: int, opcode: int, node: int, body: bytes) -> None:
         if opcode not in self._files.operations:

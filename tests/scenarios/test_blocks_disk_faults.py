@@ -178,6 +178,15 @@ def test_a_disk_that_is_read_only_at_the_start(lab, nas, link, meter, dataset):
     wait_for_hits(more, proxy.mount(), meter)
 
 
+def test_a_disk_that_takes_direct_io_only_in_pages_of_64_kib(
+    lab, link, meter, dataset, faulty_disk
+):
+    faulty_disk.direct_alignment = 64 * KIB
+    proxy, nfs = start_with_full_cache(lab, link, dataset, faulty_disk)
+    assert disk_stats(proxy, faulty_disk)["state"] == "up"
+    assert dataset.hit_rate(nfs, meter) == 1
+
+
 @pytest.mark.parametrize(
     "error, state", [(errno.ENOSPC, "full"), (errno.EROFS, "read-only"), (errno.EIO, "failed")]
 )
