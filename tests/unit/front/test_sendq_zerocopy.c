@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "proxy/front/sendq.h"
@@ -168,11 +169,18 @@ deliver_all(void)
 	assert_true(memcmp(got, expected, total) == 0);
 }
 
+/* Only whole pages are spliced, so where pages are large, the replies must be too. */
+static uint32_t
+at_least_pages(uint32_t size, uint32_t pages)
+{
+	return MAX(size, pages * (uint32_t)getpagesize());
+}
+
 static void
 add_mixed_replies(void)
 {
 	for (uint32_t i = 0; i < 6; i++) {
-		add_reply(i * 1021, 65536 + i * 4099, true);
+		add_reply(i * 1021, at_least_pages(65536, 6) + i * 4099, true);
 		add_reply(0, i % 3 * 7, true);
 		add_reply(i, 50001, i % 2 == 0);
 	}
@@ -217,12 +225,14 @@ a_buffer_that_may_change_is_copied(void **state)
 static void
 memory_is_reused_before_the_reader_reads(void **state)
 {
+	uint32_t size = at_least_pages(60000, 2);
+
 	(void)state;
 	for (int locked = 0; locked <= 1; locked++) {
 		start(LARGE_SOCKET);
-		watched = add_reply(5, 60000, true);
+		watched = add_reply(5, size, true);
 		if (locked)
-			assert_int_equal(syscall(SYS_mlock, watched, 60000), 0);
+			assert_int_equal(syscall(SYS_mlock, watched, size), 0);
 		assert_int_equal(flush(), SENDQ_EMPTY);
 		assert_true(spliced > 0);
 		assert_null(watched);
@@ -258,7 +268,12 @@ block_during_a_splice(void)
 	start(4 * SMALL_SOCKET);
 	watched = add_reply(0, 1 << 20, true);
 	assert_int_equal(flush(), SENDQ_BLOCKED);
-	assert_true(spliced > 0 && sendq.pipe.queued > 0);
+	/* The bytes before the first whole page may have filled the socket. */
+	while (spliced == 0) {
+		receive();
+		assert_int_equal(flush(), SENDQ_BLOCKED);
+	}
+	assert_true(sendq.pipe.queued > 0);
 }
 
 static void

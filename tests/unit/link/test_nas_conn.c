@@ -1,6 +1,7 @@
 /* Runs a connection against a scripted server on loopback, in plaintext and then under TLS. */
 #include "tests/unit/link/tls_server.h"
 
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stddef.h>
 
@@ -201,6 +202,20 @@ serve_all(void)
 	assert_int_equal(nas_conn_task_count(conn), 0);
 }
 
+/* QEMU's user-mode emulator passes on only the first four bytes of TCP_INFO. */
+static void
+skip_without_tcp_info(void)
+{
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	struct tcp_info info;
+	socklen_t size = sizeof(info);
+
+	assert_int_equal(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size), 0);
+	close(fd);
+	if (size <= sizeof(int))
+		skip();
+}
+
 /* Excludes retransmissions, because TCP resends the last segment after a few ms without an ACK. */
 static uint32_t
 segments_sent(void)
@@ -216,6 +231,7 @@ a_lone_call_goes_at_once_and_the_next_share_a_packet(void **state)
 	uint32_t before;
 
 	(void)state;
+	skip_without_tcp_info();
 	start(LARGE_SOCKET);
 	before = segments_sent();
 	send_call(NFS3_GETATTR);
@@ -367,6 +383,7 @@ tcp_says_which_writes_may_have_arrived(void **state)
 	unsigned acknowledged = 0, unacknowledged = 0;
 
 	(void)state;
+	skip_without_tcp_info();
 	start(4 * SMALL_SOCKET);
 	while (count < 100)
 		send_call(NFS3_WRITE);

@@ -81,6 +81,7 @@ a_node_that_joins_or_fails_moves_only_its_own_share(void **state)
 {
 	static struct memcached_node *before[KEYS];
 	struct memcached_node *joined;
+	int64_t began_at = clock_now();
 	unsigned moved = 0;
 
 	(void)state;
@@ -96,6 +97,8 @@ a_node_that_joins_or_fails_moves_only_its_own_share(void **state)
 	memcached_node_report_failure(&memcached, joined, joined->generation, KV_DOWN, "");
 	for (unsigned key = 0; key < KEYS; key++)
 		assert_ptr_equal(owner_of(key), before[key]);
+	assert_true(joined->info.health.hold_down_until > began_at);
+	joined->info.health.hold_down_until += HOUR; /* a slow machine may have outlasted it */
 	memcached_node_set_state(&memcached, joined, KV_UP, "");
 	assert_int_equal(memcached.nodes_in_use, 20); /* it is held down */
 	joined->info.health.hold_down_until = 0;

@@ -61,7 +61,7 @@ is_resident(char *address)
 	size_t page = (size_t)getpagesize();
 	unsigned char flags;
 
-	assert_int_equal(mincore(address - (uintptr_t)address % page, page, &flags), 0);
+	assert_int_equal(mincore(address - (uintptr_t)address % page, 1, &flags), 0);
 	return (flags & 1) != 0;
 }
 
