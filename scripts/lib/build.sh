@@ -5,11 +5,10 @@ top=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # shellcheck source=scripts/lib/packages.sh
 . "$top/scripts/lib/packages.sh"
 
-need_build_packages() {
-	need_packages gcc libc6-dev make autoconf automake pkgconf libnfs-dev libtirpc-dev \
-		libevent-dev libjansson-dev libxxhash-dev libssl-dev libsystemd-dev libhiredis-dev \
-		libcmocka-dev
-}
+build_libraries=(libc6-dev libnfs-dev libtirpc-dev libevent-dev libjansson-dev libxxhash-dev
+	libssl-dev libsystemd-dev libhiredis-dev libcmocka-dev)
+
+need_build_packages() { need_packages gcc make autoconf automake pkgconf "${build_libraries[@]}"; }
 
 # Under a lock, as builds that run side by side share these files.
 generate_configure() (
