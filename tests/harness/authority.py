@@ -25,7 +25,8 @@ class Authority:
         self._home = home
         self.cert, self._key = home / f"{name}.pem", home / f"{name}.key"
         files: list[str | Path] = ["-keyout", self._key, "-out", self.cert]
-        openssl("req", "-x509", *_NEW_KEY, "-subj", f"/CN={name}", *files)
+        usage = ["-addext", "keyUsage=critical,keyCertSign,cRLSign"]  # Python 3.13 insists on it.
+        openssl("req", "-x509", *_NEW_KEY, "-subj", f"/CN={name}", *usage, *files)
 
     def issue(self, names: str, purposes: str = "", days: int = 1) -> Identity:
         """Signs a certificate for `names`, such as "DNS:nas.test,IP:127.0.0.11".
