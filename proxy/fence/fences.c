@@ -230,7 +230,8 @@ fences_publish_record(struct fences *fences, struct mutation_record *record,
 	/* LINK's first handle is the file's, but it is the directory that changes. */
 	if (call->proc->id == NFS3_LINK)
 		handle_set(&record->object.handle, &call->args.link.link.dir);
-	if (creates_or_fails(call))
+	/* A name that the record cannot hold cannot be cleaned up, so no RENAME may bypass it. */
+	if (creates_or_fails(call) && strlen(call->args.name.name) < sizeof(record->name))
 		record_creation(record, call);
 	shm_table_publish(fences->records, record);
 }

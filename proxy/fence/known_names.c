@@ -526,13 +526,15 @@ is_unchanged(const struct known_parent *dir, int64_t now)
 	return dir->version.ctime.nseconds % MILLISECOND != 0 && is_fresh(dir->shown_at, now);
 }
 
+/* learn_listing() skips the names that are longer than NAME_MAX, so any of those may exist. */
 static bool
 is_missing_from_listing(const struct known_names *names, const struct known_parent *dir,
 			const char *name, uint64_t caller, int64_t now)
 {
 	return dir->complete && dir->lister == caller && is_unchanged(dir, now) &&
 	       dir->listed_at > names->entries.dropped_until &&
-	       now - dir->listed_at < KNOWN_NAME_LIFETIME && is_ascii(name);
+	       now - dir->listed_at < KNOWN_NAME_LIFETIME && is_ascii(name) &&
+	       strlen(name) <= NAME_MAX;
 }
 
 /* The evidence for a RENAME to another directory may need the file's mtime. */

@@ -41,7 +41,10 @@ struct mutation_record {
 	struct endpoints connection;
 	struct object_record object; /* the call's first handle, or the directory of a LINK */
 
-	/* Only a call that creates an object or fails has the rest. See fences_record_rename(). */
+	/*
+	 * Only a call that either creates an object or fails has the rest, and only if its name
+	 * fits. See fences_record_rename().
+	 */
 	uint64_t created_name;      /* footprint_hash_exact_name(); 0 for other calls */
 	uint64_t renamed_by;        /* id of the RENAME that bypassed the fence, or 0 */
 	uint64_t moved_handle_hash; /* of the object that this RENAME moves, or 0 */

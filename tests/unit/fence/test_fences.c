@@ -313,6 +313,23 @@ a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up(void **unused)
 	assert_false(fences_any_active(fences, NOW));
 }
 
+/* A cleanup would look up the truncated name, which is another file's. */
+static void
+a_rename_waits_if_the_created_name_is_too_long_to_record(void **unused)
+{
+	char name[NAME_MAX + 2] = "";
+	const struct call make = name_call(NFS3_MKDIR, "d", name, NULL);
+	const struct call move = name_call(NFS3_RENAME, "d", name, "final");
+
+	(void)unused;
+	memset(name, 'n', NAME_MAX);
+	abandon(&make);
+	assert_false(is_held(&move, 2, NOW));
+	memset(name, 'm', NAME_MAX + 1);
+	abandon(&make);
+	assert_true(is_held(&move, 2, NOW));
+}
+
 static void
 a_name_is_cleaned_up_only_once_no_copy_can_recreate_it(void **unused)
 {
@@ -362,6 +379,7 @@ main(void)
 		TEST(write_fence_ends_a_fence_only_when_its_connection_closes),
 		TEST(the_next_run_fences_what_was_in_flight_in_this_export_and_boot),
 		TEST(copies_in_flight_leave_records_for_their_retries),
+		TEST(a_rename_waits_if_the_created_name_is_too_long_to_record),
 		TEST(a_name_is_cleaned_up_only_once_no_copy_can_recreate_it),
 		TEST(another_nas_with_the_same_fsid_and_handles_shares_no_fence),
 		TEST(a_name_that_was_renamed_away_stays_fenced_until_it_is_cleaned_up),

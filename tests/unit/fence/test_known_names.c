@@ -1,6 +1,7 @@
 /* Tests when a name counts as known. The scenarios cover what the replay stage does with it. */
 #include "tests/unit/nfs/check.h"
 
+#include <limits.h>
 #include <stdio.h>
 
 #include "nfs/listing.h"
@@ -94,7 +95,7 @@ list_page(uint64_t cookie, const char *name, bool eof)
 {
 	struct listing_entry entry = { 7,          (char *)name,    (uint32_t)strlen(name),
 				       cookie + 1, file_attributes, { TRUE, { file_handle } } };
-	struct buffer *buffer = buffer_copy((char[256]){ 0 }, 256);
+	struct buffer *buffer = buffer_copy((char[1024]){ 0 }, 1024);
 	struct call call = make_call(NFS3_READDIRPLUS, NULL);
 	struct reply reply = { .results.listing.dir_attributes = { TRUE, { dir } } };
 	struct listing_cursor cursor;
@@ -229,6 +230,18 @@ only_a_whole_listing_shows_that_a_name_is_absent(void **unused)
 }
 
 static void
+a_long_name_in_a_listing_is_not_taken_for_absent(void **unused)
+{
+	char name[NAME_MAX + 2] = "";
+
+	(void)unused;
+	memset(name, 'n', NAME_MAX + 1);
+	list_page(0, name, true);
+	assert_int_equal(status_of("x"), NFS3ERR_NOENT);
+	assert_int_equal(status_of(name), UNKNOWN);
+}
+
+static void
 each_credential_has_to_see_a_name_itself(void **unused)
 {
 	(void)unused;
@@ -295,6 +308,7 @@ main(void)
 		TEST(nothing_is_known_of_a_directory_that_another_host_is_changing),
 		TEST(a_mutation_voids_the_replies_that_overlap_it),
 		TEST(only_a_whole_listing_shows_that_a_name_is_absent),
+		TEST(a_long_name_in_a_listing_is_not_taken_for_absent),
 		TEST(each_credential_has_to_see_a_name_itself),
 		TEST(the_nas_may_ignore_case),
 		TEST(a_renames_source_must_have_been_seen_just_now),
