@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proxy/front/client_conn.h"
+#include "proxy/front/delayed_reply.h"
 #include "proxy/front/mount_task.h"
 #include "proxy/front/nfs_server.h"
 #include "proxy/lib/clock.h"
@@ -100,7 +101,7 @@ front_clear(struct front *front)
 {
 	client_conns_close_all(front);
 	drc_poll_waiters(front); /* drops the waiters, as their connections are closed */
-	nfs_server_flush_delayed(front);
+	delayed_replies_flush(front);
 	mount_task_tick(front, INT64_MAX);
 	path_walk_tick(front, INT64_MAX);
 	for (size_t i = 0; i < front->shared.active->config->export_count; i++) {
@@ -125,6 +126,6 @@ void
 front_drain(struct front *front)
 {
 	front->draining = true;
-	nfs_server_flush_delayed(front);
+	delayed_replies_flush(front);
 	front_wake(front);
 }

@@ -65,7 +65,7 @@ struct front {
 	unsigned mount_task_count;
 	TAILQ_HEAD(, drc_waiter) drc_waiters; /* retransmissions that wait for a reply */
 	unsigned drc_waiter_count;
-	TAILQ_HEAD(, delayed_reply) delayed_replies; /* mostly JUKEBOX, to throttled users */
+	TAILQ_HEAD(, delayed_reply) delayed_replies; /* see delayed_reply.h */
 	unsigned delayed_reply_count;
 
 	unsigned pending_calls;    /* submitted and not completed; a drain waits for these */

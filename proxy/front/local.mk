@@ -2,6 +2,7 @@ noinst_LIBRARIES += libfront.a
 libfront_a_SOURCES = \
 	proxy/front/admit_queue.c proxy/front/admit_queue.h \
 	proxy/front/client_conn.c proxy/front/client_conn.h \
+	proxy/front/delayed_reply.c proxy/front/delayed_reply.h \
 	proxy/front/dispatch.c proxy/front/dispatch.h \
 	proxy/front/drc.c proxy/front/drc.h \
 	proxy/front/front.c proxy/front/front.h \

@@ -7,8 +7,8 @@
 
 #include "nfs/path.h"
 #include "proxy/front/client_conn.h"
+#include "proxy/front/delayed_reply.h"
 #include "proxy/front/mount_resolve.h"
-#include "proxy/front/nfs_server.h"
 #include "proxy/kernel/kernel_cache.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/log.h"
@@ -215,7 +215,7 @@ handle_umnt(const struct incoming_call *incoming, const char *path)
 		if (leave_time > delay)
 			delay = leave_time;
 	}
-	if (delay == 0 || !nfs_server_delay_reply(incoming->front, incoming->peer, &reply, delay))
+	if (delay == 0 || !delayed_reply_add(incoming->front, incoming->peer, &reply, delay))
 		rpc_peer_send_reply(incoming->peer, &(struct encoded_reply){ .head = reply });
 }
 

@@ -5,6 +5,7 @@
 
 #include "proxy/core/trace_ring.h"
 #include "proxy/front/client_conn.h"
+#include "proxy/front/delayed_reply.h"
 #include "proxy/front/drc.h"
 #include "proxy/front/translate.h"
 #include "proxy/kernel/kernel_cache.h"
@@ -26,9 +27,6 @@
 /* A LOOKUP waits this long for the registry, because JUKEBOX makes Linux sleep for 5 s. */
 #define HANDLE_FORM_WAIT (2 * SECOND)
 
-/* Each delayed reply takes about 300 bytes, and one of Linux's 65,536 RPC slots per connection. */
-#define MAX_DELAYED_REPLIES 16384
-
 /* A client_call lasts from the decoding of an NFS call until its reply is queued. */
 struct client_call {
 	struct request request;
@@ -40,71 +38,6 @@ struct client_call {
 	struct waiting_call waiting;
 	struct handle nas_handles[2]; /* the call's handles point here if they were packed */
 };
-
-/*
- * This is a reply that is held back, such as a JUKEBOX, so that a throttled user retries no faster
- * than the calls can be served. Its call has been freed.
- */
-struct delayed_reply {
-	TAILQ_ENTRY(delayed_reply) entry;
-	struct front *front;
-	struct rpc_peer peer;
-	struct event *timer;
-	size_t size;
-	char reply[];
-};
-
-static void
-send_delayed_reply(struct delayed_reply *delayed)
-{
-	TAILQ_REMOVE(&delayed->front->delayed_replies, delayed, entry);
-	delayed->front->delayed_reply_count--;
-	rpc_peer_send_reply(&delayed->peer,
-			    &(struct encoded_reply){ .head = { delayed->reply, delayed->size } });
-	rpc_peer_release(&delayed->peer);
-	event_free(delayed->timer);
-	free(delayed);
-}
-
-static void
-on_delay_end(evutil_socket_t fd, short what, void *delayed)
-{
-	(void)fd, (void)what;
-	send_delayed_reply(delayed);
-}
-
-bool
-nfs_server_delay_reply(struct front *front, const struct rpc_peer *peer, const struct iovec *reply,
-		       int64_t delay)
-{
-	struct timeval timeout = clock_timeval(delay);
-	struct delayed_reply *delayed;
-
-	if (front->draining || front->delayed_reply_count == MAX_DELAYED_REPLIES)
-		return false;
-	delayed = must(malloc(sizeof(*delayed) + reply->iov_len));
-	delayed->front = front;
-	delayed->peer = *peer;
-	delayed->timer = must(evtimer_new(front->base, on_delay_end, delayed));
-	delayed->size = reply->iov_len;
-	memcpy(delayed->reply, reply->iov_base, reply->iov_len);
-	rpc_peer_hold(peer);
-	TAILQ_INSERT_TAIL(&front->delayed_replies, delayed, entry);
-	front->delayed_reply_count++;
-	evtimer_add(delayed->timer, &timeout);
-	return true;
-}
-
-void
-nfs_server_flush_delayed(struct front *front)
-{
-	struct delayed_reply *delayed, *next;
-
-	for (delayed = TAILQ_FIRST(&front->delayed_replies); delayed != NULL; delayed = next) {
-		next = TAILQ_NEXT(delayed, entry);
-		send_delayed_reply(delayed);
-	}
-}
 
 static void
 complete_drc_entry(const struct client_call *call, const struct drc_reply *reply, int64_t now)
@@ -138,7 +71,7 @@ send_reply(struct client_call *call, int64_t now)
 				  call->admitted_at, now);
 	/* A retransmission meanwhile gets the same JUKEBOX from the DRC, and is not executed. */
 	if (request->jukebox_delay > 0 &&
-	    nfs_server_delay_reply(call->front, &call->peer, &encoded.head, request->jukebox_delay))
+	    delayed_reply_add(call->front, &call->peer, &encoded.head, request->jukebox_delay))
 		mem_budget_cancel(call->charge);
 	else
 		rpc_peer_send_reply(&call->peer, &encoded);

@@ -16,11 +16,4 @@ void nfs_server_resume_waiting(struct front *front);
 /* Drops the calls in the admit queues without a reply. */
 void nfs_server_cancel_waiting(struct front *front);
 
-/* Sends a copy of `reply` after `delay`. Returns false if the caller must send it now. */
-bool nfs_server_delay_reply(struct front *front, const struct rpc_peer *peer,
-			    const struct iovec *reply, int64_t delay);
-
-/* Sends all delayed replies now. */
-void nfs_server_flush_delayed(struct front *front);
-
 #endif

@@ -15,4 +15,5 @@ liblocks_a_SOURCES = \
 	proxy/locks/nlm_register.c proxy/locks/nlm_register.h \
 	proxy/locks/nlm_rpcb.c proxy/locks/nlm_rpcb.h \
 	proxy/locks/nlm_server.c proxy/locks/nlm_server.h \
+	proxy/locks/nolock_files.c proxy/locks/nolock_files.h \
 	proxy/locks/range_set.c proxy/locks/range_set.h

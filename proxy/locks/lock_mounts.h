@@ -1,7 +1,6 @@
 /*
- * This host's mounts of the daemon, as far as locks concern them: whether there are any, whether
- * their lock options contradict the conf file, and whether new ones get nolock. Main thread only,
- * except as noted.
+ * This host's mounts of the daemon, as far as locks concern them: whether there are any, and
+ * whether their lock options contradict the conf file. Main thread only, except as noted.
  */
 #ifndef PROXY_LOCKS_LOCK_MOUNTS_H
 #define PROXY_LOCKS_LOCK_MOUNTS_H
@@ -42,14 +41,5 @@ enum port_mount_state {
  * network namespace. A mount is listed only after the kernel has started lockd. Any thread.
  */
 enum port_mount_state lock_mounts_port_state(uint16_t port);
-
-/*
- * These write and remove the file that the drop-in for mount.nfs includes. Under `locks = local` it
- * gives new mounts nolock, so that they need no rpcbind, statd or lock manager. Like the journal,
- * it lies beside the control socket, where a write does not wait for a disk. `control` is that
- * socket's path, which this daemon must own. A failure is logged.
- */
-void lock_mounts_write_nolock(const char *control, unsigned port);
-void lock_mounts_remove_nolock(const char *control);
 
 #endif

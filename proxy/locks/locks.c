@@ -14,6 +14,7 @@
 #include "proxy/locks/nlm_host.h"
 #include "proxy/locks/nlm_register.h"
 #include "proxy/locks/nlm_server.h"
+#include "proxy/locks/nolock_files.h"
 
 /* Status warns of a lost lock for this long. */
 #define LOST_LOCK_WARNING_TTL (24 * 60 * MINUTE)
@@ -31,7 +32,7 @@ struct locks {
 	struct nlm_register registration;
 	struct lock_mounts mounts;
 	const char *logged_error; /* the last error_to_report(), or NULL */
-	bool has_nolock_file;
+	bool has_nolock_files;
 	bool relay_checked, cannot_relay;
 };
 
@@ -78,11 +79,11 @@ locks_start(struct locks *locks)
 
 	if (!lock_log_open(&locks->table, config->state_dir))
 		return false;
-	locks->has_nolock_file = config->locks == LOCKS_LOCAL;
-	if (locks->has_nolock_file)
-		lock_mounts_write_nolock(config->control, config->port);
+	locks->has_nolock_files = config->locks == LOCKS_LOCAL;
+	if (locks->has_nolock_files)
+		nolock_files_write(config->control, config->port);
 	else
-		lock_mounts_remove_nolock(config->control);
+		nolock_files_remove(config->control);
 	lock_mounts_tick(&locks->mounts, config);
 	locks->registration.needed = locks->mounts.sends_locks;
 	nlm_register_start(&locks->registration, config);
@@ -149,8 +150,8 @@ locks_tick(struct locks *locks, int64_t now)
 void
 locks_stop(struct locks *locks)
 {
-	if (locks->has_nolock_file)
-		lock_mounts_remove_nolock(locks->table.active->config->control);
+	if (locks->has_nolock_files)
+		nolock_files_remove(locks->table.active->config->control);
 	if (locks->server.listening)
 		nlm_server_stop(&locks->server);
 	nlm_register_stop(&locks->registration);
