@@ -320,7 +320,7 @@ map_run_file(const struct daemon *daemon, const char *suffix, size_t size)
 }
 
 static void
-open_journal(struct daemon *daemon)
+open_run_files(struct daemon *daemon)
 {
 	uint64_t boot = shm_file_boot_id();
 
@@ -394,7 +394,7 @@ run_main_loop(struct daemon *daemon, struct keyring *keyring)
 	const struct config *config = daemon->config;
 
 	daemon->worker_count = worker_pool_size(config);
-	open_journal(daemon);
+	open_run_files(daemon);
 	daemon->meta = meta_open(config, daemon->active.exports, daemon->memory.metadata);
 	blocks_attach(daemon->blocks, daemon->meta);
 	locks_attach(daemon->locks, daemon->meta);

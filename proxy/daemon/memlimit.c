@@ -14,14 +14,10 @@
 #include "proxy/lib/fd_shortage.h"
 #include "proxy/lib/log.h"
 
-#ifndef PR_SET_IO_FLUSHER
-#define PR_SET_IO_FLUSHER 57 /* since Linux 5.6 */
-#endif
-
 /* `buffers` may take a quarter of the memory, as sockets and writeback need some too. */
 #define BUFFERS_DIVISOR 4
 
-/* With less beside the dirty pages, the kernel may fail to allocate our socket buffers. */
+/* If dirty pages leave less RAM than this, the kernel may fail to allocate our socket buffers. */
 #define MIN_CLEAN (64 << 20)
 
 static bool

@@ -21,7 +21,8 @@ is_mounted(void)
 }
 
 /*
- * It sets no time limit. Whoever sent the signal has one, and a kill loses no acknowledged write.
+ * This waits without a time limit. Whoever sent SIGTERM sends SIGKILL after a limit of its own,
+ * which loses no acknowledged write.
  */
 static void *
 wait_for_unmounts(void *unused)

@@ -35,7 +35,7 @@ struct worker_pool *worker_pool_start(struct event_base *base, const struct work
 bool worker_pool_is_alive(const struct worker_pool *pool);
 
 /*
- * Gives `task` to the next worker in turn. It is handed back by worker_pool_free() at the latest.
+ * Gives `task` to the next worker in turn. worker_pool_free() ends it if it is still running.
  */
 void worker_pool_assign_task(struct worker_pool *pool, struct task *task);
 

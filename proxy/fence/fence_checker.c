@@ -21,7 +21,8 @@
 #define MAX_BACKOFF (5 * SECOND)
 
 /*
- * The checks of all exports have this many connections on a link, or one if the NAS has too many.
+ * The checks of all exports share this many connections on a link, or only one if the NAS limits
+ * the number of connections.
  */
 #define MAX_CONNS_PER_LINK 32
 
@@ -252,7 +253,10 @@ query_timed_out(const struct fence_checker *checker, const struct fence_check *c
 					    nas_conn_tcp_stats(check->conn).unacknowledged));
 }
 
-/* A check that does not get done, as when the answer is JUKEBOX, must not keep the only turn. */
+/*
+ * A check that makes no progress, as when the answer is JUKEBOX, must not keep the only connection
+ * that a limited link allows for checks.
+ */
 static bool
 has_had_its_turn(const struct fence_check *check, int64_t now)
 {
@@ -271,7 +275,7 @@ run_check(struct fence_checker *checker, struct fence_check *check, int64_t now)
 	}
 	if (check->sent_at != 0 ? query_timed_out(checker, check, now)
 				: has_had_its_turn(check, now))
-		disconnect(check); /* which lets another check take its turn */
+		disconnect(check); /* so that another check can connect */
 	else if (check->conn == NULL)
 		connect_to_node(checker, check, now);
 	if (check->conn != NULL && check->sent_at == 0)

@@ -55,7 +55,7 @@ struct fences *fences_new(const struct export *export, struct shm_table *records
 /* The records of active fences are kept for the next run. */
 void fences_free(struct fences *fences);
 
-/* Returns the export's table of known_names.h, which holds only while no fence is active. */
+/* Returns the export's table of known_names.h, which is valid only while no fence is active. */
 struct known_names *fences_known_names(const struct fences *fences);
 
 /* Holds back all mutations until `until`. This is for a start with no record of the last run. */
@@ -153,8 +153,8 @@ bool fences_any_bypassed_in(struct fences *fences, const nfs_fh3 *dir);
 
 /*
  * Reports that a reply shows `entry` in `dir`, and returns whether a cleanup may be about to remove
- * it. That holds only for LATE_NAME_WAIT after the first such report, as the name may be another
- * host's while the copy's node is dead. The time starts anew when the cleanup becomes due.
+ * it. It returns true only for LATE_NAME_WAIT after the first such report, as the name may be
+ * another host's while the copy's node is dead. The time starts anew when the cleanup becomes due.
  */
 bool fences_expect_cleanup(struct fences *fences, const nfs_fh3 *dir,
 			   const struct listing_entry *entry, int64_t now);

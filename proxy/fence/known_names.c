@@ -51,10 +51,10 @@ struct known_entry {
 
 struct known_parent {
 	struct known_item item;
-	uint64_t generation; /* entries of any other are void */
-	wcc_attr version;    /* zero if unknown */
-	int64_t shown_at;    /* when a reply last showed `version` */
-	int64_t shared_until;
+	uint64_t generation;  /* entries with another generation are ignored */
+	wcc_attr version;     /* zero if unknown */
+	int64_t shown_at;     /* when a reply last showed `version` */
+	int64_t shared_until; /* nothing is known before then, as another host changes it too */
 
 	/* These describe the latest listing. MKDIR counts as one. */
 	uint64_t lister;   /* hash of its credential */
@@ -63,7 +63,7 @@ struct known_parent {
 	bool complete;
 };
 
-/* Handles share these by their hashes. A collision only costs a LOOKUP. */
+/* A table of these is indexed by the hash of a handle. A collision only costs a LOOKUP. */
 struct known_activity {
 	unsigned changing;          /* mutations of names that are in flight */
 	int64_t changed_at;         /* when the last of them ended */
@@ -174,7 +174,10 @@ exact_hash(const char *name, uint64_t caller)
 	return XXH3_64bits_withSeed(name, strlen(name), caller);
 }
 
-/* A NAS that ignores case may take a name with other bytes for the same as a different one. */
+/*
+ * Our keys ignore only the case of ASCII letters. A NAS that ignores case may treat a name with
+ * other characters as equal to one that has a different key.
+ */
 static bool
 is_ascii(const char *name)
 {

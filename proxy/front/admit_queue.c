@@ -36,9 +36,9 @@ admit_queue_add(struct admit_queue *queue, struct waiting_call *call)
 		TAILQ_INSERT_TAIL(&queue->ready, call, entry);
 		return;
 	}
-	TAILQ_FOREACH_REVERSE(earlier, &queue->delayed, waiting_call_list, entry)
-	if (earlier->retry_at <= call->retry_at)
-		break;
+	earlier = TAILQ_LAST(&queue->delayed, waiting_call_list);
+	while (earlier != NULL && earlier->retry_at > call->retry_at)
+		earlier = TAILQ_PREV(earlier, waiting_call_list, entry);
 	if (earlier != NULL)
 		TAILQ_INSERT_AFTER(&queue->delayed, earlier, call, entry);
 	else

@@ -12,7 +12,7 @@
 #include "proxy/state/mounted_paths.h"
 
 /* A mount or unmount has this long to show in the mount table. */
-#define GRACE (3 * SECOND)
+#define MOUNT_TABLE_DELAY (3 * SECOND)
 
 #define BUSY_INTERVAL SECOND
 #define IDLE_INTERVAL MINUTE
@@ -20,7 +20,8 @@
 /* This is one reading of the mount table, which takes milliseconds with thousands of mounts. */
 struct mount_reading {
 	struct mount_expiry *expiry;
-	struct config listener; /* only what tells our mounts from others, as a reload may come */
+	/* A reload may free the config, so the settings that identify our mounts are copied. */
+	struct config listener;
 	char **sources;
 	size_t count, capacity;
 	bool complete;
@@ -103,7 +104,8 @@ expire_export(const struct mount_reading *reading, size_t index)
 	const struct export *export = &reading->expiry->active->exports[index];
 	const char **mounts = must(calloc(reading->count + 1, sizeof(*mounts)));
 	struct mounted_paths_expiry expiry = { .mounts = mounts,
-					       .touched_before = reading->expiry->read_at - GRACE,
+					       .touched_before =
+						       reading->expiry->read_at - MOUNT_TABLE_DELAY,
 					       .is_worth_keeping = is_worth_keeping,
 					       .is_needed = is_needed,
 					       .context = &expiring };
@@ -144,8 +146,9 @@ mount_expiry_tick(struct mount_expiry *expiry, int64_t now)
 	for (size_t i = 0; i < config->export_count; i++)
 		touched_at = MAX(touched_at, mounted_paths_touched_at(active->exports[i].mounts));
 	if (touched_at == 0 || expiry->reading ||
-	    now - expiry->read_at <
-		    (touched_at >= expiry->read_at - GRACE ? BUSY_INTERVAL : IDLE_INTERVAL))
+	    now - expiry->read_at < (touched_at >= expiry->read_at - MOUNT_TABLE_DELAY
+					     ? BUSY_INTERVAL
+					     : IDLE_INTERVAL))
 		return;
 	reading = NEW(struct mount_reading);
 	reading->expiry = expiry;

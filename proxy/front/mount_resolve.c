@@ -23,8 +23,8 @@
 #define MAX_REWRITES 4
 
 /*
- * A reply to EXPORT serves for as long as it explains mountd's answers. Refusals and commands need
- * a recent one, and share one reply, or one failure, for this long.
+ * The NAS's export list is reused for as long as it agrees with mountd's answers. A refusal or a
+ * command needs a list that is at most this old. A failure to get one is remembered for as long.
  */
 #define EXPORT_LIST_TTL (2 * SECOND)
 

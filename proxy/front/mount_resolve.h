@@ -25,8 +25,8 @@ struct mount_resolve_options {
 	 * A command such as `warm` sets this to mount only the NAS's nested export that contains
 	 * the path, as LOOKUPs from our root may not cross into it, or may give other handles. The
 	 * result has no handle. It is MNT3_OK too if there is nothing to mount, or no mountd.
-	 * Below a prefix, it is MNT3_OK only if the path has a mounted ancestor, or
-	 * `above_exports`.
+	 * Below a prefix, it is MNT3_OK only if the path has a mounted ancestor, or if the
+	 * result has `above_exports` set.
 	 */
 	bool nested_only;
 

@@ -190,8 +190,8 @@ handle_mnt(const struct incoming_call *incoming, const char *requested)
 }
 
 /*
- * A `path` of NULL stands for all. umount.nfs unmounts once it has the reply, so that waits until
- * our own helper no longer keeps the mount busy.
+ * A `path` of NULL stands for all. umount.nfs unmounts once it has the reply, so the reply is
+ * delayed until the process of kernel_helper.h no longer keeps the mount busy.
  */
 static void
 handle_umnt(const struct incoming_call *incoming, const char *path)
@@ -333,7 +333,10 @@ send_list(const struct front *front, const struct rpc_peer *peer, uint32_t proce
 	buffer_release(encoded.record);
 }
 
-/* `result` is that of the previous prefix. */
+/*
+ * Fetches the NAS's export list for the next prefix, or replies after the last. `result` is that of
+ * the previous prefix, and is NULL if the call must be dropped.
+ */
 static void
 list_next_prefix(void *context, const struct path_walk_result *result)
 {

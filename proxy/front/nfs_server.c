@@ -24,7 +24,10 @@
 /* This is the minimum time before we retry a call that a limit has refused. */
 #define RETRY_DELAY (100 * MILLISECOND)
 
-/* A LOOKUP waits this long for the registry, because JUKEBOX makes Linux sleep for 5 s. */
+/*
+ * A LOOKUP whose handle cannot be wrapped yet (see translate_handle()) is retried for this long
+ * before it gets JUKEBOX, which makes Linux sleep for 5 s.
+ */
 #define HANDLE_FORM_WAIT (2 * SECOND)
 
 /* A client_call lasts from the decoding of an NFS call until its reply is queued. */

@@ -161,7 +161,6 @@ expand_symlink(struct path_walk *walk, char *target)
  * This function, restart() and the handle_*() functions return true if they have prepared another
  * call. They return false if the walk has ended or is waiting.
  */
-
 static bool
 lookup_next(struct path_walk *walk)
 {
@@ -249,7 +248,7 @@ restart_below_prefix(struct path_walk *walk)
 {
 	if (find_start(walk))
 		return start_at_mounted(walk);
-	/* No name above the exports can be looked up, so each there is taken for a directory. */
+	/* No name above the exports can be looked up, so each is assumed to be a directory. */
 	if (!path_normalize(walk->path)) {
 		fail_outside(walk);
 	} else if (find_start(walk)) {

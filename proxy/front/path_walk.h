@@ -15,7 +15,7 @@ struct path_walk_result {
 	const char *errmsg;   /* the cause of a failure */
 	bool leaves_export;   /* a symbolic link or ".." leads out of the export */
 	bool stale;           /* the handle at which the walk began is stale */
-	bool leaves_mounted;  /* `path` needs another start; see `only_from_mounted` */
+	bool leaves_mounted;  /* `path` lies in another export; see `only_from_mounted` */
 	bool above_exports;   /* the path is a prefix of the NAS's exports, and lies in none */
 	struct handle handle; /* the NAS's handle */
 	ftype3 type;
@@ -37,7 +37,8 @@ struct path_walk_options {
 	 */
 	bool allow_above_exports;
 
-	/* Unless NULL, this is called for each directory that had or lacked a name. */
+	/* Unless NULL, this is called for each directory in which a LOOKUP succeeds or gets NOENT.
+	 */
 	void (*visit_dir)(void *context, const struct handle *dir);
 };
 

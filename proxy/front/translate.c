@@ -58,7 +58,10 @@ translate_call(const struct export *export, struct call *call, struct handle *sc
 	return NFS3_OK;
 }
 
-/* The registry takes one request at a time. The others are repeated with their calls. */
+/*
+ * Asks the registry of exports to save a way to wrap `nas`. It takes one request at a time, and any
+ * other is made again when its call is retried.
+ */
 static void
 request_handle_form(struct export *export, const nfs_fh3 *nas)
 {

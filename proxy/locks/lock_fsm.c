@@ -34,6 +34,7 @@
 #define MIN_BACKOFF (4 * MILLISECOND)
 #define MAX_BACKOFF (200 * MILLISECOND)
 
+/* See record_unlock_time(). Every waiter of another host polls once within YIELD_TIME. */
 #define MAX_HOLD_TIME (4 * SECOND)
 #define YIELD_TIME (MAX_BACKOFF + 50 * MILLISECOND)
 
@@ -56,7 +57,10 @@ file_is_locked(const struct locked_file *file)
 	return false;
 }
 
-/* Call this before `held` grows. A gap shorter than YIELD_TIME was no turn for other hosts. */
+/*
+ * Call this before `held` grows. If the file was free for less than YIELD_TIME, other hosts may not
+ * have noticed, so it counts as held all along.
+ */
 static void
 record_grant_time(struct locked_file *file, int64_t now)
 {
@@ -205,7 +209,7 @@ serve_out_of_order(struct lock_owner *owner, int64_t now)
 
 /*
  * Another host may have changed the file while it had the lock. Our own WRITEs to other ranges can
- * hide that change, so what was kept of them goes too.
+ * hide that change, so the data that was cached from them is dropped too.
  */
 static void
 invalidate_attributes(const struct lock_owner *owner)

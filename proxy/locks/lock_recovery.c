@@ -9,7 +9,9 @@
 #include "proxy/locks/nlm_host.h"
 #include "proxy/meta/meta.h"
 
-#define GRACE_RETRY_INTERVAL SECOND
+/* These are the delays after NLM4_DENIED_GRACE_PERIOD, for an UNLOCK and for a reclaim. */
+#define UNLOCK_RETRY_DELAY SECOND
+#define RECLAIM_RETRY_DELAY (100 * MILLISECOND)
 
 #define RELOCKED_TEXT "it is taken again, but another host may have had it meanwhile"
 
@@ -159,7 +161,7 @@ static void
 handle_lock_in_grace(struct lock_owner *owner, const struct nlm_call *call)
 {
 	if (call->reclaim)
-		owner->check_at = clock_now() + GRACE_RETRY_INTERVAL / 10;
+		owner->check_at = clock_now() + RECLAIM_RETRY_DELAY;
 	else
 		handle_test_in_grace(owner, call);
 }
@@ -224,7 +226,7 @@ on_unlock_reply(struct lock_owner *owner, const struct nlm_call *call)
 	if (call->outcome != OUTCOME_REPLIED)
 		return;
 	if (call->status == NLM4_DENIED_GRACE_PERIOD) {
-		owner->unlock_at = clock_now() + GRACE_RETRY_INTERVAL;
+		owner->unlock_at = clock_now() + UNLOCK_RETRY_DELAY;
 		return;
 	}
 	if (call->status != NLM4_GRANTED && call->status != NLM4_STALE_FH)

@@ -1,8 +1,7 @@
 /*
- * The NLM lock manager for this host's kernel, and the only interface of proxy/locks besides
- * nlm_rpcb.h. It takes each lock on the NAS, or grants it itself under `locks = local`. It also
- * recovers the locks of an earlier run, and warns of mounts whose options contradict the setting.
- * lock_table.h describes the data structures. Main thread only.
+ * The NLM lock manager for this host's kernel. It takes each lock on the NAS, or grants it itself
+ * under `locks = local`. It also recovers the locks of an earlier run, and warns of mounts whose
+ * options contradict the setting. lock_table.h describes the data structures. Main thread only.
  */
 #ifndef PROXY_LOCKS_LOCKS_H
 #define PROXY_LOCKS_LOCKS_H

@@ -15,8 +15,8 @@
 #define CALL_TIMEOUT (30 * SECOND)
 
 /*
- * A call can cross the NAS's closing of an idle connection, and is then sent again at once. A
- * second loss of calls within this time is a failure.
+ * The NAS may close an idle connection just as a call is sent, so a lost call is sent again at
+ * once. A second loss of calls within this time is a failure.
  */
 #define INTERRUPTION_WINDOW (30 * SECOND)
 

@@ -27,6 +27,8 @@ monitor_of(const struct lock_table *table, const struct export *export)
 	return table->monitors[export - table->active->exports];
 }
 
+_Static_assert(CONFIG_MAX_EXPORTS <= 64, "nlm_answered has a bit for each export");
+
 static uint64_t
 export_bit(const struct nlm_host *host)
 {
@@ -101,8 +103,9 @@ wake_owners_with_work(struct nlm_host *host)
 }
 
 /*
- * A hang-up is left to the next audit, for which any grace period then counts as a new one. If
- * hosts reconnected at once to a lock manager that has too many, they would evict each other.
+ * After NLM_CONN_HUNG_UP, only the next audit connects again. If the clients of a lock manager with
+ * too many connections came back at once, they would evict each other. The NAS may also have
+ * restarted, so `in_grace` is cleared, and that audit treats any grace period as a new one.
  */
 static void
 on_conn_event(struct nlm_conn *conn, enum nlm_conn_event event)

@@ -20,7 +20,7 @@ struct nlm_reply {
 };
 
 void
-nlm_peer_put(struct nlm_peer *peer)
+nlm_peer_release(struct nlm_peer *peer)
 {
 	if (--peer->refcount == 0)
 		free(peer);
@@ -57,7 +57,7 @@ void
 nlm_reply_free(struct nlm_reply *reply)
 {
 	if (reply != NULL)
-		nlm_peer_put(reply->peer);
+		nlm_peer_release(reply->peer);
 	free(reply);
 }
 

@@ -25,7 +25,7 @@ struct nlm_peer {
 };
 
 /* Drops a reference, and frees `peer` with the last. */
-void nlm_peer_put(struct nlm_peer *peer);
+void nlm_peer_release(struct nlm_peer *peer);
 
 /* Sends an encoded RPC reply, or discards it if the peer is closed. */
 void nlm_peer_send(struct nlm_peer *peer, const void *reply, size_t size);

@@ -19,7 +19,7 @@
 #define NO_GUARD "lockd will not get its entry in rpcbind back after a crash: %s"
 
 static pid_t guard_pid; /* 0 if there is no guard */
-static int guard_fd;    /* a pipe, whose end tells the guard that the daemon has died */
+static int guard_fd;    /* a pipe to the guard, which reads EOF when the daemon dies */
 
 /* The relevant parts of rpcbind's table. */
 struct rpcb_dump {
@@ -201,15 +201,22 @@ nlm_rpcb_start_guard(void)
 	int fds[2];
 	pid_t pid;
 
-	if (pipe2(fds, O_CLOEXEC) != 0 || (pid = fork()) < 0) {
+	if (pipe2(fds, O_CLOEXEC) != 0) {
 		log_warning(NO_GUARD, ERROR_TEXT(errno));
 		return;
 	}
-	close(fds[pid == 0]);
-	if (pid == 0)
+	pid = fork();
+	if (pid == 0) {
+		close(fds[1]);
 		run_guard(fds[0]);
-	guard_pid = pid;
-	guard_fd = fds[1];
+	} else if (pid < 0) {
+		log_warning(NO_GUARD, ERROR_TEXT(errno));
+		close(fds[1]);
+	} else {
+		guard_pid = pid;
+		guard_fd = fds[1];
+	}
+	close(fds[0]);
 }
 
 void

@@ -163,7 +163,7 @@ close_peer(struct nlm_peer *peer)
 	bufferevent_free(peer->stream);
 	peer->stream = NULL;
 	record_reader_clear(&peer->reader);
-	nlm_peer_put(peer);
+	nlm_peer_release(peer);
 }
 
 static bool
