@@ -33,7 +33,11 @@
 /* After its FSINFO call, a new mount has this long to show in the mount table. */
 #define MOUNT_TIME (3 * SECOND)
 
-/* A mount has this long to act on a reply about its root. Roots may share a slot of the table. */
+/*
+ * The helper is kept off a mount's root for this long after a reply about it. Before Linux 5.14 it
+ * cannot wait for the mount, and nothing else keeps them apart. Roots may share a slot of the
+ * table.
+ */
 #define NEW_ROOT_TIME SECOND
 #define NEW_ROOT_SLOTS 1024
 
@@ -49,6 +53,7 @@ struct helper_process {
 	int fd;
 	struct event *readable; /* NULL once its socket is closed */
 	bool killed;
+	bool waiting; /* for mounts in progress, according to its last message */
 
 	/* The workqueue's thread sets these. */
 	pid_t new_pid;
@@ -229,6 +234,7 @@ close_helper(struct helper_process *helper)
 		return;
 	event_free(helper->readable);
 	helper->readable = NULL;
+	helper->waiting = false;
 	close(helper->fd);
 }
 
@@ -255,6 +261,21 @@ on_helper_lost(struct kernel_cache *cache)
 	end_batch(cache, true);
 }
 
+/*
+ * A helper that waits for a mount cannot die, and that mount may be waiting for the batch to end.
+ * If its last word after the signal is that it waits, it will open nothing more.
+ */
+static void
+interrupt_batch(struct kernel_cache *cache)
+{
+	struct helper_process *helper = &cache->helper;
+	bool message;
+
+	kill_helper(helper);
+	if (helper->waiting && recv(helper->fd, &message, sizeof(message), MSG_PEEK) <= 0)
+		on_helper_lost(cache);
+}
+
 static void
 on_helper_readable(evutil_socket_t fd, short what, void *argument)
 {
@@ -265,6 +286,10 @@ on_helper_readable(evutil_socket_t fd, short what, void *argument)
 	(void)what;
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
+	if (size == (ssize_t)sizeof(cache->helper.waiting)) {
+		memcpy(&cache->helper.waiting, &result, sizeof(cache->helper.waiting));
+		return;
+	}
 	if (size == (ssize_t)sizeof(result)) {
 		count_results(cache, &result);
 		end_batch(cache, false);
@@ -425,7 +450,7 @@ advance(struct kernel_cache *cache)
 		scan_shard(cache, now);
 	if (cache->batch_count > 0) {
 		if (paused || cache->caches->stopped)
-			kill_helper(&cache->helper);
+			interrupt_batch(cache);
 		else
 			advance_after(cache, PAUSE_POLL_INTERVAL);
 	} else if (kernel_files_queued(cache->files) == 0) {

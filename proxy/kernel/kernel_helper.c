@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <sys/quota.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -18,6 +19,10 @@
 #include <unistd.h>
 
 #include "proxy/lib/mount_table.h"
+
+#ifndef SYS_quotactl_fd
+#define SYS_quotactl_fd 443 /* since Linux 5.14 */
+#endif
 
 /*
  * This is how Linux's NFS client fills in a struct file_handle (fs/nfs/export.c). The layout is not
@@ -113,6 +118,28 @@ change_dir(int fd, const struct statx *attributes)
 	return error;
 }
 
+static void
+report_waiting(bool waiting)
+{
+	if (send(STDIN_FILENO, &waiting, sizeof(waiting), MSG_NOSIGNAL) < 0)
+		_exit(EXIT_FAILURE);
+}
+
+/*
+ * Waits for any mount of the same superblock that has yet to take its root. The daemon may have
+ * answered its last call before this batch began, and kernel_cache_delays() is then too late.
+ *
+ * Such a mount holds the superblock's s_umount lock. quotactl_fd() takes that lock before it finds
+ * that NFS has no quota operations, and unlike syncfs() it does no I/O.
+ */
+static void
+wait_for_mounting(int fd)
+{
+	report_waiting(true);
+	syscall(SYS_quotactl_fd, fd, QCMD((unsigned)Q_GETFMT, USRQUOTA), 0, NULL);
+	report_waiting(false);
+}
+
 /*
  * Makes `mount` the working directory, which is how open_by_handle_at() can be given a mount that
  * root may not read. Returns 0 or an errno. O_PATH without O_DIRECTORY triggers no automount.
@@ -133,6 +160,8 @@ enter_mount(const struct kernel_mount *mount)
 		error = EOPNOTSUPP;
 	else
 		error = change_dir(fd, &root);
+	if (error == 0)
+		wait_for_mounting(fd);
 	close(fd);
 	return error;
 }

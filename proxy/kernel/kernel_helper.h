@@ -12,7 +12,7 @@
  * if one file takes longer than KERNEL_HELPER_TIMEOUT_S.
  *
  * It is safe to open a directory by its handle only because of kernel_cache_refuses() and
- * kernel_cache_delays().
+ * kernel_cache_delays(), and because the helper first waits for mounts that are in progress.
  */
 #ifndef PROXY_KERNEL_KERNEL_HELPER_H
 #define PROXY_KERNEL_KERNEL_HELPER_H
@@ -33,7 +33,11 @@ struct kernel_batch {
 	struct kernel_file files[KERNEL_BATCH_MAX];
 };
 
-/* This is the reply, with 0 or an errno for each file. */
+/*
+ * This is the reply, with 0 or an errno for each file. Messages of one bool come before it: true
+ * when the helper begins to wait for mounts in progress, and false before it goes on. No signal
+ * ends that wait.
+ */
 struct kernel_batch_result {
 	int errors[KERNEL_BATCH_MAX];
 };

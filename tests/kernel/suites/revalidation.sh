@@ -283,6 +283,36 @@ test_a_directory_is_not_mounted_while_the_helper_opens_it() {
 	eventually reads new /mnt/sub/file
 }
 
+helper_waits_for_the_mount() { find_helper && grep -q quotactl_fd "/proc/$helper/stack"; }
+
+calls_are_dropped() { (($(matched_bytes | tail -n 1) > 0)); }
+
+# A mount sends FSINFO twice, the second time with the superblock locked. That call is held up until
+# the helper has the directory in its batch, so that each then waits for the other.
+test_the_helper_waits_for_a_mount_that_stalls() {
+	local helper mounting fsinfo="-i lo -p tcp -m u32 --u32 $payload@16=100003&&$payload@24=19"
+	local mount=(mount -t nfs -o "$trusting,nconnect=1")
+
+	begin stalled
+	write old "$direct/file"
+	mkdir /mnt/sub
+	"${mount[@]}" localhost:/data /mnt/train
+	reads old "$proxied/file"
+
+	filter_input "$fsinfo -m limit --limit 1/hour --limit-burst 1 -j ACCEPT" "$fsinfo -j DROP"
+	"${mount[@]}" localhost:/data/open/stalled /mnt/sub &
+	mounting=$!
+	eventually calls_are_dropped
+	pause 1 # for which the daemon keeps the helper off the directory in any case
+	write new "$direct/file"
+	refresh "$proxied/file" &
+	eventually helper_waits_for_the_mount
+	filter_input
+	wait "$mounting"
+	eventually has_ended "$helper"
+	eventually reads 'new new' {"$proxied",/mnt/sub}/file
+}
+
 # Only the daemon that serves a mount can keep its helper from harming it.
 test_a_mount_without_a_port_is_left_to_its_own_daemon() {
 	local other
