@@ -217,6 +217,8 @@ test_reload_and_drain_under_a_writer() {
 restart_under_open_files() {
 	local writer flusher
 
+	# The periodic writeback would flush the file within 5 s, which is too soon on a busy machine.
+	echo 30000 >/proc/sys/vm/dirty_writeback_centisecs
 	configure
 	mount_both
 	echo before >"/mnt/direct/$1.held"
@@ -237,6 +239,7 @@ restart_under_open_files() {
 	kill -0 "$flusher"
 
 	"$1"
+	echo 500 >/proc/sys/vm/dirty_writeback_centisecs
 	full_speed
 	start_daemon 3<&- 4>&-
 
