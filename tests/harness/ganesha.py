@@ -5,6 +5,7 @@ The namespace has no route to the outside. connect() reaches it by creating its 
 
 import functools
 import itertools
+import os
 import shutil
 import socket
 import subprocess
@@ -60,7 +61,7 @@ def _stale_handles_library() -> bytes:
 class Ganesha:
     """Exports each directory of `storage` that EXPORTS names. Nodes of one NAS share `storage`.
 
-    With `nfsacl` it serves NFSACL, though Debian's build stores no ACL. Its attribute and
+    With `nfsacl` it serves NFSACL, though Debian 12's build stores no ACL. Its attribute and
     directory caches are off unless `caches` is set, as tests and other nodes change the files
     directly on disk.
     """
@@ -132,6 +133,9 @@ class Ganesha:
 
     def wipe(self) -> None:
         for name in EXPORTS:
+            for attribute in os.listxattr(self.path(name)):
+                if attribute.startswith("system.posix_acl_"):
+                    os.removexattr(self.path(name), attribute)
             self.path(name).chmod(0o755)
             for entry in self.path(name).iterdir():
                 if entry.is_dir() and not entry.is_symlink():
