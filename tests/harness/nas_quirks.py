@@ -244,18 +244,22 @@ def pad_handles(relay: Links, size: int) -> None:
     fill_pages(relay)
 
 
-def fix_identities(relay: Relay, objects: list[tuple[bytes, int]]) -> None:
+def fix_identities(relay: Relay, objects: list[tuple[bytes, int]], size: int = 0) -> None:
     """Makes handles, file ids and times the same on every machine and in every run.
 
     `objects` lists the handle and file id of every object that the daemon will see, in fixed order.
+    Its handles are padded to `size` bytes.
     """
-    shown = {real: b"object %2d" % number for number, (real, _) in enumerate(objects)}
+    shown = {real: (b"object %2d" % n).ljust(size, b".") for n, (real, _) in enumerate(objects)}
     real = {fixed: handle for handle, fixed in shown.items()}
     numbers = {fileid: 100 + number for number, (_, fileid) in enumerate(objects)}
     then = Fields(seconds=1_700_000_000, nanoseconds=1)
 
     def fix_attributes(attrs: Any) -> None:
-        vars(attrs).update(fsid=7, used=0, atime=then, mtime=then, ctime=then)
+        vars(attrs).update(mtime=then, ctime=then)
+        if not hasattr(attrs, "type"):  # those from before a change
+            return
+        vars(attrs).update(fsid=7, used=0, atime=then)
         if attrs.type == p.DIRECTORY:
             vars(attrs).update(size=4096, nlink=1)
 
@@ -265,7 +269,10 @@ def fix_identities(relay: Relay, objects: list[tuple[bytes, int]]) -> None:
             if hasattr(fields, "fileid"):
                 fields.fileid = numbers.get(fields.fileid, 1)  # 1 is for the root's parent
 
-    relay.calls.alter(lambda args: _map_handles(args, real.__getitem__), _has_handles)
+    def takes_handles(call: rpc.Call) -> bool:
+        return _has_handles(call) or call.procedure.program == p.NLM_PROGRAM
+
+    relay.calls.alter(lambda args: _map_handles(args, real.__getitem__), takes_handles)
     relay.replies.alter(fix, _has_handles)
     _alter_times(relay, fix_attributes)
 

@@ -1,13 +1,13 @@
 """The daemon reads everything that a release stored: conf file, state, cache disk and handles.
 
-Each directory in frozen/ was left by one version, and is never changed. FREEZE=NAME adds one.
+Each directory in frozen/ was left by one version, and is never changed. FREEZE=NAME adds one. The
+other test_frozen_*.py have the formats that this host does not come to use.
 """
 
 import hashlib
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -16,10 +16,8 @@ from harness import rpc
 from harness.blocks import Meter, wait_loaded
 from harness.caching import no_nas_calls
 from harness.client import Client
-from harness.nas_quirks import fix_identities
+from harness.frozen import FROZEN, HOME, fix_tree, make_home, start_daemon
 
-FROZEN = Path(__file__).parent / "frozen"
-HOME = Path("/run/frozen")
 FILES = {"set/empty": 0, "set/small": 100, "set/inner/naïve name": 9000, "plain": 5000}
 DIRECTORIES = ["set", "set/inner"]
 READER = rpc.user(1001, 1001)
@@ -65,20 +63,14 @@ def links(lab, nas):
     for name in FILES:
         nas.put(f"/data/{name}", content(name))
     nas.path("/data/set/link").symlink_to("small")
-    direct = lab.direct()
-    handles = [direct.root, *map(direct.find, [*DIRECTORIES, *FILES, "set/link"])]
     bundle = lab.link_group(3)
-    fix_identities(bundle, [(handle, direct.attrs(handle).fileid) for handle in handles])
-    HOME.mkdir()
-    lab.callback(shutil.rmtree, HOME)
+    fix_tree(lab, bundle, [*DIRECTORIES, *FILES, "set/link"])
+    make_home(lab)
     return bundle
 
 
 def start_proxy(lab, conf):
-    proxy = lab.daemon(control=HOME / "control.sock")
-    proxy.conf_file.write_text(conf)
-    proxy.port = 294  # the default
-    proxy.start()
+    proxy = start_daemon(lab, conf)
     proxy.wait_for("127.0.0.11", "up")
     proxy.wait_rules_checked()
     wait_loaded(proxy)
@@ -102,6 +94,7 @@ def describe(nfs, handles):
 
 
 def freeze(lab, into):
+    assert not (into / "state").exists()
     proxy = start_proxy(lab, CONF)
     proxy.wait_all_up()
     for command in ("warm --pin=run-7 /data/set", "warm /data/plain", "drain 127.0.0.13"):
@@ -112,7 +105,7 @@ def freeze(lab, into):
     seen = describe(nfs, {"": nfs.root} | {name: nfs.find(name) for name in names})
     proxy.stop()
 
-    into.mkdir()
+    into.mkdir(exist_ok=True)
     (into / "nfsplus.conf").write_text(CONF)
     (into / "handles.json").write_text(json.dumps(seen, indent=1) + "\n")
     for name in ("state", "cache"):

@@ -1,0 +1,17 @@
+/* Preloaded into a program, this adds CLOCK_SHIFT seconds to what it reads from the wall clock. */
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+int
+clock_gettime(clockid_t clock, struct timespec *now)
+{
+	const char *shift = getenv("CLOCK_SHIFT");
+	int result = (int)syscall(SYS_clock_gettime, clock, now);
+
+	if (result == 0 && shift != NULL &&
+	    (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE))
+		now->tv_sec += strtoll(shift, NULL, 10);
+	return result;
+}
