@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 int
-clock_gettime(clockid_t clock, struct timespec *now)
+clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
 	const char *shift = getenv("CLOCK_SHIFT");
-	int result = (int)syscall(SYS_clock_gettime, clock, now);
+	int result = (int)syscall(SYS_clock_gettime, clock_id, tp);
 
 	if (result == 0 && shift != NULL &&
-	    (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE))
-		now->tv_sec += strtoll(shift, NULL, 10);
+	    (clock_id == CLOCK_REALTIME || clock_id == CLOCK_REALTIME_COARSE))
+		tp->tv_sec += strtoll(shift, NULL, 10);
 	return result;
 }

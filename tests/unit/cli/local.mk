@@ -6,7 +6,7 @@ C_TESTS += \
 	tests/unit/cli/test_status_table
 TESTS += tests/unit/cli/test_programs.sh
 EXTRA_DIST += \
-	tests/unit/cli/0.1.0 \
+	tests/unit/cli/0.1.0 tests/unit/cli/0.2.0 \
 	tests/unit/cli/test_programs.sh
 
 tests_unit_cli_test_control_client_LDADD = $(CLI_LIBS) $(CMOCKA_LIBS)

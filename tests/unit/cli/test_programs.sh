@@ -97,6 +97,10 @@ upgrade() {
 	expect 0 "$(dirname "$0")/../../../scripts/upgrade-drop-in" "$drop_in" "$@"
 }
 
+cp "$(dirname "$0")/0.2.0/drop-in.conf" "$drop_in"
+upgrade ./nfsplus /dev/null
+./nfsplus mount-config -c "$conf" | diff - "$drop_in"
+
 # A host that mounts another server as 127.0.0.1 must go on reaching it.
 cp "$(dirname "$0")/0.1.0/drop-in.conf" "$drop_in"
 echo '127.0.0.1:/ /tunnel nfs4 rw,port=20049 0 0' >"$scratch/table"
