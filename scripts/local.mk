@@ -23,6 +23,9 @@ $(BASH_COMPLETIONS): $(srcdir)/scripts/completion/nfsplus.bash
 
 dist_sbin_SCRIPTS = scripts/nfsplus-memcached
 
+# Whom the unit runs memcached as. This is Debian's name, and the RPM gives another.
+memcached_user = memcache
+
 # The daemon's unit waits for a notice that only a daemon with libsystemd sends.
 if HAVE_SYSTEMD
 systemdsystemunit_DATA = nfsplus.service nfsplus-memcached.service
@@ -33,7 +36,7 @@ nfsplus.service: $(srcdir)/scripts/systemd/nfsplus.service.in Makefile
 		$(srcdir)/scripts/systemd/nfsplus.service.in >$@.tmp && mv $@.tmp $@
 
 nfsplus-memcached.service: $(srcdir)/scripts/systemd/nfsplus-memcached.service.in Makefile
-	$(AM_V_GEN)$(SED) 's|@sbindir[@]|$(sbindir)|' \
+	$(AM_V_GEN)$(SED) -e 's|@sbindir[@]|$(sbindir)|' -e 's|@memcached_user[@]|$(memcached_user)|' \
 		$(srcdir)/scripts/systemd/nfsplus-memcached.service.in >$@.tmp && mv $@.tmp $@
 endif
 
