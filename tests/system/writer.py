@@ -1,26 +1,12 @@
 #!/usr/bin/python3
-"""writer.py steady|open|mapped FILE OTHER: ways to have a file open or its pages dirty."""
+"""writer.py open|mapped FILE OTHER: ways to have a file open or its pages dirty."""
 
 import ctypes
 import mmap
 import os
-import random
 import signal
 import sys
 from pathlib import Path
-
-
-def steady(fd: int, copy: Path) -> None:
-    """Appends to both until SIGTERM, with some pages dirty nearly all the time."""
-    source = random.Random(1)
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-    with copy.open("wb", buffering=0) as local:
-        while not signal.sigtimedwait([signal.SIGTERM], 0.1):
-            data = source.randbytes(10_000)
-            assert os.write(fd, data) == local.write(data)
-            if source.random() < 0.2:
-                os.fsync(fd)
-    os.close(fd)
 
 
 def keep_open(fd: int, source: Path) -> None:
@@ -41,5 +27,5 @@ def mapped(fd: int, source: Path) -> None:
 
 
 if __name__ == "__main__":
-    way = {"steady": steady, "open": keep_open, "mapped": mapped}[sys.argv[1]]
+    way = {"open": keep_open, "mapped": mapped}[sys.argv[1]]
     way(os.open(sys.argv[2], os.O_RDWR | os.O_CREAT, 0o644), Path(sys.argv[3]))
