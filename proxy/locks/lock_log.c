@@ -353,7 +353,7 @@ restore_owner(struct lock_table *table, json_t *json, bool same_boot)
 	if (owner == NULL)
 		return false;
 	lock_owner_set_host(owner, nlm_host_get(table, file.export_id, &endpoints));
-	owner->svid = (uint32_t)svid;
+	lock_owner_restore_svid(owner, (uint32_t)svid);
 	owner->nsm_state = state;
 	owner->caller = caller;
 	owner->logged = owner->synced = true;

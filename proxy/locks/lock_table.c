@@ -1,6 +1,7 @@
 #include "proxy/locks/lock_table.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "proxy/fence/fences.h"
 #include "proxy/lib/memory.h"
@@ -140,6 +141,36 @@ lock_owner_find(const struct locked_file *file, const struct kernel_owner *kerne
 	return owner;
 }
 
+static void
+reserve_svid(struct lock_table *table, uint32_t svid)
+{
+	table->free_svids = MIN(table->free_svids, (svid - table->last_svid - 1) % SVID_BASE);
+}
+
+/* It looks through the owners only when the counter has reached an svid that may be in use. */
+static uint32_t
+next_svid(struct lock_table *table)
+{
+	while (table->free_svids == 0) {
+		const struct lock_owner *owner;
+
+		table->free_svids = SVID_BASE;
+		TAILQ_FOREACH(owner, &table->owners, entry)
+			reserve_svid(table, owner->svid);
+		if (table->free_svids == 0)
+			table->last_svid++;
+	}
+	table->free_svids--;
+	return SVID_BASE | (++table->last_svid % SVID_BASE);
+}
+
+void
+lock_owner_restore_svid(struct lock_owner *owner, uint32_t svid)
+{
+	owner->svid = svid;
+	reserve_svid(owner->table, svid);
+}
+
 struct lock_owner *
 lock_owner_new(struct lock_table *table, struct locked_file *file,
 	       const struct kernel_owner *kernel_owner)
@@ -154,7 +185,7 @@ lock_owner_new(struct lock_table *table, struct locked_file *file,
 	owner->orphan = kernel_owner == NULL;
 	if (kernel_owner != NULL)
 		owner->kernel_owner = *kernel_owner;
-	owner->svid = SVID_BASE | (++table->last_svid % SVID_BASE);
+	owner->svid = next_svid(table);
 	owner->timer = must(evtimer_new(table->base, table->run_owner, owner));
 	TAILQ_INIT(&owner->queue);
 	TAILQ_INIT(&owner->blocked);

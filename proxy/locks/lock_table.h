@@ -164,6 +164,7 @@ struct lock_table {
 	LIST_HEAD(, nlm_link) links;
 	unsigned owner_count, request_count;
 	uint32_t last_svid;
+	uint32_t free_svids;   /* how many after `last_svid` are known to be unused */
 	uint64_t nlm_answered; /* a bit for each export index whose NLM has answered */
 
 	uint64_t taken, reclaimed, lost; /* counts of locks, for status */
@@ -210,6 +211,9 @@ struct lock_owner *lock_owner_find(const struct locked_file *file,
 struct lock_owner *lock_owner_new(struct lock_table *table, struct locked_file *file,
 				  const struct kernel_owner *kernel_owner);
 void lock_owner_free(struct lock_owner *owner);
+
+/* Gives a new owner the svid that it had in an earlier run. No later owner gets that one. */
+void lock_owner_restore_svid(struct lock_owner *owner, uint32_t svid);
 
 /*
  * Returns true if the owner's locks are not sent to the NAS. Under locks = local, that is so for
