@@ -15,25 +15,24 @@
 #include "proxy/doctor/sysctl.h"
 #include "proxy/lib/escape.h"
 #include "proxy/lib/mount_table.h"
-
-/* This lists an NFS mount's device from before udev hears of it. The mount table does so later. */
-#define NFS_VOLUMES_PATH "/proc/fs/nfsfs/volumes"
+#include "proxy/lib/nfs_volumes.h"
 
 /* A mount in another namespace never shows in our table, so the wait for it has a limit. */
 #define MOUNT_POLL_MICROSECONDS 20000
 #define MOUNT_POLLS 100
 
+/* The kernel lists the device from before udev hears of it. The mount table has it later. */
 static bool
 is_nfs_device(const char *device)
 {
 	FILE *volumes = fopen(NFS_VOLUMES_PATH, "re");
-	char listed[32];
+	struct nfs_volume volume;
 	bool found = false;
 
 	if (volumes == NULL)
 		return false;
-	while (!found && fscanf(volumes, "%*s %*s %*s %31s%*[^\n]", listed) == 1)
-		found = strcmp(listed, device) == 0;
+	while (!found && nfs_volumes_next(volumes, &volume))
+		found = strcmp(volume.device, device) == 0;
 	fclose(volumes);
 	return found;
 }

@@ -10,6 +10,7 @@
 #include "proxy/lib/clock.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/mount_table.h"
+#include "proxy/lib/nfs_volumes.h"
 
 /* The mount table leaves out an option that has its default. These are those of nfs(5). */
 static const struct {
@@ -102,22 +103,21 @@ set_fsid(struct kernel_mounts *list, dev_t device, uint64_t fsid)
 }
 
 /*
- * The columns are NV, SERVER, PORT, DEV, FSID and FSC. An fsid of NFSv3 is HEX:0. Only PORT shows
- * whether a mount without a port option is of another daemon, whose fsids may be the same as ours.
+ * Only the volume's port shows whether a mount without a port option is of another daemon, whose
+ * fsids may be the same as ours.
  */
 static bool
 read_fsids(struct kernel_mounts *list, unsigned our_port, const char *path)
 {
 	FILE *file = fopen(path, "re");
-	char line[256], port[8], device[32], fsid[64];
+	struct nfs_volume volume;
 
 	if (file == NULL)
 		return false;
 	qsort(list->mounts, list->count, sizeof(*list->mounts), compare_devices);
-	while (fgets(line, sizeof(line), file) != NULL)
-		if (sscanf(line, "v3 %*s %7s %31s %63s", port, device, fsid) == 3 &&
-		    strtoul(port, NULL, 16) == our_port)
-			set_fsid(list, parse_device(device), strtoull(fsid, NULL, 16));
+	while (nfs_volumes_next(file, &volume))
+		if (volume.version == 3 && volume.port == our_port)
+			set_fsid(list, parse_device(volume.device), volume.fsid);
 	fclose(file);
 	return true;
 }

@@ -14,6 +14,7 @@ liblib_a_SOURCES = \
 	proxy/lib/mailbox.c proxy/lib/mailbox.h \
 	proxy/lib/memory.c proxy/lib/memory.h \
 	proxy/lib/mount_table.c proxy/lib/mount_table.h \
+	proxy/lib/nfs_volumes.c proxy/lib/nfs_volumes.h \
 	proxy/lib/pin_tag.h \
 	proxy/lib/plural.h \
 	proxy/lib/quantity.c proxy/lib/quantity.h \

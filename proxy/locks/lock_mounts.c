@@ -10,11 +10,9 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/mount_table.h"
+#include "proxy/lib/nfs_volumes.h"
 
 #define MAX_WARNINGS 16
-
-#define IPV4_LOOPBACK "7f000001"
-#define IPV6_LOOPBACK "00000000000000000000000000000001"
 
 static void
 on_changed(evutil_socket_t fd, short what, void *argument)
@@ -95,28 +93,17 @@ lock_mounts_tick(struct lock_mounts *mounts, const struct config *config)
 	mounts->warnings = warnings;
 }
 
-/* A line begins with the version, and the address and port in hex, as in "v3 7f000001  126". */
-static bool
-is_loopback_mount(const char *line, uint16_t port)
-{
-	char address[sizeof(IPV6_LOOPBACK)], port_text[sizeof("ffff")];
-
-	return sscanf(line, "v3 %32s %4s", address, port_text) == 2 &&
-	       (strcmp(address, IPV4_LOOPBACK) == 0 || strcmp(address, IPV6_LOOPBACK) == 0) &&
-	       strtoul(port_text, NULL, 16) == port;
-}
-
 enum port_mount_state
 lock_mounts_port_state(uint16_t port)
 {
-	FILE *file = fopen("/proc/net/nfsfs/volumes", "re");
+	FILE *file = fopen(NFS_VOLUMES_PATH, "re");
+	struct nfs_volume volume;
 	bool found = false;
-	char line[256];
 
 	if (file == NULL)
 		return PORT_MOUNTS_UNKNOWN;
-	while (!found && fgets(line, sizeof(line), file) != NULL)
-		found = is_loopback_mount(line, port);
+	while (!found && nfs_volumes_next(file, &volume))
+		found = volume.version == 3 && volume.on_loopback && volume.port == port;
 	fclose(file);
 	return found ? PORT_MOUNTED : PORT_NOT_MOUNTED;
 }

@@ -36,9 +36,8 @@ enum port_mount_state {
 };
 
 /*
- * Reports whether anything is mounted from `port` on loopback. It reads /proc/net/nfsfs/volumes,
- * which has no mount options but, unlike the mount table, covers every mount namespace in this
- * network namespace. A mount is listed only after the kernel has started lockd. Any thread.
+ * Reports whether anything is mounted from `port` on loopback. It covers every mount namespace
+ * in this network namespace. A mount counts only after the kernel has started lockd. Any thread.
  */
 enum port_mount_state lock_mounts_port_state(uint16_t port);
 
