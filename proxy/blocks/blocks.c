@@ -279,9 +279,9 @@ blocks_barrier_passed(struct blocks *blocks, uint64_t barrier)
 }
 
 uint64_t
-blocks_spill_count(struct blocks *blocks)
+blocks_failed_writes(struct blocks *blocks)
 {
-	return disks_spill_count(blocks->shared.disks);
+	return disks_failed_writes(blocks->shared.disks);
 }
 
 struct path_digest

@@ -175,7 +175,7 @@ uint64_t blocks_barrier(struct blocks *blocks);
 bool blocks_barrier_passed(struct blocks *blocks, uint64_t barrier);
 
 /* Counts the disk writes that failed after a warm-up had been told that their data is cached. */
-uint64_t blocks_spill_count(struct blocks *blocks);
+uint64_t blocks_failed_writes(struct blocks *blocks);
 
 /*
  * Returns a directory's path digest. It comes from the metadata cache if that knows `dir`, which

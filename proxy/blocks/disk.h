@@ -1,6 +1,6 @@
 /*
- * The state of one cache disk, and its queue of writes. This header is private to the disk tier,
- * and disks.c implements it. Any thread may call its functions.
+ * The state of one cache disk, and its queue of writes. This header is private to the disk tier.
+ * Any thread may call its functions.
  *
  * Each disk has one thread of its own (disk_thread.c), which does all I/O except the reads for
  * clients. Reader threads do those (disk_read.h).
@@ -47,7 +47,7 @@ struct disks {
 	_Atomic uint64_t used;              /* the disk_usage of all segments */
 	_Atomic uint64_t transient_backlog; /* bytes of queued transient copies */
 	_Atomic uint64_t barrier;           /* the number of the latest barrier */
-	_Atomic uint64_t spilled;           /* see blocks_spill_count() */
+	_Atomic uint64_t failed_writes;     /* see blocks_failed_writes() */
 	_Atomic unsigned round_robin;
 	_Atomic int64_t pool_trimmed_at;
 	atomic_bool stopping;
@@ -99,7 +99,8 @@ struct disk {
 	TAILQ_HEAD(, segment) segments; /* in the order in which disk_gc examines them */
 	size_t segment_count;
 	uint32_t next_number, segment_size;
-	bool loaded, preloading;
+	bool loaded;
+	bool promoting; /* some segment has `has_warmed` set, and memory may have room */
 	int64_t shrunk_at;
 	struct disk_writer *writer;
 	char *index_buffer; /* the index file that disk_files_read_index() read last */
@@ -128,6 +129,11 @@ disk_heartbeat(struct disk *disk)
 
 struct disk *disk_new(struct disks *all, const char *path);
 
+/* The disk's threads must have ended. */
+void disk_free(struct disk *disk);
+
+struct disk_stats disk_get_stats(struct disk *disk);
+
 /* `argument` is the struct disk. The thread ends after disks_stop() has been called. */
 void *disk_thread_main(void *argument);
 
@@ -144,9 +150,6 @@ void disk_set_state(struct disk *disk, enum disk_state state, const char *format
  * returns false, so that a caller can return its result.
  */
 bool disk_fail(struct disk *disk, const char *what, int error);
-
-/* Frees the memory of read_pool once it has been idle for a while. The disks' threads call this. */
-void disks_trim_read_pool(struct disks *disks, int64_t now);
 
 /* Returns whether `bytes` more fit within disk_size and min_free, without using the reserve. */
 bool disk_has_room(const struct disk *disk, uint64_t bytes);

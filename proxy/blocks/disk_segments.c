@@ -124,7 +124,7 @@ load_entry(struct disk *disk, struct segment *segment, const char *bytes, msec32
 	if (!segment_entry_decode(bytes, segment->number, &entry))
 		return;
 	if (entry.datasets != 0)
-		segment->has_warmed = disk->preloading = true;
+		segment->has_warmed = disk->promoting = true;
 	if (entry.position + segment_record_size(entry.range.size) <= segment->size &&
 	    !version_is_made_up(entry.range.version) &&
 	    label_from_path(all->labels, entry.export, entry.digest, &label) &&

@@ -18,7 +18,7 @@
 #include "proxy/lib/memory.h"
 
 /* Warmed data is read into memory only if no client has read from the disk for this long. */
-#define PRELOAD_IDLE_TIME (100 * MILLISECOND)
+#define PROMOTE_IDLE_TIME (100 * MILLISECOND)
 
 /* The disk is checked, and its index files are rewritten, this often and at each barrier. */
 #define MAINTENANCE_INTERVAL (250 * MILLISECOND)
@@ -34,12 +34,12 @@ disk_is_idle(const struct disk *disk)
 {
 	return disk->state == DISK_UP && disk->write_count == 0 && !disk->all->stopping &&
 	       disk->barrier_passed == disk->all->barrier &&
-	       clock_now() - disk->read_at >= PRELOAD_IDLE_TIME;
+	       clock_now() - disk->read_at >= PROMOTE_IDLE_TIME;
 }
 
 /* Copies a record into memory, unless it has a copy there. Returns false if memory is full. */
 static bool
-preload_record(struct disk *disk, const struct segment *segment, const struct segment_entry *entry)
+promote_record(struct disk *disk, const struct segment *segment, const struct segment_entry *entry)
 {
 	struct disk_location location = segment_location(segment, entry->position, entry->range);
 	struct block_index *index = disk->all->index;
@@ -69,44 +69,44 @@ preload_record(struct disk *disk, const struct segment *segment, const struct se
 
 /* Copies one segment's warmed records into memory. Returns whether the next can follow at once. */
 static bool
-preload_segment(struct disk *disk)
+promote_segment(struct disk *disk)
 {
 	struct segment *segment;
 	ssize_t count, done = 0;
 
-	if (!disk->preloading || !disk->all->index->pins_known || !disk_is_idle(disk))
+	if (!disk->promoting || !disk->all->index->pins_known || !disk_is_idle(disk))
 		return false;
 	TAILQ_FOREACH(segment, &disk->segments, entry)
 		if (segment->has_warmed)
 			break;
-	disk->preloading = segment != NULL;
+	disk->promoting = segment != NULL;
 	if (segment == NULL)
 		return false;
 	count = disk_files_read_index(disk, segment->number, false);
-	for (; done < count && disk->preloading && disk_is_idle(disk); done++) {
+	for (; done < count && disk->promoting && disk_is_idle(disk); done++) {
 		struct segment_entry entry;
 
 		if (segment_entry_decode(disk_entry_bytes(disk, done), segment->number, &entry) &&
 		    entry.datasets != 0)
-			disk->preloading = preload_record(disk, segment, &entry);
+			disk->promoting = promote_record(disk, segment, &entry);
 	}
 	if (done >= count)
 		segment->has_warmed = false;
-	return disk->preloading;
+	return disk->promoting;
 }
 
 /*
- * Preloads a segment, or else sleeps until there is a write, a barrier or a stop to handle, or
- * until maintenance is due.
+ * Copies a segment's warmed data into memory, or else sleeps until there is a write, a barrier or a
+ * stop to handle, or until maintenance is due.
  */
 static void
-preload_or_wait(struct disk *disk)
+promote_or_wait(struct disk *disk)
 {
 	int64_t until = clock_now() + MAINTENANCE_INTERVAL;
 	struct timespec deadline = { until / SECOND, until % SECOND };
 	bool may_write = disks_loaded(disk->all);
 
-	if (preload_segment(disk))
+	if (promote_segment(disk))
 		return;
 	pthread_mutex_lock(&disk->lock);
 	while ((disk->write_count == 0 || !may_write) && !disk->all->stopping &&
@@ -211,7 +211,7 @@ disk_thread_main(void *argument)
 	int64_t maintained_at = 0;
 
 	disk->writer = disk_writer_new();
-	for (bool last = false; !last; preload_or_wait(disk)) {
+	for (bool last = false; !last; promote_or_wait(disk)) {
 		uint64_t barrier = disk->all->barrier;
 		bool maintenance_due;
 

@@ -37,6 +37,9 @@ void disks_free(struct disks *disks);
  */
 void disks_tick(struct disks *disks, int64_t now);
 
+/* Frees the memory of the pool for reads once it has been idle. The disks' threads call this. */
+void disks_trim_read_pool(struct disks *disks, int64_t now);
+
 /* Returns whether some disk is up or still loading, and so accepts writes. */
 bool disks_writable(const struct disks *disks);
 
@@ -65,6 +68,6 @@ struct disk_stats disks_stats(struct disks *disks, size_t index);
 bool disks_loaded(const struct disks *disks);
 uint64_t disks_barrier(struct disks *disks);
 bool disks_barrier_passed(const struct disks *disks, uint64_t barrier);
-uint64_t disks_spill_count(const struct disks *disks);
+uint64_t disks_failed_writes(const struct disks *disks);
 
 #endif

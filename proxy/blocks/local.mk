@@ -10,7 +10,7 @@ libblocks_a_SOURCES = \
 	proxy/blocks/cached_read.c proxy/blocks/cached_read.h \
 	proxy/blocks/cached_write.c proxy/blocks/cached_write.h \
 	proxy/blocks/capacity.c proxy/blocks/capacity.h \
-	proxy/blocks/disk.h \
+	proxy/blocks/disk.c proxy/blocks/disk.h \
 	proxy/blocks/disk_fds.c proxy/blocks/disk_fds.h \
 	proxy/blocks/disk_files.c proxy/blocks/disk_files.h \
 	proxy/blocks/disk_gc.c proxy/blocks/disk_gc.h \

@@ -45,7 +45,7 @@ struct segment {
 	TAILQ_ENTRY(segment) entry;
 	uint32_t size, entries;
 	uint64_t disk_usage;
-	bool has_warmed;  /* has warmed data of an earlier run that is yet to be preloaded */
+	bool has_warmed;  /* has an earlier run's warmed data, yet to be copied into memory */
 	bool has_written; /* may have written data that nobody has read */
 };
 

@@ -386,7 +386,7 @@ register_datasets(struct task_command *cmd)
 	if (!warmup->is_refill)
 		refills_forget(tasks->refills, warmup->dataset_mask);
 	visited_clear(&warmup->visited);
-	warmup->spilled = blocks_spill_count(tasks->env->blocks);
+	warmup->failed_writes = blocks_failed_writes(tasks->env->blocks);
 	cmd->save_id = dataset_pins_save(&tasks->pins);
 	task_command_set_result(cmd, "enrolled", json_true());
 	return STEP_DONE;
@@ -465,7 +465,7 @@ end_loading(struct task_command *cmd)
 {
 	struct task_skipped *skipped = &cmd->task.skipped;
 
-	if (blocks_spill_count(cmd->tasks->env->blocks) != cmd->warmup->spilled)
+	if (blocks_failed_writes(cmd->tasks->env->blocks) != cmd->warmup->failed_writes)
 		skipped->no_room = true;
 	if (skipped->no_room && fd_shortage_since(cmd->warmup->started_at)) {
 		cmd->error = FD_SHORTAGE_MESSAGE;

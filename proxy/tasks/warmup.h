@@ -30,8 +30,8 @@ struct warmup {
 	struct space_demand demand;
 	struct visited visited; /* by its measures, and later by its loads */
 
-	uint64_t dataset_mask; /* 0 until it is registered */
-	uint64_t spilled;      /* blocks_spill_count() when it was registered */
+	uint64_t dataset_mask;  /* 0 until it is registered */
+	uint64_t failed_writes; /* blocks_failed_writes() when it was registered */
 	uint64_t loaded_bytes, unreadable, changing;
 };
 
