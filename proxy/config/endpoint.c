@@ -7,7 +7,7 @@
 #include "proxy/config/host_list.h"
 #include "proxy/config/syntax.h"
 
-#define SEPARATORS ",;\"'\n" SYNTAX_BLANKS
+#define SEPARATORS ",~;\"'\n" SYNTAX_BLANKS
 
 /* This holds what differs between the lists of Redis nodes and of memcached nodes. */
 struct endpoint_list_kind {

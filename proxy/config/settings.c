@@ -268,7 +268,7 @@ static const struct config_setting proxy_settings[] = {
 	  TYPE(VALUE_CHOICE(WORDS([LOG_LEVEL_ERROR] = "error", [LOG_LEVEL_WARNING] = "warning",
 				  [LOG_LEVEL_INFO] = "info", [LOG_LEVEL_DEBUG] = "debug"))),
 	  "info",
-	  "One of error, warning, info and debug." },
+	  "One of error, warning and info; debug is the same as info." },
 	{ "slow_call", PROXY(slow_call),
 	  TYPE(VALUE_QUANTITY(QUANTITY_TIME, 0, 3600 * QUANTITY_SECOND)), "1s",
 	  "Logs calls that take this long, up to 1h, at most one in 5 s; 0 logs none." },

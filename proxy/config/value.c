@@ -520,6 +520,8 @@ parse_ids(struct value_input *input, void *field)
 		item->text = syntax_unquote(item->text, &quoted);
 		if (*item->text == '\0')
 			ok = value_error(item, "is empty; give a name or a number");
+		else if (strchr(item->text, ',') != NULL)
+			ok = value_error(item, "is a list inside quotes; remove the quotes");
 		else if (spelling_equal(item->text, VALUE_NONE))
 			none = true;
 		else

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #define MAX_WORD_LENGTH 32
+#define ELLIPSIS "..."
 
 static int
 fold_char(char c)
@@ -50,21 +51,32 @@ edit_distance(const char *a, const char *b)
 	return cost[rows][columns];
 }
 
+/* A list that does not fit ends in ELLIPSIS, and never in part of a word. */
+static void
+list_candidate(struct spelling *spelling, const char *word)
+{
+	size_t used = strlen(spelling->candidates), room = sizeof(spelling->candidates) - used;
+
+	if (spelling->is_cut_short)
+		return;
+	spelling->is_cut_short = strlen(", ") + strlen(word) + sizeof(", " ELLIPSIS) > room;
+	snprintf(spelling->candidates + used, room, "%s%s", used > 0 ? ", " : "",
+		 spelling->is_cut_short ? ELLIPSIS : word);
+}
+
 void
 spelling_add_candidate(struct spelling *spelling, const char *word)
 {
 	size_t distance = edit_distance(spelling->typed, word);
-	size_t used = strlen(spelling->candidates);
 	bool likely =
-		distance <= (strlen(word) + 1) / 3 ||
+		distance <= (strnlen(word, MAX_WORD_LENGTH) + 1) / 3 ||
 		(strnlen(spelling->typed, 4) == 4 && strcasestr(word, spelling->typed) != NULL);
 
 	if (likely && (spelling->nearest == NULL || distance < spelling->distance)) {
 		spelling->nearest = word;
 		spelling->distance = distance;
 	}
-	snprintf(spelling->candidates + used, sizeof(spelling->candidates) - used, "%s%s",
-		 used > 0 ? ", " : "", word);
+	list_candidate(spelling, word);
 }
 
 const char *

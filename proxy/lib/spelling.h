@@ -19,8 +19,9 @@ struct spelling {
 	const char *typed;
 	const char *nearest; /* the closest candidate, or NULL if none is close */
 	size_t distance;
-	char candidates[256];
-	char hint[288];
+	char candidates[320];
+	bool is_cut_short; /* `candidates` lacks some */
+	char hint[352];
 };
 
 void spelling_add_candidate(struct spelling *spelling, const char *word);

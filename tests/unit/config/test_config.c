@@ -15,6 +15,7 @@
 
 #define EXPORT "[export /data]\n"
 #define MINIMAL EXPORT "servers = 192.0.2.11\n"
+#define NAME_80 "01234567890123456789012345678901234567890123456789012345678901234567890123456789"
 #define PROXY MINIMAL "[proxy]\n"
 #define RULE MINIMAL "[rule r]\n"
 #define CACHE MINIMAL "[cache]\n"
@@ -261,6 +262,10 @@ errors_give_line_cause_and_fix(void **state)
 		{ MINIMAL "local = nas", "is not an address or a range" },
 		{ MINIMAL "local = ::1", "conf:3: local: no IPv4 address" },
 		{ PROXY "locks = remote", "choose from: local, nas" },
+		{ MINIMAL "[limit a]\nuid = \"1, 2\"", "is a list inside quotes" },
+		{ MINIMAL "[export /" NAME_80 NAME_80 NAME_80 NAME_80
+			  "]\nservers = a\n[rule a]\npath = /x",
+		  "choose from: /data, ...\n" },
 		{ PROXY "buffers = 256", "give 8M to 1T" },
 		{ EXPORT "servers = ,", "conf:2: \"servers\" lists no address" },
 		{ EXPORT "servers = a\n\n  192.0.2.256",
@@ -492,6 +497,7 @@ cluster_section_loads_or_reports_why_not(void **state)
 		{ CLUSTER "servers = [FD00:0::7]:1,\n  [::1]", "= [fd00::7]:1, [::1]:6379\n" },
 		{ CLUSTER "memcached = a, b:1", "memcached = a:11211, b:1\nservers = none\n" },
 		{ CLUSTER "servers = a", "memcached = none\n" },
+		{ CLUSTER "servers = a~b:1", "servers = a:6379, b:1\n" },
 		{ CLUSTER "memcached = 192.0.2.1 - 2:7,\n  192.0.2.255-192.0.3.0 # x",
 		  "= 192.0.2.1:7, 192.0.2.2:7, 192.0.2.255:11211, 192.0.3.0:11211\n" },
 		{ CLUSTER "memcached = [fd00::f-10]:7 [fd00::1]-[fd00::2], node-1",
