@@ -10,7 +10,7 @@ run_scenarios() {
 	report=build/$flavor/scenarios.xml
 	rm -f "$report"
 	pytest=(env -u PYTHONDONTWRITEBYTECODE "NFSPLUS_BUILD=$PWD/build/$flavor"
-		/usr/bin/python3 -m pytest tests/scenarios tests/bench)
+		/usr/bin/python3 -m pytest -c tests/scenarios/pytest.ini tests/scenarios tests/bench)
 	# This compiles the scenarios once, and not in each worker. The run below reports any error.
 	"${pytest[@]}" --collect-only >/dev/null || true
 	"${pytest[@]}" -n 5 --junitxml="$report" "$@" || status=$?
