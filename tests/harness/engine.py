@@ -3,11 +3,22 @@
 import contextlib
 import signal
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from .service import KILL_ON_PARENT_EXIT
 from .wait import wait_until
+
+
+class Owner(Protocol):
+    """What gives the nodes their directories, and ends them. A Lab is one."""
+
+    def disk(self) -> Path:
+        ...
+
+    def callback(self, function: Callable[[], None], /) -> object:
+        ...
 
 
 class EngineNode:

@@ -8,13 +8,13 @@ import itertools
 import os
 import secrets
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 from .conf import section
-from .engine import EngineNode
+from .engine import EngineNode, Owner
 from .lab import Lab
 from .redis import Redis, private_file
 from .wait import WAIT_TIMEOUT, wait_until
@@ -23,16 +23,6 @@ LAUNCHER = Path(__file__).resolve().parents[2] / "scripts" / "nfsplus-memcached"
 DATA_PREFIX = "nfsplus:data:"
 
 _ports = itertools.cycle(range(11301, 12300))
-
-
-class Owner(Protocol):
-    """What gives the nodes their directories, and ends them. A Lab is one."""
-
-    def disk(self) -> Path:
-        ...
-
-    def callback(self, function: Callable[[], None], /) -> object:
-        ...
 
 
 class MemcachedNode(EngineNode):

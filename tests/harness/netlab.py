@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from .errors import Failure
+from .namespaces import in_named_network
 from .process import Command, output_of, stop, with_log_tail
 from .wait import wait_until
 
@@ -35,7 +36,8 @@ class Netlab:
     def __init__(self, home: Path) -> None:
         self.home = home
         self.export = home / "lab/export"  # the NAS's /data
-        self._netlab: Command = ["env", f"LAB=test{os.getpid()}", f"LAB_DIR={home}/lab", NETLAB]
+        self._name = f"test{os.getpid()}"
+        self._netlab: Command = ["env", f"LAB={self._name}", f"LAB_DIR={home}/lab", NETLAB]
 
     def __enter__(self) -> None:
         pass
@@ -50,6 +52,10 @@ class Netlab:
     def netlab(self, *arguments: object) -> str:
         """Runs the script with these arguments, and returns its output."""
         return output_of(self.command(*arguments))
+
+    def network(self, side: str) -> contextlib.AbstractContextManager[None]:
+        """Moves this thread to the network of "client", "nas", "nas2" and so on during a block."""
+        return in_named_network(f"{self._name}-{side}")
 
     def spawn(
         self, command: Command, log: Path | IO[bytes], on_nas: bool = False

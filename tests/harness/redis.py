@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from .authority import Authority
 from .conf import section
-from .engine import EngineNode
+from .engine import EngineNode, Owner
 from .lab import Lab
 from .wait import WAIT_TIMEOUT, wait_until
 
@@ -132,7 +132,7 @@ class Redis:
 
     def __init__(
         self,
-        lab: Lab,
+        lab: Owner,
         primaries: int = 0,
         replicas: bool = False,
         password: str = "",

@@ -1,4 +1,4 @@
-"""Under a real kernel, four processes change files and verify them against a model, while links
+"""Under a real kernel, processes change files and verify them against a model, while links
 are cut or paused, the NAS stops or crashes, and the daemon is killed. Any error or wrong byte fails
 the run."""
 

@@ -1,8 +1,8 @@
-"""agent HOME SEED [HOST]
+"""agent HOME SEED
 
-Runs in the client's guest. It mounts the export, starts the workers, and then answers each command
-from the serial line with a line of JSON. With HOST, the daemon runs at that address. Without it,
-the agent runs the daemon too.
+Runs in the client's guest. It mounts the export, starts the workers, and then answers each order
+from the serial line with a line of JSON. HOME/agent.json says whether it is to run the main daemon
+too, and where the others listen.
 """
 
 import json
@@ -14,9 +14,12 @@ import tty
 from pathlib import Path
 from typing import Any
 
+from . import contents
 from .pool import FINISH, REST, WORK, WorkerPool
+from .sharer import Sharer
+from .worker import BaseWorker, Worker
 
-MOUNT = Path("/mnt")
+MOUNT, PEER_MOUNT = Path("/mnt"), Path("/run/peer")
 WORKER_MODES = {"work": WORK, "rest": REST, "finish": FINISH}
 
 
@@ -27,42 +30,67 @@ def mount(home: Path) -> None:
     subprocess.run(["mount", "-t", "nfs", "localhost:/data", MOUNT], check=True)
 
 
-def handle(command: str, pool: WorkerPool) -> dict[str, Any]:
-    """Returns the workers' part of the report. A command for the daemon only gets that."""
-    if command == "unmount":
-        subprocess.run(["umount", MOUNT], check=True)
-    elif command in ("syncs on", "syncs off"):
-        pool.keep_synced(command == "syncs on")
-    elif command in WORKER_MODES:
-        pool.set_mode(WORKER_MODES[command])
+def mount_peer(host: str, port: int) -> None:
+    """To the kernel it is another server, so the two mounts share no cache."""
+    PEER_MOUNT.mkdir()
+    options = f"vers=3,nolock,port={port},mountport={port},proto=tcp,mountproto=tcp"
+    subprocess.run(["mount", "-t", "nfs", "-o", options, f"{host}:/data", PEER_MOUNT], check=True)
+
+
+def sharers(seed: str) -> list[BaseWorker]:
+    return [
+        Sharer(seed, contents.FROM_MAIN, MOUNT, PEER_MOUNT),
+        Sharer(seed, contents.FROM_PEER, PEER_MOUNT, MOUNT),
+        Sharer(seed, contents.WITHOUT_TTL, PEER_MOUNT, MOUNT, at_once=True),
+    ]
+
+
+def handle(order: str, pool: WorkerPool) -> dict[str, Any]:
+    """Carries out an order to the workers, and returns their report."""
+    if order == "unmount":
+        subprocess.run(["umount", *filter(Path.exists, (MOUNT, PEER_MOUNT))], check=True)
+    elif order in ("syncs on", "syncs off"):
+        pool.keep_synced(order == "syncs on")
+    elif order in WORKER_MODES:
+        pool.set_mode(WORKER_MODES[order])
     return {**pool.report(), "tree": pool.tree}
 
 
-def main(home: Path, seed: str, host: str | None = None) -> None:
+def main(home: Path, seed: str) -> None:
     if " job=" not in Path("/proc/cmdline").read_text():
         sys.exit("Run this through scripts/soak.")
     line = os.open("/dev/ttyS2", os.O_RDWR | os.O_NOCTTY)
     tty.setraw(line)
-    control = None
-    if host:
+    spec = json.loads((home / "agent.json").read_text())
+    host, ports, control = spec["host"], spec["ports"], None
+    if "main" in ports:
         # The drop-in's options apply to the server named localhost.
         Path("/etc/hosts").write_text(f"{host} localhost\n")
     else:
         from .control import DaemonControl  # Imports are slow in a guest.
 
-        control = DaemonControl(home)
+        control = DaemonControl(home / "main.json")
         control.daemon.start()
     mount(home)
-    pool = WorkerPool(MOUNT, seed)
-    with open(line, encoding="ascii") as commands, open(os.dup(line), "w") as replies:
+    workers: list[BaseWorker] = [
+        Worker(seed, f"worker{number}", MOUNT, polls_for_locks=not control) for number in range(4)
+    ]
+    if "peer" in ports:
+        mount_peer(host, ports["peer"])
+        workers += sharers(seed)
+    pool = WorkerPool(workers)
+    with open(line, encoding="ascii") as orders, open(os.dup(line), "w") as replies:
         print("ready", file=replies, flush=True)
-        for command in map(str.strip, commands):
+        for whom, *words in map(json.loads, orders):
             try:
-                reply = handle(command, pool) | (control.handle(command) if control else {})
+                if control and whom == "main":
+                    reply = control.handle(*words)
+                else:
+                    reply = handle(words[0], pool) | (control.handle("check") if control else {})
             except AssertionError as failure:
                 reply = {"failure": str(failure), "log": control.new_log() if control else ""}
             print(json.dumps(reply), file=replies, flush=True)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), *sys.argv[2:])
+    main(Path(sys.argv[1]), sys.argv[2])

@@ -1,98 +1,172 @@
 """The run in which every feature is on at once."""
 
+import itertools
 import random
-import secrets
-import time
+import subprocess
+from collections import Counter
+from pathlib import Path
 from typing import Any, Callable
 
-from harness.netlab import CLIENT_HOST, TOP, server_address
+from harness.errors import Failure
+from harness.netlab import TOP, Netlab, server_address
 from harness.wait import wait_until
 
-from .nas import LINKS, Nas
+from . import contents
+from .cluster import Cluster
+from .commands import METRICS, commands_for
+from .features import KERNEL, FeatureCounts, damaged_values, used_features
+from .log import Log
+from .nas import LINKS, Outage, TwoNodes
+from .tree import Tree
+from .usage import UsageHistory
 
-ADDRESSES = [server_address(link) for link in LINKS]
+NODES = {"nas": LINKS[:2], "nas2": LINKS[2:]}
+# With fewer faults, a feature may go unused by chance, and the caches are still filling.
+LONG_RUN = 80
 
 CONF = """
-[cluster]
-servers = {redis}
-key_file = {home}/key
-timeout = 1s
 [limit host]
 rate = {rate}
 [limit root]
 uid = 0
 iops = {iops}
+[limit user]
+gid = {user}
+weight = 2
 [cache]
 block_memory = {block_memory}
 metadata_memory = 1M
-dirs = /run/cache
-disk_size = 4M
+dirs = /run/cache/{daemon}1, /run/cache/{daemon}2
+disk_size = 16M
+keep_written = {keep_written}
+[rule dataset]
+path = /data/dataset
+ttl = forever
+quota = 2M
+servers = {owner}
+[rule pinned]
+path = /data/pinned
+ttl = forever
+tier = disk
+[rule shared]
+path = /data/shared
+ttl = forever
+dir_ttl = forever
+quota = 1M
+[rule without-ttl]
+path = /data/without-ttl
+ttl = 0
+quota = 1M
 [export /data]
 servers = {servers}
 port = 22049
+routing = {routing}
 tls = yes
 tls_ca = {home}/ca.pem
 cluster_name = soak
+cluster_leases = yes
 ttl = {ttl}
 prefetch = yes
 """
-# Reloads alternate between these.
-VARIANTS = (
-    {"rate": "4M", "iops": 2000, "block_memory": "2M", "ttl": "1h"},
-    {"rate": "16M", "iops": 200, "block_memory": "3M", "ttl": "0"},
-)
+# Each reload takes the next value of each of these.
+VARIANTS: dict[str, list[object]] = {
+    "rate": ["4M", "16M"],
+    "iops": [2000, 200],
+    "block_memory": ["4M", "6M"],
+    "ttl": ["1h", "0"],
+    "keep_written": ["fetch", "trust", "trust", "fetch"],
+    "routing": ["adaptive", "round-robin", "affinity"],
+}
 
 
-class Everything(Nas):
-    """NFS-Ganesha behind a TLS terminator, and Redis. After FIRST_FAULTS, one daemon runs to
-    the end, so that a leak can show."""
+class Everything(TwoNodes):
+    """Two NFS-Ganeshas behind TLS terminators, and a second daemon, the peer, which shares Redis
+    and memcached with the main one."""
 
-    daemon_faults = ["reload", "reload", "Redis crash"]
-    settings = {"locks": "nas", "threads": 2, "metrics": "127.0.0.1:9294"}
-    needs_daemon_in_guest = True  # The kernel finds the daemon's lock service by its own rpcbind.
+    daemon_faults = ["reload", "reload", "memcached restarted"]
+    daemon_faults += ["kill -9", "kill -9", "SIGTERM", "peer kill -9", "peer SIGTERM"]
+    # After that, both daemons run to the end, so that a leak can show.
+    restarts_until = 1 / 3
+    settings = {
+        "main": {"locks": "nas", "threads": 2, "metrics": METRICS["main"]},
+        "peer": {"locks": "local", "rpcbind": "no", "threads": 3, "metrics": METRICS["peer"]},
+    }
     services = ["rpcbind", "mkdir -p /var/lib/nfs/sm /var/lib/nfs/sm.bak", "rpc.statd --no-notify"]
 
-    def start(self) -> None:
-        super().start()
-        key = self._lab.home / "key"
-        key.touch(0o600)
-        key.write_text(secrets.token_hex(32))
-        python = [
-            "env",
-            f"PYTHONPATH={TOP}/tests",
-            "/usr/bin/python3",
-            "-Bm",
-            "harness.tls_terminator",
-        ]
-        log = self._lab.home / "tls.log"
-        self._lab.spawn([*python, self._lab.home, ADDRESSES[0], *ADDRESSES], log, on_nas=True)
-        wait_until(lambda: "listening" in log.read_text(), "the TLS terminator to listen")
-        self._start_redis()
+    def __init__(self, lab: Netlab, log: Log) -> None:
+        super().__init__(lab, log)
+        self._cluster = Cluster(lab, log)
+        self._commands = {name: itertools.cycle(commands_for(name)) for name in self.settings}
+        self._features = {name: FeatureCounts() for name in self.settings}
+        self._usage = {name: UsageHistory() for name in self.settings}
+        self._disk_reads = 0
 
-    def confs(self) -> list[str]:
-        common = {"redis": CLIENT_HOST, "home": self._lab.home, "servers": "+".join(ADDRESSES)}
-        return [CONF.format(**common, **variant) for variant in VARIANTS]
+    def start(self) -> Tree:
+        self._lab.export.mkdir(parents=True)
+        fixed = contents.populate(self._lab.export)
+        super().start()
+        authorities = [self._start_terminator(node, links) for node, links in NODES.items()]
+        (self._lab.home / "ca.pem").write_text("".join(path.read_text() for path in authorities))
+        self._cluster.start()
+        # A kernel finds the lock service of a daemon beside it through this one.
+        Path("/run/rpcbind").mkdir(exist_ok=True)
+        self._lab.netlab("run", "rpcbind")
+        return fixed
+
+    def stop(self) -> None:
+        self._cluster.close()
+
+    def confs(self, daemon: str) -> list[str]:
+        common = {"home": self._lab.home, "daemon": daemon, "user": contents.USER}
+        common |= {"servers": self.servers, "owner": self.servers.split(", ")[0]}
+        variants = [{key: of[n % len(of)] for key, of in VARIANTS.items()} for n in range(12)]
+        return [self._cluster.conf() + CONF.format(**common, **variant) for variant in variants]
 
     def crashes(self) -> dict[str, Callable[[random.Random], None]]:
-        return {**super().crashes(), "Redis crash": self._crash_redis}
+        return {**super().crashes(), "memcached restarted": self._cluster.restart_memcached}
 
-    def _crash_redis(self, rng: random.Random) -> None:
-        self._redis.kill()
-        self._redis.wait()
-        time.sleep(rng.uniform(0, 2))
-        self._start_redis()
+    def outages(self) -> dict[str, Outage]:
+        return {**super().outages(), **self._cluster.outages()}
 
-    def feature_counts(self, status: Any) -> dict[str, int]:
-        cluster, blocks = status["cluster"], status["cache"]["blocks"]
-        return {
-            "locks taken": status["nas_locks"]["taken"],
-            "block hits": blocks["hits"],
-            "block misses": blocks["misses"],
-            "tier hits": cluster["hits"],
-            "ms under a limit": int(1000 * sum(limit["delayed_s"] for limit in status["limits"])),
-        }
+    def next_command(self, daemon: str) -> tuple[str, str]:
+        return next(self._commands[daemon])
 
-    def _start_redis(self) -> None:
-        """It needs no protected mode, as only the guest can reach its namespace."""
-        options = "--protected-mode no --loglevel warning --maxmemory 64mb --save".split()
-        self._redis = self._lab.spawn(["redis-server", *options, ""], self._log.file)
+    def observe(self, daemon: str, report: dict[str, Any], during_fault: bool) -> None:
+        if damaged_values(report["status"]):
+            raise Failure(f"the {daemon} daemon has read a damaged value from the cluster")
+        self._features[daemon].add(report["pid"], used_features(report["status"]))
+        if not during_fault:
+            self._usage[daemon].add(report["pid"], *report["usage"])
+            self._disk_reads = max(self._disk_reads, self._cluster.disk_reads())
+
+    def summary(self) -> list[str]:
+        main, peer = (counts.totals() for counts in self._features.values())
+        return [
+            *(f"{name:15} {usage.describe()}" for name, usage in self._usage.items()),
+            f"{'':32}{'main':>14}{'peer':>14}",
+            *(f"{name:32}{main[name]:14,}{peer.get(name, 0):14,}" for name in main),
+            f"{'most values read from extstore':32}{self._disk_reads:14,}",
+        ]
+
+    def check(self, faults: Counter[str], is_daemon_in_guest: bool) -> None:
+        if faults.total() < LONG_RUN:
+            return
+        for usage in self._usage.values():
+            usage.check()
+        counts = self._features["main"].totals() | {"extstore": self._disk_reads}
+        if not is_daemon_in_guest:
+            del counts[KERNEL]
+        if unused := [name for name, count in counts.items() if not count]:
+            raise Failure(f"these went unused: {', '.join(unused)}")
+
+    def _start_terminator(self, node: str, links: list[int]) -> Path:
+        """Returns its CA's certificate."""
+        home = self._lab.home / node
+        home.mkdir()
+        addresses = [server_address(link) for link in links]
+        python = ["env", f"PYTHONPATH={TOP}/tests", "/usr/bin/python3", "-B"]
+        command = [*python, "-m", "harness.tls_terminator", str(home), addresses[0], *addresses]
+        with self._lab.network(node), (home / "log").open("wb") as log:
+            subprocess.Popen(command, stdout=log, stderr=log)
+        wait_until(lambda: "listening" in (home / "log").read_text(), "a TLS terminator to listen")
+        return home / "ca.pem"

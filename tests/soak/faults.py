@@ -4,7 +4,7 @@ import contextlib
 import random
 import time
 from collections import Counter
-from typing import Callable, Iterator
+from typing import Iterator, Protocol
 
 from harness.netlab import Netlab
 
@@ -13,9 +13,9 @@ from .nas import LINKS, Nas
 
 # Every run has these, however short it is. None of them is long, or has a second fault within it.
 FIRST_FAULTS = ["link cut", "link paused", "node stopped", "NAS crash", "kill -9"]
-# Then these and the NAS's `daemon_faults` are shuffled and run, again and again.
+# Then these and the NAS's `daemon_faults` and outages are shuffled and run, again and again.
 LATER_FAULTS = 2 * ["link cut"] + 2 * ["replies lost"] + ["three links cut", "all links cut"]
-LATER_FAULTS += ["link paused", "link paused", "node stopped", "node stopped", "NAS crash"]
+LATER_FAULTS += ["link paused", "link paused", "node stopped", "NAS crash"]
 # Each has a netlab command, the number of links that get it, and the command that undoes it.
 LINK_FAULTS = {
     "link cut": ("cut", 1, "mend"),
@@ -24,9 +24,10 @@ LINK_FAULTS = {
     "all links cut": ("cut", 4, "mend"),
     "link paused": ("pause", 1, "resume"),
 }
-# After these, the NAS carries out calls that the daemon has long since sent elsewhere.
-STALLS = ["link paused", "node stopped"]
+# After these, a server carries out calls that the daemon has long since given up.
+STALLS = ["link paused", "node stopped", "memcached stopped", "Redis stopped"]
 SIGNALS = {"kill -9": "SIGKILL", "SIGTERM": "SIGTERM"}
+PEER_SIGNALS = {f"peer {kind}": name for kind, name in SIGNALS.items()}
 
 # This range of seconds has lengths both below and above link_timeout.
 SHORT = (0.2, 4)
@@ -34,38 +35,47 @@ SHORT = (0.2, 4)
 STALL_LENGTHS = {SHORT: 75, (7, 15): 20, (30, 60): 5}
 
 
-class Faults:
-    """`send` sends a command to the daemon. `keep_synced` turns the workers' extra syncs on or off,
-    and returns when all have applied that."""
+class Client(Protocol):
+    def order(self, daemon: str, order: str) -> object:
+        ...
 
+    def keep_synced(self, wanted: bool) -> None:
+        """Turns the workers' extra syncs on or off, and returns when all have applied that."""
+
+    def observe(self, during_fault: bool) -> None:
+        ...
+
+
+class Faults:
     def __init__(
         self,
         seed: str,
         lab: Netlab,
         log: Log,
         nas: Nas,
-        send: Callable[[str], None],
-        keep_synced: Callable[[bool], None],
+        client: Client,
         counts: Counter[str],
     ) -> None:
         self._rng = random.Random(seed)
         self._lab = lab
         self._log = log
         self._nas = nas
-        self._send = send
-        self._keep_synced = keep_synced
+        self._client = client
         self._counts = counts
         self._kinds = self._sequence()
         self._last: list[str | None] = []
 
-    def inject_next(self, remaining: float) -> None:
+    def inject_next(self, remaining: float, progress: float) -> None:
         """Injects the next fault, and undoes it. If two or more faults are `remaining`, a second
-        one may happen meanwhile."""
-        kind, second = next(self._kinds), None
-        is_outage = kind in LINK_FAULTS or kind in STALLS
+        one may happen meanwhile. `progress` is the share of the run that is over."""
         is_first = self._counts.total() < len(FIRST_FAULTS)
+        may_restart = is_first or progress < self._nas.restarts_until
+        barred = {} if may_restart else SIGNALS | PEER_SIGNALS
+        kind, second = next(kind for kind in self._kinds if kind not in barred), None
+        is_outage = kind in LINK_FAULTS or kind in self._nas.outages()
         if is_outage and not is_first and self._rng.random() < 0.25 and remaining >= 2:
-            second = self._rng.choice(["NAS crash", *self._nas.daemon_faults])
+            seconds = ["NAS crash", *self._nas.daemon_faults]
+            second = self._rng.choice([kind for kind in seconds if kind not in barred])
 
         # The daemon's copy of uncommitted data ends with it. If the NAS's copy is lost or out of
         # reach as well, the kernel must see a new write verifier, as on a direct mount whose NAS
@@ -74,27 +84,28 @@ class Faults:
         needs_syncs = second in SIGNALS or ("NAS crash" in both and not both.isdisjoint(SIGNALS))
         self._last = [kind, second]
         if needs_syncs:
-            self._keep_synced(True)
+            self._client.keep_synced(True)
             if second not in SIGNALS:
                 # The two faults follow each other, so it is enough to sync once between them.
-                self._keep_synced(False)
+                self._client.keep_synced(False)
 
         time.sleep(self._rng.uniform(0, 0.5))
         with self._recorded(kind):
             if is_outage:
                 with self._outage(kind):
                     time.sleep(self._length(kind in STALLS and not is_first))
+                    self._client.observe(during_fault=True)
                     if second:
                         with self._recorded(second):
                             self._interrupt(second)
             else:
                 self._interrupt(kind)
         if second in SIGNALS:
-            self._keep_synced(False)
+            self._client.keep_synced(False)
 
     def _sequence(self) -> Iterator[str]:
         yield from self._rng.sample(FIRST_FAULTS, len(FIRST_FAULTS))
-        kinds = LATER_FAULTS + self._nas.daemon_faults
+        kinds = [*LATER_FAULTS, *self._nas.daemon_faults, *self._nas.outages()]
         while True:
             yield from self._rng.sample(kinds, len(kinds))
 
@@ -111,8 +122,8 @@ class Faults:
 
     @contextlib.contextmanager
     def _outage(self, kind: str) -> Iterator[None]:
-        if kind == "node stopped":
-            with self._nas.stopped(self._rng):
+        if outage := self._nas.outages().get(kind):
+            with outage(self._rng):
                 yield
             return
         how, count, undo = LINK_FAULTS[kind]
@@ -127,5 +138,10 @@ class Faults:
     def _interrupt(self, kind: str) -> None:
         if crash := self._nas.crashes().get(kind):
             crash(self._rng)
+        elif kind in SIGNALS:
+            self._client.order("main", SIGNALS[kind])
+        elif kind in PEER_SIGNALS:
+            self._client.order("peer", PEER_SIGNALS[kind])
         else:
-            self._send(SIGNALS.get(kind, kind))
+            for daemon in self._nas.settings:
+                self._client.order(daemon, kind)

@@ -3,16 +3,20 @@
 import contextlib
 import random
 import signal
+from collections import Counter
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, ContextManager, Iterator
 
 from harness.guest import DEFAULT_GUEST, Guest
 from harness.netlab import TOP, Netlab
 from harness.process import output_of
 
 from .log import Log
+from .tree import Tree
 
 LINKS = [1, 2, 3, 4]
+
+Outage = Callable[[random.Random], ContextManager[None]]
 
 # The caches are smaller than what the workers read. /run is private to the run.
 CONF = """
@@ -31,18 +35,21 @@ class Nas:
     nodes = 1
     servers = "198.18.1.2, 198.18.2.2, 198.18.3.2, 198.18.4.2"
     daemon_faults = ["kill -9", "kill -9", "SIGTERM"]
-    settings: dict[str, object] = {"locks": "local"}  # of [proxy]
-    needs_daemon_in_guest = False
+    restarts_until = 1.0  # the share of the run in which daemons are ended
+    # The daemons by name, each with the settings of its [proxy].
+    settings: dict[str, dict[str, object]] = {"main": {"locks": "local"}}
     services: list[str] = []  # commands for the client's guest
 
     def __init__(self, lab: Netlab, log: Log) -> None:
         self._lab = lab
         self._log = log
 
-    def start(self) -> None:
+    def start(self) -> Tree:
+        """Returns the files that the export has from the start, and must keep."""
         self._lab.netlab("up", len(LINKS), self.nodes)
+        return {}
 
-    def confs(self) -> list[str]:
+    def confs(self, daemon: str) -> list[str]:
         """Returns the sections after [proxy], once for each reload. The export's is the last."""
         return [CONF.format(servers=self.servers)]
 
@@ -52,9 +59,21 @@ class Nas:
     def crashes(self) -> dict[str, Callable[[random.Random], None]]:
         return {"NAS crash": self.crash}
 
-    def feature_counts(self, status: Any) -> dict[str, int]:
-        """Picks the counters of the daemon's last status that a long run must have raised."""
-        return {}
+    def outages(self) -> dict[str, Outage]:
+        return {"node stopped": self.stopped}
+
+    def next_command(self, daemon: str) -> tuple[str, str] | None:
+        """Returns a command line to run during the next fault, and a pattern for its output."""
+        return None
+
+    def observe(self, daemon: str, report: dict[str, Any], during_fault: bool) -> None:
+        """Takes note of a daemon's `pid`, `status` and `usage`."""
+
+    def summary(self) -> list[str]:
+        return []
+
+    def check(self, faults: Counter[str], is_daemon_in_guest: bool) -> None:
+        """Raises Failure if what was observed over the whole run is wrong."""
 
     def crash(self, rng: random.Random) -> None:
         self._lab.netlab("crash", rng.randint(1, self.nodes))
@@ -87,13 +106,14 @@ class Nfsd(Nas):
     nodes = 0
     _guest: Guest | None = None
 
-    def start(self) -> None:
+    def start(self) -> Tree:
         super().start()
         forward = """table ip nas { chain arrive {
             type nat hook prerouting priority -100; iifname "link*" dnat to 198.19.0.2; }; }"""
         self._lab.netlab("nas", "nft", forward)
         output_of(["mkfs.ext4", "-q", "-b", "4096", "-I", "256", self._image(), "512M"])
         self._boot()
+        return {}
 
     def wait_ready(self) -> None:
         assert self._guest

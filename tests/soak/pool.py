@@ -11,31 +11,35 @@ from typing import Any
 from harness.errors import Failure
 
 from .tree import Tree
-from .worker import Worker
+from .worker import BaseWorker
 
-WORKERS = 4
 STEPS, BYTES_VERIFIED, LONGEST_MS, KEEPS_SYNCED = range(4)
 WORK, REST, FINISH = range(3)
 RESULTS = Path("/run/soak")
+SLOW_STEP = 10  # seconds; longer steps are logged
 
 
 def shared_numbers(count: int) -> memoryview:
     return memoryview(mmap.mmap(-1, 8 * count)).cast("q")
 
 
+def result_file(directory: str) -> Path:
+    return RESULTS / Path(directory).name
+
+
 class WorkerPool:
-    def __init__(self, mount: Path, seed: str) -> None:
+    def __init__(self, workers: list[BaseWorker]) -> None:
         RESULTS.mkdir()
+        RESULTS.chmod(0o777)  # Some workers give up root.
         self._mode = shared_numbers(1)
         self._keep_synced = shared_numbers(1)
-        self._counts = [shared_numbers(4) for _ in range(WORKERS)]
+        self._counts = [shared_numbers(4) for _ in workers]
         self._running: dict[str, int] = {}
         self.tree: Tree = {}
-        for number, counts in enumerate(self._counts):
-            name = f"worker{number}"
-            self._running[name] = os.fork()
-            if self._running[name] == 0:
-                self._run_worker(mount / name, Worker(f"{seed} {name}"), counts)
+        for worker, counts in zip(workers, self._counts):
+            self._running[worker.directory] = os.fork()
+            if self._running[worker.directory] == 0:
+                self._run_worker(worker, counts)
 
     def set_mode(self, mode: int) -> None:
         self._mode[0] = mode
@@ -60,29 +64,28 @@ class WorkerPool:
         }
 
     def _collect(self, name: str, status: int) -> None:
-        result = RESULTS / name
+        result = result_file(name)
         if status != 0:
             raise Failure(f"{name}: {result.read_text() if result.exists() else 'killed'}")
         for file, fingerprint in json.loads(result.read_text()).items():
             self.tree[f"{name}/{file}"] = fingerprint
 
-    def _run_worker(self, directory: Path, worker: Worker, counts: memoryview) -> None:
-        status = 1
+    def _run_worker(self, worker: BaseWorker, counts: memoryview) -> None:
+        status, result = 1, result_file(worker.directory)
         try:
-            directory.mkdir()
-            os.chdir(directory)
+            worker.start()
             self._work(worker, counts)
-            (RESULTS / directory.name).write_text(json.dumps(worker.finish()))
+            result.write_text(json.dumps(worker.finish()))
             counts[BYTES_VERIFIED] = worker.bytes_verified
             status = 0
         except Exception as error:
-            print(f"The last steps of {directory.name}:", *worker.history, sep="\n  ", flush=True)
+            print(f"The last steps of {worker.directory}:", *worker.history, sep="\n  ", flush=True)
             traceback.print_exc()
-            (RESULTS / directory.name).write_text(f"{error}, in {worker.history[-1:]}")
+            result.write_text(f"{error}, in {worker.history[-1:]}")
         finally:
             os._exit(status)
 
-    def _work(self, worker: Worker, counts: memoryview) -> None:
+    def _work(self, worker: BaseWorker, counts: memoryview) -> None:
         while self._mode[0] != FINISH:
             if worker.keeps_synced != self._keep_synced[0]:
                 worker.keep_synced(not worker.keeps_synced)
@@ -92,6 +95,9 @@ class WorkerPool:
                 continue
             start = time.monotonic()
             worker.step()
-            counts[LONGEST_MS] = max(counts[LONGEST_MS], int((time.monotonic() - start) * 1000))
+            took = time.monotonic() - start
+            if took > SLOW_STEP:
+                print(f"{worker.directory}: {worker.history[-1]} took {took:.0f} s", flush=True)
+            counts[LONGEST_MS] = max(counts[LONGEST_MS], int(took * 1000))
             counts[BYTES_VERIFIED] = worker.bytes_verified
             counts[STEPS] += 1

@@ -1,8 +1,8 @@
 """One run against one NAS.
 
-scripts/test runs the guests in User-Mode Linux, and the daemon under ASan, which does not fit in
-that address space. So the daemon runs beside such a guest, on the lab's client host, where it also
-has this machine's full speed. A run that needs the daemon and the kernel on one host takes QEMU.
+With QEMU, the main daemon runs in the client's guest. ASan does not fit in the address space of
+User-Mode Linux, so the daemon runs beside such a guest, on the lab's client host, where it also has
+this machine's full speed. The peer always runs there.
 """
 
 import argparse
@@ -16,12 +16,12 @@ import shutil
 import tempfile
 import time
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from harness.daemon import DEFAULT_PORT
 from harness.errors import Failure
 from harness.guest import DEFAULT_GUEST, QEMU, Guest
-from harness.netlab import CLIENT_HOST, TOP, Netlab
+from harness.netlab import CLIENT_LOOPBACK, TOP, Netlab
 from harness.process import output_of
 from harness.wait import wait_until
 
@@ -32,7 +32,6 @@ from .log import Log
 from .nas import Nas, Nfsd, TwoNodes
 from .stats import Stats
 from .tree import check_tree
-from .usage import MIN_SECONDS, UsageHistory
 
 STEPS_BETWEEN_FAULTS = 5
 # The links are slow enough that a fault finds calls on the wire.
@@ -41,19 +40,8 @@ LINK_RATE = "50mbit"
 ASAN_OPTIONS = "ASAN_OPTIONS=quarantine_size_mb=16"
 
 KINDS = {"ganesha": Nas, "two-nodes": TwoNodes, "nfsd": Nfsd, "everything": Everything}
-
-# The daemon serves only loopback. In the client host's namespace, these rules make the guest's
-# connections to it loopback connections, with their source ports unchanged.
-GUEST_AS_LOOPBACK = f"""table ip daemon {{
-    chain arrive {{
-        type nat hook prerouting priority -100
-        iifname tap0 tcp dport {DEFAULT_PORT} dnat to 127.0.0.1
-    }}
-    chain deliver {{
-        type nat hook input priority 100
-        iifname tap0 tcp dport {DEFAULT_PORT} snat to 127.0.0.1
-    }}
-}}"""
+PORTS = {"main": DEFAULT_PORT, "peer": 296}
+IS_DAEMON_IN_GUEST = DEFAULT_GUEST == QEMU
 
 
 class Run:
@@ -66,86 +54,108 @@ class Run:
         self._log = log
         self._nas = KINDS[kind](lab, log)
         self._stats = stats
-        self._control: DaemonControl | None = None  # None if the agent runs the daemon
+        self._beside: dict[str, DaemonControl] = {}  # the daemons that the agent does not run
         self._report: dict[str, Any] = {}
-        self._usage = UsageHistory()
 
     def run(self, seconds: float, count: int | None) -> None:
         with self._lab, contextlib.ExitStack() as stack:
             stack.callback(self._nas.stop)
-            self._nas.start()
+            fixed_files = self._nas.start()
             self._lab.netlab("rate", "all", LINK_RATE)
+            self._start_daemons(stack)
             self._start_client(stack)
             self._nas.wait_ready()
             self._client.read_line()
-            self._inject_faults(seconds, count)
+            try:
+                self._inject_faults(seconds, count)
+            finally:
+                self._stats.extra_lines += self._nas.summary()
             self._send("finish")
             self._wait_for_workers(lambda: not self._report["running"])
             self._send("unmount")
-            self._send("stop")
-            check_tree(self._nas.disk(), self._report["tree"])
-            self._check_long_run()
+            for daemon in self._nas.settings:
+                self.order(daemon, "stop")
+            check_tree(self._nas.disk(), fixed_files | self._report["tree"])
+            self._nas.check(self._stats.faults, IS_DAEMON_IN_GUEST)
 
-    def _check_long_run(self) -> None:
-        counts = self._nas.feature_counts(self._report["status"])
-        self._stats.extra_lines += [f"{name:15} {count:,}" for name, count in counts.items()]
-        if counts and self._stats.seconds >= MIN_SECONDS:
-            self._stats.extra_lines += self._usage.check()
-            if not all(counts.values()):
-                raise Failure("a feature was never used")
+    def order(self, daemon: str, *words: str) -> dict[str, Any]:
+        """Gives an order to one daemon's DaemonControl, and returns the result."""
+        if daemon not in self._beside:
+            return self._ask_agent(daemon, *words)
+        result = self._beside[daemon].handle(*words)
+        self._log_for(daemon, result["log"])
+        return result
 
-    def _prepare_daemon(self) -> DaemonControl:
-        """Puts copies of the programs in the lab, so that the build may change during a run."""
-        home, extra = self._lab.home, self._options.conf
-        for program in ("nfsplusd", "nfsplus"):
-            shutil.copy(self._options.build / program, home)
-        os.environ["NFSPLUS_BUILD"] = str(home)
-        confs = self._nas.confs()
+    def keep_synced(self, wanted: bool) -> None:
+        order = "syncs on" if wanted else "syncs off"
+        self._log.note(order)
+        self._send(order)
+        self._wait_for_workers(lambda: set(self._report["keeps_synced"]) == {wanted})
+
+    def observe(self, during_fault: bool) -> None:
+        for daemon in self._nas.settings:
+            report = self.order(daemon, "observe")
+            self._nas.observe(daemon, report, during_fault)
+            if not during_fault:
+                memory, descriptors = report["usage"]
+                self._log.note(f"{daemon} holds {memory:.1f} MB and {descriptors} descriptors")
+
+    def _prepare_daemon(self, daemon: str) -> DaemonControl:
+        extra, confs = self._options.conf, self._nas.confs(daemon)
         if "[cache]" in extra:
             confs = [re.sub(r"\[cache\][^[]*", "", text) for text in confs]
         confs = [text + "".join(f"{line}\n" for line in extra) for text in confs]
-        spec = {"settings": self._nas.settings, "confs": confs}
-        (home / "daemon.json").write_text(json.dumps(spec))
-
-        control = DaemonControl(home, self._lab.command("run", "env", ASAN_OPTIONS))
-        for text in reversed(confs):  # This leaves the first one in the conf file.
-            control.daemon.configure(text)
-            output_of(control.daemon.command("nfsplusd", "--check"))
-        (home / "drop-in.conf").write_text(control.daemon.nfsplus("mount-config"))
+        spec = self._lab.home / f"{daemon}.json"
+        settings = self._nas.settings[daemon]
+        spec.write_text(json.dumps({"port": PORTS[daemon], "settings": settings, "confs": confs}))
+        control = DaemonControl(spec, self._lab.command("run", "env", ASAN_OPTIONS))
+        output_of(control.daemon.command("nfsplusd", "--check"))
         return control
 
+    def _start_daemons(self, stack: contextlib.ExitStack) -> None:
+        """Puts copies of the programs in the lab, so that the build may change during a run."""
+        home = self._lab.home
+        for program in ("nfsplusd", "nfsplus"):
+            shutil.copy(self._options.build / program, home)
+        os.environ["NFSPLUS_BUILD"] = str(home)
+        # The next NAS must start with an empty cache.
+        stack.callback(shutil.rmtree, "/run/cache", ignore_errors=True)
+        stack.callback(self._copy_logs)
+        for daemon in self._nas.settings:
+            control = self._prepare_daemon(daemon)
+            if daemon == "main":
+                (home / "drop-in.conf").write_text(control.daemon.nfsplus("mount-config"))
+            if daemon != "main" or not IS_DAEMON_IN_GUEST:
+                self._beside[daemon] = control
+                control.daemon.start()
+
     def _start_client(self, stack: contextlib.ExitStack) -> None:
-        lab, control = self._lab, self._prepare_daemon()
-        guest = QEMU if self._nas.needs_daemon_in_guest else DEFAULT_GUEST
+        lab = self._lab
+        ports = {daemon: PORTS[daemon] for daemon in self._beside}
+        (lab.home / "agent.json").write_text(json.dumps({"host": CLIENT_LOOPBACK, "ports": ports}))
         agent = ["env", f"PYTHONPATH={TOP}/tests", f"NFSPLUS_BUILD={lab.home}", ASAN_OPTIONS]
         agent += ["/usr/bin/python3", "-BSm", "soak.agent", str(lab.home), self._seed]
-        if guest != QEMU:
-            agent.append(CLIENT_HOST)
-            lab.netlab("run", "nft", GUEST_AS_LOOPBACK)
-            lab.netlab("run", "sh", "-c", "echo 1 >/proc/sys/net/ipv4/conf/all/route_localnet")
-            # The next NAS must start with an empty cache.
-            stack.callback(shutil.rmtree, "/run/cache", ignore_errors=True)
-            stack.callback(lambda: self._log.write(control.new_log()))
-            self._control = control
-            control.daemon.start()
         job = lab.home / "job"
         job.write_text("\n".join([*self._nas.services, shlex.join(agent)]))
-        self._client = Guest(lab, self._log.file, [guest, job], on_nas=False, GUEST_MB=1024)
+        self._client = Guest(lab, self._log.file, [DEFAULT_GUEST, job], on_nas=False, GUEST_MB=1024)
         stack.callback(self._client.cut_power)
 
     def _inject_faults(self, seconds: float, count: int | None) -> None:
         """Goes on for `count` faults, or for `seconds` if there is no count."""
-        lab, log, done = self._lab, self._log, self._stats.faults
-        faults = Faults(self._seed, lab, log, self._nas, self._send, self._keep_synced, done)
+        done = self._stats.faults
+        faults = Faults(self._seed, self._lab, self._log, self._nas, self, done)
         self._wait_for_steps()
         start = time.monotonic()
         least, end = (len(FIRST_FAULTS), start + seconds) if count is None else (count, start)
         while done.total() < least or time.monotonic() < end:
-            faults.inject_next(math.inf if count is None else count - done.total())
-            self._stats.seconds = time.monotonic() - start
-            self._wait_for_steps()
-            memory, descriptors = self._report["usage"]
-            log.note(f"the daemon holds {memory:.1f} MB and {descriptors} descriptors")
+            with self._commands_running():
+                if count is None:
+                    faults.inject_next(math.inf, self._stats.seconds / max(seconds, 1))
+                else:
+                    faults.inject_next(count - done.total(), done.total() / count)
+                self._stats.seconds = time.monotonic() - start
+                self._wait_for_steps()
+            self.observe(during_fault=False)
             ahead = start + done.total() * self._options.pace - time.monotonic()
             if ahead > 1:
                 self._send("rest")
@@ -153,24 +163,51 @@ class Run:
                 self._wait_for_steps(1)
             self._stats.seconds = time.monotonic() - start
 
-    def _send(self, command: str) -> None:
-        """Gives a command to the workers and the daemon, and keeps their report."""
-        of_daemon = self._control.handle(command) if self._control else {}
-        self._report = json.loads(self._client.ask(command)) | of_daemon
-        self._log.write(self._report["log"])
-        if "failure" in self._report:
-            raise Failure(self._report["failure"])
+    @contextlib.contextmanager
+    def _commands_running(self) -> Iterator[None]:
+        """Runs each daemon's next command during the block. The shortest run has none in the guest,
+        where programs are slow to start."""
+        is_first = self._stats.faults.total() < len(FIRST_FAULTS)
+        commands = {
+            daemon: command
+            for daemon in self._nas.settings
+            if daemon in self._beside or not is_first
+            if (command := self._nas.next_command(daemon))
+        }
+        for daemon, (line, pattern) in commands.items():
+            self._log.note(f"on {daemon}: {line}")
+            self.order(daemon, "start command", line, pattern)
+        yield
+        for daemon in commands:
+            self._stats.commands += 1
+            if (output := self.order(daemon, "end command")["failed"]) is not None:
+                self._stats.repeated_commands += 1
+                self._log.note(f"the command on {daemon} was repeated, after: {output}")
+
+    def _log_for(self, daemon: str, text: str) -> None:
+        prefix = "" if daemon == "main" else f"{daemon}: "
+        self._log.write("".join(prefix + line for line in text.splitlines(keepends=True)))
+
+    def _copy_logs(self) -> None:
+        for daemon, control in self._beside.items():
+            self._log_for(daemon, control.new_log())
+
+    def _ask_agent(self, *words: str) -> dict[str, Any]:
+        reply: dict[str, Any] = json.loads(self._client.ask(json.dumps(words)))
+        self._log.write(reply.get("log", ""))
+        if "failure" in reply:
+            raise Failure(reply["failure"])
+        return reply
+
+    def _send(self, order: str) -> None:
+        """Gives an order to the workers, and keeps their report."""
+        self._copy_logs()
+        for control in self._beside.values():
+            control.daemon.check_running()
+        self._report = self._ask_agent("workers", order)
         self._stats.operations = sum(self._report["steps"])
         self._stats.bytes_verified = self._report["bytes_verified"]
         self._stats.longest_stall = self._report["longest_stall"]
-        if "usage" in self._report:
-            self._usage.add(time.monotonic(), *self._report["usage"])
-
-    def _keep_synced(self, wanted: bool) -> None:
-        command = "syncs on" if wanted else "syncs off"
-        self._log.note(command)
-        self._send(command)
-        self._wait_for_workers(lambda: set(self._report["keeps_synced"]) == {wanted})
 
     def _wait_for_steps(self, steps: int = STEPS_BETWEEN_FAULTS) -> None:
         """Waits until every worker has finished that many more operations."""
@@ -199,4 +236,8 @@ def run_against(kind: str, seconds: float, count: int | None, options: argparse.
             log.note(f"FAILED: {error}")
             first_line = str(error).partition("\n")[0]
             stats.errors.append(f"{first_line} (seed {options.seed}; see {path})")
+        except SystemExit:
+            stats.errors.append("interrupted")
+            print(stats.describe(kind), flush=True)
+            raise
     return stats

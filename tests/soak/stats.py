@@ -9,6 +9,8 @@ class Stats:
     seconds: float = 0
     faults: Counter[str] = field(default_factory=Counter)
     operations: int = 0
+    commands: int = 0
+    repeated_commands: int = 0
     bytes_verified: int = 0
     longest_stall: float = 0
     extra_lines: list[str] = field(default_factory=list)
@@ -18,6 +20,8 @@ class Stats:
         self.seconds += other.seconds
         self.faults += other.faults
         self.operations += other.operations
+        self.commands += other.commands
+        self.repeated_commands += other.repeated_commands
         self.bytes_verified += other.bytes_verified
         self.longest_stall = max(self.longest_stall, other.longest_stall)
         self.errors += other.errors
@@ -28,6 +32,7 @@ class Stats:
             f"{title}: {'FAILED' if self.errors else 'passed'} after {self.seconds:.0f} s",
             f"faults          {self.faults.total()} ({kinds})",
             f"operations      {self.operations:,}",
+            f"commands        {self.commands} ({self.repeated_commands} repeated after a fault)",
             f"bytes verified  {self.bytes_verified:,}",
             f"longest stall   {self.longest_stall:.1f} s",
             *self.extra_lines,

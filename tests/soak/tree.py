@@ -14,10 +14,12 @@ def fingerprint(content: bytes) -> str:
 
 
 def check_tree(top: Path, expected: Tree) -> None:
-    """Fails unless the workers' directories hold exactly the expected files."""
+    """Fails unless the directories of the expected files hold exactly those."""
+    directories = {(top / name).parent for name in expected}
     found = {
         str(path.relative_to(top)): fingerprint(path.read_bytes()) if path.is_file() else "no file"
-        for path in top.glob("worker*/*")
+        for directory in directories
+        for path in directory.glob("*")
     }
     wrong = [
         f"{name} is {found.get(name, 'absent')}, but should be {expected.get(name, 'absent')}"

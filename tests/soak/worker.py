@@ -1,9 +1,12 @@
 """One process's work on the files of its own directory, and its model of them."""
 
+import abc
 import fcntl
 import hashlib
 import os
 import random
+import time
+from pathlib import Path
 from typing import Callable
 
 from harness.errors import Failure
@@ -26,17 +29,58 @@ def describe_difference(expected: bytes, found: bytes) -> str:
     return text
 
 
-class Worker:
-    """Works in the current directory. Files stay open, with dirty pages, from step to step."""
+class BaseWorker(abc.ABC):
+    """What the pool runs in a process. Nothing else writes in its `directory` of the export."""
 
-    def __init__(self, seed: str) -> None:
-        self._random = random.Random(seed)
-        self._random_bytes = hashlib.shake_128(seed.encode()).digest(2 * LARGEST_WRITE)
-        self._model: dict[str, bytearray] = {}
-        self._open: dict[str, int] = {}
+    def __init__(self, seed: str, directory: str) -> None:
+        self.directory = directory
+        self._random = random.Random(f"{seed} {directory}")
         self.history: list[str] = []
         self.bytes_verified = 0
         self.keeps_synced = False
+
+    @abc.abstractmethod
+    def start(self) -> None:
+        ...
+
+    @abc.abstractmethod
+    def step(self) -> None:
+        ...
+
+    @abc.abstractmethod
+    def finish(self) -> Tree:
+        """Closes and verifies everything, and returns what the NAS must hold."""
+
+    def keep_synced(self, wanted: bool) -> None:
+        self.keeps_synced = wanted
+
+    def _run_one_of(self, weights: dict[Callable[[str], None], int], name: str) -> None:
+        (action,) = self._random.choices(list(weights), list(weights.values()))
+        del self.history[:-60]
+        self.history.append(f"{action.__name__[1:]} {name}")
+        action(name)
+
+    def _compare(self, name: object, expected: bytes, found: bytes) -> None:
+        if found != expected:
+            raise Failure(f"wrong bytes in {name}: {describe_difference(expected, found)}")
+        self.bytes_verified += len(found)
+
+
+class Worker(BaseWorker):
+    """Works in the current directory. Files stay open, with dirty pages, from step to step."""
+
+    def __init__(self, seed: str, directory: str, mount: Path, polls_for_locks: bool) -> None:
+        """A daemon beside the guest cannot wake a waiter, which would sleep for 30 s."""
+        super().__init__(seed, directory)
+        self._mount = mount
+        self._lock_flags = fcntl.LOCK_NB if polls_for_locks else 0
+        self._model: dict[str, bytearray] = {}
+        self._open: dict[str, int] = {}
+
+    def start(self) -> None:
+        self._random_bytes = hashlib.shake_128(self._random.randbytes(8)).digest(2 * LARGEST_WRITE)
+        os.mkdir(self._mount / self.directory)
+        os.chdir(self._mount / self.directory)
 
     def keep_synced(self, wanted: bool) -> None:
         """When the write verifier changes, Linux 6.1 makes the uncommitted pages dirty again. It
@@ -66,15 +110,9 @@ class Worker:
             self._verify_under_lock: 2,
         }
         name = self._random.choice(NAMES)
-        (action,) = self._random.choices(list(weights), list(weights.values()))
-        if name not in self._model:
-            action = self._checkpoint
-        del self.history[:-60]
-        self.history.append(f"{action.__name__[1:]} {name}")
-        action(name)
+        self._run_one_of(weights if name in self._model else {self._checkpoint: 1}, name)
 
     def finish(self) -> Tree:
-        """Closes and verifies everything, and returns what the NAS must hold."""
         for name in self._model:
             self.history.append(f"finish {name}")
             self._close(name)
@@ -203,7 +241,15 @@ class Worker:
     def _verify_under_lock(self, name: str) -> None:
         """All workers take the one lock."""
         with open(LOCK, "a+b") as file:
-            fcntl.flock(file, self._random.choice([fcntl.LOCK_SH, fcntl.LOCK_EX]))
+            how = self._random.choice([fcntl.LOCK_SH, fcntl.LOCK_EX]) | self._lock_flags
+            while True:
+                try:
+                    fcntl.flock(file, how)
+                    break
+                except BlockingIOError:
+                    if not self._lock_flags:
+                        raise
+                    time.sleep(0.05)
             self._verify(name)
 
     def _verify(self, name: str) -> None:
@@ -211,6 +257,4 @@ class Worker:
         descriptor = self._open_directly(name, os.O_RDONLY)
         found = os.pread(descriptor, len(expected) + 4096, 0)
         os.close(descriptor)
-        if found != expected:
-            raise Failure(f"wrong bytes in {name}: {describe_difference(expected, found)}")
-        self.bytes_verified += len(found)
+        self._compare(name, expected, found)

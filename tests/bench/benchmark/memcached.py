@@ -10,7 +10,6 @@ from pathlib import Path
 from harness.daemon import DEFAULT_PORT
 from harness.errors import Failure
 from harness.memcached import Memcached, MemcachedNode, wait_for_tier
-from harness.namespaces import in_named_network
 from harness.netlab import server_address
 from harness.wait import wait_until
 
@@ -39,10 +38,6 @@ class _Stack(contextlib.ExitStack):
         return Path(self.enter_context(tempfile.TemporaryDirectory(dir=self._home)))
 
 
-def _network_of(lab: BenchLab, side: str) -> contextlib.AbstractContextManager[None]:
-    return in_named_network(lab.netlab(side, "ip", "netns", "identify").strip())
-
-
 @contextlib.contextmanager
 def memcached_nodes(
     lab: BenchLab, count: int, disk: int, memory: int = _MIN_MEMORY, remote: bool = False
@@ -52,9 +47,9 @@ def memcached_nodes(
     The nodes are on its loopback. If they are `remote`, each is at the far end of one link.
     """
     sizes = f"{memory // MIB}M", f"{disk // MIB}M"
-    with _network_of(lab, "run"), _Stack(lab) as stack:
+    with lab.network("client"), _Stack(lab) as stack:
         tier = Memcached(stack, 0)
-        with _network_of(lab, "nas" if remote else "run"):
+        with lab.network("nas" if remote else "client"):
             for link in range(1, count + 1):
                 host = server_address(link) if remote else LOOPBACK
                 tier.nodes.append(MemcachedNode(stack, *sizes, host))
