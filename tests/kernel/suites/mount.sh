@@ -230,12 +230,12 @@ restart_under_open_files() {
 	writer=$!
 	exec 4>"/run/$1.pipe"
 	head -c 2M /run/random_data >&4
+	same 0 "$(stat -c %s "/mnt/direct/$1.dirty")"
 
 	slow_down 12mbit
 	dd if=/run/random_data of="/mnt/train/$1.in_flight" bs=4M oflag=direct status=none 4>&- &
 	flusher=$!
 	eventually has_sent 100000
-	same 0 "$(stat -c %s "/mnt/direct/$1.dirty")"
 	kill -0 "$flusher"
 
 	"$1"
