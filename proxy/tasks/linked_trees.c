@@ -23,6 +23,13 @@ remove_tree(struct linked_trees *table, struct linked_tree *tree)
 	memmove(tree, tree + 1, (size_t)(table->trees + --table->count - tree) * sizeof(*tree));
 }
 
+static void
+remove_all(struct linked_trees *table)
+{
+	while (table->count > 0)
+		remove_tree(table, &table->trees[table->count - 1]);
+}
+
 /* Makes this the newest tree. Its `reach` only grows, as a warm-up may have been cut short. */
 static void
 add_tree(struct linked_trees *table, uint32_t export_id, const char *path, const char *reach)
@@ -140,8 +147,10 @@ parse_table(void *table, json_t *root)
 	json_array_foreach(trees, i, tree) {
 		if (!control_args_parse_id(json_object_get(tree, "export"), &export_id) ||
 		    !task_json_unescape(json_object_get(tree, "path"), path) ||
-		    !task_json_unescape(json_object_get(tree, "reach"), reach))
+		    !task_json_unescape(json_object_get(tree, "reach"), reach)) {
+			remove_all(table);
 			return "a tree in it is not valid";
+		}
 		add_tree(table, export_id, path, reach);
 	}
 	return NULL;
@@ -165,6 +174,5 @@ void
 linked_trees_close(struct linked_trees *table)
 {
 	state_file_close(table->file);
-	while (table->count > 0)
-		remove_tree(table, &table->trees[table->count - 1]);
+	remove_all(table);
 }

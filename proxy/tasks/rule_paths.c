@@ -51,6 +51,8 @@ free_rules(struct rule_paths *paths)
 		free(paths->rules[i].real);
 	}
 	free(paths->rules);
+	paths->rules = NULL;
+	paths->count = 0;
 }
 
 void
@@ -127,8 +129,11 @@ parse_paths(void *context, json_t *root)
 	paths->rules = must(calloc(json_array_size(list) + 1, sizeof(*paths->rules)));
 	json_array_foreach(list, i, json) {
 		if (!task_json_unescape(json_object_get(json, "path"), written + 1) ||
-		    !task_json_unescape(json_object_get(json, "real_path"), real + 1))
+		    !task_json_unescape(json_object_get(json, "real_path"), real + 1) ||
+		    strlen(real) >= PATH_MAX) {
+			free_rules(paths);
 			return "a rule in it is not valid";
+		}
 		paths->rules[paths->count++] = (struct rule_path){ .written = must(strdup(written)),
 								   .real = must(strdup(real)) };
 	}
