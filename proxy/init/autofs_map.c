@@ -261,6 +261,18 @@ list_wildcards(const struct tree_entry *entries, size_t count,
 	return found;
 }
 
+/* If the last line ends in a backslash, an empty line keeps it from swallowing a new entry. */
+static void
+keep_old_entries(struct file_change *file)
+{
+	size_t end = strlen(file->old_text);
+
+	file_change_keep_old_text(file);
+	end -= end > 0 && file->old_text[end - 1] == '\n';
+	if (end > 0 && file->old_text[end - 1] == '\\')
+		fputc('\n', file->text_stream);
+}
+
 /*
  * Opens the file that is named by `prefix`, `dir`, `below` and `suffix`. In `dir` and `below`, each
  * slash becomes a dash, and each dash is doubled.
@@ -283,7 +295,7 @@ open_new_file(struct file_change *file, const char *prefix, const char *dir, con
 	fclose(out);
 	opened = file_change_open(file, path, errmsg);
 	if (opened)
-		file_change_keep_old_text(file);
+		keep_old_entries(file);
 	free(path);
 	return opened;
 }

@@ -132,11 +132,12 @@ static bool
 read_fstab_line(struct mount_target *target, char *text, size_t start, size_t end,
 		struct errmsg *errmsg)
 {
-	size_t size = strcspn(text + start, "\r\n");
+	size_t size = strcspn(text + start, "\n");
 	const struct mntent *entry;
 	struct direct_mount *mount;
 	FILE *line;
 
+	size -= size > 0 && text[start + size - 1] == '\r';
 	if (size == 0)
 		return true;
 	line = must(fmemopen(text + start, size, "r"));
@@ -313,10 +314,12 @@ direct_mount_comment_out(const struct direct_mount *mount, struct file_change *f
 
 	fwrite(text + *position, 1, mount->start - *position, file->text_stream);
 	for (size_t at = mount->start, length; at < mount->end; at += length + 1) {
-		length = strcspn(text + at, "\n");
+		size_t kept = length = strcspn(text + at, "\n");
+
 		/* In a map, a comment that ended in a backslash would swallow the next line. */
-		fprintf(file->text_stream, "# Before NFS+: %.*s\n",
-			(int)(length - (length > 0 && text[at + length - 1] == '\\')), text + at);
+		while (kept > 0 && text[at + kept - 1] == '\\')
+			kept--;
+		fprintf(file->text_stream, "# Before NFS+: %.*s\n", (int)kept, text + at);
 	}
 	*position = mount->end;
 }

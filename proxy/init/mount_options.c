@@ -13,6 +13,7 @@ static const char *const dropped_patterns[] = {
 	"nfsvers=*",
 	"v[234]*",
 	"minorversion=*",
+	"fstype",
 	"fstype=*",
 	"proto=*",
 	"tcp",
