@@ -119,8 +119,8 @@ memcached_stats_to_usage(const struct memcached_stats *stats, struct memcached_u
 	usage->is_paced = memcached_stats_flushes_early(stats);
 }
 
-static void
-parse_stat(struct memcached_stats *stats, const struct memcached_reply *reply)
+void
+memcached_stats_parse_line(struct memcached_stats *stats, const struct memcached_reply *reply)
 {
 	const char *text;
 
@@ -136,9 +136,8 @@ parse_stat(struct memcached_stats *stats, const struct memcached_reply *reply)
 	}
 }
 
-/* Reads a line such as "STAT 12:used_chunks 3", which follows that class's chunk_size. */
-static void
-parse_slab_stat(struct memcached_probe *probe, const struct memcached_reply *reply)
+void
+memcached_probe_parse_slab_line(struct memcached_probe *probe, const struct memcached_reply *reply)
 {
 	struct memcached_stats *stats = &probe->arriving;
 	const char *name = strchr(reply->line, ':');
@@ -194,7 +193,7 @@ take_line(struct memcached_probe *probe, const struct memcached_reply *reply)
 	if (reply == NULL || memcached_reply_is(reply, "END"))
 		return reply != NULL;
 	if (memcached_reply_is(reply, "STAT"))
-		parse_stat(&probe->arriving, reply);
+		memcached_stats_parse_line(&probe->arriving, reply);
 	else if (strstr(reply->line, "unauthenticated") != NULL)
 		kv_conn_fail(probe->conn, KV_REFUSED, "it wants a password; start it without one");
 	else
@@ -217,7 +216,7 @@ on_slabs_line(struct kv_request *request, const void *reply)
 		CONTAINER_OF(request, struct memcached_probe, slabs_request);
 
 	if (reply != NULL && memcached_reply_is(reply, "STAT"))
-		parse_slab_stat(probe, reply);
+		memcached_probe_parse_slab_line(probe, reply);
 	else
 		take_line(probe, reply);
 }

@@ -7,6 +7,7 @@
 
 #include "proxy/kv/kv_conn.h"
 #include "proxy/memcached/memcached_node.h"
+#include "proxy/memcached/memcached_reply.h"
 
 /* The numbers of `stats` and of `stats settings` that matter here. One that is absent is 0. */
 struct memcached_stats {
@@ -54,6 +55,13 @@ int64_t memcached_probe_interval(const struct memcached_probe *probe);
 
 /* Returns whether the node has lately failed to read values from its disks. */
 bool memcached_probe_has_read_errors(const struct memcached_probe *probe);
+
+/* Reads a line of `stats` or of `stats settings`. */
+void memcached_stats_parse_line(struct memcached_stats *stats, const struct memcached_reply *reply);
+
+/* Adds a line such as "STAT 12:used_chunks 3" to `arriving`. It follows that class's chunk_size. */
+void memcached_probe_parse_slab_line(struct memcached_probe *probe,
+				     const struct memcached_reply *reply);
 
 /* Returns whether the node moves values to its disks at once, and not only when memory is short. */
 bool memcached_stats_flushes_early(const struct memcached_stats *stats);

@@ -3,6 +3,8 @@
  * same settings, or give errors that are safe to print.
  */
 #include <assert.h>
+#include <grp.h>
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,6 +12,31 @@
 #include "proxy/lib/escape.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+int __wrap_getpwnam_r(const char *name, struct passwd *user, char *buffer, size_t size,
+		      struct passwd **found);
+int __wrap_getgrnam_r(const char *name, struct group *group, char *buffer, size_t size,
+		      struct group **found);
+
+/* These two keep the input's names away from the host's name service. Only root is known. */
+int
+__wrap_getpwnam_r(const char *name, struct passwd *user, char *buffer, size_t size,
+		  struct passwd **found)
+{
+	(void)buffer, (void)size;
+	*user = (struct passwd){ 0 };
+	*found = strcmp(name, "root") == 0 ? user : NULL;
+	return 0;
+}
+
+int
+__wrap_getgrnam_r(const char *name, struct group *group, char *buffer, size_t size,
+		  struct group **found)
+{
+	(void)buffer, (void)size;
+	*group = (struct group){ 0 };
+	*found = strcmp(name, "root") == 0 ? group : NULL;
+	return 0;
+}
 
 /* Loads the text and returns its printed settings, or NULL if the text is refused. */
 static char *

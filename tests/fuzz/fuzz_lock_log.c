@@ -2,18 +2,9 @@
  * Fuzzes the reader of locks.jsonl, with a boot id of 1. The event loop never runs, so nothing is
  * sent or saved.
  */
-#include "proxy/lib/log.h"
 #include "proxy/locks/lock_log.h"
+#include "tests/fuzz/checked_log.h"
 #include "tests/fuzz/lock_fixture.h"
-
-void __wrap_log_at(enum log_level level, const char *format, ...);
-
-/* The log is silenced, because nearly every input has damaged lines. */
-void
-__wrap_log_at(enum log_level level, const char *format, ...)
-{
-	(void)level, (void)format;
-}
 
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -2,9 +2,11 @@
  * Fuzzes a reply from the NAS, through to the reply for the client, which must decode again. The
  * input begins with one byte for the export, one for the procedure, and two for the call's count.
  */
+#include "nfs/path.h"
 #include "tests/fuzz/fuzz_message.h"
 
 #define PREFIX 4
+#define MAX_SEARCHES 16
 
 static void
 touch_lock_results(const union proc_results *results, const struct proc *proc)
@@ -14,6 +16,28 @@ touch_lock_results(const union proc_results *results, const struct proc *proc)
 	touch(results->nlm.cookie.data.data_val, results->nlm.cookie.data.data_len);
 	if (proc->id == PROC_NLM_TEST && test->status == NLM4_DENIED)
 		touch_string(test->nlm4_testreply_u.lock.holder.oh);
+}
+
+/* The searches of the index must agree with a scan of it. */
+static void
+check_exports(const struct export_list *list)
+{
+	struct export_index index;
+	bool indexed = export_index_init(&index, list);
+
+	assert(indexed);
+	for (size_t i = 0; i < index.count && i < MAX_SEARCHES; i++) {
+		const char *path = index.paths[i];
+		size_t below, scanned = 0;
+
+		assert(strcmp(export_index_find(&index, path), path) == 0);
+		for (size_t j = 0; j < index.count; j++)
+			scanned += path_below(index.paths[j], path) != NULL &&
+				   strcmp(index.paths[j], path) != 0;
+		export_index_below(&index, path, &below);
+		assert(below == scanned);
+	}
+	export_index_clear(&index);
 }
 
 static void
@@ -26,6 +50,8 @@ touch_results(struct reply *reply, const struct proc *proc)
 
 	if (proc->program == NLM_PROGRAM && reply->rpc.result == RPC_RESULT_SUCCESS)
 		touch_lock_results(results, proc);
+	if (proc->id == PROC_EXPORT && reply->rpc.result == RPC_RESULT_SUCCESS)
+		check_exports(&results->exports);
 	if (reply_status(reply) != NFS3_OK)
 		return;
 	touch_handle(reply_parts(reply, proc).child);

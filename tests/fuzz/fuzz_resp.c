@@ -3,7 +3,9 @@
  * must be safe on whatever it accepts.
  */
 #include <assert.h>
+#include <string.h>
 
+#include "proxy/invalidation/inval_stream.h"
 #include "proxy/redis/redis_frame.h"
 #include "proxy/redis/redis_reply.h"
 
@@ -26,6 +28,32 @@ check_range(const redisReply *range)
 			assert(node.host[0] != '\0' && node.port != 0);
 }
 
+/* An entry's id prints as it came. Only a value that was encrypted under our key is read. */
+static void
+check_stream_entry(const redisReply *page, size_t index)
+{
+	static const struct inval_stream stream = { .key = "news" };
+	static const struct aead_key key = { .key = { 1 } };
+	static char ciphertext[INVAL_BATCH_MAX_SIZE + AEAD_OVERHEAD];
+	static unsigned char plaintext[INVAL_BATCH_MAX_SIZE];
+	struct inval_entry entry = inval_stream_entry(page, index), ours = entry;
+	char id[STREAM_ID_SIZE];
+
+	assert(stream_pos_is_set(entry.position));
+	assert(strcmp(stream_pos_format_id(entry.position, id),
+		      page->element[index]->element[0]->str) == 0);
+	assert(index > 0 || inval_stream_entry_status(page, entry.position) == INVAL_ENTRY_PRESENT);
+	assert(inval_stream_decrypt(&stream, &key, &entry, plaintext).failed);
+	if (entry.size > INVAL_BATCH_MAX_SIZE)
+		return;
+	aead_encrypt(&key, stream.key, entry.ciphertext, entry.size, ciphertext);
+	ours.ciphertext = ciphertext;
+	ours.size += AEAD_OVERHEAD;
+	assert(inval_stream_decrypt(&stream, &key, &ours, plaintext).failed ==
+	       inval_batch_open(entry.ciphertext, entry.size).failed);
+	assert(memcmp(plaintext, entry.ciphertext, entry.size) == 0);
+}
+
 static void
 check_reply(const redisReply *reply)
 {
@@ -39,6 +67,9 @@ check_reply(const redisReply *reply)
 	assert(redis_reply_info_bytes(reply, "maxmemory") <= INT64_MAX);
 	for (size_t i = 0; reply->type == REDIS_REPLY_ARRAY && i < reply->elements; i++)
 		check_range(reply->element[i]);
+	if (inval_stream_is_page(reply))
+		for (size_t i = 0; i < reply->elements; i++)
+			check_stream_entry(reply, i);
 }
 
 /* hiredis must consume exactly the frame, or the next reply would go to the wrong command. */

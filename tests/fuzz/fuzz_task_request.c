@@ -1,9 +1,13 @@
-/* Fuzzes the control socket's task requests. Each is refused, or has paths inside an export. */
+/*
+ * Fuzzes the control socket's requests for tasks and traces. Each is refused, or has paths inside
+ * an export.
+ */
 #include <assert.h>
 #include <string.h>
 
 #include "nfs/path.h"
 #include "proxy/tasks/task_json.h"
+#include "proxy/trace/trace_filter.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -46,9 +50,40 @@ read_as(uint32_t uid, const json_t *request)
 				    task.caller.group_count == 0));
 		for (size_t i = 0; i < task.target_count; i++)
 			check_target(&task.targets[i]);
+		for (size_t i = 0; i < task.mount_count; i++)
+			assert(task.mounts[i].export < load_config()->export_count);
 		json_decref(result);
 	}
 	task_json_clear(&task);
+}
+
+static void
+read_as_trace(const json_t *request)
+{
+	static struct export exports[2];
+	const struct active_config active = { load_config(), exports };
+	struct trace_filter filter;
+
+	if (trace_filter_parse(&filter, request, &active) != NULL)
+		return;
+	assert(filter.by_user == (json_object_get(request, "uid") != NULL));
+	assert(filter.uid == json_integer_value(json_object_get(request, "uid")));
+	assert((filter.export != NULL) == (json_object_get(request, "path") != NULL));
+	if (filter.path[0] != '\0')
+		assert(path_below(filter.path,
+				  active.config->exports[filter.export - exports].name) != NULL);
+}
+
+/* A pin saves these mounts, and they must be the same when its dataset is loaded again. */
+static void
+check_saved_mounts(const json_t *request)
+{
+	json_t *saved = json_pack("{s:o}", "mounts", task_json_copy_mounts(request));
+	json_t *again = task_json_copy_mounts(saved);
+
+	assert(json_equal(json_object_get(saved, "mounts"), again));
+	json_decref(saved);
+	json_decref(again);
 }
 
 int
@@ -59,6 +94,8 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (request != NULL) {
 		read_as(0, request);
 		read_as(1000, request);
+		read_as_trace(request);
+		check_saved_mounts(request);
 	}
 	json_decref(request);
 	return 0;
