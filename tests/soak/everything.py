@@ -141,23 +141,25 @@ class Everything(TwoNodes):
 
     def summary(self) -> list[str]:
         main, peer = (counts.totals() for counts in self._features.values())
+        if not peer:
+            return []
         return [
             *(f"{name:15} {usage.describe()}" for name, usage in self._usage.items()),
             f"{'':32}{'main':>14}{'peer':>14}",
-            *(f"{name:32}{main[name]:14,}{peer.get(name, 0):14,}" for name in main),
+            *(f"{name:32}{main[name]:14,}{peer[name]:14,}" for name in main),
             f"{'most values read from extstore':32}{self._disk_reads:14,}",
         ]
 
     def check(self, faults: Counter[str], is_daemon_in_guest: bool) -> None:
         if faults.total() < LONG_RUN:
             return
-        for usage in self._usage.values():
-            usage.check()
         counts = self._features["main"].totals() | {"extstore": self._disk_reads}
         if not is_daemon_in_guest:
             del counts[KERNEL]
         if unused := [name for name, count in counts.items() if not count]:
             raise Failure(f"these went unused: {', '.join(unused)}")
+        for usage in self._usage.values():
+            usage.check()
 
     def _start_terminator(self, node: str, links: list[int]) -> Path:
         """Returns its CA's certificate."""
