@@ -22,7 +22,6 @@ test_node_dead_for_1_minute() {
 }
 
 # pause_link SECONDS KIND PROCEDURE: one of the two links to one node, with such a call held.
-# The daemon takes it that no packet lives for two minutes, and a busy machine is late to resume.
 pause_link() {
 	begin "$one_node"
 	start_writers "$2:8"
@@ -36,20 +35,20 @@ test_write_held_for_7_seconds() {
 	pause_link 7 in_place "$WRITE"
 }
 
-test_write_held_for_110_seconds() {
-	pause_link 110 in_place "$WRITE"
+test_write_held_for_2_minutes() {
+	pause_link 120 in_place "$WRITE"
 }
 
 test_truncate_held_for_30_seconds() {
 	pause_link 30 in_place "$SETATTR"
 }
 
-test_remove_held_for_110_seconds() {
-	pause_link 110 recreate "$REMOVE"
+test_remove_held_for_2_minutes() {
+	pause_link 120 recreate "$REMOVE"
 }
 
-test_rename_held_for_110_seconds() {
-	pause_link 110 replace "$RENAME"
+test_rename_held_for_2_minutes() {
+	pause_link 120 replace "$RENAME"
 }
 
 # restart_while_held STOP KIND PROCEDURE: the call arrives after the daemon that sent it has ended.
