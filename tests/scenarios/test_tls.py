@@ -199,12 +199,13 @@ def test_a_root_that_the_nas_denies_names_the_setting_to_change(lab, ca, link):
     nas_quirks.fail(link, p.GETATTR, p.Status.ACCES)
     proxy = started(lab, conf(ca, link, tls="no"))
     proxy.wait_for(link, "rejected", "ACCES .* set tls = yes$")
-    for settings, advice in [
-        ({}, "set tls_cert$"),
-        ({"tls_cert": own.cert, "tls_key": own.key}, "or remove tls_cert$"),
-    ]:
-        assert reload(proxy, conf(ca, *enable_tls(ca, link), **settings)).returncode == 0
-        proxy.wait_for(link, "rejected", advice)
+    # The host changes first, as the relay takes a plain call on a port with TLS for a failure.
+    assert reload(proxy, conf(ca, link)).returncode == 0
+    proxy.wait_for(link, "rejected", "does not offer")
+    enable_tls(ca, link)
+    proxy.wait_for(link, "rejected", "set tls_cert$")
+    assert reload(proxy, conf(ca, link, tls_cert=own.cert, tls_key=own.key)).returncode == 0
+    proxy.wait_for(link, "rejected", "or remove tls_cert$")
 
 
 def test_a_nas_without_tls_gets_nothing_but_starttls(lab, ca, link):

@@ -160,7 +160,7 @@ end_fetch(void)
 	struct model_fetch *fetch = &model.fetches[pick(FETCHES)];
 	struct space_request space = { pick(3), fetch->reservation.label.account,
 				       fetch->reservation.label.group,
-				       fetch->reservation.of_written_file };
+				       fetch->reservation.spares_written };
 	bool is_new = fetch->reservation.location.disk == NULL;
 	struct fill_data fill_data = { .unread = pick(2) };
 
