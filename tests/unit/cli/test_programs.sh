@@ -1,6 +1,6 @@
 #!/bin/sh
-# Tests the exit codes of nfsplus and nfsplus-status, and the installation and upgrade of the
-# drop-in. It runs in the build directory.
+# Tests the exit codes of nfsplus and nfsplus-status, the installation and upgrade of the drop-in,
+# and the check before a package is removed. It runs in the build directory.
 set -eu
 
 scratch=$(mktemp -d)
@@ -123,3 +123,27 @@ chmod +x "$scratch/nfsplus"
 cp "$(dirname "$0")/0.1.0/drop-in.conf" "$drop_in"
 upgrade "$scratch/nfsplus" /dev/null
 ./nfsplus mount-config -c "$conf" | diff - "$drop_in"
+
+# If the conf file has an error, the drop-in still tells which mounts keep the package from being
+# removed. This cat shows the hook a drop-in and a mount table in place of the host's.
+mkdir "$scratch/bin"
+cp "$scratch/nfsplus" "$scratch/bin"
+cat >"$scratch/bin/cat" <<CAT
+#!/bin/sh
+case \$1 in
+/proc/*) exec /bin/cat "$scratch/table" ;;
+*) exec /bin/cat "$(dirname "$0")/0.2.0/drop-in.conf" ;;
+esac
+CAT
+chmod +x "$scratch/bin/cat"
+printf '[export /a]\nserver = a\n' >"$conf"
+
+# check_unused EXIT_CODE PORT
+check_unused() {
+	echo "localhost:/a /mnt/a nfs rw,port=$2,addr=127.0.0.1 0 0" >"$scratch/table"
+	expect "$1" env PATH="$scratch/bin:$PATH" "$(dirname "$0")/../../../scripts/package-hook" check-unused
+}
+
+check_unused 0 20049
+check_unused 1 294
+said "localhost:/a on /mnt/a"
