@@ -10,7 +10,7 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc
 BuildRequires:  hiredis-devel >= 0.14
-BuildRequires:  jansson-devel >= 2.11
+BuildRequires:  jansson-devel >= 2.13
 BuildRequires:  libevent-devel >= 2.1
 BuildRequires:  libnfs-devel >= 4.0.0
 BuildRequires:  libtirpc-devel
