@@ -152,6 +152,15 @@ def test_a_failed_handshake_rejects_the_link_until_it_is_fixed(lab, ca, link, ca
     proxy.wait_for(link, "up")
 
 
+@pytest.mark.parametrize("alpn", [None, "h2"])
+def test_strict_sends_no_call_to_a_nas_that_does_not_select_sunrpc(lab, ca, link, alpn):
+    proxy = started(lab, conf(ca, *enable_tls(ca, link, alpn=alpn), tls_alpn="strict"))
+    proxy.wait_for(link, "rejected", '^TLS: .*does not agree to ALPN "sunrpc"')
+    assert not nfs_calls(link)
+    enable_tls(ca, link)
+    proxy.wait_for(link, "up")
+
+
 def test_a_nas_without_alpn_is_taken_unless_that_is_strict(lab, ca, other_ca, link):
     proxy = lab.proxy(conf(ca, *enable_tls(ca, link, alpn=None)))
     nfs = proxy.mount()
