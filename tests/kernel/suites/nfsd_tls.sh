@@ -170,14 +170,16 @@ test_locks_exclude_a_direct_mount() {
 }
 
 # transfer MODE: until /mnt/stop appears, writes a file with other bytes each time, and reads it back.
+# Each is a new file, as a fence holds an overwrite for as long as a cut link may deliver a WRITE.
 transfer() {
-	local round=0
+	local name=file-$SRANDOM- round=0
 
 	until [[ -e /mnt/stop ]]; do
 		tail -c +$((++round)) /mnt/sample >"/mnt/$1.expected"
-		dd if="/mnt/$1.expected" of="/mnt/$1/file" bs=1M conv=fsync status=none
-		dd if="/mnt/$1/file" iflag=direct bs=4M status=none | cmp - "/mnt/$1.expected"
-		echo >>"/mnt/$1.rounds"
+		dd if="/mnt/$1.expected" of="/mnt/$1/$name$round" bs=1M conv=fsync status=none
+		dd if="/mnt/$1/$name$round" iflag=direct bs=4M status=none | cmp - "/mnt/$1.expected"
+		rm -f "/mnt/$1/$name$((round - 1))"
+		echo "$name$round" >>"/mnt/$1.rounds"
 	done
 }
 
@@ -222,7 +224,9 @@ finish_transfers() {
 	for process in "${transfers[@]}"; do wait "$process"; done
 	eventually links_are_up
 	mount_directly
-	for mode in "${modes[@]}"; do cmp "/mnt/$mode.expected" "/mnt/direct-$mode/file"; done
+	for mode in "${modes[@]}"; do
+		cmp "/mnt/$mode.expected" "/mnt/direct-$mode/$(tail -n 1 "/mnt/$mode.rounds")"
+	done
 	exits 1 file_contains "$log" rejected
 }
 
