@@ -16,6 +16,9 @@
  */
 #define HELD_REPORT_WINDOW (500 * MILLISECOND)
 
+/* A busy host can keep a worker from polling, so only a gap this long begins a new wait. */
+#define NEW_WAIT_AFTER (10 * SECOND)
+
 struct fence {
 	TAILQ_ENTRY(fence) entry;
 	struct mutation_record *record; /* NULL if it has ended but its worker still has it */
@@ -411,7 +414,7 @@ could_undo(const struct fences *fences, const struct fence *fence,
 static void
 record_wait(struct fence *fence, unsigned proc, int64_t now)
 {
-	if (now - fence->held_at >= HELD_REPORT_WINDOW)
+	if (fence->held_at == 0 || now - fence->held_at >= NEW_WAIT_AFTER)
 		fence->held_since = now;
 	fence->held_at = now;
 	fence->held_proc = proc;

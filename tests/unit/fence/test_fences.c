@@ -132,6 +132,25 @@ is_held(const struct call *call, uint64_t id, int64_t now)
 }
 
 static void
+a_pause_of_the_worker_does_not_restart_the_reported_wait(void **unused)
+{
+	const struct call write = write_of("f", same, 0, PAGE), truncation = resize(0);
+	struct fence_report report;
+	size_t count;
+
+	(void)unused;
+	abandon(&write);
+	assert_true(is_held(&truncation, 2, NOW));
+	assert_true(is_held(&truncation, 2, NOW + 2 * SECOND));
+	assert_int_equal(fences_report(fences, &report, 1, &count, NOW + 2 * SECOND), 1);
+	assert_int_equal(report.held_since, NOW);
+
+	assert_true(is_held(&truncation, 3, NOW + 60 * SECOND));
+	assert_int_equal(fences_report(fences, &report, 1, &count, NOW + 60 * SECOND), 1);
+	assert_int_equal(report.held_since, NOW + 60 * SECOND);
+}
+
+static void
 only_what_a_late_copy_could_undo_is_held(void **unused)
 {
 	const struct call write = write_of("f", same, 100, PAGE);
@@ -375,6 +394,7 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(only_what_a_late_copy_could_undo_is_held),
+		TEST(a_pause_of_the_worker_does_not_restart_the_reported_wait),
 		TEST(only_a_copy_that_tcp_never_acknowledged_expires),
 		TEST(write_fence_ends_a_fence_only_when_its_connection_closes),
 		TEST(the_next_run_fences_what_was_in_flight_in_this_export_and_boot),
