@@ -16,6 +16,7 @@
 #include "proxy/lib/log.h"
 #include "proxy/lib/memory.h"
 #include "proxy/lib/mount_table.h"
+#include "proxy/lib/nfs_volumes.h"
 #include "proxy/lib/workqueue.h"
 
 /* For all exports together. An entry takes about 220 bytes. */
@@ -141,7 +142,7 @@ read_mounts(void *argument)
 	struct kernel_caches *caches = argument;
 
 	caches->read_failed = !kernel_mounts_read(&caches->mounts, caches->listener,
-						  MOUNT_TABLE_PATH, KERNEL_VOLUMES_PATH);
+						  MOUNT_TABLE_PATH, NFS_VOLUMES_PATH);
 }
 
 static void

@@ -19,6 +19,7 @@
 #include <unistd.h>
 
 #include "proxy/lib/mount_table.h"
+#include "proxy/lib/nfs_volumes.h"
 
 #ifndef SYS_quotactl_fd
 #define SYS_quotactl_fd 443 /* since Linux 5.14 */
@@ -271,7 +272,7 @@ kernel_helper_main(void)
 
 		if (kernel_mounts_changed(table_fd) || !current)
 			current = kernel_mounts_read(&list, batch.listener, MOUNT_TABLE_PATH,
-						     KERNEL_VOLUMES_PATH);
+						     NFS_VOLUMES_PATH);
 		if (!current)
 			_exit(EXIT_FAILURE);
 		revalidate_batch(&list, &batch, &result);

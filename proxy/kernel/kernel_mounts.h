@@ -9,9 +9,6 @@
 
 #include "proxy/config/config.h"
 
-/* This has a line for each NFS superblock of the network namespace, with its device and fsid. */
-#define KERNEL_VOLUMES_PATH "/proc/net/nfsfs/volumes"
-
 /* These settings tell our mounts from others; see mount_entry_is_ours(). */
 struct kernel_listener {
 	unsigned port;
@@ -31,7 +28,7 @@ struct kernel_mounts {
 };
 
 /*
- * Replaces the contents of `list`. The paths are MOUNT_TABLE_PATH and KERNEL_VOLUMES_PATH, except
+ * Replaces the contents of `list`. The paths are MOUNT_TABLE_PATH and NFS_VOLUMES_PATH, except
  * in tests. Returns false, and changes nothing, if a file cannot be read.
  */
 bool kernel_mounts_read(struct kernel_mounts *list, struct kernel_listener listener,
