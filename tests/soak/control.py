@@ -14,7 +14,6 @@ from harness.daemon import Daemon
 from harness.errors import Failure
 from harness.process import Command, memory_mb
 from harness.programs import check_for_reports
-from harness.wait import becomes_true
 
 # Only a failing run waits this long for the daemon, a guest or a worker. It is in seconds.
 TIMEOUT = 180
@@ -22,13 +21,13 @@ TIMEOUT = 180
 
 class RunningCommand:
     def __init__(self, words: Command, pattern: str) -> None:
-        self.words, self.pattern = words, pattern
-        self.output = ""
+        self._words, self._pattern = words, pattern
         self._file = tempfile.TemporaryFile("w+", dir="/run")
         self._process = subprocess.Popen(words, stdout=self._file, stderr=self._file)
 
-    def succeeds(self) -> bool:
-        """Waits for its end. Raises if it hangs or crashes."""
+    def failure(self) -> str | None:
+        """Waits for its end, and returns the end of its output if it has failed. Raises if it hangs
+        or crashes."""
         with self._file:
             try:
                 status = self._process.wait(TIMEOUT)
@@ -36,11 +35,11 @@ class RunningCommand:
                 self._process.kill()
                 status = self._process.wait()
             self._file.seek(0)
-            self.output = self._file.read()
-        check_for_reports("a command", self.output)
+            output = self._file.read()
+        check_for_reports("a command", output)
         if status < 0:
-            raise Failure(f"{self.words} hung or crashed:\n{self.output}")
-        return status == 0 and bool(re.search(self.pattern, self.output))
+            raise Failure(f"{self._words} hung or crashed:\n{output}")
+        return None if status == 0 and re.search(self._pattern, output) else output[-300:]
 
 
 class DaemonControl:
@@ -77,7 +76,7 @@ class DaemonControl:
         elif order == "start command":
             self._start_command(*arguments)
         elif order == "end command":
-            result = {"failed": self._end_command()}
+            result = {"failed": self._command.failure()}
         daemon.check_running()
         return result | {"log": self.new_log()}
 
@@ -102,18 +101,3 @@ class DaemonControl:
         program, *rest = line.split()
         words = self.daemon.command(program, *rest) if program == "nfsplus" else line.split()
         self._command = RunningCommand([*self._wrapper, *words], pattern)
-
-    def _end_command(self) -> str | None:
-        """A fault may fail a command, which must then succeed when it is run again. Returns the
-        end of the failed one's output."""
-        first = self._command
-        if first.succeeds():
-            return None
-
-        def succeeds_again() -> bool:
-            self._command = RunningCommand(first.words, first.pattern)
-            return self._command.succeeds()
-
-        if not becomes_true(succeeds_again, TIMEOUT / 2, interval=1):
-            raise Failure(f"{first.words} keeps failing:\n{self._command.output[-2000:]}")
-        return first.output[-300:]

@@ -34,6 +34,8 @@ from .stats import Stats
 from .tree import check_tree
 
 STEPS_BETWEEN_FAULTS = 5
+# `nfsplus drain` is refused while all other links are held out, which lasts for up to 256 s.
+COMMAND_REPEAT_TIMEOUT = 300
 # The links are slow enough that a fault finds calls on the wire.
 LINK_RATE = "50mbit"
 # ASan would keep 256 MB of freed memory, which looks like a leak for as long as that fills.
@@ -178,11 +180,26 @@ class Run:
             self._log.note(f"on {daemon}: {line}")
             self.order(daemon, "start command", line, pattern)
         yield
-        for daemon in commands:
+        for daemon, (line, pattern) in commands.items():
             self._stats.commands += 1
-            if (output := self.order(daemon, "end command")["failed"]) is not None:
+            if self._command_has_failed(daemon):
                 self._stats.repeated_commands += 1
-                self._log.note(f"the command on {daemon} was repeated, after: {output}")
+                self._repeat_command(daemon, line, pattern)
+
+    def _command_has_failed(self, daemon: str) -> bool:
+        output = self.order(daemon, "end command")["failed"]
+        if output is not None:
+            self._log.note(f"the command on {daemon} has failed: {output}")
+        return output is not None
+
+    def _repeat_command(self, daemon: str, line: str, pattern: str) -> None:
+        """A fault may fail a command, which must then succeed when it is run again."""
+
+        def succeeds() -> bool:
+            self.order(daemon, "start command", line, pattern)
+            return not self._command_has_failed(daemon)
+
+        wait_until(succeeds, f"`{line}` to succeed", COMMAND_REPEAT_TIMEOUT, interval=2)
 
     def _log_for(self, daemon: str, text: str) -> None:
         prefix = "" if daemon == "main" else f"{daemon}: "
