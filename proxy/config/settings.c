@@ -116,7 +116,7 @@ static const struct config_setting export_settings[] = {
 	  "name: up to 64 letters, digits, dots, dashes and underscores." },
 	{ "cluster_leases", EXPORT(cluster_leases), TYPE(VALUE_BOOLEAN), "no",
 	  "Lets this host leave out invalidations for what keeps changing, which a fleet with many "
-	  "writers needs. A host whose release lacks this key may then serve stale data." },
+	  "writers needs. A host with a release before 0.2.0 may then serve stale data." },
 	{ 0 },
 };
 

@@ -18,7 +18,7 @@ writes_under_a_lease() {
 ends_with() { [[ $(tail -n 1 "$1") == "$2" ]]; }
 
 test_a_program_follows_a_log_and_a_directory() {
-	local writer received line here=/mnt/train/leased there=/mnt/other/leased
+	local writer deadline received line here=/mnt/train/leased there=/mnt/other/leased
 
 	redis-server --bind 127.0.0.1 --save '' --dir /run >/run/redis.log &
 	(umask 077 && openssl rand -hex 32 >/run/cluster.key)
@@ -34,7 +34,8 @@ test_a_program_follows_a_log_and_a_directory() {
 	mount -t nfs -o nolock,nocto,actimeo=3600 localhost:/data /mnt/train
 	mount -t nfs -o nolock,port=394,mountport=394 localhost:/data /mnt/other
 	mkdir "$there"
-	until writes_under_a_lease; do :; done
+	deadline=$((SECONDS + 90))
+	until writes_under_a_lease; do ((SECONDS < deadline)); done
 
 	echo 0 >"$there/log"
 	eventually ends_with "$here/log" 0
