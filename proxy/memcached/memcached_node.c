@@ -9,6 +9,12 @@
 #include "proxy/lib/mailbox.h"
 #include "proxy/lib/memory.h"
 
+/*
+ * The unused ends of pages can leave a node without free pages before it is full. At this share the
+ * tier deletes idle data, and still stores what stays in the node's memory.
+ */
+#define OUT_OF_PAGES_FULLNESS 0.91
+
 static void
 on_wakeup(void *argument)
 {
@@ -66,7 +72,7 @@ memcached_node_add(struct memcached *memcached, const union address *address)
 	if (node == NULL)
 		return NULL;
 	node->usage.used = node->usage.limit = 0;
-	node->usage.is_paced = node->usage.has_lost_values = false;
+	node->usage.is_paced = node->usage.has_lost_values = node->usage.is_out_of_pages = false;
 	node->bytes_sent = node->bytes_to_free = 0;
 	pthread_mutex_lock(&memcached->lock);
 	node->info = (struct memcached_node_info){ *address, .health.state = KV_CONNECTING };
@@ -212,9 +218,11 @@ double
 memcached_node_fullness(const struct memcached_node *node)
 {
 	uint64_t limit = node->usage.limit, used = node->bytes_sent;
+	double share;
 
 	used += node->usage.used;
-	return limit > 0 ? (double)MIN(used, limit) / (double)limit : 0;
+	share = limit > 0 ? (double)MIN(used, limit) / (double)limit : 0;
+	return node->usage.is_out_of_pages ? MAX(share, OUT_OF_PAGES_FULLNESS) : share;
 }
 
 bool

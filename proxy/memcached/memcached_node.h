@@ -42,6 +42,7 @@ struct memcached_usage {
 	atomic_bool is_paced; /* the three fields above apply */
 
 	atomic_bool has_lost_values; /* it has keys whose values are gone from its disks */
+	atomic_bool is_out_of_pages; /* and compaction frees none, until values are deleted */
 };
 
 /*
@@ -124,7 +125,10 @@ struct memcached_node_info memcached_node_info(struct memcached *memcached,
 void memcached_node_count_sent(struct memcached *memcached, struct memcached_node *node,
 			       size_t size);
 
-/* Returns the share of its capacity that the node uses, or 0 before its first `stats`. */
+/*
+ * Returns the share of its capacity that the node uses, or 0 before its first `stats`. One that is
+ * out of pages counts as full.
+ */
 double memcached_node_fullness(const struct memcached_node *node);
 
 /* Returns whether the node's disks lag so far behind that it might drop further values. */

@@ -36,6 +36,14 @@
 /* Compaction needs free pages to write to. Without any, memcached drops its oldest page. */
 #define RESERVED_PAGES 2
 
+/*
+ * Compaction gets this long to free a page, and the time to read one at this many bytes a second,
+ * which is a quarter of its full speed. Its counters are no guide, as it may rewrite pages for ever
+ * without gaining any.
+ */
+#define COMPACTION_TIMEOUT (2 * SECOND)
+#define MIN_COMPACTION_RATE 50000000
+
 /* A node's numbers are capped, so that their sum over all nodes fits in a JSON integer. */
 #define MAX_NUMBER (INT64_MAX / MEMCACHED_MAX_NODES / 4)
 
@@ -77,6 +85,13 @@ memcached_stats_flushes_early(const struct memcached_stats *stats)
 	return stats->extstore_limit_maxbytes > 0 && stats->ext_item_age <= MAX_EARLY_FLUSH_AGE;
 }
 
+static uint64_t
+page_size_of(const struct memcached_stats *stats)
+{
+	return stats->extstore_limit_maxbytes /
+	       MAX(stats->extstore_pages_free + stats->extstore_pages_used, 1);
+}
+
 /*
  * Returns how much the node can hold. The small items, which are mostly the keys of values on disk,
  * may take half of the memory. So a node with many small values is full before its disks are.
@@ -102,8 +117,7 @@ void
 memcached_stats_to_usage(const struct memcached_stats *stats, struct memcached_usage *usage)
 {
 	uint64_t memory = stats->limit_maxbytes, free_pages = stats->extstore_pages_free;
-	uint64_t page_size =
-		stats->extstore_limit_maxbytes / MAX(free_pages + stats->extstore_pages_used, 1);
+	uint64_t page_size = page_size_of(stats);
 	uint64_t used = stats->extstore_bytes_used + stats->large_items + stats->small_items;
 	uint64_t value_memory = memory - MIN(memory, stats->small_items);
 	uint64_t disk_room = (free_pages - MIN(free_pages, RESERVED_PAGES)) * page_size;
@@ -160,6 +174,21 @@ memcached_probe_has_read_errors(const struct memcached_probe *probe)
 	return probe->read_error_at != 0 && clock_now() - probe->read_error_at < READ_ERROR_WINDOW;
 }
 
+bool
+memcached_probe_is_out_of_pages(struct memcached_probe *probe, int64_t now)
+{
+	const struct memcached_stats *stats = &probe->stats;
+	int64_t page_time = (int64_t)(page_size_of(stats) / MIN_COMPACTION_RATE) * SECOND;
+
+	if (stats->extstore_limit_maxbytes == 0 || stats->extstore_pages_free > RESERVED_PAGES) {
+		probe->short_of_pages_at = 0;
+		return false;
+	}
+	if (probe->short_of_pages_at == 0)
+		probe->short_of_pages_at = now;
+	return now - probe->short_of_pages_at > COMPACTION_TIMEOUT + page_time;
+}
+
 static void
 finish_probe(struct memcached_probe *probe)
 {
@@ -177,6 +206,7 @@ finish_probe(struct memcached_probe *probe)
 		probe->stats = *stats;
 		probe->stats_at = clock_now();
 		memcached_stats_to_usage(stats, &node->usage);
+		node->usage.is_out_of_pages = memcached_probe_is_out_of_pages(probe, clock_now());
 		if (memcached_probe_has_read_errors(probe))
 			node->usage.has_lost_values = true;
 		node->bytes_sent -= probe->bytes_sent;

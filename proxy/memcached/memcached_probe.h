@@ -28,7 +28,8 @@ struct memcached_stats {
 struct memcached_probe {
 	struct memcached_stats stats; /* the last complete ones; others may read them */
 	int64_t stats_at;             /* when `stats` arrived, or 0 */
-	int64_t read_error_at; /* when the node was last seen to fail to read its disks, or 0 */
+	int64_t read_error_at;     /* when the node was last seen to fail to read its disks, or 0 */
+	int64_t short_of_pages_at; /* when its free pages ran out; 0 while it has some */
 
 	struct memcached *memcached;
 	struct memcached_node *node;
@@ -55,6 +56,12 @@ int64_t memcached_probe_interval(const struct memcached_probe *probe);
 
 /* Returns whether the node has lately failed to read values from its disks. */
 bool memcached_probe_has_read_errors(const struct memcached_probe *probe);
+
+/*
+ * Returns whether the node has had no free pages for so long that compaction should have made some.
+ * Call it whenever `stats` has changed.
+ */
+bool memcached_probe_is_out_of_pages(struct memcached_probe *probe, int64_t now);
 
 /* Reads a line of `stats` or of `stats settings`. */
 void memcached_stats_parse_line(struct memcached_stats *stats, const struct memcached_reply *reply);

@@ -107,6 +107,21 @@ def test_idle_data_is_found_behind_many_other_keys(lab, nas, link, meter):
     assert len(tier.keys("other:")) > 16900
 
 
+def test_a_node_that_runs_out_of_pages_before_it_is_full_makes_room(lab, nas, link, meter):
+    """Five of these values fill 89% of a page, so compaction gains nothing."""
+    tier = Memcached(lab, 1)
+    (node,) = tier.nodes
+    for number in range(146):
+        node.set(f"nfsplus:data:{number}", bytes(375_000), ttl=500_000)
+        wait_until(lambda: node.backlog() == 0, "the value to be written")
+    assert tier.stat("extstore_pages_free") <= 2
+    dataset = Dataset(nas, "set", 60, CHUNK)
+    (proxy,) = tier.start_hosts(lab, 1, sections(link))
+    assert warm(proxy)[0] == 0
+    assert dataset.hit_rate(proxy.mount(), meter) == 1
+    assert tier.stat("extstore_page_evictions") == 0
+
+
 def test_a_stalled_metadump_delays_eviction_and_nothing_else(lab, nas, link, meter):
     tier = Memcached(lab, 1, memory="128M")
     (node,) = tier.nodes

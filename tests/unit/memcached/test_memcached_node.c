@@ -164,6 +164,34 @@ stats_say_how_full_and_how_busy_a_node_is(void **state)
 	}
 }
 
+static void
+a_node_is_out_of_pages_once_compaction_has_had_its_time(void **state)
+{
+	/* Each is the answer to a probe. A page of 256 MiB is given 5 s more than the usual 2. */
+	static const struct {
+		int64_t second;
+		uint64_t free_pages;
+		bool is_out_of_pages;
+	} answers[] = {
+		{ 100, 2, false }, { 107, 1, false }, { 108, 2, true },  { 109, 0, true },
+		{ 110, 3, false }, { 120, 2, false }, { 127, 2, false }, { 128, 2, true },
+	};
+	struct memcached_probe probe = { 0 };
+
+	(void)state;
+	for (size_t i = 0; i < sizeof(answers) / sizeof(answers[0]); i++) {
+		int64_t now = answers[i].second * SECOND;
+
+		probe.stats = (struct memcached_stats){
+			.extstore_limit_maxbytes = 256 * MIB * 100,
+			.extstore_pages_free = answers[i].free_pages,
+			.extstore_pages_used = 100 - answers[i].free_pages,
+		};
+		assert_int_equal(memcached_probe_is_out_of_pages(&probe, now),
+				 answers[i].is_out_of_pages);
+	}
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int
@@ -175,6 +203,7 @@ main(void)
 		TEST(a_node_that_joins_or_fails_moves_only_its_own_share),
 		TEST(a_removed_node_is_reused_with_new_connections),
 		TEST(stats_say_how_full_and_how_busy_a_node_is),
+		TEST(a_node_is_out_of_pages_once_compaction_has_had_its_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
