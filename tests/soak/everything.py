@@ -21,8 +21,10 @@ from .tree import Tree
 from .usage import UsageHistory
 
 NODES = {"nas": LINKS[:2], "nas2": LINKS[2:]}
-# With fewer faults, a feature may go unused by chance, and the caches are still filling.
-LONG_RUN = 80
+# With fewer faults, a feature may go unused by chance.
+FAULTS_TO_USE_FEATURES = 80
+# A daemon's tables, and what malloc keeps of its bursts, grow for some 100 faults after its start.
+FAULTS_TO_LEVEL_OFF = 300
 
 CONF = """
 [limit host]
@@ -151,15 +153,16 @@ class Everything(TwoNodes):
         ]
 
     def check(self, faults: Counter[str], is_daemon_in_guest: bool) -> None:
-        if faults.total() < LONG_RUN:
+        if faults.total() < FAULTS_TO_USE_FEATURES:
             return
         counts = self._features["main"].totals() | {"extstore": self._disk_reads}
         if not is_daemon_in_guest:
             del counts[KERNEL]
         if unused := [name for name, count in counts.items() if not count]:
             raise Failure(f"these went unused: {', '.join(unused)}")
-        for usage in self._usage.values():
-            usage.check()
+        if faults.total() >= FAULTS_TO_LEVEL_OFF:
+            for usage in self._usage.values():
+                usage.check()
 
     def _start_terminator(self, node: str, links: list[int]) -> Path:
         """Returns its CA's certificate."""
