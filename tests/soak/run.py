@@ -40,6 +40,7 @@ COMMAND_REPEAT_TIMEOUT = 300
 LINK_RATE = "50mbit"
 # ASan would keep 256 MB of freed memory, which looks like a leak for as long as that fills.
 ASAN_OPTIONS = "ASAN_OPTIONS=quarantine_size_mb=16"
+TSAN_OPTIONS = f"TSAN_OPTIONS=halt_on_error=1:suppressions={TOP}/tests/soak/tsan.supp"
 
 KINDS = {"ganesha": Nas, "two-nodes": TwoNodes, "nfsd": Nfsd, "everything": Everything}
 PORTS = {"main": DEFAULT_PORT, "peer": 296}
@@ -110,7 +111,7 @@ class Run:
         spec = self._lab.home / f"{daemon}.json"
         settings = self._nas.settings[daemon]
         spec.write_text(json.dumps({"port": PORTS[daemon], "settings": settings, "confs": confs}))
-        control = DaemonControl(spec, self._lab.command("run", "env", ASAN_OPTIONS))
+        control = DaemonControl(spec, self._lab.command("run", "env", ASAN_OPTIONS, TSAN_OPTIONS))
         output_of(control.daemon.command("nfsplusd", "--check"))
         return control
 
