@@ -4,3 +4,4 @@ EXTRA_DIST += tests/bench tests/harness tests/kernel tests/scenarios tests/soak 
 dist-hook:
 	find '$(distdir)' \( -name __pycache__ -o -name .deps -o -name .dirstamp -o -name '*.o' \) \
 		-prune -exec rm -rf {} +
+	cd '$(distdir)' && rm -f $(noinst_PROGRAMS)
