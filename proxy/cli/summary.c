@@ -445,7 +445,7 @@ print_summary(const char *outcome)
 				SIZE_TEXT(summary.total_bytes),
 				summary.cmdline->cluster ? "warm --cluster --check" : "datasets");
 		else if (summary.on_terminal && files > 0 && !only_measured)
-			fprintf(stderr, "warmed %s of %" PRIu64 " item%s in %.1f s\n",
+			fprintf(stderr, "warmed %s for %" PRIu64 " item%s in %.1f s\n",
 				summary.is_data_warm
 					? SIZE_TEXT(summary.bytes + summary.bytes_in_progress)
 					: "the metadata",

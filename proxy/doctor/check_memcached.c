@@ -96,8 +96,8 @@ check_memcached_evaluate(const json_t *report, const struct config_cluster *conf
 	findings_set_subject(findings, "engine", "memcached");
 	units_format_scaled(field_number(report, "memory_limit"), 1024, limit);
 	if (up == count)
-		findings_add(findings, FINDING_OK, "%" PRIu64 " node%s up, with room for %s", up,
-			     plural(up), limit);
+		findings_add(findings, FINDING_OK, "%" PRIu64 " node%s up, with a capacity of %s",
+			     up, plural(up), limit);
 	else if (reported == MAX_REPORTED_NODES)
 		findings_add(findings, FINDING_PROBLEM,
 			     "only %" PRIu64 " of %" PRIu64 " nodes are up\nsee the nodes above",
