@@ -62,7 +62,7 @@ def test_a_terminal_is_told_how_much_was_warmed(lab, proxy, below, count):
     terminal = Terminal(lab)
     words = [programs.path_of("nfsplus"), "-c", proxy.conf_file, *WARM, SETS + below]
     subprocess.run(words, stderr=terminal.line, timeout=WAIT_TIMEOUT, check=True)
-    assert f"warmed the metadata of {count} in " in terminal.until("\n")
+    assert f"warmed the metadata for {count} in " in terminal.until("\n")
 
 
 def test_after_warm_an_open_costs_the_nas_nothing(proxy, nas, link):
